@@ -1,0 +1,1 @@
+"""The command line, the window, and the workflows and files behind them."""

@@ -1,0 +1,1 @@
+"""Benchmarks that need no window and no camera."""

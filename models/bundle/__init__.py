@@ -1,0 +1,1 @@
+"""Finding cores, reading them out and following their drift."""

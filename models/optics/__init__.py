@@ -1,0 +1,1 @@
+"""The forward model: specimens, a bundle and a sensor."""

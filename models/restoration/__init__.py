@@ -1,0 +1,1 @@
+"""The restoration methods and the engine that runs them."""
