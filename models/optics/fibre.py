@@ -1,0 +1,103 @@
+"""A simulated bundle: from a scene to one value for each core, and from those to light on the sensor."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.spatial import cKDTree
+
+from uncomb.models.arrays import Doubles, Floats
+from uncomb.models.optics.packing import CELL_AREA, bundle_radius, pack_cores
+from uncomb.models.optics.spots import Spots
+
+
+@dataclass(frozen=True)
+class FibreSpec:
+    """Lengths are in pitches unless named in pixels. The defaults follow a 30,000-core silica bundle."""
+
+    shape: tuple[int, int] = (800, 800)
+    cores: int = 30_000
+    pitch_px: float = 4.3
+    grain: float = 12.0
+    """Width of a patch of hexagonal order. Larger than the bundle, it gives one regular lattice."""
+    disorder: float = 0.095
+    acceptance: float = 0.2
+    """Sigma of the patch of scene that a core gathers: its own size and the objective's blur."""
+    spot: float = 0.23
+    """Sigma of a core's image on the sensor, with the relay's blur."""
+    size_spread: float = 0.06
+    gain_spread: float = 0.08
+    crosstalk: float = 0.08
+    """The mean share of a core's light that leaks to its neighbours."""
+    cladding: float = 0.1
+    """The floor of cladding light under an empty field, as a share of the core peak."""
+    cladding_reach: float = 1.0
+    dead_share: float = 0.0005
+    dust_specks: int = 4
+    vignetting: float = 0.18
+    """The share of light lost at the rim."""
+
+
+class Fibre:
+    """One bundle, with its own packing and flaws."""
+
+    def __init__(self, spec: FibreSpec, centres: Doubles, rng: np.random.Generator) -> None:
+        """`centres` is (cores, 2) in pixels; they may be a real bundle's."""
+        self.spec = spec
+        self.centres = centres
+        self.pitch_px = spec.pitch_px
+        self.dead = rng.random(len(centres)) < spec.dead_share
+        sizes = self.pitch_px * np.exp(rng.normal(0, spec.size_spread, centres.shape))
+        self._acceptance = Spots.at(spec.shape, centres, spec.acceptance * sizes)
+        self._spot_sigma = spec.spot * sizes
+        self._transfer = sparse.diags_array(self._gains(rng)) @ self._mixing(rng)
+        self._drawn: tuple[tuple[float, float, float], Spots, Spots] | None = None
+
+    @classmethod
+    def generate(cls, spec: FibreSpec, seed: int = 0) -> "Fibre":
+        rng = np.random.default_rng(seed)
+        middle = (np.array(spec.shape[::-1]) - 1) / 2
+        return cls(spec, middle + spec.pitch_px * pack_cores(spec.cores, spec.grain, spec.disorder, rng), rng)
+
+    def collect(self, scene: Floats) -> Floats:
+        """The light leaving each core, from a scene on the sensor's grid in which 1 is an empty field."""
+        return np.asarray(self._transfer @ self._acceptance.gather(scene), np.float32)
+
+    def render(self, light: Floats, drift_px: tuple[float, float] = (0, 0), defocus_px: float = 0) -> Floats:
+        """Irradiance on the sensor, with an empty field's typical core peak at 1."""
+        spec, drawn = self.spec, self._drawn
+        height, width = spec.shape
+        # Cladding light is smooth, so it is drawn at about one point a pitch and enlarged.
+        step = max(1, int(self.pitch_px * spec.cladding_reach))
+        if drawn is None or drawn[0] != (*drift_px, defocus_px):
+            centres = self.centres + drift_px
+            spots = Spots.at(spec.shape, centres, np.hypot(self._spot_sigma, defocus_px), reach=3.3)
+            coarse = (height // step + 8, width // step + 8)
+            halo_sigma = 0.9 * spec.cladding_reach * self.pitch_px / step
+            halos = Spots.at(coarse, (centres + 0.5) / step - 0.5, halo_sigma, reach=2.6)
+            drawn = self._drawn = ((*drift_px, defocus_px), spots, halos)
+        spot_area = 2 * np.pi * (spec.spot * self.pitch_px) ** 2
+        image = drawn[1].draw(light * float((1 - spec.cladding) * spot_area))
+        cell_area = CELL_AREA * (self.pitch_px / step) ** 2
+        floor = drawn[2].draw(light * float(spec.cladding * cell_area))
+        image += cv2.resize(floor, None, fx=step, fy=step)[:height, :width]
+        return image
+
+    def _gains(self, rng: np.random.Generator) -> Floats:
+        spec, centres = self.spec, self.centres
+        radii = np.hypot(*(centres - centres.mean(axis=0)).T) / (self.pitch_px * bundle_radius(len(centres)))
+        gains = np.exp(rng.normal(0, spec.gain_spread, len(centres))) * (1 - spec.vignetting * radii**2)
+        for speck in centres[rng.integers(0, len(centres), spec.dust_specks)]:
+            distance = np.hypot(*(centres - speck).T) / (self.pitch_px * rng.uniform(0.8, 2))
+            gains *= 1 - rng.uniform(0.2, 0.6) * np.exp(-(distance**2))
+        return np.asarray(gains / np.median(gains) * ~self.dead, np.float32)
+
+    def _mixing(self, rng: np.random.Generator) -> sparse.csr_array:
+        """Each pair of neighbours swaps its own random share of light, so the total is kept."""
+        count = len(self.centres)
+        first, second = cKDTree(self.centres).query_pairs(1.35 * self.pitch_px, output_type="ndarray").T
+        shares = self.spec.crosstalk / 6 * rng.gamma(3, 1 / 3, len(first))
+        swaps = sparse.coo_array((shares, (first, second)), shape=(count, count))
+        swaps = swaps + swaps.T
+        return sparse.csr_array(swaps + sparse.diags_array(1 - swaps.sum(axis=1)), dtype=np.float32)
