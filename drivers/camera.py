@@ -1,0 +1,120 @@
+"""What every camera driver offers. Times are seconds on `time.perf_counter`."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from uncomb.drivers.errors import DeviceError
+from uncomb.models.arrays import Image
+
+Trigger = Literal["free", "software", "hardware"]
+
+
+class Region(NamedTuple):
+    """The part of the sensor that is read, in binned pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class CameraSettings:
+    """In a request, None leaves the choice to the camera. In a read-back, it means no such control."""
+
+    exposure_ms: float | None = None
+    gain: float | None = None
+    """In the camera's own unit, which `Limits.unit` names."""
+    frame_rate_hz: float | None = None
+    region: Region | None = None
+    """None asks for the whole sensor. A read-back always has one."""
+    binning: int = 1
+    pixel_format: str | None = None
+    """A GenICam name, such as Mono8 or BayerRG12p. A read-back always has one."""
+    trigger: Trigger = "free"
+    trigger_line: str = "Line1"
+    bandwidth_mb_s: float | None = None
+    """A cap on the link, for cameras that share a USB controller or a network port."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    low: float
+    high: float
+    unit: str = ""
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+@dataclass(frozen=True)
+class CameraInfo:
+    """A camera as it is now configured. Every value is read back from the device."""
+
+    model: str
+    serial: str
+    settings: CameraSettings
+    white_level: int
+    sensor_size: tuple[int, int]
+    """(width, height) of the largest region at this binning."""
+    limits: Mapping[str, Limits] = field(default_factory=dict)
+    """By name of the CameraSettings field, for each number that can be set."""
+    pixel_formats: tuple[str, ...] = ()
+    triggers: tuple[Trigger, ...] = ("free",)
+    frames_in_flight: int = 2
+    """How many frames may have begun their exposure while `grab` still has nothing to return."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    image: Image
+    """(H, W) or (H, W, 3) RGB; uint8 or uint16, right-aligned. Read-only, and never overwritten."""
+    id: int
+    """Rises by one for each exposure since `start`, so a gap is a lost frame."""
+    time_s: float
+    """The best estimate of when the exposure began."""
+    arrived_s: float = field(default_factory=time.perf_counter)
+
+    # The camera's thread fills in the rest.
+    white_level: int = 0
+    settings: CameraSettings = CameraSettings()
+    generation: int = 0
+    """The frame was exposed wholly after the change of settings or light that has this number."""
+    trigger_count: int | None = None
+    """Under the software trigger, the same for the frames of both cameras."""
+
+    def __post_init__(self) -> None:
+        self.image.flags.writeable = False
+
+
+class IncompleteFrameError(DeviceError):
+    """One frame arrived damaged. Its id is used up, and the stream goes on."""
+
+
+class Camera(Protocol):
+    """One thread makes every call: open, then rounds of configure, start, grab..., stop, then close.
+
+    Making the object touches no device. Faults are DeviceErrors; after any but IncompleteFrameError
+    the caller closes the camera and may open it again.
+    """
+
+    def open(self) -> None: ...
+
+    def configure(self, settings: CameraSettings) -> CameraInfo:
+        """Called while stopped. Snaps numbers to the limits; refuses a format or trigger that it lacks."""
+
+    def start(self) -> None:
+        """No frame exposed before this call is ever returned after it."""
+
+    def trigger(self) -> None:
+        """Under the software trigger, begins one exposure."""
+
+    def grab(self, timeout_s: float) -> Frame | None:
+        """The oldest frame not yet returned, or None if none comes in time. Waits without the GIL."""
+
+    def stop(self) -> None: ...
+
+    def close(self) -> None:
+        """Never raises, in any state."""
