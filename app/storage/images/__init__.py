@@ -1,0 +1,33 @@
+"""Images, stacks, videos and folders of them. Frames are grey or RGB, as uint8, uint16 or float32."""
+
+from uncomb.app.storage.images.file import ImageFile, ImageFileError
+from uncomb.app.storage.images.sequence import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Sequence,
+    list_images,
+    list_inputs,
+    natural_order,
+    open_file,
+    open_sequence,
+    read_image,
+    read_mean,
+)
+from uncomb.app.storage.images.writing import write_ome_tiff, write_tiff
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "VIDEO_SUFFIXES",
+    "ImageFile",
+    "ImageFileError",
+    "Sequence",
+    "list_images",
+    "list_inputs",
+    "natural_order",
+    "open_file",
+    "open_sequence",
+    "read_image",
+    "read_mean",
+    "write_ome_tiff",
+    "write_tiff",
+]

@@ -1,0 +1,107 @@
+"""What the reader of each format returns, and the rules that they share."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.models.arrays import MAX_PIXELS, Image, drop_unused_channels
+from uncomb.models.errors import UncombError
+
+Frames = Generator[Image, None, None]
+
+
+class ImageFileError(UncombError, ValueError):
+    """A file or folder that does not hold the images asked for."""
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """The frames of one file. Each iteration opens the file and decodes a frame at a time."""
+
+    path: Path
+    count: int
+    decode: Callable[[], Frames]
+    white_level: int | None = None
+    """None unless the file says."""
+    frame_rate_hz: float | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Frames:
+        with decoding(self.path), closing(self.decode()) as decoded:
+            frames = (_native(frame, self.path) for frame in decoded)
+            for index, frame in enumerate(self._with_steady_channels(frames)):
+                if self.white_level is not None and frame.max() > self.white_level:
+                    raise ImageFileError(
+                        f"{self.name_of(index)} holds values above its stated white level of "
+                        f"{self.white_level}: save it again without that metadata."
+                    )
+                yield np.ascontiguousarray(frame)
+
+    def name_of(self, index: int) -> str:
+        """Where a frame is, for a message."""
+        return str(self.path) if self.count == 1 else f"{self.path}, page {index + 1}"
+
+    def _with_steady_channels(self, frames: Iterator[Image]) -> Iterator[Image]:
+        """Grey stored as RGB is grey, but a colour stack stays colour through its blank frames."""
+        first = next(frames)
+        colour = drop_unused_channels(first).ndim == 3
+        if not colour and first.ndim == 3 and self.count > 1 and _is_blank(first):
+            with closing(self.decode()) as ahead:
+                colour = _turns_colour(ahead)
+        for frame in chain([first], frames):
+            yield frame[..., :3] if colour and frame.ndim == 3 else drop_unused_channels(frame)
+
+
+def _is_blank(frame: Image) -> bool:
+    return bool(np.ptp(frame[..., 0]) < 32)
+
+
+def _turns_colour(frames: Iterable[Image]) -> bool:
+    for frame in frames:
+        if drop_unused_channels(frame).ndim == 3:
+            return True
+        if not _is_blank(np.atleast_3d(frame)):
+            break
+    return False
+
+
+def _native(frame: Image, path: Path) -> Image:
+    kind = frame.dtype.kind
+    if kind == "f":
+        return frame.astype(np.float32, copy=False)
+    if kind == "b":
+        return frame.astype(np.uint8) * 255
+    if frame.dtype in (np.uint8, np.uint16):
+        return frame
+    if kind in "iu" and frame.min() >= 0 and frame.max() <= 65535:
+        return frame.astype(np.uint16)
+    raise ImageFileError(
+        f"{path} holds {frame.dtype} values outside 0 to 65535: save it as 8 or 16 bits, or as float."
+    )
+
+
+def too_large(path: Path) -> ImageFileError:
+    return ImageFileError(
+        f"{path} claims frames of over {MAX_PIXELS // 10**6} megapixels: crop it, if it is not damaged."
+    )
+
+
+def cut_short(path: Path) -> ImageFileError:
+    return ImageFileError(f"{path} is cut short: copy or save it again.")
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Names the file in whatever a decoder raises, which for damaged input is almost any exception."""
+    try:
+        yield
+    except (UncombError, ImportError, PermissionError):
+        raise
+    except Exception as error:
+        raise ImageFileError(f"{path} is damaged or cut short ({error}): copy or save it again.") from error

@@ -1,0 +1,127 @@
+"""Finding and opening image files, whatever their format."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, decoding
+from uncomb.app.storage.images.still import open_still
+from uncomb.app.storage.images.tiff import SIGNATURES, open_tiff
+from uncomb.models.arrays import Image
+
+IMAGE_SUFFIXES = (".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp")
+VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """The frames of one or more files, in order. It can be iterated any number of times."""
+
+    files: tuple[ImageFile, ...]
+
+    @property
+    def white_level(self) -> int | None:
+        """None unless the files say."""
+        stated = {file.white_level: file.path for file in self.files if file.white_level is not None}
+        if len(stated) > 1:
+            first, second, *_ = stated.values()
+            raise ImageFileError(f"{first} and {second} differ in bit depth: use files of one pixel format.")
+        return next(iter(stated), None)
+
+    @property
+    def frame_rate_hz(self) -> float | None:
+        return self.files[0].frame_rate_hz
+
+    def __len__(self) -> int:
+        return sum(map(len, self.files))
+
+    def __iter__(self) -> Frames:
+        for file in self.files:
+            yield from file
+
+    def named(self) -> Iterator[tuple[str, Image]]:
+        """Each frame with its file and page, for messages."""
+        for file in self.files:
+            for index, frame in enumerate(file):
+                yield file.name_of(index), frame
+
+
+def open_file(path: Path) -> ImageFile:
+    """Checks an image, stack or video and reads its metadata."""
+    if not path.is_file():
+        cause = "is a folder" if path.is_dir() else "does not exist"
+        raise ImageFileError(f"{path} {cause}: give the path of an image or video.")
+    with path.open("rb") as file:
+        signature = file.read(4)
+    with decoding(path):
+        if not signature:
+            raise ImageFileError(f"{path} is empty: copy or save it again.")
+        if signature in SIGNATURES:
+            return open_tiff(path)
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            from uncomb.app.storage.images.video import open_video
+
+            return open_video(path)
+        return open_still(path)
+
+
+def open_sequence(*paths: Path) -> Sequence:
+    """Images, stacks, videos and folders of them, as one run of frames."""
+    return Sequence(tuple(open_file(path) for path in list_inputs(paths)))
+
+
+def read_image(path: Path) -> Image:
+    """The one frame that a file holds."""
+    file = open_file(path)
+    if len(file) > 1:
+        raise ImageFileError(f"{path} holds {len(file)} frames: give a file with one.")
+    with closing(iter(file)) as frames:
+        return next(frames)
+
+
+def read_mean(sequence: Sequence) -> tuple[Image, int | None]:
+    """The average frame, as float32, and its white level. A single frame is left as it is."""
+    frames = sequence.named()
+    first_name, first = next(frames)
+    total, count = first.astype(np.float64), 1
+    for name, frame in frames:
+        if (frame.shape, frame.dtype) != (first.shape, first.dtype):
+            raise ImageFileError(
+                f"{name} differs from {first_name} in size, colour or bit depth: give frames that match."
+            )
+        total += frame
+        count += 1
+    if count == 1:
+        return first, sequence.white_level
+    full_scale = None if first.dtype.kind == "f" else int(np.iinfo(first.dtype).max)
+    return (total / count).astype(np.float32), sequence.white_level or full_scale
+
+
+def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
+    """A folder's images in natural order, without hidden files, other files or subfolders."""
+    if not folder.is_dir():
+        raise ImageFileError(f"{folder} is not a folder: check the path.")
+    suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
+    found = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
+    ]
+    if not found:
+        raise ImageFileError(f"{folder} holds no images: choose the folder with the image files in it.")
+    return natural_order(found)
+
+
+def list_inputs(paths: Iterable[Path]) -> list[Path]:
+    """The files that the paths name, with each folder replaced by its images and videos."""
+    return [file for path in paths for file in (list_images(path, videos=True) if path.is_dir() else [path])]
+
+
+def natural_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted as people count: 2 before 10, whatever the case."""
+    from natsort import natsorted, ns
+
+    return natsorted(sorted(paths), key=lambda path: path.stem, alg=ns.IGNORECASE)

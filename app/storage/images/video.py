@@ -1,0 +1,90 @@
+"""Video files, through FFmpeg."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import av.container
+import numpy as np
+
+from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
+from uncomb.models.arrays import MAX_PIXELS, Image
+
+# A playlist under a video's name would otherwise make FFmpeg open other files and addresses.
+_OPTIONS = {"format_whitelist": "avi,mov,matroska,asf,mpeg,mpegts", "protocol_whitelist": "file"}
+_CHROMA_NOISE = 2
+"""Lossy codecs move a grey picture's chroma by up to this many of 256 levels."""
+
+
+def open_video(path: Path) -> ImageFile:
+    with _open(path) as container:
+        if not container.streams.video:
+            raise ImageFileError(f"{path} holds no video: choose another file.")
+        stream = container.streams.video[0]
+        if stream.width * stream.height > MAX_PIXELS:
+            raise too_large(path)
+        if stream.format is None:
+            raise cut_short(path)
+        bits = stream.format.components[0].bits
+        rate = stream.average_rate or stream.guessed_rate
+        count = _count_frames(container, path, rate)
+
+    def decode() -> Frames:
+        with _open(path) as container:
+            stream = container.streams.video[0]
+            # Without this a decoder paints over damage with what the last frame showed.
+            stream.codec_context.options = {"err_detect": "explode"}
+            for frame in container.decode(stream):
+                yield _pixels(frame)
+
+    white_level = (1 << bits) - 1 if 8 < bits < 16 else None
+    return ImageFile(path, count, decode, white_level, float(rate) if rate else None)
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    return av.open(str(path.absolute()), container_options=_OPTIONS, metadata_errors="replace")
+
+
+def _count_frames(container: av.container.InputContainer, path: Path, rate: Fraction | None) -> int:
+    """Counts packets, since many containers state no count and a cut file states the wrong one."""
+    stream = container.streams.video[0]
+    packets = shown = 0
+    end_s = 0.0
+    for packet in container.demux():
+        if packet.is_corrupt:
+            raise cut_short(path)
+        time = packet.dts if packet.pts is None else packet.pts
+        if time is not None and packet.time_base:
+            end_s = max(end_s, float((time + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index and packet.size:
+            packets += 1
+            shown += not packet.is_discard
+    frame_s = 1 / float(rate or 1)
+    if stream.frames:
+        # An AVI counts the frames that its recorder skipped, so time has to fall short too.
+        short = packets < stream.frames and end_s < (stream.frames - 0.5) * frame_s
+    else:
+        short = end_s < (container.duration or 0) / av.time_base - 1.5 * frame_s
+    if short or not shown:
+        raise cut_short(path)
+    return shown
+
+
+def _pixels(frame: av.VideoFrame) -> Image:
+    layout = frame.format
+    bits = layout.components[0].bits
+    yuv = not (layout.is_rgb or layout.has_palette) and len(layout.components) >= 3
+    neutral = yuv and _has_neutral_chroma(frame)
+    grey = neutral or not (yuv or layout.is_rgb or layout.has_palette)
+    if bits <= 8:
+        pixels: Image = frame.to_ndarray(format="gray" if grey else "rgb24")
+    else:
+        pixels = frame.to_ndarray(format="gray16le" if grey else "rgb48le") >> (16 - min(bits, 16))
+    # As three equal channels, a blank frame of a colour video is not taken for a grey one.
+    return np.broadcast_to(pixels[..., None], (*pixels.shape, 3)) if neutral else pixels
+
+
+def _has_neutral_chroma(frame: av.VideoFrame) -> bool:
+    small = frame.reformat(max(1, frame.width // 4), max(1, frame.height // 4), "yuv444p")
+    chroma = small.to_ndarray()[1:].astype(np.int16)
+    return bool(np.abs(chroma - 128).max() <= _CHROMA_NOISE)
