@@ -1,0 +1,140 @@
+"""A calibrated bundle, and its file."""
+
+import hashlib
+import zipfile
+import zlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uncomb.models.arrays import MAX_PIXELS, Doubles, Floats, Image, Mask
+from uncomb.models.atomic import atomic_path
+from uncomb.models.bundle.calibration import calibrate
+from uncomb.models.errors import CalibrationError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bundle:
+    """Where a bundle's cores fall on the sensor and how they respond. Readings are in the flat's counts."""
+
+    centres: Doubles
+    """(cores, 2): the working cores, as (x, y) in pixels."""
+    dead_centres: Doubles
+    """Cores that are left out: missing, nearly dark, or clipped in the flat."""
+    flat_readings: Floats
+    """(channels, cores), above the dark."""
+    dark: Floats
+    """(channels, height, width), or (channels, 1, 1) for a plain black level."""
+    mask: Mask
+    """(height, width): inside the outline."""
+    peak: Floats
+    """(channels,): the flat's typical core peak, at which an empty field is restored."""
+    pitch_px: float
+    flat_noise: float
+    """The deviation of one reading."""
+    flat_match: float
+    """The flat's own `honeycomb_match`."""
+    white_level: float | None
+
+    @classmethod
+    def from_flat(cls, flat: Image, dark: Image | None = None, white_level: float | None = None) -> "Bundle":
+        """Calibrates from an image of an empty, lit field, and optionally one with the light off.
+
+        Raises CalibrationError, naming the cause, if the flat is unfit.
+        """
+        return cls(**calibrate(flat, dark, white_level))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.mask.shape[0], self.mask.shape[1]
+
+    @property
+    def channels(self) -> int:
+        return len(self.peak)
+
+    @property
+    def cores(self) -> int:
+        return len(self.centres)
+
+    @property
+    def dead_cores(self) -> int:
+        return len(self.dead_centres)
+
+    @property
+    def gains(self) -> Floats:
+        """(cores,): each core's light over the typical core's."""
+        values = self.flat_readings.mean(axis=0)
+        return np.asarray(values / np.median(values))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for a calibration and its saved copies, and for no other."""
+        return hashlib.sha256(self.centres.tobytes() + self.flat_readings.tobytes()).hexdigest()[:16]
+
+    def __repr__(self) -> str:
+        height, width = self.shape
+        return f"<Bundle of {self.cores:,} cores, {self.pitch_px:.2f} px apart, on {width} x {height} px>"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        stored: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        stored |= {"white_level": self.white_level or 0, "uncomb_bundle_version": FORMAT_VERSION}
+        with atomic_path(Path(path)) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, **stored)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Bundle":
+        path = Path(path)
+        if not path.is_file():
+            raise CalibrationError(f"There is no calibration at {path}: make one with `uncomb calibrate`.")
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+                if sum(entry.file_size for entry in stored.zip.infolist()) > 16 * MAX_PIXELS:
+                    raise ValueError("too large")
+                newer = int(stored["uncomb_bundle_version"]) > FORMAT_VERSION
+                bundle = None if newer else cls._from_arrays({f.name: stored[f.name] for f in fields(cls)})
+        except (
+            KeyError,
+            ValueError,
+            TypeError,
+            EOFError,
+            MemoryError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise CalibrationError(
+                f"{path.name} is damaged or is not a calibration: make one with `uncomb calibrate`."
+            ) from error
+        if bundle is None:
+            raise CalibrationError(f"{path.name} was saved by a newer Uncomb: upgrade to open it.")
+        return bundle
+
+    @classmethod
+    def _from_arrays(cls, stored: dict[str, Any]) -> "Bundle":
+        """Kernels trust these shapes, so a file must prove them."""
+        kinds = {"centres": np.float64, "dead_centres": np.float64, "mask": np.bool_}
+        values: dict[str, Any] = {
+            name: np.ascontiguousarray(array, kinds.get(name, np.float32)) if array.ndim else float(array)
+            for name, array in stored.items()
+        }
+        bundle = cls(**values | {"white_level": values["white_level"] or None})
+        if not (
+            all(np.isfinite(value).all() for value in values.values())
+            and np.ndim(bundle.mask) == 2
+            and min(bundle.shape) >= 32
+            and bundle.mask.any()
+            and 2 < bundle.pitch_px < 17
+            and bundle.channels in (1, 3)
+            and bundle.cores >= 50
+            and bundle.centres.shape[1:] == (2,)
+            and np.shape(bundle.flat_readings) == (bundle.channels, bundle.cores)
+            and (bundle.flat_readings > 0).all()
+            and np.shape(bundle.dark) in ((bundle.channels, 1, 1), (bundle.channels, *bundle.shape))
+        ):
+            raise ValueError("inconsistent")
+        return bundle

@@ -1,0 +1,133 @@
+"""From a flat field to the facts about a bundle."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels, require_image
+from uncomb.models.bundle import flat_checks
+from uncomb.models.bundle.cores import find_cores, find_gaps, outline
+from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
+from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
+from uncomb.models.errors import CalibrationError
+
+_DEAD_BELOW = 0.4
+"""Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
+
+
+def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dict[str, Any]:
+    """The fields of a `Bundle`."""
+    flat, dark = _checked(flat, dark)
+    planes = to_planes(flat)
+    grey = to_grey(flat) if dark is None else to_grey(flat) - to_grey(dark)
+    rough_pitch = find_pitch(grey)
+    found = find_cores(grey, rough_pitch) if rough_pitch else None
+    if found is None or not len(found.centres):
+        raise flat_checks.explain_missing_cores(flat, white_level)
+    pitch_px = found.pitch_px
+    if not 0.93 * PITCH_RANGE_PX[0] <= pitch_px <= 1.07 * PITCH_RANGE_PX[1]:
+        raise CalibrationError(
+            f"The cores lie {pitch_px:.1f} px apart: change the magnification or binning to get 3 to 15 px."
+        )
+    flat_checks.find_clipped(planes, found.centres, white_level)
+    reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
+    shapes = reader.shapes(grey_plane, to_places(found.centres))
+    noise = flat_checks.robust_deviation(shapes[Shape.NOISE])
+    # A spot's curvature times this is about its height above the gaps.
+    heights = -(shapes[Shape.DXX] + shapes[Shape.DYY]) * 0.085 * pitch_px**2
+    flat_checks.require_enough_light(flat, float(np.median(heights)), noise, white_level)
+    if found.share_of_pattern < 0.9:
+        raise flat_checks.sample_in_view()
+    if len(found.centres) < flat_checks.FEWEST_CORES:
+        raise flat_checks.explain_missing_cores(flat, white_level)
+
+    mask = outline(found.centres, grey.shape, pitch_px)
+    centres = np.r_[found.centres, find_gaps(found.centres, mask, pitch_px)]
+    order = np.lexsort((centres[:, 0], np.round(centres[:, 1] / pitch_px)))
+    centres, was_found = centres[order], order < len(found.centres)
+    places = to_places(centres)
+    x, y = np.round(centres).astype(int).T
+    peak = np.median(planes[:, y, x], axis=1).astype(np.float32)
+    dark_planes = _black_level(planes, mask, peak, pitch_px) if dark is None else to_planes(dark)
+    readings = np.stack([reader.values(plane, places) for plane in planes]) - read_dark(
+        reader, dark_planes, places
+    )
+
+    values = readings.mean(axis=0)
+    flat_checks.require_empty_field(centres, values, mask, pitch_px)
+    unclipped = ~flat_checks.find_clipped(planes, centres, white_level)
+    nearby = flat_checks.local_mean(centres, values, was_found & unclipped, 2.5 * pitch_px)
+    # A gap as bright as its neighbours is a core that the relay lens blurred.
+    live = unclipped & (nearby > 0) & (values > np.where(was_found, _DEAD_BELOW, 0.85) * nearby)
+    return {
+        "centres": centres[live],
+        "dead_centres": centres[~live],
+        "flat_readings": _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain),
+        "dark": dark_planes.astype(np.float32),
+        "mask": mask,
+        "peak": peak,
+        "pitch_px": pitch_px,
+        "flat_noise": float(np.sqrt(np.mean(shapes[Shape.NOISE] ** 2))) * reader.noise_gain,
+        "flat_match": honeycomb_match(grey_plane, mask, reader, places[live], pitch_px) or 1.0,
+        "white_level": white_level,
+    }
+
+
+def read_dark(reader: CoreReader, dark: Image, places: Image) -> Floats:
+    """(channels, cores) from dark planes, or (channels, 1) from a plain black level."""
+    if dark.shape[1:] == (1, 1):
+        return np.asarray(dark[:, 0], np.float32)
+    return np.stack([reader.values(plane, places) for plane in dark])
+
+
+def _checked(flat: Image, dark: Image | None) -> tuple[Image, Image | None]:
+    flat = np.asarray(flat)
+    require_image(flat, "flat", CalibrationError)
+    flat = drop_unused_channels(flat)
+    if dark is None:
+        return flat, None
+    dark = np.asarray(dark)
+    require_image(dark, "dark", CalibrationError)
+    dark = drop_unused_channels(dark)
+    if dark.shape[:2] != flat.shape[:2] or dark.ndim > flat.ndim:
+        raise CalibrationError(
+            f"The dark's shape is {dark.shape} but the flat's is {flat.shape}: take both with the same settings."
+        )
+    if find_pitch(dark) and _brightness(dark) > 0.5 * _brightness(flat):
+        raise CalibrationError(
+            "The dark shows lit cores: take it with the light off, and check its order with the flat."
+        )
+    if dark.mean() > 1.5 * flat.mean() + 1:
+        raise CalibrationError(
+            "The dark is brighter than the flat: take both with the same settings, the dark unlit."
+        )
+    return flat, np.dstack([dark] * 3) if dark.ndim < flat.ndim else dark
+
+
+def _brightness(image: Image) -> float:
+    low, high = np.quantile(image[::3, ::3], [0.01, 0.99])
+    return float(high - low)
+
+
+def _black_level(planes: Image, mask: Mask, peak: Floats, pitch_px: float) -> Floats:
+    """(channels, 1, 1) from beside the bundle, unless the bundle fills the frame or its sheath glows."""
+    step = int(2 * pitch_px)
+    outside = cv2.dilate(mask[::step, ::step].astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
+    black = np.zeros(len(planes), np.float32)
+    if outside.sum() >= 20:
+        smooth = np.stack(
+            [cv2.blur(plane.astype(np.float32), (step, step))[::step, ::step] for plane in planes]
+        )
+        black = np.quantile(smooth[:, outside], 0.1, axis=1).astype(np.float32)
+    return (black if black.max() < 0.25 * peak.max() else np.zeros_like(black))[:, None, None]
+
+
+def _borrow_for_dim_channels(readings: Floats, noise: float) -> Floats:
+    """Where a colour of the flat is down in the noise, its gains follow those of all colours together."""
+    common = readings.sum(axis=0)
+    expected = np.maximum(np.median(readings, axis=1, keepdims=True), 1e-6 * np.median(common))
+    expected = expected * common / np.median(common)
+    trust = expected**2 / (expected**2 + (10 * noise) ** 2 + (0.01 * common) ** 2)
+    return np.asarray(expected + trust * (np.maximum(readings, 0.2 * expected) - expected), np.float32)

@@ -1,0 +1,128 @@
+"""Finding the cores in a flat field, the outline that they fill, and the gaps that dead ones leave."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.spatial import cKDTree
+
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
+
+NEIGHBOUR_REACH = 1.38
+"""In pitches: between the first ring of neighbours and the second."""
+
+
+@dataclass(frozen=True)
+class FoundCores:
+    centres: Doubles
+    strengths: Floats
+    """How sharply each spot peaks, in counts per square pixel."""
+    pitch_px: float
+    share_of_pattern: float
+    """How much of all the spots in the image this one connected bundle holds, by energy."""
+
+
+def find_cores(grey: Floats, pitch_px: float) -> FoundCores:
+    """`pitch_px` need only be within a tenth of the truth."""
+    # Without its surroundings, a weak core is not drawn toward a bright neighbour.
+    spots = grey - cv2.GaussianBlur(grey, (0, 0), 0.35 * pitch_px)
+    reader, plane = CoreReader(pitch_px), to_planes(spots)[0]
+    centres = _peaks(spots, pitch_px)
+    for _ in range(3):
+        shapes = reader.shapes(plane, to_places(centres))
+        curvature = np.minimum((shapes[Shape.DXX] + shapes[Shape.DYY]) / 2, -1e-9)
+        step = -shapes[[Shape.DX, Shape.DY]].T / curvature[:, None]
+        centres = centres + np.clip(step, -0.15 * pitch_px, 0.15 * pitch_px)
+    dxx, dyy, dxy = shapes[[Shape.DXX, Shape.DYY, Shape.DXY]]
+    # The weaker curvature, which an edge or a ridge lacks.
+    strengths = -(dxx + dyy) / 2 - np.hypot((dxx - dyy) / 2, dxy)
+    # A core this near the frame's edge would leave it when the bundle drifts.
+    margin = 0.6 * pitch_px
+    kept = ((centres >= margin) & (centres <= np.array(grey.shape[::-1]) - 1 - margin)).all(axis=1)
+    kept &= strengths > 0.18 * _typical_nearby(centres, strengths, grey.shape, pitch_px)
+    return _largest_lattice(centres[kept], strengths[kept], pitch_px)
+
+
+def outline(centres: Doubles, shape: tuple[int, int], pitch_px: float) -> Mask:
+    """A smooth outline about half a pitch outside the outermost cores, with no holes."""
+    step = max(1, int(pitch_px / 2))
+    cell = pitch_px / step
+    # Where the bundle overfills the frame, it goes on beyond the edge.
+    last, near = np.array(shape[::-1]) - 1, 1.7 * pitch_px
+    beyond = np.where(
+        centres < near, -2 * pitch_px, np.where(centres > last - near, last + 2 * pitch_px, centres)
+    )
+    pad = int(6 * cell)
+    filled = np.zeros((shape[0] // step + 2 * pad, shape[1] // step + 2 * pad), np.uint8)
+    x, y = np.round((np.r_[centres, beyond] + 0.5) / step - 0.5).astype(int).T + pad
+    filled[y, x] = 1
+    closed = ndimage.binary_fill_holes(cv2.erode(cv2.dilate(filled, _disc(2.4 * cell)), _disc(1.9 * cell)))
+    smooth = cv2.GaussianBlur(closed.astype(np.float32), (0, 0), 1.5 * cell)
+    enlarged = cv2.resize(smooth, None, fx=step, fy=step)[pad * step :, pad * step :]
+    return np.asarray(enlarged[: shape[0], : shape[1]] > 0.5)
+
+
+def find_gaps(centres: Doubles, mask: Mask, pitch_px: float) -> Doubles:
+    """Where cores inside the outline were not found: they are dead, or too blurred to peak."""
+    clear = np.ones(mask.shape, np.uint8)
+    x, y = np.round(centres).astype(int).T
+    clear[y, x] = 0
+    inner = cv2.erode(mask.astype(np.uint8), _disc(1.2 * pitch_px), borderValue=0)
+    far = cv2.distanceTransform(clear, cv2.DIST_L2, 5) > 0.78 * pitch_px - 0.75
+    points = np.argwhere(far & (inner > 0))[:, ::-1].astype(np.float64)
+    distances = cKDTree(centres).query(points)[0]
+    points, distances = points[distances > 0.78 * pitch_px], distances[distances > 0.78 * pitch_px]
+    tree, taken, gaps = cKDTree(points), np.zeros(len(points), bool), []
+    # One pitch from a live core is where its missing neighbour would be.
+    for index in np.argsort(np.abs(distances - pitch_px)):
+        if not taken[index]:
+            gaps.append(points[index])
+            taken[tree.query_ball_point(points[index], 0.8 * pitch_px)] = True
+    return np.array(gaps).reshape(-1, 2)
+
+
+def _disc(radius: float) -> Image:
+    axis = np.arange(-int(radius), int(radius) + 1)
+    return np.asarray(np.hypot(axis, axis[:, None]) <= radius, np.uint8)
+
+
+def _peaks(spots: Image, pitch_px: float) -> Doubles:
+    spots = cv2.GaussianBlur(spots, (0, 0), 0.15 * pitch_px)
+    y, x = np.nonzero((spots >= cv2.dilate(spots, _disc(max(1.5, 0.35 * pitch_px)))) & (spots > 0))
+    heights = spots[y, x]
+    if not len(heights):
+        return np.empty((0, 2))
+    # The median by height passes over both the many peaks of noise and the few of glints.
+    typical = np.quantile(heights, 0.5, weights=heights, method="inverted_cdf")
+    return np.c_[x, y][heights > 0.05 * typical].astype(np.float64)
+
+
+def _typical_nearby(centres: Doubles, strengths: Floats, shape: tuple[int, ...], pitch_px: float) -> Floats:
+    """The strength of cores within a few pitches. Noise beside the rim falls far short, which cuts it off."""
+    cell = 2 * pitch_px
+    strongest = np.zeros((int(shape[0] / cell) + 2, int(shape[1] / cell) + 2), np.float32)
+    x, y = (np.maximum(centres, 0) / cell).astype(int).T
+    np.maximum.at(strongest, (y, x), strengths)
+    return np.asarray(cv2.dilate(cv2.medianBlur(strongest, 5), np.ones((5, 5), np.uint8))[y, x])
+
+
+def _largest_lattice(centres: Doubles, strengths: Floats, pitch_px: float) -> FoundCores:
+    pairs = cKDTree(centres).query_pairs(NEIGHBOUR_REACH * pitch_px, output_type="ndarray")
+    spacing = np.hypot(*(centres[pairs[:, 0]] - centres[pairs[:, 1]]).T)
+    kept = np.ones(len(centres), bool)
+    twins = pairs[spacing < 0.5 * pitch_px]
+    kept[twins[np.arange(len(twins)), strengths[twins].argmin(axis=1)]] = False
+    for _ in range(3):
+        linked = kept[pairs].all(axis=1)
+        kept &= np.bincount(pairs[linked].ravel(), minlength=len(kept)) >= 2
+    linked = kept[pairs].all(axis=1)
+    if not linked.any():
+        return FoundCores(centres[:0], strengths[:0], pitch_px, 0)
+    graph = sparse.coo_array((np.ones(linked.sum()), tuple(pairs[linked].T)), shape=(len(kept), len(kept)))
+    labels = sparse.csgraph.connected_components(graph, directed=False)[1]
+    energy = np.bincount(labels, kept * strengths**2)
+    kept &= labels == energy.argmax()
+    pitch_px = float(spacing[kept[pairs].all(axis=1)].mean())
+    return FoundCores(centres[kept], strengths[kept], pitch_px, float(energy.max() / energy.sum()))

@@ -1,0 +1,142 @@
+"""Measuring an image at given sub-pixel places: each core's value, and the shape of its spot."""
+
+from enum import IntEnum
+
+import numpy as np
+from scipy.special import comb
+
+from uncomb.models import lanes
+from uncomb.models.arrays import Doubles, Floats, Image, Indices
+from uncomb.models.jit import kernel
+
+SUBPIXELS = 32
+"""Places are whole numbers of 1/32 px, so that their filters come from a table."""
+
+_LANES = 8
+
+
+class Shape(IntEnum):
+    """The columns of `CoreReader.shapes`: a smoothed image's value and derivatives, and its noise."""
+
+    VALUE = 0
+    DX = 1
+    DY = 2
+    DXX = 3
+    DYY = 4
+    DXY = 5
+    NOISE = 6
+
+
+def to_places(centres: Doubles) -> Indices:
+    return np.ascontiguousarray(np.round(centres * SUBPIXELS), np.int32)
+
+
+def to_planes(image: Image) -> Image:
+    """(channels, height, width), contiguous, in a type that the kernels read."""
+    kind = image.dtype if image.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
+    planes = np.ascontiguousarray(image[None] if image.ndim == 2 else image.transpose(2, 0, 1), kind).view()
+    # Cameras hand out read-only frames; making all alike spares a second compilation of each kernel.
+    planes.flags.writeable = False
+    return planes
+
+
+class CoreReader:
+    """Planes must be C-contiguous and at least 32 px a side. A place near the edge uses the pixels there are."""
+
+    def __init__(self, pitch_px: float) -> None:
+        # A narrower filter would alias, and so change its gain when the bundle drifts.
+        sigma = max(0.15 * pitch_px, 0.72)
+        rows = round(6.5 * sigma)
+        self.across = _filters(sigma, _whole_lanes(rows))[:, 0].copy()
+        self.down = _filters(sigma, rows)[:, 0].copy()
+        self.noise_gain = float((self.down[len(self.down) // 2] ** 2).sum())
+        """A value's noise over a pixel's."""
+        self.shape_sigma = max(0.19 * pitch_px, 0.72)
+        self._shape_filters = _filters(self.shape_sigma, _whole_lanes(round(1.1 * pitch_px)))
+
+    def values(self, plane: Image, places: Indices) -> Floats:
+        """A Gaussian-weighted mean at each place."""
+        return _values(plane, places, self.across, self.down)
+
+    def shapes(self, plane: Image, places: Indices) -> Floats:
+        """(7, places), indexed by `Shape`."""
+        return _shapes(plane, places, self._shape_filters)
+
+
+def _whole_lanes(pixels: int) -> int:
+    return -(-pixels // _LANES) * _LANES
+
+
+def _filters(sigma: float, window: int) -> Floats:
+    """(places in the window, 4, window): a Gaussian, its two derivatives and a filter that passes only noise."""
+    offsets = np.arange(window) - np.arange((window - 1) * SUBPIXELS + 1)[:, None] / SUBPIXELS
+    gauss = np.exp(np.maximum(-0.5 * (offsets / sigma) ** 2, -25))
+    gauss /= gauss.sum(axis=1, keepdims=True)
+    slope, curve = (
+        gauss * (factor - (gauss * factor).sum(axis=1, keepdims=True))
+        for factor in (offsets / sigma**2, offsets**2 / sigma**4)
+    )
+    # A seventh difference: cores and scene have next to nothing in the spectrum's far corner.
+    index = np.arange(window) - (window - _LANES) // 2
+    noise = comb(_LANES - 1, index) * (-1.0) ** index
+    noise = np.broadcast_to(noise / np.linalg.norm(noise), gauss.shape)
+    return np.stack([gauss, slope, curve, noise], axis=1).astype(np.float32)
+
+
+@kernel
+def _window(place: int, window: int, size: int) -> tuple[int, int]:
+    """A window's first pixel, and its row in the filter table."""
+    first = min(max((place + SUBPIXELS - window * (SUBPIXELS // 2)) >> 5, 0), size - window)
+    return first, min(max(place - first * SUBPIXELS, 0), (window - 1) * SUBPIXELS)
+
+
+@kernel
+def _values(plane: Image, places: Indices, across: Floats, down: Floats) -> Floats:
+    height, width = plane.shape
+    columns, rows = across.shape[1], down.shape[1]
+    values = np.empty(len(places), np.float32)
+    for core in range(len(places)):
+        left, x = _window(places[core, 0], columns, width)
+        top, y = _window(places[core, 1], rows, height)
+        total = lanes.zeros(_LANES)
+        for i in range(0, columns, _LANES):
+            strip = lanes.zeros(_LANES)
+            for j in range(rows):
+                pixels = lanes.load(plane, (top + j) * width + left + i, _LANES)
+                strip = lanes.fma(pixels, lanes.peek(down, y * rows + j), strip)
+            total = lanes.fma(strip, lanes.load(across, x * columns + i, _LANES), total)
+        values[core] = lanes.total(total)
+    return values
+
+
+@kernel
+def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
+    height, width = plane.shape
+    window = filters.shape[2]
+    shapes = np.zeros((7, len(places)), np.float32)
+    for core in range(len(places)):
+        left, x = _window(places[core, 0], window, width)
+        top, y = _window(places[core, 1], window, height)
+        for i in range(0, window, _LANES):
+            smooth = slope = curve = noise = lanes.zeros(_LANES)
+            for j in range(window):
+                pixels = lanes.load(plane, (top + j) * width + left + i, _LANES)
+                at = y * 4 * window + j
+                smooth = lanes.fma(pixels, lanes.peek(filters, at), smooth)
+                slope = lanes.fma(pixels, lanes.peek(filters, at + window), slope)
+                curve = lanes.fma(pixels, lanes.peek(filters, at + 2 * window), curve)
+                noise = lanes.fma(pixels, lanes.peek(filters, at + 3 * window), noise)
+            at = x * 4 * window + i
+            shapes[Shape.VALUE.value, core] += _dot(smooth, filters, at)
+            shapes[Shape.DX.value, core] += _dot(smooth, filters, at + window)
+            shapes[Shape.DY.value, core] += _dot(slope, filters, at)
+            shapes[Shape.DXX.value, core] += _dot(smooth, filters, at + 2 * window)
+            shapes[Shape.DYY.value, core] += _dot(curve, filters, at)
+            shapes[Shape.DXY.value, core] += _dot(slope, filters, at + window)
+            shapes[Shape.NOISE.value, core] += _dot(noise, filters, at + 3 * window)
+    return shapes
+
+
+@kernel
+def _dot(strip: object, filters: Floats, at: int) -> float:
+    return float(lanes.total(lanes.fma(strip, lanes.load(filters, at, _LANES), 0)))

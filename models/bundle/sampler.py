@@ -1,0 +1,91 @@
+"""From a raw frame to one value for each core: the first step of every method that works on cores."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image, Indices, drop_unused_channels, require_image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibration import read_dark
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, to_places, to_planes
+from uncomb.models.bundle.tracking import DriftTracker
+from uncomb.models.errors import FrameMismatchError
+
+
+@dataclass(frozen=True)
+class CoreLayout:
+    """How to read the cores at one drift: value = (reading - offsets) * scales."""
+
+    shift: tuple[int, int]
+    places: Indices
+    offsets: Floats
+    scales: Floats
+    """(channels, cores), like `offsets`."""
+    peak: Floats
+    """(channels,): the restored level of a value of 1."""
+
+
+@dataclass(frozen=True)
+class LocatedFrame:
+    """A frame that fits the calibration."""
+
+    planes: Image
+    layout: CoreLayout
+    noise: float
+    """As in `Lock`."""
+
+    @property
+    def drift_px(self) -> tuple[float, float]:
+        return self.layout.shift[0] / SUBPIXELS, self.layout.shift[1] / SUBPIXELS
+
+
+class CoreSampler:
+    """For one thread at a time: it starts each search from the last frame's drift."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.reader = CoreReader(bundle.pitch_px)
+        self._tracker = DriftTracker(bundle, self.reader)
+        self._places = to_places(bundle.centres)
+        self._layout = self._lay_out((0, 0), bundle.channels)
+
+    def locate(self, frame: Image) -> LocatedFrame:
+        """Raises FrameMismatchError for a frame that the calibration does not fit."""
+        bundle = self.bundle
+        require_image(frame, "frame", FrameMismatchError)
+        if frame.shape[:2] != bundle.shape:
+            raise FrameMismatchError(
+                f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
+                f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
+            )
+        frame = drop_unused_channels(frame)
+        # A colour camera's frame is grey when it is black or saturated.
+        planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
+        lock = self._tracker.locate(planes[0] if len(planes) == 1 else _mean_plane(planes))
+        if (lock.shift, len(planes)) != (self._layout.shift, len(self._layout.peak)):
+            self._layout = self._lay_out(lock.shift, len(planes))
+        return LocatedFrame(planes, self._layout, lock.noise)
+
+    def values(self, located: LocatedFrame) -> Floats:
+        """(channels, cores), where an empty field lit like the flat is 1."""
+        layout = located.layout
+        values = np.stack([self.reader.values(plane, layout.places) for plane in located.planes])
+        values -= layout.offsets
+        values *= layout.scales
+        return values
+
+    def _lay_out(self, shift: tuple[int, int], channels: int) -> CoreLayout:
+        bundle = self.bundle
+        places = self._places + np.array(shift, np.int32)
+        # The dark belongs to the sensor, so it stays put while the cores move.
+        offsets = read_dark(self.reader, to_planes(bundle.dark.transpose(1, 2, 0)), places)
+        offsets, scales = (
+            np.broadcast_to(part, (channels, bundle.cores)) for part in (offsets, 1 / bundle.flat_readings)
+        )
+        return CoreLayout(shift, places, offsets, scales, np.broadcast_to(bundle.peak, channels))
+
+
+def _mean_plane(planes: Image) -> Image:
+    mean = cv2.addWeighted(cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0), 2 / 3, planes[1], 1 / 3, 0)
+    return to_planes(mean)[0]

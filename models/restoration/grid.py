@@ -1,0 +1,111 @@
+"""The grid that methods work on: a fixed number of points a pitch, whatever the magnification.
+
+Points are stored in blocks of 4 x 4, as (rows, columns, 16). A block fills one vector of the processor,
+shares one set of cores, and is one position of the network.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from uncomb.models import lanes
+from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
+from uncomb.models.jit import kernel
+
+BLOCK = 4
+POINTS = BLOCK * BLOCK
+POINTS_PER_PITCH = 2.6
+
+
+@dataclass(frozen=True)
+class Grid:
+    corner: tuple[int, int]
+    """The first sensor pixel that the grid covers, as (x, y). It may lie outside the frame."""
+    size_px: tuple[int, int]
+    """(width, height) on the sensor."""
+    active: Mask
+    """(rows, columns): the blocks that the picture depends on. None is within two of the grid's edge."""
+
+    @classmethod
+    def over(cls, mask: Mask, pitch_px: float, points_per_pitch: float = POINTS_PER_PITCH) -> "Grid":
+        block_px = BLOCK * pitch_px / points_per_pitch
+        left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        reach = int(np.ceil(block_px / 2))  # of the cubic filter that enlarges the grid
+        margin = reach + int(np.ceil(2.2 * block_px)) + 1
+        inside = np.pad(mask[top : top + height, left : left + width], margin).astype(np.uint8)
+        inside = cv2.dilate(inside, np.ones((2 * reach + 1,) * 2, np.uint8))
+        active = inside
+        for axis in (0, 1):
+            side = inside.shape[axis]
+            starts = np.linspace(0, side, round(side / block_px), endpoint=False).round().astype(int)
+            active = np.maximum.reduceat(active, starts, axis=axis)
+        return cls((left - margin, top - margin), (inside.shape[1], inside.shape[0]), active > 0)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """In points."""
+        return BLOCK * self.active.shape[0], BLOCK * self.active.shape[1]
+
+    @property
+    def step_px(self) -> Doubles:
+        return np.array(self.size_px) / self.shape[::-1]
+
+    @property
+    def filled(self) -> Mask:
+        """The active blocks and their neighbours, which the network's first layer reads."""
+        return np.asarray(cv2.dilate(self.active.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0)
+
+    def points(self, blocks: Mask) -> Doubles:
+        """(blocks, 16, 2): where the chosen blocks' points lie on the sensor."""
+        within = np.indices((BLOCK, BLOCK)).reshape(2, POINTS).T
+        index = (BLOCK * np.argwhere(blocks)[:, None] + within)[..., ::-1]
+        return np.asarray((index + 0.5) * self.step_px - 0.5 + self.corner)
+
+    def enlarge(self, image: Floats, out: Floats | None = None) -> Floats:
+        """From the grid's points to the sensor pixels that it covers."""
+        return np.asarray(cv2.resize(image, self.size_px, dst=out, interpolation=cv2.INTER_CUBIC), np.float32)
+
+    def sample(self, image: Image) -> Floats:
+        """From a (height, width) image on the sensor's grid to this grid's points: what `enlarge` undoes best."""
+        width, height = self.size_px
+        move = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
+        covered = cv2.warpAffine(
+            np.asarray(image, np.float32),
+            move,
+            (width, height),
+            flags=cv2.INTER_NEAREST,
+            borderMode=cv2.BORDER_REFLECT,
+        )
+        shrunk = cv2.resize(covered, self.shape[::-1], interpolation=cv2.INTER_AREA)
+        correction = cv2.resize(
+            covered - self.enlarge(np.asarray(shrunk, np.float32)),
+            self.shape[::-1],
+            interpolation=cv2.INTER_AREA,
+        )
+        return np.asarray(shrunk + correction, np.float32)
+
+    def overlap(self, shape: tuple[int, int]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+        """The pixels that a frame and the enlarged grid share, as slices of the one and of the other."""
+        in_frame, in_grid = [], []
+        for first, size, side in zip(self.corner[::-1], self.size_px[::-1], shape, strict=True):
+            start, stop = max(first, 0), min(first + size, side)
+            in_frame.append(slice(start, stop))
+            in_grid.append(slice(start - first, stop - first))
+        return (in_frame[0], in_frame[1]), (in_grid[0], in_grid[1])
+
+
+def to_blocks(image: Floats) -> Floats:
+    rows, columns = image.shape[0] // BLOCK, image.shape[1] // BLOCK
+    return image.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2).reshape(rows, columns, POINTS)
+
+
+@kernel
+def unblock(blocks: Floats, chosen: Indices, image: Floats) -> None:
+    """Copies the blocks with the `chosen` flat indices to their places in the image."""
+    columns = blocks.shape[1]
+    for block in chosen:
+        corner = (block // columns * BLOCK * columns + block % columns) * BLOCK
+        for row in range(BLOCK):
+            points = lanes.load(blocks, block * POINTS + row * BLOCK, BLOCK)
+            lanes.store(image, corner + row * BLOCK * columns, points)

@@ -1,0 +1,135 @@
+"""The linear methods. Each is a table of fixed weights from nearby cores to the points of each block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import Delaunay, cKDTree
+
+from uncomb.models import lanes
+from uncomb.models.arrays import Doubles, Floats, Indices
+from uncomb.models.jit import kernel
+from uncomb.models.restoration.grid import POINTS, Grid
+
+WEIGHT_UNIT = 8192
+"""Weights are 16-bit multiples of 1/8192: applying them is bound by memory, not by arithmetic."""
+
+_CORES_PER_BLOCK = 20
+_BLOCKS_AT_ONCE = 1024
+
+Weigher = Callable[[Doubles, Indices, Doubles], Floats]
+"""From centres (cores, 2), each block's cores (blocks, k) and its points (blocks, 16, 2), in pitches,
+to weights (blocks, k, 16)."""
+
+
+@dataclass(frozen=True)
+class Interpolator:
+    grid: Grid
+    blocks: Indices
+    """The flat indices of the grid's filled blocks."""
+    cores: Indices
+    """(blocks, k)"""
+    weights: np.typing.NDArray[np.int16]
+    """(blocks, k, 16); each point's weights add up to exactly `WEIGHT_UNIT`."""
+
+    @classmethod
+    def build(cls, method: str, centres: Doubles, pitch_px: float, grid: Grid) -> "Interpolator":
+        filled = grid.filled
+        centres, points = centres / pitch_px, grid.points(filled) / pitch_px
+        cores = cKDTree(centres).query(points.mean(axis=1), _CORES_PER_BLOCK, workers=-1)[1].astype(np.int32)
+        weights = _quantise(WEIGHERS[method](centres, cores, points))
+        return cls(grid, np.flatnonzero(filled).astype(np.int32), cores, weights)
+
+    def new_blocks(self) -> Floats:
+        return np.zeros((*self.grid.active.shape, POINTS), np.float32)
+
+    def apply(self, values: Floats, out: Floats) -> Floats:
+        """Writes one channel's core values into the filled blocks of `out`, from `new_blocks`."""
+        _apply(values, self.blocks, self.cores, self.weights, out)
+        return out
+
+
+def core_distances(centres: Doubles, pitch_px: float, grid: Grid) -> Floats:
+    """(rows, columns, 16): from each point to its nearest core, in pitches, up to 1.5."""
+    distances = np.full((*grid.active.shape, POINTS), 1.5, np.float32)
+    nearest = cKDTree(centres).query(grid.points(grid.filled), workers=-1)[0] / pitch_px
+    distances[grid.filled] = np.minimum(nearest, 1.5)
+    return distances
+
+
+def _squared_distances(first: Floats, second: Floats) -> Floats:
+    across, down = (first[:, :, None, axis] - second[:, None, :, axis] for axis in (0, 1))
+    return np.asarray(across * across + down * down)
+
+
+def _local(centres: Doubles, cores: Indices, points: Doubles) -> tuple[Floats, Floats]:
+    """About each block's first point, where float32 is exact enough."""
+    return (centres[cores] - points[:, :1]).astype(np.float32), (points - points[:, :1]).astype(np.float32)
+
+
+def _kriging(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
+    """Ordinary kriging. Cores are modelled as blurrier than points, so the estimate undoes a core's blur."""
+    between_cores, core_to_point, length, nugget = KRIG
+    count = cores.shape[1]
+    weights = np.empty((*cores.shape, POINTS), np.float32)
+    for first in range(0, len(cores), _BLOCKS_AT_ONCE):
+        part = slice(first, first + _BLOCKS_AT_ONCE)
+        sources, targets = _local(centres, cores[part], points[part])
+        system = np.ones((len(sources), count + 1, count + 1), np.float32)
+        wanted = np.ones((len(sources), count + 1, POINTS), np.float32)
+        system[:, :count, :count] = np.exp(
+            -np.sqrt(_squared_distances(sources, sources) + between_cores**2) / length
+        )
+        system += np.diag([nugget] * count + [-1]).astype(np.float32)
+        wanted[:, :count] = np.exp(-np.sqrt(_squared_distances(sources, targets) + core_to_point**2) / length)
+        weights[part] = np.linalg.solve(system, wanted)[:, :count]
+    return weights
+
+
+KRIG = (0.87, 0.68, 1.7, 0.004)
+
+
+def _gaussian(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
+    squares = _squared_distances(*_local(centres, cores, points))
+    weights = np.exp(np.maximum((squares.min(axis=1, keepdims=True) - squares) / (2 * 0.4**2), -25))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _triangular(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
+    mesh = Delaunay(centres)
+    triangles = mesh.find_simplex(points)
+    corners = mesh.simplices[triangles]
+    a, b, c = np.moveaxis((centres[corners] - points[:, :, None]) @ [1, 1j], 2, 0)
+    areas = np.abs([(b.conj() * c).imag, (c.conj() * a).imag, (a.conj() * b).imag]).astype(np.float32)
+    areas /= areas.sum(axis=0)
+    weights = sum((cores[:, :, None] == corners[:, None, :, i]) * areas[i][:, None] for i in range(3))
+    # Beyond the outermost cores there is no triangle, or only a sliver that spans the rim.
+    covered = (triangles >= 0) & (np.sum(weights, axis=1) > 0.9999)
+    return np.asarray(np.where(covered[:, None], weights, _gaussian(centres, cores, points)))
+
+
+WEIGHERS: dict[str, Weigher] = {"kriging": _kriging, "triangular": _triangular, "gaussian": _gaussian}
+
+
+def _quantise(weights: Floats) -> np.typing.NDArray[np.int16]:
+    whole = np.rint(np.clip(weights, -3, 3) * WEIGHT_UNIT).astype(np.int16)
+    whole[:, 0] += WEIGHT_UNIT - whole.sum(axis=1, dtype=np.int16)
+    return whole
+
+
+@kernel
+def _apply(
+    values: Floats, blocks: Indices, cores: Indices, weights: np.typing.NDArray[np.int16], out: Floats
+) -> None:
+    for block in range(len(blocks)):
+        even = odd = lanes.zeros(POINTS)
+        for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):
+            even = lanes.fma(
+                lanes.load(weights, at * POINTS, POINTS), lanes.peek(values, lanes.peek(cores, at)), even
+            )
+            odd = lanes.fma(
+                lanes.load(weights, (at + 1) * POINTS, POINTS),
+                lanes.peek(values, lanes.peek(cores, at + 1)),
+                odd,
+            )
+        lanes.store(out, blocks[block] * POINTS, lanes.fma(lanes.fma(even, 1, odd), 1 / WEIGHT_UNIT, 0))
