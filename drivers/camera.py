@@ -9,6 +9,8 @@ from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Image
 
 Trigger = Literal["free", "software", "hardware"]
+BUFFERS = 32
+"""The most frames that a driver holds for a caller who is late."""
 
 
 class Region(NamedTuple):
@@ -64,7 +66,10 @@ class CameraInfo:
     pixel_formats: tuple[str, ...] = ()
     triggers: tuple[Trigger, ...] = ("free",)
     frames_in_flight: int = 2
-    """How many frames may have begun their exposure while `grab` still has nothing to return."""
+    """How many frames may have begun their exposure while `grab` still has nothing to return.
+
+    0 promises instead that no frame's `time_s` is later than its true start.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,112 @@
+"""What a rig file may say."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+    model_validator,
+)
+
+from uncomb.drivers.camera import CameraSettings, Region, Trigger
+from uncomb.drivers.lights.settings import LightSettings, ManualSettings, SimulatedSettings
+
+Driver = Literal["pylon", "gentl", "replay", "simulated"]
+Source = Literal["live", "replay", "simulated"]
+_NEEDS = {"pylon": "serial", "gentl": "serial", "replay": "path"}
+_ONLY_FOR = {"producer": "gentl"} | dict.fromkeys(("path", "flat", "dark", "bundle", "white_level"), "replay")
+
+
+def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path.expanduser())
+
+
+RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class CameraConfig(_Table):
+    driver: Driver
+    serial: str | None = None
+    producer: RigPath | None = None
+    path: RigPath | None = None
+    flat: RigPath | None = None
+    dark: RigPath | None = None
+    bundle: RigPath | None = None
+    white_level: Annotated[int, Field(gt=0, le=65535)] | None = None
+
+    exposure_ms: Positive | None = None
+    gain: Annotated[float, Field(strict=True)] | None = None
+    frame_rate_hz: Positive | None = None
+    region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    binning: PositiveInt = 1
+    pixel_format: str | None = None
+    trigger: Trigger = "free"
+    trigger_line: str = "Line1"
+    bandwidth_mb_s: Positive | None = None
+
+    @model_validator(mode="after")
+    def _fits_driver(self) -> Self:
+        if (key := _NEEDS.get(self.driver)) and not getattr(self, key):
+            raise ValueError(f'has no {key}, which the {self.driver} driver needs: add {key} = "..."')
+        for key, driver in _ONLY_FOR.items():
+            if getattr(self, key) is not None and self.driver != driver:
+                raise ValueError(f"has {key}, which only the {driver} driver takes: remove it")
+        return self
+
+    @property
+    def settings(self) -> CameraSettings:
+        values = {field.name: getattr(self, field.name) for field in fields(CameraSettings)}
+        return CameraSettings(**values | {"region": self.region and Region(*self.region)})
+
+    def with_settings(self, settings: CameraSettings) -> "CameraConfig":
+        return CameraConfig.model_validate(dict(self) | asdict(settings))
+
+
+class SimulatorConfig(_Table):
+    specimen: Literal["tissue", "usaf", "usaf-negative", "fluorescence"] = "tissue"
+    images: RigPath | None = None
+    """A folder of slides, in place of the generated specimen."""
+    seed: NonNegativeInt = 0
+
+
+class RigConfig(_Table):
+    fb_camera: CameraConfig
+    gt_camera: CameraConfig | None = None
+    light: LightSettings = ManualSettings()
+    simulator: SimulatorConfig = SimulatorConfig()
+
+    @model_validator(mode="after")
+    def _cameras_differ(self) -> Self:
+        fb, gt = self.fb_camera, self.gt_camera
+        if gt and fb.serial and (fb.driver, fb.serial, fb.producer) == (gt.driver, gt.serial, gt.producer):
+            raise ValueError("fb_camera and gt_camera have the same serial: give each role its own camera")
+        return self
+
+    @property
+    def cameras(self) -> dict[str, CameraConfig]:
+        return {"fb_camera": self.fb_camera} | ({"gt_camera": self.gt_camera} if self.gt_camera else {})
+
+    @property
+    def source(self) -> Source:
+        """A rig is live only if all of its cameras are."""
+        drivers = {camera.driver for camera in self.cameras.values()}
+        return "simulated" if "simulated" in drivers else "replay" if "replay" in drivers else "live"
+
+
+SIMULATED = RigConfig(
+    fb_camera=CameraConfig(driver="simulated"),
+    gt_camera=CameraConfig(driver="simulated"),
+    light=SimulatedSettings(),
+)

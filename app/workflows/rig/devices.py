@@ -1,0 +1,31 @@
+"""Builds the drivers that a rig file names. A vendor's library is loaded only when its camera opens."""
+
+from functools import partial
+
+from uncomb.app.storage.images import list_images, read_image
+from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
+from uncomb.app.workflows.rig.recordings import replay_camera
+from uncomb.drivers.camera import Camera
+from uncomb.drivers.simulated.simulator import Simulator
+from uncomb.drivers.simulated.specimens import Slide
+
+
+def make_simulator(config: RigConfig) -> Simulator | None:
+    if config.source != "simulated" and config.light.driver != "simulated":
+        return None
+    options = config.simulator
+    if options.images is None:
+        return Simulator(specimen=options.specimen, seed=options.seed)
+    slides = [Slide(path.stem, partial(read_image, path)) for path in list_images(options.images)]
+    return Simulator(specimen=slides, seed=options.seed)
+
+
+def make_camera(role: str, config: CameraConfig, simulator: Simulator | None = None) -> Camera:
+    match config.driver:
+        case "replay":
+            return replay_camera(config)
+        case "simulated":
+            assert simulator
+            return simulator.fb_camera if role == "fb_camera" else simulator.gt_camera
+        case _:
+            raise NotImplementedError

@@ -1,0 +1,93 @@
+"""Matches the two cameras' frames by trigger count or by time, never by their place in a queue."""
+
+import itertools
+import statistics
+import threading
+from collections import deque
+from dataclasses import dataclass
+
+from uncomb.app.workflows.rig.feed import Feed
+from uncomb.drivers.camera import BUFFERS, Frame
+
+# Free-running cameras always have a frame within half a period, give or take jitter.
+_FREE_SHARE = 0.6
+# On a shared trigger line, a frame half a period away belongs to another pulse.
+_WIRED_SHARE = 0.4
+_WIRED_LIMIT_S = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    fb: Frame
+    gt: Frame
+
+    @property
+    def skew_s(self) -> float:
+        """How much later the GT exposure began. No trigger makes it exactly zero."""
+        return self.gt.time_s - self.fb.time_s
+
+
+class _Side:
+    def __init__(self) -> None:
+        self.waiting: deque[Frame] = deque()
+        self._recent: deque[tuple[int, float]] = deque(maxlen=9)
+
+    def add(self, frame: Frame) -> None:
+        if self._recent and frame.id <= self._recent[-1][0]:
+            self._recent.clear()
+        self._recent.append((frame.id, frame.time_s))
+        self.waiting.append(frame)
+
+    def period_s(self) -> float | None:
+        steps = [(t1 - t0) / (id1 - id0) for (id0, t0), (id1, t1) in itertools.pairwise(self._recent)]
+        return statistics.median(steps) if steps else None
+
+
+class Pairer(Feed[Pair]):
+    """`by_id` is for two replays, whose ids are places in their recordings."""
+
+    def __init__(self, by_id: bool = False) -> None:
+        super().__init__(lambda pair: pair.fb.image.nbytes + pair.gt.image.nbytes)
+        self._by_id = by_id
+        self._fb, self._gt = _Side(), _Side()
+        self._lock = threading.Lock()
+        self.count = 0
+        self.orphans = 0
+        """Frames that found no partner."""
+
+    def add_fb(self, frame: Frame) -> None:
+        self._add(self._fb, frame)
+
+    def add_gt(self, frame: Frame) -> None:
+        self._add(self._gt, frame)
+
+    def _add(self, side: _Side, frame: Frame) -> None:
+        with self._lock:
+            side.add(frame)
+            if len(side.waiting) > BUFFERS:
+                self._orphan(side)
+            while self._fb.waiting and self._gt.waiting:
+                lead = self._lead(self._fb.waiting[0], self._gt.waiting[0])
+                if lead == 0:
+                    self.count += 1
+                    self.publish(Pair(self._fb.waiting.popleft(), self._gt.waiting.popleft()))
+                else:
+                    self._orphan(self._fb if lead > 0 else self._gt)
+
+    def _orphan(self, side: _Side) -> None:
+        side.waiting.popleft()
+        self.orphans += 1
+
+    def _lead(self, fb: Frame, gt: Frame) -> float:
+        """Zero for partners; positive if the FB frame is the older."""
+        if self._by_id:
+            return gt.id - fb.id
+        if fb.trigger_count is not None and gt.trigger_count is not None:
+            return gt.trigger_count - fb.trigger_count
+        periods_s = [period for side in (self._fb, self._gt) if (period := side.period_s())]
+        if "hardware" in (fb.settings.trigger, gt.settings.trigger):
+            tolerance_s = min(_WIRED_SHARE * min(periods_s, default=0.005), _WIRED_LIMIT_S)
+        else:
+            tolerance_s = _FREE_SHARE * min(periods_s, default=0.005)
+        skew_s = gt.time_s - fb.time_s
+        return 0 if abs(skew_s) <= tolerance_s else skew_s

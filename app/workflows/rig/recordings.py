@@ -1,0 +1,90 @@
+"""Turns files on disk into a replay camera, and finds the flat that goes with them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.app.storage.images import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    ImageFileError,
+    Sequence,
+    natural_order,
+    open_sequence,
+    read_mean,
+)
+from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
+from uncomb.drivers.replay import ReplayCamera
+from uncomb.models.bundle.bundle import Bundle
+
+_REFERENCE = re.compile(r"(flat|dark)(?:[ _-]?field)?s?[ _-]*\d*", re.IGNORECASE)
+
+
+def replay_config(path: Path, flat: Path | None = None, dark: Path | None = None) -> RigConfig:
+    """A rig that plays an image, stack, video or folder. `flat` may also be a saved calibration (.npz)."""
+    if flat and flat.suffix.lower() == ".npz":
+        return RigConfig(fb_camera=CameraConfig(driver="replay", path=path, bundle=flat))
+    return RigConfig(fb_camera=CameraConfig(driver="replay", path=path, flat=flat, dark=dark))
+
+
+def replay_camera(config: CameraConfig) -> ReplayCamera:
+    assert config.path
+    frames = open_sequence(*_frame_paths(config))
+    white_level = _white_level(config, frames)
+    return ReplayCamera(frames, white_level, frames.frame_rate_hz or 30, config.path.absolute().name)
+
+
+def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
+    """From the files that the config names, else from those called flat and dark beside the frames."""
+    assert config.path
+    if config.bundle:
+        return Bundle.load(config.bundle)
+    flats = [config.flat] if config.flat else _references(config.path, "flat")
+    darks = [config.dark] if config.dark else [] if config.flat else _references(config.path, "dark")
+    if not flats:
+        return None
+    flat, flat_white_level = read_mean(open_sequence(*flats))
+    dark = read_mean(open_sequence(*darks))[0] if darks else None
+    return Bundle.from_flat(flat, dark, config.white_level or flat_white_level or white_level)
+
+
+def _white_level(config: CameraConfig, frames: Sequence) -> int:
+    stated = config.white_level or frames.white_level
+    return stated or (255 if next(iter(frames)).dtype == np.uint8 else 65535)
+
+
+def _reference_kind(path: Path) -> str | None:
+    match = _REFERENCE.fullmatch(path.stem)
+    return match[1].lower() if match else None
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Images, videos and subfolders."""
+    return [
+        entry
+        for entry in sorted(folder.iterdir())
+        if not entry.name.startswith(".")
+        and (entry.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES or entry.is_dir())
+    ]
+
+
+def _references(path: Path, kind: str) -> list[Path]:
+    path = path.absolute()
+    for folder in (path, path.parent) if path.is_dir() else (path.parent,):
+        if found := [entry for entry in _entries(folder) if _reference_kind(entry) == kind]:
+            return found
+    return []
+
+
+def _frame_paths(config: CameraConfig) -> list[Path]:
+    """A folder's frames, less its flats and darks. With no frames of its own, those of its one subfolder."""
+    assert config.path
+    if not config.path.is_dir():
+        return [config.path]
+    named = {path.absolute() for path in (config.flat, config.dark) if path}
+    others = [e for e in _entries(config.path) if not _reference_kind(e) and e.absolute() not in named]
+    files = [entry for entry in others if not entry.is_dir()]
+    if not files and len(others) != 1:
+        raise ImageFileError(f"{config.path} holds no frames: choose the folder with the recording in it.")
+    return natural_order(files) or others

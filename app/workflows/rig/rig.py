@@ -1,0 +1,204 @@
+"""The running rig: cameras, pairs, the light and the calibration. Any thread may use it."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from uncomb.app.storage.home import home_folder
+from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
+from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
+from uncomb.app.workflows.rig.devices import make_camera, make_simulator
+from uncomb.app.workflows.rig.pairing import Pair, Pairer
+from uncomb.app.workflows.rig.recordings import replay_bundle
+from uncomb.app.workflows.rig.rig_file import read_rig_file
+from uncomb.app.workflows.rig.status import RigStatus
+from uncomb.app.workflows.rig.store import RigStore, geometry_key
+from uncomb.app.workflows.rig.trigger import TriggerClock
+from uncomb.drivers.camera import CameraInfo
+from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.lights.registry import open_light
+from uncomb.models.arrays import Image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.errors import CalibrationError, UncombError
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    key: str | None = None
+    bundle: Bundle | None = None
+    note: str = "The FB camera is not connected yet."
+
+
+class Rig:
+    """Devices connect, and reconnect, in the background; `wait_ready` waits for them. Close it when done.
+
+    With `calibrated=False` no calibration is loaded or made.
+    """
+
+    def __init__(
+        self, config: RigConfig = SIMULATED, path: Path | None = None, calibrated: bool = True
+    ) -> None:
+        self.path, self.source, self._config = path, config.source, config
+        self.store = RigStore(
+            path.absolute().with_suffix(".uncomb") if path else home_folder() / f"{self.source}.uncomb"
+        )
+        self.simulator = make_simulator(config)
+        self._calibration = _Calibration()
+
+        replays = [camera.driver for camera in config.cameras.values()] == ["replay", "replay"]
+        clock = TriggerClock()
+        self.cameras = {
+            role: CameraThread(
+                role,
+                make_camera(role, camera, self.simulator),
+                # One clock keeps two recordings in step, even if one decodes slowly.
+                replace(camera.settings, trigger="software") if replays else camera.settings,
+                clock,
+                self._find_calibration if calibrated and role == "fb_camera" else None,
+            )
+            for role, camera in config.cameras.items()
+        }
+        self.fb, self.gt = self.cameras["fb_camera"], self.cameras.get("gt_camera")
+        self.pairs = Pairer(by_id=replays)
+        if self.gt:
+            self.fb.listen(self.pairs.add_fb)
+            self.gt.listen(self.pairs.add_gt)
+
+        self.light = open_light(
+            config.light,
+            simulated=self.simulator.light if self.simulator else None,
+            on_change=lambda _: self.mark_change(),
+        )
+        self._lit = self.light.set(config.light.start_percent) if config.light.start_percent else None
+        for camera in self.cameras.values():
+            camera.start()
+
+    @property
+    def name(self) -> str:
+        replayed = self._config.fb_camera.path
+        return (
+            self.path.stem
+            if self.path
+            else replayed.absolute().name
+            if replayed
+            else f"{self.source.title()} rig"
+        )
+
+    @property
+    def config(self) -> RigConfig:
+        """With the cameras' present settings, ready for `write_rig_file`."""
+        cameras = self._config.cameras.items()
+        update = {role: camera.with_settings(self.cameras[role].requested) for role, camera in cameras}
+        return self._config.model_copy(update=update)
+
+    @property
+    def bundle(self) -> Bundle | None:
+        """The calibration for the FB camera as it is now set. A new one is a new object."""
+        return self._calibration.bundle
+
+    @property
+    def calibration_note(self) -> str:
+        """Why `bundle` is None."""
+        return self._calibration.note
+
+    def wait_ready(self, timeout_s: float = CONNECT_S) -> Self:
+        """Raises DeviceError, with the cause, unless every device connects."""
+        for camera in self.cameras.values():
+            camera.wait_ready(timeout_s)
+        self.light.wait_until_ready(timeout_s)
+        if self._lit:
+            self._lit.result(timeout_s)
+        return self
+
+    def status(self) -> RigStatus:
+        pair = self.pairs.newest()
+        gt = self.gt.status() if self.gt else None
+        return RigStatus(
+            self.fb.status(), gt, self.pairs.count, self.pairs.orphans, pair.skew_s if pair else None
+        )
+
+    def mark_change(self) -> None:
+        """Raises each camera's generation. Changes of light, settings and calibration do so by themselves."""
+        for camera in self.cameras.values():
+            camera.mark_change()
+
+    def fresh_pair(self) -> Pair:
+        """A pair exposed wholly after this call."""
+        if self.gt is None:
+            raise DeviceError("This rig has no GT camera: add one on the Rig page.")
+        self.fb.wait_ready()
+        self.gt.wait_ready()
+        fb_generation, gt_generation = self.fb.mark_change(), self.gt.mark_change()
+
+        def is_fresh(pair: Pair) -> bool:
+            return pair.fb.generation >= fb_generation and pair.gt.generation >= gt_generation
+
+        return await_item(partial(self.pairs.wait_for, is_fresh), self.fb, self.gt)
+
+    def calibrate(self, flat: Image, dark: Image | None = None) -> Bundle:
+        """Calibrates from the FB camera's images, such as `fb.average()`, and uses the result."""
+        bundle = Bundle.from_flat(flat, dark, self.fb.wait_ready().white_level)
+        self.use_bundle(bundle)
+        return bundle
+
+    def use_bundle(self, bundle: Bundle) -> None:
+        """A real camera's calibration is also saved with the rig."""
+        info = self.fb.wait_ready()
+        _require_fit(bundle, info)
+        if self._config.fb_camera.driver not in ("simulated", "replay"):
+            bundle.save(self.store.calibration_path(info))
+        self._calibration = _Calibration(geometry_key(info), bundle, "")
+        self.fb.mark_change()
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            for camera in self.cameras.values():
+                closing.callback(camera.close)
+            self.light.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _find_calibration(self, info: CameraInfo) -> None:
+        if (key := geometry_key(info)) == self._calibration.key:
+            return
+        self._calibration = _Calibration(note="The calibration is loading.")
+        try:
+            self._calibration = _Calibration(key, _require_fit(self._load_bundle(info), info), "")
+        except (UncombError, OSError) as error:
+            self._calibration = _Calibration(key, None, str(error))
+
+    def _load_bundle(self, info: CameraInfo) -> Bundle:
+        camera = self._config.fb_camera
+        if self.simulator and camera.driver == "simulated":
+            dark, flat = self.simulator.dark_and_flat(info.settings)
+            return Bundle.from_flat(flat, dark, info.white_level)
+        if camera.driver == "replay":
+            if bundle := replay_bundle(camera, info.white_level):
+                return bundle
+            raise CalibrationError("No flat field was found beside this recording: choose its flat.")
+        if (path := self.store.calibration_path(info)).exists():
+            return Bundle.load(path)
+        raise CalibrationError(
+            "This camera has no calibration at this region, binning and format: calibrate it."
+        )
+
+
+def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:
+    """The rig in a file, or with None the simulated one."""
+    return Rig(read_rig_file(path) if path else SIMULATED, path, calibrated)
+
+
+def _require_fit(bundle: Bundle, info: CameraInfo) -> Bundle:
+    region, (height, width) = info.settings.region, bundle.shape
+    if region and (region.width, region.height) != (width, height):
+        raise CalibrationError(
+            f"The calibration is for {width} x {height} px but the frames are {region.width} x {region.height}: "
+            "use a flat taken at the same settings."
+        )
+    return bundle

@@ -1,0 +1,50 @@
+"""What is kept with a rig: its calibrations, and other parts' records such as the alignment."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from uncomb.app.workflows.rig.rig_file import RigFileError
+from uncomb.drivers.camera import CameraInfo
+from uncomb.models.atomic import atomic_path
+
+T = TypeVar("T")
+
+
+def geometry_key(info: CameraInfo) -> str:
+    """Differs whenever pixels land elsewhere or count otherwise: serial, region, binning and format."""
+    settings = info.settings
+    tied_to = [info.serial, settings.region, settings.binning, settings.pixel_format]
+    return hashlib.sha256(json.dumps(tied_to).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class RigStore:
+    folder: Path
+    """Made at the first write. `lab.toml` has `lab.uncomb` beside it."""
+
+    def calibration_path(self, info: CameraInfo) -> Path:
+        return self.folder / f"calibration-{geometry_key(info)}.npz"
+
+    def write(self, name: str, record: object, version: int = 1) -> None:
+        """Keeps a dataclass or pydantic model as `<name>.json`."""
+        values = TypeAdapter(type(record)).dump_python(record, mode="json")
+        with atomic_path(self.folder / f"{name}.json") as partial:
+            partial.write_text(json.dumps({"version": version, name: values}, indent=1), encoding="utf-8")
+
+    def read(self, name: str, kind: type[T], version: int = 1) -> T | None:
+        """None if nothing was kept. Raises RigFileError for a damaged or newer file."""
+        path = self.folder / f"{name}.json"
+        if not path.exists():
+            return None
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["version"] > version:
+                raise RigFileError(f"{path} was saved by a newer Uncomb: upgrade to open it.")
+            return TypeAdapter(kind).validate_python(stored[name])
+        except (ValueError, KeyError, TypeError) as error:
+            raise RigFileError(f"{path} is damaged: delete it and make the {name} again.") from error

@@ -1,0 +1,54 @@
+"""The software trigger: cameras' threads meet here, so that they fire together and share a count."""
+
+import threading
+import time
+
+from uncomb.drivers.pacing import Pacer
+
+
+class TriggerClock:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._patience_s: dict[str, float] = {}
+        self._periods_s: dict[str, float] = {}
+        self._pacer = Pacer()
+        self._count = 0
+
+    def join(self, role: str, patience_s: float) -> None:
+        """The others wait up to `patience_s` for this camera, then go on without it until it joins again."""
+        with self._changed:
+            if not self._patience_s:
+                self._pacer = Pacer()
+            self._patience_s[role] = patience_s
+
+    def leave(self, role: str) -> None:
+        with self._changed:
+            self._patience_s.pop(role, None)
+            self._changed.notify_all()
+
+    def next_count(self, role: str, period_s: float, timeout_s: float) -> int | None:
+        """Returns when it is time to fire, at the slowest camera's rate; None if that is not yet."""
+        deadline_s = time.perf_counter() + timeout_s
+        with self._changed:
+            count = self._count
+            self._periods_s[role] = period_s
+            while self._count == count:
+                awaited = self._patience_s.keys() - self._periods_s.keys()
+                fire_s = self._pacer.due_s + max((self._patience_s[other] for other in awaited), default=0)
+                now_s = time.perf_counter()
+                if now_s >= fire_s:
+                    self._release(awaited)
+                elif now_s >= deadline_s:
+                    del self._periods_s[role]
+                    return None
+                else:
+                    self._changed.wait(min(fire_s, deadline_s) - now_s)
+            return count
+
+    def _release(self, absent: set[str]) -> None:
+        for role in absent:
+            del self._patience_s[role]
+        self._pacer.advance(max(self._periods_s.values()))
+        self._periods_s.clear()
+        self._count += 1
+        self._changed.notify_all()
