@@ -96,7 +96,8 @@ def read_mean(sequence: Sequence) -> tuple[Image, int | None]:
         count += 1
     if count == 1:
         return first, sequence.white_level
-    full_scale = None if first.dtype.kind == "f" else int(np.iinfo(first.dtype).max)
+    # A 16-bit file may hold 10, 12 or 14 bits, so only 8 bits tell where they clip.
+    full_scale = 255 if first.dtype == np.uint8 else None
     return (total / count).astype(np.float32), sequence.white_level or full_scale
 
 

@@ -76,10 +76,10 @@ def _pixels(frame: av.VideoFrame) -> Image:
     yuv = not (layout.is_rgb or layout.has_palette) and len(layout.components) >= 3
     neutral = yuv and _has_neutral_chroma(frame)
     grey = neutral or not (yuv or layout.is_rgb or layout.has_palette)
-    if bits <= 8:
-        pixels: Image = frame.to_ndarray(format="gray" if grey else "rgb24")
-    else:
-        pixels = frame.to_ndarray(format="gray16le" if grey else "rgb48le") >> (16 - min(bits, 16))
+    shallow, deep = ("gray", "gray16le") if grey else ("rgb24", "rgb48le")
+    pixels: Image = frame.to_ndarray(format=shallow if bits <= 8 else deep)
+    if 8 < bits < 16:
+        pixels = pixels >> (16 - bits)
     # As three equal channels, a blank frame of a colour video is not taken for a grey one.
     return np.broadcast_to(pixels[..., None], (*pixels.shape, 3)) if neutral else pixels
 

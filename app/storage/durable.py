@@ -1,0 +1,70 @@
+"""Making a folder of files appear whole or not at all, and stay through a power cut."""
+
+import errno
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from uncomb.models.errors import UncombError
+
+_CLUTTER = {"thumbs.db", "desktop.ini"}
+
+
+class DiskFullError(UncombError):
+    """Nothing of the failed write is left behind."""
+
+
+@contextmanager
+def naming_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFullError(f"The disk is full, so {path} was not saved: free some space.") from error
+        raise
+
+
+@contextmanager
+def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """Yields a hidden folder to fill, in `staging` or beside `path`, which becomes `path` on success."""
+    partial = (staging or path.parent) / f".{secrets.token_hex(6)}.partial"
+    try:
+        with naming_full_disk(path):
+            partial.mkdir(parents=True)
+            yield partial
+            for entry in [*partial.rglob("*"), partial]:
+                _sync(entry)
+            move_folder(partial, path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def move_folder(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
+    _sync(target.parent)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether a folder is absent, or holds only hidden files and a file manager's clutter."""
+    if not folder.exists():
+        return True
+    return folder.is_dir() and all(
+        entry.name.startswith(".") or entry.name.lower() in _CLUTTER for entry in folder.iterdir()
+    )
+
+
+def _sync(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    elif sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        # Some network file systems cannot sync a folder.
+        with suppress(OSError):
+            os.fsync(descriptor)
+        os.close(descriptor)

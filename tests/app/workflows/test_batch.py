@@ -1,0 +1,83 @@
+import errno
+import os
+import threading
+
+import numpy as np
+import pytest
+import tifffile
+
+from uncomb.app.storage.images import ImageFile, read_image, write_tiff
+from uncomb.app.workflows.batch import Batch, Job, plan_batch, run_batch
+from uncomb.models.errors import UncombError
+
+FRAME = np.arange(48, dtype=np.uint8).reshape(6, 8)
+
+
+def invert(file):
+    return np.invert
+
+
+def test_a_result_is_replaced_only_on_request_and_the_rest_are_made(tmp_path):
+    for name in ("in/a.tif", "in/b.tif", "out/a.tif"):
+        write_tiff(tmp_path / name, FRAME)
+    result = run_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), invert)
+    assert result.written == [tmp_path / "out/b.tif"]
+    assert "a.tif already exists" in result.problems()[0]
+    assert (read_image(tmp_path / "out/a.tif") == FRAME).all()
+    assert not run_batch(plan_batch([tmp_path / "in"], tmp_path / "out", overwrite=True), invert).problems()
+    assert (read_image(tmp_path / "out/a.tif") == 255 - FRAME).all()
+
+
+def test_an_input_is_never_replaced(tmp_path):
+    write_tiff(tmp_path / "in/a.tif", FRAME)
+    (tmp_path / "linked").mkdir()
+    os.link(tmp_path / "in/a.tif", tmp_path / "linked/a.tif")
+    for folder in ("in", "in/../in", "linked"):
+        with pytest.raises(UncombError, match="replace the input"):
+            plan_batch([tmp_path / "in"], tmp_path / folder, overwrite=True)
+
+
+def test_two_inputs_with_one_stem_are_refused_but_one_input_twice_is_not(tmp_path):
+    write_tiff(tmp_path / "x/a.tif", FRAME)
+    write_tiff(tmp_path / "y/A.tiff", FRAME)
+    with pytest.raises(UncombError, match="would both become"):
+        plan_batch([tmp_path / "x", tmp_path / "y"], tmp_path / "out")
+    assert len(plan_batch([tmp_path / "x", tmp_path / "x/a.tif"], tmp_path / "out").jobs) == 1
+
+
+def long_batch(folder, on_read):
+    def decode():
+        for _ in range(200):
+            on_read()
+            yield FRAME
+
+    return Batch(folder, [Job(ImageFile(folder / "a.avi", 200, decode), folder / "a.tif")], [], {})
+
+
+def test_the_stages_have_a_thread_each_and_reading_stays_a_few_frames_ahead(tmp_path):
+    readers, computers, leads = [], set(), []
+    batch = long_batch(tmp_path, lambda: readers.append(threading.get_ident()))
+
+    def compute(frame):
+        computers.add(threading.get_ident())
+        return frame
+
+    run_batch(batch, lambda file: compute, lambda: leads.append(len(readers) - len(leads)))
+    assert len({*readers, *computers, threading.get_ident()}) == 3
+    assert max(leads) <= 12
+    assert tifffile.imread(tmp_path / "a.tif").shape == (200, 6, 8)
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "full"), UncombError)],
+)
+def test_an_interrupted_batch_leaves_no_file_and_no_thread(tmp_path, fault, raised):
+    def interrupt():
+        raise fault
+
+    threads = set(threading.enumerate())
+    with pytest.raises(raised):
+        run_batch(long_batch(tmp_path, lambda: None), invert, interrupt)
+    assert not list(tmp_path.iterdir())
+    assert set(threading.enumerate()) <= threads
