@@ -1,0 +1,1 @@
+"""LED controllers, and the guard through which the app reaches them."""

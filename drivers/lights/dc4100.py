@@ -1,0 +1,58 @@
+"""Thorlabs DC4100 and DC4104. A level is a share of the current limit set on the controller."""
+
+from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.light import LightReading
+from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
+from uncomb.drivers.lights.settings import Dc4100Settings
+
+_BRIGHTNESS_MODE = 1
+_ALL_CHANNELS = -1
+
+
+class Dc4100(SerialLight):
+    step_percent = 1.0
+
+    def __init__(self, settings: Dc4100Settings) -> None:
+        super().__init__(SerialLine(settings.title, settings.port, 115_200, "\r\n"))
+        self._channel = settings.channel - 1
+        self._faults = {
+            0x2: "a failed power supply: check its mains adapter",
+            0x8: "overheating: let it cool",
+            0x20 << 2 * self._channel: f"no LED on channel {settings.channel}: check the channel",
+            0x2000
+            << 2 * self._channel: f"an open circuit on channel {settings.channel}: check the LED's cable",
+        }
+
+    def open(self) -> None:
+        self._line.open()
+        self._line.ask("n?", "DC4100|DC4104|LEDD4")
+        self._last_error()  # Left by whoever used it before.
+        self.switch(False)
+        self._command(f"m {_BRIGHTNESS_MODE}")
+
+    def set_percent(self, percent: float) -> None:
+        self._command(f"bp {self._channel} {percent:.0f}")
+
+    def switch(self, on: bool) -> None:
+        self._command(f"o {self._channel} 1" if on else f"o {_ALL_CHANNELS} 0")
+
+    def read(self) -> LightReading:
+        status = int(self._number("r?"))
+        for bit, fault in self._faults.items():
+            if status & bit:
+                raise DeviceError(f"{self.name} reports {fault}.")
+        if self._number("m?") != _BRIGHTNESS_MODE:
+            raise DeviceError(f"{self.name} has left brightness mode: leave its menu alone while connected.")
+        return LightReading(self._number(f"o? {self._channel}") == 1, self._number(f"bp? {self._channel}"))
+
+    def _number(self, query: str) -> float:
+        return float(self._line.ask(query, f"^{NUMBER}")[0])
+
+    def _command(self, command: str) -> None:
+        self._line.send(command)
+        if error := self._last_error():
+            raise DeviceError(f"{self.name} refused {command!r} ({error}): check the LED and its limit.")
+
+    def _last_error(self) -> str:
+        code, text = self._line.ask("e?", r"(-?\d+)\s*:\s*(.*)").groups()
+        return f"error {code}, {text}" if int(code) else ""

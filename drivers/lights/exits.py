@@ -1,0 +1,57 @@
+"""Switching every light off on each way out of the program that Python can catch."""
+
+import atexit
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from types import FrameType
+from typing import Any, Protocol
+
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+_OFF_TIMEOUT_S = 5
+
+
+class Guard(Protocol):
+    def off(self) -> Future[Any]: ...
+
+    def close(self) -> None: ...
+
+
+open_guards: set[Guard] = set()
+
+
+def catch_signals() -> None:
+    """Puts the lights ahead of whatever each ending signal does now.
+
+    Only the main thread can do this. A guard calls it when made, so a program that makes its
+    guards on another thread calls it once at the start.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return
+    for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
+        previous = signal.getsignal(number)
+        # An ignored signal ends nothing, and KeyboardInterrupt leaves through atexit.
+        harmless = previous in (signal.SIG_IGN, signal.default_int_handler, None)
+        if not harmless and not isinstance(previous, _DarkenFirst):
+            signal.signal(number, _DarkenFirst(previous if callable(previous) else None))
+
+
+class _DarkenFirst:
+    def __init__(self, previous: Callable[[int, FrameType | None], object] | None) -> None:
+        self._previous = previous
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self._previous:
+            wait([guard.off() for guard in list(open_guards)], _OFF_TIMEOUT_S)
+            self._previous(number, frame)
+        else:
+            _close_all()
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+
+@atexit.register
+def _close_all() -> None:
+    for guard in list(open_guards):
+        guard.close()

@@ -1,0 +1,134 @@
+"""The simulated rig: its devices, and the hands that work its bench."""
+
+import math
+import threading
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uncomb.drivers.camera import CameraSettings
+from uncomb.drivers.simulated.arms import Arms, Scene
+from uncomb.drivers.simulated.bench import KNOBS, Bench, knocked
+from uncomb.drivers.simulated.camera import SimulatedCamera
+from uncomb.drivers.simulated.light import SimulatedLight
+from uncomb.drivers.simulated.sensor import Readout
+from uncomb.drivers.simulated.specimens import Specimen, StageRegion, region_source
+from uncomb.models.arrays import Doubles, Floats
+from uncomb.models.errors import UncombError
+from uncomb.models.optics.fibre import FibreSpec
+
+# The share of full scale that an empty field reaches, with the LED at 100% and the default exposure.
+_FB_LEVEL, _GT_LEVEL = 1.1, 1.5
+_FLAT_LEVEL = _FB_LEVEL / 2
+_AVERAGED_FRAMES = 16
+_SWAY = 0.2
+"""How far the moving specimen strays, as a share of the field."""
+_SWAY_PERIODS_S = (23, 31)
+_DEFAULT_SPEC = FibreSpec()
+
+
+class Simulator:
+    """Making one is instant: the bundle and the specimen are built when a camera first opens.
+
+    Any thread may work the bench. A change shows in every frame that is drawn after the call returns.
+    """
+
+    def __init__(self, specimen: Specimen = "tissue", seed: int = 0, spec: FibreSpec = _DEFAULT_SPEC) -> None:
+        self._seed = seed
+        self._arms = arms = Arms(spec, seed)
+        self.shape, self.um_per_px = spec.shape, arms.um_per_px
+        self._lock = threading.RLock()
+        self._bench = Bench()
+        self._specimen = specimen
+        self._regions = region_source(specimen, self.shape, self.um_per_px, seed)
+        self._region: StageRegion | None = None
+        self._travelled_s, self._since_s = 0.0, time.perf_counter()
+        self.light = light = SimulatedLight()
+        self.fb_camera = SimulatedCamera(
+            "SIM-FB",
+            self.shape,
+            self._scene_at,
+            arms.through_bundle,
+            lambda at: _FB_LEVEL * light.output_at(at),
+        )
+        self.gt_camera = SimulatedCamera(
+            "SIM-GT", self.shape, self._scene_at, arms.direct, lambda at: _GT_LEVEL * light.output_at(at)
+        )
+
+    @property
+    def bench(self) -> Bench:
+        return self._bench
+
+    @property
+    def specimen(self) -> Specimen:
+        return self._specimen
+
+    @property
+    def region(self) -> StageRegion:
+        with self._lock:
+            if self._region is None:
+                self._region = self._regions(0)
+            return self._region
+
+    def adjust(self, **changes: Any) -> None:
+        """Sets fields of `Bench`. The specimen stops and starts where it is."""
+        with self._lock:
+            bench, now_s = replace(self._bench, **changes), time.perf_counter()
+            self._bench, self._travelled_s, self._since_s = bench, self._travel_s(now_s), now_s
+
+    def misalign(self, seed: int | None = None) -> None:
+        """Knocks the stage and all three focus knobs, for practice."""
+        self.adjust(**knocked(np.random.default_rng(seed)))
+
+    def realign(self) -> None:
+        self.adjust(**{name: getattr(Bench(), name) for name in KNOBS})
+
+    def true_gt_to_fb(self) -> Doubles:
+        """2 x 3, between whole unbinned frames, onto the grid of a flat taken with no drift."""
+        return self._bench.gt_to_fb(self.shape)
+
+    def set_specimen(self, specimen: Specimen) -> None:
+        """Puts its first region in view. It takes a fraction of a second, and the cameras run on."""
+        regions = region_source(specimen, self.shape, self.um_per_px, self._seed)
+        region = regions(0)
+        with self._lock:
+            self._specimen, self._regions = specimen, regions
+            self._centre_on(region, moving=self._bench.moving)
+
+    def go_to_region(self, index: int) -> StageRegion:
+        """Parks the stage on a region. No two indices show the same part of the specimen."""
+        if index < 0:
+            raise UncombError(f"There is no region {index}: regions are numbered from 0.")
+        region = self._regions(index)
+        self._centre_on(region, moving=False)
+        return region
+
+    def dark_and_flat(self, settings: CameraSettings) -> tuple[Floats, Floats]:
+        """Averaged FB frames in the geometry and format of `settings`, without disturbing the rig.
+
+        The flat is lit to about half of full scale, whatever the exposure, so it never clips.
+        """
+        readout, rng = Readout.nearest(settings, self.shape), np.random.default_rng(self._seed)
+        empty = self._arms.through_bundle(Scene(replace(self._bench, sample_in=False), self.region, (0, 0)))
+
+        def averaged(level: float) -> Floats:
+            frames = [readout.expose(empty, level, rng) for _ in range(_AVERAGED_FRAMES)]
+            return np.asarray(np.mean(frames, axis=0, dtype=np.float32))
+
+        return averaged(0), averaged(_FLAT_LEVEL)
+
+    def _centre_on(self, region: StageRegion, moving: bool) -> None:
+        with self._lock:
+            self.adjust(sample_in=True, moving=moving)
+            self._region, self._travelled_s = region, 0
+
+    def _travel_s(self, time_s: float) -> float:
+        return self._travelled_s + (max(time_s - self._since_s, 0) if self._bench.moving else 0)
+
+    def _scene_at(self, time_s: float) -> Scene:
+        with self._lock:
+            turn, reach_px = 2 * math.pi * self._travel_s(time_s), _SWAY * min(self.shape)
+            x, y = (reach_px * math.sin(turn / period_s) for period_s in _SWAY_PERIODS_S)
+            return Scene(self._bench, self.region, (x, y))
