@@ -21,7 +21,9 @@ from uncomb.drivers.lights.settings import LightSettings, ManualSettings, Simula
 Driver = Literal["pylon", "gentl", "replay", "simulated"]
 Source = Literal["live", "replay", "simulated"]
 _NEEDS = {"pylon": "serial", "gentl": "serial", "replay": "path"}
-_ONLY_FOR = {"producer": "gentl"} | dict.fromkeys(("path", "flat", "dark", "bundle", "white_level"), "replay")
+_ONLY_FOR = {"producer": ("gentl",), "features": ("pylon", "gentl")} | dict.fromkeys(
+    ("path", "flat", "dark", "bundle", "white_level"), ("replay",)
+)
 
 
 def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
@@ -55,14 +57,16 @@ class CameraConfig(_Table):
     trigger: Trigger = "free"
     trigger_line: str = "Line1"
     bandwidth_mb_s: Positive | None = None
+    features: dict[str, bool | int | float | str] | None = None
+    """Other GenICam features, by name."""
 
     @model_validator(mode="after")
     def _fits_driver(self) -> Self:
         if (key := _NEEDS.get(self.driver)) and not getattr(self, key):
             raise ValueError(f'has no {key}, which the {self.driver} driver needs: add {key} = "..."')
-        for key, driver in _ONLY_FOR.items():
-            if getattr(self, key) is not None and self.driver != driver:
-                raise ValueError(f"has {key}, which only the {driver} driver takes: remove it")
+        for key, drivers in _ONLY_FOR.items():
+            if getattr(self, key) is not None and self.driver not in drivers:
+                raise ValueError(f"has {key}, which the {self.driver} driver does not take: remove it")
         return self
 
     @property

@@ -6,6 +6,8 @@ from uncomb.app.storage.images import list_images, read_image
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.app.workflows.rig.recordings import replay_camera
 from uncomb.drivers.camera import Camera
+from uncomb.drivers.gentl import gentl_camera
+from uncomb.drivers.pylon import pylon_camera
 from uncomb.drivers.simulated.simulator import Simulator
 from uncomb.drivers.simulated.specimens import Slide
 
@@ -27,5 +29,7 @@ def make_camera(role: str, config: CameraConfig, simulator: Simulator | None = N
         case "simulated":
             assert simulator
             return simulator.fb_camera if role == "fb_camera" else simulator.gt_camera
-        case _:
-            raise NotImplementedError
+        case "pylon":
+            return pylon_camera(str(config.serial), config.features)
+        case "gentl":
+            return gentl_camera(str(config.serial), config.producer, config.features)

@@ -80,7 +80,7 @@ class Subscription(Generic[T]):
                 return self._items.popleft()
             if self._overflowed:
                 raise BacklogError(
-                    "Frames came faster than they could be handled: lower the frame rate or use a faster disk."
+                    "Frames came faster than they were handled: lower the frame rate or use a faster disk."
                 )
             return None
 

@@ -185,7 +185,7 @@ class Rig:
         if (path := self.store.calibration_path(info)).exists():
             return Bundle.load(path)
         raise CalibrationError(
-            "This camera has no calibration at this region, binning and format: calibrate it."
+            "There is no calibration for this camera, region, binning and format: calibrate."
         )
 
 

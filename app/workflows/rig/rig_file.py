@@ -45,7 +45,7 @@ def read_rig_file(path: Path) -> RigConfig:
         ) from error
     if (version := tables.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise RigFileError(
-            f"{path.name} has version = {version!r}, but this Uncomb reads {FORMAT_VERSION}: upgrade to open it."
+            f"{path.name} has version = {version!r}, but this Uncomb reads {FORMAT_VERSION}: upgrade it."
         )
     return parse_rig(tables, path.absolute().parent, path.name)
 

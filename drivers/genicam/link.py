@@ -1,0 +1,105 @@
+"""The little that differs between vendors' libraries: reaching features, and fetching buffers."""
+
+import importlib
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Protocol
+
+from uncomb.drivers.errors import DeviceError, DriverUnavailableError
+
+
+@dataclass(frozen=True)
+class FoundCamera:
+    driver: str
+    serial: str
+    model: str
+    producer: str | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    low: float
+    high: float
+    step: float | None = None
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A view of the library's memory. None stands for what the library does not report."""
+
+    data: memoryview
+    width: int | None = None
+    height: int | None = None
+    padding_bytes: int = 0
+    pixel_code: int | None = None
+    block_id: int | None = None
+    ticks: int | None = None
+
+
+class Link(Protocol):
+    """One open camera. Methods raise the library's own exceptions, which are listed in `errors`."""
+
+    errors: tuple[type[Exception], ...]
+    model: str
+
+    def readable(self, name: str) -> bool:
+        """False, too, for a feature that the camera lacks."""
+
+    def writable(self, name: str) -> bool: ...
+
+    def get(self, name: str) -> Any: ...
+
+    def set(self, name: str, value: object) -> None: ...
+
+    def span(self, name: str) -> Span: ...
+
+    def options(self, name: str) -> tuple[str, ...]: ...
+
+    def execute(self, name: str) -> None: ...
+
+    def start(self, buffers: int) -> None: ...
+
+    def trigger(self) -> None: ...
+
+    def fetch(self, timeout_s: float) -> AbstractContextManager[Buffer | None]:
+        """Gives the buffer back on leaving, by any path. Raises IncompleteFrameError or DeviceMissingError."""
+
+    def stop(self) -> None: ...
+
+    def close(self) -> None:
+        """Never raises."""
+
+
+def load_library(module: str, package: str) -> ModuleType:
+    # SWIG warns while it loads, and crashes the process if warnings are errors.
+    warnings.filterwarnings("ignore", "(?i)builtin type swig", DeprecationWarning)
+    try:
+        return importlib.import_module(module)
+    except Exception as error:
+        raise DriverUnavailableError(
+            f"{package} cannot be loaded ({brief(error)}): run `pip install --force-reinstall {package}`."
+        ) from error
+
+
+def brief(error: Exception) -> str:
+    """A library's message without the source file and line that GenICam appends."""
+    return str(error).split(" : ")[0].strip().rstrip(".")[:200] or type(error).__name__
+
+
+@contextmanager
+def translated(errors: tuple[type[Exception], ...], doing: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        raise DeviceError(f"The camera failed to {doing} ({brief(error)}): {remedy}.") from error
+
+
+def tear_down(*steps: Callable[[], object]) -> None:
+    """Takes every step. After an unplugging any of them may raise, and the later ones still free the camera."""
+    for step in steps:
+        with suppress(Exception):
+            step()

@@ -1,0 +1,138 @@
+"""Basler cameras, through pypylon."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+from uncomb.drivers.camera import IncompleteFrameError
+from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError
+from uncomb.drivers.genicam.camera import GenicamCamera
+from uncomb.drivers.genicam.features import FeatureValue
+from uncomb.drivers.genicam.link import Buffer, FoundCamera, Span, brief, load_library, tear_down, translated
+
+_EMULATOR = "BaslerCamEmu"
+_EMULATED_SERIALS = "0815-"
+_IN_USE = re.compile(r"exclusively opened|controlled by another|in use", re.IGNORECASE)
+_TRIGGER_READY_MS = 500
+_opening = threading.Lock()
+
+
+def pylon_camera(serial: str, features: Mapping[str, FeatureValue] | None = None) -> GenicamCamera:
+    return GenicamCamera(serial, partial(PylonLink, serial), features)
+
+
+def find_pylon_cameras(emulated_only: bool = False) -> list[FoundCamera]:
+    """Unless `emulated_only`, this broadcasts on every network interface."""
+    with _opening, translated(_errors(), "be listed", "check the pylon installation"):
+        devices = _transport(emulated_only).EnumerateDevices()
+    return [FoundCamera("pylon", device.GetSerialNumber(), device.GetModelName()) for device in devices]
+
+
+def _pylon() -> Any:
+    return load_library("pypylon.pylon", "pypylon")
+
+
+def _errors() -> tuple[type[Exception], ...]:
+    return (load_library("pypylon.genicam", "pypylon").GenericException,)
+
+
+@cache
+def _transport(emulated: bool) -> Any:
+    """Asking the emulator's own layer keeps discovery off the network."""
+    if not emulated:
+        return _pylon().TlFactory.GetInstance()
+    os.environ.setdefault("PYLON_CAMEMU", "2")
+    return _pylon().TlFactory.GetInstance().CreateTl(_EMULATOR)
+
+
+class PylonLink:
+    def __init__(self, serial: str) -> None:
+        self._pylon, self.errors, self._serial = _pylon(), _errors(), serial
+        self._camera = self._pylon.InstantCamera()
+        try:
+            with _opening:
+                self._open(_transport(serial.startswith(_EMULATED_SERIALS)))
+        except self.errors as error:
+            self.close()
+            if _IN_USE.search(str(error)):
+                raise DeviceBusyError(
+                    f"Camera {serial} is in use: close the program that has it, or wait if that has crashed."
+                ) from error
+            raise DeviceError(f"Camera {serial} did not open ({brief(error)}): plug it in again.") from error
+
+    def _open(self, transport: Any) -> None:
+        devices = {device.GetSerialNumber(): device for device in transport.EnumerateDevices()}
+        if self._serial not in devices:
+            raise DeviceMissingError(
+                f"Camera {self._serial} is not connected (pylon sees {', '.join(devices) or 'none'}): "
+                "check its cable and the serial."
+            )
+        self.model = str(devices[self._serial].GetModelName())
+        self._camera.Attach(transport.CreateDevice(devices[self._serial]))
+        self._camera.Open()
+        self._nodes = self._camera.GetNodeMap()
+
+    def readable(self, name: str) -> bool:
+        return bool(self._nodes.GetNode(name).IsReadable())
+
+    def writable(self, name: str) -> bool:
+        return bool(self._nodes.GetNode(name).IsWritable())
+
+    def get(self, name: str) -> Any:
+        return self._nodes.GetNode(name).Value
+
+    def set(self, name: str, value: object) -> None:
+        self._nodes.GetNode(name).Value = value
+
+    def span(self, name: str) -> Span:
+        node = self._nodes.GetNode(name)
+        stepped = isinstance(node.Min, int) or node.HasInc()
+        return Span(node.Min, node.Max, node.Inc if stepped else None, node.Unit)
+
+    def options(self, name: str) -> tuple[str, ...]:
+        return tuple(self._nodes.GetNode(name).Symbolics)
+
+    def execute(self, name: str) -> None:
+        self._nodes.GetNode(name).Execute()
+
+    def start(self, buffers: int) -> None:
+        self._camera.MaxNumBuffer.Value = buffers
+        self._camera.StartGrabbing(self._pylon.GrabStrategy_OneByOne)
+
+    def trigger(self) -> None:
+        self._require_present()
+        # A trigger that comes before the camera is ready is lost without a sign.
+        if self._camera.CanWaitForFrameTriggerReady():
+            self._camera.WaitForFrameTriggerReady(_TRIGGER_READY_MS, self._pylon.TimeoutHandling_Return)
+        self._camera.ExecuteSoftwareTrigger()
+
+    @contextmanager
+    def fetch(self, timeout_s: float) -> Iterator[Buffer | None]:
+        self._require_present()
+        result = self._camera.RetrieveResult(round(timeout_s * 1e3), self._pylon.TimeoutHandling_Return)
+        try:
+            if not result.IsValid():
+                yield None
+            elif not result.GrabSucceeded():
+                raise IncompleteFrameError(result.ErrorDescription)
+            else:
+                with result.GetImageMemoryView() as data:
+                    shape = result.Width, result.Height, result.PaddingX
+                    yield Buffer(data, *shape, result.PixelType, result.BlockID, result.TimeStamp)
+        finally:
+            result.Release()
+
+    def stop(self) -> None:
+        self._camera.StopGrabbing()
+
+    def close(self) -> None:
+        tear_down(self._camera.StopGrabbing, self._camera.Close, self._camera.DestroyDevice)
+
+    def _require_present(self) -> None:
+        # An unplugged camera still claims to be grabbing, and may still deliver.
+        if self._camera.IsCameraDeviceRemoved():
+            raise DeviceMissingError(f"Camera {self._serial} was unplugged: plug it in and it will resume.")
