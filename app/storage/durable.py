@@ -30,7 +30,10 @@ def naming_full_disk(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
-    """Yields a hidden folder to fill, in `staging` or beside `path`, which becomes `path` on success."""
+    """Yields a hidden folder to fill, in `staging` or beside `path`, which becomes `path` on success.
+
+    `path` must be absent or an empty folder.
+    """
     partial = (staging or path.parent) / f".{secrets.token_hex(6)}.partial"
     try:
         with naming_full_disk(path):
@@ -38,6 +41,9 @@ def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
             yield partial
             for entry in [*partial.rglob("*"), partial]:
                 _sync(entry)
+            # Windows will not rename onto an empty folder.
+            with suppress(FileNotFoundError):
+                path.rmdir()
             move_folder(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,162 @@
+"""Reading a dataset. It takes no lock, so training can read while an operator collects."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from uncomb import models
+from uncomb.app.storage.dataset import layout
+from uncomb.app.storage.dataset.records import (
+    DatasetError,
+    Header,
+    NewerDatasetError,
+    Region,
+    Role,
+    Setup,
+    Split,
+    read_document,
+)
+from uncomb.app.storage.dataset.splits import has_several_slides
+from uncomb.app.storage.images import read_image
+from uncomb.models.arrays import Image, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class RegisteredPair:
+    """One level of a region, on the FB camera's pixel grid."""
+
+    region: Region
+    level: int
+    fb: Image
+    """The raw frame, untouched."""
+    gt: Image
+    """Warped, in its own type and counts, and zero where the GT camera does not reach."""
+    mask: Mask
+    """Where the GT camera reaches and, given a calibration, the bundle does too."""
+    fb_white_level: int | None
+    gt_white_level: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The records as they stood on opening. Pixels are read on request, and their checksums verified."""
+
+    folder: Path
+    header: Header
+    regions: tuple[Region, ...]
+    damaged: tuple[str, ...]
+    """A sentence for each region that is left out because its record cannot be read."""
+
+    @property
+    def pairs(self) -> int:
+        return sum(len(region.pairs) for region in self.regions)
+
+    @property
+    def simulated(self) -> bool:
+        return any(region.simulated for region in self.regions)
+
+    @property
+    def split_by_slide(self) -> bool:
+        return has_several_slides(self.regions)
+
+    def splits(self) -> dict[Split, list[Region]]:
+        """By slide where there are several, else by region. Validation is empty until there is a third."""
+        splits: dict[Split, list[Region]] = {"train": [], "validation": [], "test": []}
+        by_slide = self.split_by_slide
+        for region in self.regions:
+            splits[region.slide_split if by_slide else region.region_split].append(region)
+        return splits
+
+    def setup(self, identifier: str) -> Setup:
+        return read_document(Setup, layout.setup_folder(self.folder, identifier) / layout.SETUP_RECORD)
+
+    def bundle(self, region: Region) -> "models.Bundle | None":
+        """The calibration that a region was taken with. Regions that share one get the same object."""
+        checksum = self.setup(region.setup).files.get("bundle.npz")
+        path = layout.setup_folder(self.folder, region.setup) / "bundle.npz"
+        return None if checksum is None else _load_bundle(path, checksum)
+
+    def path_of(self, region: Region, name: str) -> Path:
+        return layout.region_folder(self.folder, region.number) / name
+
+    def raw(self, region: Region, level: int, role: Role) -> Image:
+        checksum = region.pair(level).frame(role).sha256
+        path = self.path_of(region, layout.frame_name(role, level))
+        require_intact(path, checksum)
+        return read_image(path)
+
+    def preview(self, region: Region) -> Image:
+        """A small uint8 picture of the GT at the brightest level."""
+        return read_image(self.path_of(region, layout.PREVIEW))
+
+    def registered(self, region: Region, level: int) -> RegisteredPair:
+        fb, gt, pair = self.raw(region, level, "fb"), self.raw(region, level, "gt"), region.pair(level)
+        warped, mask = _warp(gt, np.array(region.placement.gt_to_fb), fb.shape[:2])
+        if pair.gt.white_level is not None:
+            np.minimum(warped, pair.gt.white_level, out=warped)
+        if (bundle := self.bundle(region)) is not None:
+            mask = mask & bundle.mask
+        return RegisteredPair(region, level, fb, warped, mask, pair.fb.white_level, pair.gt.white_level)
+
+
+def _warp(gt: Image, matrix: Image, shape: tuple[int, int]) -> tuple[Image, Mask]:
+    size = shape[::-1]
+    mask = cv2.warpAffine(np.ones(gt.shape[:2], np.uint8), matrix, size, flags=cv2.INTER_NEAREST) > 0
+    return cv2.warpAffine(gt, matrix, size, flags=cv2.INTER_CUBIC), mask
+
+
+def open_dataset(folder: Path) -> Dataset:
+    return Dataset(folder, read_header(folder), *read_regions(folder, layout.REGIONS))
+
+
+def read_header(folder: Path) -> Header:
+    if not (folder / layout.HEADER).is_file():
+        cause = f"has no {layout.HEADER}" if folder.exists() else "does not exist"
+        raise DatasetError(
+            f"{folder} {cause}: give a folder made by `uncomb collect` or `uncomb dataset import`."
+        )
+    return read_document(Header, folder / layout.HEADER)
+
+
+def read_regions(folder: Path, shelf: str) -> tuple[tuple[Region, ...], tuple[str, ...]]:
+    """The regions that can be read, and what is wrong with the others."""
+    regions, damaged = [], []
+    for number in layout.region_numbers(folder, shelf):
+        place = layout.region_folder(folder, number, shelf)
+        try:
+            region = read_document(Region, place / layout.REGION_RECORD)
+            if region.number != number:
+                raise DatasetError(
+                    f"{place} holds region {region.number}: give the folder its old name back."
+                )
+        except NewerDatasetError:
+            raise
+        except (DatasetError, OSError) as error:
+            # A folder that has just gone was undone by a writer while we listed.
+            if place.exists():
+                damaged.append(str(error))
+        else:
+            regions.append(region)
+    return tuple(regions), tuple(damaged)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_intact(path: Path, checksum: str) -> None:
+    if not path.is_file():
+        raise DatasetError(f"{path} is missing: restore it from a copy.")
+    if sha256_of(path) != checksum:
+        raise DatasetError(f"{path} has changed since it was saved: restore it from a copy.")
+
+
+@lru_cache(maxsize=16)
+def _load_bundle(path: Path, checksum: str) -> "models.Bundle":
+    require_intact(path, checksum)
+    return models.Bundle.load(path)

@@ -1,0 +1,187 @@
+"""The JSON records of a dataset. Fields that a later release adds without a new version are ignored."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from uncomb.drivers.camera import CameraSettings
+from uncomb.models.errors import UncombError
+
+FORMAT_VERSION = 1
+
+Role = Literal["fb", "gt"]
+ROLES: tuple[Role, Role] = ("fb", "gt")
+Split = Literal["train", "validation", "test"]
+Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+_Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class DatasetError(UncombError):
+    """A dataset that cannot be opened, read or written."""
+
+
+class NewerDatasetError(DatasetError):
+    """Written in a format version that this release does not know."""
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Document(Record):
+    """A record with a file to itself."""
+
+    version: int = FORMAT_VERSION
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
+
+
+class Header(Document):
+    format: Literal["uncomb-dataset"]
+    goal: int | None = None
+    """How many regions the operator means to collect."""
+
+
+class Sample(Record):
+    """What the operator says about a region."""
+
+    sample_type: str = ""
+    slide: str = ""
+    operator: str = ""
+    notes: str = ""
+    label: str | None = None
+    """A class, such as a diagnosis, for training that uses one."""
+
+
+class Exposure(Record):
+    """How a frame was taken. An imported frame has little or none of this."""
+
+    white_level: int | None = None
+    time: datetime | None = None
+    frame_id: int | None = None
+    settings: CameraSettings | None = None
+    """As read back from the camera."""
+    source: str | None = None
+    """The name of the file that it was imported from."""
+
+
+class StoredFrame(Exposure):
+    sha256: str
+    """Of the whole file."""
+    shape: tuple[int, ...]
+
+
+class Pair(Record):
+    level: Annotated[int, Field(ge=0)]
+    light_percent: float | None = None
+    """As read back from the controller; None for a manual light."""
+    fb: StoredFrame
+    gt: StoredFrame
+
+    def frame(self, role: Role) -> StoredFrame:
+        return self.fb if role == "fb" else self.gt
+
+
+class Placement(Record):
+    """Where the GT lies on the FB grid."""
+
+    gt_to_fb: tuple[_Row, _Row]
+    source: Literal["measured", "setup", "given"]
+    """Measured on this region, taken from the setup or other regions, or already registered on import."""
+    drift_px: float | None = None
+    """The worst disagreement between this region and the setup's registration."""
+
+
+class Override(Record):
+    """A check that failed, and that the operator chose to pass over."""
+
+    check: str
+    finding: str
+    reason: str
+
+
+class StagePlace(Record):
+    """Where the simulated stage stood."""
+
+    specimen: str
+    index: int
+
+
+class Region(Document):
+    number: int
+    """Counts from 1 and is never used again, even after an undo."""
+    id: Identifier
+    """A digest of its pixels, so it is the same in a copy or a second import."""
+    name: str
+    sample: Sample
+    setup: Identifier
+    simulated: bool
+    stage: StagePlace | None = None
+    placement: Placement
+    overrides: tuple[Override, ...] = ()
+    region_split: Split
+    slide_split: Split
+    pairs: Annotated[tuple[Pair, ...], Field(min_length=1)]
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(pair.level for pair in self.pairs)
+
+    def pair(self, level: int) -> Pair:
+        if level not in self.levels:
+            raise DatasetError(f"Region {self.name} has no level {level}: choose one of {self.levels}.")
+        return self.pairs[self.levels.index(level)]
+
+
+class LockedCamera(Record):
+    model: str
+    serial: str
+    settings: CameraSettings
+    white_level: int
+
+
+class Lighting(Record):
+    """What stays locked while regions are collected."""
+
+    light: str
+    percents: tuple[float, ...]
+    """Dimmest first. For a manual light these are shares of the brightest level."""
+    manual: bool
+    fb: LockedCamera
+    gt: LockedCamera
+
+
+SetupFile = Literal["bundle.npz", "fb_dark.ome.tif", "fb_flat.ome.tif", "gt_dark.ome.tif", "gt_flat.ome.tif"]
+
+
+class Setup(Document):
+    """The calibration and settings that a run of regions shares."""
+
+    id: Identifier
+    simulated: bool
+    calibration: str | None
+    """The bundle's fingerprint, if there is one."""
+    lighting: Lighting | None
+    """None for an import."""
+    files: dict[SetupFile, str]
+    """Each file's SHA-256."""
+
+
+Kind = TypeVar("Kind", bound=Document)
+
+
+def read_document(kind: type[Kind], path: Path) -> Kind:
+    try:
+        fields: Any = json.loads(path.read_bytes())
+        if fields["version"] > FORMAT_VERSION:
+            raise NewerDatasetError(f"{path} was written by a newer Uncomb: upgrade to open this dataset.")
+        return kind.model_validate(fields)
+    except FileNotFoundError:
+        raise DatasetError(f"{path} is missing: restore it from a copy.") from None
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise DatasetError(f"{path} is damaged: restore it from a copy.") from error

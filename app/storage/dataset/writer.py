@@ -1,0 +1,231 @@
+"""Adding to a dataset. Every change is one rename, so a crash leaves it as it was before or after."""
+
+import hashlib
+import io
+import secrets
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import filelock
+import numpy as np
+import PIL.Image
+
+from uncomb import models
+from uncomb.app.storage.dataset import layout
+from uncomb.app.storage.dataset.previews import make_preview
+from uncomb.app.storage.dataset.reader import Dataset, open_dataset, read_header, read_regions, sha256_of
+from uncomb.app.storage.dataset.records import (
+    DatasetError,
+    Exposure,
+    Header,
+    Lighting,
+    Override,
+    Pair,
+    Placement,
+    Region,
+    Sample,
+    Setup,
+    SetupFile,
+    StagePlace,
+    StoredFrame,
+)
+from uncomb.app.storage.dataset.splits import deal_region, deal_slide
+from uncomb.app.storage.durable import atomic_folder, is_vacant, move_folder, naming_full_disk
+from uncomb.app.storage.images import write_ome_tiff
+from uncomb.models.arrays import Image
+from uncomb.models.atomic import atomic_path
+
+
+@dataclass(frozen=True, eq=False)
+class NewFrame:
+    image: Image
+    exposure: Exposure = field(default_factory=Exposure)
+
+
+@dataclass(frozen=True, eq=False)
+class NewPair:
+    level: int
+    fb: NewFrame
+    gt: NewFrame
+    light_percent: float | None = None
+
+
+def region_id(pairs: Sequence[NewPair]) -> str:
+    dimmest = min(pairs, key=lambda pair: pair.level)
+    return hashlib.sha256(np.ascontiguousarray(dimmest.fb.image).data).hexdigest()[:16]
+
+
+class DatasetWriter:
+    """Creates or resumes a dataset, and holds it against other writers until closed or killed.
+
+    One thread at a time may change it; any thread may read `dataset`, which is a frozen snapshot.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder = folder.absolute()
+        _create(folder)
+        read_header(folder)  # Refuses a newer format before touching it.
+        self._lock = filelock.FileLock(folder / layout.LOCK, blocking=False, thread_local=False)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise DatasetError(
+                f"Another Uncomb is writing to {folder}: close it there, or choose another folder."
+            ) from None
+        try:
+            shutil.rmtree(folder / layout.STAGING, ignore_errors=True)
+            self.dataset: Dataset = open_dataset(folder)
+            self.undone, _ = read_regions(folder, layout.UNDONE)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def set_goal(self, goal: int | None) -> None:
+        self._require_open()
+        header = self.dataset.header.model_copy(update={"goal": goal})
+        _write_header(self.folder, header)
+        self.dataset = replace(self.dataset, header=header)
+
+    def add_setup(
+        self,
+        bundle: "models.Bundle | None",
+        *,
+        simulated: bool = False,
+        lighting: Lighting | None = None,
+        images: Mapping[SetupFile, Image] | None = None,
+    ) -> Setup:
+        self._require_open()
+        identifier = secrets.token_hex(8)
+        files: dict[SetupFile, str] = {}
+        with atomic_folder(layout.setup_folder(self.folder, identifier), self._staging) as folder:
+            for name, image in (images or {}).items():
+                files[name] = _write_image(folder / name, image, None)
+            if bundle is not None:
+                bundle.save(folder / "bundle.npz")
+                files["bundle.npz"] = sha256_of(folder / "bundle.npz")
+            calibration = bundle.fingerprint if bundle else None
+            setup = Setup(
+                id=identifier, simulated=simulated, calibration=calibration, lighting=lighting, files=files
+            )
+            (folder / layout.SETUP_RECORD).write_bytes(setup.to_bytes())
+        return setup
+
+    def add_region(
+        self,
+        pairs: Sequence[NewPair],
+        setup: Setup,
+        placement: Placement,
+        sample: Sample,
+        *,
+        name: str | None = None,
+        overrides: Sequence[Override] = (),
+        stage: StagePlace | None = None,
+    ) -> Region:
+        """Returns once the region is on the disk. If it raises, nothing of the region is."""
+        self._require_open()
+        pairs = sorted(pairs, key=lambda pair: pair.level)
+        if len({pair.level for pair in pairs}) < len(pairs) or not pairs:
+            raise ValueError("A region has one pair for each of its levels.")
+        number = 1 + max(layout.used_numbers(self.folder), default=0)
+        regions = self.dataset.regions
+        with atomic_folder(layout.region_folder(self.folder, number), self._staging) as folder:
+            region = Region(
+                number=number,
+                id=region_id(pairs),
+                name=name or f"region_{number:04d}",
+                sample=sample,
+                setup=setup.id,
+                simulated=setup.simulated,
+                stage=stage,
+                placement=placement,
+                overrides=tuple(overrides),
+                region_split=deal_region(regions),
+                slide_split=deal_slide(sample.slide, regions, self.undone),
+                pairs=tuple(_write_pair(folder, pair) for pair in pairs),
+            )
+            preview = PIL.Image.fromarray(make_preview(pairs[-1].gt.image))
+            preview.save(folder / layout.PREVIEW, compress_level=1)
+            (folder / layout.REGION_RECORD).write_bytes(region.to_bytes())
+        self.dataset = replace(self.dataset, regions=(*regions, region))
+        return region
+
+    def undo(self, region: Region) -> None:
+        """Sets a region aside, with all its files."""
+        self._move(region, layout.REGIONS, layout.UNDONE)
+        self.undone = (*self.undone, region)
+        kept = tuple(other for other in self.dataset.regions if other.number != region.number)
+        self.dataset = replace(self.dataset, regions=kept)
+
+    def redo(self, region: Region) -> None:
+        """Puts back a region that was set aside, with its old number and split."""
+        self._move(region, layout.UNDONE, layout.REGIONS)
+        self.undone = tuple(other for other in self.undone if other.number != region.number)
+        regions = sorted([*self.dataset.regions, region], key=lambda other: other.number)
+        self.dataset = replace(self.dataset, regions=tuple(regions))
+
+    @property
+    def _staging(self) -> Path:
+        return self.folder / layout.STAGING
+
+    def _move(self, region: Region, source: str, target: str) -> None:
+        self._require_open()
+        move_folder(*(layout.region_folder(self.folder, region.number, shelf) for shelf in (source, target)))
+
+    def _require_open(self) -> None:
+        if not self._lock.is_locked:
+            raise DatasetError(f"{self.folder} was closed: open it again.")
+        # Writing on would build a second, headless dataset where the first used to be.
+        if not (self.folder / layout.HEADER).exists():
+            raise DatasetError(f"{self.folder} has gone: reconnect its drive, or open it where it is now.")
+
+
+def _create(folder: Path) -> None:
+    if (folder / layout.HEADER).exists():
+        return
+    if not is_vacant(folder):
+        raise DatasetError(f"{folder} holds other files and is not a dataset: choose a new or empty folder.")
+    header = Header(format="uncomb-dataset")
+    if folder.exists():
+        _write_header(folder, header)
+    else:
+        with atomic_folder(folder) as partial:
+            _write_header(partial, header)
+
+
+def _write_header(folder: Path, header: Header) -> None:
+    with naming_full_disk(folder), atomic_path(folder / layout.HEADER) as partial:
+        partial.write_bytes(header.to_bytes())
+
+
+def _write_pair(folder: Path, pair: NewPair) -> Pair:
+    return Pair(
+        level=pair.level,
+        light_percent=pair.light_percent,
+        fb=_write_frame(folder / layout.frame_name("fb", pair.level), pair.fb),
+        gt=_write_frame(folder / layout.frame_name("gt", pair.level), pair.gt),
+    )
+
+
+def _write_frame(path: Path, frame: NewFrame) -> StoredFrame:
+    checksum = _write_image(path, frame.image, frame.exposure.white_level)
+    return StoredFrame(**dict(frame.exposure), sha256=checksum, shape=frame.image.shape)
+
+
+def _write_image(path: Path, image: Image, white_level: int | None) -> str:
+    """Returns the checksum of what was meant to be written, so that a bad write shows in a check."""
+    encoded = io.BytesIO()
+    write_ome_tiff(encoded, image, white_level)
+    path.write_bytes(encoded.getbuffer())
+    return hashlib.sha256(encoded.getbuffer()).hexdigest()

@@ -1,0 +1,213 @@
+import csv
+import errno
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.app import small_rig
+from uncomb.app.storage.dataset import (
+    DatasetError,
+    DatasetWriter,
+    NewFrame,
+    NewPair,
+    Placement,
+    Sample,
+    open_dataset,
+)
+from uncomb.app.storage.dataset.check import find_gaps, find_problems
+from uncomb.app.storage.dataset.export import export_dataset
+from uncomb.app.storage.dataset.records import Exposure
+from uncomb.app.storage.durable import DiskFullError
+from uncomb.app.workflows.benchmarks import dataset_kills, dataset_open
+from uncomb.app.workflows.benchmarks.stand_ins import IN_PLACE, fill_dataset, noise_pairs
+from uncomb.models.benchmark.measurement import BenchOptions
+
+
+@pytest.fixture
+def writer(tmp_path):
+    with DatasetWriter(tmp_path / "données") as writer:
+        yield writer
+
+
+def add(writer, slide="", name=None, **sample):
+    pairs = noise_pairs(len(writer.dataset.regions), 8)[:1]
+    return writer.add_region(
+        pairs, writer.add_setup(None), IN_PLACE, Sample(slide=slide, **sample), name=name
+    )
+
+
+def split_of(dataset):
+    return {region.number: split for split, regions in dataset.splits().items() for region in regions}
+
+
+def test_raw_frames_survive_a_move_and_the_gt_is_warped_onto_the_fb_grid(tmp_path):
+    scene = small_rig.tissue()
+    fb, gt = small_rig.fb_frame(scene, bits=12), small_rig.gt_frame(scene, bits=12)
+    mirrored_and_cut = gt[:, :39:-1]
+    twelve_bits = Exposure(white_level=4095)
+    with DatasetWriter(tmp_path / "a") as writer:
+        writer.add_region(
+            [NewPair(2, NewFrame(fb, twelve_bits), NewFrame(mirrored_and_cut, twelve_bits))],
+            writer.add_setup(small_rig.bundle()),
+            Placement(gt_to_fb=((-1, 0, 255), (0, 1, 0)), source="measured"),
+            Sample(label="benign"),
+        )
+    dataset = open_dataset((tmp_path / "a").rename(tmp_path / "b"))
+    (region,) = dataset.regions
+    pair = dataset.registered(region, 2)
+    np.testing.assert_array_equal(pair.fb, fb, strict=True)
+    np.testing.assert_array_equal(pair.gt[pair.mask], gt[pair.mask], strict=True)
+    assert not pair.mask[:, :40].any()
+    assert (pair.mask[:, 45:] == small_rig.bundle().mask[:, 45:]).all()
+    assert (region.sample.label, pair.gt_white_level) == ("benign", 4095)
+    with tifffile.TiffFile(dataset.path_of(region, "gt_L2.ome.tif")) as tiff:
+        assert 'SignificantBits="12"' in tiff.ome_metadata
+        np.testing.assert_array_equal(tiff.asarray(), mirrored_and_cut, strict=True)
+
+
+def test_a_second_writer_is_refused_until_the_first_closes(writer):
+    with pytest.raises(DatasetError, match="Another Uncomb"):
+        DatasetWriter(writer.folder)
+    code = "import sys, pathlib, uncomb.app.storage.dataset as d; d.DatasetWriter(pathlib.Path(sys.argv[1]))"
+    other = subprocess.run([sys.executable, "-c", code, writer.folder], capture_output=True)
+    assert b"Another Uncomb" in other.stderr
+    writer.close()
+    DatasetWriter(writer.folder).close()
+    with pytest.raises(DatasetError, match="closed"):
+        add(writer)
+
+
+def test_a_folder_of_other_files_is_not_taken_over(tmp_path):
+    (tmp_path / "Thumbs.db").touch()
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(DatasetError, match="not a dataset"):
+        DatasetWriter(tmp_path)
+    (tmp_path / "thesis.tex").unlink()
+    DatasetWriter(tmp_path).close()
+    assert open_dataset(tmp_path).regions == ()
+
+
+@pytest.mark.parametrize("failing_write", range(9))
+def test_a_full_disk_loses_nothing_and_collection_resumes(writer, monkeypatch, failing_write):
+    setup, first = writer.add_setup(None), add(writer)
+    write, writes = Path.write_bytes, iter(range(100))
+
+    def fill_up(path, data):
+        if next(writes) == failing_write:
+            write(path, data[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(DiskFullError):
+        writer.add_region(noise_pairs(1, 8), setup, IN_PLACE, Sample())
+    assert open_dataset(writer.folder).regions == writer.dataset.regions == (first,)
+    assert not list(writer.folder.glob(".staging/*"))
+    assert writer.add_region(noise_pairs(1, 8), setup, IN_PLACE, Sample()).number == 2
+    assert not find_problems(open_dataset(writer.folder))
+
+
+def test_random_kills_lose_no_confirmed_region():
+    assert [m for m in dataset_kills.run(BenchOptions(quick=True)) if m.met is False] == []
+
+
+def test_the_opening_benchmark_runs():
+    assert all(m.value > 0 for m in dataset_open.run(BenchOptions(quick=True)))
+
+
+def test_undo_keeps_the_files_and_the_number(writer):
+    first, second = add(writer), add(writer)
+    writer.undo(second)
+    writer.close()
+    with DatasetWriter(writer.folder) as resumed:
+        assert (resumed.dataset.regions, resumed.undone) == ((first,), (second,))
+        third = add(resumed)
+        resumed.redo(second)
+        assert resumed.dataset.regions == open_dataset(writer.folder).regions == (first, second, third)
+        assert not find_problems(resumed.dataset)
+
+
+def test_check_names_each_damaged_file_and_the_rest_still_opens(tmp_path):
+    fill_dataset(tmp_path, 6, 8)
+    regions = tmp_path / "regions"
+    changed = bytearray((regions / "000001/gt_L3.ome.tif").read_bytes())
+    changed[300] ^= 1
+    (regions / "000001/gt_L3.ome.tif").write_bytes(changed)
+    (regions / "000002/fb_L1.ome.tif").unlink()
+    (regions / "000003/region.json").write_text('{"version": 1, "num')
+    shutil.rmtree(regions / "000004")
+    shutil.copytree(regions / "000005", regions / "000005 - Copy")
+    dataset = open_dataset(tmp_path)
+    assert [region.number for region in dataset.regions] == [1, 2, 5, 6]
+    record, flipped, missing = find_problems(dataset)
+    assert "region.json is damaged" in record
+    assert "gt_L3.ome.tif has changed" in flipped
+    assert "fb_L1.ome.tif is missing" in missing
+    assert find_gaps(dataset) == [4]
+    with pytest.raises(DatasetError, match="has changed"):
+        dataset.registered(dataset.regions[0], 3)
+
+
+@pytest.mark.parametrize("name", ["dataset.json", "regions/000001/region.json"])
+def test_a_newer_format_is_refused(tmp_path, name):
+    fill_dataset(tmp_path, 1, 8)
+    (tmp_path / name).write_text(json.dumps({"version": 2, "reshaped": True}))
+    for open_it in (open_dataset, DatasetWriter, DatasetWriter):
+        with pytest.raises(DatasetError, match="newer Uncomb"):
+            open_it(tmp_path)
+
+
+def test_one_slide_is_split_by_region_in_the_papers_proportion(writer):
+    setup = writer.add_setup(None)
+    for seed in range(92):
+        writer.add_region(noise_pairs(seed, 4)[:1], setup, IN_PLACE, Sample())
+    assert {split: len(part) for split, part in writer.dataset.splits().items()} == {
+        "train": 66,
+        "validation": 13,
+        "test": 13,
+    }
+
+
+@settings(max_examples=10)
+@given(st.lists(st.sampled_from(["a", "A ", "b", "c", "d", ""]), min_size=2, max_size=10))
+def test_splits_keep_slides_whole_and_stay_as_the_dataset_grows(tmp_path_factory, slides):
+    with DatasetWriter(tmp_path_factory.mktemp("grown")) as writer:
+        for slide in slides:
+            before, was_by_slide = split_of(writer.dataset), writer.dataset.split_by_slide
+            add(writer, slide)
+            after = split_of(writer.dataset)
+            if writer.dataset.split_by_slide and not was_by_slide:
+                assert {after[number] for number in before} == {"train"}
+            else:
+                assert before.items() <= after.items()
+        names = [slide.strip().lower() for slide in slides]
+        if len(set(names)) > 1:
+            assert len({(name, after[number]) for number, name in enumerate(names, 1)}) == len(set(names))
+        assert {"train", "test"} <= set(after.values())
+
+
+def test_export_is_plain_and_keeps_text_as_text(writer, tmp_path):
+    add(writer, "=1+1", name="../up", notes='a "b",\nü')
+    add(writer, "b", name=".._UP")
+    export_dataset(writer.dataset, tmp_path / "out")
+    with (tmp_path / "out/pairs.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["slide"], row["split"]) for row in rows] == [("'=1+1", "train"), ("b", "test")]
+    assert rows[0]["notes"] == 'a "b",\nü'
+    assert len(list(tmp_path.glob("out/fb/*_L1.tif"))) == 2
+    for row, region in zip(rows, writer.dataset.regions, strict=True):
+        for role in ("fb", "gt"):
+            assert (
+                tifffile.imread(tmp_path / "out" / row[role]) == writer.dataset.raw(region, 1, role)
+            ).all()
+        assert tifffile.imread(tmp_path / "out" / row["mask"]).all()
+    with pytest.raises(DatasetError, match="not empty"):
+        export_dataset(writer.dataset, tmp_path / "out")
