@@ -58,6 +58,10 @@ class CoreReader:
         """A Gaussian-weighted mean at each place."""
         return _values(plane, places, self.across, self.down)
 
+    def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
+        """(4, places): what `values` reads, as first column, row of `across`, first row and row of `down`."""
+        return _windows(places, self.across.shape[1], self.down.shape[1], *shape)
+
     def shapes(self, plane: Image, places: Indices) -> Floats:
         """(7, places), indexed by `Shape`."""
         return _shapes(plane, places, self._shape_filters)
@@ -88,6 +92,15 @@ def _window(place: int, window: int, size: int) -> tuple[int, int]:
     """A window's first pixel, and its row in the filter table."""
     first = min(max((place + SUBPIXELS - window * (SUBPIXELS // 2)) >> 5, 0), size - window)
     return first, min(max(place - first * SUBPIXELS, 0), (window - 1) * SUBPIXELS)
+
+
+@kernel
+def _windows(places: Indices, columns: int, rows: int, height: int, width: int) -> Indices:
+    windows = np.empty((4, len(places)), np.int32)
+    for core in range(len(places)):
+        windows[0, core], windows[1, core] = _window(places[core, 0], columns, width)
+        windows[2, core], windows[3, core] = _window(places[core, 1], rows, height)
+    return windows
 
 
 @kernel

@@ -93,8 +93,10 @@ class DriftTracker:
         if not self._check_gains:
             return True
         values = np.maximum(shapes[Shape.VALUE].reshape(-1, 2) - self._black, 1e-6 * self._typical)
-        weights = values.min(axis=1) * self._pair_contrast
-        return bool(weights @ _contrast(values) > 0.55 * weights @ self._pair_contrast)
+        # Dark and saturated cores have no peak, and say nothing of their gains.
+        peaks = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2)
+        weights = peaks.sum(axis=1) * self._pair_contrast
+        return bool(weights @ _contrast(values) > 0.35 * weights @ self._pair_contrast)
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
         """The best few shifts of a coarse search, no two on the same peak."""

@@ -1,6 +1,7 @@
 """The inference engine: one callable for every method, on whichever device is best."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Protocol
 
 import cv2
@@ -12,7 +13,12 @@ from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.restoration.cpu import CpuPath
 from uncomb.models.restoration.grid import Grid
-from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator
+from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator, core_distances
+from uncomb.models.restoration.corenet.kernels import CpuCoreNet
+from uncomb.models.restoration.corenet.shape import is_corenet
+from uncomb.models.restoration.devices import choose_device
+from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
 
 
 class Restorer(Protocol):
@@ -40,12 +46,40 @@ class _Path(Protocol):
 def load_restorer(
     method: str | PathLike[str], bundle: Bundle, device: str = "auto", white_level: float | None = None
 ) -> Restorer:
-    if method not in WEIGHERS:
-        raise ModelError(f"There is no method {method}.")
-    sampler = CoreSampler(bundle)
-    grid = Grid.over(bundle.mask, bundle.pitch_px)
-    interpolator = Interpolator.build(str(method), bundle.centres, bundle.pitch_px, grid)
-    return _CoreRestorer(str(method), sampler, CpuPath(sampler, interpolator, None), white_level)
+    """Prepares a method, by name or from a model file, for one bundle.
+
+    `device` is "auto", "cpu", "cuda", "cuda:N" or "mps". Integer results are clipped at `white_level`,
+    which defaults to the calibration's, or else to the top of the frame's type.
+    """
+    device = choose_device(device)
+    model = None if method in WEIGHERS else _load_model(method)
+    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px)
+    interpolator = Interpolator.build(
+        "kriging" if model else str(method), bundle.centres, bundle.pitch_px, grid
+    )
+    path: _Path
+    if device != "cpu":
+        from uncomb.models.restoration.gpu import GpuPath
+
+        path = GpuPath(sampler, interpolator, model.tensors if model else None, device)
+    elif model:
+        distances = core_distances(bundle.centres, bundle.pitch_px, grid)
+        path = CpuPath(sampler, interpolator, CpuCoreNet(model.tensors, distances, grid.active))
+    else:
+        path = CpuPath(sampler, interpolator, None)
+    return _CoreRestorer(model.method if model else str(method), sampler, path, white_level)
+
+
+def _load_model(method: str | PathLike[str]) -> ModelFile:
+    path = shipped_path(str(method)) if method in METHODS else Path(method)
+    if isinstance(method, str) and not path.suffix and not path.exists():
+        raise ModelError(f"There is no method called {method}: choose {', '.join(METHODS)} or a model file.")
+    model = ModelFile.load(path)
+    if model.method != "corenet":
+        raise ModelError(f"{path.name} holds a {model.method} model, which cannot restore bundle frames.")
+    if not is_corenet(model.tensors):
+        raise damaged(path)
+    return model
 
 
 class _CoreRestorer:

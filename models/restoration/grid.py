@@ -66,7 +66,7 @@ class Grid:
         """From the grid's points to the sensor pixels that it covers."""
         return np.asarray(cv2.resize(image, self.size_px, dst=out, interpolation=cv2.INTER_CUBIC), np.float32)
 
-    def sample(self, image: Image) -> Floats:
+    def sample(self, image: Image, border: int = cv2.BORDER_REFLECT) -> Floats:
         """From a (height, width) image on the sensor's grid to this grid's points: what `enlarge` undoes best."""
         width, height = self.size_px
         move = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
@@ -75,7 +75,7 @@ class Grid:
             move,
             (width, height),
             flags=cv2.INTER_NEAREST,
-            borderMode=cv2.BORDER_REFLECT,
+            borderMode=border,
         )
         shrunk = cv2.resize(covered, self.shape[::-1], interpolation=cv2.INTER_AREA)
         correction = cv2.resize(

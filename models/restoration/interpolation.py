@@ -69,7 +69,7 @@ def _local(centres: Doubles, cores: Indices, points: Doubles) -> tuple[Floats, F
 
 def _kriging(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
     """Ordinary kriging. Cores are modelled as blurrier than points, so the estimate undoes a core's blur."""
-    between_cores, core_to_point, length, nugget = KRIG
+    between_cores, core_to_point, length, nugget = 0.87, 0.69, 1.7, 0.004
     count = cores.shape[1]
     weights = np.empty((*cores.shape, POINTS), np.float32)
     for first in range(0, len(cores), _BLOCKS_AT_ONCE):
@@ -84,9 +84,6 @@ def _kriging(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
         wanted[:, :count] = np.exp(-np.sqrt(_squared_distances(sources, targets) + core_to_point**2) / length)
         weights[part] = np.linalg.solve(system, wanted)[:, :count]
     return weights
-
-
-KRIG = (0.87, 0.68, 1.7, 0.004)
 
 
 def _gaussian(centres: Doubles, cores: Indices, points: Doubles) -> Floats:

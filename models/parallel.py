@@ -1,0 +1,33 @@
+"""Running kernels on several cores.
+
+Numba's own thread pools either spin between frames, which starves the window, or abort when two threads call them.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import cv2
+
+
+def cores_available() -> int:
+    """Within this process's affinity and container limits."""
+    return min(cv2.getNumberOfCPUs(), 16)
+
+
+def run_together(jobs: Sequence[Callable[[], object]]) -> None:
+    """Runs the first job here and the rest on other threads. They overlap only if they release the GIL."""
+    others = [_pool(os.getpid()).submit(job) for job in jobs[1:]]
+    try:
+        jobs[0]()
+    finally:
+        for future, job in zip(others, jobs[1:], strict=True):
+            # On a busy machine it is quicker to do the job than to wait for a thread to wake.
+            job() if future.cancel() else future.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(max(1, cores_available() - 1), "uncomb-kernel")

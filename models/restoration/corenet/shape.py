@@ -1,0 +1,2 @@
+def is_corenet(tensors):
+    return True

@@ -1,0 +1,30 @@
+"""Choosing where to compute."""
+
+from importlib.metadata import version
+
+from uncomb.models.errors import ModelError
+
+
+def choose_device(wanted: str = "auto") -> str:
+    """A torch device name. "auto" prefers CUDA, then Apple's MPS, then the processor."""
+    # Importing torch takes over a second, which a build without GPU support can be spared.
+    if wanted == "cpu" or (wanted == "auto" and version("torch").endswith("+cpu")):
+        return "cpu"
+    import torch
+
+    found = [
+        f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    ]
+    found += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = {"auto": found[0], "cuda": "cuda:0"}.get(wanted, wanted)
+    if wanted not in found:
+        raise ModelError(f"The device {wanted} is not available here: choose auto or {', '.join(found)}.")
+    return wanted
+
+
+def describe_device(device: str) -> str:
+    if not device.startswith("cuda"):
+        return device.upper()
+    import torch
+
+    return f"CUDA ({torch.cuda.get_device_name(device)})"

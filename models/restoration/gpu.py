@@ -1,0 +1,94 @@
+"""From the raw frame to the picture on a GPU: the same steps as `cpu`, in torch."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from uncomb.models.arrays import Image
+from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
+from uncomb.models.restoration.corenet.network import CoreNet
+from uncomb.models.restoration.devices import describe_device
+from uncomb.models.restoration.grid import BLOCK, POINTS
+from uncomb.models.restoration.interpolation import WEIGHT_UNIT, Interpolator, core_distances
+from uncomb.models.restoration.replay import Replay, as_float, as_pixels
+
+
+class GpuPath:
+    """The network runs in half precision. The linear steps keep float32, which 16-bit frames need."""
+
+    def __init__(
+        self,
+        sampler: CoreSampler,
+        interpolator: Interpolator,
+        corenet: Mapping[str, Image] | None,
+        device: str,
+    ) -> None:
+        self.device = describe_device(device)
+        self._device, self._sampler, self._grid = torch.device(device), sampler, interpolator.grid
+        bundle, grid = sampler.bundle, interpolator.grid
+        # Unfilled blocks get zero weights, which is quicker here than leaving them out.
+        cores = np.zeros((grid.active.size, interpolator.cores.shape[1]), np.int32)
+        weights = np.zeros((*cores.shape, POINTS), np.float32)
+        cores[interpolator.blocks], weights[interpolator.blocks] = interpolator.cores, interpolator.weights
+        self._cores, self._weights = self._tensor(cores), self._tensor(weights / WEIGHT_UNIT)
+        self._inside = self._tensor(bundle.mask[grid.overlap(bundle.shape)[0]])
+        self._network = None
+        if corenet is not None:
+            network = CoreNet.from_arrays(corenet).to(self._device).requires_grad_(False)
+            distances = self._tensor(core_distances(bundle.centres, bundle.pitch_px, grid))
+            gates = network.gates(distances.permute(2, 0, 1)[None], self._tensor(grid.active))
+            self._gates = [gate.half().contiguous(memory_format=torch.channels_last) for gate in gates]
+            self._network = network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._layout: CoreLayout | None = None
+        self._kind: tuple[object, int] | None = None
+
+    def run(self, located: LocatedFrame, ceiling: float) -> Image:
+        planes, terms = located.planes, np.array([located.noise, ceiling], np.float32)
+        if self._kind != (planes.dtype, len(planes)):
+            self._tables = self._read_tables(located.layout)
+            self._replay = Replay(self._restore, [planes, terms], self._device)
+            self._kind = planes.dtype, len(planes)
+        elif located.layout is not self._layout:
+            # In place, since the graph holds these tensors' addresses.
+            for table, fresh in zip(self._tables, self._read_tables(located.layout), strict=True):
+                table.copy_(fresh)
+        self._layout = located.layout
+        return self._replay(planes, terms)
+
+    def _tensor(self, array: Image) -> Tensor:
+        return torch.tensor(np.ascontiguousarray(array), device=self._device)
+
+    def _read_tables(self, layout: CoreLayout) -> list[Tensor]:
+        reader, (height, width) = self._sampler.reader, self._sampler.bundle.shape
+        left, x, top, y = self._tensor(reader.windows(layout.places, (height, width))).long()
+        across, down = self._tensor(reader.across)[x], self._tensor(reader.down)[y]
+        rows, columns = (torch.arange(taps.shape[1], device=self._device) for taps in (down, across))
+        pixels = ((top[:, None] + rows) * width + left[:, None])[..., None] + columns
+        weights = down[:, :, None] * across[:, None]
+        levels = (
+            self._tensor(part) for part in (layout.offsets, layout.scales, layout.peak.reshape(-1, 1, 1))
+        )
+        return [pixels.flatten(1).int(), weights.flatten(1), *levels]
+
+    def _restore(self, planes: Tensor, terms: Tensor) -> Tensor:
+        pixels, weights, offsets, scales, peak = self._tables
+        grid, channels = self._grid, len(planes)
+        windows = as_float(planes.flatten(1).index_select(1, pixels.flatten())).view(channels, *pixels.shape)
+        values = ((windows * weights).sum(2) - offsets) * scales
+        nearby = values.index_select(1, self._cores.flatten()).view(channels, *self._cores.shape, 1)
+        blocks = (
+            (nearby * self._weights).sum(2).view(channels, *grid.active.shape, POINTS).permute(0, 3, 1, 2)
+        )
+        if self._network is not None:
+            detail = (blocks - values.mean(1).view(-1, 1, 1, 1)).half()
+            blocks = blocks + self._network.correction(detail, terms[:1].half(), self._gates)
+        points = functional.pixel_shuffle(blocks, BLOCK).contiguous() * peak[:, None]
+        image = functional.interpolate(points, grid.size_px[::-1], mode="bicubic")[:, 0]
+        in_frame, in_grid = grid.overlap((planes.shape[1], planes.shape[2]))
+        picture = torch.zeros_like(planes)
+        clipped = torch.minimum(image[:, *in_grid].relu(), terms[1]) * self._inside
+        picture[:, *in_frame] = as_pixels(clipped, planes)
+        return picture

@@ -1,0 +1,60 @@
+"""A trained network in one safetensors file, with a record of how it was made."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from uncomb import resources
+from uncomb.models.arrays import Image
+from uncomb.models.atomic import atomic_path
+from uncomb.models.errors import ModelError
+
+FORMAT_VERSION = 1
+LARGEST_BYTES = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    method: str
+    tensors: dict[str, Image]
+    record: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON: the data, settings and scores of its training."""
+
+    def save(self, path: Path) -> None:
+        header = {"version": FORMAT_VERSION, "method": self.method, "record": self.record}
+        tensors = {name: np.array(array, order="C") for name, array in self.tensors.items()}
+        with atomic_path(path) as partial:
+            partial.write_bytes(save(tensors, {"uncomb": json.dumps(header)}))
+
+    @classmethod
+    def load(cls, path: Path) -> "ModelFile":
+        if not path.is_file():
+            raise ModelError(f"There is no model file at {path}: check the path.")
+        if path.stat().st_size > LARGEST_BYTES:
+            raise ModelError(f"{path.name} is over {LARGEST_BYTES // 10**9} GB, which no Uncomb model is.")
+        try:
+            with safe_open(path, "numpy") as file:
+                header = json.loads(file.metadata()["uncomb"])
+                newer = header["version"] > FORMAT_VERSION
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            model = None if newer else cls(str(header["method"]), tensors, dict(header["record"]))
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise damaged(path) from error
+        if model is None:
+            raise ModelError(f"{path.name} was saved by a newer Uncomb: upgrade to use it.")
+        if not all(np.isfinite(array).all() for array in tensors.values()):
+            raise damaged(path)
+        return model
+
+
+def shipped_path(name: str) -> Path:
+    return resources.FOLDER / "weights" / f"{name}.safetensors"
+
+
+def damaged(path: Path) -> ModelError:
+    return ModelError(f"{path.name} is damaged or is not an Uncomb model: copy it again, or train a new one.")

@@ -1,0 +1,170 @@
+"""Training patches for the shipped CoreNet: random scenes through random simulated bundles.
+
+Every frame goes through the real calibration and read-out, so the network meets their errors too.
+"""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.errors import CalibrationError, FrameMismatchError
+from uncomb.models.optics.fibre import Fibre, FibreSpec
+from uncomb.models.optics.packing import bundle_radius
+from uncomb.models.optics.sensor import Sensor
+from uncomb.models.optics.specimens import fluorescence, lens_tissue
+from uncomb.models.parallel import cores_available
+from uncomb.models.restoration.grid import Grid, to_blocks
+from uncomb.models.restoration.interpolation import Interpolator, core_distances
+from uncomb.models.training.slides import Tile
+
+PATCH_BLOCKS = 36
+_CORES = 7000
+_SCENES_PER_BUNDLE = 24
+import os
+
+_G = float(os.environ.get("G", 2.6))
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Each is (patches, rows, columns, 16) but the last two."""
+
+    blocks: Image
+    truth: Image
+    distances: Image
+    inside: Mask
+    active: Mask
+    noise: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence["Patches"]) -> "Patches":
+        return cls(
+            *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+
+
+def simulate_patches(tiles: Sequence[Tile], seeds: range) -> Patches:
+    """About 48 patches for each seed, which makes one bundle."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(cores_available(), context, _use_one_thread) as pool:
+        return Patches.join(
+            [part for parts in pool.map(partial(_one_bundle, tiles), seeds, chunksize=2) for part in parts]
+        )
+
+
+def _use_one_thread() -> None:
+    cv2.setNumThreads(1)
+    threadpool_limits(1)
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _random_fibre(rng: np.random.Generator) -> Fibre:
+    pitch_px = _log_uniform(rng, 3.1, 6.5 if rng.random() < 0.7 else 14)
+    side = int(2 * pitch_px * (bundle_radius(_CORES) + rng.uniform(-4, 4)))
+    regular = rng.random() < 0.15
+    spec = FibreSpec(
+        shape=(side, side),
+        cores=_CORES,
+        pitch_px=pitch_px,
+        grain=1e4 if regular else rng.uniform(6, 20),
+        disorder=rng.uniform(0.01, 0.08) if regular else rng.uniform(0.05, 0.13),
+        acceptance=rng.uniform(0.14, 0.28),
+        spot=max(rng.uniform(0.17, 0.28), 0.65 / pitch_px),
+        gain_spread=rng.uniform(0.03, 0.12),
+        crosstalk=_log_uniform(rng, 0.03, 0.2),
+        cladding=max(0, rng.uniform(-0.08, 0.18)),
+        cladding_reach=rng.uniform(0.6, 1.5),
+        dead_share=_log_uniform(rng, 1e-4, 0.01),
+        dust_specks=int(rng.integers(0, 4)),
+        vignetting=rng.uniform(0, 0.4),
+    )
+    return Fibre.generate(spec, int(rng.integers(2**31)))
+
+
+@cache
+def _read(tile: Tile, channel: str) -> Floats:
+    return tile.read(channel)
+
+
+def _random_scenes(tiles: Sequence[Tile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
+    """Images, each with the number of its pixels that a pitch typically spans."""
+    generated = [(make((512, 512), 0.66, rng), 5.0) for make in (lens_tissue, fluorescence)] * 3
+    # The soft sets have the most tiles, but the sharp one has the most to teach.
+    odds = np.array(
+        [4.0 if tile.collection == "tnbc" else 2 if tile.collection == "brecahad" else 0.4 for tile in tiles]
+    )
+    scenes = generated
+    for index in rng.choice(len(tiles), _SCENES_PER_BUNDLE - len(generated), p=odds / odds.sum()):
+        image = _read(tiles[index], str(rng.choice(list("LLLRGB"))))
+        # Inverted, a stained section looks like a fluorescent one.
+        scenes.append((image.max() - image if rng.random() < 0.15 else image, 4.6))
+    return scenes
+
+
+def _place(image: Floats, px_per_pitch: float, fibre: Fibre, rng: np.random.Generator) -> Floats:
+    zoom = fibre.pitch_px / (px_per_pitch * _log_uniform(rng, 0.5, 1.9))
+    if zoom < 1:
+        image = np.asarray(
+            cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA), np.float32
+        )
+    move = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1 / max(zoom, 1))
+    move[:, 2] = rng.uniform(0, 2 * max(image.shape), 2)
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    scene = np.maximum(
+        cv2.warpAffine(image, move, fibre.spec.shape, flags=flags, borderMode=cv2.BORDER_REFLECT), 0
+    )
+    return np.asarray(scene ** _log_uniform(rng, 0.8, 1.8), np.float32)
+
+
+def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
+    rng = np.random.default_rng(seed)
+    fibre = _random_fibre(rng)
+    sensor = Sensor(int(rng.choice([8, 12])), _log_uniform(rng, 2500, 30_000), rng.uniform(2, 12))
+    level, empty = rng.uniform(0.3, 0.65), fibre.render(fibre.collect(np.ones(fibre.spec.shape, np.float32)))
+    flat, dark = (
+        np.mean([sensor.expose(empty, light, rng) for _ in range(rng.choice([1, 8]))], axis=0)
+        for light in (level, 0)
+    )
+    try:
+        bundle = Bundle.from_flat(flat, dark)
+    except CalibrationError:
+        return []
+    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px, _G)
+    kriging = Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
+    distances = core_distances(bundle.centres, bundle.pitch_px, grid).astype(np.float16)
+    inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
+    parts = []
+    for image, px_per_pitch in _random_scenes(tiles, rng):
+        scene = _place(image, px_per_pitch, fibre, rng)
+        light = _log_uniform(rng, 0.6, 1.2) if rng.random() < 0.6 else _log_uniform(rng, 0.03, 0.6)
+        try:
+            located = sampler.locate(sensor.expose(fibre.render(fibre.collect(scene)), level * light, rng))
+        except FrameMismatchError:
+            continue
+        blocks = kriging.apply(sampler.values(located)[0] / np.float32(light), kriging.new_blocks())
+        layers = (
+            blocks.astype(np.float16),
+            to_blocks(grid.sample(scene)).astype(np.float16),
+            distances,
+            inside,
+            grid.active,
+        )
+        corners = rng.integers(0, np.array(grid.active.shape) - PATCH_BLOCKS + 1, (2, 2))
+        crops = (
+            np.stack([layer[y : y + PATCH_BLOCKS, x : x + PATCH_BLOCKS] for y, x in corners])
+            for layer in layers
+        )
+        parts.append(Patches(*crops, noise=np.full(2, located.noise / light, np.float32)))  # type: ignore[misc]
+    return parts
