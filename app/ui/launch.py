@@ -1,0 +1,95 @@
+"""Starts the window. Nothing on the way to it imports torch, numba or scipy."""
+
+import gc
+import logging
+import logging.handlers
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+from PySide6.QtWidgets import QApplication
+
+from uncomb.app.ui.shell.menus import log_folder
+from uncomb.app.ui.theme import apply_theme
+from uncomb.app.ui.window import Window
+from uncomb.app.workflows.faults import explain
+from uncomb.app.workflows.session import Session
+from uncomb.drivers.lights.exits import catch_signals
+from uncomb.models.errors import UncombError
+
+_LOG_BYTES = 1 << 20
+_log = logging.getLogger(__name__)
+
+
+def run(rig_file: Path | None) -> int:
+    """Shows the window until it is closed, and returns the exit status."""
+    with rotating_log():
+        _log.info("Uncomb %s on %s, Python %s", version("uncomb"), sys.platform, sys.version.split()[0])
+        application = create_application()
+        window = Window(Session())
+        sys.excepthook = lambda _, error, __: window.failed.emit(explain(error))
+        threading.excepthook = lambda hook: window.failed.emit(explain(hook.exc_value or hook.exc_type()))
+        signal.signal(signal.SIGINT, lambda *_: window.quit_now())
+        # The rig opens on a job's thread, where its light cannot set signal handlers.
+        catch_signals()
+        window.show()
+        mistakes: list[str] = []
+
+        def give_up(cause: str) -> None:
+            mistakes.append(cause)
+            window.quit_now()
+
+        if rig_file:
+            window.jobs.run(partial(window.session.open_file, rig_file), failed=give_up)
+        else:
+            window.change_rig(window.session.open_last)
+        try:
+            status = application.exec()
+        finally:
+            window.shut_down()
+    if mistakes:
+        raise UncombError(mistakes[0])
+    return status
+
+
+def prepare_qt() -> None:
+    """Importing OpenCV points Qt at OpenCV's own copy of Qt 5, which Qt 6 cannot load."""
+    for name in ("QT_QPA_PLATFORM_PLUGIN_PATH", "QT_QPA_FONTDIR"):
+        if os.environ.get(name, "").startswith(str(Path(cv2.__file__).parent)):
+            del os.environ[name]
+
+
+def create_application() -> QApplication:
+    prepare_qt()
+    # One paint hands the GIL over dozens of times, and would wait the default 5 ms at each while a job runs.
+    sys.setswitchinterval(0.0005)
+    application = QApplication(["uncomb"])
+    application.setApplicationName("Uncomb")
+    apply_theme(application)
+    gc.freeze()
+    return application
+
+
+@contextmanager
+def rotating_log() -> Iterator[None]:
+    handler = logging.handlers.RotatingFileHandler(
+        log_folder() / "uncomb.log", maxBytes=_LOG_BYTES, backupCount=4, encoding="utf-8"
+    )
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logger = logging.getLogger("uncomb")
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        handler.close()

@@ -1,0 +1,61 @@
+"""The menu bar."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices, QKeySequence
+from PySide6.QtWidgets import QMenu
+
+from uncomb.app.storage.home import home_folder
+from uncomb.app.ui.shell.status_strip import RESEARCH_USE
+from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder
+
+if TYPE_CHECKING:
+    from uncomb.app.ui.window import Window
+
+
+def log_folder() -> Path:
+    folder = home_folder() / "logs"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def build_menus(window: "Window") -> None:
+    session = window.session
+
+    def add(menu: QMenu, text: str, act: Callable[[], object], key: str = "") -> None:
+        action = menu.addAction(text)
+        action.setShortcut(QKeySequence(key))
+        action.triggered.connect(lambda: act())
+        # On the window as well, so that the key works in full screen, where the menus are hidden.
+        window.addAction(action)
+
+    def open_rig(path: Path | None) -> None:
+        window.change_rig(partial(session.open_file, path))
+
+    file = window.menuBar().addMenu("&File")
+    play = window.open_recording
+    add(file, "&Open recording…", partial(ask_file, window, "Open a recording", IMAGES, play), "Ctrl+O")
+    add(file, "Open &folder of frames…", partial(ask_folder, window, "Open a folder", play), "Ctrl+Shift+O")
+    file.addSeparator()
+    add(file, "Open &rig file…", partial(ask_file, window, "Open a rig", "Rig files (*.toml)", open_rig))
+    add(file, "Use the &last rig", partial(window.change_rig, session.open_last), "Ctrl+R")
+    add(file, "Use the &simulated rig", partial(open_rig, None))
+    file.addSeparator()
+    add(file, "&Calibrate…", window.calibrate, "Ctrl+K")
+    file.addSeparator()
+    add(file, "&Quit", window.close, "Ctrl+Q")
+
+    view = window.menuBar().addMenu("&View")
+    view.addActions(list(window.rail.pages.values()))
+    window.addActions(list(window.rail.pages.values()))
+    view.addSeparator()
+    add(view, "&Full screen", window.toggle_full_screen, "F11")
+
+    help_ = window.menuBar().addMenu("&Help")
+    add(help_, "Open &log folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_folder())))
+    add(help_, "&About Uncomb", lambda: window.notices.post(f"Uncomb {version('uncomb')}. {RESEARCH_USE}"))

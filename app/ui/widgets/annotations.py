@@ -1,0 +1,104 @@
+"""What an image view writes over its picture."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.theme import Tone
+
+MARGIN = 12
+_HEIGHT = 26
+_BACKING = QColor(22, 26, 32, 225)
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+    tone: Tone | None = None
+
+
+def draw_badges(painter: QPainter, badges: Sequence[Badge], area: QRectF) -> None:
+    """In a column at the top left, where a round field leaves room."""
+    for index, badge in enumerate(badges):
+        draw_badge(painter, badge, QPointF(MARGIN, MARGIN + index * (_HEIGHT + 6)), area.width() - 2 * MARGIN)
+
+
+def draw_badge(
+    painter: QPainter, badge: Badge, corner: QPointF, room: float, leftwards: bool = False
+) -> None:
+    painter.setFont(theme.font(13, bold=badge.tone is not None))
+    metrics = QFontMetricsF(painter.font())
+    text = f"{badge.tone.mark} {badge.text}" if badge.tone else badge.text
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, room - 20)
+    if not text:
+        return
+    width = metrics.horizontalAdvance(text) + 20
+    box = QRectF(corner.x() - width * leftwards, corner.y(), width, _HEIGHT)
+    _draw_backing(painter, box)
+    painter.setPen(QColor(badge.tone.colour if badge.tone and badge.tone != Tone.NEUTRAL else theme.TEXT))
+    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str, str]) -> None:
+    painter.fillRect(QRectF(round(x) - 1, 0, 2, area.height()), QColor(theme.TEXT))
+    middle = QPointF(round(x), area.center().y())
+    painter.setPen(QPen(QColor(theme.TEXT), 2))
+    painter.setBrush(QColor(theme.PANEL))
+    painter.drawEllipse(middle, 15, 15)
+    for side in (-1, 1):
+        arrow = [QPointF(4 * side, -4), QPointF(8 * side, 0), QPointF(4 * side, 4)]
+        painter.drawPolyline(QPolygonF(arrow).translated(middle))
+    y = area.bottom() - MARGIN - _HEIGHT
+    draw_badge(painter, Badge(captions[0]), QPointF(x - 8, y), x - 8, leftwards=True)
+    draw_badge(painter, Badge(captions[1]), QPointF(x + 8, y), area.width() - x - 8)
+
+
+def scale_bar(screen_per_px: float, um_per_px: float | None, longest: float = 130) -> tuple[float, str]:
+    """The length on screen and the text of the longest round bar that fits. Without a scale, in pixels."""
+    screen_per_unit = screen_per_px / (um_per_px or 1)
+    most = longest / screen_per_unit
+    decade = 10.0 ** math.floor(math.log10(most))
+    units = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= most)
+    if not um_per_px:
+        return units * screen_per_unit, f"{units:g} px"
+    return units * screen_per_unit, f"{units / 1000:g} mm" if units >= 1000 else f"{units:g} µm"
+
+
+def draw_scale_bar(painter: QPainter, length: float, text: str, area: QRectF) -> None:
+    box = QRectF(MARGIN, area.bottom() - MARGIN - 36, length + 20, 36)
+    _draw_backing(painter, box)
+    painter.fillRect(QRectF(box.left() + 10, box.bottom() - 11, length, 3), QColor(theme.TEXT))
+    painter.setFont(theme.font(12))
+    painter.setPen(QColor(theme.TEXT))
+    painter.drawText(box.adjusted(0, 2, 0, -12), Qt.AlignmentFlag.AlignCenter, text)
+
+
+def draw_message(painter: QPainter, title: str, detail: str, area: QRectF) -> None:
+    """Dims the picture, and says why in the middle of it."""
+    painter.fillRect(area, QColor(0, 0, 0, 170))
+    flags = Qt.AlignmentFlag.AlignHCenter | Qt.TextFlag.TextWordWrap
+    column = QRectF(0, 0, min(460, area.width() - 56), area.height())
+    lines = [(title, theme.font(19, bold=True), theme.TEXT), (detail, theme.font(13), theme.MUTED)]
+    sizes = [QFontMetricsF(font).boundingRect(column, flags, text).size() for text, font, _ in lines if text]
+    box = QRectF(
+        0, 0, max(size.width() for size in sizes) + 48, sum(size.height() + 6 for size in sizes) + 30
+    )
+    box.moveCenter(area.center())
+    _draw_backing(painter, box)
+    column.moveCenter(area.center())
+    column.moveTop(box.top() + 18)
+    for (text, font, colour), size in zip(lines, sizes, strict=False):
+        painter.setFont(font)
+        painter.setPen(QColor(colour))
+        painter.drawText(column, flags, text)
+        column.translate(0, size.height() + 6)
+
+
+def _draw_backing(painter: QPainter, box: QRectF) -> None:
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(_BACKING)
+    painter.drawRoundedRect(box, 6, 6)

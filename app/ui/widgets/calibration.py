@@ -1,0 +1,198 @@
+"""The guided calibration. A page opens it with `context.calibrate()` and polls `rig.bundle`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from PySide6.QtCore import QPointF, Qt, QTimer
+from PySide6.QtGui import QColor, QPainter, QPen, QTransform
+from PySide6.QtWidgets import QDialog, QHBoxLayout, QLabel, QVBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.jobs import Job
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.controls import Button, frame, label, row
+from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_new_file
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.light_controls import LightControls
+from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.workflows import guided_calibration as steps
+from uncomb.app.workflows.guided_calibration import Reference
+from uncomb.app.workflows.live.contrast import FieldSampler, find_saturation
+from uncomb.app.workflows.rig import Rig
+from uncomb.drivers.camera import Frame
+from uncomb.models.bundle.bundle import Bundle
+
+T = TypeVar("T")
+_CALIBRATIONS = "Calibrations (*.npz)"
+_MOST_RINGS = 2000
+
+
+class CalibrationDialog(QDialog):
+    """It is not modal, so the light-off button stays in reach."""
+
+    def __init__(self, context: Context, rig: Rig, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._context, self._rig = context, rig
+        self._dark: Reference | None = None
+        self._job: Job | None = None
+        self._frame: Frame | None = None
+        self.bundle: Bundle | None = None
+        """What this dialog has put to use."""
+        self.view = ImageView()
+        self.view.overlays.append(self._ring_dead_cores)
+        self.light = LightControls(context, "Aim for a peak of 50 to 90%")
+        self.take_dark = Button("Take the dark", partial(self._get_dark, partial(steps.take_dark, rig)))
+        self.take_flat = Button("Take the flat", partial(self._get_flat, partial(steps.take_flat, rig)))
+        self.dark_file = Button("From a file…", partial(self._ask_reference, "dark", self._get_dark))
+        self.flat_file = Button("From a file…", partial(self._ask_reference, "flat", self._get_flat))
+        self.load = Button("Load saved…", self._ask_saved)
+        self.save = Button("Save a copy…", self._ask_copy)
+        self.finish = Button("Close", self.accept)
+        self.dark_state, self.result_state = label(wrap=True), label(wrap=True)
+        self._lay_out()
+        self.setWindowTitle("Calibrate the bundle")
+        self.resize(980, 600)
+        self._timer = QTimer(self, interval=80)
+        self._timer.timeout.connect(self._refresh)
+        self._timer.start()
+        self.finished.connect(self._stop)
+        self.view.setFocus()
+        self._refresh()
+
+    def _lay_out(self) -> None:
+        panel = Panel(380)
+        dark, flat = panel.section("1   Dark (optional)"), panel.section("2   Flat")
+        if self._rig.source == "replay":
+            advice = "Recorded with the light off.", "Recorded through this bundle, of an empty, lit field."
+        else:
+            off = "Switch the light off" if self._rig.light.status.manual else "The light will go off"
+            empty = "The simulator takes its sample out." if self._rig.simulator else "Take the sample away."
+            advice = f"{off}. Shield the tip from the room.", f"{empty} Light the empty field evenly."
+        for section, text, take, file in (
+            (dark, advice[0], self.take_dark, self.dark_file),
+            (flat, advice[1], self.take_flat, self.flat_file),
+        ):
+            section.add(label(text, "muted", wrap=True))
+            section.add(row(take, file))
+            take.setHidden(self._rig.source == "replay")
+        dark.add(self.dark_state)
+        panel.add(self.light)
+        panel.section("3   Result").add(self.result_state)
+        _tell(self.dark_state, "None yet.", Tone.NEUTRAL)
+        _tell(self.result_state, "It follows the flat.", Tone.NEUTRAL)
+
+        strip = frame("strip")
+        QHBoxLayout(strip).addWidget(row(self.load, self.save, None, self.finish))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(row(self.view, panel, spacing=0), 1)
+        column.addWidget(strip)
+
+    def _refresh(self) -> None:
+        if self._context.session.rig is not self._rig:
+            self.reject()
+            return
+        self.light.refresh()
+        self._show_camera()
+        idle, dark = self._job is None, self.light.is_light_off()
+        for button in (self.take_dark, self.dark_file, self.flat_file, self.load, self.light):
+            button.setEnabled(idle)
+        self.take_flat.setEnabled(idle and not dark)
+        self.save.setEnabled(idle and self._rig.bundle is not None)
+        if self.bundle:
+            next_step = self.finish
+        elif self._rig.source == "replay":
+            next_step = self.flat_file
+        elif self._dark is None:
+            next_step = self.take_dark
+        else:
+            next_step = self.light.light_on if dark else self.take_flat
+        for button in (self.finish, self.flat_file, self.take_dark, self.take_flat, self.light.light_on):
+            theme.set_variant(button, "role", "primary" if button is next_step else "")
+
+    def _show_camera(self) -> None:
+        status, newest = self._rig.fb.status(), self._rig.fb.newest()
+        title = "" if status.state == "streaming" else f"{self._rig.fb.name} {status.state}"
+        self.view.show_message(title, status.message)
+        if newest is None or newest is self._frame:
+            return
+        self._frame, image, white = newest, newest.image, newest.white_level
+        peak = FieldSampler(image.shape).measure(image, white).peak
+        self.view.show_pictures(Picture(image, (0, white), "Raw", find_saturation(image, white)[0]))
+        verdict = ": too bright" if peak > 0.95 else ": dim" if peak < 0.3 else ""
+        self.view.show_badges([Badge(f"Peak {peak:.0%}{verdict}", Tone.WARNING if verdict else Tone.GOOD)])
+
+    def _ring_dead_cores(self, painter: QPainter, transform: QTransform) -> None:
+        if self.bundle:
+            radius = max(3, 0.8 * self.bundle.pitch_px * transform.m11())
+            painter.setPen(QPen(QColor(Tone.WARNING.colour), 1.2))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            for x, y in self.bundle.dead_centres[:_MOST_RINGS].tolist():
+                painter.drawEllipse(transform.map(QPointF(x, y)), radius, radius)
+
+    def _ask_reference(self, kind: str, get: Callable[[Callable[[], Reference]], None]) -> None:
+        ask_file(self, f"Choose the {kind}", IMAGES, lambda path: get(partial(steps.read_reference, path)))
+
+    def _ask_saved(self) -> None:
+        def load(path: Path) -> None:
+            self._calibrate(partial(steps.load_calibration, self._rig, path))
+
+        ask_file(self, "Load a calibration", _CALIBRATIONS, load)
+
+    def _ask_copy(self) -> None:
+        def save(path: Path) -> None:
+            if bundle := self._rig.bundle:
+                self._run(partial(bundle.save, path), self.result_state, lambda _: f"Saved {path.name}.")
+
+        ask_new_file(self, "Save the calibration", _CALIBRATIONS, "bundle.npz", save)
+
+    def _get_dark(self, get: Callable[[], Reference]) -> None:
+        def keep(dark: Reference) -> str:
+            self._dark = dark
+            return f"Ready. Its mean is {dark.image.mean():.1f} counts."
+
+        self._dark = self.bundle = None
+        self._run(get, self.dark_state, keep)
+
+    def _get_flat(self, get: Callable[[], Reference]) -> None:
+        rig, dark = self._rig, self._dark
+        self._calibrate(lambda: steps.calibrate(rig, get(), dark))
+
+    def _calibrate(self, work: Callable[[], Bundle]) -> None:
+        def keep(bundle: Bundle) -> str:
+            self.bundle = bundle
+            return (
+                f"Calibrated, and now in use: {bundle.cores:,} cores, {bundle.pitch_px:.2f} px apart. "
+                f"Dead cores, ringed in the picture: {bundle.dead_cores:,}."
+            )
+
+        self.bundle = None
+        self._run(work, self.result_state, keep)
+
+    def _run(self, work: Callable[[], T], state: QLabel, describe: Callable[[T], str]) -> None:
+        def end(text: str, tone: Tone) -> None:
+            self._job = None
+            _tell(state, text, tone)
+            self._refresh()
+
+        _tell(state, "Working…", Tone.NEUTRAL)
+        self._job = self._context.jobs.run(
+            work, lambda result: end(describe(result), Tone.GOOD), partial(end, tone=Tone.FAULT), "calibrate"
+        )
+        self._refresh()
+
+    def _stop(self) -> None:
+        self._timer.stop()
+        if self._job:
+            self._job.abandon()
+
+
+def _tell(state: QLabel, text: str, tone: Tone) -> None:
+    state.setText(f"{tone.mark} {text}")
+    theme.set_tone(state, tone)

@@ -1,0 +1,169 @@
+"""The column of controls beside a page's image, and fields for numbers that a device reads back."""
+
+import math
+import time
+
+from PySide6.QtCore import QEvent, QObject, QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import (
+    QDoubleSpinBox,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QScrollArea,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
+
+from uncomb.app.ui.widgets.controls import frame, label
+
+_SLIDER_STEPS = 1000
+_DRAG_STEP_S = 0.1
+"""Between the edits of one drag, so that a device has time to show each."""
+
+
+class Section(QFrame):
+    """A heading over rows of controls."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.setProperty("role", "section")
+        self.form = QFormLayout(self)
+        self.form.setContentsMargins(16, 12, 16, 14)
+        self.form.setHorizontalSpacing(10)
+        self.form.setVerticalSpacing(8)
+        self.form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        if title:
+            self.add(label(title, "heading"))
+
+    def add(self, widget: QWidget, name: str = "") -> None:
+        """Without a name, the widget takes the whole width."""
+        if name:
+            caption = label(name, "muted")
+            caption.setMinimumHeight(widget.sizeHint().height())
+            widget.setAccessibleName(name)
+            self.form.addRow(caption, widget)
+        else:
+            self.form.addRow(widget)
+
+    def show_row(self, widget: QWidget, visible: bool) -> None:
+        if self.form.isRowVisible(widget) != visible:
+            self.form.setRowVisible(widget, visible)
+
+
+class Panel(QScrollArea):
+    """A column of sections that scrolls when the screen is short."""
+
+    def __init__(self, width: int = 320) -> None:
+        super().__init__()
+        self.setProperty("role", "panel")
+        self.setFixedWidth(width)
+        self.setWidgetResizable(True)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        content = frame("panel")
+        self._column = QVBoxLayout(content)
+        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.setSpacing(0)
+        self._column.addStretch()
+        self.setWidget(content)
+
+    def add(self, widget: QWidget) -> None:
+        self._column.insertWidget(self._column.count() - 1, widget)
+
+    def section(self, title: str) -> Section:
+        section = Section(title)
+        self.add(section)
+        return section
+
+
+class NumberField(QWidget):
+    """A number with its unit, and a slider if asked for. `edited` fires only for the user's change."""
+
+    edited = Signal(float)
+
+    def __init__(
+        self,
+        unit: str,
+        low: float,
+        high: float,
+        decimals: int = 0,
+        slider: bool = False,
+        logarithmic: bool = False,
+    ) -> None:
+        super().__init__()
+        self._logarithmic = logarithmic
+        self._announced_s = 0.0
+        self.box = QDoubleSpinBox(decimals=decimals, suffix=f" {unit}".rstrip())
+        self.box.setKeyboardTracking(False)
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setMaximum(_SLIDER_STEPS)
+        self.slider.setSingleStep(_SLIDER_STEPS // 100)
+        self.slider.setPageStep(_SLIDER_STEPS // 20)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.slider, 1)
+        layout.addWidget(self.box)
+        self.slider.setVisible(slider)
+        if slider:
+            self.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+            self.box.setAlignment(Qt.AlignmentFlag.AlignRight)
+            self.box.setFixedWidth(92)
+        self.box.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.box.installEventFilter(self)
+        self.slider.installEventFilter(self)
+        self.set_range(low, high)
+        self.box.valueChanged.connect(self._typed)
+        # Gives the page its one-letter keys back.
+        self.box.editingFinished.connect(self.box.clearFocus)
+        self.slider.valueChanged.connect(self._slid)
+        self.slider.sliderReleased.connect(self._announce)
+
+    def value(self) -> float:
+        return self.box.value()
+
+    def set_range(self, low: float, high: float) -> None:
+        if self._logarithmic:
+            low = max(low, 10.0 ** -self.box.decimals())
+        if not self.box.hasFocus():
+            with QSignalBlocker(self.box):
+                self.box.setRange(low, high)
+
+    def show_value(self, value: float) -> None:
+        """Shows a read-back, unless the user is typing or dragging."""
+        if not (self.box.hasFocus() or self.slider.isSliderDown()):
+            with QSignalBlocker(self.box):
+                self.box.setValue(value)
+            self._place_slider()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Scrolling a panel must not turn up the light."""
+        if event.type() == QEvent.Type.Wheel and isinstance(watched, QWidget) and not watched.hasFocus():
+            event.ignore()
+            return True
+        return False
+
+    def _along(self, value: float) -> float:
+        return math.log(value) if self._logarithmic else value
+
+    def _place_slider(self) -> None:
+        low, high = self._along(self.box.minimum()), self._along(self.box.maximum())
+        with QSignalBlocker(self.slider):
+            self.slider.setValue(round(_SLIDER_STEPS * (self._along(self.value()) - low) / (high - low or 1)))
+
+    def _typed(self) -> None:
+        self._place_slider()
+        self._announce()
+
+    def _slid(self, step: int) -> None:
+        low, high = self._along(self.box.minimum()), self._along(self.box.maximum())
+        place = low + (high - low) * step / _SLIDER_STEPS
+        with QSignalBlocker(self.box):
+            self.box.setValue(math.exp(place) if self._logarithmic else place)
+        if not self.slider.isSliderDown() or time.perf_counter() - self._announced_s > _DRAG_STEP_S:
+            self._announce()
+
+    def _announce(self) -> None:
+        self._announced_s = time.perf_counter()
+        self.edited.emit(self.value())

@@ -1,0 +1,77 @@
+"""The light's level and the FB camera's exposure, as read back from the devices."""
+
+from concurrent.futures import Future
+from functools import partial
+
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.workflows.live.controls import set_exposure
+from uncomb.drivers.lights.status import LightState, LightStatus
+
+_FIRST_PERCENT = 10
+_LONGEST_EXPOSURE_MS = 1000
+_PATIENCE_S = 15
+
+
+class LightControls(Section):
+    """Call `refresh` a few times a second. It hides itself for a rig that has neither control."""
+
+    def __init__(self, context: Context, title: str = "Light and exposure") -> None:
+        super().__init__(title)
+        self._context = context
+        self.level = NumberField("%", 0, 100, slider=True)
+        self.exposure = NumberField("ms", 0.01, _LONGEST_EXPOSURE_MS, 2, slider=True, logarithmic=True)
+        self.light_on = Button("Switch the light on", self.switch_on, "primary")
+        self._by_hand = label("Set the light at its controller.", "hint")
+        self.add(self.level, "Light")
+        self.add(self._by_hand)
+        self.add(self.exposure, "Exposure")
+        self.add(self.light_on)
+        self.level.edited.connect(self._set_level)
+        self.exposure.edited.connect(self._set_exposure)
+
+    def refresh(self) -> None:
+        rig, light, jobs = self._context.session.rig, self._context.session.light, self._context.jobs
+        status, info = light.status if light else None, rig.fb.info if rig else None
+        limits = info.limits.get("exposure_ms") if info else None
+        controlled = status is not None and not status.manual
+        self.setVisible(status is not None or limits is not None)
+        self.show_row(self.level, controlled)
+        self.show_row(self._by_hand, status is not None and status.manual)
+        self.show_row(self.exposure, limits is not None)
+        self.show_row(self.light_on, self.is_light_off())
+        if status and not jobs.is_busy("light"):
+            self.level.setEnabled(status.state is LightState.READY)
+            self.level.set_range(0, status.max_percent)
+            self.level.show_value(status.percent if status.on else 0)
+        if info and limits and (exposure_ms := info.settings.exposure_ms) and not jobs.is_busy("exposure"):
+            self.exposure.set_range(limits.low, max(min(limits.high, _LONGEST_EXPOSURE_MS), exposure_ms))
+            self.exposure.show_value(exposure_ms)
+
+    def is_light_off(self) -> bool:
+        """Whether the light is known to be off, and can be switched on from here."""
+        status = light.status if (light := self._context.session.light) else None
+        return status is not None and status.state is LightState.READY and not (status.on or status.manual)
+
+    def switch_on(self) -> None:
+        """At the last level."""
+        if light := self._context.session.light:
+            self._set_level(light.status.percent or _FIRST_PERCENT)
+
+    def _set_level(self, percent: float) -> None:
+        # Asked for here and not in the job, which could otherwise switch on after a later "off".
+        if (light := self._context.session.light) and light.status.state is LightState.READY:
+            self._context.jobs.run(partial(_confirm, light.set(percent)), failed=self._warn, key="light")
+
+    def _set_exposure(self, exposure_ms: float) -> None:
+        if rig := self._context.session.rig:
+            self._context.jobs.run(partial(set_exposure, rig, exposure_ms), key="exposure")
+
+    def _warn(self, cause: str) -> None:
+        self._context.notices.post(cause, Tone.WARNING, key="light")
+
+
+def _confirm(request: Future[LightStatus]) -> None:
+    request.result(_PATIENCE_S)

@@ -1,0 +1,217 @@
+"""The main window. It arranges the pages and holds no state of the application's: that is the session's."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QByteArray, QEvent, QObject, QSize, Qt, QTimer, Signal
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QGridLayout, QMainWindow, QVBoxLayout, QWidget
+
+from uncomb.app.ui.jobs import Jobs
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.preferences import Preferences
+from uncomb.app.ui.shell.menus import build_menus
+from uncomb.app.ui.shell.notices import Notices
+from uncomb.app.ui.shell.pages import Pages
+from uncomb.app.ui.shell.rail import Rail
+from uncomb.app.ui.shell.status_strip import StatusStrip
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.workspaces import Workspace, discover
+from uncomb.app.workflows.session import Session
+from uncomb.drivers.lights.status import LightState
+
+if TYPE_CHECKING:
+    from uncomb.app.ui.widgets.calibration import CalibrationDialog
+
+_USER_INPUT = (QEvent.Type.KeyPress, QEvent.Type.MouseButtonPress, QEvent.Type.Wheel)
+_PATIENCE_S = 15
+
+
+class Window(QMainWindow):
+    failed = Signal(str)
+    """Any thread may emit it, to show a fault."""
+
+    def __init__(self, session: Session, workspaces: Sequence[Workspace] | None = None) -> None:
+        super().__init__()
+        workspaces = workspaces or discover()
+        self.session, self.preferences = session, Preferences()
+        self.calibration: CalibrationDialog | None = None
+        self._light_message = ""
+        self._may_quit = self._is_shut_down = False
+        stage = QWidget()
+        self.notices = Notices(stage)
+        self.jobs = Jobs(self.notices.fault, self)
+        self.context = Context(
+            session,
+            self.jobs,
+            self.notices,
+            self.preferences,
+            self.show_page,
+            self.calibrate,
+            self.toggle_full_screen,
+        )
+        self.pages = Pages(workspaces, self.context)
+        self.rail = Rail(workspaces, self.show_page)
+        self.strip = StatusStrip(session, self._switch_light_off)
+        self._lay_out(stage)
+        build_menus(self)
+        self._escape = QShortcut(QKeySequence("Esc"), self, enabled=False)
+        self._escape.activated.connect(self.toggle_full_screen)
+        self.failed.connect(self.notices.fault)
+        self.setWindowTitle("Uncomb")
+        self.setAcceptDrops(True)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 920)))
+        self.restoreGeometry(self.preferences.get("geometry", QByteArray()))
+        self._timer = QTimer(self, interval=100)
+        self._timer.timeout.connect(self._refresh)
+        self._timer.start()
+        self._refresh()
+        self.show_page(workspaces[0].name)
+
+    def show_page(self, name: str) -> None:
+        self.rail.pages[name].setChecked(True)
+        self.pages.show_page(name)
+
+    def change_rig(self, change: Callable[[], None], then: Callable[[], object] = lambda: None) -> None:
+        """Runs one of the session's ways to open a rig, after asking if that would cut work short."""
+
+        def finish(_: None) -> None:
+            self._refresh()
+            then()
+
+        def start() -> None:
+            self.notices.withdraw("rig")
+            self.jobs.run(change, finish, partial(self.notices.post, tone=Tone.FAULT, key="rig"), "rig")
+
+        if work := self.pages.unfinished_work():
+            self.notices.post(work, Tone.WARNING, ("Change rig anyway", start), "rig")
+        else:
+            start()
+
+    def open_recording(self, path: Path) -> None:
+        self.change_rig(partial(self.session.open_recording, path), partial(self.show_page, "live"))
+
+    def calibrate(self) -> None:
+        if self.session.rig is None:
+            self.notices.post("There is no rig to calibrate: open one from the File menu.", Tone.WARNING)
+            return
+        if self.calibration is None:
+            # It needs the rig's heavy imports, which are in by now.
+            from uncomb.app.ui.widgets.calibration import CalibrationDialog
+
+            self.calibration = CalibrationDialog(self.context, self.session.rig, self)
+            self.calibration.finished.connect(self._forget_calibration_dialog)
+        self.calibration.show()
+        self.calibration.activateWindow()
+
+    def toggle_full_screen(self) -> None:
+        self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
+
+    def quit_now(self) -> None:
+        self._may_quit = True
+        self.close()
+
+    def shut_down(self) -> None:
+        """The light, the cameras, then the pages' writers and threads."""
+        if self._is_shut_down:
+            return
+        self._is_shut_down = True
+        self._timer.stop()
+        self.jobs.close()
+        try:
+            self.session.close()
+        finally:
+            if self.calibration:
+                self.calibration.reject()
+            self.pages.shut_down()
+            self.jobs.join(_PATIENCE_S)
+            self.preferences.save()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._may_quit and (work := self.pages.unfinished_work()):
+            self.notices.post(work, Tone.WARNING, ("Quit anyway", self.quit_now), "quit")
+            event.ignore()
+            return
+        if not self.isFullScreen():
+            self.preferences.set("geometry", self.saveGeometry())
+        self.shut_down()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.WindowStateChange:
+            full = self.isFullScreen()
+            self.rail.setVisible(not full)
+            self.menuBar().setVisible(not full)
+            self._escape.setEnabled(full)
+            self.pages.set_full_screen(full)
+        super().changeEvent(event)
+
+    def showEvent(self, _: QShowEvent) -> None:
+        # The native window sees all input, whichever widget takes it.
+        self.windowHandle().installEventFilter(self)
+
+    def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        if event.type() in _USER_INPUT and (light := self.session.light):
+            light.keep_awake()
+        return False
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        urls = event.mimeData().urls()
+        event.setAccepted(len(urls) == 1 and urls[0].isLocalFile())
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        path = Path(event.mimeData().urls()[0].toLocalFile())
+        if path.suffix.lower() == ".toml":
+            self.change_rig(partial(self.session.open_file, path))
+        else:
+            self.open_recording(path)
+
+    def _lay_out(self, stage: QWidget) -> None:
+        inner = QVBoxLayout(stage)
+        inner.setContentsMargins(0, 0, 0, 0)
+        inner.addWidget(self.pages)
+        self.setCentralWidget(QWidget())
+        grid = QGridLayout(self.centralWidget())
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(0)
+        grid.addWidget(self.rail, 0, 0)
+        grid.addWidget(stage, 0, 1)
+        grid.addWidget(self.strip, 1, 0, 1, 2)
+        grid.setColumnStretch(1, 1)
+        grid.setRowStretch(0, 1)
+
+    def _refresh(self) -> None:
+        self.pages.follow_rig()
+        self.strip.refresh()
+        self._relay_light_message()
+
+    def _relay_light_message(self) -> None:
+        """Faults, the idle warning and the cap. A manual light's instructions are for the page that asked."""
+        status = light.status if (light := self.session.light) else None
+        message = status.message if status and not status.manual else ""
+        if message == self._light_message:
+            return
+        self._light_message = message
+        if status and message:
+            tone = Tone.FAULT if status.state is LightState.FAULT else Tone.WARNING
+            self.notices.post(message, tone, key="light")
+        else:
+            self.notices.withdraw("light")
+
+    def _switch_light_off(self) -> None:
+        if (light := self.session.light) is None:
+            return
+        off = light.off()
+        if light.status.manual:
+            self.notices.post("This light is set by hand: switch it off at its controller.", Tone.WARNING)
+        else:
+            self.jobs.run(
+                partial(off.result, _PATIENCE_S),
+                failed=partial(self.notices.post, tone=Tone.FAULT, key="light"),
+            )
+
+    def _forget_calibration_dialog(self) -> None:
+        if self.calibration:
+            self.calibration.deleteLater()
+        self.calibration = None

@@ -1,0 +1,62 @@
+"""Tells the user, once, why the picture is not what they chose, and offers the remedy."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.files import FLATS, ask_file
+from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.restorers import Outcome, method_title
+
+_KEY = "live"
+_SETTLE_S = 0.5
+"""One odd frame is labelled on the picture, but raises no notice."""
+
+
+class Advice:
+    def __init__(self, context: Context, engine: LiveEngine, page: QWidget) -> None:
+        self._context, self._engine, self._page = context, engine, page
+        self._seen: object = None
+        self._told: object = None
+        self._since_s = 0.0
+
+    def follow(self, snapshot: Snapshot | None) -> None:
+        state = snapshot and (snapshot.rig, snapshot.rig.bundle, snapshot.restoration.outcome)
+        if state != self._seen:
+            self._seen, self._since_s = state, time.perf_counter()
+        if state != self._told and (snapshot is None or time.perf_counter() - self._since_s > _SETTLE_S):
+            self._told = state
+            self._context.notices.withdraw(_KEY)
+            if snapshot:
+                self._tell(snapshot)
+
+    def _tell(self, snapshot: Snapshot) -> None:
+        context, restoration = self._context, snapshot.restoration
+        post = partial(context.notices.post, tone=Tone.WARNING, key=_KEY)
+        if restoration.outcome is Outcome.FELL_BACK:
+            method = context.session.method
+            text = f"{method_title(method)} failed, so this is {restoration.method}. {restoration.cause}"
+            post(text, action=("Try again", partial(self._try_again, method)))
+        elif restoration.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED):
+            if snapshot.rig.source == "replay" and snapshot.rig.path is None:
+                post(restoration.cause, action=("Choose the flat…", self._ask_flat))
+            else:
+                offer = "Recalibrate…" if snapshot.rig.bundle else "Calibrate…"
+                post(restoration.cause, action=(offer, context.calibrate))
+
+    def _try_again(self, method: str) -> None:
+        self._told = self._seen = None
+        self._engine.use_method(method)
+
+    def _ask_flat(self) -> None:
+        ask_file(self._page, "Choose the recording's flat", FLATS, self._replay_with)
+
+    def _replay_with(self, flat: Path) -> None:
+        """Opens the recording again, so that a flat among its frames is left out of the playback."""
+        session = self._context.session
+        if session.rig and (recording := session.rig.config.fb_camera.path):
+            self._context.jobs.run(partial(session.open_recording, recording, flat), key="rig")

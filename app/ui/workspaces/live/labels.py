@@ -1,0 +1,58 @@
+"""What the picture says about itself."""
+
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.workflows.live.engine import Snapshot
+from uncomb.app.workflows.live.restorers import Outcome, method_title
+from uncomb.app.workflows.session import Session
+
+_LOW_SIGNAL = 0.06
+_SATURATED = 0.001
+
+
+def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool) -> list[Badge]:
+    source, restoration = snapshot.rig.source, snapshot.restoration
+    if frozen or stale:
+        state = "FROZEN" if frozen else "NOT CURRENT"
+        result = [Badge(state if source == "live" else f"{state} · {source}", Tone.WARNING)]
+    else:
+        result = [Badge(source.upper(), Tone.GOOD if source == "live" else Tone.NEUTRAL)]
+    match restoration.outcome:
+        case Outcome.PREPARING:
+            result.append(Badge(f"Preparing {method_title(session.method)}…", Tone.NEUTRAL))
+        case Outcome.FELL_BACK:
+            result.append(Badge(f"Fell back to {restoration.method}", Tone.WARNING))
+        case Outcome.MISMATCH:
+            result.append(Badge("Calibration does not fit", Tone.WARNING))
+        case Outcome.UNCALIBRATED:
+            result.append(Badge("Not calibrated", Tone.WARNING))
+    light = session.light.status if session.light else None
+    if snapshot.saturated_share > _SATURATED:
+        result.append(Badge("Saturated", Tone.WARNING))
+    elif snapshot.raw.brightness.peak < _LOW_SIGNAL:
+        is_off = light is not None and not (light.on or light.manual or frozen)
+        result.append(Badge("The light is off" if is_off else "Low signal", Tone.WARNING))
+    return result
+
+
+def caption(snapshot: Snapshot) -> str:
+    restoration = snapshot.restoration
+    return "Plain smoothing" if restoration.is_smoothed else f"Restored by {restoration.method}"
+
+
+def obstacle(snapshot: Snapshot | None, session: Session, fault: str) -> tuple[str, str]:
+    """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
+    rig = session.rig
+    if rig is None:
+        if session.opening:
+            return "Opening the rig…", ""
+        return "No rig is open", f"{session.fault}\nThe File menu opens a rig or a recording.".strip()
+    status = rig.fb.status()
+    age = f"\nThis picture is {snapshot.age_s():.0f} s old." if snapshot and snapshot.age_s() >= 1 else ""
+    if status.state != "streaming":
+        return f"{rig.fb.name} {status.state}", (status.message + age).strip()
+    if fault:
+        return "The picture cannot be shown", fault
+    if snapshot is None:
+        return "Waiting for the first frame…", ""
+    return ("No new picture", age.strip()) if snapshot.is_stale() else ("", "")

@@ -1,0 +1,111 @@
+"""The controls beside the live picture."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.files import ask_file, ask_folder
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.histogram import Histogram
+from uncomb.app.ui.widgets.light_controls import LightControls
+from uncomb.app.ui.widgets.readout import Readout
+from uncomb.app.workflows.live.controls import set_specimen
+from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.restorers import Outcome, method_title
+from uncomb.models.restoration.methods import METHODS
+
+_ASK = "?"
+_FOLDER = "folder"
+_SPECIMENS = {
+    "tissue": "Lens tissue",
+    "usaf": "USAF target",
+    "usaf-negative": "USAF target, negative",
+    "fluorescence": "Fluorescent cells",
+}
+_SPECIMEN_CHOICES = _SPECIMENS | {_FOLDER: "A folder of images…"}
+
+
+class LivePanel(Panel):
+    def __init__(self, context: Context, engine: LiveEngine) -> None:
+        super().__init__()
+        self._context, self._engine = context, engine
+        self._listed_method = ""
+        self.rate, self.latency = (
+            Readout("Frame rate", "frames/s", digits=3),
+            Readout("Latency", "ms", digits=3),
+        )
+        self.method, self._about = Choice(), label(role="hint", wrap=True)
+        self.device = label(wrap=True)
+        self.histogram = Histogram()
+        self.auto_contrast, self.mark_saturation = QCheckBox("Automatic"), QCheckBox("Mark saturation")
+        self.light = LightControls(context)
+        self.calibration = label(role="muted", wrap=True)
+        self.calibrate = Button("Calibrate…", context.calibrate)
+        self.specimen = Choice(_SPECIMEN_CHOICES)
+
+        restoration = self.section("")
+        restoration.add(row(self.rate, self.latency))
+        restoration.add(self.method, "Method")
+        restoration.add(self.device, "Device")
+        restoration.add(self._about)
+        contrast = self.section("Contrast")
+        contrast.add(self.histogram)
+        contrast.add(row(self.auto_contrast, None, self.mark_saturation))
+        self.add(self.light)
+        self._bundle = self.section("Bundle")
+        self._bundle.add(row(self.calibration, self.calibrate))
+        self._bundle.add(self.specimen, "Specimen")
+        self.calibrate.setFixedWidth(self.calibrate.sizeHint().width() + 4)
+
+        self.method.chosen.connect(self._choose_method)
+        self.specimen.chosen.connect(self._choose_specimen)
+
+    def refresh(self, snapshot: Snapshot | None, pace: tuple[float, float] | None) -> None:
+        rig, method = self._context.session.rig, self._context.session.method
+        self.rate.show_value(pace and f"{pace[0]:.0f}")
+        self.latency.show_value(pace and f"{pace[1]:.0f}")
+        self.device.setText(snapshot.restoration.device if snapshot else "—")
+        if method != self._listed_method:
+            self._listed_method = method
+            names = {name: name for name in METHODS} | {method: method_title(method)}
+            self.method.set_choices(names | {_ASK: "A model file…"})
+            self._about.setText(METHODS.get(method, "A trained model"))
+            self._context.preferences.set("live/method", method)
+        self.method.show_value(method)
+        self.light.refresh()
+
+        bundle = rig.bundle if rig else None
+        unfit = snapshot is not None and snapshot.restoration.outcome in (
+            Outcome.MISMATCH,
+            Outcome.UNCALIBRATED,
+        )
+        self.calibration.setText(
+            f"{bundle.cores:,} cores\n{bundle.pitch_px:.2f} px apart" if bundle else "Not calibrated"
+        )
+        self.calibrate.setEnabled(rig is not None)
+        theme.set_variant(self.calibrate, "role", "primary" if unfit else "")
+        simulator = rig.simulator if rig and rig.source == "simulated" else None
+        self._bundle.show_row(self.specimen, simulator is not None)
+        if simulator and not self._context.jobs.is_busy("specimen"):
+            self.specimen.show_value(simulator.specimen if isinstance(simulator.specimen, str) else _FOLDER)
+
+    def _choose_method(self, method: str) -> None:
+        if method == _ASK:
+            kinds = "Models (*.safetensors)"
+            ask_file(self, "Choose a model", kinds, lambda path: self._engine.use_method(str(path)))
+        else:
+            self._engine.use_method(method)
+
+    def _choose_specimen(self, name: str) -> None:
+        if name == _FOLDER:
+            ask_folder(self, "Choose a folder of images", self._set_specimen)
+        else:
+            self._set_specimen(name)
+
+    def _set_specimen(self, specimen: str | Path) -> None:
+        if rig := self._context.session.rig:
+            self._context.jobs.run(partial(set_specimen, rig, specimen), key="specimen")

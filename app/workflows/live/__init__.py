@@ -1,0 +1,1 @@
+"""Restoring the newest frame, for as long as someone is looking."""

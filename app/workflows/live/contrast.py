@@ -1,0 +1,77 @@
+"""How bright a picture is, and the levels to show it at."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from uncomb.models.arrays import Doubles, Image, Mask
+
+BINS = 128
+_SAMPLES = 12_000
+_SETTLE_S = 0.35
+_DEAD_BAND = 0.06
+"""Of the range shown. Noise and small movements stay inside it, so the picture does not breathe."""
+_DARKEST_WHITE = 0.08
+"""Of the white level. It caps the gain, so that darkness stays dark."""
+_HIGHEST_BLACK = 0.4
+"""Of the shown white, so that an even field is not stretched into its noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Brightness:
+    """All as shares of the white level."""
+
+    histogram: Doubles
+    """Of the pixels in the field, in BINS equal bins from 0 to 1."""
+    low: float
+    peak: float
+    """Leaves out the brightest few pixels."""
+
+
+class FieldSampler:
+    """Measures a fixed scatter of pixels. A regular grid would beat against the cores."""
+
+    def __init__(self, shape: tuple[int, ...], mask: Mask | None = None) -> None:
+        inside = np.arange(shape[0] * shape[1]) if mask is None else np.flatnonzero(mask)
+        self._places: NDArray[np.intp] = np.sort(np.random.default_rng(0).choice(inside, _SAMPLES))
+        self.pixels = len(inside)
+
+    def measure(self, image: Image, white_level: int) -> Brightness:
+        values = image.reshape(image.shape[0] * image.shape[1], -1).take(self._places, axis=0).ravel()
+        below = np.bincount(np.minimum(values, white_level), minlength=white_level + 1).cumsum()
+        low, peak = below.searchsorted([0.004 * values.size, 0.997 * values.size]) / white_level
+        edges = np.arange(1, BINS + 1) * (white_level + 1) // BINS - 1
+        return Brightness(np.diff(below[edges], prepend=0) / values.size, float(low), float(peak))
+
+
+class SteadyLevels:
+    """Auto-contrast that holds still until the scene really changes, then glides."""
+
+    def __init__(self) -> None:
+        self._levels: tuple[float, float] | None = None
+        self._time_s = 0.0
+        self._gliding = False
+
+    def follow(self, brightness: Brightness, time_s: float) -> tuple[float, float]:
+        """(black, white), as shares of the white level."""
+        white = min(1.0, max(1.06 * brightness.peak, _DARKEST_WHITE))
+        black = min(brightness.low, _HIGHEST_BLACK * white)
+        old_black, old_white = self._levels or (black, white)
+        gap = max(abs(black - old_black), abs(white - old_white)) / (old_white - old_black)
+        self._gliding = gap > (_DEAD_BAND / 4 if self._gliding else _DEAD_BAND)
+        step = 1 - math.exp(-max(0, time_s - self._time_s) / _SETTLE_S) if self._gliding else 0
+        self._levels = old_black + step * (black - old_black), old_white + step * (white - old_white)
+        self._time_s = time_s
+        return self._levels
+
+
+def find_saturation(image: Image, white_level: int) -> tuple[Image | None, int]:
+    """A mask that is 255 where any channel has clipped, or None if none has; and how many pixels have."""
+    if image.max() < white_level:
+        return None, 0
+    brightest = image if image.ndim == 2 else np.maximum.reduce(cv2.split(image))
+    clipped = brightest >= white_level
+    return clipped * np.uint8(255), int(np.count_nonzero(clipped))

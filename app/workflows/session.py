@@ -1,0 +1,137 @@
+"""The application's state: the rig in use, its scale, and the chosen method."""
+
+import logging
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uncomb.models.errors import UncombError
+from uncomb.models.restoration.methods import DEFAULT_METHOD
+
+# The rig's package brings in scipy and numba, so it is imported only when a rig opens.
+if TYPE_CHECKING:
+    from uncomb.app.workflows.rig import Rig, RigConfig
+    from uncomb.drivers.lights.guard import LightGuard
+
+_VIRTUAL_DRIVERS = {"simulated", "replay", "manual"}
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A measured scale, with what it was measured on."""
+
+    um_per_px: float
+    geometry: str
+    pitch_px: float
+
+
+class Session:
+    """Any thread may read it. The methods that open or close a rig block, and take turns."""
+
+    def __init__(self) -> None:
+        self.rig: Rig | None = None
+        self.opening = True
+        """Whether a rig is on its way, as one is at the start."""
+        self.fault = ""
+        """Why there is no rig, if one failed to open."""
+        self.method = DEFAULT_METHOD
+        """What Live restores with: a method's name or a model file's path."""
+        self._scale: Scale | None = None
+        self._turn = threading.RLock()
+        self._ended = False
+
+    @property
+    def light(self) -> "LightGuard | None":
+        """None also for a replay, unless its rig file names a controller."""
+        rig = self.rig
+        return None if rig is None or (rig.source == "replay" and rig.light.status.manual) else rig.light
+
+    @property
+    def um_per_px(self) -> float | None:
+        """At the FB camera. A measured scale lapses if the camera's geometry or the cores' pitch changes."""
+        rig, scale = self.rig, self._scale
+        if rig is None or (info := rig.fb.info) is None:
+            return None
+        from uncomb.app.workflows.rig import geometry_key
+
+        if scale and (bundle := rig.bundle) and scale.geometry == geometry_key(info):
+            return scale.um_per_px if abs(bundle.pitch_px / scale.pitch_px - 1) < 0.01 else None
+        if rig.simulator and rig.source == "simulated":
+            return rig.simulator.um_per_px * info.settings.binning
+        return None
+
+    def set_scale(self, um_per_px: float) -> None:
+        """A real rig keeps it for later runs."""
+        from uncomb.app.workflows.rig import geometry_key
+
+        rig = self.rig
+        if rig is None or (bundle := rig.bundle) is None:
+            raise UncombError("A scale belongs to a calibrated bundle: calibrate first.")
+        self._scale = Scale(um_per_px, geometry_key(rig.fb.wait_ready()), bundle.pitch_px)
+        if rig.source == "live":
+            rig.store.write("scale", self._scale)
+
+    def open_last(self) -> None:
+        """The rig file that was used last, or at first the simulated rig."""
+        from uncomb.app.workflows.rig import last_rig
+
+        self.open_file(last_rig())
+
+    def open_file(self, path: Path | None) -> None:
+        """A rig file, or with None the simulated rig. It is remembered for the next start."""
+        from uncomb.app.workflows.rig import SIMULATED, read_rig_file, remember_rig
+
+        try:
+            config = read_rig_file(path) if path else SIMULATED
+        except (UncombError, OSError) as error:
+            self.fault, self.opening = "" if self.rig else str(error), False
+            raise
+        self.open(config, path)
+        remember_rig(path)
+
+    def open_recording(self, path: Path, flat: Path | None = None) -> None:
+        from uncomb.app.workflows.rig import replay_config
+
+        self.open(replay_config(path, flat))
+
+    def open(self, config: "RigConfig", path: Path | None = None) -> None:
+        """Replaces the rig. If the new one needs no device and fails to open, the old one runs on."""
+        from uncomb.app.workflows.rig import Rig
+
+        drivers = {config.light.driver, *(camera.driver for camera in config.cameras.values())}
+        with self._turn:
+            if self._ended:
+                return
+            self.opening, self.fault = True, ""
+            try:
+                if not drivers <= _VIRTUAL_DRIVERS:
+                    self._replace(None)
+                rig = Rig(config, path)
+                self._replace(rig)
+                _log.info("Opened a %s rig with %s", rig.source, ", ".join(sorted(drivers)))
+                self._scale = rig.store.read("scale", Scale) if rig.source == "live" else None
+            except Exception as error:
+                self.fault = "" if self.rig else str(error)
+                raise
+            finally:
+                self.opening = False
+
+    def close_rig(self) -> None:
+        """Frees the devices, as for a search, until another rig is opened."""
+        with self._turn:
+            self.opening = False
+            self._replace(None)
+
+    def close(self) -> None:
+        self._ended = True
+        # Ahead of the lock, which a slow opening may hold.
+        if rig := self.rig:
+            rig.light.off()
+        self.close_rig()
+
+    def _replace(self, rig: "Rig | None") -> None:
+        old, self.rig, self._scale = self.rig, rig, None
+        if old:
+            old.close()
