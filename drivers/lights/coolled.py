@@ -42,7 +42,11 @@ class CoolLed(SerialLight):
             raise DeviceError(
                 f"{self.name} has no channel {self._channel}: choose from {', '.join(channels)}."
             )
-        return channels[self._channel]
+        ours = channels.pop(self._channel)
+        # Its light would escape the cap, and show while the status said "off".
+        if any(other.on for other in channels.values()):
+            raise DeviceError(f"{self.name} had another channel lit: use only channel {self._channel}.")
+        return ours
 
     def _write(self, on: bool, percent: float) -> None:
         self._exchange(f"CSS{self._channel}S{'N' if on else 'F'}{percent:03.0f}")

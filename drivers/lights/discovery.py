@@ -49,7 +49,7 @@ def _dc2200_ports(visa_library: str) -> list[LightPort]:
     manager = visa_manager(visa_library)
     if type(manager.visalib).__module__.startswith("pyvisa_py"):
         # PyVISA-py filters by the query only after it has broadcast on every network.
-        from pyvisa_py.usb import USBInstrSession
+        from pyvisa_py.usb import USBInstrSession  # type: ignore[import-untyped]
 
         names = USBInstrSession.list_resources()
     else:

@@ -57,6 +57,7 @@ class LightGuard:
         self._pending: list[_Request] = []
         self._tried = threading.Event()
         self._announced = LightState.CONNECTING
+        self._why_dark = ""
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="light", daemon=True)
         exits.open_guards.add(self)
@@ -143,7 +144,8 @@ class LightGuard:
 
     def _connect(self) -> None:
         self._light.open()
-        self._publish(self._confirm(0), state=LightState.READY, message="")
+        self._publish(self._confirm(0), state=LightState.READY, message=self._why_dark)
+        self._why_dark = ""
 
     def _receive(self, timeout_s: float = 0) -> None:
         with suppress(queue.Empty):
@@ -215,6 +217,10 @@ class LightGuard:
         before = self._status
         reading = LightReading(before.on, before.percent, verified=False)
         if before.state is LightState.READY:
+            if before.on or any(request.percent for request in self._pending):
+                reading = replace(reading, on=True)
+                # A fault may clear within a poll, before anyone has read it.
+                self._why_dark = f"The light is off after a fault. {message}"
             if state is LightState.FAULT:
                 self._status = replace(before, state=state, message=message, verified=False)
             # A faulty controller may take the command and still fail to answer.

@@ -110,6 +110,7 @@ class _Slides:
         if grey.ndim == 3:
             grey = np.asarray(cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY), np.float32)
         # Deeper files seldom fill their range, so their brightest pixel stands for the empty field.
-        grey = np.maximum(grey, 0) / np.float32(255 if image.dtype == np.uint8 else max(grey.max(), 1e-30))
+        grey /= 255 if image.dtype == np.uint8 else max(float(grey.max()), 1e-30)
+        np.maximum(grey, 0, out=grey)
         rows, columns = (max(1, size // field) for size, field in zip(grey.shape, self._field, strict=True))
         return [tile for band in np.array_split(grey, rows) for tile in np.array_split(band, columns, axis=1)]

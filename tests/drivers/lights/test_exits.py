@@ -1,0 +1,59 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.waiting import wait_until
+
+PROGRAM = """
+import os, signal, sys, threading, time
+from uncomb.drivers.lights.registry import open_light
+from uncomb.drivers.lights.settings import CoolLedSettings
+
+# The test runner may have been started with these ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+{before}
+open_light(CoolLedSettings(port=sys.argv[1], channel="B")).set(40).result(30)
+print("lit", flush=True)
+{after}
+"""
+
+
+@pytest.fixture
+def lit_program(wire, cleanup):
+    def start(before="", after="time.sleep(60)"):
+        rig = wire("coolled")
+        command = [sys.executable, "-c", PROGRAM.format(before=before, after=after), rig.settings.port]
+        program = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        cleanup.enter_context(program)
+        cleanup.callback(program.kill)
+        assert program.stdout.readline() == b"lit\n"
+        assert "CSSBSN040" in rig.controller.heard
+        return program, rig.controller
+
+    return start
+
+
+@pytest.mark.parametrize(
+    "after", ["", "1 / 0", "threading.Thread(target=time.sleep, args=[60]).start(); 1 / 0"]
+)
+def test_off_when_the_main_thread_ends_without_closing(after, lit_program):
+    _, controller = lit_program(after=after)
+    wait_until(lambda: not controller.on)
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_off_on_a_signal_which_still_ends_the_program(name, lit_program):
+    program, controller = lit_program()
+    program.send_signal(getattr(signal, name))
+    assert program.wait(30) == -getattr(signal, name)
+    assert not controller.on
+
+
+def test_off_before_the_programs_own_handler_runs(lit_program):
+    program, controller = lit_program(before="signal.signal(signal.SIGTERM, lambda *_: os._exit(7))")
+    program.terminate()
+    assert program.wait(30) == 7
+    assert not controller.on
