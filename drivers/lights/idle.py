@@ -15,7 +15,9 @@ View = Callable[[], Image | None]
 WARNING_S = 60
 _THUMBNAIL = (64, 64)
 _MOVED = 0.015
-"""The change in a thumbnail, over its mean, that counts as use. Sensor noise gives a few times less."""
+"""The change in a thumbnail, over its mean, that counts as use."""
+_SHARED = 0.2
+"""The least share of that change, in variance, that must be more than noise."""
 
 
 class IdleTimer:
@@ -63,10 +65,17 @@ class IdleTimer:
         image = self.view()
         if image is None:
             return False
-        small = cv2.resize(image.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        # Dividing by the mean ignores flicker; the added count keeps noise in darkness from looking large.
-        now = np.asarray((small + 1) / (small.mean() + 1), np.float32)
-        if self._seen is not None and self._seen.shape == now.shape and np.std(now - self._seen) < _MOVED:
-            return False
+        now = np.stack([_thumbnail(image[0::2]), _thumbnail(image[1::2])])
+        if self._seen is not None and self._seen.shape == now.shape:
+            # A real change shows alike in the even and the odd rows. Noise, however strong, does not.
+            (variance, shared), _ = np.cov(now - self._seen)
+            if shared < max(_MOVED**2, _SHARED * variance):
+                return False
         self._seen = now
         return True
+
+
+def _thumbnail(image: Image) -> Floats:
+    """Flat, and over its own mean, so that flicker is no change."""
+    small = cv2.resize(image.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel() + 1
+    return np.asarray(small / small.mean(), np.float32)

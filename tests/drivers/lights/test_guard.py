@@ -180,14 +180,19 @@ def test_no_limit_never_warns():
     assert left_after(IdleTimer(0, clock), clock, 1e6, 1e6) is None
 
 
-@pytest.mark.parametrize(("shift_px", "level", "expected"), [(0, 0.5, 0), (0, 0, 0), (1, 0.5, None)])
-def test_a_moving_view_is_in_use_and_a_still_one_is_not(shift_px, level, expected):
+@pytest.mark.parametrize(
+    "sensor", [Sensor(), Sensor(bits=12, full_well_e=300, black=0)], ids=["clean", "noisy"]
+)
+@pytest.mark.parametrize(
+    ("shift_px", "level", "expected"), [(0, 0.5, 0), (0, 0, 0), (1, 0.5, None), (5, 0.05, None)]
+)
+def test_a_moving_view_is_in_use_and_a_still_one_is_not(shift_px, level, expected, sensor):
     clock, rng = Clock(), np.random.default_rng(0)
     timer, scene = IdleTimer(600, clock), lens_tissue((400, 400), 1.5, rng)
 
     def view():
         moved = np.roll(scene, shift_px * round(clock.now / 30), axis=1)
-        return Sensor().expose(moved, level * rng.uniform(0.98, 1.02), rng)
+        return sensor.expose(moved, level * rng.uniform(0.98, 1.02), rng)
 
     timer.view = view
     assert left_after(timer, clock, *[30] * 30) == expected
