@@ -9,6 +9,8 @@ from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Image
 
 Trigger = Literal["free", "software", "hardware"]
+DEFAULT_RATE_HZ = 30.0
+"""For a replay or a software trigger that is given none."""
 BUFFERS = 32
 """The most frames that a driver holds for a caller who is late."""
 
@@ -65,11 +67,21 @@ class CameraInfo:
     """By name of the CameraSettings field, for each number that can be set."""
     pixel_formats: tuple[str, ...] = ()
     triggers: tuple[Trigger, ...] = ("free",)
+    trigger_lines: tuple[str, ...] = ()
+    can_crop: bool = True
     frames_in_flight: int = 2
     """How many frames may have begun their exposure while `grab` still has nothing to return.
 
     0 promises instead that no frame's `time_s` is later than its true start.
     """
+
+    @property
+    def summary(self) -> str:
+        settings, region = self.settings, self.settings.region
+        size = f"{region.width} x {region.height} " if region else ""
+        exposure = f", {settings.exposure_ms:.4g} ms" if settings.exposure_ms else ""
+        trigger = "free run" if settings.trigger == "free" else f"{settings.trigger} trigger"
+        return f"{self.model} {self.serial}, {size}{settings.pixel_format}{exposure}, {trigger}"
 
 
 @dataclass(frozen=True, eq=False)

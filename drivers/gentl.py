@@ -9,10 +9,19 @@ from typing import Any
 
 from uncomb.drivers import gentl_producer
 from uncomb.drivers.camera import IncompleteFrameError
-from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
+from uncomb.drivers.errors import DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
-from uncomb.drivers.genicam.link import Buffer, FoundCamera, Span, brief, load_library, translated
+from uncomb.drivers.genicam.link import (
+    Buffer,
+    FoundCamera,
+    Span,
+    brief,
+    in_use,
+    load_library,
+    translated,
+    unplugged,
+)
 from uncomb.drivers.gentl_producer import SEARCH_PATH, harvesters, installed_producers, producer_at
 
 _POLL_S = 0.001
@@ -49,7 +58,7 @@ def _connect(serial: str, producer: Path | None) -> "GentlLink":
             failures.append(error)
     if not failures:
         raise DriverUnavailableError(
-            f"No GenTL producer is on {SEARCH_PATH}: install the camera's software, or name its .cti as producer."
+            f"No GenTL producer is on {SEARCH_PATH}: install one, or name its .cti file as producer."
         )
     raise min(failures, key=lambda failure: isinstance(failure, DriverUnavailableError))
 
@@ -64,9 +73,7 @@ class GentlLink:
                 self._producer = producer_at(producer)
                 self._acquirer, self.model = self._producer.acquire(serial)
         except (gentl.ResourceInUseException, gentl.AccessDeniedException) as error:
-            raise DeviceBusyError(
-                f"Camera {serial} is in use: close the program that has it, or wait if that has crashed."
-            ) from error
+            raise in_use(serial) from error
         except self.errors as error:
             raise DeviceMissingError(
                 f"Camera {serial} did not open ({brief(error)}): plug it in again."
@@ -157,9 +164,7 @@ class GentlLink:
             verify, ignore_cache = False, True
             self._nodes.get_node("Width").get_value(verify, ignore_cache)
         except self.errors as error:
-            raise DeviceMissingError(
-                f"Camera {self._serial} was unplugged: plug it in and it will resume."
-            ) from error
+            raise unplugged(self._serial) from error
         self._heard_s = time.perf_counter()
 
     def _optional(self, module: Any, name: str) -> Any:

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from uncomb.drivers.errors import DeviceMissingError, DriverUnavailableError
-from uncomb.drivers.genicam.link import FoundCamera, brief, load_library, tear_down
+from uncomb.drivers.errors import DriverUnavailableError
+from uncomb.drivers.genicam.link import FoundCamera, brief, load_library, not_found, tear_down
 
 SEARCH_PATH = "GENICAM_GENTL64_PATH"
 # The binding holds the GIL while a producer searches, so searches are short and seldom.
@@ -26,6 +26,11 @@ def harvesters() -> Any:
 def installed_producers() -> list[Path]:
     folders = [Path(folder) for folder in os.environ.get(SEARCH_PATH, "").split(os.pathsep) if folder]
     return list(dict.fromkeys(file for folder in folders for file in sorted(folder.glob("*.cti"))))
+
+
+def emulated_producer() -> Path | None:
+    """The simulator in the genicam wheel, with serials 0, 1 and 2. The macOS wheel has none."""
+    return next(Path(str(load_library("genicam", "genicam").__file__)).parent.glob("viky.cti"), None)
 
 
 def producer_at(path: Path) -> "Producer":
@@ -59,10 +64,7 @@ class Producer:
         if serial not in self._known() and time.perf_counter() >= self._next_search_s:
             self._search()
         if (info := self._known().get(serial)) is None:
-            raise DeviceMissingError(
-                f"Camera {serial} is not connected ({self.path.name} sees {', '.join(self._known()) or 'none'}): "
-                "check its cable and the serial."
-            )
+            raise not_found(serial, self.path.name, self._known())
         core = harvesters()
         options = core.ParameterSet({core.ParameterKey.ENABLE_AUTO_CHUNK_DATA_UPDATE: False})
         try:
@@ -119,7 +121,7 @@ class Producer:
 
     def _unusable(self, cause: str) -> DriverUnavailableError:
         return DriverUnavailableError(
-            f"The producer {self.path.name} cannot be loaded ({cause}): install its vendor's 64-bit software again."
+            f"The producer {self.path.name} cannot be loaded ({cause}): install its 64-bit version again."
         )
 
 

@@ -6,13 +6,25 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from uncomb.drivers.camera import IncompleteFrameError
-from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError
+from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
-from uncomb.drivers.genicam.link import Buffer, FoundCamera, Span, brief, load_library, tear_down, translated
+from uncomb.drivers.genicam.link import (
+    Buffer,
+    FoundCamera,
+    Span,
+    brief,
+    in_use,
+    load_library,
+    not_found,
+    tear_down,
+    translated,
+    unplugged,
+)
 
 _EMULATOR = "BaslerCamEmu"
 _EMULATED_SERIALS = "0815-"
@@ -30,6 +42,11 @@ def find_pylon_cameras(emulated_only: bool = False) -> list[FoundCamera]:
     with _opening, translated(_errors(), "be listed", "check the pylon installation"):
         devices = _transport(emulated_only).EnumerateDevices()
     return [FoundCamera("pylon", device.GetSerialNumber(), device.GetModelName()) for device in devices]
+
+
+def emulator_features(images: Path) -> dict[str, FeatureValue]:
+    """Makes an emulated camera play a folder of images. Samples of over 8 bits must be left-aligned."""
+    return {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": str(images.absolute())}
 
 
 def _pylon() -> Any:
@@ -59,18 +76,13 @@ class PylonLink:
         except self.errors as error:
             self.close()
             if _IN_USE.search(str(error)):
-                raise DeviceBusyError(
-                    f"Camera {serial} is in use: close the program that has it, or wait if that has crashed."
-                ) from error
+                raise in_use(serial) from error
             raise DeviceError(f"Camera {serial} did not open ({brief(error)}): plug it in again.") from error
 
     def _open(self, transport: Any) -> None:
         devices = {device.GetSerialNumber(): device for device in transport.EnumerateDevices()}
         if self._serial not in devices:
-            raise DeviceMissingError(
-                f"Camera {self._serial} is not connected (pylon sees {', '.join(devices) or 'none'}): "
-                "check its cable and the serial."
-            )
+            raise not_found(self._serial, "pylon", devices)
         self.model = str(devices[self._serial].GetModelName())
         self._camera.Attach(transport.CreateDevice(devices[self._serial]))
         self._camera.Open()
@@ -135,4 +147,4 @@ class PylonLink:
     def _require_present(self) -> None:
         # An unplugged camera still claims to be grabbing, and may still deliver.
         if self._camera.IsCameraDeviceRemoved():
-            raise DeviceMissingError(f"Camera {self._serial} was unplugged: plug it in and it will resume.")
+            raise unplugged(self._serial)

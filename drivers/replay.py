@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 
 import numpy as np
 
-from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame, Limits, Region
+from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Frame, Limits, Region
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.pacing import Pacer
 from uncomb.models.arrays import Image
@@ -21,12 +21,12 @@ class ReplayCamera:
         self,
         images: Iterable[Image],
         white_level: int,
-        frame_rate_hz: float = 30,
+        frame_rate_hz: float | None = None,
         name: str = "replay",
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self._images, self._white_level, self._name = images, white_level, name
-        self._native_rate_hz, self._cache_bytes = frame_rate_hz, cache_bytes
+        self._native_rate_hz, self._cache_bytes = frame_rate_hz or DEFAULT_RATE_HZ, cache_bytes
         self._playback = self._loop()
         self._next: Image | None = None
         self._id = 0
@@ -61,6 +61,7 @@ class ReplayCamera:
             limits={"frame_rate_hz": _RATES},
             pixel_formats=(pixel_format,),
             triggers=("free", "software"),
+            can_crop=False,
             frames_in_flight=0,
         )
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from uncomb.drivers.camera import CameraInfo, CameraSettings, Limits, Region, Trigger
+from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, Region, Trigger
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.link import Link, Span, translated
 from uncomb.drivers.genicam.pixels import PixelFormat, pixel_format
@@ -70,7 +70,7 @@ def apply_settings(
         _set_extra(link, name, value)
     _make_plain(link)
     sensor_size = _set_geometry(link, settings)
-    triggers = _set_trigger(link, settings)
+    triggers, lines = _set_trigger(link, settings)
 
     controls = {
         "bandwidth_mb_s": _Control(link, ("DeviceLinkThroughputLimit",), 1e-6, "MB/s"),
@@ -104,7 +104,7 @@ def apply_settings(
     )
     limits = {name: span for name, control in controls.items() if (span := control.limits())}
     info = CameraInfo(
-        link.model, serial, actual, decoder.white_level, sensor_size, limits, _formats(link), triggers
+        link.model, serial, actual, decoder.white_level, sensor_size, limits, _formats(link), triggers, lines
     )
     return info, decoder
 
@@ -191,8 +191,8 @@ def _set_geometry(link: Link, settings: CameraSettings) -> tuple[int, int]:
     return width, height
 
 
-def _set_trigger(link: Link, settings: CameraSettings) -> tuple[Trigger, ...]:
-    """Returns the kinds of trigger that the camera has."""
+def _set_trigger(link: Link, settings: CameraSettings) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
+    """Returns the kinds of trigger that the camera has, and its hardware sources."""
     selectors = link.options("TriggerSelector") if link.writable("TriggerSelector") else ()
     for selector in selectors:
         _set(link, "TriggerSelector", selector)
@@ -215,13 +215,13 @@ def _set_trigger(link: Link, settings: CameraSettings) -> tuple[Trigger, ...]:
     if settings.trigger != "free":
         _set(link, "TriggerSource", "Software" if settings.trigger == "software" else settings.trigger_line)
         _set(link, "TriggerMode", "On")
-    return triggers
+    return triggers, tuple(lines)
 
 
 def _set_rate(link: Link, rate: _Control, settings: CameraSettings) -> float | None:
     """Returns the rate that the camera expects to reach, which a long exposure may hold below the request."""
     if settings.trigger != "free":
-        return settings.frame_rate_hz if settings.trigger == "software" else None
+        return (settings.frame_rate_hz or DEFAULT_RATE_HZ) if settings.trigger == "software" else None
     if settings.frame_rate_hz:
         for switch in _RATE_SWITCHES:
             _offer(link, switch, True)

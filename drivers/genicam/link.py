@@ -2,13 +2,13 @@
 
 import importlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Protocol
 
-from uncomb.drivers.errors import DeviceError, DriverUnavailableError
+from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Link(Protocol):
     def trigger(self) -> None: ...
 
     def fetch(self, timeout_s: float) -> AbstractContextManager[Buffer | None]:
-        """Gives the buffer back on leaving, by any path. Raises IncompleteFrameError or DeviceMissingError."""
+        """Gives the buffer back on every path. Raises IncompleteFrameError or DeviceMissingError."""
 
     def stop(self) -> None: ...
 
@@ -85,6 +85,23 @@ def load_library(module: str, package: str) -> ModuleType:
         ) from error
 
 
+def in_use(serial: str) -> DeviceBusyError:
+    return DeviceBusyError(
+        f"Camera {serial} is in use: close the program that has it, or wait if that crashed."
+    )
+
+
+def unplugged(serial: str) -> DeviceMissingError:
+    return DeviceMissingError(f"Camera {serial} was unplugged: plug it in and it will resume.")
+
+
+def not_found(serial: str, finder: str, seen: Iterable[str]) -> DeviceMissingError:
+    others = ", ".join(seen) or "none"
+    return DeviceMissingError(
+        f"Camera {serial} is not connected ({finder} sees {others}): check its cable and serial."
+    )
+
+
 def brief(error: Exception) -> str:
     """A library's message without the source file and line that GenICam appends."""
     return str(error).split(" : ")[0].strip().rstrip(".")[:200] or type(error).__name__
@@ -99,7 +116,7 @@ def translated(errors: tuple[type[Exception], ...], doing: str, remedy: str) -> 
 
 
 def tear_down(*steps: Callable[[], object]) -> None:
-    """Takes every step. After an unplugging any of them may raise, and the later ones still free the camera."""
+    """Takes every step: after an unplugging any may raise, and the later ones still free the camera."""
     for step in steps:
         with suppress(Exception):
             step()

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from uncomb.app.workflows.rig.status import Tally
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import BUFFERS, Camera, CameraInfo, Frame, IncompleteFrameError
+from uncomb.drivers.camera import BUFFERS, DEFAULT_RATE_HZ, Camera, CameraInfo, Frame, IncompleteFrameError
 
-DEFAULT_TRIGGER_RATE_HZ = 30.0
 _POLL_S = 0.05
 # With the poll and a slow frame's own time, this names a silent camera within 2 s.
 _SILENCE_S = 1.5
@@ -24,7 +23,7 @@ class Change:
 def frame_time_s(info: CameraInfo) -> float:
     """How long a working camera takes between frames."""
     settings = info.settings
-    return max((settings.exposure_ms or 0) / 1e3, 1 / (settings.frame_rate_hz or DEFAULT_TRIGGER_RATE_HZ))
+    return max((settings.exposure_ms or 0) / 1e3, 1 / (settings.frame_rate_hz or DEFAULT_RATE_HZ))
 
 
 def silence_limit_s(info: CameraInfo) -> float:
@@ -77,7 +76,7 @@ class Acquisition:
 
     def _step_triggered(self) -> None:
         if self._awaited is None:
-            period_s = 1 / (self._info.settings.frame_rate_hz or DEFAULT_TRIGGER_RATE_HZ)
+            period_s = 1 / (self._info.settings.frame_rate_hz or DEFAULT_RATE_HZ)
             self._clock.join(self._role, _TRIGGER_REPLY_S + 2 * frame_time_s(self._info))
             if (count := self._clock.next_count(self._role, period_s, _POLL_S)) is None:
                 return

@@ -17,6 +17,7 @@ from pydantic import (
 
 from uncomb.drivers.camera import CameraSettings, Region, Trigger
 from uncomb.drivers.lights.settings import LightSettings, ManualSettings, SimulatedSettings
+from uncomb.drivers.simulated.specimens import SpecimenName
 
 Driver = Literal["pylon", "gentl", "replay", "simulated"]
 Source = Literal["live", "replay", "simulated"]
@@ -74,12 +75,21 @@ class CameraConfig(_Table):
         values = {field.name: getattr(self, field.name) for field in fields(CameraSettings)}
         return CameraSettings(**values | {"region": self.region and Region(*self.region)})
 
+    def is_same_device(self, other: "CameraConfig") -> bool:
+        """Serials are unique to a vendor, and one producer may be named, or left to be found."""
+        producers = {camera.producer.name for camera in (self, other) if camera.producer}
+        return (
+            bool(self.serial)
+            and (self.driver, self.serial) == (other.driver, other.serial)
+            and len(producers) < 2
+        )
+
     def with_settings(self, settings: CameraSettings) -> "CameraConfig":
         return CameraConfig.model_validate(dict(self) | asdict(settings))
 
 
 class SimulatorConfig(_Table):
-    specimen: Literal["tissue", "usaf", "usaf-negative", "fluorescence"] = "tissue"
+    specimen: SpecimenName = "tissue"
     images: RigPath | None = None
     """A folder of slides, in place of the generated specimen."""
     seed: NonNegativeInt = 0
@@ -93,8 +103,7 @@ class RigConfig(_Table):
 
     @model_validator(mode="after")
     def _cameras_differ(self) -> Self:
-        fb, gt = self.fb_camera, self.gt_camera
-        if gt and fb.serial and (fb.driver, fb.serial, fb.producer) == (gt.driver, gt.serial, gt.producer):
+        if self.gt_camera and self.gt_camera.is_same_device(self.fb_camera):
             raise ValueError("fb_camera and gt_camera have the same serial: give each role its own camera")
         return self
 

@@ -10,7 +10,7 @@ from uncomb.app.workflows.rig.feed import Feed
 from uncomb.drivers.camera import BUFFERS, Frame
 
 # Free-running cameras always have a frame within half a period, give or take jitter.
-_FREE_SHARE = 0.6
+_FREE_SHARE = 0.53
 # On a shared trigger line, a frame half a period away belongs to another pulse.
 _WIRED_SHARE = 0.4
 _WIRED_LIMIT_S = 0.05

@@ -32,7 +32,7 @@ def replay_camera(config: CameraConfig) -> ReplayCamera:
     assert config.path
     frames = open_sequence(*_frame_paths(config))
     white_level = _white_level(config, frames)
-    return ReplayCamera(frames, white_level, frames.frame_rate_hz or 30, config.path.absolute().name)
+    return ReplayCamera(frames, white_level, frames.frame_rate_hz, config.path.absolute().name)
 
 
 def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
@@ -70,11 +70,11 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _references(path: Path, kind: str) -> list[Path]:
-    path = path.absolute()
-    for folder in (path, path.parent) if path.is_dir() else (path.parent,):
-        if found := [entry for entry in _entries(folder) if _reference_kind(entry) == kind]:
-            return found
-    return []
+    inside = _entries(path) if path.is_dir() else []
+    # A neighbouring folder of flats may well belong to other recordings.
+    beside = [entry for entry in _entries(path.absolute().parent) if entry.is_file()]
+    inside, beside = ([e for e in entries if _reference_kind(e) == kind] for entries in (inside, beside))
+    return inside or beside
 
 
 def _frame_paths(config: CameraConfig) -> list[Path]:

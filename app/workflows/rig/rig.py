@@ -12,7 +12,7 @@ from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator
 from uncomb.app.workflows.rig.pairing import Pair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
-from uncomb.app.workflows.rig.rig_file import read_rig_file
+from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.status import RigStatus
 from uncomb.app.workflows.rig.store import RigStore, geometry_key
 from uncomb.app.workflows.rig.trigger import TriggerClock
@@ -41,9 +41,7 @@ class Rig:
         self, config: RigConfig = SIMULATED, path: Path | None = None, calibrated: bool = True
     ) -> None:
         self.path, self.source, self._config = path, config.source, config
-        self.store = RigStore(
-            path.absolute().with_suffix(".uncomb") if path else home_folder() / f"{self.source}.uncomb"
-        )
+        self.store = RigStore.beside(path or home_folder() / self.source)
         self.simulator = make_simulator(config)
         self._calibration = _Calibration()
 
@@ -72,6 +70,7 @@ class Rig:
             on_change=lambda _: self.mark_change(),
         )
         self._lit = self.light.set(config.light.start_percent) if config.light.start_percent else None
+        self.light.watch(lambda: frame.image if (frame := self.fb.newest()) else None)
         for camera in self.cameras.values():
             camera.start()
 
@@ -152,6 +151,13 @@ class Rig:
         self._calibration = _Calibration(geometry_key(info), bundle, "")
         self.fb.mark_change()
 
+    def save(self, path: Path) -> None:
+        """Writes the rig file with the present settings. What is kept with the rig goes along."""
+        store = RigStore.beside(path)
+        write_rig_file(path, self.config)
+        self.store.copy_to(store)
+        self.path, self.store = path, store
+
     def close(self) -> None:
         with ExitStack() as closing:
             for camera in self.cameras.values():
@@ -184,9 +190,7 @@ class Rig:
             raise CalibrationError("No flat field was found beside this recording: choose its flat.")
         if (path := self.store.calibration_path(info)).exists():
             return Bundle.load(path)
-        raise CalibrationError(
-            "There is no calibration for this camera, region, binning and format: calibrate."
-        )
+        raise CalibrationError("This camera has no calibration at this region, binning and format: make one.")
 
 
 def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:

@@ -3,10 +3,11 @@
 import difflib
 import json
 import tomllib
+from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -61,7 +62,7 @@ def parse_rig(tables: dict[str, Any], folder: Path = Path(), name: str = "the ri
 
 
 def write_rig_file(path: Path, config: RigConfig) -> None:
-    """Paths inside the file's folder are written relative to it, so that the folder can be moved."""
+    """Keeps the file's comments. Paths inside its folder are made relative, so that the folder can move."""
     folder = path.absolute().parent
     tables: dict[str, Any] = {"version": FORMAT_VERSION}
     for name, table in config:
@@ -76,8 +77,13 @@ def write_rig_file(path: Path, config: RigConfig) -> None:
             values = {"driver": driver} | values
         if values:
             tables[name] = values
+    try:
+        document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, ValueError):
+        document = tomlkit.document()
+    _update(document, tables)
     with atomic_path(path) as partial:
-        partial.write_text(tomli_w.dumps(tables), encoding="utf-8")
+        partial.write_text(tomlkit.dumps(document), encoding="utf-8")
 
 
 def last_rig() -> Path | None:
@@ -97,6 +103,16 @@ def _last_rig_note() -> Path:
     return home_folder() / "last-rig.json"
 
 
+def _update(table: MutableMapping[str, Any], values: dict[str, Any]) -> None:
+    for key in table.keys() - values.keys():
+        del table[key]
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(table.get(key), MutableMapping):
+            _update(table[key], value)
+        elif table.get(key) != value:
+            table[key] = value
+
+
 def _explain(mistake: ErrorDetails) -> str:
     place, kind = list(mistake["loc"]), mistake["type"]
     table: type[BaseModel] = _TABLES.get(place[0], RigConfig) if len(place) > 1 else RigConfig
@@ -114,8 +130,9 @@ def _explain(mistake: ErrorDetails) -> str:
     if kind == "missing":
         return f"{key} is missing: add " + ("it" if len(place) > 1 else f"a [{key}] table")
     if kind == "value_error":
-        return f"{key} {mistake['ctx']['error']}".strip().rstrip(".")
+        link = " is not allowed: " if len(place) > 1 else " "
+        return f"{key}{link}{mistake['ctx']['error']}".strip()
     if kind in ("model_type", "model_attributes_type"):
         return f"{key} is not a table: write it as [{key}], with its keys below"
-    remedy = mistake["msg"].replace("Input should be", "make it")
+    remedy = mistake["msg"].replace("Input should be", "make it").replace("String should", "it must")
     return f"{key} = {mistake['input']!r:.60} is not allowed: {remedy}"

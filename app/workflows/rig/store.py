@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -25,7 +26,16 @@ def geometry_key(info: CameraInfo) -> str:
 @dataclass(frozen=True)
 class RigStore:
     folder: Path
-    """Made at the first write. `lab.toml` has `lab.uncomb` beside it."""
+    """Made at the first write."""
+
+    @classmethod
+    def beside(cls, rig_file: Path) -> "RigStore":
+        """`lab.toml` keeps its things in `lab.uncomb`."""
+        return cls(rig_file.absolute().with_suffix(".uncomb"))
+
+    def copy_to(self, other: "RigStore") -> None:
+        if self.folder.is_dir() and self.folder.resolve() != other.folder.resolve():
+            shutil.copytree(self.folder, other.folder, dirs_exist_ok=True)
 
     def calibration_path(self, info: CameraInfo) -> Path:
         return self.folder / f"calibration-{geometry_key(info)}.npz"

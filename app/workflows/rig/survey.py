@@ -1,0 +1,106 @@
+"""Finds the devices that are plugged in, and proposes the cameras' roles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from uncomb.app.workflows.rig.camera_thread import CameraThread
+from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
+from uncomb.app.workflows.rig.devices import make_camera
+from uncomb.app.workflows.rig.rig import Rig
+from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.genicam.link import FoundCamera
+from uncomb.drivers.gentl import find_gentl_cameras
+from uncomb.drivers.gentl_producer import installed_producers
+from uncomb.drivers.lights.discovery import LightPort, find_light_ports
+from uncomb.drivers.lights.settings import ManualSettings
+from uncomb.drivers.pylon import find_pylon_cameras
+from uncomb.models.bundle.pitch import find_pitch
+
+
+@dataclass(frozen=True)
+class Candidate:
+    config: CameraConfig
+    model: str
+    pitch_px: float | None = None
+    """Of the honeycomb that it shows, if any."""
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Survey:
+    cameras: tuple[Candidate, ...] = ()
+    """Those that show a honeycomb come first, and those that would not open last."""
+    ports: tuple[LightPort, ...] = ()
+    problems: tuple[str, ...] = ()
+    """Drivers that could not be asked."""
+
+
+def survey(rig: Rig | None) -> Survey:
+    """Broadcasts on the network, and takes a frame from each free camera. The running rig runs on."""
+    found, problems = find_cameras()
+    cameras = [_inspect(camera, rig) for camera in found]
+    cameras.sort(key=lambda camera: (bool(camera.fault), camera.pitch_px is None))
+    return Survey(tuple(cameras), tuple(find_light_ports()), tuple(problems))
+
+
+def find_cameras() -> tuple[list[FoundCamera], list[str]]:
+    """The cameras, and a sentence for each driver that failed."""
+    finders: list[Callable[[], list[FoundCamera]]] = [find_pylon_cameras]
+    finders += [partial(find_gentl_cameras, producer) for producer in installed_producers()]
+    cameras: dict[tuple[str, str], FoundCamera] = {}
+    problems = []
+    for find in finders:
+        try:
+            for camera in find():
+                # Most producers also list other vendors' cameras.
+                cameras.setdefault((camera.model, camera.serial), camera)
+        except DeviceError as error:
+            problems.append(str(error))
+    return list(cameras.values()), list(dict.fromkeys(problems))
+
+
+def propose(found: Survey) -> RigConfig | None:
+    """The first working camera as FB and the second as GT; None if none works."""
+    working = [camera.config for camera in found.cameras if not camera.fault]
+    return RigConfig(fb_camera=working[0], gt_camera=(*working, None)[1]) if working else None
+
+
+def assign(config: RigConfig, role: str, camera: CameraConfig | None) -> RigConfig:
+    """Gives a role to a camera. One that has the other role changes places, with its settings."""
+    cameras: dict[str, CameraConfig | None] = {"fb_camera": config.fb_camera, "gt_camera": config.gt_camera}
+    other = "gt_camera" if role == "fb_camera" else "fb_camera"
+    if camera and (held := cameras[other]) and held.is_same_device(camera):
+        camera, cameras[other] = held, cameras[role]
+    cameras[role] = camera
+    if cameras["fb_camera"] is None:
+        raise DeviceError("That is the FB camera, which a rig must have: choose another FB camera first.")
+    assigned = config.model_copy(update=cameras)
+    if assigned.source == "live" and assigned.light.driver == "simulated":
+        return assigned.model_copy(update={"light": ManualSettings()})
+    return assigned
+
+
+def honeycombs(rig: Rig) -> dict[str, float | None]:
+    """By role, the pitch in each camera's newest frame."""
+    frames = {role: camera.newest() for role, camera in rig.cameras.items()}
+    return {role: find_pitch(frame.image) if frame else None for role, frame in frames.items()}
+
+
+def _inspect(found: FoundCamera, rig: Rig | None) -> Candidate:
+    producer = Path(found.producer) if found.producer else None
+    config = CameraConfig.model_validate(
+        {"driver": found.driver, "serial": found.serial, "producer": producer}
+    )
+    for role, running in rig.config.cameras.items() if rig else ():
+        if rig and running.is_same_device(config):
+            return Candidate(config, found.model, honeycombs(rig)[role])
+    camera = CameraThread(found.model, make_camera("", config), config.settings)
+    camera.start()
+    try:
+        return Candidate(config, found.model, find_pitch(camera.fresh_frame().image))
+    except DeviceError as error:
+        return Candidate(config, found.model, fault=str(error))
+    finally:
+        camera.close()
