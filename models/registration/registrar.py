@@ -1,0 +1,198 @@
+"""Registers the GT camera's frame to the bundle's, or says why it cannot."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy import linalg
+
+from uncomb.models.arrays import Doubles, Image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.registration.filters import blur, enlargement, erode, slopes
+from uncomb.models.registration.focus import edge_width_px
+from uncomb.models.registration.geometry import Registration, covered, rim_of, scale_of, square, worst_gap_px
+from uncomb.models.registration.refine import MOTIONS, SIMILAR, motion_rows, refine
+from uncomb.models.registration.refusal import CannotMeasureError, Reason
+from uncomb.models.registration.search import find_keypoints, guess_similarities
+from uncomb.models.registration.views import MOST_CLIPPED, Decomber, FbView, GtView, blank_view, clipped_view
+
+SCALES = (0.45, 2.2)
+"""What a cold start covers, times the nominal scale."""
+
+_LEAST_MATCH = 0.7
+_SURE_MATCH = 0.93
+_LEAST_OVERLAP = 0.04
+_MOST_UNCERTAINTY_PX = 0.3
+_BLURRED_EDGE_PITCHES = 1.5
+_SOFT_EDGE_PITCHES = 0.7
+"""A view this soft still registers if the other is as soft, and takes the blame if they match poorly."""
+_LARGEST_SEARCH_SIDE = 900
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    fb_to_gt: Doubles
+    match: float
+    weakest_match: float
+    """The match in the motion that the scene pins down least. Along parallel bars it is near zero."""
+
+
+class Registrar:
+    """For one thread at a time. Making one takes about as long as loading a restorer, so keep it."""
+
+    def __init__(self, bundle: Bundle | None, nominal_scale: float = 1.0) -> None:
+        """`nominal_scale` is in FB pixels to one GT pixel."""
+        self.decomb = Decomber(bundle)
+        self._nominal_scale = nominal_scale
+
+    def register(self, fb: Image | FbView, gt: Image, previous: Registration | None = None) -> Registration:
+        """From a raw FB frame, or its view from `decomb`, and a GT frame.
+
+        `previous` only saves time: where it no longer fits, the search starts afresh.
+        Raises CannotMeasureError, or FrameMismatchError if the calibration does not fit the frame.
+        """
+        view, truth = fb if isinstance(fb, FbView) else self.decomb(fb), GtView(gt)
+        if view.edge_width_px is None:
+            raise blank_view("FB")
+        pair = _Pair(view, truth)
+        candidates: list[_Candidate] = []
+        if previous and (tracked := pair.check(np.linalg.inv(square(previous.gt_to_fb)))):
+            if tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02)):
+                return pair.finish(tracked)
+            candidates.append(tracked)
+        candidates += pair.search(self._nominal_scale)
+        return pair.finish(pair.choose(candidates, self._nominal_scale))
+
+
+class _Pair:
+    def __init__(self, fb: FbView, gt: GtView) -> None:
+        self._fb, self._gt, self._field = fb, gt, fb.field
+        self._rim = rim_of(fb.field.circle, fb.field.shape)
+        self._levels = fb.smoothed(3, stride=3), fb.smoothed(1, stride=2)
+        self._slopes = slopes(blur(fb.small, 1, fb.field.small_mask))
+
+    def search(self, nominal_scale: float) -> list[_Candidate]:
+        step = max(1, round(self._field.pitch_px / 2))
+        gt_step = max(1, round(step / nominal_scale), -(-max(self._gt.shape) // _LARGEST_SEARCH_SIDE))
+        guesses = guess_similarities(
+            find_keypoints(self._gt.image, None, min(gt_step, min(self._gt.shape) // 16), most=3000),
+            find_keypoints(self._fb.image, self._field.mask, step, most=1200),
+            (SCALES[0] * nominal_scale, SCALES[1] * nominal_scale),
+        )
+        likely = [guess for guess in guesses[:8] if guess.votes >= guesses[0].votes / 5]
+        return [found for guess in likely if (found := self.check(np.linalg.inv(guess.matrix)))]
+
+    def check(self, fb_to_gt: Doubles) -> _Candidate | None:
+        """Refines a guess on the small pictures, and scores it."""
+        for samples, motions in zip(self._levels, (SIMILAR, MOTIONS), strict=True):
+            fit = refine(
+                samples,
+                self._gt,
+                fb_to_gt,
+                self._field.circle,
+                motions=motions,
+                tolerance_px=samples.sigma_px / 20,
+            )
+            if fit is None:
+                return None
+            fb_to_gt = fit.fb_to_gt
+        longest, shortest = np.linalg.svd(fb_to_gt[:2, :2], compute_uv=False)
+        return self._score(fb_to_gt) if longest < 1.06 * shortest else None
+
+    def choose(self, candidates: list[_Candidate], nominal_scale: float) -> _Candidate:
+        best = max(candidates, key=lambda candidate: candidate.match, default=None)
+        if best is None or best.match < _LEAST_MATCH:
+            raise self._why_no_match(nominal_scale)
+        for rival in candidates:
+            apart = worst_gap_px(np.linalg.inv(rival.fb_to_gt), np.linalg.inv(best.fb_to_gt), self._rim)
+            if apart > 2 * self._field.pitch_px and 1 - rival.match < 1.5 * (1 - best.match) + 0.005:
+                raise _ambiguous("the pattern fits in more than one place")
+        return best
+
+    def finish(self, candidate: _Candidate) -> Registration:
+        self.check_views(1 / scale_of(candidate.fb_to_gt), matches_poorly=candidate.match < _SURE_MATCH)
+        if candidate.weakest_match < 0.5:
+            raise _ambiguous("the pattern could slide or turn and look the same")
+        samples, fb_to_gt = self._fb.finest, candidate.fb_to_gt
+        for _ in range(3):
+            fit = refine(samples, self._gt, fb_to_gt, self._field.circle, motions=MOTIONS, tolerance_px=0.03)
+            if fit is None:
+                raise _ambiguous("the two views share too little")
+            if fit.sigma_px < 1.4 * samples.sigma_px:
+                break
+            samples, fb_to_gt = replace(samples, sigma_px=fit.sigma_px), fit.fb_to_gt
+        assert fit is not None
+        fb_to_gt, uncertainty = fit.settle(self._rim)
+        # A drawn target may sit at full scale unharmed, so clipping counts only where the fit shows its harm.
+        if self._gt.clipped > MOST_CLIPPED and (candidate.match < 0.985 or uncertainty > 0.06):
+            raise clipped_view("GT")
+        if not uncertainty < _MOST_UNCERTAINTY_PX:
+            raise _ambiguous("the shared detail is too sparse or faint to fix the whole field")
+        (a, b, c), (d, e, f) = np.linalg.inv(fb_to_gt)[:2].tolist()
+        return Registration(
+            gt_to_fb=((a, b, c), (d, e, f)),
+            fb_shape=self._field.shape,
+            gt_shape=self._gt.shape,
+            field=self._field.circle,
+            match=candidate.match,
+            uncertainty_px=uncertainty,
+            residual_px=max(fit.residual_px(), uncertainty),
+        )
+
+    def check_views(self, scale: float, *, matches_poorly: bool) -> None:
+        """Refuses a view that is blank or blurred, taking the GT to be at `scale`."""
+        pitch, fb_width = self._field.pitch_px, self._fb.edge_width_px
+        if fb_width is None:
+            raise blank_view("FB")
+        step = int(np.clip(round(pitch / scale), 1, min(self._gt.shape) // 32))
+        gt_width = edge_width_px(self._gt.image, step=step)
+        if gt_width is None:
+            raise clipped_view("GT") if self._gt.clipped > MOST_CLIPPED else blank_view("GT")
+        sharper, softer = sorted((fb_width / pitch, gt_width * scale / pitch))
+        if softer > _BLURRED_EDGE_PITCHES or (
+            matches_poorly and softer > max(_SOFT_EDGE_PITCHES, 1.5 * sharper)
+        ):
+            advice = (
+                "the FB view is blurred. Focus the scene on the bundle's input."
+                if fb_width > gt_width * scale
+                else "the GT view is blurred. Focus the GT camera."
+            )
+            raise CannotMeasureError(Reason.BLURRED, advice)
+
+    def _why_no_match(self, scale: float) -> CannotMeasureError:
+        self.check_views(scale, matches_poorly=True)
+        if self._gt.clipped > MOST_CLIPPED:
+            return clipped_view("GT")
+        weakest, strongest = np.linalg.eigvalsh(
+            np.cov([each[self._field.small_mask] for each in self._slopes])
+        )
+        if weakest < 0.1 * strongest:
+            return _ambiguous("every edge in view runs the same way")
+        return CannotMeasureError(
+            Reason.NO_MATCH, "the two views do not match. Bring the same part of the target into both."
+        )
+
+    def _score(self, fb_to_gt: Doubles) -> _Candidate | None:
+        field = self._field
+        image, onto_image = self._gt.blurred(self._levels[1].sigma_px * scale_of(fb_to_gt))
+        onto_small = np.linalg.inv(onto_image @ fb_to_gt @ enlargement(field.step))
+        shape = field.small_mask.shape
+        shared = erode(field.small_mask & covered(image.shape, onto_small, shape), 2)
+        if np.count_nonzero(shared) < _LEAST_OVERLAP * np.count_nonzero(field.small_mask):
+            return None
+        warped = np.asarray(cv2.warpAffine(image, onto_small[:2], shape[::-1]), np.float32)
+        y, x = (index.astype(np.float32) for index in np.nonzero(shared))
+        x, y = (x - x.mean()) / shape[1], (y - y.mean()) / shape[1]
+        rows = []
+        for across, down in (self._slopes, slopes(warped)):
+            motions = np.array(motion_rows(across[shared], down[shared], x, y)[:SIMILAR])
+            rows.append(motions / (np.linalg.norm(motions[:2]) + np.float32(1e-20)))
+        # The cameras' noise is independent, so only the scene counts towards the product of the two.
+        common = (rows[0] @ rows[1].T).astype(np.float64)
+        total = (rows[0] @ rows[0].T + rows[1] @ rows[1].T).astype(np.float64) + 1e-9 * np.eye(SIMILAR)
+        weakest = linalg.eigvalsh(common + common.T, total)[0]
+        return _Candidate(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest))
+
+
+def _ambiguous(cause: str) -> CannotMeasureError:
+    return CannotMeasureError(Reason.AMBIGUOUS, f"{cause}. Bring more varied detail into both views.")

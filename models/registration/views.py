@@ -1,0 +1,192 @@
+"""The two cameras' frames, made ready to be compared."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Image, Mask, drop_unused_channels, require_image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.pitch import find_pitch, to_grey
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.registration.filters import blur, enlargement, erode, shrink, shrink_mask
+from uncomb.models.registration.focus import edge_width_px
+from uncomb.models.registration.geometry import Circle, Shape, transform
+from uncomb.models.registration.refusal import CannotMeasureError, Reason
+from uncomb.models.restoration.engine import load_restorer
+from uncomb.models.restoration.plain import smooth_honeycomb
+
+MOST_CLIPPED = 0.25
+"""The share of the lit cores, or of the lit GT pixels, that may be at full scale."""
+
+_SMALLEST_SIDE = 64
+_MOST_POINTS = 32_000
+_PITCH_WITHOUT_CORES = 3.0
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Measurements of the scene, each a Gaussian-weighted mean round a point of the FB grid."""
+
+    points: Doubles
+    values: Floats
+    sigma_px: float
+
+    def thinned(self) -> "Samples":
+        stride = -(-len(self.values) // _MOST_POINTS) or 1
+        return Samples(self.points[::stride], self.values[::stride], self.sigma_px)
+
+
+class Field:
+    """The part of the FB grid that shows the scene."""
+
+    def __init__(self, mask: Mask, pitch_px: float) -> None:
+        self.mask, self.pitch_px = mask, pitch_px
+        self.shape: Shape = (mask.shape[0], mask.shape[1])
+        self.step = round(pitch_px)
+        """The side of a block in the small pictures, which have about one pixel a core."""
+        self.small_mask = erode(shrink_mask(mask, self.step), 1)
+        outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        (x, y), radius = cv2.minEnclosingCircle(np.vstack(outlines))
+        self.circle: Circle = (x, y, radius)
+
+
+@dataclass(frozen=True, eq=False)
+class FbView:
+    image: Floats
+    """Grey and de-combed, on the calibration's grid."""
+    field: Field
+    finest: Samples
+
+    @cached_property
+    def small(self) -> Floats:
+        return shrink(self.image, self.field.step)
+
+    @cached_property
+    def edge_width_px(self) -> float | None:
+        """The focus of the scene at the bundle's input, as `focus.edge_width_px` gives it."""
+        width = edge_width_px(self.small, self.field.small_mask)
+        return width and width * self.field.step
+
+    def smoothed(self, sigma: float, stride: int) -> Samples:
+        """Every `stride`-th point of the small picture, after a blur of `sigma` of its pixels."""
+        field = self.field
+        chosen = erode(field.small_mask, round(sigma))[::stride, ::stride]
+        points = transform(enlargement(field.step), stride * np.argwhere(chosen)[:, ::-1].astype(np.float64))
+        values = blur(self.small, sigma, field.small_mask)[::stride, ::stride][chosen]
+        return Samples(points, values, field.step * float(np.hypot(sigma, 0.45))).thinned()
+
+
+class Decomber:
+    """Turns raw FB frames into views, for one thread at a time.
+
+    With no calibration it blurs the honeycomb away and finds the field from the light, which is less exact.
+    """
+
+    def __init__(self, bundle: Bundle | None) -> None:
+        self._calibrated = None if bundle is None else _CalibratedDecomber(bundle)
+
+    def __call__(self, frame: Image) -> FbView:
+        """Raises CannotMeasureError for a clipped frame, and FrameMismatchError for another bundle's."""
+        frame = _checked(frame, "FB frame")
+        return self._calibrated.view(frame) if self._calibrated else _uncalibrated_view(frame)
+
+
+class _CalibratedDecomber:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._sampler = CoreSampler(bundle)
+        # A learned method could move an edge; fixed weights cannot.
+        self._restorer = load_restorer("kriging", bundle, device="cpu")
+        self._field = Field(bundle.mask, bundle.pitch_px)
+
+    def view(self, frame: Image) -> FbView:
+        bundle = self._bundle
+        if frame.shape[:2] == bundle.shape:
+            columns, rows = np.rint(bundle.centres[::7] + self._restorer.drift_px).astype(int).T
+            peaks = frame[rows.clip(0, bundle.shape[0] - 1), columns.clip(0, bundle.shape[1] - 1)]
+            _refuse_clipped(clipped_share(peaks[None]))
+        values = self._sampler.values(self._sampler.locate(frame)).mean(axis=0)
+        cores = Samples(bundle.centres, values, 0.3 * bundle.pitch_px)
+        return FbView(to_grey(self._restorer(frame)), self._field, cores.thinned())
+
+
+def _uncalibrated_view(frame: Image) -> FbView:
+    # Cores' peaks take up about half of the lit pixels.
+    _refuse_clipped(2 * clipped_share(frame))
+    pitch = find_pitch(frame) or _PITCH_WITHOUT_CORES
+    image = to_grey(smooth_honeycomb(to_grey(frame), pitch))
+    darkest, brightest = np.percentile(image[::4, ::4], [0.5, 99.5])
+    lit = cv2.findNonZero((image > darkest + 0.2 * (brightest - darkest)).astype(np.uint8))
+    mask = np.zeros(image.shape, np.uint8)
+    if lit is not None:
+        cv2.fillConvexPoly(mask, cv2.convexHull(lit), (1,))
+    inside = erode(mask > 0, round(2 * pitch))
+    if not inside.any():
+        raise blank_view("FB")
+    stride = round(pitch)
+    chosen = inside[::stride, ::stride]
+    points = stride * np.argwhere(chosen)[:, ::-1].astype(np.float64)
+    finest = Samples(points, image[::stride, ::stride][chosen], 0.65 * pitch)
+    return FbView(image, Field(inside, pitch), finest.thinned())
+
+
+class GtView:
+    def __init__(self, frame: Image) -> None:
+        frame = _checked(frame, "GT frame")
+        self.image = to_grey(frame)
+        self.shape: Shape = (frame.shape[0], frame.shape[1])
+        self.clipped = clipped_share(frame[::4, ::4])
+        self._blurred: dict[int, tuple[Floats, Doubles]] = {}
+
+    def blurred(self, sigma_px: float) -> tuple[Floats, Doubles]:
+        """Blurred by about `sigma_px` and shrunk to suit, with the 3 x 3 matrix onto its pixels."""
+        rung = round(8 * np.log2(max(sigma_px, 0.4)))
+        if rung not in self._blurred:
+            sigma = 2 ** (rung / 8)
+            step = int(np.clip(sigma / 1.1, 1, min(self.shape) // 8))
+            remaining = np.sqrt(sigma**2 - (step**2 - 1) / 12) / step
+            self._blurred[rung] = blur(shrink(self.image, step), remaining), np.linalg.inv(enlargement(step))
+        return self._blurred[rung]
+
+
+def clipped_share(image: Image) -> float:
+    """Of the lit pixels. Clipped ones pile up on the largest value, so this needs no white level."""
+    top = image.max()
+    if top < 255 and not (image.dtype.kind == "f" and top == 1):
+        return 0.0
+    brightest = (
+        image if image.ndim == 2 else np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
+    )
+    # The floor keeps a few hot pixels in a dark view from counting as all of its light.
+    lit = max(np.count_nonzero(brightest > top / 4), brightest.size / 20)
+    return float(np.count_nonzero(brightest == top) / lit)
+
+
+def blank_view(camera: str) -> CannotMeasureError:
+    return CannotMeasureError(
+        Reason.BLANK, f"the {camera} view is blank. Put a target in view, light it and bring it near focus."
+    )
+
+
+def clipped_view(camera: str) -> CannotMeasureError:
+    return CannotMeasureError(
+        Reason.CLIPPED, f"the {camera} view is clipped. Lower the light or that camera's exposure."
+    )
+
+
+def _refuse_clipped(share: float) -> None:
+    if share > MOST_CLIPPED:
+        raise clipped_view("FB")
+
+
+def _checked(frame: Image, name: str) -> Image:
+    require_image(frame, name, FrameMismatchError)
+    if min(frame.shape[:2]) < _SMALLEST_SIDE:
+        raise FrameMismatchError(
+            f"The {name} is only {frame.shape[1]} x {frame.shape[0]} px: "
+            f"use at least {_SMALLEST_SIDE} px a side."
+        )
+    return drop_unused_channels(frame)

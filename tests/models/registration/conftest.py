@@ -1,0 +1,20 @@
+import pytest
+
+from uncomb.models.benchmark.misaligned_pairs import PairMaker
+from uncomb.models.optics.fibre import FibreSpec
+from uncomb.models.registration.registrar import Registrar
+
+
+@pytest.fixture(scope="package")
+def maker():
+    return PairMaker(FibreSpec(shape=(480, 480), cores=10_000))
+
+
+@pytest.fixture(scope="package")
+def registrar(maker):
+    return Registrar(maker.bundle)
+
+
+@pytest.fixture(autouse=True)
+def _same_noise_in_any_order(maker):
+    maker.reseed(0)

@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from uncomb.models.benchmark.misaligned_pairs import SPECIMENS
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.registration import registrar as registrar_module
+from uncomb.models.registration.geometry import worst_gap_px
+from uncomb.models.registration.refusal import CannotMeasureError, Reason
+from uncomb.models.registration.registrar import Registrar
+
+
+def error_px(found, pose):
+    return worst_gap_px(found.matrix, pose.gt_to_fb, found.rim)
+
+
+@pytest.mark.parametrize("specimen", SPECIMENS)
+def test_locks_from_cold_on_random_misalignments(maker, registrar, specimen):
+    maker.reseed(SPECIMENS.index(specimen))
+    scene = maker.scene(specimen)
+    fb = maker.fb(scene)
+    for _ in range(3):
+        pose = maker.random_pose()
+        assert error_px(registrar.register(fb, maker.gt(scene, pose)), pose) < 0.1
+
+
+@pytest.mark.parametrize(("degrees", "scale", "mirrored"), [(90, 0.5, True), (180, 2, False), (270, 2, True)])
+def test_locks_at_the_ends_of_the_range_where_the_target_resembles_itself(
+    maker, registrar, degrees, scale, mirrored
+):
+    scene, pose = maker.scene("usaf"), maker.pose((20, -30), degrees, scale, mirrored)
+    found = registrar.register(maker.fb(scene), maker.gt(scene, pose))
+    assert error_px(found, pose) < 0.1
+    assert found.mirrored == mirrored
+    assert found.misalignment(scale).quarter_turns == degrees // 90
+
+
+def test_a_nominal_scale_moves_the_range(maker):
+    scene, pose = maker.scene("tissue"), maker.pose((5, 9), 2, 0.3, gt_shape=(1400, 1500))
+    found = Registrar(maker.bundle, nominal_scale=0.3).register(maker.fb(scene), maker.gt(scene, pose))
+    assert error_px(found, pose) < 0.1
+
+
+def test_tracking_follows_a_small_move_without_a_search(maker, registrar, monkeypatch):
+    scene = maker.scene("usaf")
+    previous = registrar.register(maker.fb(scene), maker.gt(scene, maker.pose((3, 4), 1)))
+    monkeypatch.delattr(registrar_module, "find_keypoints")
+    moved = maker.pose((9, -1), 1.8, 1.01)
+    found = registrar.register(maker.fb(scene), maker.gt(scene, moved), previous)
+    assert error_px(found, moved) < 0.1
+    assert found.distance_px(previous) > 7
+
+
+@pytest.mark.parametrize("jump_px", [20, 36, 80])
+def test_a_stale_estimate_never_lands_on_the_next_bar(maker, registrar, jump_px):
+    scene = maker.scene("usaf-negative")
+    previous = registrar.register(maker.fb(scene), maker.gt(scene, maker.pose()))
+    jumped = maker.pose((0, jump_px))
+    assert error_px(registrar.register(maker.fb(scene), maker.gt(scene, jumped), previous), jumped) < 0.1
+
+
+def test_a_tilted_camera_is_fitted_with_its_shear(maker, registrar):
+    scene, pose = maker.scene("tissue"), maker.pose((4, 2), 5)
+    pose = replace(pose, gt_to_fb=pose.gt_to_fb @ np.diag([1.01, 0.995, 1]))
+    assert error_px(registrar.register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.1
+
+
+def test_distortion_shows_in_the_residual(maker, registrar):
+    scene = maker.scene("tissue")
+    fb, gt = maker.fb(scene), maker.gt(scene, maker.pose())
+    y, x = np.indices(gt.shape, np.float32)
+    bent = cv2.remap(gt, x + 2 * ((y - 240) / 240) ** 2, y, cv2.INTER_LINEAR)
+    assert registrar.register(fb, gt).residual_px < 0.1
+    assert registrar.register(fb, bent).residual_px > 0.3
+
+
+def test_colour_and_deep_frames_register_alike(maker, registrar):
+    scene, pose = maker.scene("tissue"), maker.pose((4, 2), 5)
+    gt = maker.gt(scene, pose).astype(np.uint16)
+    assert error_px(registrar.register(maker.fb(scene), np.dstack([gt * 16, gt * 12, gt * 3])), pose) < 0.1
+
+
+def test_registers_without_a_calibration(maker):
+    scene, pose = maker.scene("tissue"), maker.pose((14, -22), 93, 1.1, True)
+    assert error_px(Registrar(None).register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.25
+
+
+def refusal(registrar, fb, gt):
+    with pytest.raises(CannotMeasureError, match="Cannot measure") as caught:
+        registrar.register(fb, gt)
+    return caught.value
+
+
+@pytest.mark.parametrize("specimen", ["usaf", "usaf-negative"])
+@pytest.mark.parametrize("camera", ["FB", "GT"])
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [({"light": 0}, Reason.BLANK), ({"light": 6}, Reason.CLIPPED), ({"blur_px": 14}, Reason.BLURRED)],
+)
+def test_names_the_camera_and_its_fault(maker, registrar, specimen, camera, fault, reason):
+    scene = maker.scene(specimen)
+    fb = maker.fb(scene, **(fault if camera == "FB" else {}))
+    error = refusal(registrar, fb, maker.gt(scene, maker.pose(), **(fault if camera == "GT" else {})))
+    assert error.reason == reason
+    assert f"the {camera} view" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("draw", "reason"),
+    [
+        (lambda x, y: x >= 0, Reason.BLANK),
+        (lambda x, y: x // 20 % 2, Reason.AMBIGUOUS),
+        (lambda x, y: x > 480, Reason.AMBIGUOUS),
+        (lambda x, y: (x // 20 % 2) * (y // 20 % 2), Reason.AMBIGUOUS),
+        (lambda x, y: np.hypot(x - 480, y - 480) < 60, Reason.AMBIGUOUS),
+        (lambda x, y: np.maximum(abs(x - 480), abs(y - 480)) < 60, Reason.AMBIGUOUS),
+    ],
+    ids=["empty", "grating", "edge", "grid", "disc", "square"],
+)
+def test_refuses_a_scene_that_fixes_no_one_position(maker, registrar, draw, reason):
+    scene = draw(*np.indices((960, 960))).astype(np.float32)
+    assert refusal(registrar, maker.fb(scene), maker.gt(scene, maker.pose((7, 3), 2))).reason == reason
+
+
+def test_refuses_two_different_scenes(maker, registrar):
+    fb, gt = maker.fb(maker.scene("tissue")), maker.gt(maker.scene("tissue"), maker.pose())
+    assert refusal(registrar, fb, gt).reason == Reason.NO_MATCH
+
+
+def test_refuses_frames_of_the_wrong_size(maker, registrar):
+    fb = maker.fb(maker.scene("usaf"))
+    with pytest.raises(FrameMismatchError, match="calibration is for"):
+        registrar.register(fb[:400], fb)
+    with pytest.raises(FrameMismatchError, match="GT frame is only 480 x 10"):
+        registrar.register(fb, fb[:10])
