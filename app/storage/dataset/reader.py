@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from uncomb import models
 from uncomb.app.storage.dataset import layout
 from uncomb.app.storage.dataset.records import (
@@ -95,18 +92,10 @@ class Dataset:
 
     def registered(self, region: Region, level: int) -> RegisteredPair:
         fb, gt, pair = self.raw(region, level, "fb"), self.raw(region, level, "gt"), region.pair(level)
-        warped, mask = _warp(gt, np.array(region.placement.gt_to_fb), fb.shape[:2])
-        if pair.gt.white_level is not None:
-            np.minimum(warped, pair.gt.white_level, out=warped)
+        warped, mask = region.placement.warp(gt, fb.shape)
         if (bundle := self.bundle(region)) is not None:
             mask = mask & bundle.mask
         return RegisteredPair(region, level, fb, warped, mask, pair.fb.white_level, pair.gt.white_level)
-
-
-def _warp(gt: Image, matrix: Image, shape: tuple[int, int]) -> tuple[Image, Mask]:
-    size = shape[::-1]
-    mask = cv2.warpAffine(np.ones(gt.shape[:2], np.uint8), matrix, size, flags=cv2.INTER_NEAREST) > 0
-    return cv2.warpAffine(gt, matrix, size, flags=cv2.INTER_CUBIC), mask
 
 
 def open_dataset(folder: Path) -> Dataset:

@@ -3,18 +3,23 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from uncomb.drivers.camera import CameraSettings
+from uncomb.models.arrays import Image, Mask
 from uncomb.models.errors import UncombError
+from uncomb.models.registration.geometry import Registration
 
 FORMAT_VERSION = 1
 
 Role = Literal["fb", "gt"]
 ROLES: tuple[Role, Role] = ("fb", "gt")
 Split = Literal["train", "validation", "test"]
+PlacementSource = Literal["measured", "inherited", "given"]
+"""Measured on this region; taken from the sign-off or other regions; or already registered on import."""
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 _Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
@@ -91,10 +96,32 @@ class Placement(Record):
     """Where the GT lies on the FB grid."""
 
     gt_to_fb: tuple[_Row, _Row]
-    source: Literal["measured", "setup", "given"]
-    """Measured on this region, taken from the setup or other regions, or already registered on import."""
+    source: PlacementSource
+    uncertainty_px: float | None = None
+    residual_px: float | None = None
+    """What the warp leaves, as from distortion."""
     drift_px: float | None = None
-    """The worst disagreement between this region and the setup's registration."""
+    """The worst disagreement with the registration that was in force."""
+
+    @classmethod
+    def of(cls, registration: Registration, source: PlacementSource, drift_px: float | None = None) -> Self:
+        return cls(
+            gt_to_fb=registration.gt_to_fb,
+            source=source,
+            uncertainty_px=registration.uncertainty_px,
+            residual_px=registration.residual_px,
+            drift_px=drift_px,
+        )
+
+    def warp(self, gt: Image, fb_shape: tuple[int, ...]) -> tuple[Image, Mask]:
+        """The GT on the FB grid, in its own type, and where it is valid."""
+        if self.source == "given":
+            return gt, np.ones(gt.shape[:2], np.bool_)
+        shapes = (fb_shape[0], fb_shape[1]), (gt.shape[0], gt.shape[1])
+        return Registration(self.gt_to_fb, *shapes, (0, 0, 0), 1, 0, 0).warp(gt)
+
+
+IN_PLACE = Placement(gt_to_fb=((1, 0, 0), (0, 1, 0)), source="given")
 
 
 class Override(Record):

@@ -132,6 +132,7 @@ class DatasetWriter:
         name: str | None = None,
         overrides: Sequence[Override] = (),
         stage: StagePlace | None = None,
+        preview: Image | None = None,
     ) -> Region:
         """Returns once the region is on the disk. If it raises, nothing of the region is."""
         self._require_open()
@@ -155,8 +156,8 @@ class DatasetWriter:
                 slide_split=deal_slide(sample.slide, regions, self.undone),
                 pairs=tuple(_write_pair(folder, pair) for pair in pairs),
             )
-            preview = PIL.Image.fromarray(make_preview(pairs[-1].gt.image))
-            preview.save(folder / layout.PREVIEW, compress_level=1)
+            preview = make_preview(pairs[-1].gt.image) if preview is None else preview
+            PIL.Image.fromarray(preview).save(folder / layout.PREVIEW, compress_level=1)
             (folder / layout.REGION_RECORD).write_bytes(region.to_bytes())
         self.dataset = replace(self.dataset, regions=(*regions, region))
         return region

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Placement, Sample
-from uncomb.app.storage.dataset.records import Exposure
+from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
+from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.drivers.camera import CameraSettings, Region
-
-IN_PLACE = Placement(gt_to_fb=((1, 0, 0), (0, 1, 0)), source="given")
 
 
 def noise_pairs(seed: int, side_px: int) -> list[NewPair]:

@@ -24,10 +24,10 @@ from uncomb.app.storage.dataset import (
 )
 from uncomb.app.storage.dataset.check import find_gaps, find_problems
 from uncomb.app.storage.dataset.export import export_dataset
-from uncomb.app.storage.dataset.records import Exposure
+from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.durable import DiskFullError
 from uncomb.app.workflows.benchmarks import dataset_kills, dataset_open
-from uncomb.app.workflows.benchmarks.stand_ins import IN_PLACE, fill_dataset, noise_pairs
+from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset, noise_pairs
 from uncomb.models.benchmark.measurement import BenchOptions
 
 

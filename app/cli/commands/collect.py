@@ -1,0 +1,76 @@
+"""`uncomb collect`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uncomb.app.cli.output import JsonOption, counted, report, say
+from uncomb.app.cli.samples import (
+    DatasetOption,
+    LabelOption,
+    NotesOption,
+    OperatorOption,
+    SampleTypeOption,
+    SlideOption,
+)
+from uncomb.app.workflows.collect.findings import Check
+from uncomb.models.errors import UncombError
+
+
+def collect(
+    dataset: DatasetOption,
+    regions: Annotated[int, typer.Option(min=1, metavar="N", help="How many regions to add.")],
+    rig: Annotated[Path | None, typer.Option(metavar="RIG.toml", help="Default: the simulated rig.")] = None,
+    sample_type: SampleTypeOption = "",
+    slide: SlideOption = "",
+    operator: OperatorOption = "",
+    notes: NotesOption = "",
+    label: LabelOption = None,
+    accept: Annotated[
+        list[Check] | None,
+        typer.Option(help="Keep regions that fail this check, on the record. May be repeated."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Capture regions at four light levels with both cameras, check them and add them to a dataset."""
+    from uncomb.app.storage.dataset import DatasetWriter, Sample
+    from uncomb.app.workflows.collect.collector import Collector
+    from uncomb.app.workflows.collect.headless import MOST_SKIPS_IN_A_ROW, Operator, Tally, collect_regions
+    from uncomb.app.workflows.collect.start import both_cameras
+    from uncomb.app.workflows.rig import open_rig
+
+    sample = Sample(sample_type=sample_type, slide=slide, operator=operator, notes=notes, label=label)
+    tally = Tally()
+    with open_rig(rig, calibrated=False) as devices:
+        both_cameras(devices)
+        if devices.source == "simulated":
+            say("Using the simulated rig. The regions are marked as simulated.")
+        with DatasetWriter(dataset) as writer:
+            collector = Collector(devices, writer, on_instruction=say)
+            collect_regions(collector, regions, sample, Operator(_ask, say), tally, accept or ())
+    result = {
+        "added": len(tally.saved),
+        "regions": len(writer.dataset.regions),
+        "pairs": writer.dataset.pairs,
+        "retakes": tally.retakes,
+        "skipped": tally.skipped,
+        "simulated": devices.source == "simulated",
+    }
+    added = f"Added {counted(len(tally.saved), 'region')} and skipped {len(tally.skipped)}"
+    report(as_json, result, f"{added}. {dataset} now holds {len(writer.dataset.regions):,}.")
+    if len(tally.saved) < regions:
+        raise UncombError(
+            f"{MOST_SKIPS_IN_A_ROW} regions in a row failed their checks: fix the cause and resume."
+        )
+
+
+def _ask(instruction: str) -> None:
+    """A script that drives the stage can answer on standard input. Once that ends, nothing waits."""
+    say(f"{instruction}, then press Enter.")
+    sys.stdin.readline()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(collect)

@@ -1,0 +1,13 @@
+"""The options of the commands that add regions to a dataset."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DatasetOption = Annotated[Path, typer.Option(metavar="FOLDER", help="The dataset to create or add to.")]
+SampleTypeOption = Annotated[str, typer.Option(help="Such as kidney or lens tissue.")]
+SlideOption = Annotated[str, typer.Option(help="The slide's name. A slide's regions share a split.")]
+OperatorOption = Annotated[str, typer.Option(help="Who took the images.")]
+NotesOption = Annotated[str, typer.Option(help="Kept with each region.")]
+LabelOption = Annotated[str | None, typer.Option(help="A class, for training that uses one.")]

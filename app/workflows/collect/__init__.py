@@ -1,0 +1,1 @@
+"""Collecting registered pairs: the guided start, each region's capture, and its checks."""

@@ -1,0 +1,174 @@
+"""What may be wrong with a region, found while the sample is still in place."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from uncomb.app.storage.dataset.previews import make_preview
+from uncomb.app.workflows.collect import measures
+from uncomb.app.workflows.collect.findings import Check, Finding
+from uncomb.app.workflows.collect.lamp import Shot
+from uncomb.app.workflows.collect.measures import STEP
+from uncomb.app.workflows.collect.start import Proposal
+from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.bundle.pitch import to_grey
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.registration.filters import erode, shrink, shrink_mask
+from uncomb.models.registration.focus import core_contrast, edge_width_px
+from uncomb.models.registration.geometry import PASS_PX, Registration
+from uncomb.models.registration.refusal import CannotMeasureError
+from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.views import FbView
+
+MOST_CLIPPED = 0.001
+LEAST_SIGNAL = 0.12
+LEAST_CONTRAST = 0.01
+MOST_MOTION_PX = 0.5
+LEAST_CORRELATION = 0.9
+LEAST_CORE_CONTRAST = 0.7
+"""Of the flat's."""
+USUAL_EDGE_PITCHES = 0.42
+EXTRA_BLUR_PITCHES = 0.45
+
+
+@dataclass(frozen=True)
+class EdgeWidths:
+    """The scene's sharpness through each camera, in FB pixels."""
+
+    fb: float
+    gt: float
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    findings: list[Finding]
+    registration: Registration | None
+    edges: EdgeWidths | None
+    preview: Image
+    decombed: Floats | None
+    """The brightest FB frame."""
+
+
+class Inspector:
+    """Judges regions against one start's references. For one thread at a time."""
+
+    def __init__(self, proposal: Proposal, nominal_scale: float = 1.0) -> None:
+        self._proposal, self._bundle = proposal, proposal.bundle
+        self._registrar = Registrar(self._bundle, nominal_scale)
+        self._fb_mask = erode(shrink_mask(self._bundle.mask, STEP), 4)
+        self._flat_cores = core_contrast(proposal.fb.flat)
+        self._gt_dark = shrink(to_grey(proposal.gt.dark), STEP)
+        gt_flat = shrink(to_grey(proposal.gt.flat), STEP) - self._gt_dark
+        self._gt_flat = np.maximum(gt_flat, 0.3 * np.quantile(gt_flat, 0.99))
+        self._gt_lit = gt_flat >= self._gt_flat
+        self._gt_mask = erode(self._gt_lit, 4)
+        self._gt_field: Mask = np.zeros(proposal.gt.flat.shape[:2], np.bool_)
+        lit = self._gt_mask.repeat(STEP, 0).repeat(STEP, 1)
+        self._gt_field[: lit.shape[0], : lit.shape[1]] = lit
+
+    def inspect(
+        self, shots: Sequence[Shot], reference: Registration | None, earlier_edges: Sequence[EdgeWidths]
+    ) -> Inspection:
+        """`shots` are dimmest first. `earlier_edges` are those of this slide's saved regions."""
+        top = shots[-1].pair
+        gts = [(shrink(to_grey(shot.pair.gt.image), STEP) - self._gt_dark) / self._gt_flat for shot in shots]
+        # Dust and the rim of the GT's field would otherwise make all regions look alike.
+        preview = make_preview(np.where(self._gt_lit, gts[-1], gts[-1][self._gt_mask].mean()))
+        findings = list(self._check_light(shots))
+        dark = any(finding.check is Check.LOW_SIGNAL for finding in findings)
+        if not dark and measures.contrast(gts[-1], self._gt_mask) < LEAST_CONTRAST:
+            findings.append(Finding(Check.EMPTY, "The field is empty: bring the sample into view."))
+        # Without a picture, every other check would fail too and hide the cause.
+        has_picture = not any(finding.check in (Check.LOW_SIGNAL, Check.EMPTY) for finding in findings)
+        views: list[FbView] = []
+        registration = None
+        try:
+            views.extend(self._registrar.decomb(shot.pair.fb.image) for shot in shots)
+            registration = self._registrar.register(views[-1], top.gt.image, reference)
+        except FrameMismatchError as error:
+            findings.append(Finding(Check.CALIBRATION, str(error)))
+        except CannotMeasureError as error:
+            if has_picture:
+                findings.append(Finding(Check.ALIGNMENT, f"The alignment cannot be measured: {error.advice}"))
+        if registration and reference and (drift_px := registration.distance_px(reference)) >= PASS_PX:
+            findings.append(
+                Finding(Check.ALIGNMENT, f"The cameras have drifted {drift_px:.1f} px apart: align them.")
+            )
+        if not has_picture or len(views) < len(shots):
+            return Inspection(findings, registration, None, preview, None)
+
+        fbs = [shrink(view.image, STEP) for view in views]
+        findings += [*_check_motion("FB", fbs, self._fb_mask), *_check_motion("GT", gts, self._gt_mask)][:1]
+        placed = registration or reference
+        edges = self._edge_widths(views[-1], top.gt.image, placed.scale if placed else 1)
+        findings += self._check_focus(top.fb.image, edges, earlier_edges)
+        return Inspection(findings, registration, edges, preview, views[-1].image)
+
+    def _check_light(self, shots: Sequence[Shot]) -> Iterator[Finding]:
+        percents = self._proposal.lighting.percents
+        for name, fields, frames in (
+            ("FB", self._proposal.fb, [shot.pair.fb for shot in shots]),
+            ("GT", self._proposal.gt, [shot.pair.gt for shot in shots]),
+        ):
+            white, black = frames[0].white_level, measures.brightness(fields.dark)
+            clipped = max(measures.share_at_white(frame.image, white) for frame in frames)
+            if clipped > MOST_CLIPPED:
+                yield Finding(
+                    Check.CLIPPING, f"{clipped:.1%} of the {name} pixels clip: set up with less light."
+                )
+            signal = (measures.peak(frames[-1].image, 0.995) - black) / (white - black)
+            if signal < LEAST_SIGNAL:
+                text = f"The {name} camera reaches {max(signal, 0):.0%} of its range: find a brighter region."
+                yield Finding(Check.LOW_SIGNAL, text)
+                continue
+            means = [measures.brightness(frame.image) - black for frame in frames]
+            for level, ((low, high), (less, more)) in enumerate(
+                zip(pairwise(means), pairwise(percents), strict=True), 2
+            ):
+                # An LED gives less than its share at high current, but never a third of it.
+                if high < low * (1 + (more / less - 1) / 3):
+                    text = f"The {name} image does not brighten at level {level}: check the light."
+                    yield Finding(Check.BRIGHTNESS, text)
+                    break
+        if not all(shot.steady for shot in shots):
+            yield Finding(
+                Check.BRIGHTNESS, "The brightness did not settle: check for flicker and room light."
+            )
+
+    def _edge_widths(self, view: FbView, gt: Image, scale: float) -> EdgeWidths:
+        """Infinite where a camera shows no edges at all."""
+        half_pitch = self._bundle.pitch_px / 2
+        fb_px = edge_width_px(view.image, self._bundle.mask, round(half_pitch))
+        gt_px = edge_width_px(gt, self._gt_field, max(1, round(half_pitch / scale)))
+        return EdgeWidths(fb_px or np.inf, scale * (gt_px or np.inf))
+
+    def _check_focus(self, fb: Image, edges: EdgeWidths, earlier: Sequence[EdgeWidths]) -> Iterator[Finding]:
+        """Edges also depend on the sample, so the slide's own saved regions set the standard."""
+        pitch_px = self._bundle.pitch_px
+
+        def is_soft(width_px: float, others: list[float]) -> bool:
+            others = [other for other in others if np.isfinite(other)]
+            usual = float(np.median(others)) if others else USUAL_EDGE_PITCHES * pitch_px
+            return bool(width_px > np.hypot(usual, EXTRA_BLUR_PITCHES * pitch_px))
+
+        fb_soft = is_soft(edges.fb, [other.fb for other in earlier])
+        gt_soft = is_soft(edges.gt, [other.gt for other in earlier])
+        if fb_soft or gt_soft:
+            what = (
+                "The sample" if fb_soft and gt_soft else "The bundle's input" if fb_soft else "The GT camera"
+            )
+            yield Finding(Check.DEFOCUS, f"{what} is out of focus: focus it.")
+        if core_contrast(fb) < LEAST_CORE_CONTRAST * self._flat_cores:
+            yield Finding(Check.DEFOCUS, "The cores are less sharp than in the flat: focus the FB camera.")
+
+
+def _check_motion(camera: str, pictures: list[Floats], mask: Mask) -> Iterator[Finding]:
+    """If neither camera sees a move between its levels, there was none between the cameras either."""
+    for level, picture in enumerate(pictures[:-1], 1):
+        shift, correlation = measures.compare(pictures[-1], picture, mask)
+        if STEP * shift > MOST_MOTION_PX or correlation < LEAST_CORRELATION:
+            text = f"The {camera} view moved between levels {level} and {len(pictures)}: let the sample rest."
+            yield Finding(Check.MOTION, text)
+            return

@@ -1,0 +1,228 @@
+"""One sitting at the rig: set up, lock, then capture, check and save region after region."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Placement, Region, Sample, Setup
+from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
+from uncomb.app.storage.dataset.splits import slide_key
+from uncomb.app.workflows.collect import start
+from uncomb.app.workflows.collect.checks import EdgeWidths, Inspection, Inspector
+from uncomb.app.workflows.collect.findings import Check, Finding
+from uncomb.app.workflows.collect.lamp import Knob, Lamp, Shot
+from uncomb.app.workflows.collect.measures import brightness
+from uncomb.app.workflows.collect.repeats import RepeatFinder
+from uncomb.app.workflows.collect.stage import SimulatedStage
+from uncomb.app.workflows.collect.start import Proposal
+from uncomb.app.workflows.rig import Pair, Rig
+from uncomb.drivers.camera import Frame
+from uncomb.models.arrays import Image
+from uncomb.models.errors import UncombError
+from uncomb.models.registration.geometry import PASS_PX, Registration
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """A region that has been captured and checked, but not saved."""
+
+    shots: tuple[Shot, ...]
+    sample: Sample
+    inspection: Inspection
+    findings: tuple[Finding, ...]
+    registration: Registration | None
+    """Its own if that could be measured, else the one in force. With neither, it cannot be saved."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Locked:
+    proposal: Proposal
+    setup: Setup
+    inspector: Inspector
+
+
+class Collector:
+    """Its methods block, and one thread at a time calls them. Any thread may read it, and call `stop`."""
+
+    def __init__(
+        self, rig: Rig, writer: DatasetWriter, on_instruction: Callable[[str], None] = lambda _: None
+    ) -> None:
+        """`on_instruction` hears each new thing that a person must do with a manual light."""
+        start.both_cameras(rig)
+        self.rig, self.writer = rig, writer
+        self.stage = SimulatedStage(rig) if rig.source == "simulated" else None
+        self.step = ""
+        """What it is doing, for people."""
+        self.knob: Knob | None = None
+        self.reference: Registration | None = None
+        """What drift is measured from: the rig's sign-off, else the first region, or the last override."""
+        self._on_instruction = on_instruction
+        self._locked: _Locked | None = None
+        self._stop = threading.Event()
+        self._repeats = RepeatFinder()
+        self._edges: dict[str, dict[int, EdgeWidths]] = defaultdict(dict)
+
+    @property
+    def lighting(self) -> Lighting | None:
+        return self._locked.proposal.lighting if self._locked else None
+
+    def stop(self) -> None:
+        """Ends a set-up or capture at its next frame, with a StoppedError."""
+        self._stop.set()
+
+    def propose(self) -> Proposal:
+        """Takes the flat and the dark. The field must be empty, and a manual light at its brightest."""
+        self.unlock()
+        self.rig.wait_ready()
+        with self._working() as lamp:
+            if self.stage:
+                self.stage.clear()
+            try:
+                return start.propose(self.rig, lamp, self._earlier_lighting(), self._announce)
+            finally:
+                if self.stage:
+                    self.stage.put_back()
+
+    def lock(self, proposal: Proposal) -> None:
+        """Saves the references with the dataset, gives the rig the new calibration, and lights the sample."""
+        with self._working() as lamp:
+            self._announce("Locking the settings")
+            start.hold_locked(self.rig, proposal.lighting)
+            self.rig.use_bundle(proposal.bundle)
+            self.reference = None
+            inspector = Inspector(proposal)
+            self._learn_saved_regions()
+            images: dict[SetupFile, Image] = {
+                "fb_dark.ome.tif": proposal.fb.dark,
+                "fb_flat.ome.tif": proposal.fb.flat,
+                "gt_dark.ome.tif": proposal.gt.dark,
+                "gt_flat.ome.tif": proposal.gt.flat,
+            }
+            setup = self.writer.add_setup(
+                proposal.bundle, simulated=self.stage is not None, lighting=proposal.lighting, images=images
+            )
+            _rest(lamp, proposal.lighting)
+            self._locked = _Locked(proposal, setup, inspector)
+
+    def unlock(self) -> None:
+        self._locked = None
+
+    def move_on(self) -> None:
+        """Brings a fresh region into view on the simulated rig. On a real one, that is the operator's job."""
+        if self.stage:
+            self.stage.advance([*self.writer.dataset.regions, *self.writer.undone])
+
+    def capture(self, sample: Sample) -> Take:
+        locked = self._require_locked()
+        with self._working() as lamp:
+            start.hold_locked(self.rig, locked.proposal.lighting)
+            shots = self._shoot(lamp, locked.proposal)
+            self._announce("Checking")
+            sample = self.stage.describe(sample) if self.stage else sample
+            saved = {region.number: region for region in self.writer.dataset.regions}
+            edges = [widths for n, widths in self._edges[slide_key(sample.slide)].items() if n in saved]
+            inspection = locked.inspector.inspect(shots, self.reference, edges)
+            findings = list(inspection.findings)
+            self._learn_saved_regions()
+            if inspection.edges and (twin := self._repeats.find(inspection.preview, list(saved))):
+                findings.append(Finding(Check.REPEAT, f"This overlaps region {twin}: move to a fresh one."))
+        return Take(shots, sample, inspection, tuple(findings), inspection.registration or self.reference)
+
+    def save(self, take: Take, reason: str = "") -> Region:
+        """A take with findings needs a reason, which goes on its record."""
+        locked, registration = self._require_locked(), take.registration
+        if take.findings and not reason.strip():
+            raise UncombError("This region failed its checks: retake it, or give a reason to keep it.")
+        if registration is None:
+            raise UncombError("The cameras' alignment is not known yet: capture a region that passes first.")
+        measured = take.inspection.registration is not None
+        drift_px = registration.distance_px(self.reference) if measured and self.reference else None
+        region = self.writer.add_region(
+            [
+                NewPair(level, _as_new(shot.pair.fb), _as_new(shot.pair.gt), shot.percent)
+                for level, shot in enumerate(take.shots, 1)
+            ],
+            locked.setup,
+            Placement.of(registration, "measured" if measured else "inherited", drift_px),
+            take.sample,
+            overrides=[
+                Override(check=f.check.value, finding=f.message, reason=reason) for f in take.findings
+            ],
+            stage=self.stage.place if self.stage and self.stage.is_in_place() else None,
+            preview=take.inspection.preview,
+        )
+        if measured and (drift_px is None or drift_px >= PASS_PX):
+            self.reference = registration
+        if take.inspection.edges:
+            self._edges[slide_key(take.sample.slide)][region.number] = take.inspection.edges
+        return region
+
+    def _shoot(self, lamp: Lamp, proposal: Proposal) -> tuple[Shot, ...]:
+        percents, shots = proposal.lighting.percents, []
+        black = brightness(proposal.gt.dark)
+        if lamp.manual:
+            _rest(lamp, proposal.lighting)
+            # A sample's own brightness is unknown, so levels are shares of what the press found.
+            full = max(brightness(lamp.settled().pair.gt.image) - black, 1e-6)
+
+            def share_of(pair: Pair) -> float:
+                return (brightness(pair.gt.image) - black) / full
+
+        for level, percent in enumerate(percents, 1):
+            self._announce(f"Level {level} of {len(percents)}")
+            shots.append(
+                lamp.by_hand(percent / 100, share_of) if lamp.manual else lamp.settled(lamp.set(percent))
+            )
+        _rest(lamp, proposal.lighting)
+        return tuple(shots)
+
+    @contextmanager
+    def _working(self) -> Iterator[Lamp]:
+        self._stop.clear()
+        try:
+            with self.rig.light.in_use():
+                yield Lamp(self.rig, self._stop, self._show_knob)
+        finally:
+            self.step = ""
+
+    def _announce(self, step: str) -> None:
+        self.step = step
+
+    def _show_knob(self, knob: Knob | None) -> None:
+        if knob and self.knob is None:
+            self._on_instruction(f"{knob.instruction}.")
+        self.knob = knob
+
+    def _require_locked(self) -> _Locked:
+        if self._locked is None:
+            raise UncombError("The light levels are not locked yet: set up first.")
+        return self._locked
+
+    def _earlier_lighting(self) -> Lighting | None:
+        dataset = self.writer.dataset
+        with suppress(UncombError):
+            return dataset.setup(dataset.regions[-1].setup).lighting if dataset.regions else None
+        return None
+
+    def _learn_saved_regions(self) -> None:
+        dataset = self.writer.dataset
+        for region in dataset.regions:
+            if region.number not in self._repeats:
+                # A lost preview must not stop the day's work.
+                with suppress(UncombError):
+                    self._repeats.remember(region.number, dataset.preview(region))
+
+
+def _rest(lamp: Lamp, lighting: Lighting) -> None:
+    """Enough light to find the next region by. A manual light waits at its brightest mark."""
+    lamp.set(100 if lighting.manual else lighting.percents[len(lighting.percents) // 2])
+
+
+def _as_new(frame: Frame) -> NewFrame:
+    taken = datetime.now(UTC) - timedelta(seconds=time.perf_counter() - frame.time_s)
+    exposure = Exposure(white_level=frame.white_level, time=taken, frame_id=frame.id, settings=frame.settings)
+    return NewFrame(frame.image, exposure)

@@ -1,0 +1,72 @@
+"""Collecting without the window."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from uncomb.app.storage.dataset import Region, Sample
+from uncomb.app.workflows.collect.collector import Collector, Take
+from uncomb.app.workflows.collect.findings import Check
+from uncomb.app.workflows.collect.start import describe
+
+MOST_SKIPS_IN_A_ROW = 8
+_RETAKES = 2
+_PASSING_FAULTS = {Check.MOTION, Check.BRIGHTNESS}
+
+
+@dataclass
+class Tally:
+    """Filled in as the work goes, so it stays true if a fault ends it."""
+
+    saved: list[Region] = field(default_factory=list)
+    skipped: list[list[str]] = field(default_factory=list)
+    """Each skipped region's findings."""
+    retakes: int = 0
+
+
+@dataclass(frozen=True)
+class Operator:
+    ask: Callable[[str], None]
+    """Returns once a person has done as asked. It is not called for the simulated rig."""
+    tell: Callable[[str], None]
+
+
+def collect_regions(
+    collector: Collector,
+    count: int,
+    sample: Sample,
+    operator: Operator,
+    tally: Tally,
+    accepted: Collection[Check] = (),
+) -> None:
+    """Sets up, then saves `count` regions, unless too many in a row fail. It overrides `accepted`."""
+    ask = (lambda _: None) if collector.stage else operator.ask
+    brightest = (
+        " and turn the light to the brightest level you will use" if collector.rig.light.status.manual else ""
+    )
+    ask(f"Take the sample out{brightest}")
+    proposal = collector.propose()
+    collector.lock(proposal)
+    operator.tell(f"Locked: {describe(proposal.lighting)}.")
+    in_a_row = 0
+    while len(tally.saved) < count and in_a_row < MOST_SKIPS_IN_A_ROW:
+        collector.move_on()
+        ask(f"Bring region {len(tally.saved) + 1} of {count} into view")
+        take = collector.capture(sample)
+        for _ in range(_RETAKES):
+            if not _failed(take, accepted) & _PASSING_FAULTS:
+                break
+            tally.retakes += 1
+            operator.tell(f"Retaking. {' '.join(finding.message for finding in take.findings)}")
+            take = collector.capture(sample)
+        if _failed(take, accepted) or take.registration is None:
+            in_a_row += 1
+            tally.skipped.append([finding.message for finding in take.findings])
+            operator.tell(f"Skipped a region. {' '.join(tally.skipped[-1])}")
+        else:
+            in_a_row = 0
+            tally.saved.append(collector.save(take, "Accepted on the command line"))
+            operator.tell(f"Saved region {tally.saved[-1].number} ({len(tally.saved)} of {count}).")
+
+
+def _failed(take: Take, accepted: Collection[Check]) -> set[Check]:
+    return {finding.check for finding in take.findings} - set(accepted)

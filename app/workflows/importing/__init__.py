@@ -1,0 +1,1 @@
+"""Bringing a lab's own folders of pairs into a dataset."""
