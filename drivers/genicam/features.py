@@ -123,7 +123,10 @@ def _get(link: Link, name: str, default: int) -> int:
 
 
 def _set(link: Link, name: str, value: FeatureValue) -> None:
-    with translated(link.errors, f"set {name} to {value}", "choose another value"):
+    # SWIG raises TypeError for a number that does not fit.
+    with translated(
+        (*link.errors, TypeError, OverflowError), f"set {name} to {value}", "choose another value"
+    ):
         link.set(name, value)
 
 

@@ -123,14 +123,17 @@ class CameraThread(Feed[Frame]):
 
     def average(self, count: int = 16) -> Floats:
         """The mean of `count` frames exposed after this call, for a flat or a dark."""
-        first = self.fresh_frame()
-        total = first.image.astype(np.float32)
-        frame = first
-        for _ in range(count - 1):
-            frame = await_item(partial(self.wait_newer, frame), self)
-            if (frame.settings, frame.image.shape) != (first.settings, first.image.shape):
-                raise DeviceError(f"The {self.name}'s settings changed during the capture: take it again.")
-            total += frame.image
+        self.fresh_frame()
+        with self.subscribe() as frames:
+            first = await_item(frames.get, self)
+            total = first.image.astype(np.float32)
+            for _ in range(count - 1):
+                frame = await_item(frames.get, self)
+                if (frame.settings, frame.image.shape) != (first.settings, first.image.shape):
+                    raise DeviceError(
+                        f"The {self.name}'s settings changed meanwhile: take the capture again."
+                    )
+                total += frame.image
         total /= count
         return total
 

@@ -36,7 +36,13 @@ Positive = Annotated[float, Field(gt=0, strict=True)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+    )
 
 
 class CameraConfig(_Table):
@@ -102,9 +108,11 @@ class RigConfig(_Table):
     simulator: SimulatorConfig = SimulatorConfig()
 
     @model_validator(mode="after")
-    def _cameras_differ(self) -> Self:
+    def _devices_fit(self) -> Self:
         if self.gt_camera and self.gt_camera.is_same_device(self.fb_camera):
             raise ValueError("fb_camera and gt_camera have the same serial: give each role its own camera")
+        if self.light.driver == "simulated" and self.source != "simulated":
+            raise ValueError('a simulated light needs a simulated camera: set light.driver to "manual"')
         return self
 
     @property

@@ -13,7 +13,7 @@ from uncomb.drivers.simulated.specimens import Slide
 
 
 def make_simulator(config: RigConfig) -> Simulator | None:
-    if config.source != "simulated" and config.light.driver != "simulated":
+    if config.source != "simulated":
         return None
     options = config.simulator
     if options.images is None:

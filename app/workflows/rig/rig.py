@@ -202,7 +202,7 @@ def _require_fit(bundle: Bundle, info: CameraInfo) -> Bundle:
     region, (height, width) = info.settings.region, bundle.shape
     if region and (region.width, region.height) != (width, height):
         raise CalibrationError(
-            f"The calibration is for {width} x {height} px but the frames are {region.width} x {region.height}: "
+            f"The calibration is for {width} x {height} px but frames are {region.width} x {region.height}: "
             "use a flat taken at the same settings."
         )
     return bundle

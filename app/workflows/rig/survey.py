@@ -77,7 +77,7 @@ def assign(config: RigConfig, role: str, camera: CameraConfig | None) -> RigConf
     if cameras["fb_camera"] is None:
         raise DeviceError("That is the FB camera, which a rig must have: choose another FB camera first.")
     assigned = config.model_copy(update=cameras)
-    if assigned.source == "live" and assigned.light.driver == "simulated":
+    if assigned.source != "simulated" and assigned.light.driver == "simulated":
         return assigned.model_copy(update={"light": ManualSettings()})
     return assigned
 

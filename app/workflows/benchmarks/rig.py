@@ -1,0 +1,113 @@
+"""The camera layer, on pylon's emulator and genicam's simulated producer. No real camera is measured."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from uncomb.app.storage.images import write_tiff
+from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig
+from uncomb.drivers.gentl_producer import emulated_producer
+from uncomb.drivers.pylon import emulator_features
+from uncomb.models import Bundle, load_restorer
+from uncomb.models.arrays import Image
+from uncomb.models.benchmark.measurement import BenchOptions, Measurement
+from uncomb.models.optics.fibre import Fibre, FibreSpec
+from uncomb.models.optics.sensor import Sensor
+from uncomb.models.optics.specimens import lens_tissue
+
+_FILES = 50
+_PAIR_RATE_HZ = 100
+_LIVE_RATE_HZ = 200
+"""The most that the simulated producer gives."""
+
+
+def run(options: BenchOptions) -> Iterator[Measurement]:
+    fibre, rng = Fibre.generate(FibreSpec(), 0), np.random.default_rng(0)
+    shape = fibre.spec.shape
+    flat = Sensor().expose(fibre.render(fibre.collect(np.ones(shape, np.float32))), 0.55, rng)
+    irradiance = fibre.render(fibre.collect(lens_tissue(shape, 1.0, rng)))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for index in range(_FILES):
+            frame = Sensor().expose(irradiance, 0.55, rng)
+            # Each frame carries its own number, so loss and mispairing are judged from the pixels.
+            frame[0, 0] = index
+            write_tiff(folder / f"{index:02}.tif", frame)
+        yield from _pairs(folder, seconds=1 if options.quick else 60)
+        yield from _live(folder, Bundle.from_flat(flat), frame, seconds=0.3 if options.quick else 2)
+
+
+def _emulated(folder: Path, serial: str, rate_hz: float) -> CameraConfig:
+    return CameraConfig(
+        driver="pylon",
+        serial=serial,
+        exposure_ms=1,
+        frame_rate_hz=rate_hz,
+        region=(0, 0, 800, 800),
+        pixel_format="Mono8",
+        features=emulator_features(folder),
+    )
+
+
+def _pairs(folder: Path, seconds: float) -> Iterator[Measurement]:
+    fb, gt = (
+        _emulated(folder, serial, _PAIR_RATE_HZ).model_copy(update={"trigger": "software"})
+        for serial in ("0815-0000", "0815-0001")
+    )
+    stamps, skews_s, memory_bytes = [], [], []
+    process = psutil.Process()
+    with Rig(RigConfig(fb_camera=fb, gt_camera=gt), calibrated=False) as rig:
+        rig.fresh_pair()
+        started_s = time.perf_counter()
+        with rig.pairs.subscribe() as pairs:
+            while (took_s := time.perf_counter() - started_s) < seconds:
+                if pair := pairs.get(0.1):
+                    stamps.append((int(pair.fb.image[0, 0]), int(pair.gt.image[0, 0])))
+                    skews_s.append(abs(pair.skew_s))
+                    if len(stamps) % 10 == 1:
+                        memory_bytes.append(process.memory_info().rss)
+    numbers = np.array(stamps)
+    lost = ((np.diff(numbers, axis=0) - 1) % _FILES).sum()
+    quarter = max(1, len(memory_bytes) // 4)
+    growth = statistics.median(memory_bytes[-quarter:]) - statistics.median(memory_bytes[:quarter])
+    name = f"Two emulated 800 x 800 cameras for {seconds:g} s"
+    yield Measurement(f"{name}: pairs", len(stamps) / took_s, "pairs/s", at_least=0.99 * _PAIR_RATE_HZ)
+    yield Measurement(f"{name}: lost", float(lost), "frames", at_most=0)
+    yield Measurement(f"{name}: mispaired", float((numbers[:, 0] != numbers[:, 1]).sum()), "pairs", at_most=0)
+    yield Measurement(f"{name}: skew, 99th percentile", 1e3 * float(np.percentile(skews_s, 99)), "ms")
+    yield Measurement(f"{name}: memory growth", growth / 1e6, "MB", at_most=10)
+
+
+def _live(folder: Path, bundle: Bundle, stand_in: Image, seconds: float) -> Iterator[Measurement]:
+    cameras = {
+        "replay": CameraConfig(driver="replay", path=folder, frame_rate_hz=_LIVE_RATE_HZ),
+        "pylon": _emulated(folder, "0815-0000", _LIVE_RATE_HZ),
+    }
+    if producer := emulated_producer():
+        cameras["gentl"] = CameraConfig(
+            driver="gentl", serial="0", producer=producer, pixel_format="Mono8", frame_rate_hz=_LIVE_RATE_HZ
+        )
+    restore = load_restorer("corenet", bundle)
+    restore(stand_in)
+    rates: dict[str, list[float]] = {driver: [] for driver in cameras}
+    # Drivers take turns, so that a slow spell of the machine falls on all alike.
+    for _ in range(3):
+        for driver, camera in cameras.items():
+            with Rig(RigConfig(fb_camera=camera), calibrated=False) as rig:
+                frame, count, started_s = rig.fb.fresh_frame(), 0, time.perf_counter()
+                while (took_s := time.perf_counter() - started_s) < seconds:
+                    if newer := rig.fb.wait_newer(frame, 1):
+                        frame, count = newer, count + 1
+                        # The simulated producer cannot show a bundle, so its frames only set the pace.
+                        restore(stand_in if driver == "gentl" else frame.image)
+                rates[driver].append(count / took_s)
+    replay_rate = statistics.median(rates.pop("replay"))
+    yield Measurement(f"Live corenet from replay at {_LIVE_RATE_HZ} frames/s", replay_rate, "frames/s")
+    for driver, measured in rates.items():
+        share = 100 * statistics.median(measured) / replay_rate
+        yield Measurement(f"Live corenet through {driver} (emulated)", share, "% of replay", at_least=90)

@@ -1,0 +1,28 @@
+"""Rigs of emulated cameras."""
+
+from tests.drivers.cameras.helpers import SMALL, write_frames
+from uncomb.app.workflows.rig import CameraConfig, survey
+from uncomb.drivers.pylon import emulator_features, find_pylon_cameras, pylon_camera
+
+
+def emulated(serial, folder, images, **settings):
+    features = emulator_features(write_frames(folder, images))
+    settings = {"exposure_ms": 1, "frame_rate_hz": 100, "region": SMALL} | settings
+    return CameraConfig(driver="pylon", serial=serial, features=features, **settings)
+
+
+def plug_in(monkeypatch, folder, images_by_serial):
+    """Makes a search find emulated cameras that show these images, and keeps it off the network."""
+    features = {
+        serial: emulator_features(write_frames(folder / serial, [image]))
+        for serial, image in images_by_serial.items()
+    }
+    monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
+    monkeypatch.setattr(survey, "find_light_ports", list)
+    monkeypatch.setattr(
+        survey, "find_pylon_cameras", lambda: [c for c in find_pylon_cameras(True) if c.serial in features]
+    )
+    monkeypatch.setattr(
+        "uncomb.app.workflows.rig.devices.pylon_camera",
+        lambda serial, _: pylon_camera(serial, features[serial]),
+    )
