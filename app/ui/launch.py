@@ -1,13 +1,12 @@
 """Starts the window. Nothing on the way to it imports torch, numba or scipy."""
 
-import gc
 import logging
 import logging.handlers
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
@@ -16,6 +15,7 @@ from pathlib import Path
 import cv2
 from PySide6.QtWidgets import QApplication
 
+from uncomb.app.ui.shell.garbage import GarbageCollector
 from uncomb.app.ui.shell.menus import log_folder
 from uncomb.app.ui.theme import apply_theme
 from uncomb.app.ui.window import Window
@@ -28,7 +28,7 @@ _LOG_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
 
 
-def run(rig_file: Path | None) -> int:
+def run(rig_file: Path | None, on_shown: Callable[[Window], object] = lambda _: None) -> int:
     """Shows the window until it is closed, and returns the exit status."""
     with rotating_log():
         _log.info("Uncomb %s on %s, Python %s", version("uncomb"), sys.platform, sys.version.split()[0])
@@ -39,7 +39,9 @@ def run(rig_file: Path | None) -> int:
         signal.signal(signal.SIGINT, lambda *_: window.quit_now())
         # The rig opens on a job's thread, where its light cannot set signal handlers.
         catch_signals()
+        window.show_page("live", at_once=True)
         window.show()
+        on_shown(window)
         mistakes: list[str] = []
 
         def give_up(cause: str) -> None:
@@ -73,7 +75,7 @@ def create_application() -> QApplication:
     application = QApplication(["uncomb"])
     application.setApplicationName("Uncomb")
     apply_theme(application)
-    gc.freeze()
+    GarbageCollector(application)
     return application
 
 

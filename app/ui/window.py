@@ -68,11 +68,10 @@ class Window(QMainWindow):
         self._timer.timeout.connect(self._refresh)
         self._timer.start()
         self._refresh()
-        self.show_page(workspaces[0].name)
 
-    def show_page(self, name: str) -> None:
+    def show_page(self, name: str, at_once: bool = False) -> None:
         self.rail.pages[name].setChecked(True)
-        self.pages.show_page(name)
+        self.pages.show_page(name, at_once)
 
     def change_rig(self, change: Callable[[], None], then: Callable[[], object] = lambda: None) -> None:
         """Runs one of the session's ways to open a rig, after asking if that would cut work short."""

@@ -38,7 +38,8 @@ def take_dark(rig: Rig) -> Reference:
 
 
 def take_flat(rig: Rig) -> Reference:
-    with rig.light.in_use(), _sample_removed(rig):
+    """Of whatever is in view: see `sample_removed`."""
+    with rig.light.in_use():
         return _take(rig)
 
 
@@ -74,7 +75,7 @@ def _adopt(rig: Rig, bundle: Bundle) -> Bundle:
 
 
 @contextmanager
-def _sample_removed(rig: Rig) -> Iterator[None]:
+def sample_removed(rig: Rig) -> Iterator[None]:
     """On the simulated rig, does what the user does at a real one."""
     if rig.simulator is None:
         yield

@@ -30,7 +30,8 @@ class Pages(QStackedWidget):
         self._stand_in.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.addWidget(self._stand_in)
 
-    def show_page(self, name: str) -> None:
+    def show_page(self, name: str, at_once: bool = False) -> None:
+        """A new page's module is imported in a job, unless `at_once`."""
         if name == self.name and self.current:
             return
         self._leave()
@@ -39,6 +40,9 @@ class Pages(QStackedWidget):
             self._enter()
             return
         workspace = self._workspaces[name]
+        if at_once:
+            self._build(name, workspace.load())
+            return
         self._stand_in.setText(f"Opening {workspace.title}…")
         self.setCurrentWidget(self._stand_in)
         self._context.jobs.run(workspace.load, partial(self._build, name), partial(self._fail, name), "page")

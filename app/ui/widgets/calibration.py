@@ -1,6 +1,7 @@
 """The guided calibration. A page opens it with `context.calibrate()` and polls `rig.bundle`."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -45,7 +46,8 @@ class CalibrationDialog(QDialog):
         """What this dialog has put to use."""
         self.view = ImageView()
         self.view.overlays.append(self._ring_dead_cores)
-        self.light = LightControls(context, "Aim for a peak of 50 to 90%")
+        self.light = LightControls(context, "1   Light an empty field", offers_on=False)
+        self.light_on = Button("Switch the light on", self.light.switch_on)
         self.take_dark = Button("Take the dark", partial(self._get_dark, partial(steps.take_dark, rig)))
         self.take_flat = Button("Take the flat", partial(self._get_flat, partial(steps.take_flat, rig)))
         self.dark_file = Button("From a file…", partial(self._ask_reference, "dark", self._get_dark))
@@ -55,6 +57,8 @@ class CalibrationDialog(QDialog):
         self.finish = Button("Close", self.accept)
         self.dark_state, self.result_state = label(wrap=True), label(wrap=True)
         self._lay_out()
+        self._while_open = ExitStack()
+        self._while_open.enter_context(steps.sample_removed(rig))
         self.setWindowTitle("Calibrate the bundle")
         self.resize(980, 600)
         self._timer = QTimer(self, interval=80)
@@ -65,31 +69,33 @@ class CalibrationDialog(QDialog):
         self._refresh()
 
     def _lay_out(self) -> None:
-        panel = Panel(380)
-        dark, flat = panel.section("1   Dark (optional)"), panel.section("2   Flat")
-        if self._rig.source == "replay":
+        panel, is_replay = Panel(380), self._rig.source == "replay"
+        panel.add(self.light)
+        if is_replay:
+            titles = "1   Dark (optional)", "2   Flat"
             advice = "Recorded with the light off.", "Recorded through this bundle, of an empty, lit field."
         else:
+            empty = (
+                "The simulator has taken its sample out." if self._rig.simulator else "Take the sample away."
+            )
+            self.light.form.insertRow(1, label(f"{empty} Aim for a peak of 50 to 90%.", "muted", wrap=True))
             off = "Switch the light off" if self._rig.light.status.manual else "The light will go off"
-            empty = "The simulator takes its sample out." if self._rig.simulator else "Take the sample away."
-            advice = f"{off}. Shield the tip from the room.", f"{empty} Light the empty field evenly."
-        for section, text, take, file in (
-            (dark, advice[0], self.take_dark, self.dark_file),
-            (flat, advice[1], self.take_flat, self.flat_file),
-        ):
-            section.add(label(text, "muted", wrap=True))
-            section.add(row(take, file))
-            take.setHidden(self._rig.source == "replay")
+            titles = "2   Dark (optional)", "3   Flat"
+            advice = f"{off}. Shield the tip from the room.", "Needs the light on, and the field empty."
+        dark, flat = (panel.section(title) for title in titles)
+        dark.add(label(advice[0], "muted", wrap=True))
+        dark.add(row(self.take_dark, self.dark_file))
         dark.add(self.dark_state)
-        panel.add(self.light)
-        panel.section("3   Result").add(self.result_state)
+        flat.add(label(advice[1], "muted", wrap=True))
+        flat.add(row(self.light_on, self.take_flat, self.flat_file))
+        panel.section("Result").add(self.result_state)
         _tell(self.dark_state, "None yet.", Tone.NEUTRAL)
         _tell(self.result_state, "It follows the flat.", Tone.NEUTRAL)
 
         strip = frame("strip")
         QHBoxLayout(strip).addWidget(row(self.load, self.save, None, self.finish))
         column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
+        column.setContentsMargins(1, 1, 1, 1)
         column.setSpacing(0)
         column.addWidget(row(self.view, panel, spacing=0), 1)
         column.addWidget(strip)
@@ -101,9 +107,20 @@ class CalibrationDialog(QDialog):
         self.light.refresh()
         self._show_camera()
         idle, dark = self._job is None, self.light.is_light_off()
-        for button in (self.take_dark, self.dark_file, self.flat_file, self.load, self.light):
+        for button in (
+            self.take_dark,
+            self.take_flat,
+            self.dark_file,
+            self.flat_file,
+            self.load,
+            self.light,
+            self.light_on,
+        ):
             button.setEnabled(idle)
-        self.take_flat.setEnabled(idle and not dark)
+        can_take = self._rig.source != "replay"
+        self.take_dark.setVisible(can_take)
+        self.take_flat.setVisible(can_take and not dark)
+        self.light_on.setVisible(can_take and dark)
         self.save.setEnabled(idle and self._rig.bundle is not None)
         if self.bundle:
             next_step = self.finish
@@ -112,8 +129,8 @@ class CalibrationDialog(QDialog):
         elif self._dark is None:
             next_step = self.take_dark
         else:
-            next_step = self.light.light_on if dark else self.take_flat
-        for button in (self.finish, self.flat_file, self.take_dark, self.take_flat, self.light.light_on):
+            next_step = self.light_on if dark else self.take_flat
+        for button in (self.finish, self.flat_file, self.take_dark, self.take_flat, self.light_on):
             theme.set_variant(button, "role", "primary" if button is next_step else "")
 
     def _show_camera(self) -> None:
@@ -189,6 +206,7 @@ class CalibrationDialog(QDialog):
 
     def _stop(self) -> None:
         self._timer.stop()
+        self._while_open.close()
         if self._job:
             self._job.abandon()
 

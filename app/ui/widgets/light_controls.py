@@ -18,9 +18,9 @@ _PATIENCE_S = 15
 class LightControls(Section):
     """Call `refresh` a few times a second. It hides itself for a rig that has neither control."""
 
-    def __init__(self, context: Context, title: str = "Light and exposure") -> None:
+    def __init__(self, context: Context, title: str = "Light and exposure", offers_on: bool = True) -> None:
         super().__init__(title)
-        self._context = context
+        self._context, self._offers_on = context, offers_on
         self.level = NumberField("%", 0, 100, slider=True)
         self.exposure = NumberField("ms", 0.01, _LONGEST_EXPOSURE_MS, 2, slider=True, logarithmic=True)
         self.light_on = Button("Switch the light on", self.switch_on, "primary")
@@ -41,7 +41,7 @@ class LightControls(Section):
         self.show_row(self.level, controlled)
         self.show_row(self._by_hand, status is not None and status.manual)
         self.show_row(self.exposure, limits is not None)
-        self.show_row(self.light_on, self.is_light_off())
+        self.show_row(self.light_on, self._offers_on and self.is_light_off())
         if status and not jobs.is_busy("light"):
             self.level.setEnabled(status.state is LightState.READY)
             self.level.set_range(0, status.max_percent)
