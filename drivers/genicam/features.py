@@ -13,7 +13,8 @@ FeatureValue = bool | int | float | str
 
 # Whatever varies by itself, or bends the response, would corrupt pairs and flats.
 _AUTOMATIC = ("ExposureAuto", "GainAuto", "BalanceWhiteAuto", "BlackLevelAuto")
-_PLAIN: dict[str, FeatureValue] = dict.fromkeys(_AUTOMATIC, "Off") | {
+_PLAIN: dict[str, FeatureValue] = {
+    **dict.fromkeys(_AUTOMATIC, "Off"),
     "AcquisitionMode": "Continuous",
     "AcquisitionFrameRateAuto": "Off",
     "ExposureMode": "Timed",

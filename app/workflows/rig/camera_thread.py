@@ -36,7 +36,7 @@ class _SilenceError(DeviceError):
     pass
 
 
-_FAULTS = {
+_FAULTS: dict[type[Exception], CameraState] = {
     _SilenceError: CameraState.SILENT,
     DeviceMissingError: CameraState.MISSING,
     DeviceBusyError: CameraState.BUSY,

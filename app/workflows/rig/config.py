@@ -79,7 +79,8 @@ class CameraConfig(_Table):
     @property
     def settings(self) -> CameraSettings:
         values = {field.name: getattr(self, field.name) for field in fields(CameraSettings)}
-        return CameraSettings(**values | {"region": self.region and Region(*self.region)})
+        values["region"] = self.region and Region(*self.region)
+        return CameraSettings(**values)
 
     def is_same_device(self, other: "CameraConfig") -> bool:
         """Serials are unique to a vendor, and one producer may be named, or left to be found."""

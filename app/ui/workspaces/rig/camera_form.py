@@ -1,0 +1,114 @@
+"""A camera's controls. Each shows what the device reads back, and only those that it has are shown."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QAbstractSpinBox, QWidget
+
+from uncomb.app.ui.widgets.controls import Button, Choice, Segments, label, row
+from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.workflows.rig.status import ROLE_NAMES
+from uncomb.drivers.camera import CameraInfo, Region
+
+_TRIGGERS = {"free": "Free run", "software": "Software", "hardware": "Hardware"}
+
+
+class CameraForm(Section):
+    edited = Signal(str, object)
+    """A field of CameraSettings, and its new value."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.role = Segments(ROLE_NAMES)
+        self.numbers = {
+            "exposure_ms": NumberField("ms", 0.01, 1000, 2, slider=True, logarithmic=True),
+            "gain": NumberField("", 0, 1, 1, slider=True),
+            "frame_rate_hz": NumberField("Hz", 1, 1000, 1, slider=True, logarithmic=True),
+            "bandwidth_mb_s": NumberField("MB/s", 1, 1000, slider=True),
+        }
+        self.choices = {name: Choice() for name in ("pixel_format", "binning", "trigger", "trigger_line")}
+        self.region = [NumberField("px", 0, 1) for _ in Region._fields]
+        self.whole = Button("Whole sensor", lambda: self.edited.emit("region", None), "quiet")
+        self._region_rows = [row(*self.region[:2]), row(*self.region[2:])]
+        self._message = label(role="muted", wrap=True)
+        self._info: CameraInfo | None = None
+
+        self.add(self.role)
+        self.add(self._message)
+        self._rows: dict[str, QWidget] = {
+            "Exposure": self.numbers["exposure_ms"],
+            "Gain": self.numbers["gain"],
+            "Frame rate": self.numbers["frame_rate_hz"],
+            "Format": self.choices["pixel_format"],
+            "Binning": self.choices["binning"],
+            "Corner x, y": self._region_rows[0],
+            "Size": self._region_rows[1],
+            " ": self.whole,
+            "Trigger": self.choices["trigger"],
+            "Trigger line": self.choices["trigger_line"],
+            "Bandwidth": self.numbers["bandwidth_mb_s"],
+        }
+        for name, widget in self._rows.items():
+            self.add(widget, name)
+        self.whole.setAccessibleName(self.whole.text())
+        for name, number in self.numbers.items():
+            number.edited.connect(partial(self.edited.emit, name))
+        for name, choice in self.choices.items():
+            choice.chosen.connect(partial(self._choose, name))
+        for name, number in zip(Region._fields, self.region, strict=True):
+            number.setAccessibleName(f"Region {name}")
+            number.box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+            number.edited.connect(self._crop)
+
+    def show_camera(self, info: CameraInfo | None, message: str, settled: bool) -> None:
+        """Until a change has `settled`, the fields keep what was asked."""
+        self._message.setText(message)
+        self.show_row(self._message, bool(message))
+        shown = self._available(info) if info else []
+        for widget in self._rows.values():
+            self.show_row(widget, widget in shown)
+        if info and info is not self._info:
+            self._offer(info)
+        self._info = info
+        if info and settled:
+            self._read_back(info)
+
+    def _offer(self, info: CameraInfo) -> None:
+        for name, number in self.numbers.items():
+            if limits := info.limits.get(name):
+                number.set_range(limits.low, limits.high)
+                number.box.setSuffix(f" {limits.unit}".rstrip())
+        for number, size, least in zip(self.region, 2 * info.sensor_size, (0, 0, 1, 1), strict=True):
+            number.set_range(least, size)
+        most_binning = int(info.limits["binning"].high) if "binning" in info.limits else 1
+        self.choices["binning"].set_choices({str(n): f"{n} \u00d7 {n}" for n in range(1, most_binning + 1)})
+        self.choices["pixel_format"].set_choices({name: name for name in info.pixel_formats})
+        self.choices["trigger"].set_choices({name: _TRIGGERS[name] for name in info.triggers})
+        self.choices["trigger_line"].set_choices({name: name for name in info.trigger_lines})
+
+    def _read_back(self, info: CameraInfo) -> None:
+        for name, number in self.numbers.items():
+            value = getattr(info.settings, name)
+            number.show_value(number.box.maximum() if value is None else value)
+        for name, choice in self.choices.items():
+            choice.show_value(str(getattr(info.settings, name)))
+        for number, value in zip(self.region, info.settings.region or (), strict=False):
+            number.show_value(value)
+
+    def _choose(self, name: str, value: str) -> None:
+        self.edited.emit(name, int(value) if name == "binning" else value)
+
+    def _crop(self) -> None:
+        self.edited.emit("region", Region(*(round(number.value()) for number in self.region)))
+
+    def _available(self, info: CameraInfo) -> list[QWidget]:
+        wired = info.settings.trigger == "hardware"
+        numbers = info.limits.keys() - ({"frame_rate_hz"} if wired else set())
+        shown: list[QWidget] = [number for name, number in self.numbers.items() if name in numbers]
+        shown += [self.choices["pixel_format"], self.choices["trigger"]]
+        shown += [self.choices["binning"]] if "binning" in info.limits else []
+        shown += [self.choices["trigger_line"]] if wired else []
+        if info.can_crop:
+            shown += self._region_rows
+            shown += [self.whole] if info.settings.region != (0, 0, *info.sensor_size) else []
+        return shown

@@ -1,0 +1,90 @@
+"""The light's level, and a form for its controller made from that driver's settings model."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QLineEdit
+
+from uncomb.app.ui.widgets.controls import Button, Choice, label, plain_tip
+from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.drivers.lights.discovery import LightPort
+from uncomb.drivers.lights.settings import LIGHT_SETTINGS, LightSettings
+from uncomb.drivers.lights.status import LightState, LightStatus
+
+
+class LightForm(Section):
+    submitted = Signal(object)
+    """The [light] table, as typed."""
+
+    def __init__(self) -> None:
+        super().__init__("Light")
+        self.level = NumberField("%", 0, 100, slider=True)
+        self.driver = Choice({name: model.title for name, model in LIGHT_SETTINGS.items()})
+        self.fields: dict[str, QLineEdit | QComboBox] = {}
+        self.apply = Button("Connect", self._submit)
+        self._message = label(role="muted", wrap=True)
+        self._settings: LightSettings | None = None
+        self._ports: Sequence[LightPort] = ()
+        self.add(self.level, "Level")
+        self.add(self._message)
+        self.add(self.driver, "Controller")
+        self.add(self.apply)
+        self.driver.chosen.connect(self._build)
+
+    def offer(self, settings: LightSettings, ports: Sequence[LightPort]) -> None:
+        self._settings, self._ports = settings, ports
+        self.driver.show_value(settings.driver)
+        self._build(settings.driver)
+
+    def show_light(self, status: LightStatus | None, settled: bool) -> None:
+        ready = status is not None and status.state is LightState.READY and not status.manual
+        self.show_row(self.level, ready)
+        self._message.setText(status.message if status else "")
+        self.show_row(self._message, bool(self._message.text()))
+        if status and settled:
+            self.level.set_range(0, status.max_percent)
+            self.level.show_value(status.percent if status.on else 0)
+
+    def _build(self, driver: str) -> None:
+        for field in self.fields.values():
+            self.form.removeRow(field)
+        self.form.takeRow(self.apply)
+        current = dict(self._settings) if self._settings and self._settings.driver == driver else {}
+        self.fields = {}
+        # What must be filled in comes first.
+        specs = sorted(
+            LIGHT_SETTINGS[driver].model_fields.items(), key=lambda item: not item[1].is_required()
+        )
+        for name, spec in specs:
+            if name != "driver":
+                value = current.get(name, "" if spec.is_required() else spec.default)
+                text = f"{value:.15g}" if isinstance(value, float) else str(value)
+                self.fields[name] = self._port_field(driver, text) if name == "port" else _field(spec, text)
+                self.fields[name].setToolTip(plain_tip(spec.description or ""))
+                self.add(self.fields[name], spec.title or name)
+        self.apply.setText("Apply" if current else "Connect")
+        self.add(self.apply)
+
+    def _port_field(self, driver: str, text: str) -> QComboBox:
+        field = Choice()
+        field.setEditable(True)
+        for port in self._ports:
+            field.addItem(port.address)
+        field.setEditText(text or next((port.address for port in self._ports if port.driver == driver), ""))
+        return field
+
+    def _submit(self) -> None:
+        texts = {
+            name: f.text() if isinstance(f, QLineEdit) else f.currentText() for name, f in self.fields.items()
+        }
+        self.submitted.emit({"driver": self.driver.value()} | {name: t for name, t in texts.items() if t})
+
+
+def _field(spec: FieldInfo, text: str) -> QLineEdit | QComboBox:
+    if get_origin(spec.annotation) is not Literal:
+        return QLineEdit(text)
+    choice = Choice({option: option for option in get_args(spec.annotation)})
+    choice.show_value(text)
+    return choice

@@ -1,0 +1,232 @@
+"""The Rig page. It edits the running rig, so each change is seen at once. Saving is a separate step."""
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtWidgets import QHBoxLayout
+
+from uncomb.app.ui.page import Context, Page
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import Button, StateLabel, label, row
+from uncomb.app.ui.widgets.files import ask_new_file
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
+from uncomb.app.ui.workspaces.rig.light_form import LightForm
+from uncomb.app.ui.workspaces.rig.preview import Preview
+from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
+from uncomb.app.workflows.rig.camera_thread import CONNECT_S
+from uncomb.app.workflows.rig.rig_file import parse_rig
+from uncomb.app.workflows.rig.status import ROLE_NAMES
+from uncomb.app.workflows.rig.survey import Survey, assign, honeycombs, propose, survey
+from uncomb.models.errors import UncombError
+
+_HONEYCOMB_EVERY_S = 1.5
+_NO_CAMERAS = (
+    "No camera was found: check cables and power. "
+    "A camera that is not a Basler also needs its vendor's GenTL producer installed."
+)
+
+
+class RigPage(Page):
+    refresh_ms = 66
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._rig: Rig | None = None
+        self._survey = Survey()
+        self._edited_rig: Rig | None = None
+        self._looked_s = 0.0
+        self.previews = {role: Preview(role) for role in ROLE_NAMES}
+        self.camera, self.light = CameraForm(), LightForm()
+        self.find_button = Button("Find devices", self._find, "primary", "F5")
+        self.save_button = Button("Save rig", self._save, key="Ctrl+S")
+        self.swap_button = Button("Swap the roles", self._swap, "primary")
+        self.calibrate_button = Button("Calibrate…", context.calibrate)
+        self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), StateLabel()
+        self._swap_hint = label("Only the GT camera shows a honeycomb.", "muted", wrap=True)
+
+        panel = Panel(360)
+        self._summary = panel.section("Rig")
+        for widget in (row(self.find_button, self.save_button), self._swap_hint, self.swap_button):
+            self._summary.add(widget)
+        for widget in (self.saved, self.paired, row(self.calibrated, None, self.calibrate_button)):
+            self._summary.add(widget)
+        panel.add(self.camera)
+        panel.add(self.light)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(1)
+        for role, preview in self.previews.items():
+            layout.addWidget(preview, 1)
+            preview.chosen.connect(partial(self._assign, role))
+        layout.addWidget(panel)
+        self.camera.edited.connect(self._change_camera)
+        self.light.submitted.connect(self._change_controller)
+        self.light.level.edited.connect(self._change_level)
+
+    def rig_changed(self, rig: Rig | None) -> None:
+        self._rig = rig
+        for preview in self.previews.values():
+            preview.pitch_px = None
+        self._offer()
+
+    def unfinished_work(self) -> str:
+        unsaved = self._rig is not None and self._rig is self._edited_rig and self._rig.source == "live"
+        return "The rig's changes are not saved." if unsaved else ""
+
+    def refresh(self) -> None:
+        rig, jobs = self._rig, self.context.jobs
+        for role, preview in self.previews.items():
+            camera = rig.cameras.get(role) if rig else None
+            preview.show_camera(camera, rig.source if rig else "", self._why_absent())
+            preview.choice.setEnabled(not jobs.is_busy("rig"))
+        camera = rig.cameras.get(self.camera.role.value()) if rig else None
+        status = camera.status() if camera else None
+        info = status.info if status and not status.state.is_fault else None
+        message = status.message if status else "This role has no camera."
+        self.camera.show_camera(info, message, settled=not jobs.is_busy("rig camera"))
+        self.light.show_light(rig.light.status if rig else None, settled=not jobs.is_busy("rig light"))
+        self.light.setEnabled(rig is not None)
+        self._show_summary(rig)
+        if rig and time.perf_counter() - self._looked_s > _HONEYCOMB_EVERY_S:
+            self._looked_s = time.perf_counter()
+            jobs.run(partial(honeycombs, rig), partial(self._show_honeycombs, rig), key="rig honeycomb")
+
+    def _why_absent(self) -> tuple[str, str]:
+        session = self.context.session
+        if self._rig:
+            return "No GT camera", "Live needs none. Align and Collect do: press Find devices and choose one."
+        return (
+            ("Opening the rig…", "")
+            if session.opening
+            else ("No rig", session.fault or "Press Find devices.")
+        )
+
+    def _show_summary(self, rig: Rig | None) -> None:
+        busy = self.context.jobs.is_busy("rig")
+        self.find_button.setEnabled(not busy)
+        self.save_button.setEnabled(rig is not None and not busy)
+        self.calibrate_button.setEnabled(rig is not None)
+        fb_pitch, gt_pitch = (preview.pitch_px for preview in self.previews.values())
+        for widget in (self._swap_hint, self.swap_button):
+            self._summary.show_row(widget, bool(gt_pitch and not fb_pitch and not busy))
+        self._summary.show_row(self.paired, rig is not None and rig.gt is not None)
+        if busy:
+            self.saved.show_state("Looking at the devices…")
+        elif rig and rig is self._edited_rig:
+            self.saved.show_state("Changes are not saved", Tone.WARNING)
+        elif rig and rig.path:
+            self.saved.show_state(f"Rig file: {rig.path.name}", detail=str(rig.path))
+        else:
+            self.saved.show_state("No rig file")
+        if rig and (bundle := rig.bundle):
+            self.calibrated.show_state(f"Calibrated, {bundle.cores:,} cores", Tone.GOOD)
+        else:
+            self.calibrated.show_state("Not calibrated", Tone.WARNING, rig.calibration_note if rig else "")
+        if rig and rig.gt:
+            status = rig.status()
+            skew = "" if status.skew_s is None else f", skew {1e3 * abs(status.skew_s):.1f} ms"
+            self.paired.show_state(f"{status.pairs:,} pairs, {status.orphans:,} unpaired{skew}")
+
+    def _show_honeycombs(self, rig: Rig, pitches: dict[str, float | None]) -> None:
+        if rig is self._rig:
+            for role, preview in self.previews.items():
+                preview.pitch_px = pitches.get(role)
+
+    def _offer(self) -> None:
+        config = self._rig.config if self._rig else None
+        for role, preview in self.previews.items():
+            preview.offer(config.cameras.get(role) if config else None, self._survey.cameras)
+        if config:
+            self.light.offer(config.light, self._survey.ports)
+
+    def _find(self) -> None:
+        self.context.jobs.run(partial(survey, self._rig), self._found, key="rig")
+
+    def _found(self, found: Survey) -> None:
+        self._survey, notices = found, self.context.notices
+        self._offer()
+        for problem in (*found.problems, *(camera.fault for camera in found.cameras if camera.fault)):
+            notices.post(problem, Tone.WARNING)
+        notices.withdraw("rig found")
+        if not found.cameras:
+            notices.post(_NO_CAMERAS, Tone.WARNING, key="rig found")
+        elif self._rig and self._rig.source == "live":
+            notices.post("The lists above the pictures now hold every camera found.", key="rig found")
+        elif proposal := propose(found):
+            self._open(proposal, None)
+            if found.cameras[0].pitch_px:
+                notices.post(
+                    "The camera that shows a honeycomb is the FB camera.", Tone.GOOD, key="rig found"
+                )
+            else:
+                text = (
+                    "No camera shows a honeycomb yet, so the roles are a guess: light the bundle and focus."
+                )
+                notices.post(text, Tone.WARNING, key="rig found")
+
+    def _assign(self, role: str, camera: CameraConfig | None) -> None:
+        rig = self._rig
+        try:
+            if rig:
+                self._open(assign(rig.config, role, camera), rig.path)
+            elif camera:
+                self._open(RigConfig(fb_camera=camera), None)
+        except UncombError as error:
+            self.context.notices.fault(str(error))
+            self._offer()
+
+    def _swap(self) -> None:
+        if self._rig:
+            self._assign("fb_camera", self._rig.config.gt_camera)
+
+    def _change_controller(self, table: dict[str, Any]) -> None:
+        if rig := self._rig:
+            try:
+                self._open(parse_rig(dict(rig.config) | {"light": table}), rig.path)
+            except UncombError as error:
+                self.context.notices.post(str(error), Tone.FAULT, key="rig light")
+            else:
+                self.context.notices.withdraw("rig light")
+
+    def _open(self, config: RigConfig, path: Path | None) -> None:
+        session = self.context.session
+
+        def open_and_mark() -> None:
+            session.open(config, path)
+            self._edited_rig = session.rig
+
+        self.context.jobs.run(open_and_mark, key="rig")
+
+    def _change_camera(self, name: str, value: object) -> None:
+        if self._rig and (camera := self._rig.cameras.get(self.camera.role.value())):
+            self._edited_rig = self._rig
+            # Asked here, not in the job, because a job that waits is replaced by the next one.
+            change = camera.change(**{name: value})
+            self.context.jobs.run(partial(change.result, CONNECT_S), key="rig camera")
+
+    def _change_level(self, percent: float) -> None:
+        if self._rig:
+            self.context.jobs.run(partial(self._rig.light.set(percent).result, CONNECT_S), key="rig light")
+
+    def _save(self) -> None:
+        if self._rig and self._rig.path:
+            self.save_as(self._rig.path)
+        else:
+            ask_new_file(self, "Save the rig", "Rig files (*.toml)", "rig.toml", self.save_as)
+
+    def save_as(self, path: Path) -> None:
+        if (rig := self._rig) is None:
+            return
+
+        def save() -> None:
+            rig.save(path)
+            remember_rig(path)
+
+        def saved(_: None) -> None:
+            self._edited_rig = None
+            self.context.notices.post(f"Saved {path.name}. Uncomb will open it at the next start.", Tone.GOOD)
+
+        self.context.jobs.run(save, saved, key="rig")
