@@ -12,6 +12,10 @@ from uncomb.models.optics.packing import CELL_AREA, bundle_radius, pack_cores
 from uncomb.models.optics.spots import Spots
 
 
+OBJECTIVE_BLUR = 0.14
+"""In pitches: the sigma of a 0.25 NA objective at 550 nm, which also blurs the GT camera's view."""
+
+
 @dataclass(frozen=True)
 class FibreSpec:
     """Lengths are in pitches unless named in pixels. The defaults follow a 30,000-core silica bundle."""
@@ -22,8 +26,11 @@ class FibreSpec:
     grain: float = 12.0
     """Width of a patch of hexagonal order. Larger than the bundle, it gives one regular lattice."""
     disorder: float = 0.095
-    acceptance: float = 0.2
-    """Sigma of the patch of scene that a core gathers: its own size and the objective's blur."""
+    acceptance: float = 0.25
+    """Sigma of the patch of scene that a core gathers: its own size and the objective's blur.
+
+    The default makes an edge as wide as a USAF target's in real frames, a sigma of 0.3 pitch.
+    """
     spot: float = 0.23
     """Sigma of a core's image on the sensor, with the relay's blur."""
     size_spread: float = 0.06

@@ -13,7 +13,7 @@ from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.restoration.cpu import CpuPath
 from uncomb.models.restoration.grid import Grid
-from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator, core_distances
+from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator
 from uncomb.models.restoration.corenet.kernels import CpuCoreNet
 from uncomb.models.restoration.corenet.shape import is_corenet
 from uncomb.models.restoration.devices import choose_device
@@ -62,11 +62,8 @@ def load_restorer(
         from uncomb.models.restoration.gpu import GpuPath
 
         path = GpuPath(sampler, interpolator, model.tensors if model else None, device)
-    elif model:
-        distances = core_distances(bundle.centres, bundle.pitch_px, grid)
-        path = CpuPath(sampler, interpolator, CpuCoreNet(model.tensors, distances, grid.active))
     else:
-        path = CpuPath(sampler, interpolator, None)
+        path = CpuPath(sampler, interpolator, CpuCoreNet(model.tensors, grid) if model else None)
     return _CoreRestorer(model.method if model else str(method), sampler, path, white_level)
 
 

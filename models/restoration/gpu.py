@@ -12,7 +12,7 @@ from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.devices import describe_device
 from uncomb.models.restoration.grid import BLOCK, POINTS
-from uncomb.models.restoration.interpolation import WEIGHT_UNIT, Interpolator, core_distances
+from uncomb.models.restoration.interpolation import WEIGHT_UNIT, Interpolator
 from uncomb.models.restoration.replay import Replay, as_float, as_pixels
 
 
@@ -37,11 +37,8 @@ class GpuPath:
         self._inside = self._tensor(bundle.mask[grid.overlap(bundle.shape)[0]])
         self._network = None
         if corenet is not None:
-            network = CoreNet.from_arrays(corenet).to(self._device).requires_grad_(False)
-            distances = self._tensor(core_distances(bundle.centres, bundle.pitch_px, grid))
-            gates = network.gates(distances.permute(2, 0, 1)[None], self._tensor(grid.active))
-            self._gates = [gate.half().contiguous(memory_format=torch.channels_last) for gate in gates]
-            self._network = network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._network = CoreNet.from_arrays(corenet).to(self._device, torch.float16)
+            self._active = self._tensor(grid.active).half()
         self._layout: CoreLayout | None = None
         self._kind: tuple[object, int] | None = None
 
@@ -83,8 +80,7 @@ class GpuPath:
             (nearby * self._weights).sum(2).view(channels, *grid.active.shape, POINTS).permute(0, 3, 1, 2)
         )
         if self._network is not None:
-            detail = (blocks - values.mean(1).view(-1, 1, 1, 1)).half()
-            blocks = blocks + self._network.correction(detail, terms[:1].half(), self._gates)
+            blocks = self._network(blocks, terms[:1], self._active)
         points = functional.pixel_shuffle(blocks, BLOCK).contiguous() * peak[:, None]
         image = functional.interpolate(points, grid.size_px[::-1], mode="bicubic")[:, 0]
         in_frame, in_grid = grid.overlap((planes.shape[1], planes.shape[2]))

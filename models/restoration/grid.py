@@ -5,6 +5,7 @@ shares one set of cores, and is one position of the network.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from uncomb.models.jit import kernel
 BLOCK = 4
 POINTS = BLOCK * BLOCK
 POINTS_PER_PITCH = 2.6
+SHORTEST_RUN = 6
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,16 @@ class Grid:
     """The first sensor pixel that the grid covers, as (x, y). It may lie outside the frame."""
     size_px: tuple[int, int]
     """(width, height) on the sensor."""
-    active: Mask
-    """(rows, columns): the blocks that the picture depends on. None is within two of the grid's edge."""
+    columns: int
+    runs: Indices
+    """(rows, 2): in each row, the start and stop of the blocks that the picture depends on.
+
+    A run is empty or at least `SHORTEST_RUN` long, and never touches the grid's edge.
+    """
 
     @classmethod
-    def over(cls, mask: Mask, pitch_px: float, points_per_pitch: float = POINTS_PER_PITCH) -> "Grid":
-        block_px = BLOCK * pitch_px / points_per_pitch
+    def over(cls, mask: Mask, pitch_px: float) -> "Grid":
+        block_px = BLOCK * pitch_px / POINTS_PER_PITCH
         left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
         reach = int(np.ceil(block_px / 2))  # of the cubic filter that enlarges the grid
         margin = reach + int(np.ceil(2.2 * block_px)) + 1
@@ -40,7 +46,16 @@ class Grid:
             side = inside.shape[axis]
             starts = np.linspace(0, side, round(side / block_px), endpoint=False).round().astype(int)
             active = np.maximum.reduceat(active, starts, axis=axis)
-        return cls((left - margin, top - margin), (inside.shape[1], inside.shape[0]), active > 0)
+        stop = np.maximum(active.shape[1] - active[:, ::-1].argmax(axis=1), 1 + SHORTEST_RUN)
+        start = np.minimum(active.argmax(axis=1), stop - SHORTEST_RUN)
+        runs = (np.c_[start, stop] * active.any(axis=1)[:, None]).astype(np.int32)
+        return cls((left - margin, top - margin), (inside.shape[1], inside.shape[0]), active.shape[1], runs)
+
+    @cached_property
+    def active(self) -> Mask:
+        """(rows, columns): the blocks in the runs."""
+        columns = np.arange(self.columns)
+        return np.asarray((columns >= self.runs[:, :1]) & (columns < self.runs[:, 1:]))
 
     @property
     def shape(self) -> tuple[int, int]:

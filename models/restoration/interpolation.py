@@ -49,14 +49,6 @@ class Interpolator:
         return out
 
 
-def core_distances(centres: Doubles, pitch_px: float, grid: Grid) -> Floats:
-    """(rows, columns, 16): from each point to its nearest core, in pitches, up to 1.5."""
-    distances = np.full((*grid.active.shape, POINTS), 1.5, np.float32)
-    nearest = cKDTree(centres).query(grid.points(grid.filled), workers=-1)[0] / pitch_px
-    distances[grid.filled] = np.minimum(nearest, 1.5)
-    return distances
-
-
 def _squared_distances(first: Floats, second: Floats) -> Floats:
     across, down = (first[:, :, None, axis] - second[:, None, :, axis] for axis in (0, 1))
     return np.asarray(across * across + down * down)

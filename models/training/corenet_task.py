@@ -6,7 +6,7 @@ from torch import Tensor
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.training.simulated import Patches
 
-_EDGE = 3
+_EDGE = 2
 """Blocks at a patch's edge, which lack the context that they would have in a frame."""
 
 
@@ -35,12 +35,10 @@ class CoreNetTask:
         return float(-10 * torch.cat([self._relative_errors(*batch) for batch in batches]).log10().mean())
 
     def _relative_errors(
-        self, blocks: Tensor, truth: Tensor, distances: Tensor, inside: Tensor, active: Tensor, noise: Tensor
+        self, blocks: Tensor, truth: Tensor, inside: Tensor, active: Tensor, noise: Tensor
     ) -> Tensor:
-        blocks, truth, distances, inside = (
-            t.permute(0, 3, 1, 2).float() for t in (blocks, truth, distances, inside)
-        )
-        restored = self.network(blocks, noise, distances, active[:, None])
+        blocks, truth, inside = (t.permute(0, 3, 1, 2).float() for t in (blocks, truth, inside))
+        restored = self.network(blocks, noise, active[:, None])
         errors = ((torch.stack([restored, blocks]) - truth).square() * inside)[
             ..., _EDGE:-_EDGE, _EDGE:-_EDGE
         ]

@@ -23,15 +23,12 @@ from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.parallel import cores_available
 from uncomb.models.restoration.grid import Grid, to_blocks
-from uncomb.models.restoration.interpolation import Interpolator, core_distances
+from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.training.slides import Tile
 
 PATCH_BLOCKS = 36
 _CORES = 7000
 _SCENES_PER_BUNDLE = 24
-import os
-
-_G = float(os.environ.get("G", 2.6))
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,6 @@ class Patches:
 
     blocks: Image
     truth: Image
-    distances: Image
     inside: Mask
     active: Mask
     noise: Floats
@@ -80,7 +76,7 @@ def _random_fibre(rng: np.random.Generator) -> Fibre:
         pitch_px=pitch_px,
         grain=1e4 if regular else rng.uniform(6, 20),
         disorder=rng.uniform(0.01, 0.08) if regular else rng.uniform(0.05, 0.13),
-        acceptance=rng.uniform(0.14, 0.28),
+        acceptance=rng.uniform(0.16, 0.31),
         spot=max(rng.uniform(0.17, 0.28), 0.65 / pitch_px),
         gain_spread=rng.uniform(0.03, 0.12),
         crosstalk=_log_uniform(rng, 0.03, 0.2),
@@ -141,14 +137,13 @@ def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
         bundle = Bundle.from_flat(flat, dark)
     except CalibrationError:
         return []
-    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px, _G)
+    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px)
     kriging = Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
-    distances = core_distances(bundle.centres, bundle.pitch_px, grid).astype(np.float16)
     inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
     parts = []
     for image, px_per_pitch in _random_scenes(tiles, rng):
         scene = _place(image, px_per_pitch, fibre, rng)
-        light = _log_uniform(rng, 0.6, 1.2) if rng.random() < 0.6 else _log_uniform(rng, 0.03, 0.6)
+        light = _log_uniform(rng, 0.6, 1.2) if rng.random() < 0.7 else _log_uniform(rng, 0.03, 0.6)
         try:
             located = sampler.locate(sensor.expose(fibre.render(fibre.collect(scene)), level * light, rng))
         except FrameMismatchError:
@@ -157,7 +152,6 @@ def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
         layers = (
             blocks.astype(np.float16),
             to_blocks(grid.sample(scene)).astype(np.float16),
-            distances,
             inside,
             grid.active,
         )

@@ -1,8 +1,7 @@
 """CoreNet: a small network that corrects the kriged grid.
 
-It has two parts. The geometry part reads how far each grid point is from a core, once for each
-calibration, and yields a gate for every feature of the body. The body runs on each frame.
+Its 2 x 2 filters take turns to look down-right and up-left, one block of the grid at a time.
 
-The body's first filters sum to zero and its only bias is proportional to the frame's noise. So an even
-field stays even, darkness stays dark, and twice the light gives twice the picture, whatever the weights.
+The first filters sum to zero and the only bias is proportional to the frame's noise. So an even field
+stays even, darkness stays dark, and twice the light gives twice the picture.
 """
