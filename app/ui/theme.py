@@ -107,6 +107,8 @@ QFrame[role="notice"][tone="{tone.value}"] {{ border-left: 3px solid {tone.colou
 _STYLE = f"""
 QToolTip {{ background: {RAISED}; color: {TEXT}; border: 1px solid {HOVER}; padding: 5px; }}
 QDialog {{ border: 1px solid {DISABLED}; }}
+QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
+QFileDialog QToolButton {{ background: {DISABLED}; border-radius: 4px; padding: 3px; }}
 QMenuBar {{ background: {PANEL}; border-bottom: 1px solid {LINE}; padding: 1px 4px; }}
 QMenuBar::item {{ padding: 4px 10px; border-radius: 4px; color: {MUTED}; }}
 QMenuBar::item:selected {{ background: {RAISED}; color: {TEXT}; }}

@@ -184,6 +184,9 @@ class Window(QMainWindow):
         self.pages.follow_rig()
         self.strip.refresh()
         self._relay_light_message()
+        if warning := self.session.abandoned_light:
+            self.session.abandoned_light = ""
+            self.notices.fault(warning)
 
     def _relay_light_message(self) -> None:
         """Faults, the idle warning and the cap. A manual light's instructions are for the page that asked."""

@@ -36,6 +36,8 @@ class Session:
         """Whether a rig is on its way, as one is at the start."""
         self.fault = ""
         """Why there is no rig, if one failed to open."""
+        self.abandoned_light = ""
+        """A warning, if a rig was closed whose light could not be switched off. Its reader clears it."""
         self.method = DEFAULT_METHOD
         """What Live restores with: a method's name or a model file's path."""
         self._scale: Scale | None = None
@@ -135,3 +137,5 @@ class Session:
         old, self.rig, self._scale = self.rig, rig, None
         if old:
             old.close()
+            if (light := old.light.status).on and not light.manual:
+                self.abandoned_light = f"{light.name} may still be on: switch it off at its controller."

@@ -51,4 +51,5 @@ def _ask(
         chosen(Path(path))
 
     dialog.fileSelected.connect(accept)
+    dialog.resize(820, 500)
     dialog.show()

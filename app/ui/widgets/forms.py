@@ -93,7 +93,8 @@ class NumberField(QWidget):
     ) -> None:
         super().__init__()
         self._logarithmic = logarithmic
-        self._announced_s = 0.0
+        self._range: tuple[float, float] | None = None
+        self._announced_s, self._held_back = 0.0, False
         self.box = QDoubleSpinBox(decimals=decimals, suffix=f" {unit}".rstrip())
         self.box.setKeyboardTracking(False)
         self.slider = QSlider(Qt.Orientation.Horizontal)
@@ -118,7 +119,7 @@ class NumberField(QWidget):
         # Gives the page its one-letter keys back.
         self.box.editingFinished.connect(self.box.clearFocus)
         self.slider.valueChanged.connect(self._slid)
-        self.slider.sliderReleased.connect(self._announce)
+        self.slider.sliderReleased.connect(self._finish_drag)
 
     def value(self) -> float:
         return self.box.value()
@@ -126,16 +127,20 @@ class NumberField(QWidget):
     def set_range(self, low: float, high: float) -> None:
         if self._logarithmic:
             low = max(low, 10.0 ** -self.box.decimals())
-        if not self.box.hasFocus():
+        # Setting even the same range would wipe what is being typed.
+        if (low, high) != self._range:
+            self._range = low, high
             with QSignalBlocker(self.box):
                 self.box.setRange(low, high)
 
     def show_value(self, value: float) -> None:
         """Shows a read-back, unless the user is typing or dragging."""
-        if not (self.box.hasFocus() or self.slider.isSliderDown()):
+        if self.slider.isSliderDown() or (self.box.hasFocus() and self.box.lineEdit().isModified()):
+            return
+        if round(value, self.box.decimals()) != self.value():
             with QSignalBlocker(self.box):
                 self.box.setValue(value)
-            self._place_slider()
+        self._place_slider()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Scrolling a panel must not turn up the light."""
@@ -161,7 +166,15 @@ class NumberField(QWidget):
         place = low + (high - low) * step / _SLIDER_STEPS
         with QSignalBlocker(self.box):
             self.box.setValue(math.exp(place) if self._logarithmic else place)
-        if not self.slider.isSliderDown() or time.perf_counter() - self._announced_s > _DRAG_STEP_S:
+        self._held_back = (
+            self.slider.isSliderDown() and time.perf_counter() - self._announced_s < _DRAG_STEP_S
+        )
+        if not self._held_back:
+            self._announce()
+
+    def _finish_drag(self) -> None:
+        if self._held_back:
+            self._held_back = False
             self._announce()
 
     def _announce(self) -> None:

@@ -41,9 +41,11 @@ class FieldSampler:
 
     def measure(self, image: Image, white_level: int) -> Brightness:
         values = image.reshape(image.shape[0] * image.shape[1], -1).take(self._places, axis=0).ravel()
-        below = np.bincount(np.minimum(values, white_level), minlength=white_level + 1).cumsum()
+        below = np.bincount(
+            np.minimum(values, white_level, dtype=np.intp), minlength=white_level + 1
+        ).cumsum()
         low, peak = below.searchsorted([0.004 * values.size, 0.997 * values.size]) / white_level
-        edges = np.arange(1, BINS + 1) * (white_level + 1) // BINS - 1
+        edges = np.arange(1, BINS + 1) * white_level // BINS
         return Brightness(np.diff(below[edges], prepend=0) / values.size, float(low), float(peak))
 
 

@@ -26,6 +26,8 @@ FALLBACK = "kriging"
 SMOOTHING = "plain smoothing"
 _USUAL_PITCH_PX = 5.0
 _PITCH_LASTS_S = 2.0
+_MISSES_TO_LOSE = 3
+_SEARCH_EVERY_S = 0.5
 _log = logging.getLogger(__name__)
 
 
@@ -94,6 +96,7 @@ class Restorers:
         self._failures: dict[_Request, str] = {}
         self._loader: threading.Thread | None = None
         self._fallback = _Request(FALLBACK, -1)
+        self._misses, self._miss, self._search_due_s = 0, "", 0.0
 
     @property
     def is_loading(self) -> bool:
@@ -103,16 +106,22 @@ class Restorers:
         """A method that has failed is not tried again until `attempt` changes."""
         chosen = _Request(method, attempt)
         self._prepare(chosen, image)
+        # A failed search for the cores is slow, so once they are lost it is made only now and then.
+        if self._misses >= _MISSES_TO_LOSE and time.perf_counter() < self._search_due_s:
+            return self._mismatch(image)
         for request in (chosen, self._fallback):
             if (restorer := self._ready.get(request)) is None:
                 continue
             try:
                 restored = restorer(image)
             except FrameMismatchError as error:
-                return Restoration(self._smooth(image), Outcome.MISMATCH, SMOOTHING, cause=str(error))
+                self._misses, self._miss = self._misses + 1, str(error)
+                self._search_due_s = time.perf_counter() + _SEARCH_EVERY_S
+                return self._mismatch(image)
             except Exception as error:
                 self._fail(request, error)
                 continue
+            self._misses = 0
             if request is chosen:
                 return Restoration(restored, Outcome.RESTORED, method_title(method), restorer.device)
             return self._stand_in(restored, FALLBACK, chosen)
@@ -121,6 +130,9 @@ class Restorers:
     def join(self, timeout_s: float) -> None:
         if self._loader:
             self._loader.join(timeout_s)
+
+    def _mismatch(self, image: Image) -> Restoration:
+        return Restoration(self._smooth(image), Outcome.MISMATCH, SMOOTHING, cause=self._miss)
 
     def _stand_in(self, image: Image, method: str, chosen: _Request) -> Restoration:
         cause = self._failures.get(chosen, "")

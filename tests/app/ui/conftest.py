@@ -14,6 +14,11 @@ from uncomb.app.ui.window import Window
 from uncomb.app.workflows.session import Session
 
 
+def owned_threads():
+    """All but the kernels' pool, which serves the whole process."""
+    return {thread for thread in threading.enumerate() if not thread.name.startswith("uncomb-kernel")}
+
+
 @pytest.fixture(scope="session")
 def qapp():
     prepare_qt()
@@ -25,16 +30,16 @@ def qapp():
 @pytest.fixture
 def no_leaks(qapp):
     """Fails a test that leaves a widget or a thread behind."""
-    widgets, threads = set(qapp.topLevelWidgets()), set(threading.enumerate())
+    widgets, threads = set(qapp.topLevelWidgets()), owned_threads()
     yield
     qapp.processEvents()
     qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     if set(qapp.topLevelWidgets()) - widgets:
         gc.collect()
-    for thread in set(threading.enumerate()) - threads:
+    for thread in owned_threads() - threads:
         thread.join(5)
     assert not set(qapp.topLevelWidgets()) - widgets, "Widgets were left behind"
-    assert not set(threading.enumerate()) - threads, "Threads were left running"
+    assert not owned_threads() - threads, "Threads were left running"
 
 
 @pytest.fixture

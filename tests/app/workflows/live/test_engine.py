@@ -1,0 +1,168 @@
+import threading
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+from tests.app.small_simulator import small_simulated_rig, write_recording
+from tests.waiting import wait_until
+from uncomb.app.workflows.live.engine import LiveEngine
+from uncomb.app.workflows.live.restorers import Outcome, load_restorer
+from uncomb.app.workflows.session import Session
+from uncomb.models.bundle.pitch import find_pitch
+
+
+@pytest.fixture
+def session(monkeypatch):
+    with closing(Session()) as session:
+        session.open(small_simulated_rig(monkeypatch))
+        session.rig.wait_ready()
+        yield session
+
+
+@contextmanager
+def running(session, load=load_restorer):
+    with closing(LiveEngine(session, load)) as engine:
+        engine.resume()
+        yield engine
+
+
+def shown(engine, outcome, method=None):
+    def match():
+        snapshot = engine.newest()
+        result = snapshot and snapshot.restoration
+        return result and result.outcome is outcome and method in (None, result.method) and snapshot
+
+    return wait_until(match, 120)
+
+
+def with_hook(before):
+    """A loader whose corenet calls `before` at each frame."""
+
+    class Hooked:
+        def __init__(self, restorer):
+            self._restorer, self.method, self.device = restorer, restorer.method, "CUDA"
+
+        def __call__(self, frame):
+            before()
+            return self._restorer(frame)
+
+    return lambda method, *rest: (Hooked if method == "corenet" else lambda r: r)(
+        load_restorer(method, *rest)
+    )
+
+
+def test_a_snapshot_holds_its_own_frames_restoration(session):
+    with running(session) as engine:
+        snapshot = shown(engine, Outcome.RESTORED, "corenet")
+    expected = load_restorer("corenet", session.rig.bundle, "auto", 255)(snapshot.frame.image)
+    assert np.abs(snapshot.restored.image.astype(int) - expected).mean() < 0.5
+    assert snapshot.raw.image is snapshot.frame.image
+
+
+def test_a_slow_method_skips_to_the_newest_frame(session):
+    gate, waiting = threading.Event(), threading.Event()
+    gate.set()
+
+    def hold():
+        if not gate.is_set():
+            waiting.set()
+            gate.wait(60)
+
+    with running(session, with_hook(hold)) as engine:
+        shown(engine, Outcome.RESTORED)
+        gate.clear()
+        assert waiting.wait(60)
+        wait_until(engine.newest().is_stale)
+        newest = session.rig.fb.newest()
+        assert newest.id > engine.newest().frame.id + 1
+        taken = set()
+        gate.set()
+        wait_until(lambda: taken.add(engine.newest().frame.id) or max(taken) >= newest.id)
+    # What was on show, and what was in hand, but nothing from the backlog.
+    assert len([each for each in taken if each < newest.id]) <= 2
+
+
+def test_a_lost_gpu_falls_back_to_kriging_until_the_user_tries_again(session):
+    lost = threading.Event()
+
+    def fail():
+        if lost.is_set():
+            raise RuntimeError("CUDA error: device lost")
+
+    with running(session, with_hook(fail)) as engine:
+        assert shown(engine, Outcome.RESTORED).restoration.device == "CUDA"
+        lost.set()
+        fallen = shown(engine, Outcome.FELL_BACK, "kriging")
+        assert "device lost" in fallen.restoration.cause
+        assert fallen.restoration.device == "CPU"
+        lost.clear()
+        wait_until(lambda: engine.newest().frame.id > fallen.frame.id + 3)
+        assert engine.newest().restoration.outcome is Outcome.FELL_BACK
+        engine.use_method("corenet")
+        shown(engine, Outcome.RESTORED, "corenet")
+
+
+def test_the_picture_keeps_moving_while_a_method_loads(session):
+    gate = threading.Event()
+
+    def load(method, *rest):
+        assert method == "kriging" or gate.wait(60)
+        return load_restorer(method, *rest)
+
+    with running(session, load) as engine:
+        first = shown(engine, Outcome.PREPARING, "kriging")
+        wait_until(lambda: engine.newest().frame.id > first.frame.id + 2)
+        gate.set()
+        shown(engine, Outcome.RESTORED, "corenet")
+
+
+def test_a_moved_bundle_is_smoothed_and_restored_again_once_it_is_back(session):
+    with running(session) as engine:
+        shown(engine, Outcome.RESTORED)
+        session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
+        first = shown(engine, Outcome.MISMATCH)
+        smoothed = wait_until(lambda: engine.newest().frame.id > first.frame.id + 8 and engine.newest())
+        assert smoothed.restoration.is_smoothed
+        assert "calibrat" in smoothed.restoration.cause
+        assert find_pitch(smoothed.raw.image)
+        assert smoothed.restored.image.mean() == pytest.approx(smoothed.raw.image.mean(), rel=0.03)
+        steps = [
+            np.abs(np.diff(layer.image.astype(int))).mean() for layer in (smoothed.raw, smoothed.restored)
+        ]
+        assert steps[1] < steps[0] / 5
+        session.rig.simulator.adjust(drift_x_px=0, drift_y_px=0)
+        shown(engine, Outcome.RESTORED)
+
+
+def test_frames_from_before_a_change_are_dropped(session, monkeypatch):
+    camera = session.rig.fb
+    with running(session) as engine:
+        shown(engine, Outcome.RESTORED)
+        monkeypatch.setattr(type(camera), "generation", 10**9)
+        last = camera.newest()
+        wait_until(lambda: camera.newest().id > last.id + 6)
+        assert engine.newest().frame.id <= last.id
+
+
+def test_a_held_frame_is_restored_afresh_by_another_method(session):
+    with running(session) as engine:
+        held = shown(engine, Outcome.RESTORED)
+        engine.hold(held)
+        engine.use_method("gaussian")
+        again = shown(engine, Outcome.RESTORED, "gaussian")
+        assert again.frame is held.frame
+        assert not np.array_equal(again.restored.image, held.restored.image)
+        engine.hold(None)
+        wait_until(lambda: engine.newest().frame.id > held.frame.id)
+
+
+def test_nothing_of_one_rig_is_shown_under_the_next(session, tmp_path):
+    write_recording(tmp_path, bits=12)
+    with running(session) as engine:
+        engine.hold(shown(engine, Outcome.RESTORED))
+        session.open_recording(tmp_path)
+        assert engine.newest() is None or engine.newest().rig is session.rig
+        snapshot = shown(engine, Outcome.RESTORED)
+    assert (snapshot.frame.white_level, snapshot.restored.image.dtype) == (4095, np.uint16)
+    assert 0.4 < snapshot.restored.brightness.peak < 0.8
