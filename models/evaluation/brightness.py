@@ -1,0 +1,57 @@
+"""The GT's brightness for methods that never learned it. Without it they lose to a mismatch of gain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Mask
+
+_PULL_TO_BLACK = 0.01
+"""The weight of an imagined black pair, which settles the line when the real ones are equally bright."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of one image and its truth inside the mask, for each channel."""
+
+    mean: Doubles
+    truth_mean: Doubles
+    variance: Doubles
+    covariance: Doubles
+
+    @classmethod
+    def of(cls, image: Floats, truth: Floats, mask: Mask) -> "Moments":
+        ours, theirs = (np.atleast_3d(each)[mask].astype(np.float64) for each in (image, truth))
+        mean = ours.mean(axis=0)
+        return cls(mean, theirs.mean(axis=0), ours.var(axis=0), np.mean((ours - mean) * theirs, axis=0))
+
+
+@dataclass(frozen=True)
+class BrightnessMap:
+    """A line from the image's mean to the truth's, as the networks have, and a gain for the detail about it.
+
+    Both are least-squares fits, for each channel.
+    """
+
+    slope: Doubles
+    offset: Doubles
+    detail_gain: Doubles
+
+    @classmethod
+    def fit(cls, pairs: Sequence[Moments]) -> "BrightnessMap":
+        means, truths, variances, covariances = np.array([list(vars(p).values()) for p in pairs]).T.swapaxes(
+            0, 1
+        )
+        weights = np.sqrt([1] * len(pairs) + [_PULL_TO_BLACK])
+        lines = [
+            np.linalg.lstsq(np.vander(np.r_[x, 0], 2) * weights[:, None], np.r_[y, 0] * weights)[0]
+            for x, y in zip(means, truths, strict=True)
+        ]
+        slope, offset = np.transpose(lines)
+        return cls(slope, offset, covariances.sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-30))
+
+    def apply(self, image: Floats, mask: Mask) -> Floats:
+        mean = image[mask].mean(axis=0, dtype=np.float64)
+        shift = (self.slope - self.detail_gain) * mean + self.offset
+        return np.asarray(self.detail_gain.astype(np.float32) * image + shift.astype(np.float32))

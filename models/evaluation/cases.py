@@ -1,0 +1,64 @@
+"""What is scored: registered pairs, read one at a time."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.bundle.bundle import Bundle
+
+UNNAMED_TYPE = "unspecified"
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """On the FB camera's grid, each image in its own camera's counts."""
+
+    fb: Image
+    gt: Image
+    mask: Mask
+    fb_white_level: float
+    gt_white_level: float
+
+    @property
+    def truth(self) -> Floats:
+        """The GT as a share of its white level; grey unless both cameras see colour."""
+        return self.comparable(self.gt, self.gt_white_level)
+
+    def comparable(self, image: Image, white_level: float) -> Floats:
+        """Either camera's image in the form of `truth`."""
+        shares = np.divide(image, white_level, dtype=np.float32)
+        in_colour = self.fb.ndim == self.gt.ndim == 3
+        return np.asarray(shares.mean(axis=2) if image.ndim == 3 and not in_colour else shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One light level of one region."""
+
+    region: str
+    """The region's id, as model files record it."""
+    name: str
+    sample_type: str
+    level: int
+    simulated: bool
+    bundle: Bundle | None
+    read: Callable[[], Pixels]
+
+
+Splits = Mapping[Literal["train", "validation", "test"], Sequence[Case]]
+
+
+def type_key(sample_type: str) -> str:
+    """The same for a sample type however it was typed."""
+    return " ".join(sample_type.casefold().split()) or UNNAMED_TYPE
+
+
+def sample_types(cases: Iterable[Case]) -> list[str]:
+    return sorted({type_key(case.sample_type) for case in cases})
+
+
+def regions_of(cases: Iterable[Case]) -> set[str]:
+    return {case.region for case in cases}

@@ -1,0 +1,85 @@
+"""The methods and models in a comparison."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uncomb.models.errors import ModelError
+from uncomb.models.evaluation.cases import Case, regions_of
+from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
+
+RAW = "raw"
+MAPPED_RAW = "raw, mapped"
+BLUR = "blur"
+CLASSICAL = ("gaussian", "triangular", "map", "kriging")
+"""These need a calibration. `BLUR` stands in for them where there is none."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    label: str
+    method: str
+    path: Path | None = None
+    """None for a method that has no weights."""
+    seen: frozenset[str] = frozenset()
+    """The regions that it trained or validated on."""
+    budget: str = ""
+    """How long it trained, in words."""
+    level: int | None = None
+    """The only light level that it is scored on. Entrants for different levels share a label."""
+
+    @property
+    def needs_mapping(self) -> bool:
+        """A model that learned from pairs has the GT's brightness already."""
+        return self.label != RAW and not self.seen
+
+    @classmethod
+    def of_model(cls, label: str, path: Path, level: int | None = None) -> "Entrant":
+        model = ModelFile.load(path)
+        try:
+            seen = frozenset(model.record.get("data", {}).get("regions", ()))
+            budget = _budget(model.record.get("settings", {}))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise damaged(path) from error
+        return cls(label, model.method, path, seen, budget, level)
+
+
+def baselines(cases: Iterable[Case]) -> list[Entrant]:
+    calibrated = all(case.bundle is not None for case in cases)
+    return [Entrant(name, name) for name in (RAW, MAPPED_RAW, *(CLASSICAL if calibrated else [BLUR]))]
+
+
+def line_up(cases: Sequence[Case], methods: Iterable[str], models: Iterable[Path]) -> list[Entrant]:
+    """The baselines, then shipped networks by name, then model files. Each has a label of its own."""
+    entrants = baselines(cases)
+    for method in dict.fromkeys(methods):
+        if method not in METHODS:
+            raise ModelError(f"There is no method called {method}: choose {', '.join(METHODS)}.")
+        if method not in CLASSICAL:
+            entrants.append(Entrant.of_model(f"{method}, shipped", shipped_path(method)))
+        elif not any(entrant.method == method for entrant in entrants):
+            raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
+    for path in dict.fromkeys(models):
+        label, copy = path.stem, 1
+        while any(entrant.label == label for entrant in entrants):
+            copy += 1
+            label = f"{path.stem} ({copy})"
+        entrants.append(Entrant.of_model(label, path))
+    return entrants
+
+
+def require_unseen(entrants: Iterable[Entrant], cases: Sequence[Case]) -> None:
+    for entrant in entrants:
+        if names := list({case.region: case.name for case in cases if case.region in entrant.seen}.values()):
+            raise ModelError(
+                f"{entrant.label} was trained on {len(names)} of the {len(regions_of(cases))} test regions, "
+                f"such as {names[0]}, which would flatter it: train it again on this dataset, or score it on "
+                "new regions."
+            )
+
+
+def _budget(settings: dict[str, Any]) -> str:
+    parts = {"seconds": "{:,.0f} s", "steps": "{:,} steps", "device": "{}"}
+    return ", ".join(form.format(settings[name]) for name, form in parts.items() if name in settings)

@@ -1,0 +1,116 @@
+"""PSNR and SSIM of every entrant on every test pair, with crops to look at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image
+from uncomb.models.evaluation.cases import Case, Pixels, Splits, type_key
+from uncomb.models.evaluation.entrants import Entrant
+from uncomb.models.evaluation.runner import Report, Result, Runner
+from uncomb.models.parallel import run_together
+from uncomb.models.restoration.devices import choose_device, describe_device
+from uncomb.models.training.metrics import psnr, ssim
+
+TRUTH = "GT"
+_CROP_PX = 200
+_MOST_PICTURED_TYPES = 12
+
+
+@dataclass(frozen=True)
+class Score:
+    method: str
+    """The entrant's label."""
+    region: str
+    name: str
+    sample_type: str
+    level: int
+    psnr_db: float
+    ssim: float
+    restore_ms: float
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """The middle of one pair, as uint8, by label. All share one grey scale, with the white level at 255."""
+
+    name: str
+    sample_type: str
+    level: int
+    crops: dict[str, Image]
+    psnr_db: dict[str, float]
+    """Of the whole frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    entrants: Sequence[Entrant]
+    scores: Sequence[Score]
+    examples: Sequence[Example]
+    """Every level of the first test region of each sample type."""
+    simulated: bool
+    device: str
+    white_levels: Sequence[float]
+    """The GT's: the peak of PSNR and the range of SSIM."""
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(entrant.label for entrant in self.entrants))
+
+
+def evaluate(
+    entrants: Sequence[Entrant], splits: Splits, device: str = "auto", report: Report = lambda *_: None
+) -> Evaluation:
+    device, tests = choose_device(device), splits["test"]
+    scores: list[Score] = []
+    examples, white_levels = [], set()
+    pictured: dict[str, str] = {}
+    for case, pixels, results in Runner(entrants, splits, device).run(tests, report):
+        scored = _score_all(case, pixels, results)
+        scores += scored
+        white_levels.add(pixels.gt_white_level)
+        if len(pictured) < _MOST_PICTURED_TYPES:
+            pictured.setdefault(type_key(case.sample_type), case.region)
+        if case.region in pictured.values():
+            examples.append(_example(case, pixels, results, scored))
+    simulated = any(case.simulated for case in tests)
+    return Evaluation(entrants, scores, examples, simulated, describe_device(device), sorted(white_levels))
+
+
+def to_bytes(image: Floats) -> Image:
+    """From shares of white to uint8."""
+    return np.asarray(np.rint(np.clip(image, 0, 1) * 255), np.uint8)
+
+
+def _score_all(case: Case, pixels: Pixels, results: Sequence[Result]) -> list[Score]:
+    truth, scores = pixels.truth, {}
+
+    def score(result: Result) -> None:
+        # The GT camera clips too. Floats have no top, so the truth's own is allowed.
+        image = np.clip(result.image, min(0, truth.min()), max(1, truth.max()))
+        scores[result] = Score(
+            result.entrant.label,
+            case.region,
+            case.name,
+            type_key(case.sample_type),
+            case.level,
+            psnr(image, truth, 1, pixels.mask),
+            ssim(image, truth, 1, pixels.mask),
+            1000 * result.seconds,
+        )
+
+    run_together([partial(score, result) for result in results])
+    return [scores[result] for result in results]
+
+
+def _example(case: Case, pixels: Pixels, results: Sequence[Result], scores: Sequence[Score]) -> Example:
+    left, top, width, height = cv2.boundingRect(pixels.mask.astype(np.uint8))
+    side = min(_CROP_PX, int(0.7 * min(width, height)))
+    left, top = left + (width - side) // 2, top + (height - side) // 2
+    images = {TRUTH: pixels.truth} | {result.entrant.label: result.image for result in results}
+    crops = {label: to_bytes(image[top : top + side, left : left + side]) for label, image in images.items()}
+    by_label = {score.method: score.psnr_db for score in scores}
+    return Example(case.name, type_key(case.sample_type), case.level, crops, by_label)
