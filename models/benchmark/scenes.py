@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tifffile
 
-from uncomb.models.arrays import Floats, Image, drop_unused_channels
+from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.optics.fibre import Fibre, FibreSpec
+from uncomb.models.optics.fibre import OBJECTIVE_BLUR, Fibre, FibreSpec
 from uncomb.models.optics.packing import CELL_AREA
 from uncomb.models.optics.sensor import Sensor
+from uncomb.models.optics.specimens import lens_tissue
+from uncomb.models.training.slides import Split, list_tiles, mirror_tile
 
 SHAPE = (800, 800)
 _LEVEL = 0.65
@@ -58,3 +61,30 @@ def real_probe(flat_file: Path) -> Probe:
     lit = np.maximum(flat - bundle.dark[0], 0) / (bundle.peak - bundle.dark[0])
     pattern = lit / np.maximum(fibre.render(np.ones(bundle.cores, np.float32)), 1e-6)
     return Probe(lambda scene, _: pattern * fibre.render(fibre.collect(scene)), SHAPE)
+
+
+def held_out_scenes(data: Path | None, split: Split, count: int, zoom: float = 1) -> list[Floats]:
+    """Tiles of slides that CoreNet never trained on, mirrored to fill the frame; without data, lens tissue."""
+    if data is None:
+        rng = np.random.default_rng([split == "test", 2**31])
+        return [lens_tissue(SHAPE, 0.66 / zoom, rng) for _ in range(min(count, 4))]
+    tiles = (tile.read() for tile in list_tiles(data / "histology", split)[:count])
+    return [
+        mirror_tile(
+            np.asarray(cv2.resize(tile, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)), SHAPE
+        )
+        for tile in tiles
+    ]
+
+
+def gt_view(scene: Floats, pitch_px: float) -> Floats:
+    """The truth: the scene through the objective that both cameras share, with no noise."""
+    return np.asarray(cv2.GaussianBlur(scene, (0, 0), OBJECTIVE_BLUR * pitch_px), np.float32)
+
+
+def scored_pixels(bundle: Bundle) -> Mask:
+    """Inside the bundle by two pitches, where every method has cores on all sides."""
+    side = 2 * round(2 * bundle.pitch_px) + 1
+    return np.asarray(
+        cv2.erode(bundle.mask.astype(np.uint8), np.ones((side, side), np.uint8), borderValue=0) > 0
+    )

@@ -56,10 +56,14 @@ class CoreReader:
 
     def values(self, plane: Image, places: Indices) -> Floats:
         """A Gaussian-weighted mean at each place."""
-        return _values(plane, places, self.across, self.down)
+        return self.read(plane, self.windows(places, plane.shape))
+
+    def read(self, plane: Image, windows: Indices) -> Floats:
+        """`values`, from windows that were found for a plane of this shape."""
+        return _values(plane, windows, self.across, self.down)
 
     def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
-        """(4, places): what `values` reads, as first column, row of `across`, first row and row of `down`."""
+        """(places, 3): each window's first pixel as a flat index, its row of `across` and its row of `down`."""
         return _windows(places, self.across.shape[1], self.down.shape[1], *shape)
 
     def shapes(self, plane: Image, places: Indices) -> Floats:
@@ -96,28 +100,33 @@ def _window(place: int, window: int, size: int) -> tuple[int, int]:
 
 @kernel
 def _windows(places: Indices, columns: int, rows: int, height: int, width: int) -> Indices:
-    windows = np.empty((4, len(places)), np.int32)
+    windows = np.empty((len(places), 3), np.int32)
     for core in range(len(places)):
-        windows[0, core], windows[1, core] = _window(places[core, 0], columns, width)
-        windows[2, core], windows[3, core] = _window(places[core, 1], rows, height)
+        left, windows[core, 1] = _window(places[core, 0], columns, width)
+        top, windows[core, 2] = _window(places[core, 1], rows, height)
+        windows[core, 0] = top * width + left
     return windows
 
 
 @kernel
-def _values(plane: Image, places: Indices, across: Floats, down: Floats) -> Floats:
-    height, width = plane.shape
-    columns, rows = across.shape[1], down.shape[1]
-    values = np.empty(len(places), np.float32)
-    for core in range(len(places)):
-        left, x = _window(places[core, 0], columns, width)
-        top, y = _window(places[core, 1], rows, height)
+def _values(plane: Image, windows: Indices, across: Floats, down: Floats) -> Floats:
+    width, columns, rows = plane.shape[1], across.shape[1], down.shape[1]
+    values = np.empty(len(windows), np.float32)
+    for core in range(len(windows)):
+        corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
         total = lanes.zeros(_LANES)
         for i in range(0, columns, _LANES):
             strip = lanes.zeros(_LANES)
-            for j in range(rows):
-                pixels = lanes.load(plane, (top + j) * width + left + i, _LANES)
-                strip = lanes.fma(pixels, lanes.peek(down, y * rows + j), strip)
-            total = lanes.fma(strip, lanes.load(across, x * columns + i, _LANES), total)
+            # Every window has at least five rows, and a loop of known length unrolls.
+            for j in range(5):
+                strip = lanes.fma(
+                    lanes.load(plane, corner + j * width + i, _LANES), lanes.peek(down, y + j), strip
+                )
+            for j in range(5, rows):
+                strip = lanes.fma(
+                    lanes.load(plane, corner + j * width + i, _LANES), lanes.peek(down, y + j), strip
+                )
+            total = lanes.fma(strip, lanes.load(across, x + i, _LANES), total)
         values[core] = lanes.total(total)
     return values
 

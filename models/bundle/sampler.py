@@ -18,7 +18,7 @@ class CoreLayout:
     """How to read the cores at one drift: value = (reading - offsets) * scales."""
 
     shift: tuple[int, int]
-    places: Indices
+    windows: Indices
     offsets: Floats
     scales: Floats
     """(channels, cores), like `offsets`."""
@@ -70,7 +70,7 @@ class CoreSampler:
     def values(self, located: LocatedFrame) -> Floats:
         """(channels, cores), where an empty field lit like the flat is 1."""
         layout = located.layout
-        values = np.stack([self.reader.values(plane, layout.places) for plane in located.planes])
+        values = np.stack([self.reader.read(plane, layout.windows) for plane in located.planes])
         values -= layout.offsets
         values *= layout.scales
         return values
@@ -83,7 +83,13 @@ class CoreSampler:
         offsets, scales = (
             np.broadcast_to(part, (channels, bundle.cores)) for part in (offsets, 1 / bundle.flat_readings)
         )
-        return CoreLayout(shift, places, offsets, scales, np.broadcast_to(bundle.peak, channels))
+        return CoreLayout(
+            shift,
+            self.reader.windows(places, bundle.shape),
+            offsets,
+            scales,
+            np.broadcast_to(bundle.peak, channels),
+        )
 
 
 def _mean_plane(planes: Image) -> Image:

@@ -4,35 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Indices, Mask
+from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
-from uncomb.models.jit import kernel
-from uncomb.models.restoration.grid import Grid, unblock
 from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.restoration.painter import Painter
 
 Network = Callable[[Floats, float], Floats]
 """From interpolated blocks and the noise level to better blocks."""
-
-
-class Painter:
-    """Enlarges blocks to the sensor's pixels, scales and clips them, and leaves the outside black."""
-
-    def __init__(self, grid: Grid, mask: Mask) -> None:
-        self._grid = grid
-        self._active = np.flatnonzero(grid.active).astype(np.int32)
-        self._points = np.zeros(grid.shape, np.float32)
-        self._pixels = np.empty(grid.size_px[::-1], np.float32)
-        edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
-        self._runs = np.c_[edges[::2], edges[1::2, 1]].astype(np.int32)
-
-    def paint(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
-        """`plane` is (height, width), contiguous and zero."""
-        unblock(blocks, self._active, self._points)
-        pixels = self._grid.enlarge(self._points, self._pixels)
-        rounding = 0.0 if plane.dtype.kind == "f" else 0.5
-        _paint(
-            pixels, *self._grid.corner, self._runs, np.array([scale, rounding, ceiling], np.float32), plane
-        )
 
 
 class CpuPath:
@@ -54,14 +32,3 @@ class CpuPath:
                 blocks = self._network(blocks, located.noise)
             self._painter.paint(blocks, peak, ceiling, plane)
         return planes
-
-
-@kernel
-def _paint(pixels: Floats, left: int, top: int, runs: Indices, terms: Floats, plane: Image) -> None:
-    scale, rounding, ceiling, zero = terms[0], terms[1], terms[2], np.float32(0)
-    for y, start, stop in runs:
-        source, target = pixels[y - top, start - left : stop - left], plane[y, start:stop]
-        for x in range(len(target)):
-            value = source[x] * scale + rounding
-            value = value if value > zero else zero
-            target[x] = value if value < ceiling else ceiling

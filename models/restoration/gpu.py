@@ -59,11 +59,11 @@ class GpuPath:
         return torch.tensor(np.ascontiguousarray(array), device=self._device)
 
     def _read_tables(self, layout: CoreLayout) -> list[Tensor]:
-        reader, (height, width) = self._sampler.reader, self._sampler.bundle.shape
-        left, x, top, y = self._tensor(reader.windows(layout.places, (height, width))).long()
+        reader, width = self._sampler.reader, self._sampler.bundle.shape[1]
+        corners, x, y = self._tensor(layout.windows).T
         across, down = self._tensor(reader.across)[x], self._tensor(reader.down)[y]
         rows, columns = (torch.arange(taps.shape[1], device=self._device) for taps in (down, across))
-        pixels = ((top[:, None] + rows) * width + left[:, None])[..., None] + columns
+        pixels = corners[:, None, None] + rows[:, None] * width + columns
         weights = down[:, :, None] * across[:, None]
         levels = (
             self._tensor(part) for part in (layout.offsets, layout.scales, layout.peak.reshape(-1, 1, 1))

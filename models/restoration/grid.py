@@ -10,9 +10,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
-from uncomb.models.jit import kernel
 
 BLOCK = 4
 POINTS = BLOCK * BLOCK
@@ -77,9 +75,9 @@ class Grid:
         index = (BLOCK * np.argwhere(blocks)[:, None] + within)[..., ::-1]
         return np.asarray((index + 0.5) * self.step_px - 0.5 + self.corner)
 
-    def enlarge(self, image: Floats, out: Floats | None = None) -> Floats:
+    def enlarge(self, image: Floats) -> Floats:
         """From the grid's points to the sensor pixels that it covers."""
-        return np.asarray(cv2.resize(image, self.size_px, dst=out, interpolation=cv2.INTER_CUBIC), np.float32)
+        return np.asarray(cv2.resize(image, self.size_px, interpolation=cv2.INTER_CUBIC), np.float32)
 
     def sample(self, image: Image, border: int = cv2.BORDER_REFLECT) -> Floats:
         """From a (height, width) image on the sensor's grid to this grid's points: what `enlarge` undoes best."""
@@ -113,14 +111,3 @@ class Grid:
 def to_blocks(image: Floats) -> Floats:
     rows, columns = image.shape[0] // BLOCK, image.shape[1] // BLOCK
     return image.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2).reshape(rows, columns, POINTS)
-
-
-@kernel
-def unblock(blocks: Floats, chosen: Indices, image: Floats) -> None:
-    """Copies the blocks with the `chosen` flat indices to their places in the image."""
-    columns = blocks.shape[1]
-    for block in chosen:
-        corner = (block // columns * BLOCK * columns + block % columns) * BLOCK
-        for row in range(BLOCK):
-            points = lanes.load(blocks, block * POINTS + row * BLOCK, BLOCK)
-            lanes.store(image, corner + row * BLOCK * columns, points)

@@ -14,7 +14,7 @@ from uncomb.models.restoration.grid import POINTS, Grid
 WEIGHT_UNIT = 8192
 """Weights are 16-bit multiples of 1/8192: applying them is bound by memory, not by arithmetic."""
 
-_CORES_PER_BLOCK = 20
+_CORES_PER_BLOCK = 18
 _BLOCKS_AT_ONCE = 1024
 
 Weigher = Callable[[Doubles, Indices, Doubles], Floats]
@@ -61,7 +61,7 @@ def _local(centres: Doubles, cores: Indices, points: Doubles) -> tuple[Floats, F
 
 def _kriging(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
     """Ordinary kriging. Cores are modelled as blurrier than points, so the estimate undoes a core's blur."""
-    between_cores, core_to_point, length, nugget = 0.87, 0.69, 1.7, 0.004
+    between_cores, core_to_point, length, nugget = 0.7, 0.47, 1.7, 0.004
     count = cores.shape[1]
     weights = np.empty((*cores.shape, POINTS), np.float32)
     for first in range(0, len(cores), _BLOCKS_AT_ONCE):

@@ -1,0 +1,33 @@
+"""Time from host to host on the GPU, and how closely its pictures match the processor's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from uncomb.models import Bundle, load_restorer
+from uncomb.models.benchmark.measurement import BenchOptions, Measurement
+from uncomb.models.benchmark.quality import mean_psnr
+from uncomb.models.benchmark.scenes import generated_probe, gt_view, held_out_scenes, scored_pixels
+from uncomb.models.benchmark.speed import time_frames
+from uncomb.models.restoration.devices import choose_device
+
+
+def run(options: BenchOptions) -> Iterator[Measurement]:
+    if choose_device() == "cpu":
+        return
+    probe = generated_probe(5)
+    bundle = Bundle.from_flat(*probe.flat_and_dark())
+    scenes = held_out_scenes(options.data, "test", 8)
+    frames, truths = [probe.frame(scene) for scene in scenes], [gt_view(scene, 5) for scene in scenes]
+    for method, limit_ms in (("kriging", None), ("corenet", 0.5)):
+        gpu, cpu = load_restorer(method, bundle), load_restorer(method, bundle, "cpu")
+        times = time_frames({method: gpu}, frames, 20 if options.quick else 2000)[method]
+        name = f"{method} on {gpu.device}"
+        yield Measurement(f"{name}, median", float(np.median(times)), "ms", at_most=limit_ms)
+        yield Measurement(f"{name}, 99th percentile", float(np.quantile(times, 0.99)), "ms")
+        on_gpu, on_cpu = (
+            mean_psnr(map(restore, frames), truths, scored_pixels(bundle)) for restore in (gpu, cpu)
+        )
+        yield Measurement(
+            f"{method}'s PSNR, GPU against CPU (simulated)", abs(on_gpu - on_cpu), "dB", at_most=0.05
+        )

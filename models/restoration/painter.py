@@ -1,0 +1,116 @@
+"""From blocks of the grid to the sensor's pixels, on the processor."""
+
+import numpy as np
+
+from uncomb.models import lanes
+from uncomb.models.arrays import Floats, Image, Indices, Mask
+from uncomb.models.jit import kernel
+from uncomb.models.restoration.grid import BLOCK, POINTS, Grid
+
+_LANES = 16
+_KEPT_ROWS = 2 * BLOCK
+
+
+class Painter:
+    """`Grid.enlarge` with scaling, clipping and masking in the same pass, which takes half the time."""
+
+    def __init__(self, grid: Grid, mask: Mask) -> None:
+        height, width = mask.shape
+        self._first_rows, self._down = _cubic(np.arange(height), grid, axis=1)
+        first, across = _cubic(np.arange(-(-width // _LANES) * _LANES), grid, axis=0)
+        # Each 16 pixels of a row are a small matrix times the points that they span.
+        first = first.reshape(-1, _LANES)
+        self._first_columns = first[:, 0].copy()
+        taps = (first - first[:, :1])[..., None] + np.arange(4)
+        self._across = np.zeros((len(first), taps.max() + 1, _LANES), np.float32)
+        group, lane = np.indices(first.shape)[..., None]
+        self._across[group, taps, lane] = across.reshape(taps.shape)
+        reach = np.c_[self._first_columns, self._first_columns + taps.max()] // BLOCK
+        self._groups = np.c_[
+            np.searchsorted(reach[:, 1], grid.runs[:, 0]), np.searchsorted(reach[:, 0], grid.runs[:, 1])
+        ].astype(np.int32)
+        edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
+        self._runs = np.c_[edges[::2], edges[1::2, 1]].astype(np.int32)
+        self._rows = np.zeros((_KEPT_ROWS, first.size), np.float32)
+
+    def paint(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
+        """`plane` is (height, width), contiguous and zero; outside the mask it stays so."""
+        _paint(
+            blocks,
+            self._groups,
+            self._first_columns,
+            self._across,
+            self._first_rows,
+            self._down,
+            self._runs,
+            np.array([scale, 0 if plane.dtype.kind == "f" else 0.5, ceiling], np.float32),
+            self._rows,
+            plane,
+        )
+
+
+def _cubic(pixels: Indices, grid: Grid, axis: int) -> tuple[Indices, Floats]:
+    """The first of each pixel's four points, and their weights, as in OpenCV and torch."""
+    position = (pixels - grid.corner[axis] + 0.5) / grid.step_px[axis] - 0.5
+    position = np.clip(position, 1, grid.shape[1 - axis] - 3)
+    first = np.floor(position) - 1
+    d = np.abs(position[:, None] - first[:, None] - np.arange(4))
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    return first.astype(np.int32), weights.astype(np.float32)
+
+
+@kernel
+def _widen(
+    blocks: Floats, row: int, groups: Indices, first_columns: Indices, across: Floats, rows: Floats
+) -> None:
+    """Enlarges one row of blocks along x, into its four of the kept `rows`."""
+    taps, width, last = across.shape[1], rows.shape[1], blocks.shape[1] * BLOCK - 1
+    for group in range(groups[row, 0], groups[row, 1]):
+        a = b = c = d = lanes.zeros(_LANES)
+        for tap in range(taps):
+            x = min(first_columns[group] + tap, last)
+            at = (row * blocks.shape[1] + (x >> 2)) * POINTS + (x & 3)
+            weights = lanes.load(across, (group * taps + tap) * _LANES, _LANES)
+            a = lanes.fma(weights, lanes.peek(blocks, at), a)
+            b = lanes.fma(weights, lanes.peek(blocks, at + BLOCK), b)
+            c = lanes.fma(weights, lanes.peek(blocks, at + 2 * BLOCK), c)
+            d = lanes.fma(weights, lanes.peek(blocks, at + 3 * BLOCK), d)
+        at = (row & 1) * BLOCK * width + group * _LANES
+        for sums in (a, b, c, d):
+            lanes.store(rows, at, sums)
+            at += width
+
+
+@kernel
+def _paint(
+    blocks: Floats,
+    groups: Indices,
+    first_columns: Indices,
+    across: Floats,
+    first_rows: Indices,
+    down: Floats,
+    runs: Indices,
+    terms: Floats,
+    rows: Floats,
+    plane: Image,
+) -> None:
+    scale, rounding, ceiling, zero = terms[0], terms[1], terms[2], np.float32(0)
+    widened = -1
+    for run in range(len(runs)):
+        y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+        top = first_rows[y]
+        for row in range(max(widened + 1, top // BLOCK), (top + 3) // BLOCK + 1):
+            _widen(blocks, row, groups, first_columns, across, rows)
+            widened = row
+        a, b, c, d = (
+            (top & 7) * rows.shape[1],
+            (top + 1 & 7) * rows.shape[1],
+            (top + 2 & 7) * rows.shape[1],
+            (top + 3 & 7) * rows.shape[1],
+        )
+        wa, wb, wc, wd = down[y, 0] * scale, down[y, 1] * scale, down[y, 2] * scale, down[y, 3] * scale
+        for x in range(start, stop):
+            value = wa * lanes.peek(rows, a + x) + wb * lanes.peek(rows, b + x) + rounding
+            value += wc * lanes.peek(rows, c + x) + wd * lanes.peek(rows, d + x)
+            value = value if value > zero else zero
+            plane[y, np.uint64(x)] = value if value < ceiling else ceiling
