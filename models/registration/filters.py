@@ -29,7 +29,7 @@ def blur(image: Floats, sigma: float, mask: Mask | None = None) -> Floats:
     if mask is None:
         return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma), np.float32)
     weights = mask.astype(np.float32)
-    return blur(image * weights, sigma) / np.maximum(blur(weights, sigma), np.float32(1e-6))
+    return np.asarray(blur(image * weights, sigma) / np.maximum(blur(weights, sigma), 1e-6), np.float32)
 
 
 def erode(mask: Mask, pixels: int) -> Mask:

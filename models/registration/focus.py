@@ -12,6 +12,7 @@ from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask,
 _FINE, _COARSE = 0.8, 2.4
 _WIDEST = 12.0
 _NOISE_KERNEL = np.array([1, -2, 1], np.float32)
+_ROUNDING_VARIANCE = 1 / 12
 _CORE_CROP = 256
 
 
@@ -31,6 +32,8 @@ def edge_width_px(image: Image, mask: Mask | None = None, step: int = 1) -> floa
     fine, coarse = (
         _slope_energy(grey, sigma, inside) - noise * _noise_gain(sigma) for sigma in (_FINE, _COARSE)
     )
+    if image.dtype.kind != "f":
+        noise = max(noise, _ROUNDING_VARIANCE / step**2)
     # The second term is what uneven light alone gives: a slope of the whole brightness over 2,000 px.
     if coarse <= 10 * noise * _noise_gain(_COARSE) + (step * cv2.mean(grey, inside)[0] / 2000) ** 2:
         return None

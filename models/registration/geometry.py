@@ -25,6 +25,11 @@ def square(matrix: Affine | Doubles) -> Doubles:
     return np.vstack([np.asarray(matrix, np.float64)[:2], [0, 0, 1]])
 
 
+def invert(matrix: Affine | Doubles) -> Doubles:
+    """3 x 3."""
+    return np.asarray(np.linalg.inv(square(matrix)), np.float64)
+
+
 def transform(matrix: Doubles, points: Doubles) -> Doubles:
     return np.asarray(points @ matrix[:2, :2].T + matrix[:2, 2])
 
@@ -34,7 +39,7 @@ def scale_of(matrix: Doubles) -> float:
 
 
 def centre_of(shape: tuple[int, ...]) -> Doubles:
-    return (np.array([shape[1], shape[0]]) - 1) / 2
+    return np.array([(shape[1] - 1) / 2, (shape[0] - 1) / 2])
 
 
 def similarity(
@@ -61,7 +66,7 @@ def rim_of(field: Circle, shape: Shape) -> Doubles:
 
 def worst_gap_px(gt_to_fb: Doubles, reference: Doubles, rim: Doubles) -> float:
     """How far from the rim `gt_to_fb` puts the GT points that `reference` puts on it."""
-    moved = transform(square(gt_to_fb) @ np.linalg.inv(square(reference)), rim)
+    moved = transform(square(gt_to_fb) @ invert(reference), rim)
     return float(np.hypot(*(moved - rim).T).max())
 
 
@@ -156,19 +161,22 @@ class Registration:
                 f"The GT frame is {gt.shape[1]} x {gt.shape[0]} px but the registration is for "
                 f"{self.gt_shape[1]} x {self.gt_shape[0]} px: align again with this region and binning."
             )
-        source = np.ascontiguousarray(gt, np.float32)
-        if self.scale < 0.9:
-            # Detail finer than an FB pixel would alias.
-            source = np.asarray(cv2.GaussianBlur(source, (0, 0), 0.4 * np.sqrt(self.scale**-2 - 1)))
-        size = self.fb_shape[1], self.fb_shape[0]
-        # Cubic interpolation in OpenCV shifts detail by up to 0.05 px; Lanczos does not.
-        warped = cv2.warpAffine(
-            source, self.matrix, size, flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE
-        )
-        valid = covered(gt.shape, self.matrix, self.fb_shape)
-        warped = np.clip(warped, gt.min(), gt.max())
-        warped[~valid] = 0
-        return (warped if gt.dtype.kind == "f" else np.rint(warped).astype(gt.dtype)), valid
+        return warp(gt, self.matrix, self.fb_shape)
+
+
+def warp(gt: Image, gt_to_fb: Doubles, fb_shape: Shape) -> tuple[Image, Mask]:
+    """As `Registration.warp`, from a 2 x 3 matrix alone."""
+    source, scale = np.ascontiguousarray(gt, np.float32), scale_of(gt_to_fb)
+    if scale < 0.9:
+        # Detail finer than an FB pixel would alias.
+        source = np.asarray(cv2.GaussianBlur(source, (0, 0), 0.4 * np.sqrt(scale**-2 - 1)))
+    size = fb_shape[1], fb_shape[0]
+    # Cubic interpolation in OpenCV shifts detail by up to 0.05 px; Lanczos does not.
+    warped = cv2.warpAffine(source, gt_to_fb, size, flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
+    valid = covered(gt.shape, gt_to_fb, fb_shape)
+    warped = np.clip(warped, gt.min(), gt.max())
+    warped[~valid] = 0
+    return (warped if gt.dtype.kind == "f" else np.rint(warped).astype(gt.dtype)), valid
 
 
 def covered(source_shape: tuple[int, ...], matrix: Doubles, shape: tuple[int, ...]) -> Mask:

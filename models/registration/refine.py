@@ -122,7 +122,7 @@ def refine(
 def _solve(rows: Floats, values: Floats) -> tuple[Floats, Doubles]:
     normal = (rows @ rows.T).astype(np.float64)
     inverse = np.linalg.inv(normal + np.diag(1e-6 * np.diag(normal) + 1e-12))
-    return (inverse @ (rows @ values)).astype(np.float32), inverse
+    return (inverse @ (rows @ values)).astype(np.float32), np.asarray(inverse, np.float64)
 
 
 def _robust_weights(residuals: Floats, edges: Floats) -> Floats:

@@ -8,9 +8,10 @@ from scipy import linalg
 
 from uncomb.models.arrays import Doubles, Image
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.errors import UncombError
 from uncomb.models.registration.filters import blur, enlargement, erode, slopes
 from uncomb.models.registration.focus import edge_width_px
-from uncomb.models.registration.geometry import Registration, covered, rim_of, scale_of, square, worst_gap_px
+from uncomb.models.registration.geometry import Registration, covered, invert, rim_of, scale_of, worst_gap_px
 from uncomb.models.registration.refine import MOTIONS, SIMILAR, motion_rows, refine
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.search import find_keypoints, guess_similarities
@@ -18,6 +19,8 @@ from uncomb.models.registration.views import MOST_CLIPPED, Decomber, FbView, GtV
 
 SCALES = (0.45, 2.2)
 """What a cold start covers, times the nominal scale."""
+
+NOMINAL_SCALES = (0.1, 10.0)
 
 _LEAST_MATCH = 0.7
 _SURE_MATCH = 0.93
@@ -37,13 +40,22 @@ class _Candidate:
     """The match in the motion that the scene pins down least. Along parallel bars it is near zero."""
 
 
+def check_nominal_scale(scale: float) -> float:
+    low, high = NOMINAL_SCALES
+    if not low <= scale <= high:
+        raise UncombError(
+            f"The nominal scale cannot be {scale:g}: give FB pixels a GT pixel, {low:g} to {high:g}."
+        )
+    return scale
+
+
 class Registrar:
     """For one thread at a time. Making one takes about as long as loading a restorer, so keep it."""
 
     def __init__(self, bundle: Bundle | None, nominal_scale: float = 1.0) -> None:
         """`nominal_scale` is in FB pixels to one GT pixel."""
+        self._nominal_scale = check_nominal_scale(nominal_scale)
         self.decomb = Decomber(bundle)
-        self._nominal_scale = nominal_scale
 
     def register(self, fb: Image | FbView, gt: Image, previous: Registration | None = None) -> Registration:
         """From a raw FB frame, or its view from `decomb`, and a GT frame.
@@ -56,7 +68,7 @@ class Registrar:
             raise blank_view("FB")
         pair = _Pair(view, truth)
         candidates: list[_Candidate] = []
-        if previous and (tracked := pair.check(np.linalg.inv(square(previous.gt_to_fb)))):
+        if previous and (tracked := pair.check(invert(previous.gt_to_fb))):
             if tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02)):
                 return pair.finish(tracked)
             candidates.append(tracked)
@@ -80,7 +92,7 @@ class _Pair:
             (SCALES[0] * nominal_scale, SCALES[1] * nominal_scale),
         )
         likely = [guess for guess in guesses[:8] if guess.votes >= guesses[0].votes / 5]
-        return [found for guess in likely if (found := self.check(np.linalg.inv(guess.matrix)))]
+        return [found for guess in likely if (found := self.check(invert(guess.matrix)))]
 
     def check(self, fb_to_gt: Doubles) -> _Candidate | None:
         """Refines a guess on the small pictures, and scores it."""
@@ -104,7 +116,7 @@ class _Pair:
         if best is None or best.match < _LEAST_MATCH:
             raise self._why_no_match(nominal_scale)
         for rival in candidates:
-            apart = worst_gap_px(np.linalg.inv(rival.fb_to_gt), np.linalg.inv(best.fb_to_gt), self._rim)
+            apart = worst_gap_px(invert(rival.fb_to_gt), invert(best.fb_to_gt), self._rim)
             if apart > 2 * self._field.pitch_px and 1 - rival.match < 1.5 * (1 - best.match) + 0.005:
                 raise _ambiguous("the pattern fits in more than one place")
         return best
@@ -128,7 +140,7 @@ class _Pair:
             raise clipped_view("GT")
         if not uncertainty < _MOST_UNCERTAINTY_PX:
             raise _ambiguous("the shared detail is too sparse or faint to fix the whole field")
-        (a, b, c), (d, e, f) = np.linalg.inv(fb_to_gt)[:2].tolist()
+        (a, b, c), (d, e, f) = invert(fb_to_gt)[:2].tolist()
         return Registration(
             gt_to_fb=((a, b, c), (d, e, f)),
             fb_shape=self._field.shape,
@@ -175,7 +187,7 @@ class _Pair:
     def _score(self, fb_to_gt: Doubles) -> _Candidate | None:
         field = self._field
         image, onto_image = self._gt.blurred(self._levels[1].sigma_px * scale_of(fb_to_gt))
-        onto_small = np.linalg.inv(onto_image @ fb_to_gt @ enlargement(field.step))
+        onto_small = invert(onto_image @ fb_to_gt @ enlargement(field.step))
         shape = field.small_mask.shape
         shared = erode(field.small_mask & covered(image.shape, onto_small, shape), 2)
         if np.count_nonzero(shared) < _LEAST_OVERLAP * np.count_nonzero(field.small_mask):

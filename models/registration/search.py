@@ -1,7 +1,7 @@
 """Guesses at a registration from nothing, by matching keypoints.
 
-On a bar target most matches are wrong, and a ratio test would discard the right ones too. So every
-match is kept and proposes a whole similarity, and those that many others agree with are returned for checking.
+On a bar target most matches are wrong, and a ratio test would discard the right ones too. So every match is
+kept and proposes a whole similarity, and those that many others agree with are returned for checking.
 """
 
 from dataclasses import dataclass
@@ -76,12 +76,12 @@ def _vote(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> 
     likeness = target.descriptors @ source.descriptors.T
     nearest = np.argpartition(likeness, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].ravel()
     own = np.arange(len(target.places)).repeat(_NEIGHBOURS)
-    factors = target.frames[own] / source.frames[nearest]
-    allowed = np.flatnonzero((abs(factors) > scales[0] / 1.2) & (abs(factors) < scales[1] * 1.2))
+    ratios = target.frames[own] / source.frames[nearest]
+    allowed = np.flatnonzero((abs(ratios) > scales[0] / 1.2) & (abs(ratios) < scales[1] * 1.2))
     kept = allowed[np.argsort(-likeness[own, nearest][allowed])[:_MOST_MATCHES]]
     starts, ends, factors = (
         values.astype(np.complex64)
-        for values in (source.places[nearest[kept]], target.places[own[kept]], factors[kept])
+        for values in (source.places[nearest[kept]], target.places[own[kept]], ratios[kept])
     )
     spans = (starts - starts[:, None]) * factors[:, None]
     lengths = abs(spans)
@@ -97,13 +97,13 @@ def _vote(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> 
         if votes[seed] < _FEWEST_VOTES - 1 or len(guesses) == _GUESSES:
             break
         members = np.append(np.flatnonzero(agree[seed]), seed)
-        pairs = (places[members].view(np.float32).reshape(-1, 2) for places in (starts, ends))
-        matrix, _ = cv2.estimateAffinePartial2D(*pairs, ransacReprojThreshold=1.5 * target.step)
+        froms, tos = (places[members].view(np.float32).reshape(-1, 2) for places in (starts, ends))
+        matrix, _ = cv2.estimateAffinePartial2D(froms, tos, ransacReprojThreshold=1.5 * target.step)
         spent = np.arange(len(kept)) == seed
         if matrix is not None:
             factor, shift = complex(*matrix[:, 0]), complex(*matrix[:, 2])
-            fits = (abs(starts * factor + shift - ends) < 2.5 * target.step) & (
-                abs(factors - factor) < 0.4 * abs(factor)
+            fits = (np.abs(starts * factor + shift - ends) < 2.5 * target.step) & (
+                np.abs(factors - factor) < 0.4 * abs(factor)
             )
             spent |= fits
             # One corner can hold several keypoints, which are one vote.

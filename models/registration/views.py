@@ -13,7 +13,7 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.registration.filters import blur, enlargement, erode, shrink, shrink_mask
 from uncomb.models.registration.focus import edge_width_px
-from uncomb.models.registration.geometry import Circle, Shape, transform
+from uncomb.models.registration.geometry import Circle, Shape, invert, transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.restoration.engine import load_restorer
 from uncomb.models.restoration.plain import smooth_honeycomb
@@ -24,6 +24,8 @@ MOST_CLIPPED = 0.25
 _SMALLEST_SIDE = 64
 _MOST_POINTS = 32_000
 _PITCH_WITHOUT_CORES = 3.0
+_DARK = 0.006
+"""The brightest cores' share of the flat's light."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class FbView:
     """Grey and de-combed, on the calibration's grid."""
     field: Field
     finest: Samples
+    dark: bool = False
 
     @cached_property
     def small(self) -> Floats:
@@ -67,6 +70,9 @@ class FbView:
     @cached_property
     def edge_width_px(self) -> float | None:
         """The focus of the scene at the bundle's input, as `focus.edge_width_px` gives it."""
+        # Interpolation smooths the noise and clips it at black, so in darkness it would pass for a scene.
+        if self.dark:
+            return None
         width = edge_width_px(self.small, self.field.small_mask)
         return width and width * self.field.step
 
@@ -110,7 +116,8 @@ class _CalibratedDecomber:
             _refuse_clipped(clipped_share(peaks[None]))
         values = self._sampler.values(self._sampler.locate(frame)).mean(axis=0)
         cores = Samples(bundle.centres, values, 0.3 * bundle.pitch_px)
-        return FbView(to_grey(self._restorer(frame)), self._field, cores.thinned())
+        dark = bool(np.percentile(values, 99.5) < _DARK)
+        return FbView(to_grey(self._restorer(frame)), self._field, cores.thinned(), dark)
 
 
 def _uncalibrated_view(frame: Image) -> FbView:
@@ -148,7 +155,7 @@ class GtView:
             sigma = 2 ** (rung / 8)
             step = int(np.clip(sigma / 1.1, 1, min(self.shape) // 8))
             remaining = np.sqrt(sigma**2 - (step**2 - 1) / 12) / step
-            self._blurred[rung] = blur(shrink(self.image, step), remaining), np.linalg.inv(enlargement(step))
+            self._blurred[rung] = blur(shrink(self.image, step), remaining), invert(enlargement(step))
         return self._blurred[rung]
 
 
@@ -161,7 +168,7 @@ def clipped_share(image: Image) -> float:
         image if image.ndim == 2 else np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
     )
     # The floor keeps a few hot pixels in a dark view from counting as all of its light.
-    lit = max(np.count_nonzero(brightest > top / 4), brightest.size / 20)
+    lit = max(float(np.count_nonzero(brightest > top / 4)), brightest.size / 20)
     return float(np.count_nonzero(brightest == top) / lit)
 
 

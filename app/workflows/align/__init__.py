@@ -1,0 +1,1 @@
+"""Aligning the two cameras, measuring their resolution, and signing the rig off."""

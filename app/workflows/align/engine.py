@@ -1,0 +1,186 @@
+"""Measures the rig's newest frames on a thread of its own, and hands out frozen snapshots."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from uncomb.app.workflows.align.focus import FocusMeters, MeterReading, measure_focus
+from uncomb.app.workflows.align.saved import nominal_scale
+from uncomb.app.workflows.faults import explain
+from uncomb.app.workflows.rig import Pair, Rig
+from uncomb.app.workflows.session import Session
+from uncomb.drivers.camera import Frame
+from uncomb.models.arrays import Doubles, Image, Mask
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.registration.geometry import Misalignment, Registration, centre_of, similarity
+from uncomb.models.registration.overlay import stretch
+from uncomb.models.registration.refusal import CannotMeasureError
+from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.views import FbView
+
+TREND_S = 30
+_POLL_S = 0.1
+_FOCUS_EVERY_S = 0.15
+_STALE_S = 2
+_SCREW_TURNED_PX = 0.3
+_PATIENCE_S = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    rig: Rig
+    fb: Frame
+    gt: Frame | None
+    picture: Image
+    """The FB view, stretched: de-combed, or raw if it cannot be."""
+    mask: Mask | None
+    registration: Registration | None
+    """Of these very frames. Never an earlier one."""
+    misalignment: Misalignment | None
+    refusal: str
+    """Why there is no registration."""
+    nominal: Doubles | None
+    """2 x 3: where the GT lies as the rig is built, with the last mirror and quarter turn seen."""
+    focus: dict[str, MeterReading]
+    trend: tuple[tuple[float, float | None], ...]
+    """Seconds before this snapshot, and the worst error then."""
+    best_px: float | None
+
+    def is_stale(self) -> bool:
+        period_s = 1 / (self.fb.settings.frame_rate_hz or 1)
+        return time.perf_counter() - self.fb.arrived_s > _STALE_S + period_s
+
+
+class Tracker:
+    """Follows one rig with one calibration, frame by frame."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.bundle = rig, rig.bundle
+        self._scale = nominal_scale(rig)
+        self._registrar = Registrar(self.bundle, self._scale)
+        self._last: Registration | None = None
+        self._refusal, self._retry_at_s = "", 0.0
+        self._meters, self._focus_due_s = FocusMeters(), 0.0
+        self._focus: dict[str, MeterReading] = {}
+        self._trend: deque[tuple[float, float | None]] = deque()
+        self._best_px: float | None = None
+
+    def follow(self, fb: Frame, gt: Frame | None) -> Snapshot:
+        view, registration = self._measure(fb, gt)
+        misalignment = registration.misalignment(self._scale) if registration else None
+        now_s = time.perf_counter()
+        if now_s >= self._focus_due_s:
+            self._focus = self._meters.follow(measure_focus(fb.image, view, gt.image if gt else None))
+            self._focus_due_s = now_s + _FOCUS_EVERY_S
+        self._trend.append((now_s, misalignment.worst_px if misalignment else None))
+        while self._trend[0][0] < now_s - TREND_S:
+            self._trend.popleft()
+        if misalignment and (self._best_px is None or misalignment.worst_px < self._best_px):
+            self._best_px = misalignment.worst_px
+        return Snapshot(
+            rig=self.rig,
+            fb=fb,
+            gt=gt,
+            picture=stretch(view.image, view.field.mask) if view else stretch(fb.image),
+            mask=view.field.mask if view else None,
+            registration=registration,
+            misalignment=misalignment,
+            refusal="" if registration else self._refusal,
+            nominal=self._nominal(fb.image, gt.image) if gt else None,
+            focus=self._focus,
+            trend=tuple((now_s - then_s, error_px) for then_s, error_px in self._trend),
+            best_px=self._best_px,
+        )
+
+    def _measure(self, fb: Frame, gt: Frame | None) -> tuple[FbView | None, Registration | None]:
+        view, began_s = None, time.perf_counter()
+        try:
+            view = self._registrar.decomb(fb.image)
+            if gt is None:
+                self._refusal = "This rig has no GT camera to align. Focus and resolution still work."
+            elif began_s >= self._retry_at_s:
+                self._last = self._registrar.register(view, gt.image, self._last)
+                return view, self._last
+        except (CannotMeasureError, FrameMismatchError) as error:
+            text = error.advice if isinstance(error, CannotMeasureError) else str(error)
+            self._refusal = text[0].upper() + text[1:]
+            # A search that fails is slow. Resting as long keeps the picture and the focus meters moving.
+            self._retry_at_s = 2 * time.perf_counter() - began_s
+        return view, None
+
+    def _nominal(self, fb: Image, gt: Image) -> Doubles:
+        last = self._last
+        if last and (last.fb_shape, last.gt_shape) == (fb.shape[:2], gt.shape[:2]):
+            return last.nominal(self._scale)
+        return similarity(centre_of(gt.shape), centre_of(fb.shape), scale=self._scale)[:2]
+
+
+class AlignEngine:
+    """Follows the session's rig and calibration. It starts paused."""
+
+    def __init__(self, session: Session) -> None:
+        self.fault = ""
+        """Why the last frames gave no snapshot at all."""
+        self._session = session
+        self._newest: Snapshot | None = None
+        self._wanted, self._stopping, self._restart = (threading.Event() for _ in range(3))
+        self._thread = threading.Thread(target=self._run, name="align", daemon=True)
+        self._thread.start()
+
+    def newest(self) -> Snapshot | None:
+        """Never one from an earlier rig. It may be old: check `is_stale`."""
+        snapshot = self._newest
+        return snapshot if snapshot and snapshot.rig is self._session.rig else None
+
+    def restart(self) -> None:
+        """Forgets the trend and every best so far, and reads the rig's nominal scale again."""
+        self._restart.set()
+
+    def resume(self) -> None:
+        self._newest = None
+        self._wanted.set()
+
+    def pause(self) -> None:
+        self._wanted.clear()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._wanted.set()
+        self._thread.join(_PATIENCE_S)
+
+    def _run(self) -> None:
+        tracker: Tracker | None = None
+        seen: Frame | None = None
+        while self._wanted.wait() and not self._stopping.is_set():
+            if (rig := self._session.rig) is None:
+                self._stopping.wait(_POLL_S)
+                continue
+            fb, gt = _next_frames(rig, seen)
+            if fb is None:
+                continue
+            seen = fb
+            try:
+                if self._restart.is_set() or not (
+                    tracker and tracker.rig is rig and tracker.bundle is rig.bundle
+                ):
+                    self._restart.clear()
+                    tracker = None
+                    tracker = Tracker(rig)
+                snapshot = tracker.follow(fb, gt)
+            except Exception as error:
+                self.fault, self._newest = explain(error), None
+                self._stopping.wait(1)
+                continue
+            # Turning a screw moves too little for the light's idle timer to notice.
+            before, after = self._newest and self._newest.registration, snapshot.registration
+            if before and after and after.distance_px(before) > _SCREW_TURNED_PX:
+                rig.light.keep_awake()
+            self.fault, self._newest = "", snapshot
+
+
+def _next_frames(rig: Rig, seen: Frame | None) -> tuple[Frame | None, Frame | None]:
+    if rig.gt is None:
+        return rig.fb.wait_newer(seen, _POLL_S), None
+    pair: Pair | None = rig.pairs.wait_for(lambda pair: pair.fb is not seen, _POLL_S)
+    return (pair.fb, pair.gt) if pair else (None, None)

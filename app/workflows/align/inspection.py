@@ -1,0 +1,141 @@
+"""A full, careful measurement of one pair, and its one-page report."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.app.storage.report import Block, Figure, Heading, Paragraph, Row, Table, Verdict, write_report
+from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
+from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
+from uncomb.models import Bundle
+from uncomb.models.arrays import Doubles, Image
+from uncomb.models.registration.geometry import PASS_PX, Misalignment, Registration, warp
+from uncomb.models.registration.overlay import blend, stretch
+from uncomb.models.registration.refusal import CannotMeasureError
+from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.usaf.locate import Pointer
+from uncomb.models.registration.views import FbView
+
+_INSET = 1 / 8
+"""An inset's side, as a share of the field's width."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    view: FbView
+    gt: Image
+    registration: Registration
+    nominal_scale: float
+    focus: Focus
+    target: TargetResult | None
+    """None if no USAF target shows."""
+
+
+def inspect_pair(
+    fb: Image,
+    gt: Image,
+    bundle: Bundle | None,
+    nominal_scale: float,
+    method: str | Path,
+    pointer: Pointer | None = None,
+) -> Inspection:
+    registrar = Registrar(bundle, nominal_scale)
+    view = registrar.decomb(fb)
+    registration = registrar.register(view, gt)
+    target = None
+    with suppress(CannotMeasureError):
+        target = measure_target(fb, bundle, method, pointer, (gt, registration))
+    return Inspection(view, gt, registration, nominal_scale, measure_focus(fb, view, gt), target)
+
+
+def verdict(misalignment: Misalignment) -> str:
+    word, side = ("PASS", "under") if misalignment.passes else ("FAIL", "not under")
+    return f"{word}: the worst error over the field is {worst_text(misalignment)} px, {side} {PASS_PX:g} px"
+
+
+def worst_text(misalignment: Misalignment) -> str:
+    """Never rounded up to the limit that it is under."""
+    error_px = misalignment.worst_px
+    return (
+        f"{min(error_px, PASS_PX - 0.01) if misalignment.passes else error_px:.{2 if error_px < 10 else 1}f}"
+    )
+
+
+def alignment_rows(
+    registration: Registration, nominal_scale: float, um_per_px: float | None = None
+) -> list[tuple[str, str]]:
+    found = registration.misalignment(nominal_scale)
+
+    def length(px: float) -> str:
+        return f"{px:+z.2f} px" + (f", {px * um_per_px:+z.2f} µm" if um_per_px else "")
+
+    mirror = "mirrored" if registration.mirrored else "not mirrored"
+    return [
+        ("Shift in x", length(found.x_px)),
+        ("Shift in y", length(found.y_px)),
+        ("Rotation", f"{found.rotation_deg:+z.3f}°"),
+        ("Scale error", f"{found.scale - 1:+z.2%}"),
+        ("Nominal", f"{mirror}, turned {90 * found.quarter_turns}°, scale {nominal_scale:g}"),
+        ("Left after software", f"{registration.residual_px:.2f} px"),
+    ]
+
+
+def rim_windows(registration: Registration) -> dict[str, tuple[slice, slice]]:
+    """Squares of the FB grid just inside the rim, where rotation and scale show most."""
+    rim = registration.rim
+    low, high = rim.min(axis=0), rim.max(axis=0)
+    side = round(_INSET * float((high - low).min()))
+    places = {"Top": (0.5, 0.02), "Left": (0.02, 0.5), "Right": (0.98, 0.5), "Bottom": (0.5, 0.98)}
+    corners = {
+        name: (low + (high - low - side) * np.array(share)).astype(int) for name, share in places.items()
+    }
+    return {name: (slice(y, y + side), slice(x, x + side)) for name, (x, y) in corners.items()}
+
+
+def write_alignment_report(
+    path: Path, inspection: Inspection, subtitle: str, facts: list[tuple[str, str]]
+) -> None:
+    """`facts` say what was measured, such as the cameras or the files."""
+    registration, target, view = inspection.registration, inspection.target, inspection.view
+    misalignment = registration.misalignment(inspection.nominal_scale)
+    fb = stretch(view.image, view.field.mask)
+
+    def overlay(matrix: Doubles) -> Image:
+        gt, valid = warp(inspection.gt, matrix, registration.fb_shape)
+        return blend(fb, stretch(gt, valid & view.field.mask))
+
+    as_built = overlay(registration.nominal(inspection.nominal_scale))
+    top, left, right, bottom = (as_built[window] for window in rim_windows(registration).values())
+    gaps = ((0, 2), (0, 2), (0, 0))
+    insets = np.vstack(
+        [
+            np.hstack([np.pad(each, gaps, constant_values=255) for each in pair])
+            for pair in ((top, bottom), (left, right))
+        ]
+    )
+    um_per_px = target.um_per_px if target and target.named else None
+    focus = [(METERS[meter], focus_figure(meter, value)) for meter, value in inspection.focus.items()]
+    blocks: list[Block] = [
+        Verdict(verdict(misalignment), misalignment.passes),
+        Row(
+            [
+                Figure(as_built, "As built. FB is magenta, GT is green."),
+                Figure(insets, "Its rim: top, bottom; left, right."),
+                Figure(overlay(registration.matrix), "After software registration."),
+            ]
+        ),
+        Heading("Alignment and focus"),
+        Row([Table(alignment_rows(registration, inspection.nominal_scale, um_per_px)), Table(focus + facts)]),
+        Paragraph(f"GT to FB: {np.round(registration.matrix, 6).tolist()}"),
+        Heading("Resolution"),
+        *(_resolution(target) if target else [Paragraph("Not measured: no USAF target was found.")]),
+    ]
+    write_report(path, "Alignment report", subtitle, blocks)
+
+
+def _resolution(target: TargetResult) -> list[Block]:
+    rows = [*target.rows(), ("Restored by", target.method), ("Scale", f"{target.um_per_px:.4g} µm/px")]
+    note = "Rings mark elements that are not resolved. " + ("" if target.named else UNNAMED)
+    return [Row([target.chart((420, 210)), Table(rows, ("", "Finest resolved element"))]), Paragraph(note)]

@@ -1,0 +1,155 @@
+"""A shift and a rotation, and fitting one between two images."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uncomb.models.arrays import Doubles, Floats
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
+
+Points = NDArray[np.complex128]
+"""x + iy."""
+_Place = TypeVar("_Place", complex, Points)
+
+_MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Takes the point x + iy to turn * (x + iy) + shift."""
+
+    turn: complex = 1
+    shift: complex = 0
+
+    def __call__(self, points: _Place) -> _Place:
+        return self.turn * points + self.shift
+
+    def __matmul__(self, first: "Pose") -> "Pose":
+        return Pose(self.turn * first.turn, self.turn * first.shift + self.shift)
+
+    @property
+    def inverse(self) -> "Pose":
+        return Pose(1 / self.turn, -self.shift / self.turn)
+
+    @property
+    def matrix(self) -> Doubles:
+        """2 x 3."""
+        turn, shift = complex(self.turn), complex(self.shift)
+        return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def enlarging(step: float) -> Pose:
+    """From the pixels of an image that was shrunk by `step` to the original's."""
+    return Pose(step, (step - 1) / 2 * (1 + 1j))
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A shrunk, band-passed picture."""
+
+    image: Floats
+    weights: Floats
+    """How much each pixel counts; zero along the border."""
+    step: int
+
+    def to_pixels(self, pose: Pose) -> Pose:
+        return enlarging(self.step) @ pose @ enlarging(self.step).inverse
+
+    def from_pixels(self, pose: Pose) -> Pose:
+        return enlarging(self.step).inverse @ pose @ enlarging(self.step)
+
+
+@dataclass(frozen=True)
+class Fit:
+    pose: Pose
+    match: float
+    """The correlation where the images overlap."""
+    overlap: float
+    """As a share of the field."""
+
+
+def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003) -> Fit:
+    """Gauss-Newton from `start`, free of brightness, and discounting the parts that disagree.
+
+    Poses take the moving picture's full-size pixels to the fixed one's. `tolerance` is in the layers' pixels.
+    """
+    height, width = moving.image.shape
+    middle = complex(width - 1, height - 1) / 2
+    pose, gain, spread = moving.from_pixels(start), _gain(moving, fixed), np.inf
+    for step in range(_MOST_STEPS):
+        terms = np.array([*pose.matrix.ravel(), gain, 1 / spread], np.float32)
+        normal, sums = _normal_equations(moving.image, fixed.image, moving.weights, terms)
+        area, own, other, both, kept, misfit = sums
+        if min(own, other) <= 0:
+            return Fit(start, 0, 0)
+        # The ridge holds still along a direction that the picture does not show, such as along stripes.
+        ridge = 1e-6 * (normal[0, 0] + normal[1, 1]) * np.diag([1, 1, abs(middle) ** 2]) + 1e-30 * np.eye(3)
+        x, y, angle = np.linalg.solve(normal[:, :3] + ridge, normal[:, 3])
+        turn = np.exp(1j * angle)
+        pose = pose @ Pose(turn, middle - turn * middle + complex(x, y))
+        gain, spread = np.sqrt(own / other), max(9 * misfit / kept, 1e-4 * own / area)
+        if step and np.hypot(x, y) + abs(angle * middle) < tolerance:
+            break
+    return Fit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(area / moving.weights.sum()))
+
+
+def _gain(moving: Layer, fixed: Layer) -> float:
+    return float(np.abs(moving.image).sum() / max(np.abs(fixed.image).sum(), 1e-30))
+
+
+@kernel
+def _between(image: Floats, at: int, width: int, across: np.float32, down: np.float32) -> np.float32:
+    top, bottom = peek(image, at), peek(image, at + width)
+    top += across * (peek(image, at + 1) - top)
+    bottom += across * (peek(image, at + width + 1) - bottom)
+    return np.float32(top + down * (bottom - top))
+
+
+@kernel
+def _normal_equations(
+    moving: Floats, fixed: Floats, weights: Floats, terms: Floats
+) -> tuple[Doubles, Doubles]:
+    """The (3, 4) system for a step in x, y and angle, and the sums that `fit_pose` unpacks."""
+    height, width = moving.shape
+    gain, sharpness, one, half = terms[6], terms[7], np.float32(1), np.float32(0.5)
+    normal, sums = np.zeros((3, 4)), np.zeros(6)
+    # Rows are warped first, so that the compiler can vectorise the sums.
+    seen, shared = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            shared[x] = 0
+            if peek(weights, y * width + x) > 0:
+                u = terms[0] * np.float32(x) + terms[1] * np.float32(y) + terms[2]
+                v = terms[3] * np.float32(x) + terms[4] * np.float32(y) + terms[5]
+                if 0 <= u < width - 1 and 0 <= v < height - 1:
+                    left, top = int(u), int(v)
+                    across, down = u - np.float32(left), v - np.float32(top)
+                    seen[x] = _between(fixed, top * width + left, width, across, down)
+                    shared[x] = _between(weights, top * width + left, width, across, down)
+        xx = xy = xa = yy = ya = aa = xe = ye = ae = area = own = other = both = kept = misfit = np.float32(0)
+        arm_y = np.float32(y - (height - 1) / 2)
+        for x in range(1, width - 1):
+            at = y * width + x
+            here, there, weight = peek(moving, at), peek(seen, x), peek(shared, x) * peek(weights, at)
+            area += weight
+            own += weight * here * here
+            other += weight * there * there
+            both += weight * here * there
+            error = here - gain * there
+            weight /= one + sharpness * error * error
+            kept += weight
+            misfit += weight * error * error
+            dx = half * (peek(moving, at + 1) - peek(moving, at - 1))
+            dy = half * (peek(moving, at + width) - peek(moving, at - width))
+            da = dy * (np.float32(x) - half * np.float32(width - 1)) - dx * arm_y
+            xx, xy, xa = xx + weight * dx * dx, xy + weight * dx * dy, xa + weight * dx * da
+            yy, ya, aa = yy + weight * dy * dy, ya + weight * dy * da, aa + weight * da * da
+            xe, ye, ae = xe + weight * dx * error, ye + weight * dy * error, ae + weight * da * error
+        for index, term in enumerate((xx, xy, xa, xe, xy, yy, ya, ye, xa, ya, aa, ae)):
+            normal[index // 4, index % 4] += term
+        for index, term in enumerate((area, own, other, both, kept, misfit)):
+            sums[index] += term
+    return normal, sums

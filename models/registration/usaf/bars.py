@@ -1,0 +1,168 @@
+"""Contrast, resolution and scale from a located target."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import optimize, special
+
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.optics.usaf import Element
+from uncomb.models.registration.refusal import CannotMeasureError, Reason
+from uncomb.models.registration.usaf.locate import Target
+from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Picture, Spot
+
+LEAST_CONTRAST = 0.1
+
+_DENSITY = 10
+_STRETCHES = 3
+_LENGTH = 4.2
+"""The part of a bar's five widths that is clear of its ends."""
+_LEAST_DIP = 0.35
+"""Of a dip between bars, as a share of the triplet's mean dip. One may be shallower, as under a dead core."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    group: int
+    element: int
+    line_pairs_per_mm: float
+    contrast: float
+    """Michelson's, between bars and gaps, above the picture's black: the mean of the two triplets."""
+    resolved: bool
+    centre_px: tuple[float, float]
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}-{self.element}"
+
+
+@dataclass(frozen=True)
+class Resolution:
+    readings: tuple[Reading, ...]
+    """Every element in view, from coarse to fine."""
+
+    @property
+    def finest(self) -> Reading | None:
+        """The last to be resolved together with the one before it.
+
+        A lone one after a failure is taken for aliasing, while two in a row show that the failure was dust.
+        """
+        paired = [finer for coarser, finer in pairwise(self.readings) if coarser.resolved and finer.resolved]
+        return paired[-1] if paired else next((each for each in self.readings if each.resolved), None)
+
+
+def measure_bars(
+    image: Image, target: Target, mask: Mask | None = None, guide: Image | None = None
+) -> Resolution:
+    """An element is resolved if both triplets show three bars, in their places and along their whole length.
+
+    Cores too far apart turn bars into slanted or broken stripes, which have contrast but fail that test.
+    For a raw frame, pass its de-combed picture as the `guide` on which the elements are found.
+    """
+    picture = Picture(image, mask)
+    spots = _follow(picture if guide is None else Picture(guide, mask), target)
+    sign = 1 if target.negative else -1
+    levels = {
+        element: [_levels(each, sign) for each in _triplets(picture, spot)] for element, spot in spots.items()
+    }
+    black = min((float(each.mean(axis=0).min()) for pair in levels.values() for each in pair), default=0.0)
+    swing = max((float(np.ptp(each.mean(axis=0))) for pair in levels.values() for each in pair), default=0.0)
+    readings = []
+    for element, pair in levels.items():
+        contrasts, whole = zip(*(_judge(each - black, sign, swing) for each in pair), strict=True)
+        centre = spots[element].centre
+        readings.append(
+            Reading(
+                element.group,
+                element.number,
+                element.line_pairs_per_mm,
+                float(np.mean(contrasts)),
+                all(whole) and min(contrasts) >= LEAST_CONTRAST,
+                (centre.real, centre.imag),
+            )
+        )
+    return Resolution(tuple(readings))
+
+
+def measure_um_per_px(image: Image, target: Target, mask: Mask | None = None) -> float:
+    """From the bars' periods, which the standard fixes, and not from the layout, which makers vary."""
+    picture = Picture(image, mask)
+    sign = 1 if target.negative else -1
+    scales, weights = [], []
+    for element, spot in _follow(picture, target).items():
+        for triplet in _triplets(picture, spot) if sign * spot.score > 0.7 else ():
+            bar, error = _fit_bar_width(sign * triplet.mean(axis=0))
+            scales.append(element.bar_um / (bar * abs(spot.axis)))
+            # Cores shift a narrow bar by the same distance as a wide one.
+            weights.append(1 / (error**2 + (0.05 / abs(spot.axis)) ** 2))
+    if not scales:
+        raise CannotMeasureError(
+            Reason.BLURRED, "no element is sharp enough to give the scale. Focus the target."
+        )
+    typical = np.quantile(scales, 0.5, weights=weights, method="inverted_cdf")
+    values = np.array(scales)
+    return float(np.average(values, weights=np.where(abs(values / typical - 1) < 0.03, weights, 0)))
+
+
+def _follow(picture: Picture, target: Target) -> dict[Element, Spot]:
+    """Finds each element near its place, taking over the offset of the one before it in its column."""
+    sign = 1 if target.negative else -1
+    offsets: dict[int, complex] = {}
+    spots = {}
+    for element in target.in_view(picture, finest_bar_px=1):
+        centre, axis = target.place(element)
+        reach = 1 if element.group in offsets else 2
+        spot = spots[element] = picture.best_spot(
+            centre + offsets.get(element.group, 0), axis, reach, sign, 6
+        )
+        if sign * spot.score > 0.5 and (element.group % 2 or element.number > 1):
+            offsets[element.group] = spot.centre - centre
+    return spots
+
+
+def _triplets(picture: Picture, spot: Spot) -> list[Floats]:
+    """Each with its bars upright, seven bar widths across."""
+    return [
+        picture.patch(
+            spot.centre + side * TRIPLET_OFFSET * spot.axis, spot.axis * turn, (7, _LENGTH), _DENSITY
+        )
+        for side, turn in ((-1, 1j), (1, 1))
+    ]
+
+
+def _levels(triplet: Floats, sign: int) -> Floats:
+    """(stretches, 5): the middle of each bar and gap, in each stretch of their length."""
+    stretches = triplet.reshape(_STRETCHES, -1, triplet.shape[1]).mean(axis=1)
+    middles = (_DENSITY * (np.arange(5) + 1.5)).astype(int)[:, None] + np.arange(-2, 2)
+    shifted = [stretches[:, middles + shift].mean(axis=2) for shift in range(-3, 4)]
+    return np.asarray(max(shifted, key=lambda levels: float(_dips(levels, sign).mean())))
+
+
+def _dips(levels: Floats, sign: int) -> Floats:
+    """How far each bar stands out from each gap beside it."""
+    return np.asarray(sign * np.diff(levels, axis=1) * [-1, 1, -1, 1], np.float32)
+
+
+def _judge(levels: Floats, sign: int, swing: float) -> tuple[float, bool]:
+    dips = _dips(levels, sign)
+    # Where a negative target has no bars there is no light either, and noise must not pass for contrast.
+    total = max(float(levels[:, ::2].mean() + levels[:, 1::2].mean()), swing / 4)
+    contrast = float(np.clip(dips.mean() / total, 0, 1)) if total > 0 else 0.0
+    shallowest, next_shallowest = np.sort(dips, axis=None)[:2]
+    return contrast, bool(shallowest > 0 and next_shallowest > _LEAST_DIP * dips.mean())
+
+
+def _fit_bar_width(profile: Floats) -> tuple[float, float]:
+    """Half the period of three bright, blurred bars, over its expected value, and the standard error."""
+    x = (np.arange(len(profile)) - (len(profile) - 1) / 2) / _DENSITY
+    scaled = (profile - profile.min()) / np.ptp(profile)
+
+    def misfit(terms: Doubles) -> Doubles:
+        bar, centre, width, softness, floor, height = terms
+        offsets = x - centre - 2 * bar * np.array([[-1], [0], [1]])
+        bars = special.erf((offsets + width / 2) / softness) - special.erf((offsets - width / 2) / softness)
+        return np.asarray(floor + height / 2 * bars.sum(axis=0) - scaled)
+
+    fit = optimize.least_squares(misfit, [1, 0, 1, 0.3, 0, 1], method="lm")
+    return float(fit.x[0]), float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0] * np.mean(fit.fun**2)))
