@@ -2,95 +2,174 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from uncomb.models.arrays import Image
+from uncomb.models.errors import ModelError
+from uncomb.models.training import ranks
+from uncomb.models.training.checkpoint import Checkpoint, Position, StagePosition
+from uncomb.models.training.schedule import Progress, Schedule, Trained
+from uncomb.models.training.step import Stepper, under
+from uncomb.models.training.task import Task
 
+__all__ = ["Checkpoint", "Progress", "Schedule", "Task", "Trained", "train"]
 
-class Task(Protocol):
-    network: nn.Module
-    """Already on its device."""
-
-    def loss(self, generator: torch.Generator) -> Tensor:
-        """Draws one batch, with a generator on the network's device, and scores the network on it."""
-
-    def validate(self) -> float:
-        """A score on data that is not trained on. Higher is better."""
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """A short warm-up, then a cosine decay that ends with the steps or the minutes, whichever run out first."""
-
-    steps: int
-    minutes: float = math.inf
-    learning_rate: float = 2e-3
-    validations: int = 20
-    seed: int = 0
+_CHECKPOINT_EVERY_S = 30
+_VALIDATING_SHARE = 0.2
+_STEPS_IN_FLIGHT = 8
+"""A GPU runs behind the loop. Waiting for it this often keeps the clock true."""
 
 
-@dataclass(frozen=True)
-class Progress:
-    step: int
-    done: float
-    """From 0 to 1."""
-    seconds: float
-    loss: float
-    score: float
+def train(
+    task: Task,
+    schedule: Schedule | Sequence[Schedule],
+    report: Callable[[Progress], None] = lambda _: None,
+    *,
+    checkpoint: Checkpoint | None = None,
+    stop: Callable[[], bool] = lambda: False,
+    tick: Callable[[float, float], None] = lambda done, seconds: None,
+) -> Trained:
+    """Runs the stages in turn, each from the best weights so far, and resumes from `checkpoint` if it exists.
+
+    `report` is called after each validation, with the network in eval mode, and `tick` after each step.
+    An adversarial stage gives up some score on purpose, so it keeps the best of its own second half.
+    """
+    stages = [schedule] if isinstance(schedule, Schedule) else list(schedule)
+    if checkpoint:
+        checkpoint = replace(checkpoint, identity=f"{checkpoint.identity} {stages}")
+    # The setting is global, and pays only where shapes repeat, as they do here.
+    tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        return _Run(task, stages, report, checkpoint, stop, tick).run()
+    finally:
+        torch.backends.cudnn.benchmark = tuning
 
 
-@dataclass(frozen=True)
-class Trained:
-    tensors: dict[str, Image]
-    """The weights that validated best."""
-    score: float
-    steps: int
-    seconds: float
-
-
-def train(task: Task, schedule: Schedule, report: Callable[[Progress], None] = lambda _: None) -> Trained:
-    network = task.network
-    device = next(network.parameters()).device
-    on_cuda = device.type == "cuda"
-    generator = torch.Generator(device).manual_seed(schedule.seed)
-    optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=on_cuda)
-    best_score, best = _validate(task), _snapshot(network)
-    start, step, done, validated = time.perf_counter(), 0, 0.0, 0
-    while done < 1:
-        for group in optimiser.param_groups:
-            group["lr"] = (
-                schedule.learning_rate * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
+class _Run:
+    def __init__(
+        self,
+        task: Task,
+        stages: list[Schedule],
+        report: Callable[[Progress], None],
+        checkpoint: Checkpoint | None,
+        stop: Callable[[], bool],
+        tick: Callable[[float, float], None],
+    ) -> None:
+        self._task, self._stages, self._checkpoint = task, stages, checkpoint
+        self._report, self._stop, self._tick = report, stop, tick
+        self._device = next(task.network.parameters()).device
+        saved = checkpoint.load() if checkpoint else None
+        if len(set(ranks.largest([bool(saved), 1 - bool(saved)], self._device))) == 1:
+            raise ModelError(
+                "Only some of the processes see the checkpoint: put the output on a shared disk."
             )
-        with torch.autocast(device.type, torch.bfloat16, enabled=on_cuda):
-            loss = task.loss(generator)
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1)
-        optimiser.step()
-        step += 1
-        seconds = time.perf_counter() - start
-        done = min(1, max(step / schedule.steps, seconds / (60 * schedule.minutes)))
-        if int(done * schedule.validations) > validated:
-            validated = int(done * schedule.validations)
-            score = _validate(task)
-            if score > best_score:
-                best_score, best = score, _snapshot(network)
-            report(Progress(step, done, seconds, loss.item(), score))
-    return Trained(best, best_score, step, time.perf_counter() - start)
+        if saved:
+            self._at, state = saved
+            self._best = under("best", state)
+            self._stepper = Stepper(task, stages[self._at.stage.index])
+            self._stepper.restore(state)
+            task.network.eval()
+            for point in self._at.history:
+                report(point)
+        else:
+            self._stepper = Stepper(task, stages[0])
+            score = self._score()
+            self._at, self._best = Position(score, score), self._snapshot()
 
+    def run(self) -> Trained:
+        at = self._at
+        while (finished := self._run_stage()) and at.stage.index + 1 < len(self._stages):
+            at.stage = StagePosition(at.stage.index + 1)
+            self._task.network.load_state_dict(self._best)
+            self._stepper = Stepper(self._task, self._stages[at.stage.index])
+        self._save()
+        self._task.network.load_state_dict(self._best)
+        self._task.network.eval()
+        tensors = {name: tensor.numpy() for name, tensor in self._best.items()}
+        return Trained(
+            tensors, at.best_score, at.step, at.seconds, at.first_score, tuple(at.history), not finished
+        )
 
-def _validate(task: Task) -> float:
-    task.network.eval()
-    with torch.no_grad():
-        score = task.validate()
-    task.network.train()
-    return score
+    def _run_stage(self) -> bool:
+        at, stage, schedule = self._at, self._at.stage, self._stages[self._at.stage.index]
+        self._task.network.train()
+        losses = torch.zeros((), device=self._device)
+        clock = saved_s = time.perf_counter()
+        done = self._stage_done()
+        while done < 1:
+            losses += self._stepper.step(at.step, schedule.rate_share(stage.step, done, stage.cuts))
+            at.step, stage.step, stage.loss_count = at.step + 1, stage.step + 1, stage.loss_count + 1
+            if stage.step % _STEPS_IN_FLIGHT == 0:
+                self._collect(losses)
+            now = time.perf_counter()
+            took, stopping, save_due = ranks.largest(
+                [now - clock, self._stop(), now - saved_s > _CHECKPOINT_EVERY_S], self._device
+            )
+            at.seconds, stage.seconds, clock = at.seconds + took, stage.seconds + took, now
+            done = self._stage_done()
+            self._tick((stage.index + done) / len(self._stages), at.seconds)
+            affordable = (
+                math.isinf(schedule.minutes) or stage.validating_s <= _VALIDATING_SHARE * stage.seconds
+            )
+            due = int(done * schedule.validations) > stage.validated and affordable
+            if due or done >= 1 or stopping:
+                self._collect(losses)
+                self._validate(schedule, done)
+            if stopping and (done < 1 or stage.index + 1 < len(self._stages)):
+                return False
+            if save_due:
+                self._collect(losses)
+                self._save()
+                saved_s = time.perf_counter()
+        return True
 
+    def _stage_done(self) -> float:
+        stage, schedule = self._at.stage, self._stages[self._at.stage.index]
+        return min(1, max(stage.step / schedule.steps, stage.seconds / (60 * schedule.minutes)))
 
-def _snapshot(network: nn.Module) -> dict[str, Image]:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+    def _collect(self, losses: Tensor) -> None:
+        ranks.average([losses])
+        self._at.stage.loss_sum += losses.item()
+        losses.zero_()
+        if not math.isfinite(self._at.stage.loss_sum):
+            raise ModelError(f"Training diverged by step {self._at.step:,}: restart it with another seed.")
+
+    def _validate(self, schedule: Schedule, done: float) -> None:
+        at, stage, start = self._at, self._at.stage, time.perf_counter()
+        score, loss = self._score(), stage.loss_sum / stage.loss_count
+        if schedule.adversarial:
+            better = done >= 0.5 and (score > at.best_score or not stage.has_best)
+        else:
+            better = score > at.best_score
+        if better:
+            at.best_score, self._best, stage.has_best = score, self._snapshot(), True
+        if schedule.decay == "plateau":
+            stage.stalled = 0 if loss < stage.lowest_loss * (1 - 1e-4) else stage.stalled + 1
+            stage.lowest_loss = min(loss, stage.lowest_loss)
+            if stage.stalled > schedule.patience:
+                stage.cuts, stage.stalled = stage.cuts + 1, 0
+        stage.validated, stage.loss_sum, stage.loss_count = int(done * schedule.validations), 0, 0
+        overall = (stage.index + done) / len(self._stages)
+        at.history.append(Progress(at.step, overall, at.seconds, loss, score, stage.index))
+        self._report(at.history[-1])
+        self._task.network.train()
+        stage.validating_s += ranks.largest([time.perf_counter() - start], self._device)[0]
+
+    def _score(self) -> float:
+        network = self._task.network.eval()
+        ranks.copy_from_first(network.buffers())
+        with torch.no_grad():
+            score = self._task.validate()
+        return ranks.largest([-math.inf if math.isnan(score) else score], self._device)[0]
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        state = self._task.network.state_dict()
+        return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()}
+
+    def _save(self) -> None:
+        if self._checkpoint and ranks.rank() == 0:
+            best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+            self._checkpoint.save(self._at, dict(self._stepper.state()) | best)
