@@ -8,7 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Placement, Region, Sample, Setup
+from uncomb.app.storage.dataset import (
+    Dataset,
+    DatasetWriter,
+    NewFrame,
+    NewPair,
+    Placement,
+    Region,
+    Sample,
+    Setup,
+)
 from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
 from uncomb.app.storage.dataset.splits import slide_key
 from uncomb.app.workflows.collect import start
@@ -53,6 +62,7 @@ class Collector:
     ) -> None:
         """`on_instruction` hears each new thing that a person must do with a manual light."""
         start.both_cameras(rig)
+        _refuse_mixing(rig, writer.dataset)
         self.rig, self.writer = rig, writer
         self.stage = SimulatedStage(rig) if rig.source == "simulated" else None
         self.step = ""
@@ -107,6 +117,11 @@ class Collector:
             )
             _rest(lamp, proposal.lighting)
             self._locked = _Locked(proposal, setup, inspector)
+
+    def light_up(self) -> None:
+        """After the light was switched off, as by its idle limit over lunch."""
+        with self._working() as lamp:
+            _rest(lamp, self._require_locked().proposal.lighting)
 
     def unlock(self) -> None:
         self._locked = None
@@ -215,6 +230,17 @@ class Collector:
                 # A lost preview must not stop the day's work.
                 with suppress(UncombError):
                     self._repeats.remember(region.number, dataset.preview(region))
+
+
+def _refuse_mixing(rig: Rig, dataset: Dataset) -> None:
+    """A forgotten --rig must not put simulated regions among a day's real ones, nor the reverse."""
+    simulated = rig.source == "simulated"
+    collected = (region for region in dataset.regions if region.pairs[0].fb.source is None)
+    if any(region.simulated != simulated for region in collected):
+        theirs, ours = ("real", "simulated") if simulated else ("simulated", "real")
+        raise UncombError(
+            f"{dataset.folder} holds {theirs} regions but this rig is {ours}: choose another dataset or rig."
+        )
 
 
 def _rest(lamp: Lamp, lighting: Lighting) -> None:

@@ -83,6 +83,10 @@ class Desk:
             self.proposal = self.take = None
             self._require_collector().unlock()
 
+    def light_up(self) -> None:
+        with self._turn:
+            self._require_collector().light_up()
+
     def capture(self, sample: Sample) -> Region | None:
         """The region if it passed and is saved. Otherwise `take` holds it."""
         with self._turn:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from uncomb.app.storage.dataset import Region, Sample
 from uncomb.app.workflows.collect.collector import Collector, Take
 from uncomb.app.workflows.collect.findings import Check
-from uncomb.app.workflows.collect.start import describe
+from uncomb.app.workflows.collect.start import describe_exposures, describe_levels
 
 MOST_SKIPS_IN_A_ROW = 8
 _RETAKES = 2
@@ -46,7 +46,7 @@ def collect_regions(
     ask(f"Take the sample out{brightest}")
     proposal = collector.propose()
     collector.lock(proposal)
-    operator.tell(f"Locked: {describe(proposal.lighting)}.")
+    operator.tell(f"Locked. {describe_levels(proposal.lighting)} {describe_exposures(proposal.lighting)}")
     in_a_row = 0
     while len(tally.saved) < count and in_a_row < MOST_SKIPS_IN_A_ROW:
         collector.move_on()

@@ -94,10 +94,14 @@ def with_levels(proposal: Proposal, percents: tuple[float, ...], cap: float) -> 
     return replace(proposal, lighting=proposal.lighting.model_copy(update={"percents": percents}))
 
 
-def describe(lighting: Lighting) -> str:
-    levels = ", ".join(f"{percent:g}" for percent in lighting.percents)
+def describe_levels(lighting: Lighting) -> str:
+    return f"Light at {', '.join(f'{percent:g}' for percent in lighting.percents)}%."
+
+
+def describe_exposures(lighting: Lighting) -> str:
     exposures = (("FB", lighting.fb.settings.exposure_ms), ("GT", lighting.gt.settings.exposure_ms))
-    return "; ".join([f"light at {levels}%", *(f"{name} {ms:.3g} ms" for name, ms in exposures if ms)])
+    texts = [f"{name} {ms:.3g} ms" if ms else f"{name} fixed" for name, ms in exposures]
+    return f"Exposure: {', '.join(texts)}."
 
 
 def hold_locked(rig: Rig, lighting: Lighting) -> None:

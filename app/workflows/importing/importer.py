@@ -18,14 +18,14 @@ from uncomb.models.arrays import require_image
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError, UncombError
-from uncomb.models.registration.filters import erode, shrink, shrink_mask
+from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
 from uncomb.models.registration.geometry import PASS_PX, Registration, worst_gap_px
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 
 _IN_PLACE_PX = 0.25
 """Closer than this, resampling the GT would cost more than it corrects."""
-_LEAST_CORRELATION = 0.8
+_LEAST_CORRELATION = 0.6
 
 
 @dataclass
@@ -73,7 +73,8 @@ class Importer:
                         continue
                     result.failed[name] = (
                         f"Its FB and GT cannot be registered ({error.reason}): "
-                        "check that they show the same region, or add --registered if they already overlay."
+                        f"check that they show the same region, {'' if self._bundle else 'give --bundle, '}"
+                        "or add --registered if they already overlay."
                     )
                 except (UncombError, OSError) as error:
                     result.failed[name] = str(error)
@@ -128,7 +129,9 @@ class Importer:
         try:
             registration = self._measure(pairs)
         except CannotMeasureError:
-            candidates = [self._shared_placement(), IN_PLACE if same_size else None] if may_borrow else []
+            candidates = (
+                [self._shared_placement(pairs[-1]), IN_PLACE if same_size else None] if may_borrow else []
+            )
             for candidate in candidates:
                 if candidate and self._overlays(pairs[-1], candidate):
                     return candidate
@@ -147,10 +150,12 @@ class Importer:
                 return self._measure(dimmer)
             raise
 
-    def _shared_placement(self) -> Placement | None:
-        """The best of the measured registrations, if they all agree."""
-        best = min(self._measured, key=lambda each: each.uncertainty_px, default=None)
-        if best is None or any(each.distance_px(best) >= PASS_PX for each in self._measured):
+    def _shared_placement(self, pair: NewPair) -> Placement | None:
+        """The best of the registrations measured on frames of these sizes, if they all agree."""
+        shapes = pair.fb.image.shape[:2], pair.gt.image.shape[:2]
+        alike = [each for each in self._measured if (each.fb_shape, each.gt_shape) == shapes]
+        best = min(alike, key=lambda each: each.uncertainty_px, default=None)
+        if best is None or any(each.distance_px(best) >= PASS_PX for each in alike):
             return None
         return IN_PLACE if _is_in_place(best) else Placement.of(best, "inherited")
 
@@ -164,7 +169,11 @@ class Importer:
         mask = erode(view.field.small_mask & shrink_mask(valid, step), 3)
         if np.count_nonzero(mask) < 100:
             return False
-        shift, correlation = compare(view.small, shrink(gt, step), mask)
+        # Each camera's own uneven light would read as a change of scale.
+        first, second = (
+            small / np.maximum(blur(small, 8, mask), 1e-6) for small in (view.small, shrink(gt, step))
+        )
+        shift, correlation = compare(first, second, mask)
         return step * shift < PASS_PX and correlation > _LEAST_CORRELATION
 
 

@@ -1,0 +1,80 @@
+"""The two cameras' raw pictures, side by side."""
+
+import time
+
+from PySide6.QtWidgets import QHBoxLayout, QWidget
+
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.workflows.collect.start import Proposal
+from uncomb.app.workflows.live.contrast import find_saturation
+from uncomb.app.workflows.rig import CameraThread, Rig
+from uncomb.drivers.camera import Frame
+from uncomb.models.arrays import Image
+
+_STALE_S = 1.0
+_FB_WHITE = 0.6
+"""Of the white level. Shrinking averages the cores with the dark between them."""
+
+
+class CameraView(ImageView):
+    """At fixed display levels, so that a change of light shows."""
+
+    def __init__(self, caption: str, white_share: float) -> None:
+        super().__init__()
+        self._caption, self._white_share = caption, white_share
+        self._frame: Frame | None = None
+
+    def follow(self, rig: Rig | None, camera: CameraThread | None) -> None:
+        frame = camera.newest() if camera else None
+        if frame is None or frame is not self._frame:
+            self._frame = frame
+            self.show_pictures(*([self._picture(frame)] if frame else []))
+        if rig is None or camera is None:
+            self.show_badges(())
+            self.show_message(f"This rig has no {self._caption} camera" if rig else "No rig is open")
+            return
+        status = camera.status()
+        if status.state != "streaming":
+            self.show_message(f"{camera.name} {status.state}", status.message)
+        elif (
+            frame
+            and time.perf_counter() - frame.arrived_s > _STALE_S + (frame.settings.exposure_ms or 0) / 1e3
+        ):
+            self.show_message("No new picture")
+        else:
+            self.show_message()
+        tone = Tone.GOOD if rig.source == "live" else Tone.NEUTRAL
+        self.show_badges([] if self.message[0] else [Badge(rig.source.upper(), tone)])
+
+    def show_flat(self, flat: Image, white_level: int) -> None:
+        if not (self.pictures and self.pictures[0].image is flat):
+            self._frame = None
+            self.show_pictures(Picture(flat, (0, self._white_share * white_level), self._caption))
+            self.show_message()
+            self.show_badges([Badge("The flat just taken", Tone.NEUTRAL)])
+
+    def _picture(self, frame: Frame) -> Picture:
+        marks, _ = find_saturation(frame.image, frame.white_level)
+        return Picture(frame.image, (0, self._white_share * frame.white_level), self._caption, marks)
+
+
+class CameraViews(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fb, self.gt = CameraView("FB", _FB_WHITE), CameraView("GT", 1)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(1)
+        layout.addWidget(self.fb)
+        layout.addWidget(self.gt)
+
+    def follow(self, rig: Rig | None) -> None:
+        self.fb.follow(rig, rig.fb if rig else None)
+        self.gt.follow(rig, rig.gt if rig else None)
+
+    def show_flats(self, proposal: Proposal) -> None:
+        self.fb.show_flat(proposal.fb.flat, proposal.lighting.fb.white_level)
+        self.gt.show_flat(proposal.gt.flat, proposal.lighting.gt.white_level)

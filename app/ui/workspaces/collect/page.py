@@ -1,0 +1,249 @@
+"""The Collect page: one key does the next thing, from the flat to the last region."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QApplication, QBoxLayout, QGridLayout, QHBoxLayout
+
+from uncomb.app.storage.dataset import Region
+from uncomb.app.ui.page import Context, Page
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import Button, Segments, StateLabel, frame
+from uncomb.app.ui.widgets.files import ask_folder, ask_new_file
+from uncomb.app.ui.workspaces.collect.cameras import CameraViews
+from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
+from uncomb.app.ui.workspaces.collect.panel import CollectPanel
+from uncomb.app.ui.workspaces.collect.review import ReviewPane
+from uncomb.app.workflows.collect.desk import Desk, Phase
+
+if TYPE_CHECKING:
+    from uncomb.app.workflows.rig import Rig
+
+T = TypeVar("T")
+_KEY = "collect"
+_UNBOUNDED = 2**24 - 1
+
+
+class CollectPage(Page):
+    refresh_ms = 60
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.desk = Desk(context.session)
+        self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(), ContactSheet()
+        self.review, self.steps = ReviewPane(context.jobs), self.panel.steps
+        self.mode = Segments({"capture": "Cameras", "review": "Review"}, {"capture": "C", "review": "R"})
+        self._undo = Button("Undo", self._undo_newest, "quiet", "Ctrl+Z")
+        self._aside = Button("Set aside", self._toggle_selected, "quiet")
+        self._name = StateLabel()
+        self._area = QBoxLayout(QBoxLayout.Direction.TopToBottom)
+        self._lay_out()
+        self.panel.fields["operator"].setText(context.preferences.get("collect/operator", ""))
+
+        # Most pedals send Space or Page Down. The second also works while a text field has the focus.
+        self._pedal = QShortcut(QKeySequence("PgDown"), self, autoRepeat=False)
+        self._pedal.activated.connect(self.steps.go.click)
+        self.steps.go.clicked.connect(self._go)
+        self.steps.keep.clicked.connect(self._keep)
+        self.steps.reason.returnPressed.connect(self.steps.keep.click)
+        self.steps.discard.clicked.connect(self._discard)
+        self.steps.again.clicked.connect(self._start_over)
+        self.steps.light_on.clicked.connect(self._light_up)
+        self.steps.stop.clicked.connect(self._stop)
+        self.panel.goal.edited.connect(self._set_goal)
+        self.mode.chosen.connect(self._show_mode)
+        self.sheet.chosen.connect(self._show_selected)
+        self.sheet.clicked.connect(self._review_clicked)
+        self._show_mode("capture")
+        last = context.preferences.get("collect/dataset", "")
+        if last and Path(last).is_dir():
+            self.open_dataset(Path(last))
+
+    def open_dataset(self, folder: Path) -> None:
+        if self.unfinished_work():
+            self.context.notices.post(f"{self.unfinished_work()} Finish that first.", Tone.WARNING)
+        else:
+            self._run(partial(self.desk.open, folder), lambda _: self._opened())
+
+    def refresh(self) -> None:
+        rig, writer, busy = self.context.session.rig, self.desk.writer, self._is_busy()
+        dataset = writer.dataset if writer else None
+        if self.desk.phase is Phase.PROPOSED and (proposal := self.desk.proposal):
+            self.cameras.show_flats(proposal)
+        elif self.cameras.isVisible():
+            self.cameras.follow(rig)
+        if writer and dataset and not busy:
+            self.sheet.show_regions(dataset, writer.undone)
+            self.panel.goal.show_value(dataset.header.goal or 0)
+        self.steps.follow(self.desk, rig, busy)
+        self.panel.show_progress(dataset)
+        self._name.show_state(
+            dataset.folder.name if dataset else "", Tone.GOOD, str(dataset and dataset.folder)
+        )
+        self._undo.setEnabled(not busy and bool(dataset and dataset.regions))
+        self._aside.setEnabled(not busy and self.sheet.current is not None)
+
+    def rig_changed(self, rig: "Rig | None") -> None:
+        self.desk.stop()
+        self.steps.tell("")
+
+    def left(self) -> None:
+        self.context.preferences.set("collect/operator", self.panel.fields["operator"].text())
+
+    def unfinished_work(self) -> str:
+        if self.desk.phase in (Phase.FAILED_CHECKS, Phase.UNSAVED):
+            return "A captured region is not saved."
+        return "A capture is under way." if (collector := self.desk.collector) and collector.step else ""
+
+    def shut_down(self) -> None:
+        self.desk.close()
+
+    def _lay_out(self) -> None:
+        toolbar = frame("toolbar")
+        bar = QHBoxLayout(toolbar)
+        bar.setContentsMargins(10, 6, 10, 6)
+        for widget in (self.mode, self._undo, self._aside):
+            bar.addWidget(widget)
+        bar.addStretch()
+        bar.addWidget(self._name)
+        bar.addWidget(Button("New…", self._ask_new, "quiet"))
+        bar.addWidget(Button("Open…", self._ask_existing, "quiet"))
+        for pane in (self.cameras, self.review, self.sheet):
+            self._area.addWidget(pane, 1)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(0)
+        grid.addWidget(toolbar, 0, 0)
+        grid.addLayout(self._area, 1, 0)
+        grid.addWidget(self.panel, 0, 1, 2, 1)
+        grid.setRowStretch(1, 1)
+
+    def _show_mode(self, mode: str) -> None:
+        """The contact sheet is a strip under the cameras, and a grid beside the review."""
+        reviewing = mode == "review"
+        self.mode.show_value(mode)
+        self._area.setDirection(
+            QBoxLayout.Direction.LeftToRight if reviewing else QBoxLayout.Direction.TopToBottom
+        )
+        self.cameras.setVisible(not reviewing)
+        self.review.setVisible(reviewing)
+        self._aside.setVisible(reviewing)
+        self._pedal.setEnabled(not reviewing)
+        self.sheet.setWrapping(reviewing)
+        size = (3 * CELL.width() + 22, _UNBOUNDED) if reviewing else (_UNBOUNDED, CELL.height() + 18)
+        self.sheet.setMaximumSize(*size)
+        (self.sheet if reviewing else self).setFocus()
+        self._show_selected()
+
+    def _review_clicked(self) -> None:
+        self._show_mode("review")
+
+    def _show_selected(self) -> None:
+        entry, writer = self.sheet.current, self.desk.writer
+        self._aside.setText("Put back" if entry and entry.aside else "Set aside")
+        if self.mode.value() == "review":
+            self.review.show_entry(writer.dataset if writer else None, entry)
+
+    def _ask_new(self) -> None:
+        ask_new_file(self, "Name the new dataset's folder", "", "dataset", self.open_dataset)
+
+    def _ask_existing(self) -> None:
+        ask_folder(self, "Open a dataset", self.open_dataset)
+
+    def _opened(self) -> None:
+        if writer := self.desk.writer:
+            self.context.preferences.set("collect/dataset", str(writer.folder))
+            self.panel.resume_from(writer.dataset)
+            self.steps.tell("\n".join(writer.dataset.damaged[:3]), Tone.WARNING)
+
+    def _go(self) -> None:
+        phase, desk = self.desk.phase, self.desk
+        self.setFocus()
+        if phase is Phase.NO_DATASET:
+            self._ask_new()
+            return
+        if phase is Phase.NO_CAMERAS:
+            self.context.show_page("rig")
+            return
+        self._show_mode("capture")
+        if phase is Phase.NEEDS_SETUP:
+            self._run(desk.propose, lambda _: self._proposed())
+        elif phase is Phase.PROPOSED:
+            self._run(partial(desk.lock, tuple(field.value() for field in self.steps.levels)))
+        elif phase is Phase.UNSAVED:
+            self._run(desk.save, self._captured)
+        else:
+            self._run(partial(desk.capture, self.panel.sample()), self._captured)
+
+    def _proposed(self) -> None:
+        if proposal := self.desk.proposal:
+            for field, percent in zip(self.steps.levels, proposal.lighting.percents, strict=True):
+                field.show_value(percent)
+            self.steps.tell(f"Calibrated: {proposal.bundle.cores:,} cores.", Tone.GOOD)
+
+    def _captured(self, region: Region | None) -> None:
+        if region is None:
+            findings = self.desk.take.findings if self.desk.take else ()
+            self.steps.tell("\n".join(finding.message for finding in findings), Tone.WARNING)
+            # The operator's eyes are on the stage.
+            QApplication.beep()
+            return
+        self.steps.reason.clear()
+        if (notes := self.panel.fields["notes"]).text().strip() == region.sample.notes:
+            notes.clear()
+        if (collector := self.desk.collector) and collector.stage:
+            self._run(self.desk.move_on)
+        verdict = "with your reason" if region.overrides else "all checks passed"
+        self.steps.tell(f"Region {region.number} saved, {verdict}.", Tone.GOOD)
+
+    def _keep(self) -> None:
+        self.setFocus()
+        self._run(partial(self.desk.save, self.steps.reason.text().strip()), self._captured)
+
+    def _discard(self) -> None:
+        self._run(self.desk.move_on)
+
+    def _start_over(self) -> None:
+        self._run(self.desk.start_over)
+
+    def _light_up(self) -> None:
+        self._run(self.desk.light_up)
+
+    def _stop(self) -> None:
+        self.desk.stop()
+
+    def _set_goal(self, goal: float) -> None:
+        self.context.jobs.run(partial(self.desk.set_goal, round(goal)), key="collect goal")
+
+    def _undo_newest(self) -> None:
+        if (writer := self.desk.writer) and writer.dataset.regions:
+            self._toggle_aside(writer.dataset.regions[-1], was_aside=False)
+
+    def _toggle_selected(self) -> None:
+        if entry := self.sheet.current:
+            self._toggle_aside(entry.region, entry.aside)
+
+    def _toggle_aside(self, region: Region, was_aside: bool) -> None:
+        done = "is back" if was_aside else "is set aside. Review can put it back"
+        self._run(
+            partial(self.desk.toggle_aside, region),
+            lambda _: self.steps.tell(f"Region {region.number} {done}."),
+        )
+
+    def _is_busy(self) -> bool:
+        return self.context.jobs.is_busy(_KEY)
+
+    def _run(self, work: Callable[[], T], done: Callable[[T], object] | None = None) -> None:
+        """A press during a job is dropped, so a bouncing pedal captures once."""
+        if not self._is_busy():
+            self.steps.tell("")
+            self.context.jobs.run(work, done, self._failed, _KEY)
+            self.refresh()
+
+    def _failed(self, cause: str) -> None:
+        self.steps.tell(cause, Tone.FAULT)
+        if not self.isVisible():
+            self.context.notices.fault(cause)

@@ -1,0 +1,146 @@
+"""The top of the panel: what to do next, and the one button that does it."""
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import Button, label, row
+from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.workflows.collect import start
+from uncomb.app.workflows.collect.desk import Desk, Phase
+from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Knob
+from uncomb.app.workflows.rig import Rig
+
+_GAUGE_RANGE = 1.15
+
+
+class KnobGauge(QWidget):
+    """The light as the images show it, against the band that it should rest in."""
+
+    knob = Knob(0, 0)
+
+    def sizeHint(self) -> QSize:
+        return QSize(200, 30)
+
+    def paintEvent(self, _: QPaintEvent) -> None:
+        def x(share: float) -> int:
+            return round(self.width() * min(max(share / _GAUGE_RANGE, 0), 1))
+
+        low, high = self.knob.wanted - KNOB_TOLERANCE, self.knob.wanted + KNOB_TOLERANCE
+        with QPainter(self) as painter:
+            painter.fillRect(0, 9, self.width(), 12, QColor(theme.RAISED))
+            painter.fillRect(0, 9, x(self.knob.measured), 12, QColor(theme.ACCENT))
+            painter.setPen(QColor(theme.TEXT))
+            painter.drawRect(x(low), 1, x(high) - x(low), 27)
+
+
+class Steps(Section):
+    def __init__(self) -> None:
+        super().__init__("")
+        self.title, self.advice, self.outcome = (
+            label(role="title"),
+            label(role="muted", wrap=True),
+            label(wrap=True),
+        )
+        self.levels = [NumberField("%", 0.1, 100, decimals=1) for _ in start.SHARES]
+        self.gauge = KnobGauge()
+        self.go = Button("", role="primary", key="Space")
+        self.reason = QLineEdit(placeholderText="Why keep it?", maxLength=500)
+        self.keep, self.discard, self.stop = (
+            Button("Keep it"),
+            Button("Discard", role="quiet"),
+            Button("Stop"),
+        )
+        self.again = Button("Set up again", role="quiet")
+        self.light_on = Button("Switch the light on")
+        self.go.setMinimumHeight(44)
+        for number, field in enumerate(self.levels, 1):
+            field.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+            field.box.setAlignment(Qt.AlignmentFlag.AlignCenter)
+            field.box.setStyleSheet("padding: 5px 0")
+            field.box.setMinimumWidth(40)
+            field.box.setAccessibleName(f"Level {number}")
+        self._levels_row, self._keep_row = row(*self.levels, spacing=4), row(self.reason, self.keep)
+        rows = (self.title, self.advice, self._levels_row, self.gauge, self.go, self.stop, self.outcome)
+        for widget in (*rows, self._keep_row, self.discard, self.light_on, self.again):
+            self.add(widget)
+
+    def tell(self, text: str, tone: Tone = Tone.NEUTRAL) -> None:
+        """What came of the last action."""
+        self.outcome.setText("\n".join(f"{tone.mark} {line}" for line in text.splitlines()))
+        theme.set_tone(self.outcome, tone)
+
+    def follow(self, desk: Desk, rig: Rig | None, busy: bool) -> None:
+        phase, collector = desk.phase, desk.collector
+        title, advice, action = _wording(desk, phase, rig)
+        knob = collector.knob if collector else None
+        if busy and collector and collector.step:
+            title, advice = collector.step, "Keep everything still."
+        if knob:
+            gap = knob.wanted - knob.measured
+            way = "Hold it there" if abs(gap) <= KNOB_TOLERANCE else "Brighter" if gap > 0 else "Dimmer"
+            advice = f"{knob.instruction}.\n{way}: it is at {max(knob.measured, 0):.0%}."
+            self.gauge.knob = knob
+            self.gauge.update()
+        self.title.setText(title)
+        self.advice.setText(advice)
+        self.go.setText(action)
+        self.go.setEnabled(not busy)
+        is_dark = rig is not None and not (rig.light.status.on or rig.light.status.manual)
+        can_keep = desk.take is not None and desk.take.registration is not None
+        self.keep.setEnabled(bool(self.reason.text().strip()))
+        for widget, visible in (
+            (self._levels_row, phase is Phase.PROPOSED and not busy),
+            (self.gauge, knob is not None),
+            (self.stop, knob is not None),
+            (self.outcome, bool(self.outcome.text())),
+            (self._keep_row, phase is Phase.FAILED_CHECKS and can_keep and not busy),
+            (self.discard, phase in (Phase.FAILED_CHECKS, Phase.UNSAVED) and not busy),
+            (self.light_on, phase in (Phase.READY, Phase.FAILED_CHECKS) and is_dark and not busy),
+            (self.again, phase in (Phase.PROPOSED, Phase.READY)),
+        ):
+            self.show_row(widget, visible)
+        self.again.setEnabled(not busy)
+
+
+def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
+    """The title, the advice and the button's text."""
+    simulated, manual = bool(rig and rig.source == "simulated"), bool(rig and rig.light.status.manual)
+    lighting = desk.collector.lighting if desk.collector else None
+    if phase is Phase.NO_DATASET:
+        return (
+            "Choose a dataset",
+            "Pairs go into one folder, which you can add to on any day.",
+            "New dataset…",
+        )
+    if phase is Phase.NO_CAMERAS:
+        return (
+            "Two cameras are needed",
+            "Collecting pairs takes a rig with an FB and a GT camera.",
+            "Set up the rig",
+        )
+    if phase is Phase.PROPOSED and (proposal := desk.proposal):
+        fb, gt = proposal.peaks
+        found = f"At the brightest, an empty field fills {fb:.0%} of the FB range and {gt:.0%} of the GT's."
+        return "Lock the light levels", f"{found}\n{start.describe_exposures(proposal.lighting)}", "Lock"
+    if phase is Phase.READY and lighting:
+        hands = "The simulated stage moves by itself." if simulated else "Bring a fresh region into focus."
+        knob = " Start with the light at its brightest." if manual else ""
+        return (
+            "Ready",
+            f"{hands}{knob}\n{start.describe_levels(lighting)}\n{start.describe_exposures(lighting)}",
+            "Capture",
+        )
+    if phase is Phase.FAILED_CHECKS:
+        return "Not saved: check failed", "Put it right and retake, or keep it with a reason.", "Retake"
+    if phase is Phase.UNSAVED:
+        return "Not saved yet", "The region waits in memory.", "Save again"
+    empty = "The simulator takes its sample out." if simulated else "Take the sample out of the field."
+    light = (
+        "Turn the light to the brightest level you will use, and mark it."
+        if manual
+        else "The light will come on."
+    )
+    return "Take the flat and dark", f"{empty} {light}", "Start"

@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+
+from tests.app import small_rig
+from tests.app.cli.running import uncomb
+from tests.app.small_rig import EMPTY, fb_frame, gt_frame, tissue
+from uncomb.app.storage.dataset import open_dataset
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small_rig.bundle().save("probe.npz")
+    for name in ("fb", "gt"):
+        (tmp_path / name).mkdir()
+
+
+def save(name, image):
+    PIL.Image.fromarray(image).save(name)
+
+
+def save_pair(name, scene, share=1.0, move=lambda image: image):
+    save(f"fb/{name}.tif", fb_frame(scene, 0.55 * share))
+    save(f"gt/{name}.png", np.ascontiguousarray(move(gt_frame(scene, 0.8 * share))))
+
+
+def mirror_and_cut(image):
+    return image[7:, ::-1]
+
+
+def run_import(*options):
+    return uncomb("dataset", "import", "fb", "gt", "--dataset", "d", "--json", *options)
+
+
+@pytest.mark.parametrize("options", [["--bundle", "probe.npz"], []])
+def test_import_groups_levels_registers_and_names_what_is_unmatched(options):
+    for level in (1, 2, 5):
+        save_pair(f"rein_é_L{level}", tissue(3), level / 5, mirror_and_cut)
+    save_pair("b", tissue(2))
+    Path("gt/b.png").rename("gt/B.PNG")
+    save("fb/lonely_L1.tif", fb_frame(EMPTY))
+    ran = run_import(*options)
+    assert (ran.code, ran.json["regions"], ran.json["pairs"]) == (0, 2, 4)
+    assert "lonely_L1.tif" in ran.err
+    dataset = open_dataset(Path("d"))
+    in_place, moved = dataset.regions
+    assert (moved.name, moved.levels) == ("rein_é", (1, 2, 5))
+    np.testing.assert_array_equal(dataset.registered(in_place, 1).gt, gt_frame(tissue(2)))
+    pair = dataset.registered(moved, 5)
+    assert np.abs(pair.gt - gt_frame(tissue(3)).astype(float))[pair.mask].mean() < 2
+    assert not pair.mask[:7].any()
+    again = run_import(*options)
+    assert (again.code, again.json["added"], again.json["regions"]) == (0, 0, 2)
+
+
+def test_import_leaves_out_wrong_pairs_and_keeps_the_rest():
+    for name in ("cut", "good", "mixed_up", "other_probe"):
+        save_pair(name, tissue(len(name)))
+    Path("gt/cut.png").write_bytes(Path("gt/cut.png").read_bytes()[:4000])
+    save("gt/mixed_up.png", gt_frame(tissue(20)))
+    save("fb/other_probe.tif", fb_frame(tissue(11), probe=1))
+    ran = run_import("--bundle", "probe.npz")
+    assert (ran.code, ran.json["regions"]) == (1, 1)
+    assert set(ran.json["failed"]) == {"cut", "mixed_up", "other_probe"}
+
+
+def test_a_region_too_plain_to_register_borrows_from_the_others():
+    stripes = (0.6 + 0.3 * np.sin(np.arange(256, dtype=np.float32) / 5)) * EMPTY
+    save_pair("a", stripes, move=mirror_and_cut)
+    save_pair("b", tissue(1), move=mirror_and_cut)
+    assert run_import("--bundle", "probe.npz").code == 0
+    placements = {region.name: region.placement for region in open_dataset(Path("d")).regions}
+    assert (placements["a"].source, placements["a"].gt_to_fb) == ("inherited", placements["b"].gt_to_fb)
+
+
+def test_without_a_calibration_a_faint_pair_is_kept_only_if_it_overlays():
+    faint = 0.75 + 0.25 * tissue(1)
+    save_pair("in_place", faint)
+    save_pair("shifted", faint, move=lambda image: np.roll(image, 3, axis=1))
+    save_pair("other_size", tissue(3), move=mirror_and_cut)
+    run_import()
+    placements = {region.name: region.placement for region in open_dataset(Path("d")).regions}
+    assert placements["in_place"].source == "given"
+    assert "shifted" not in placements or placements["shifted"].gt_to_fb[0][2] == pytest.approx(-3, abs=1)
+
+
+def test_blank_pairs_are_imported_only_on_trust():
+    save_pair("blank", EMPTY)
+    assert "--registered" in run_import().err
+    assert run_import("--registered").json["regions"] == 1
+
+
+def test_swapped_folders_and_ambiguous_names_are_refused():
+    save_pair("a", tissue(1))
+    assert "FB folder first" in uncomb("dataset", "import", "gt", "fb", "--dataset", "d").err
+    save("fb/a_L1.png", fb_frame(EMPTY))
+    assert "both level 1 of a" in run_import().err
+
+
+def test_an_export_imports_again_and_check_finds_damage():
+    save_pair("a_L1", tissue(1), move=mirror_and_cut)
+    run_import("--bundle", "probe.npz")
+    assert uncomb("dataset", "export", "d", "-o", "plain").code == 0
+    assert uncomb("dataset", "import", "plain/fb", "plain/gt", "--dataset", "e").code == 0
+    (region,), (copy,) = (open_dataset(Path(name)).regions for name in "de")
+    assert (copy.id, copy.name, copy.placement.source) == (region.id, "a", "given")
+    Path("e/regions/000001/gt_L1.ome.tif").unlink()
+    ran = uncomb("dataset", "check", "e", "--json")
+    assert (ran.code, len(ran.json["problems"])) == (1, 1)
+    assert "has no dataset.json" in uncomb("dataset", "check", "plain").err

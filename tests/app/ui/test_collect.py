@@ -1,0 +1,132 @@
+import errno
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from tests.app.workflows.collect.quick_rig import rig_config
+from uncomb.app.storage.dataset import DatasetWriter, open_dataset
+from uncomb.app.ui.benchmarks import contact_sheet
+from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset
+from uncomb.app.workflows.rig import CameraConfig, RigConfig
+from uncomb.models.benchmark.measurement import BenchOptions
+
+
+def press_when(journey, page, action, key="Space"):
+    journey.wait(lambda: page.steps.go.text() == action and page.steps.go.isEnabled())
+    journey.press(key)
+    journey.settle()
+
+
+def set_up(journey, folder):
+    page = journey.page("collect")
+    press_when(journey, page, "New dataset…")
+    journey.answer_file_dialog(folder)
+    press_when(journey, page, "Start")
+    return page
+
+
+def test_an_operators_day(open_window, tmp_path, monkeypatch):
+    folder = tmp_path / "day one"
+    journey = open_window(rig_config(tmp_path))
+    page = set_up(journey, folder)
+    journey.wait(page.steps.levels[0].isVisible)
+    journey.type_number(page.steps.levels[0], 99)
+    press_when(journey, page, "Lock")
+    assert "above the last" in page.steps.outcome.text()
+    journey.wait(page.steps.levels[0].isVisible)
+    journey.type_number(page.steps.levels[0], 12)
+    press_when(journey, page, "Lock")
+
+    journey.type_number(page.panel.goal, 3)
+    QTest.keyClicks(page.panel.fields["slide"], "<b>7")
+    page.panel.fields["notes"].setFocus()
+    QTest.keyClicks(page.panel.fields["notes"], "a bubble")
+    press_when(journey, page, "Capture", "PgDown")
+    (first,) = open_dataset(folder).regions
+    assert (first.sample.slide, first.sample.notes, first.pairs[0].light_percent) == ("<b>7", "a bubble", 12)
+
+    # A failed check: first put right and retaken, then kept on the record.
+    simulator = journey.session.rig.simulator
+    simulator.adjust(gt_focus_um=30)
+    press_when(journey, page, "Capture")
+    assert "out of focus" in page.steps.outcome.text()
+    assert page.unfinished_work()
+    simulator.realign()
+    press_when(journey, page, "Retake")
+    simulator.adjust(x_px=3)
+    press_when(journey, page, "Capture")
+    QTest.keyClicks(page.steps.reason, "bumped")
+    journey.click("Keep it")
+    journey.settle()
+    journey.wait(lambda: page.panel.count.text == "3 of 3")
+    regions = open_dataset(folder).regions
+    assert [[each.reason for each in region.overrides] for region in regions] == [[], [], ["bumped"]]
+    assert regions[1].sample.notes == ""
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        press_when(journey, page, "Capture")
+    assert "disk is full" in page.steps.outcome.text()
+    press_when(journey, page, "Save again")
+    assert len(open_dataset(folder).regions) == 4
+
+    journey.click("Undo")
+    journey.wait(lambda: len(open_dataset(folder).regions) == 3)
+    journey.press("R")
+    journey.click("Put back")
+    shown = journey.wait(lambda: page.review.shown)
+    assert (shown.pair.region.number, len(open_dataset(folder).regions)) == (4, 4)
+    magenta, green = (shown.overlay[..., channel][shown.pair.mask].astype(float) for channel in (0, 1))
+    assert abs(magenta - green).mean() < 10
+    QTest.keyClick(page.sheet, Qt.Key.Key_Right)
+    journey.wait(lambda: page.review.shown.pair.region.number == 3)
+    assert "Kept: bumped" in page.review.record.text()
+
+    journey.click("Light off")
+    journey.click("Switch the light on", within=page)
+    journey.wait(lambda: journey.session.light.status.on)
+
+    journey.window.quit_now()
+    again = open_window(None)
+    resumed = again.page("collect")
+    again.wait(lambda: resumed.panel.count.text == "4 of 3")
+
+
+def test_a_manual_light_shows_its_mark_and_can_be_stopped(open_window, tmp_path, monkeypatch):
+    journey = open_window(rig_config(tmp_path, "manual"))
+    page = set_up(journey, tmp_path / "d")
+    press_when(journey, page, "Lock")
+    monkeypatch.setattr(journey.session.rig.simulator.light, "set_percent", lambda _: None)
+    journey.click("Capture")
+    journey.wait(page.steps.gauge.isVisible)
+    assert "25%" in page.steps.advice.text()
+    assert "Dimmer" in page.steps.advice.text()
+    journey.click("Stop")
+    journey.settle()
+    assert "Nothing was saved" in page.steps.outcome.text()
+    assert open_dataset(tmp_path / "d").regions == ()
+
+
+@pytest.mark.parametrize("config", [None, RigConfig(fb_camera=CameraConfig(driver="simulated"))])
+def test_a_dataset_is_reviewed_without_two_cameras_once_its_writer_lets_go(open_window, tmp_path, config):
+    fill_dataset(tmp_path / "d", 2, 64)
+    journey = open_window(config)
+    page = journey.page("collect")
+    with DatasetWriter(tmp_path / "d"):
+        journey.click("Open…")
+        journey.answer_file_dialog(tmp_path / "d")
+        journey.wait(lambda: "Another Uncomb" in page.steps.outcome.text())
+    journey.click("Open…")
+    journey.answer_file_dialog(tmp_path / "d")
+    journey.wait(lambda: page.steps.title.text() == "Two cameras are needed")
+    journey.press("R")
+    assert journey.wait(lambda: page.review.shown).pair.region.number == 2
+
+
+def test_the_scrolling_benchmark_runs(no_leaks):
+    assert all(each.value > 0 for each in contact_sheet.run(BenchOptions(quick=True)))
