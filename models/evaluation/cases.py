@@ -60,5 +60,9 @@ def sample_types(cases: Iterable[Case]) -> list[str]:
     return sorted({type_key(case.sample_type) for case in cases})
 
 
+def is_calibrated(cases: Iterable[Case]) -> bool:
+    return all(case.bundle is not None for case in cases)
+
+
 def regions_of(cases: Iterable[Case]) -> set[str]:
     return {case.region for case in cases}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from uncomb.models.errors import ModelError
-from uncomb.models.evaluation.cases import Case, regions_of
+from uncomb.models.evaluation.cases import Case, is_calibrated, regions_of
 from uncomb.models.restoration.methods import METHODS
 from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
 
@@ -47,7 +47,7 @@ class Entrant:
 
 
 def baselines(cases: Iterable[Case]) -> list[Entrant]:
-    calibrated = all(case.bundle is not None for case in cases)
+    calibrated = is_calibrated(cases)
     return [Entrant(name, name) for name in (RAW, MAPPED_RAW, *(CLASSICAL if calibrated else [BLUR]))]
 
 

@@ -14,6 +14,9 @@ class Cell:
     """Shown smaller: the interval."""
     best: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.text} ({self.detail})" if self.detail else self.text
+
     @classmethod
     def of(cls, interval: Interval | None, decimals: int, best: bool = False, sign: str = "") -> "Cell":
         if interval is None:

@@ -13,7 +13,7 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.brightness import BrightnessMap, Moments
-from uncomb.models.evaluation.cases import Case, Pixels, Splits
+from uncomb.models.evaluation.cases import Case, Pixels, Splits, is_calibrated
 from uncomb.models.evaluation.entrants import BLUR, MAPPED_RAW, RAW, Entrant, require_unseen
 from uncomb.models.restoration.engine import load_restorer
 from uncomb.models.restoration.plain import smooth_honeycomb
@@ -96,7 +96,7 @@ def _blur(frame: Image) -> Image:
 
 
 def _choose_fitting(splits: Splits) -> list[Case]:
-    calibrated = all(case.bundle is not None for case in splits["test"])
+    calibrated = is_calibrated(splits["test"])
     usable = [case for case in splits["train"] if case.bundle is not None or not calibrated]
     if not usable:
         raise UncombError(

@@ -35,12 +35,12 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """The middle of one pair, as uint8, by label. All share one grey scale, with the white level at 255."""
+    """The middle of one pair, by label, as shares of the white level."""
 
     name: str
     sample_type: str
     level: int
-    crops: dict[str, Image]
+    crops: dict[str, Floats]
     psnr_db: dict[str, float]
     """Of the whole frame."""
 
@@ -80,9 +80,13 @@ def evaluate(
     return Evaluation(entrants, scores, examples, simulated, describe_device(device), sorted(white_levels))
 
 
-def to_bytes(image: Floats) -> Image:
-    """From shares of white to uint8."""
-    return np.asarray(np.rint(np.clip(image, 0, 1) * 255), np.uint8)
+def viewing_white(truth: Floats) -> float:
+    """The value to draw as white, so that dim pairs can be judged too."""
+    return max(1.05 * float(np.percentile(truth, 99.9)), 1e-9)
+
+
+def to_bytes(image: Floats, white: float) -> Image:
+    return np.asarray(np.rint(np.clip(image / white, 0, 1) * 255), np.uint8)
 
 
 def _score_all(case: Case, pixels: Pixels, results: Sequence[Result]) -> list[Score]:
@@ -111,6 +115,6 @@ def _example(case: Case, pixels: Pixels, results: Sequence[Result], scores: Sequ
     side = min(_CROP_PX, int(0.7 * min(width, height)))
     left, top = left + (width - side) // 2, top + (height - side) // 2
     images = {TRUTH: pixels.truth} | {result.entrant.label: result.image for result in results}
-    crops = {label: to_bytes(image[top : top + side, left : left + side]) for label, image in images.items()}
+    crops = {label: image[top : top + side, left : left + side].copy() for label, image in images.items()}
     by_label = {score.method: score.psnr_db for score in scores}
     return Example(case.name, type_key(case.sample_type), case.level, crops, by_label)

@@ -1,12 +1,13 @@
 """An evaluation's scores, summed up with intervals over regions."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from statistics import median
 from typing import Any, Literal
 
 from uncomb.models.evaluation.entrants import BLUR, CLASSICAL, RAW
 from uncomb.models.evaluation.exhibits import Cell, Table, column, from_columns
-from uncomb.models.evaluation.experiments import left_out_label
+from uncomb.models.evaluation.experiments import Experiment, Plan, left_out_label
 from uncomb.models.evaluation.scoring import Evaluation, Score
 from uncomb.models.training.intervals import Interval, mean_interval
 
@@ -95,3 +96,34 @@ def _broken_down(
         parts = ([score for score in own if getattr(score, field) == value] for own in scores.values())
         columns[heading] = column([summarise(part, metric) for part in parts], decimals)
     return from_columns(f"{title} by {kind}", scores, columns)
+
+
+def all_tables(evaluation: Evaluation, plan: Plan | None = None) -> list[Table]:
+    """An experiment's own table comes first. A breakdown into one column is left out."""
+    types, levels = ({getattr(s, field) for s in evaluation.scores} for field in ("sample_type", "level"))
+    unseen = plan.unseen_types if plan else ()
+    typed = [by_type(evaluation, metric, unseen) for metric in METRICS if len(types) > 1]
+    levelled = [by_level(evaluation, metric) for metric in METRICS if len(levels) > 1]
+    if plan and plan.experiment is Experiment.TYPES:
+        return [*typed, overview(evaluation), *levelled]
+    leading = [level_left_out(evaluation)] if plan and plan.experiment is Experiment.LEVELS else []
+    return [*leading, overview(evaluation), *typed, *levelled]
+
+
+def summary_rows(evaluation: Evaluation) -> list[dict[str, object]]:
+    """Each method by sample type and level, where None stands for all of them."""
+    types = sorted({score.sample_type for score in evaluation.scores})
+    levels = sorted({score.level for score in evaluation.scores})
+    rows = []
+    for (method, own), sample_type, level in product(
+        by_method(evaluation).items(), [None, *types], [None, *levels]
+    ):
+        part = [s for s in own if sample_type in (None, s.sample_type) and level in (None, s.level)]
+        row: dict[str, object] = {"method": method, "sample_type": sample_type, "level": level}
+        row |= {"regions": len({score.region for score in part}), "pairs": len(part)}
+        for metric in METRICS:
+            if interval := summarise(part, metric):
+                row |= {metric: interval.mean, f"{metric}_low": interval.low, f"{metric}_high": interval.high}
+        if part:
+            rows.append(row)
+    return rows

@@ -1,0 +1,45 @@
+"""Panels like Figs. 4 and 5 of Shao 2019."""
+
+from collections.abc import Sequence
+
+from uncomb.models.evaluation.entrants import MAPPED_RAW, RAW
+from uncomb.models.evaluation.exhibits import Gallery, Tile
+from uncomb.models.evaluation.scoring import TRUTH, Evaluation, Example, to_bytes, viewing_white
+
+_NOT_PICTURED = (RAW, MAPPED_RAW, "gaussian", "triangular")
+_NOTE = "The middle of the frame, with the whole frame's PSNR. The region is the first of its type in the test set."
+
+
+def galleries(evaluation: Evaluation) -> list[Gallery]:
+    """One region at every light level; then, if there are several sample types, each at its brightest."""
+    columns = [RAW, TRUTH, *(label for label in evaluation.labels if label not in _NOT_PICTURED)]
+    examples = sorted(evaluation.examples, key=lambda example: (example.sample_type, example.level))
+    first = [example for example in examples if example.sample_type == examples[0].sample_type]
+    levels = {f"Level {example.level}": _tiles(example, columns, first) for example in first}
+    panels = [
+        Gallery(
+            f"{first[0].name} at each light level",
+            columns,
+            dict(levels),
+            f"{_NOTE} All share one grey scale.",
+        )
+    ]
+    brightest = {example.sample_type: example for example in examples}
+    if len(brightest) > 1:
+        types = {
+            f"{name}: {example.name}, level {example.level}": _tiles(example, columns, [example])
+            for name, example in brightest.items()
+        }
+        panels.append(Gallery("Each sample type", columns, dict(types), _NOTE))
+    return panels
+
+
+def _tiles(example: Example, columns: Sequence[str], scaled_with: Sequence[Example]) -> list[Tile]:
+    white = max(viewing_white(other.crops[TRUTH]) for other in scaled_with)
+    return [
+        Tile(
+            to_bytes(example.crops[label], white),
+            "" if label == TRUTH else f"{example.psnr_db[label]:.1f} dB",
+        )
+        for label in columns
+    ]
