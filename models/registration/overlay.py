@@ -11,6 +11,7 @@ from uncomb.models.bundle.pitch import to_grey
 Blend = Literal["colour", "checkerboard", "difference"]
 
 _SQUARES = 12
+_HEADROOM = 1.15
 _LEAST_RANGE = 0.3
 """Of the shown white, so that an even field is not stretched into its noise."""
 
@@ -21,6 +22,9 @@ def stretch(image: Image, mask: Mask | None = None) -> Image:
     stride = max(1, min(grey.shape) // 110)
     values = grey[::stride, ::stride] if mask is None else grey[::stride, ::stride][mask[::stride, ::stride]]
     low, high = np.percentile(values, [0.5, 99.5]).tolist() if values.size else (0, 0)
+    if (bright := values[values > (low + high) / 2]).size:
+        # Overshoot at edges, which one picture has and the other lacks, would tint a clear ground.
+        high = _HEADROOM * float(np.percentile(bright, 85))
     # A few counts in darkness stay dark.
     high = max(high, 1e-9 if image.dtype.kind == "f" else 16)
     low = min(low, (1 - _LEAST_RANGE) * high)

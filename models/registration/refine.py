@@ -60,12 +60,26 @@ class Fit:
         """The largest shift that a tile of the field still asks for."""
         column, row = np.clip((self._places + 1) * (_TILES / 2), 0, _TILES - 1).astype(np.intp)
         across, down, left = self._rows[0], self._rows[1], self._residuals
-        products = (across * across, across * down, down * down, across * left, down * left)
-        xx, xy, yy, xr, yr = (np.bincount(row * _TILES + column, each, _TILES**2) for each in products)
+        slope = across * across + down * down
+        products = (
+            across * across,
+            across * down,
+            down * down,
+            across * left,
+            down * left,
+            slope * left * left,
+        )
+        xx, xy, yy, xr, yr, scatter = (
+            np.bincount(row * _TILES + column, each, _TILES**2) for each in products
+        )
         # Damped, so that a tile with edges in one direction reports a shift across them only.
         damping = 0.05 * np.mean(xx + yy) / 2
         xx, yy = xx + damping, yy + damping
-        return float((np.hypot(yy * xr - xy * yr, xx * yr - xy * xr) / (xx * yy - xy * xy)).max())
+        determinant = xx * yy - xy * xy
+        shifts = np.hypot(yy * xr - xy * yr, xx * yr - xy * xr) / determinant
+        # The largest of many noisy shifts would otherwise stand for a distortion that is not there.
+        noise = _CORRELATION * np.sqrt(scatter / determinant)
+        return float(np.sqrt(np.maximum(shifts**2 - (2 * noise) ** 2, 0)).max())
 
 
 def refine(

@@ -3,7 +3,9 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from uncomb.app.workflows.align.focus import FocusMeters, MeterReading, measure_focus
 from uncomb.app.workflows.align.saved import nominal_scale
@@ -19,7 +21,10 @@ from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 from uncomb.models.registration.views import FbView
 
+T = TypeVar("T")
+
 TREND_S = 30
+_GIVE_WAY_S = 0.3
 _POLL_S = 0.1
 _FOCUS_EVERY_S = 0.15
 _STALE_S = 2
@@ -82,7 +87,7 @@ class Tracker:
             rig=self.rig,
             fb=fb,
             gt=gt,
-            picture=stretch(view.image, view.field.mask) if view else stretch(fb.image),
+            picture=stretch(view.image, view.field.mask) if view and not view.dark else stretch(fb.image),
             mask=view.field.mask if view else None,
             registration=registration,
             misalignment=misalignment,
@@ -125,6 +130,7 @@ class AlignEngine:
         self._session = session
         self._newest: Snapshot | None = None
         self._wanted, self._stopping, self._restart = (threading.Event() for _ in range(3))
+        self._giving_way = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="align", daemon=True)
         self._thread.start()
 
@@ -135,7 +141,15 @@ class AlignEngine:
 
     def restart(self) -> None:
         """Forgets the trend and every best so far, and reads the rig's nominal scale again."""
+        if rig := self._session.rig:
+            # Frames from before a change would set the new bests.
+            rig.mark_change()
         self._restart.set()
+
+    def give_way(self, work: Callable[[], T]) -> T:
+        """Runs `work` on the caller's thread while updating only a few times a second, so that it ends soon."""
+        with self._giving_way:
+            return work()
 
     def resume(self) -> None:
         self._newest = None
@@ -156,10 +170,14 @@ class AlignEngine:
             if (rig := self._session.rig) is None:
                 self._stopping.wait(_POLL_S)
                 continue
+            if self._giving_way.locked():
+                self._stopping.wait(_GIVE_WAY_S)
             fb, gt = _next_frames(rig, seen)
             if fb is None:
                 continue
             seen = fb
+            if fb.generation < rig.fb.generation or (gt and rig.gt and gt.generation < rig.gt.generation):
+                continue
             try:
                 if self._restart.is_set() or not (
                     tracker and tracker.rig is rig and tracker.bundle is rig.bundle

@@ -6,10 +6,11 @@ from uncomb.models.arrays import Image
 from uncomb.models.registration.focus import core_contrast, edge_width_px
 from uncomb.models.registration.views import FbView
 
-METERS = {"gt": "GT camera", "cores": "Cores on the FB camera", "input": "Scene at the bundle's input"}
+METERS = {"gt": "GT camera focus", "cores": "FB camera focus: cores", "input": "Bundle input focus: scene"}
 
 _LARGEST_CROP = 1024
 _SMOOTHING = 0.5
+_VARIED = 0.97
 
 Focus = dict[str, float | None]
 """By meter, higher is sharper: the honeycomb's contrast for the cores, else one over the edges' width."""
@@ -19,6 +20,8 @@ Focus = dict[str, float | None]
 class MeterReading:
     figure: str
     share_of_best: float | None
+    has_varied: bool
+    """Until the focus has been turned, being at the best so far says nothing."""
 
 
 def measure_focus(fb: Image, view: FbView | None, gt: Image | None) -> Focus:
@@ -46,6 +49,7 @@ class FocusMeters:
     def __init__(self) -> None:
         self._now: Focus = {}
         self._best: dict[str, float] = {}
+        self._worst: dict[str, float] = {}
 
     def follow(self, focus: Focus) -> dict[str, MeterReading]:
         readings = {}
@@ -55,7 +59,9 @@ class FocusMeters:
                 # Smoothed, so that a peak of noise does not become a best that can never be reached again.
                 sharpness += _SMOOTHING * ((self._now.get(meter) or sharpness) - sharpness)
                 self._best[meter] = max(self._best.get(meter, 0), sharpness)
+                self._worst[meter] = min(self._worst.get(meter, sharpness), sharpness)
                 share = sharpness / self._best[meter]
             self._now[meter] = sharpness
-            readings[meter] = MeterReading(focus_figure(meter, sharpness), share)
+            has_varied = self._worst.get(meter, 1) < _VARIED * self._best.get(meter, 0)
+            readings[meter] = MeterReading(focus_figure(meter, sharpness), share, has_varied)
         return readings

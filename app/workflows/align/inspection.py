@@ -8,6 +8,7 @@ import numpy as np
 
 from uncomb.app.storage.report import Block, Figure, Heading, Paragraph, Row, Table, Verdict, write_report
 from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
+from uncomb.app.workflows.align.insets import rim_windows
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
 from uncomb.models import Bundle
 from uncomb.models.arrays import Doubles, Image
@@ -17,9 +18,6 @@ from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 from uncomb.models.registration.usaf.locate import Pointer
 from uncomb.models.registration.views import FbView
-
-_INSET = 1 / 8
-"""An inset's side, as a share of the field's width."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +80,6 @@ def alignment_rows(
     ]
 
 
-def rim_windows(registration: Registration) -> dict[str, tuple[slice, slice]]:
-    """Squares of the FB grid just inside the rim, where rotation and scale show most."""
-    rim = registration.rim
-    low, high = rim.min(axis=0), rim.max(axis=0)
-    side = round(_INSET * float((high - low).min()))
-    places = {"Top": (0.5, 0.02), "Left": (0.02, 0.5), "Right": (0.98, 0.5), "Bottom": (0.5, 0.98)}
-    corners = {
-        name: (low + (high - low - side) * np.array(share)).astype(int) for name, share in places.items()
-    }
-    return {name: (slice(y, y + side), slice(x, x + side)) for name, (x, y) in corners.items()}
-
-
 def write_alignment_report(
     path: Path, inspection: Inspection, subtitle: str, facts: list[tuple[str, str]]
 ) -> None:
@@ -107,7 +93,7 @@ def write_alignment_report(
         return blend(fb, stretch(gt, valid & view.field.mask))
 
     as_built = overlay(registration.nominal(inspection.nominal_scale))
-    top, left, right, bottom = (as_built[window] for window in rim_windows(registration).values())
+    top, right, bottom, left = (as_built[window] for window in rim_windows(fb, view.field.mask).values())
     gaps = ((0, 2), (0, 2), (0, 0))
     insets = np.vstack(
         [

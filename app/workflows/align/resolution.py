@@ -64,7 +64,7 @@ def measure_target(
     pointer: Pointer | None = None,
     registered_gt: tuple[Image, Registration] | None = None,
 ) -> TargetResult:
-    """From a raw FB frame or, with no bundle, any picture of a target. `pointer` is on that picture's grid."""
+    """From a raw FB frame or, with no bundle, any picture of a target. `pointer` is on its grid."""
     require_image(fb, "picture", FrameMismatchError)
     if bundle is None and find_pitch(fb) is None:
         mask = _outline(fb)

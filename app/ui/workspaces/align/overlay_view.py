@@ -1,0 +1,106 @@
+"""The two cameras on one grid, with insets at the rim."""
+
+import time
+
+import cv2
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QColor, QPainter, QTransform
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.workflows.align.engine import Snapshot
+from uncomb.app.workflows.align.insets import NAMES, Window, rim_windows
+from uncomb.models.arrays import Doubles, Image
+from uncomb.models.registration.geometry import covered
+from uncomb.models.registration.overlay import Blend, blend, stretch
+
+MODES = {
+    "colour": "Colour",
+    "checkerboard": "Checker",
+    "flicker": "Flicker",
+    "difference": "Difference",
+    "beside": "Side by side",
+}
+_BLENDS: dict[str, tuple[Blend, str]] = {
+    "colour": ("colour", "FB magenta, GT green"),
+    "checkerboard": ("checkerboard", "FB and GT in turn"),
+    "difference": ("difference", "Dark where they agree"),
+}
+# Under three flashes a second, the usual limit for people who are sensitive to them.
+_FLICKER_S = 0.35
+
+
+class OverlayView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.main = ImageView()
+        self.beside = ImageView(self.main.viewport)
+        self.insets = {name: ImageView() for name in NAMES}
+        self._windows: dict[str, Window] = {}
+        self.main.overlays.append(self._outline_insets)
+        self._inset_column = QWidget()
+        self._inset_column.setFixedWidth(132)
+        column = QVBoxLayout(self._inset_column)
+        layout = QHBoxLayout(self)
+        for each in (column, layout):
+            each.setContentsMargins(0, 0, 0, 0)
+            each.setSpacing(2)
+        for inset in self.insets.values():
+            column.addWidget(inset)
+        for widget in (self.main, self.beside, self._inset_column):
+            layout.addWidget(widget)
+        self.beside.hide()
+
+    def show_snapshot(self, snapshot: Snapshot | None, mode: str, registered: bool) -> None:
+        """With `registered`, the GT is placed by the measured registration, not the nominal geometry."""
+        shown, before, self._windows = None, self._windows, {}
+        has_gt = snapshot is not None and snapshot.gt is not None
+        self.beside.setVisible(has_gt and mode == "beside")
+        self._inset_column.setVisible(has_gt and mode != "beside")
+        if snapshot and snapshot.gt and snapshot.nominal is not None:
+            matrix = (
+                snapshot.registration.matrix if registered and snapshot.registration else snapshot.nominal
+            )
+            fb, gt = snapshot.picture, _place(snapshot, snapshot.gt.image, matrix)
+            if mode == "beside":
+                shown = Picture(fb, caption="FB")
+                self.beside.show_pictures(Picture(gt, caption="GT"))
+            elif mode == "flicker":
+                is_gt = time.perf_counter() // _FLICKER_S % 2
+                shown = Picture(gt if is_gt else fb, caption="GT" if is_gt else "FB")
+            else:
+                how, caption = _BLENDS[mode]
+                shown = Picture(blend(fb, gt, how), caption=caption)
+            if mode != "beside":
+                self._windows = rim_windows(fb, snapshot.mask, before)
+        elif snapshot:
+            shown = Picture(snapshot.picture, caption="FB")
+        self.main.show_pictures(*([shown] if shown else []))
+        for name, inset in self.insets.items():
+            window = self._windows.get(name)
+            inset.show_pictures(*([Picture(shown.image[window], caption=name)] if shown and window else []))
+
+    def show_obstacle(self, title: str, detail: str) -> None:
+        self.main.show_message(title, detail)
+        if title:
+            for view in (self.beside, *self.insets.values()):
+                view.show_pictures()
+
+    def _outline_insets(self, painter: QPainter, transform: QTransform) -> None:
+        painter.setPen(QColor(theme.ACCENT))
+        painter.setFont(theme.font(13, bold=True))
+        for name, (rows, columns) in self._windows.items():
+            side = rows.stop - rows.start
+            box = transform.mapRect(QRectF(columns.start - 0.5, rows.start - 0.5, side, side))
+            painter.drawRect(box)
+            painter.drawText(box.adjusted(4, 2, 0, 0), name)
+
+
+def _place(snapshot: Snapshot, gt: Image, matrix: Doubles) -> Image:
+    """Linear interpolation, which is several times quicker than the warp that datasets get."""
+    shape = snapshot.picture.shape
+    valid = covered(gt.shape, matrix, shape)
+    placed = cv2.warpAffine(gt, matrix, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+    return stretch(placed, valid if snapshot.mask is None else valid & snapshot.mask)

@@ -1,0 +1,218 @@
+"""The Align page: the overlay, the figures, and the controls beside them."""
+
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.page import Context, Page
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.controls import Button, FrameRole, Segments, frame, row
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.workspaces.align.gauges import FocusMeter
+from uncomb.app.ui.workspaces.align.overlay_view import MODES, OverlayView
+from uncomb.app.ui.workspaces.align.practice import PracticeSection
+from uncomb.app.ui.workspaces.align.resolution import ResolutionSection
+from uncomb.app.ui.workspaces.align.scoreboard import Scoreboard
+from uncomb.app.ui.workspaces.align.setup import SetUp
+from uncomb.app.workflows.align.engine import AlignEngine, Snapshot
+from uncomb.app.workflows.align.focus import METERS
+from uncomb.app.workflows.align.saved import SignOff, signed_off
+from uncomb.app.workflows.align.signing import sign_off
+from uncomb.app.workflows.rig import Rig
+from uncomb.drivers.errors import DeviceError
+
+_TABS = {"setup": "Set up", "resolution": "USAF", "practice": "Practice"}
+_PANEL_S = 0.2
+_SIGNING = "align/sign off"
+
+
+class AlignPage(Page):
+    refresh_ms = 15
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.engine = AlignEngine(context.session)
+        self.shown: Snapshot | None = None
+        """None also while the newest snapshot is not current."""
+        self._is_current_page = False
+        self._panel_due_s = 0.0
+
+        self.view = OverlayView()
+        self.mode = Segments(MODES, {mode: str(number) for number, mode in enumerate(MODES, 1)})
+        self.mode.show_value(context.preferences.get("align/mode", "colour"))
+        self.registered = Button("Warp", self._paint, key="W", checkable=True)
+        self.registered.setToolTip("Show the overlay after software registration, instead of as built")
+        self.meters = {meter: FocusMeter(title) for meter, title in METERS.items()}
+        self.scoreboard = Scoreboard(self.engine.restart, self._sign_off)
+        self.setup, self.resolution = (
+            SetUp(context, self.engine.restart),
+            ResolutionSection(context, self.engine),
+        )
+        self.practice = PracticeSection(context, self.engine.restart)
+        self.tabs, self.panel = Segments(_TABS), Panel(290)
+        self._lay_out()
+
+        self.mode.chosen.connect(self._paint)
+        self.tabs.chosen.connect(self._show_tab)
+        for view in (self.view.main, self.view.beside):
+            view.clicked.connect(self.resolution.clicked)
+
+    def refresh(self) -> None:
+        newest = self.engine.newest()
+        obstacle = self._obstacle(newest)
+        current = None if obstacle[0] else newest
+        self.view.show_obstacle(*obstacle)
+        if current is not self.shown:
+            self.shown = current
+            self._paint()
+        if time.perf_counter() > self._panel_due_s:
+            self._panel_due_s = time.perf_counter() + _PANEL_S
+            self.setup.refresh()
+            self.practice.refresh()
+            self._offer_sign_off()
+
+    def rig_changed(self, rig: Rig | None) -> None:
+        simulated = rig is not None and rig.simulator is not None
+        self.tabs.buttons["practice"].setVisible(simulated)
+        self.tabs.show_value("practice" if simulated else "setup")
+        self._show_tab()
+        self.setup.show_rig(rig)
+        self.resolution.clear()
+        self.view.main.viewport.fit()
+        self.shown = None
+        self._paint()
+        self._show_sign_off(None)
+        if rig:
+            self.context.jobs.run(partial(_last_sign_off, rig), self._show_sign_off, key="align/last")
+        if self._is_current_page:
+            self.practice.insert_target()
+
+    def entered(self) -> None:
+        self._is_current_page = True
+        self.practice.insert_target()
+        self.engine.resume()
+
+    def left(self) -> None:
+        self._is_current_page = False
+        self.engine.pause()
+        self.practice.remove_target()
+        self.context.preferences.set("align/mode", self.mode.value())
+
+    def set_full_screen(self, full: bool) -> None:
+        self.panel.setVisible(not full)
+
+    def unfinished_work(self) -> str:
+        return "The alignment is being signed off." if self.context.jobs.is_busy(_SIGNING) else ""
+
+    def shut_down(self) -> None:
+        self.engine.close()
+
+    def _lay_out(self) -> None:
+        self.panel.section("").add(self.tabs)
+        for tab in (self.setup, self.resolution, self.practice):
+            self.panel.add(tab)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(0)
+        grid.addWidget(_bar("toolbar", row(self.mode, None, self.registered, spacing=4)), 0, 0)
+        grid.addWidget(self.view, 1, 0)
+        grid.addWidget(_bar("strip", row(*self.meters.values(), spacing=20)), 2, 0)
+        grid.addWidget(self.scoreboard, 0, 1, 3, 1)
+        grid.addWidget(self.panel, 0, 2, 3, 1)
+        grid.setRowStretch(1, 1)
+
+    def _show_tab(self) -> None:
+        for name, tab in zip(_TABS, (self.setup, self.resolution, self.practice), strict=True):
+            tab.setVisible(name == self.tabs.value())
+
+    def _obstacle(self, snapshot: Snapshot | None) -> tuple[str, str]:
+        """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
+        session = self.context.session
+        if (rig := session.rig) is None:
+            return ("Opening the rig…", "") if session.opening else ("No rig is open", session.fault)
+        for camera in rig.cameras.values():
+            if (status := camera.status()).state != "streaming":
+                return f"{camera.name} {status.state}", status.message
+        if self.engine.fault:
+            return "The picture cannot be shown", self.engine.fault
+        if snapshot is None:
+            return "Waiting for the first frames…", ""
+        return ("No new picture", "Check the cameras' triggers.") if snapshot.is_stale() else ("", "")
+
+    def _paint(self) -> None:
+        snapshot, um_per_px = self.shown, self.context.session.um_per_px
+        self.view.show_snapshot(snapshot, self.mode.value(), self.registered.isChecked())
+        self.view.main.show_badges(self._badges(snapshot) if snapshot else ())
+        self.view.main.show_scale_bar(um_per_px)
+        self.scoreboard.show_snapshot(snapshot, um_per_px)
+        for name, meter in self.meters.items():
+            meter.show_reading(snapshot.focus.get(name) if snapshot else None)
+        self._offer_sign_off()
+
+    def _badges(self, snapshot: Snapshot) -> list[Badge]:
+        rig = snapshot.rig
+        badges = [Badge(rig.source.upper(), Tone.GOOD if rig.source == "live" else Tone.NEUTRAL)]
+        if self.registered.isChecked() and snapshot.registration:
+            badges.append(Badge("After software registration", Tone.WARNING))
+        elif snapshot.gt:
+            badges.append(Badge("As built"))
+        if rig.bundle is None:
+            badges.append(Badge("Not calibrated", Tone.WARNING))
+        if self.setup.light.is_light_off():
+            badges.append(Badge("The light is off: see Set up", Tone.WARNING))
+        return badges
+
+    def _offer_sign_off(self) -> None:
+        found, button = self.shown.misalignment if self.shown else None, self.scoreboard.sign_off
+        busy, failing = self.context.jobs.is_busy(_SIGNING), found is not None and not found.passes
+        button.setEnabled(found is not None and not busy)
+        button.setText("Signing off…" if busy else "Sign off as failing" if failing else "Sign off")
+        theme.set_variant(button, "role", "" if failing else "primary")
+
+    def _sign_off(self) -> None:
+        failing = not (self.shown and self.shown.misalignment and self.shown.misalignment.passes)
+        name, pointer = self.setup.signed_by.text(), self.resolution.pointer
+        work = partial(sign_off, self.context.session, name, pointer, even_if_failing=failing)
+        failed = partial(self.context.notices.post, tone=Tone.WARNING, key=_SIGNING)
+        self.context.jobs.run(partial(self.engine.give_way, work), self._signed, failed, key=_SIGNING)
+        self._offer_sign_off()
+
+    def _signed(self, outcome: tuple[SignOff, Path]) -> None:
+        record, report = outcome
+        self._show_sign_off(record)
+        self.context.notices.post(
+            f"Signed off{'' if record.passes else ' as failing'}. The report is {report}",
+            Tone.GOOD if record.passes else Tone.WARNING,
+            action=("Open the report", partial(QDesktopServices.openUrl, QUrl.fromLocalFile(report))),
+            key=_SIGNING,
+        )
+
+    def _show_sign_off(self, record: SignOff | None) -> None:
+        self.setup.last_sign_off.setText(
+            f"Last signed off {record.time:%Y-%m-%d %H:%M}, {'passing' if record.passes else 'failing'}."
+            if record
+            else "Not signed off with these cameras and settings."
+        )
+
+
+def _last_sign_off(rig: Rig) -> SignOff | None:
+    # The page already shows a camera's fault.
+    with suppress(DeviceError):
+        for camera in rig.cameras.values():
+            camera.wait_ready()
+    return signed_off(rig)
+
+
+def _bar(role: FrameRole, content: QWidget) -> QFrame:
+    bar = frame(role)
+    layout = QHBoxLayout(bar)
+    layout.setContentsMargins(10, 6, 10, 6)
+    layout.addWidget(content)
+    return bar

@@ -1,0 +1,119 @@
+"""The figures that the engineer reads from across the room."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import Button, label, row
+from uncomb.app.ui.widgets.readout import Readout
+from uncomb.app.ui.workspaces.align.gauges import Trend
+from uncomb.app.workflows.align.engine import Snapshot
+from uncomb.app.workflows.align.inspection import worst_text
+from uncomb.models.registration.geometry import PASS_PX
+
+_NEAR_ENOUGH_PX = 0.2 * PASS_PX
+"""With all four within this, the rig passes."""
+
+
+class Axis(QWidget):
+    """One error, with an arrow for which way to move the GT picture on the screen."""
+
+    def __init__(self, caption: str, unit: str, if_positive: str, if_negative: str) -> None:
+        """The advice is an arrow, a space and its words."""
+        super().__init__()
+        self._advice = {True: if_positive, False: if_negative}
+        self.readout, self.arrow, self.note = Readout(caption, unit, pixels=38), label(), label(role="muted")
+        self.readout.setFixedWidth(150)
+        self.arrow.setStyleSheet("font-size: 48px")
+        self.arrow.setFixedSize(56, 56)
+        self.arrow.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.note.setMinimumWidth(1)
+        line = QHBoxLayout(self)
+        line.setContentsMargins(0, 0, 0, 0)
+        line.addWidget(self.readout)
+        line.addWidget(self.arrow, 0, Qt.AlignmentFlag.AlignBottom)
+        line.addWidget(self.note, 1)
+
+    def show_error(self, value: float, decimals: int, cost_px: float, note: str) -> None:
+        settled = abs(cost_px) < _NEAR_ENOUGH_PX
+        arrow, _, word = ("✓" if settled else self._advice[value > 0]).partition(" ")
+        self.readout.show_value(f"{value:+z.{decimals}f}")
+        self.arrow.setText(arrow)
+        theme.set_tone(self.arrow, Tone.GOOD if settled else Tone.WARNING)
+        self.note.setText("\n".join(filter(None, (word, note))))
+
+    def clear(self) -> None:
+        self.readout.show_value(None)
+        self.arrow.clear()
+        self.note.clear()
+
+
+class Scoreboard(QFrame):
+    def __init__(self, restart: Callable[[], object], sign_off: Callable[[], object]) -> None:
+        super().__init__()
+        self.setProperty("role", "panel")
+        self.setFixedWidth(350)
+        self.worst = Readout("Misalignment: the worst error over the field", "px", pixels=88)
+        self.verdict = label(wrap=True)
+        self.verdict.setStyleSheet("font-size: 26px; font-weight: 600")
+        self.detail = label(role="muted", wrap=True)
+        self.detail.setFixedHeight(3 * self.detail.fontMetrics().lineSpacing() + 2)
+        self.detail.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.across = Axis("x", "px", "← Move left", "→ Move right")
+        self.down = Axis("y", "px", "↑ Move up", "↓ Move down")
+        self.rotation = Axis("Rotation", "°", "↺ Anticlockwise", "↻ Clockwise")
+        self.scale = Axis("Scale", "%", "⊖ Shrink", "⊕ Enlarge")
+        self._axes = (self.across, self.down, self.rotation, self.scale)
+        self.trend, self.best, self.residual = Trend(), label(role="muted"), label(role="muted")
+        self.sign_off = Button("Sign off", sign_off, "primary", "S")
+
+        column = QVBoxLayout(self)
+        column.setContentsMargins(16, 10, 16, 12)
+        column.setSpacing(2)
+        for widget in (self.worst, self.verdict, self.detail, *self._axes):
+            column.addWidget(widget)
+        column.addWidget(row(self.best, None, Button("Reset bests", restart, "quiet", "R")))
+        column.addWidget(self.trend, 1)
+        column.addWidget(self.residual)
+        column.addSpacing(4)
+        column.addWidget(self.sign_off)
+
+    def show_snapshot(self, snapshot: Snapshot | None, um_per_px: float | None) -> None:
+        """None clears every figure, as when the frames are not current."""
+        best_px = snapshot.best_px if snapshot else None
+        self.trend.show_history(snapshot.trend if snapshot else (), best_px)
+        self.best.setText("Best so far: " + ("—" if best_px is None else f"{best_px:.2f} px"))
+        if not (snapshot and snapshot.registration and (found := snapshot.misalignment)):
+            self.worst.show_value(None)
+            self._say(
+                "Cannot measure", Tone.FAULT, snapshot.refusal if snapshot else "There is no current picture."
+            )
+            self.residual.setText("Left after software registration: —")
+            for axis in self._axes:
+                axis.clear()
+            return
+        tone = Tone.GOOD if found.passes else Tone.WARNING
+        self.worst.show_value(worst_text(found), tone)
+        mirror = "mirrored" if snapshot.registration.mirrored else "not mirrored"
+        turn = f" and turned {90 * found.quarter_turns}°" if found.quarter_turns else ""
+        advice = (
+            f"Under {PASS_PX:g} px everywhere." if found.passes else "Move the GT picture as the arrows show."
+        )
+        self._say("Pass" if found.passes else "Adjust", tone, f"{advice}\nThe GT arm is {mirror}{turn}.")
+        for axis, px in ((self.across, found.x_px), (self.down, found.y_px)):
+            axis.show_error(
+                px, 2 if abs(px) < 10 else 1, px, f"{px * um_per_px:+z.2f} µm" if um_per_px else ""
+            )
+        self.rotation.show_error(
+            found.rotation_deg, 2, found.rotation_px, f"{found.rotation_px:.1f} px at rim"
+        )
+        self.scale.show_error(100 * (found.scale - 1), 2, found.scale_px, f"{found.scale_px:.1f} px at rim")
+        self.residual.setText(f"Left after software registration: {snapshot.registration.residual_px:.2f} px")
+
+    def _say(self, verdict: str, tone: Tone, detail: str) -> None:
+        self.verdict.setText(f"{tone.mark} {verdict}")
+        theme.set_tone(self.verdict, tone)
+        self.detail.setText(detail)
