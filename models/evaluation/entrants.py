@@ -30,6 +30,8 @@ class Entrant:
     level: int | None = None
     """The only light level that it is scored on. Entrants for different levels share a label."""
 
+    seen_levels: frozenset[int] = frozenset()
+
     @property
     def needs_mapping(self) -> bool:
         """A model that learned from pairs has the GT's brightness already."""
@@ -39,11 +41,13 @@ class Entrant:
     def of_model(cls, label: str, path: Path, level: int | None = None) -> "Entrant":
         model = ModelFile.load(path)
         try:
-            seen = frozenset(model.record.get("data", {}).get("regions", ()))
+            seen, levels = (
+                frozenset(model.record.get("data", {}).get(key, ())) for key in ("regions", "levels")
+            )
             budget = _budget(model.record.get("settings", {}))
         except (AttributeError, TypeError, ValueError) as error:
             raise damaged(path) from error
-        return cls(label, model.method, path, seen, budget, level)
+        return cls(label, model.method, path, seen, budget, level, levels)
 
 
 def baselines(cases: Iterable[Case]) -> list[Entrant]:

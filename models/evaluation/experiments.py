@@ -54,9 +54,15 @@ class Plan:
         label = run.method if run.left_out_level is None else left_out_label(run.method)
         entrant = Entrant.of_model(label, run.path(folder), run.left_out_level)
         allowed = regions_of([*run.training, *run.validation])
-        if entrant.method != run.method or not regions_of(run.training) <= entrant.seen <= allowed:
+        same_regions = regions_of(run.training) <= entrant.seen <= allowed
+        same_levels = {case.level for case in run.training} <= entrant.seen_levels
+        if (
+            entrant.method != run.method
+            or not (same_regions and same_levels)
+            or run.left_out_level in entrant.seen_levels
+        ):
             raise ModelError(
-                f"{run.path(folder)} is not a {run.method} trained on this experiment's regions: "
+                f"{run.path(folder)} is not a {run.method} trained on this experiment's pairs: "
                 "move it away, or keep the models in another folder."
             )
         return entrant

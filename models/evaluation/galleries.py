@@ -7,7 +7,7 @@ from uncomb.models.evaluation.exhibits import Gallery, Tile
 from uncomb.models.evaluation.scoring import TRUTH, Evaluation, Example, to_bytes, viewing_white
 
 _NOT_PICTURED = (RAW, MAPPED_RAW, "gaussian", "triangular")
-_NOTE = "The middle of the frame, with the whole frame's PSNR. The region is the first of its type in the test set."
+_NOTE = "The middle of the frame, with the whole frame's PSNR. Each type's first test region is shown."
 
 
 def galleries(evaluation: Evaluation) -> list[Gallery]:

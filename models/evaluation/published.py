@@ -4,8 +4,8 @@ from uncomb.models.evaluation.exhibits import Cell, Table
 from uncomb.models.evaluation.experiments import Experiment
 
 _NOTE = (
-    "Measured on the authors' rig. Brightness alone moves their PSNR by 7 dB, so scores from another rig or a "
-    "simulator cannot be set against these: compare the order of the methods."
+    "Measured on the authors' rig. Brightness alone moves their PSNR by 7 dB, so scores from another rig or "
+    "a simulator cannot be set against these: compare the order of the methods."
 )
 
 

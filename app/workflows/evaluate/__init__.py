@@ -1,0 +1,1 @@
+"""Evaluating on a dataset, and running the paper's experiments on one."""

@@ -1,0 +1,36 @@
+"""Scoring models beside the classical methods."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from uncomb.app.storage.dataset import open_dataset
+from uncomb.app.storage.evaluation_report import FILES
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.cases import is_calibrated
+from uncomb.models.evaluation.entrants import line_up
+from uncomb.models.evaluation.runner import Report
+from uncomb.models.evaluation.scoring import Evaluation, evaluate
+from uncomb.models.restoration.methods import DEFAULT_METHOD
+
+
+def evaluate_dataset(
+    folder: Path,
+    methods: Sequence[str] = (),
+    models: Sequence[Path] = (),
+    device: str = "auto",
+    report: Report = lambda *_: None,
+) -> Evaluation:
+    """With no `methods`, the shipped default is scored wherever the pairs have a calibration."""
+    splits = splits_of(open_dataset(folder))
+    if not methods and is_calibrated(splits["test"]):
+        methods = [DEFAULT_METHOD]
+    return evaluate(line_up(splits["test"], methods, models), splits, device, report)
+
+
+def require_no_report(folder: Path, remedy: str) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UncombError(f"{folder} is a file: give a folder for the report.")
+    for name in FILES:
+        if (folder / name).exists():
+            raise UncombError(f"{folder / name} already exists: {remedy}.")

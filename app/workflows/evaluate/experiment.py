@@ -1,0 +1,55 @@
+"""One of the paper's experiments on a dataset: planning it, and training the models that it lacks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from uncomb.app.storage.dataset import Dataset, Region, Split
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.models.errors import ModelError
+from uncomb.models.evaluation.cases import is_calibrated, type_key
+from uncomb.models.evaluation.experiments import Experiment, Plan, plan
+from uncomb.models.restoration.methods import TRAINABLE
+
+_PAPERS_METHODS = {
+    Experiment.METHODS: ("red30", "grnn", "garnn"),
+    Experiment.LEVELS: ("garnn",),
+    Experiment.TYPES: ("red30", "grnn", "garnn"),
+}
+
+
+def plan_experiment(
+    dataset: Dataset, experiment: Experiment, methods: Sequence[str], unseen: Collection[str]
+) -> tuple[Plan, list[str]]:
+    """The plan, and the sample types that had to be split by region although the dataset is split by slide.
+
+    With no `methods`, it trains the paper's networks, and corenet if the pairs have a calibration.
+    """
+    for method in methods:
+        if method not in TRAINABLE:
+            raise ModelError(f"An experiment cannot train {method}: choose from {', '.join(TRAINABLE)}.")
+    regions, by_region = _split_each_type(dataset, unseen) if experiment is Experiment.TYPES else (None, [])
+    splits = splits_of(dataset, regions)
+    calibrated = is_calibrated(case for cases in splits.values() for case in cases)
+    if "corenet" in methods and not calibrated:
+        raise ModelError("corenet needs a calibration: import the pairs again with --bundle.")
+    methods = methods or [*_PAPERS_METHODS[experiment], *["corenet"] * calibrated]
+    return plan(experiment, splits, methods, unseen), by_region
+
+
+def _split_each_type(
+    dataset: Dataset, unseen: Collection[str]
+) -> tuple[dict[Split, list[Region]], list[str]]:
+    """Slides are dealt regardless of type, so a type on few slides, as in the paper, may lack a split."""
+    dealt: dict[str, list[tuple[Split, Region]]] = defaultdict(list)
+    for split, members in dataset.splits().items():
+        for region in members:
+            dealt[type_key(region.sample.sample_type)].append((split, region))
+    regions: dict[Split, list[Region]] = {"train": [], "validation": [], "test": []}
+    by_region = []
+    for name, own in sorted(dealt.items()):
+        whole = {"train", "test"} <= {split for split, _ in own}
+        if not whole and dataset.split_by_slide and name not in map(type_key, unseen):
+            by_region.append(name)
+        for split, region in own:
+            regions[split if whole else region.region_split].append(region)
+    return regions, by_region
