@@ -12,7 +12,7 @@ from uncomb.drivers.genicam.link import FoundCamera, brief, load_library, not_fo
 SEARCH_PATH = "GENICAM_GENTL64_PATH"
 # The binding holds the GIL while a producer searches, so searches are short and seldom.
 _SEARCH_MS = 200
-_SEARCH_REST = 20
+_SEARCH_REST = 10
 """Times as long as the last search took."""
 
 lock = threading.RLock()
@@ -50,6 +50,7 @@ class Producer:
         self.path = path
         self._harvester: Any = None
         self._next_search_s = 0.0
+        self._outdated = False
 
     def cameras(self) -> list[FoundCamera]:
         """Searches afresh."""
@@ -61,7 +62,7 @@ class Producer:
 
     def acquire(self, serial: str) -> tuple[Any, str]:
         """The camera's ImageAcquirer, and its model."""
-        if serial not in self._known() and time.perf_counter() >= self._next_search_s:
+        if (self._outdated or serial not in self._known()) and time.perf_counter() >= self._next_search_s:
             self._search()
         if (info := self._known().get(serial)) is None:
             raise not_found(serial, self.path.name, self._known())
@@ -71,7 +72,7 @@ class Producer:
             return self._harvester.create(info, config=options), _model(info)
         except Exception:
             # A camera that was plugged in again may have a new entry.
-            self._harvester.device_info_list.remove(info)
+            self._outdated = True
             raise
 
     def release(self, acquirer: Any) -> None:
@@ -88,7 +89,7 @@ class Producer:
 
     def _search(self) -> None:
         core = harvesters()
-        started_s = time.perf_counter()
+        started_s, self._outdated = time.perf_counter(), False
         try:
             if self._harvester and self._harvester._ias:
                 self._search_beside_open_cameras(core)

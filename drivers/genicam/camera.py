@@ -4,14 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from uncomb.drivers.camera import BUFFERS, CameraInfo, CameraSettings, Frame, IncompleteFrameError
+from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame, IncompleteFrameError, buffers_for
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.features import FeatureValue, apply_settings
 from uncomb.drivers.genicam.link import Buffer, Link, translated
 from uncomb.drivers.genicam.timing import DeviceClock, FrameIds
 from uncomb.models.arrays import Image
-
-_BUFFER_BYTES = 256 << 20
 
 
 class GenicamCamera:
@@ -38,7 +36,7 @@ class GenicamCamera:
         with self._using("start") as link:
             self._ids, self._clock = FrameIds(), DeviceClock(link)
             self._triggered_s: float | None = None
-            link.start(min(max(_BUFFER_BYTES // frame_bytes, 4), BUFFERS))
+            link.start(buffers_for(frame_bytes))
 
     def trigger(self) -> None:
         with self._using("take a trigger") as link:

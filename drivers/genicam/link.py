@@ -1,6 +1,8 @@
 """The little that differs between vendors' libraries: reaching features, and fetching buffers."""
 
 import importlib
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -9,6 +11,8 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
+
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -75,10 +79,13 @@ class Link(Protocol):
 
 
 def load_library(module: str, package: str) -> ModuleType:
-    # SWIG warns while it loads, and crashes the process if warnings are errors.
-    warnings.filterwarnings("ignore", "(?i)builtin type swig", DeprecationWarning)
     try:
-        return importlib.import_module(module)
+        with _loading:
+            if loaded := sys.modules.get(module):
+                return loaded
+            # SWIG warns while it loads, and crashes if warnings are errors. harvesters changes the filters.
+            with warnings.catch_warnings(action="ignore"):
+                return importlib.import_module(module)
     except Exception as error:
         raise DriverUnavailableError(
             f"{package} cannot be loaded ({brief(error)}): run `pip install --force-reinstall {package}`."

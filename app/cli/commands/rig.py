@@ -65,7 +65,8 @@ def _as_lines(found: "RigReport") -> list[str]:
     if len(found.cameras) > 1:
         skew = "" if found.worst_skew_ms is None else f", skew at most {found.worst_skew_ms:.1f} ms"
         lines.append(f"Pairs: {found.pairs:,}, with {counted(found.orphans, 'frame')} unpaired{skew}")
-    return [*lines, f"Light: {found.light.name}, {found.light.state}"]
+    lines.append(f"Light: {found.light.name}, {found.light.state}")
+    return lines + ([f"  {found.light.message}"] if found.light.state == "fault" else [])
 
 
 def register(app: typer.Typer) -> None:

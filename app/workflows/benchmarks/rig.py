@@ -80,7 +80,8 @@ def _pairs(folder: Path, seconds: float) -> Iterator[Measurement]:
     yield Measurement(f"{name}: lost", float(lost), "frames", at_most=0)
     yield Measurement(f"{name}: mispaired", float((numbers[:, 0] != numbers[:, 1]).sum()), "pairs", at_most=0)
     yield Measurement(f"{name}: skew, 99th percentile", 1e3 * float(np.percentile(skews_s, 99)), "ms")
-    yield Measurement(f"{name}: memory growth", growth / 1e6, "MB", at_most=10)
+    # The allocator is still settling in the first seconds.
+    yield Measurement(f"{name}: memory growth", growth / 1e6, "MB", at_most=10 if seconds > 10 else None)
 
 
 def _live(folder: Path, bundle: Bundle, stand_in: Image, seconds: float) -> Iterator[Measurement]:

@@ -66,6 +66,7 @@ class CameraThread(Feed[Frame]):
         self._change_lock = threading.Lock()
         self._requests: queue.SimpleQueue[tuple[dict[str, Any], Future[CameraInfo]]] = queue.SimpleQueue()
         self._alive_s = time.perf_counter()
+        self._has_delivered = False
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=role, daemon=True)
         if settings.trigger == "software":
@@ -100,6 +101,8 @@ class CameraThread(Feed[Frame]):
         # Judged here as well as on the thread, which a driver's call may be holding up.
         if info and state is CameraState.STREAMING and self._overdue(info):
             state, message = self._silence(info)
+        elif state is CameraState.STREAMING and not self._has_delivered:
+            state = CameraState.CONNECTING
         if not message and tally.incomplete:
             message = _INCOMPLETE_ADVICE
         fps = tally.fps() if state is CameraState.STREAMING else 0.0
@@ -156,6 +159,7 @@ class CameraThread(Feed[Frame]):
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
+                self._has_delivered = False
                 self._camera.open()
                 info = self._configure(self.requested)
                 while not self._stopping.is_set():
@@ -187,6 +191,7 @@ class CameraThread(Feed[Frame]):
 
     def _deliver(self, frame: Frame) -> None:
         self._alive_s, self._state = time.perf_counter(), (CameraState.STREAMING, "")
+        self._has_delivered = True
         self.publish(frame)
 
     def _serve_requests(self, info: CameraInfo) -> CameraInfo:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -32,7 +33,10 @@ def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
 
 
 RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]
-Positive = Annotated[float, Field(gt=0, strict=True)]
+# As text, `true` is refused instead of counting as 1.
+Number = Annotated[float, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
+Positive = Annotated[Number, Field(gt=0)]
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class _Table(BaseModel):
@@ -46,7 +50,7 @@ class _Table(BaseModel):
 
 
 class CameraConfig(_Table):
-    driver: Driver
+    driver: Annotated[Driver, _ANY_CASE]
     serial: str | None = None
     producer: RigPath | None = None
     path: RigPath | None = None
@@ -56,12 +60,12 @@ class CameraConfig(_Table):
     white_level: Annotated[int, Field(gt=0, le=65535)] | None = None
 
     exposure_ms: Positive | None = None
-    gain: Annotated[float, Field(strict=True)] | None = None
+    gain: Number | None = None
     frame_rate_hz: Positive | None = None
     region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
     binning: PositiveInt = 1
     pixel_format: str | None = None
-    trigger: Trigger = "free"
+    trigger: Annotated[Trigger, _ANY_CASE] = "free"
     trigger_line: str = "Line1"
     bandwidth_mb_s: Positive | None = None
     features: dict[str, bool | int | float | str] | None = None

@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from uncomb.app.workflows.rig.feed import Feed
-from uncomb.drivers.camera import BUFFERS, Frame
+from uncomb.drivers.camera import Frame, buffers_for
 
 # Free-running cameras always have a frame within half a period, give or take jitter.
 _FREE_SHARE = 0.53
@@ -64,7 +64,7 @@ class Pairer(Feed[Pair]):
     def _add(self, side: _Side, frame: Frame) -> None:
         with self._lock:
             side.add(frame)
-            if len(side.waiting) > BUFFERS:
+            if len(side.waiting) > buffers_for(frame.image.nbytes):
                 self._orphan(side)
             while self._fb.waiting and self._gt.waiting:
                 lead = self._lead(self._fb.waiting[0], self._gt.waiting[0])

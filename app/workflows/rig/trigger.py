@@ -17,8 +17,6 @@ class TriggerClock:
     def join(self, role: str, patience_s: float) -> None:
         """The others wait up to `patience_s` for this camera, then go on without it until it joins again."""
         with self._changed:
-            if not self._patience_s:
-                self._pacer = Pacer()
             self._patience_s[role] = patience_s
 
     def leave(self, role: str) -> None:
@@ -48,6 +46,9 @@ class TriggerClock:
     def _release(self, absent: set[str]) -> None:
         for role in absent:
             del self._patience_s[role]
+        if self._count == 0:
+            # The time spent connecting is not to be made up.
+            self._pacer = Pacer()
         self._pacer.advance(max(self._periods_s.values()))
         self._periods_s.clear()
         self._count += 1

@@ -57,7 +57,7 @@ class RigPage(Page):
         panel.add(self.light)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(1)
+        layout.setSpacing(3)
         for role, preview in self.previews.items():
             layout.addWidget(preview, 1)
             preview.chosen.connect(partial(self._assign, role))
@@ -198,7 +198,10 @@ class RigPage(Page):
             session.open(config, path)
             self._edited_rig = session.rig
 
-        self.context.jobs.run(open_and_mark, key="rig")
+        # This page's own edits carry over, so only another page's work is worth a question.
+        edited, self._edited_rig = self._edited_rig, None
+        self.context.change_rig(open_and_mark)
+        self._edited_rig = self._edited_rig or edited
 
     def _change_camera(self, name: str, value: object) -> None:
         if self._rig and (camera := self._rig.cameras.get(self.camera.role.value())):

@@ -86,7 +86,9 @@ def test_a_long_exposure_is_not_silence(impatient):
     link = FakeLink({"ExposureTime": Span(1, 1e8)}, ExposureTime=1.0)
     with running(link.camera(), exposure_ms=60_000) as camera:
         until(lambda: link.empty_fetches > 6)
-        assert (camera.status().state, link.starts) == (CameraState.STREAMING, 1)
+        assert (camera.status().state, link.starts) == (CameraState.CONNECTING, 1)
+        link.send()
+        until(lambda: camera.status().state is CameraState.STREAMING)
 
 
 def test_a_quiet_trigger_line_is_waited_for_and_named(impatient):

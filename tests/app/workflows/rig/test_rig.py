@@ -7,6 +7,7 @@ import tifffile
 from tests.app import small_rig
 from tests.app.workflows.rig.emulated import emulated, plug_in
 from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, producer, until, write_frames
+from uncomb.app.storage.images import read_image, write_tiff
 from uncomb.app.workflows.rig import (
     SIMULATED,
     CameraConfig,
@@ -64,6 +65,13 @@ def test_triggered_cameras_keep_their_roles_and_lose_and_mispair_nothing(trigger
     assert (seen[:, 1] - seen[:, 0] == 100).all()
     assert (np.diff(seen[:, 0]) % 7 == 1).all()
     assert any(pair.skew_s != 0 for pair in pairs)
+
+
+def test_both_cameras_reach_the_saved_files(triggered, tmp_path):
+    pair = triggered.fresh_pair()
+    for name, frame in (("fb", pair.fb), ("gt", pair.gt)):
+        write_tiff(tmp_path / f"{name}.tif", frame.image, white_level=frame.white_level)
+    assert (read_image(tmp_path / "gt.tif") - read_image(tmp_path / "fb.tif") == 100).all()
 
 
 def test_a_failed_half_of_a_pair_costs_only_that_pair(triggered):

@@ -28,7 +28,7 @@ def read(tmp_path, text, encoding="utf-8"):
         (PYLON + "exposure = 5", "fb_camera.exposure is not a known key: change it to exposure_ms"),
         (PYLON + "exposure_ms = -1", "fb_camera.exposure_ms = -1 is not allowed: make it greater than 0"),
         (PYLON + "exposure_ms = nan", "fb_camera.exposure_ms = nan"),
-        (PYLON + "exposure_ms = true", "fb_camera.exposure_ms = True"),
+        (PYLON + "exposure_ms = true", "fb_camera.exposure_ms = 'True'"),
         (PYLON + "region = [0, 0, 800]", r"fb_camera.region is not a region: give \[x, y, width, height\]"),
         (PYLON + 'producer = "x.cti"', "fb_camera has producer, which the pylon driver does not take"),
         (PYLON + 'producer = "C:\\Users\\x.cti"', "line 4.*Windows paths in 'single'"),
@@ -56,6 +56,8 @@ def test_files_as_editors_save_them(tmp_path):
     assert read(tmp_path, PYLON.replace("\n", "\r\n"), "utf-8-sig") == clean
     assert read(tmp_path, PYLON.replace('"1"', "1")) == clean
     assert read(tmp_path, PYLON.replace('"1"', '" 1 "')) == clean
+    assert read(tmp_path, PYLON.replace("pylon", "Pylon")) == clean
+    assert read(tmp_path, PYLON + 'gain = "2.5"').fb_camera.gain == 2.5
     with pytest.raises(RigFileError, match="UTF-8"):
         read(tmp_path, PYLON, "utf-16")
 
