@@ -1,4 +1,4 @@
-"""PSNR on simulated frames beside PyFibreBundle, the cost of drift, and what is left of the honeycomb in real frames."""
+"""PSNR beside PyFibreBundle, the cost of drift, and what is left of the honeycomb in real frames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product

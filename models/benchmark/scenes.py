@@ -48,7 +48,7 @@ def generated_probe(pitch_px: float, shape: tuple[int, int] = SHAPE, seed: int =
 
 
 def real_probe(flat_file: Path) -> Probe:
-    """The middle of a real flat, with its own spots, gains and floor, each core dimmed by the scene at its place.
+    """The middle of a real flat, with its spots, gains and floor, each core dimmed by the scene.
 
     Neighbours swap 8% of their light. It cannot drift.
     """
@@ -64,7 +64,7 @@ def real_probe(flat_file: Path) -> Probe:
 
 
 def held_out_scenes(data: Path | None, split: Split, count: int, zoom: float = 1) -> list[Floats]:
-    """Tiles of slides that CoreNet never trained on, mirrored to fill the frame; without data, lens tissue."""
+    """Tiles that CoreNet never trained on, mirrored to fill the frame; without data, lens tissue."""
     if data is None:
         rng = np.random.default_rng([split == "test", 2**31])
         return [lens_tissue(SHAPE, 0.66 / zoom, rng) for _ in range(min(count, 4))]

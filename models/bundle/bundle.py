@@ -38,6 +38,8 @@ class Bundle:
     pitch_px: float
     flat_noise: float
     """The deviation of one reading."""
+    flat_leak: float
+    """What the flat's sharp spots add to an estimate of that, though they are not noise."""
     flat_match: float
     """The flat's own `honeycomb_match`."""
     white_level: float | None

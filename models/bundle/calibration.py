@@ -5,13 +5,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels, require_image
+from uncomb.models.arrays import Doubles, Floats, Image, Mask, drop_unused_channels, require_image
 from uncomb.models.bundle import flat_checks
 from uncomb.models.bundle.cores import find_cores, find_gaps, outline
 from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.errors import CalibrationError
+from uncomb.models.optics.spots import Spots
 
 _DEAD_BELOW = 0.4
 """Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
@@ -34,9 +35,9 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     flat_checks.find_clipped(planes, found.centres, white_level)
     reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
     shapes = reader.shapes(grey_plane, to_places(found.centres))
-    noise = flat_checks.robust_deviation(shapes[Shape.NOISE])
     # A spot's curvature times this is about its height above the gaps.
     heights = -(shapes[Shape.DXX] + shapes[Shape.DYY]) * 0.085 * pitch_px**2
+    noise, leak = _noise_and_leak(shapes[Shape.NOISE], found.centres, heights, grey.shape, reader)
     flat_checks.require_enough_light(flat, float(np.median(heights)), noise, white_level)
     if found.share_of_pattern < 0.9:
         raise flat_checks.sample_in_view()
@@ -69,7 +70,8 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         "mask": mask,
         "peak": peak,
         "pitch_px": pitch_px,
-        "flat_noise": float(np.sqrt(np.mean(shapes[Shape.NOISE] ** 2))) * reader.noise_gain,
+        "flat_noise": noise * reader.noise_gain,
+        "flat_leak": leak * reader.noise_gain,
         "flat_match": honeycomb_match(grey_plane, mask, reader, places[live], pitch_px) or 1.0,
         "white_level": white_level,
     }
@@ -80,6 +82,16 @@ def read_dark(reader: CoreReader, dark: Image, places: Image) -> Floats:
     if dark.shape[1:] == (1, 1):
         return np.asarray(dark[:, 0], np.float32)
     return np.stack([reader.values(plane, places) for plane in dark])
+
+
+def _noise_and_leak(
+    responses: Floats, centres: Doubles, heights: Floats, shape: tuple[int, int], reader: CoreReader
+) -> tuple[float, float]:
+    """Splits the noise filter's deviation in two: true noise, and what sharp spots alias into it."""
+    spots = Spots.at(shape, centres, 0.6).draw(heights)
+    aliased = reader.shapes(to_planes(spots)[0], to_places(centres))[Shape.NOISE]
+    aliased *= responses @ aliased / max(aliased @ aliased, 1e-30)
+    return flat_checks.robust_deviation(responses - aliased), float(aliased.std())
 
 
 def _checked(flat: Image, dark: Image | None) -> tuple[Image, Image | None]:
@@ -93,7 +105,8 @@ def _checked(flat: Image, dark: Image | None) -> tuple[Image, Image | None]:
     dark = drop_unused_channels(dark)
     if dark.shape[:2] != flat.shape[:2] or dark.ndim > flat.ndim:
         raise CalibrationError(
-            f"The dark's shape is {dark.shape} but the flat's is {flat.shape}: take both with the same settings."
+            f"The dark's shape is {dark.shape} but the flat's is {flat.shape}: "
+            "take both with the same settings."
         )
     if find_pitch(dark) and _brightness(dark) > 0.5 * _brightness(flat):
         raise CalibrationError(

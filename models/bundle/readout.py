@@ -41,18 +41,17 @@ def to_planes(image: Image) -> Image:
 
 
 class CoreReader:
-    """Planes must be C-contiguous and at least 32 px a side. A place near the edge uses the pixels there are."""
+    """Planes must be C-contiguous and at least 32 px a side. Windows stop at their edges."""
 
     def __init__(self, pitch_px: float) -> None:
-        # A narrower filter would alias, and so change its gain when the bundle drifts.
-        sigma = max(0.15 * pitch_px, 0.72)
-        rows = round(6.5 * sigma)
-        self.across = _filters(sigma, _whole_lanes(rows))[:, 0].copy()
-        self.down = _filters(sigma, rows)[:, 0].copy()
+        # A narrower filter is noisier, and aliases: its gain would change when the bundle drifts.
+        self.sigma_px = max(0.19 * pitch_px, 0.72)
+        rows = max(5, round(5.7 * self.sigma_px))
+        self._filters = _filters(self.sigma_px, -(-rows // _LANES) * _LANES)
+        self.across = self._filters[:, 0].copy()
+        self.down = _filters(self.sigma_px, rows)[:, 0].copy()
         self.noise_gain = float((self.down[len(self.down) // 2] ** 2).sum())
         """A value's noise over a pixel's."""
-        self.shape_sigma = max(0.19 * pitch_px, 0.72)
-        self._shape_filters = _filters(self.shape_sigma, _whole_lanes(round(1.1 * pitch_px)))
 
     def values(self, plane: Image, places: Indices) -> Floats:
         """A Gaussian-weighted mean at each place."""
@@ -63,20 +62,16 @@ class CoreReader:
         return _values(plane, windows, self.across, self.down)
 
     def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
-        """(places, 3): each window's first pixel as a flat index, its row of `across` and its row of `down`."""
+        """(places, 3): each window's first pixel as a flat index, and its rows of `across` and `down`."""
         return _windows(places, self.across.shape[1], self.down.shape[1], *shape)
 
     def shapes(self, plane: Image, places: Indices) -> Floats:
         """(7, places), indexed by `Shape`."""
-        return _shapes(plane, places, self._shape_filters)
-
-
-def _whole_lanes(pixels: int) -> int:
-    return -(-pixels // _LANES) * _LANES
+        return _shapes(plane, places, self._filters)
 
 
 def _filters(sigma: float, window: int) -> Floats:
-    """(places in the window, 4, window): a Gaussian, its two derivatives and a filter that passes only noise."""
+    """(places in the window, 4, window): a Gaussian, its two derivatives and a filter for noise."""
     offsets = np.arange(window) - np.arange((window - 1) * SUBPIXELS + 1)[:, None] / SUBPIXELS
     gauss = np.exp(np.maximum(-0.5 * (offsets / sigma) ** 2, -25))
     gauss /= gauss.sum(axis=1, keepdims=True)

@@ -33,7 +33,7 @@ class LocatedFrame:
     planes: Image
     layout: CoreLayout
     noise: float
-    """As in `Lock`."""
+    """The deviation of one channel's core values."""
 
     @property
     def drift_px(self) -> tuple[float, float]:
@@ -65,7 +65,7 @@ class CoreSampler:
         lock = self._tracker.locate(planes[0] if len(planes) == 1 else _mean_plane(planes))
         if (lock.shift, len(planes)) != (self._layout.shift, len(self._layout.peak)):
             self._layout = self._lay_out(lock.shift, len(planes))
-        return LocatedFrame(planes, self._layout, lock.noise)
+        return LocatedFrame(planes, self._layout, lock.noise * len(planes) ** 0.5)
 
     def values(self, located: LocatedFrame) -> Floats:
         """(channels, cores), where an empty field lit like the flat is 1."""

@@ -28,7 +28,7 @@ class Lock:
     shift: tuple[int, int]
     """The drift as (x, y) in 1/32 px."""
     noise: float
-    """The deviation of a core's value beyond the flat's own, where the flat's value is 1."""
+    """The deviation of a core's value, where the flat's value is 1."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +115,7 @@ class DriftTracker:
         for _ in range(8):
             shift = np.round(shift)
             shapes = self._reader.shapes(plane, places + shift.astype(np.int32))
-            dx, dy, error, twist, coherence = _fit_motion(
-                shapes, places, self._black, self._reader.shape_sigma
-            )
+            dx, dy, error, twist, coherence = _fit_motion(shapes, places, self._black, self._reader.sigma_px)
             size = np.hypot(dx, dy)
             shift = shift + np.array([dx, dy]) * min(1, 0.15 * self._pitch / max(size, 1e-9))
             if size < max(0.7, error):
@@ -149,23 +147,25 @@ class DriftTracker:
             return fit
         if match is not None:
             raise FrameMismatchError(
-                "The frame's cores are not where the calibration has them, so this is another probe or it has "
-                f"moved by over half a core spacing: {_RECALIBRATE}"
+                "The frame's cores are not where the calibration has them, so this is another probe or it "
+                f"has moved by over half a core spacing: {_RECALIBRATE}"
             )
         values = fit.shapes[Shape.VALUE]
         low, high = np.quantile(values, [0.02, 0.995])
         if max(high - low, (low - self._black) / 3) > 0.12 * self._typical and fit.coherence < 0.6:
             raise FrameMismatchError(
-                "The frame is lit but shows no cores: check the focus, the exposure and that it is a raw frame."
+                "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
             )
         # Darkness says nothing about where the bundle is.
         return _Fit(fit.shift if fit.coherence >= 0.6 and near else np.zeros(2), fit.error, 0, 0, fit.shapes)
 
     def _noise(self, shapes: Floats) -> float:
-        """Sharp cores leak into the noise filter as they did in the flat, so that much is discounted."""
+        """The frame's own, less what sharp spots leak into its estimate, plus what the flat put in the gains."""
         noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._black
-        leak = (self._bundle.flat_noise / self._typical) ** 2 * float(values @ values)
-        variance = (self._reader.noise_gain**2 * float(noise @ noise) - leak) / len(values)
+        from_flat = (self._bundle.flat_noise**2 - self._bundle.flat_leak**2) / self._typical**2
+        variance = (self._reader.noise_gain**2 * (noise @ noise) + from_flat * (values @ values)) / len(
+            values
+        )
         return float(max(variance, 0) ** 0.5 / self._typical)
 
 

@@ -27,7 +27,7 @@ class CpuPath:
         for values, peak, plane in zip(
             self._sampler.values(located), located.layout.peak, planes, strict=True
         ):
-            blocks = self._interpolator.apply(values, self._blocks)
+            blocks = self._interpolator.apply(values, self._blocks, located.noise)
             if self._network:
                 blocks = self._network(blocks, located.noise)
             self._painter.paint(blocks, peak, ceiling, plane)

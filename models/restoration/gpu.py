@@ -12,7 +12,13 @@ from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.devices import describe_device
 from uncomb.models.restoration.grid import BLOCK, POINTS
-from uncomb.models.restoration.interpolation import WEIGHT_UNIT, Interpolator
+from uncomb.models.restoration.interpolation import (
+    SHRINK_FLOOR,
+    SHRINK_SLOPE,
+    SHRINK_STRIDE,
+    WEIGHT_UNIT,
+    Interpolator,
+)
 from uncomb.models.restoration.replay import Replay, as_float, as_pixels
 
 
@@ -35,6 +41,7 @@ class GpuPath:
         cores[interpolator.blocks], weights[interpolator.blocks] = interpolator.cores, interpolator.weights
         self._cores, self._weights = self._tensor(cores), self._tensor(weights / WEIGHT_UNIT)
         self._inside = self._tensor(bundle.mask[grid.overlap(bundle.shape)[0]])
+        self._neighbours = None if interpolator.neighbours is None else self._tensor(interpolator.neighbours)
         self._network = None
         if corenet is not None:
             self._network = CoreNet.from_arrays(corenet).to(self._device, torch.float16)
@@ -75,6 +82,12 @@ class GpuPath:
         grid, channels = self._grid, len(planes)
         windows = as_float(planes.flatten(1).index_select(1, pixels.flatten())).view(channels, *pixels.shape)
         values = ((windows * weights).sum(2) - offsets) * scales
+        if self._neighbours is not None:
+            differences = values - values[:, self._neighbours].mean(2)
+            share = terms[0].square() / (
+                differences[:, ::SHRINK_STRIDE].square().mean(1, keepdim=True) + 1e-20
+            )
+            values = values - (SHRINK_SLOPE * (share - SHRINK_FLOOR)).clamp(0, 1) * differences
         nearby = values.index_select(1, self._cores.flatten()).view(channels, *self._cores.shape, 1)
         blocks = (
             (nearby * self._weights).sum(2).view(channels, *grid.active.shape, POINTS).permute(0, 3, 1, 2)

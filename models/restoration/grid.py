@@ -80,7 +80,7 @@ class Grid:
         return np.asarray(cv2.resize(image, self.size_px, interpolation=cv2.INTER_CUBIC), np.float32)
 
     def sample(self, image: Image, border: int = cv2.BORDER_REFLECT) -> Floats:
-        """From a (height, width) image on the sensor's grid to this grid's points: what `enlarge` undoes best."""
+        """From a mono image on the sensor's pixels to the grid's points, such that `enlarge` undoes it."""
         width, height = self.size_px
         move = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
         covered = cv2.warpAffine(

@@ -14,6 +14,12 @@ from uncomb.models.restoration.grid import POINTS, Grid
 WEIGHT_UNIT = 8192
 """Weights are 16-bit multiples of 1/8192: applying them is bound by memory, not by arithmetic."""
 
+SHRINK_SLOPE, SHRINK_FLOOR = 1.35, 0.03
+"""A Wiener filter on how each core differs from its neighbours: where noise is a share s of that
+difference's variance, SHRINK_SLOPE * (s - SHRINK_FLOOR) of it is dropped. The nugget covers the floor."""
+SHRINK_STRIDE = 7
+"""That variance is taken from every seventh core."""
+
 _CORES_PER_BLOCK = 18
 _BLOCKS_AT_ONCE = 1024
 
@@ -31,20 +37,29 @@ class Interpolator:
     """(blocks, k)"""
     weights: np.typing.NDArray[np.int16]
     """(blocks, k, 16); each point's weights add up to exactly `WEIGHT_UNIT`."""
+    neighbours: Indices | None
+    """(cores, 6), for a method that sharpens and so must hold back in noise."""
 
     @classmethod
     def build(cls, method: str, centres: Doubles, pitch_px: float, grid: Grid) -> "Interpolator":
         filled = grid.filled
         centres, points = centres / pitch_px, grid.points(filled) / pitch_px
-        cores = cKDTree(centres).query(points.mean(axis=1), _CORES_PER_BLOCK, workers=-1)[1].astype(np.int32)
+        tree = cKDTree(centres)
+        neighbours = tree.query(centres, 7)[1][:, 1:].astype(np.int32) if method == "kriging" else None
+        cores = tree.query(points.mean(axis=1), _CORES_PER_BLOCK, workers=-1)[1].astype(np.int32)
         weights = _quantise(WEIGHERS[method](centres, cores, points))
-        return cls(grid, np.flatnonzero(filled).astype(np.int32), cores, weights)
+        return cls(grid, np.flatnonzero(filled).astype(np.int32), cores, weights, neighbours)
 
     def new_blocks(self) -> Floats:
         return np.zeros((*self.grid.active.shape, POINTS), np.float32)
 
-    def apply(self, values: Floats, out: Floats) -> Floats:
-        """Writes one channel's core values into the filled blocks of `out`, from `new_blocks`."""
+    def apply(self, values: Floats, out: Floats, noise: float = 0) -> Floats:
+        """Writes one channel's core values into the filled blocks of `out`, from `new_blocks`.
+
+        `noise` is the deviation of a value.
+        """
+        if self.neighbours is not None and noise:
+            values = _shrink_noise(values, self.neighbours, noise)
         _apply(values, self.blocks, self.cores, self.weights, out)
         return out
 
@@ -104,6 +119,25 @@ def _quantise(weights: Floats) -> np.typing.NDArray[np.int16]:
     whole = np.rint(np.clip(weights, -3, 3) * WEIGHT_UNIT).astype(np.int16)
     whole[:, 0] += WEIGHT_UNIT - whole.sum(axis=1, dtype=np.int16)
     return whole
+
+
+@kernel
+def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
+    def difference(core: int) -> np.float32:
+        around = np.float32(0)
+        for at in range(6 * core, 6 * core + 6):
+            around += lanes.peek(values, lanes.peek(neighbours, at))
+        return np.float32(lanes.peek(values, core) - around * np.float32(1 / 6))
+
+    sampled = range(0, len(values), SHRINK_STRIDE)
+    variance = sum([difference(core) ** 2 for core in sampled]) / len(sampled)
+    dropped = np.float32(min(SHRINK_SLOPE * (noise**2 / (variance + 1e-20) - SHRINK_FLOOR), 1))
+    if dropped <= 0:
+        return values
+    shrunk = np.empty_like(values)
+    for core in range(len(values)):
+        shrunk[core] = values[core] - dropped * difference(core)
+    return shrunk
 
 
 @kernel

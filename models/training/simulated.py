@@ -148,7 +148,9 @@ def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
             located = sampler.locate(sensor.expose(fibre.render(fibre.collect(scene)), level * light, rng))
         except FrameMismatchError:
             continue
-        blocks = kriging.apply(sampler.values(located)[0] / np.float32(light), kriging.new_blocks())
+        blocks = kriging.apply(
+            sampler.values(located)[0] / np.float32(light), kriging.new_blocks(), located.noise / light
+        )
         layers = (
             blocks.astype(np.float16),
             to_blocks(grid.sample(scene)).astype(np.float16),
