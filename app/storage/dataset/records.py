@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 from uncomb.drivers.camera import CameraSettings
 from uncomb.models.arrays import Image, Mask
 from uncomb.models.errors import UncombError
-from uncomb.models.registration.geometry import Registration
+from uncomb.models.registration.geometry import Registration, warp
 
 FORMAT_VERSION = 1
 
@@ -117,8 +117,7 @@ class Placement(Record):
         """The GT on the FB grid, in its own type, and where it is valid."""
         if self.source == "given":
             return gt, np.ones(gt.shape[:2], np.bool_)
-        shapes = (fb_shape[0], fb_shape[1]), (gt.shape[0], gt.shape[1])
-        return Registration(self.gt_to_fb, *shapes, (0, 0, 0), 1, 0, 0).warp(gt)
+        return warp(gt, np.array(self.gt_to_fb), (fb_shape[0], fb_shape[1]))
 
 
 IN_PLACE = Placement(gt_to_fb=((1, 0, 0), (0, 1, 0)), source="given")

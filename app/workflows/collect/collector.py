@@ -20,6 +20,7 @@ from uncomb.app.storage.dataset import (
 )
 from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
 from uncomb.app.storage.dataset.splits import slide_key
+from uncomb.app.workflows.align.saved import SignOff, nominal_scale, signed_off
 from uncomb.app.workflows.collect import start
 from uncomb.app.workflows.collect.checks import EdgeWidths, Inspection, Inspector
 from uncomb.app.workflows.collect.findings import Check, Finding
@@ -70,6 +71,7 @@ class Collector:
         self.knob: Knob | None = None
         self.reference: Registration | None = None
         """What drift is measured from: the rig's sign-off, else the first region, or the last override."""
+        self._sign_off: SignOff | None = None
         self._on_instruction = on_instruction
         self._locked: _Locked | None = None
         self._stop = threading.Event()
@@ -103,8 +105,8 @@ class Collector:
             self._announce("Locking the settings")
             start.hold_locked(self.rig, proposal.lighting)
             self.rig.use_bundle(proposal.bundle)
-            self.reference = None
-            inspector = Inspector(proposal)
+            self._sign_off = self.reference = None
+            inspector = Inspector(proposal, nominal_scale(self.rig))
             self._learn_saved_regions()
             images: dict[SetupFile, Image] = {
                 "fb_dark.ome.tif": proposal.fb.dark,
@@ -135,6 +137,7 @@ class Collector:
         locked = self._require_locked()
         with self._working() as lamp:
             start.hold_locked(self.rig, locked.proposal.lighting)
+            self._follow_sign_off()
             shots = self._shoot(lamp, locked.proposal)
             self._announce("Checking")
             sample = self.stage.describe(sample) if self.stage else sample
@@ -175,6 +178,12 @@ class Collector:
         if take.inspection.edges:
             self._edges[slide_key(take.sample.slide)][region.number] = take.inspection.edges
         return region
+
+    def _follow_sign_off(self) -> None:
+        """The cameras may be aligned again in the middle of a sitting."""
+        sign_off = signed_off(self.rig)
+        if sign_off and sign_off != self._sign_off:
+            self._sign_off, self.reference = sign_off, sign_off.registration
 
     def _shoot(self, lamp: Lamp, proposal: Proposal) -> tuple[Shot, ...]:
         percents, shots = proposal.lighting.percents, []

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from uncomb.app.storage.dataset import Dataset, Region, RegisteredPair
-from uncomb.models.arrays import Floats, Image, Mask
-from uncomb.models.bundle.pitch import to_grey
+from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
+from uncomb.models.registration.overlay import blend, stretch
 from uncomb.models.registration.views import Decomber
 
 _decomber = lru_cache(maxsize=2)(Decomber)
@@ -28,11 +26,5 @@ def review(dataset: Dataset, region: Region, level: int) -> Review:
         fb = _decomber(dataset.bundle(region))(pair.fb).image
     except UncombError:
         # A clipped or ill-fitting frame that was kept on purpose must still show.
-        fb = to_grey(pair.fb)
-    fb, gt = (_stretch(image, pair.mask) for image in (fb, to_grey(pair.gt)))
-    return Review(pair, np.dstack([fb, gt, fb]))
-
-
-def _stretch(image: Floats, mask: Mask) -> Image:
-    low, high = np.quantile(image[mask][::7], [0.005, 0.995]) if mask.any() else (0, 1)
-    return np.asarray(np.clip((image - low) * (255 / max(high - low, 1e-9)), 0, 255) * mask, np.uint8)
+        fb = pair.fb
+    return Review(pair, blend(stretch(fb, pair.mask), stretch(pair.gt, pair.mask)))

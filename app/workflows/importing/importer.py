@@ -14,7 +14,7 @@ from uncomb.app.storage.images import open_file, read_image
 from uncomb.app.workflows.collect.measures import compare
 from uncomb.app.workflows.importing.matching import FilePair
 from uncomb.models import Bundle
-from uncomb.models.arrays import require_image
+from uncomb.models.arrays import Floats, Mask, require_image
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError, UncombError
@@ -169,12 +169,13 @@ class Importer:
         mask = erode(view.field.small_mask & shrink_mask(valid, step), 3)
         if np.count_nonzero(mask) < 100:
             return False
-        # Each camera's own uneven light would read as a change of scale.
-        first, second = (
-            small / np.maximum(blur(small, 8, mask), 1e-6) for small in (view.small, shrink(gt, step))
-        )
-        shift, correlation = compare(first, second, mask)
+        shift, correlation = compare(_evened(view.small, mask), _evened(shrink(gt, step), mask), mask)
         return step * shift < PASS_PX and correlation > _LEAST_CORRELATION
+
+
+def _evened(picture: Floats, mask: Mask) -> Floats:
+    """Each camera's own uneven light would read as a change of scale."""
+    return np.asarray(picture / np.maximum(blur(picture, 8, mask), 1e-6), np.float32)
 
 
 def _is_in_place(registration: Registration) -> bool:

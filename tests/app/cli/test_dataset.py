@@ -77,7 +77,7 @@ def test_a_region_too_plain_to_register_borrows_from_the_others():
 
 
 def test_without_a_calibration_a_faint_pair_is_kept_only_if_it_overlays():
-    faint = 0.75 + 0.25 * tissue(1)
+    faint = 0.3 + 0.7 * tissue(1)
     save_pair("in_place", faint)
     save_pair("shifted", faint, move=lambda image: np.roll(image, 3, axis=1))
     save_pair("other_size", tissue(3), move=mirror_and_cut)

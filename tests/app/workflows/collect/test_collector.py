@@ -1,9 +1,12 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 
 from tests.app.workflows.collect.quick_rig import rig_file
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.check import find_problems
+from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
 from uncomb.app.workflows.benchmarks import capture
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
@@ -138,6 +141,16 @@ def test_an_override_needs_a_reason_and_is_on_the_record_with_the_true_registrat
     assert region.placement.gt_to_fb[1][2] == pytest.approx(3, abs=0.15)
     collector.move_on()
     assert failed(collector) == set()
+
+
+def test_drift_is_measured_from_a_new_sign_off(collector):
+    rig = collector.rig
+    rig.simulator.adjust(x_px=5)
+    registration = collector.capture(SAMPLE).registration
+    keep_sign_off(rig, SignOff(registration, 1, datetime.now(UTC), "", camera_keys(rig), "", ""))
+    assert failed(collector) == set()
+    rig.simulator.realign()
+    assert failed(collector) == {Check.ALIGNMENT}
 
 
 def test_an_exposure_changed_elsewhere_is_put_back(collector):
