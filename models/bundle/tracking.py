@@ -18,7 +18,7 @@ LARGEST_DRIFT = 0.6
 
 _LARGEST_TWIST = 0.15
 """In pitches at the rim, from rotation or a change of scale, which are not followed."""
-_PROBE_PAIRS = 400
+_PROBES = 800
 _SURE = 0.9
 _RECALIBRATE = "take a new flat and calibrate again."
 
@@ -51,14 +51,9 @@ class DriftTracker:
         self._pitch = bundle.pitch_px * SUBPIXELS
         self._all = to_places(bundle.centres)
         self._black = float(bundle.dark.mean())
-        readings = bundle.flat_readings.mean(axis=0)
-        self._typical = float(np.median(readings))
-        pairs, order = _probe_pairs(bundle, readings)
-        self._probes = np.ascontiguousarray(self._all[pairs.ravel()])
-        self._pair_contrast = _contrast(readings[pairs])
-        # A regular lattice looks the same one core along; only the pattern of gains tells them apart.
-        telling = np.abs(self._pair_contrast).mean() > 3 * bundle.flat_noise / self._typical
-        self._check_gains = order > 0.5 and telling
+        self._typical = float(np.median(bundle.flat_readings.mean(axis=0)))
+        self._probes = self._all[np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])]
+        self._landmarks = _find_landmarks(bundle)
         axis = np.linspace(-1, 1, 9) * 0.7 * self._pitch
         self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 0.75 * self._pitch])
         self._last = np.zeros(2)
@@ -66,13 +61,11 @@ class DriftTracker:
     def locate(self, plane: Image) -> Lock:
         """Raises FrameMismatchError unless the frame shows the calibrated cores, or is dark."""
         fit = self._refine(plane, self._probes, self._last)
-        if fit.coherence > 0.7 and not self._check_gains and not self._is_sure(fit):
+        if fit.coherence > 0.7 and not self._is_precise(fit):
             fit = self._refine(plane, self._all, fit.shift)
-        if not self._is_sure(fit):
-            candidates = [
-                self._refine(plane, self._probes, start) for start in self._starts(plane, self._probes)
-            ]
-            sure = [candidate for candidate in candidates if self._is_sure(candidate)]
+        if not self._is_sure(plane, fit):
+            fits = [self._refine(plane, self._probes, start) for start in self._starts(plane, self._probes)]
+            sure = [fit for fit in fits if self._is_sure(plane, fit)]
             fit = min(sure, key=lambda one: np.hypot(*one.shift)) if sure else self._look_closely(plane)
         if fit.twist > _LARGEST_TWIST * self._pitch:
             raise FrameMismatchError(f"The bundle has turned or changed scale on the sensor: {_RECALIBRATE}")
@@ -80,23 +73,25 @@ class DriftTracker:
         self._last = np.round(fit.shift) if significant else np.zeros(2)
         return Lock((int(self._last[0]), int(self._last[1])), self._noise(fit.shapes))
 
-    def _is_sure(self, fit: _Fit) -> bool:
-        near = np.hypot(*fit.shift) <= LARGEST_DRIFT * self._pitch
-        return bool(
-            fit.coherence > _SURE
-            and near
-            and fit.error < 0.012 * self._pitch
-            and self._same_gains(fit.shapes)
-        )
+    def _is_sure(self, plane: Image, fit: _Fit) -> bool:
+        return self._is_precise(fit) and self._is_plausible(plane, fit)
 
-    def _same_gains(self, shapes: Floats) -> bool:
-        if not self._check_gains:
+    def _is_precise(self, fit: _Fit) -> bool:
+        return fit.coherence > _SURE and fit.error < 0.012 * self._pitch
+
+    def _is_plausible(self, plane: Image, fit: _Fit) -> bool:
+        """Whether the shift is small, and has not put each core in the place of a neighbour."""
+        if np.hypot(*fit.shift) > LARGEST_DRIFT * self._pitch:
+            return False
+        if self._landmarks is None:
             return True
-        values = np.maximum(shapes[Shape.VALUE].reshape(-1, 2) - self._black, 1e-6 * self._typical)
+        places, contrast = self._landmarks
+        shapes = self._reader.shapes(plane, places + np.round(fit.shift).astype(np.int32))
+        values = np.maximum(shapes[Shape.VALUE] - self._black, 1e-6 * self._typical).reshape(-1, 2)
         # Dark and saturated cores have no peak, and say nothing of their gains.
-        peaks = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2)
-        weights = peaks.sum(axis=1) * self._pair_contrast
-        return bool(weights @ _contrast(values) > 0.35 * weights @ self._pair_contrast)
+        weights = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2).sum(axis=1)
+        weights = np.minimum(weights, np.quantile(weights, 0.9)) * contrast
+        return bool(weights @ _contrast(values) >= 0.4 * weights @ contrast)
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
         """The best few shifts of a coarse search, no two on the same peak."""
@@ -125,42 +120,34 @@ class DriftTracker:
     def _look_closely(self, plane: Image) -> _Fit:
         """For a frame that is dim, sparse, dark or wrong."""
         bundle = self._bundle
-        fits = [self._refine(plane, self._all, start) for start in self._starts(plane, self._all[::7].copy())]
-        fits = [fit for fit in fits if np.hypot(*fit.shift) <= LARGEST_DRIFT * self._pitch] or fits
-        if self._check_gains:
-            at_probes = [
-                self._reader.shapes(plane, self._probes + fit.shift.astype(np.int32)) for fit in fits
-            ]
-            fits = [
-                fit for fit, shapes in zip(fits, at_probes, strict=True) if self._same_gains(shapes)
-            ] or fits
-        fit = max(fits, key=lambda one: one.coherence)
-        places = self._all + np.round(fit.shift).astype(np.int32)
-        near = np.hypot(*fit.shift) <= LARGEST_DRIFT * self._pitch
-        gains_differ = fit.coherence > _SURE and not self._same_gains(
-            self._reader.shapes(plane, self._probes + fit.shift.astype(np.int32))
-        )
-        if fit.coherence > _SURE and near and not gains_differ:
+        fits = [
+            self._refine(plane, self._all, start) for start in self._starts(plane, self._all[::11].copy())
+        ]
+        plausible = [fit for fit in fits if self._is_plausible(plane, fit)]
+        fit = max(plausible or fits, key=lambda one: one.coherence)
+        if plausible and fit.coherence > _SURE:
             return fit
+        places = self._all + np.round(fit.shift).astype(np.int32)
         match = honeycomb_match(plane, bundle.mask, self._reader, places, bundle.pitch_px)
-        if match is not None and match > 0.6 * bundle.flat_match and near and not gains_differ:
+        if plausible and match is not None and match > 0.6 * bundle.flat_match:
             return fit
         if match is not None:
             raise FrameMismatchError(
                 "The frame's cores are not where the calibration has them, so this is another probe or it "
                 f"has moved by over half a core spacing: {_RECALIBRATE}"
             )
-        values = fit.shapes[Shape.VALUE]
-        low, high = np.quantile(values, [0.02, 0.995])
-        if max(high - low, (low - self._black) / 3) > 0.12 * self._typical and fit.coherence < 0.6:
+        if plausible and fit.coherence > 0.6:
+            return fit
+        low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.995])
+        if max(high - low, (low - self._black) / 3) > 0.12 * self._typical:
             raise FrameMismatchError(
                 "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
             )
         # Darkness says nothing about where the bundle is.
-        return _Fit(fit.shift if fit.coherence >= 0.6 and near else np.zeros(2), fit.error, 0, 0, fit.shapes)
+        return _Fit(np.zeros(2), np.inf, 0, 0, fit.shapes)
 
     def _noise(self, shapes: Floats) -> float:
-        """The frame's own, less what sharp spots leak into its estimate, plus what the flat put in the gains."""
+        """The frame's own, less what sharp spots leak into it, plus what the flat left in the gains."""
         noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._black
         from_flat = (self._bundle.flat_noise**2 - self._bundle.flat_leak**2) / self._typical**2
         variance = (self._reader.noise_gain**2 * (noise @ noise) + from_flat * (values @ values)) / len(
@@ -173,14 +160,22 @@ def _contrast(pairs: Floats) -> Floats:
     return np.asarray((pairs[:, 0] - pairs[:, 1]) / pairs.sum(axis=1))
 
 
-def _probe_pairs(bundle: Bundle, readings: Floats) -> tuple[Indices, float]:
-    """Neighbours of unlike gain from all over the face, and the lattice's overall sixfold order, 0 to 1."""
+def _find_landmarks(bundle: Bundle) -> tuple[Indices, Floats] | None:
+    """The places and contrasts of the neighbours that differ most in gain, if they are needed and tell.
+
+    A regular lattice looks the same one core along; only its gains show such a move.
+    """
     pairs = cKDTree(bundle.centres).query_pairs(NEIGHBOUR_REACH * bundle.pitch_px, output_type="ndarray")
     links = np.diff(bundle.centres[pairs], axis=1)[:, 0] @ [1, 1j]
-    order = float(np.abs(np.exp(6j * np.angle(links)).mean()))
-    pairs = pairs[np.random.default_rng(0).permutation(len(pairs))[: 3 * _PROBE_PAIRS]]
-    pairs = pairs[np.argsort(-np.abs(_contrast(readings[pairs])))[:_PROBE_PAIRS]]
-    return pairs[np.argsort(pairs[:, 0])], order
+    if np.abs(np.exp(6j * np.angle(links)).mean()) < 0.5:
+        return None
+    readings = bundle.flat_readings.mean(axis=0)
+    pairs = pairs[np.argsort(-np.abs(_contrast(readings[pairs])))[: _PROBES // 2]]
+    if np.median(np.abs(np.diff(readings[pairs]))) < 8 * np.hypot(
+        bundle.flat_noise, 0.005 * np.median(readings)
+    ):
+        return None
+    return to_places(bundle.centres[pairs.ravel()]), _contrast(readings[pairs])
 
 
 @kernel

@@ -23,9 +23,9 @@ _CREDIT = (
 def train_shipped(
     data: Annotated[Path, typer.Argument(help="The folder that holds histology/.")],
     output: Annotated[Path, typer.Option("--output", "-o")],
-    steps: int = 40_000,
-    bundles: int = 600,
-    batch: int = 192,
+    steps: int = 100_000,
+    bundles: int = 400,
+    batch: int = 64,
 ) -> None:
     device, histology = choose_device(), data / "histology"
     training = simulate_patches(list_tiles(histology, "train"), range(bundles))
@@ -34,7 +34,7 @@ def train_shipped(
     )
     torch.manual_seed(0)
     task = CoreNetTask(CoreNet(), training, validation, device, batch)
-    trained = train(task, Schedule(steps, learning_rate=4e-3), typer.echo)
+    trained = train(task, Schedule(steps, learning_rate=4e-3, graph=True), typer.echo)
     record = {
         "data": {"credit": _CREDIT, "bundles": bundles},
         "settings": {"steps": trained.steps, "batch": batch, "device": describe_device(device)},
