@@ -24,6 +24,8 @@ class Context:
     preferences: Preferences
     show_page: Callable[[str], object]
     """Takes the name of a workspace's folder."""
+    change_rig: Callable[[Callable[[], object]], object]
+    """Runs one of the session's ways to open a rig as a job, after asking if that would cut work short."""
     calibrate: Callable[[], object]
     """Opens the guided calibration of the current rig."""
     toggle_full_screen: Callable[[], object]

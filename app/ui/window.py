@@ -49,6 +49,7 @@ class Window(QMainWindow):
             self.notices,
             self.preferences,
             self.show_page,
+            self.change_rig,
             self.calibrate,
             self.toggle_full_screen,
         )
@@ -73,10 +74,10 @@ class Window(QMainWindow):
         self.rail.pages[name].setChecked(True)
         self.pages.show_page(name, at_once)
 
-    def change_rig(self, change: Callable[[], None], then: Callable[[], object] = lambda: None) -> None:
+    def change_rig(self, change: Callable[[], object], then: Callable[[], object] = lambda: None) -> None:
         """Runs one of the session's ways to open a rig, after asking if that would cut work short."""
 
-        def finish(_: None) -> None:
+        def finish(_: object) -> None:
             self._refresh()
             then()
 

@@ -78,8 +78,6 @@ def draw_scale_bar(painter: QPainter, length: float, text: str, area: QRectF) ->
 
 
 def draw_message(painter: QPainter, title: str, detail: str, area: QRectF) -> None:
-    """Dims the picture, and says why in the middle of it."""
-    painter.fillRect(area, QColor(0, 0, 0, 170))
     flags = Qt.AlignmentFlag.AlignHCenter | Qt.TextFlag.TextWordWrap
     column = QRectF(0, 0, min(460, area.width() - 56), area.height())
     lines = [(title, theme.font(19, bold=True), theme.TEXT), (detail, theme.font(13), theme.MUTED)]

@@ -183,6 +183,8 @@ class ImageView(QWidget):
             painter.save()
             overlay(painter, transform)
             painter.restore()
+        if self.message[0]:
+            painter.fillRect(area, QColor(0, 0, 0, 170))
         if len(self.pictures) == 2:
             annotations.draw_divider(painter, divider, area, (first.caption, last.caption))
         else:

@@ -25,7 +25,8 @@ class Advice:
         self._since_s = 0.0
 
     def follow(self, snapshot: Snapshot | None) -> None:
-        state = snapshot and (snapshot.rig, snapshot.rig.bundle, snapshot.restoration.outcome)
+        method = self._context.session.method
+        state = snapshot and (snapshot.rig, snapshot.rig.bundle, method, snapshot.restoration.outcome)
         if state != self._seen:
             self._seen, self._since_s = state, time.perf_counter()
         if state != self._told and (snapshot is None or time.perf_counter() - self._since_s > _SETTLE_S):
@@ -59,4 +60,4 @@ class Advice:
         """Opens the recording again, so that a flat among its frames is left out of the playback."""
         session = self._context.session
         if session.rig and (recording := session.rig.config.fb_camera.path):
-            self._context.jobs.run(partial(session.open_recording, recording, flat), key="rig")
+            self._context.change_rig(partial(session.open_recording, recording, flat))

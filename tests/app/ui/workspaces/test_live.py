@@ -3,8 +3,10 @@ import pytest
 
 from tests.app import small_rig
 from tests.app.small_simulator import small_simulated_rig, write_recording
+from tests.app.workflows.rig.emulated import emulated
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.ui.benchmarks import window as benchmark
+from uncomb.app.workflows.rig import RigConfig, write_rig_file
 from uncomb.models import Bundle
 from uncomb.models.benchmark.measurement import BenchOptions
 
@@ -176,6 +178,28 @@ def test_a_recordings_wrong_flat_can_be_replaced_from_a_file(app, tmp_path):
     app.window.calibration.flat_file.click()
     app.answer_file_dialog(tmp_path / "right.tif")
     says(app, "REPLAY", "Restored by corenet")
+
+
+def test_a_real_camera_with_a_manual_light_keeps_its_calibration(open_window, tmp_path):
+    flat = small_rig.fb_frame(small_rig.EMPTY)
+    camera = emulated("0815-0000", tmp_path / "frames", [flat], region=(0, 0, 256, 256), frame_rate_hz=30)
+    write_rig_file(tmp_path / "lab.toml", RigConfig(fb_camera=camera))
+    app = open_window(None)
+    app.live = app.page("live")
+    app.menu("Open rig file…")
+    app.answer_file_dialog(tmp_path / "lab.toml")
+    says(app, "LIVE", "Not calibrated", "Plain smoothing")
+    app.click("Calibrate…")
+    app.click("Take the dark")
+    app.settle()
+    assert "not dark" in app.window.calibration.dark_state.text()
+    app.click("Take the flat")
+    calibration_says(app, "Calibrated")
+    app.menu("Use the last rig")
+    app.settle()
+    says(app, "LIVE", "Restored by corenet")
+    app.click("Light off")
+    assert "by hand" in app.notices()
 
 
 def test_real_tissue_plays_restored(shared_data, app):
