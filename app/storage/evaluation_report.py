@@ -52,7 +52,7 @@ def _facts(evaluation: Evaluation, dataset: str, plan: Plan | None) -> dict[str,
         facts["Training set"] = (
             f"{len(regions_of(training)):,} regions of {', '.join(sample_types(training))}"
         )
-    whites = " or ".join(f"{level:g}" for level in evaluation.white_levels)
+    whites = evaluation.white_levels_text
     mapped = "; ".join(entrant.label for entrant in evaluation.entrants if entrant.needs_mapping)
     return facts | {
         "Scores": f"inside the valid mask, against a white level of {whites}. Beside each mean is its 95% "

@@ -10,6 +10,7 @@ from uncomb.models.evaluation.cases import Case, is_calibrated, regions_of
 from uncomb.models.restoration.methods import METHODS
 from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
 
+TRUTH = "GT"
 RAW = "raw"
 MAPPED_RAW = "raw, mapped"
 BLUR = "blur"
@@ -67,7 +68,7 @@ def line_up(cases: Sequence[Case], methods: Iterable[str], models: Iterable[Path
             raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
     for path in dict.fromkeys(models):
         label, copy = path.stem, 1
-        while any(entrant.label == label for entrant in entrants):
+        while label in (TRUTH, BLUR, *CLASSICAL, *(entrant.label for entrant in entrants)):
             copy += 1
             label = f"{path.stem} ({copy})"
         entrants.append(Entrant.of_model(label, path))

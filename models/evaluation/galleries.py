@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from uncomb.models.evaluation.entrants import MAPPED_RAW, RAW
+from uncomb.models.evaluation.entrants import MAPPED_RAW, RAW, TRUTH
 from uncomb.models.evaluation.exhibits import Gallery, Tile
-from uncomb.models.evaluation.scoring import TRUTH, Evaluation, Example, to_bytes, viewing_white
+from uncomb.models.evaluation.scoring import Evaluation, Example, to_bytes, viewing_white
 
 _NOT_PICTURED = (RAW, MAPPED_RAW, "gaussian", "triangular")
 _NOTE = "The middle of the frame, with the whole frame's PSNR. Each type's first test region is shown."

@@ -9,13 +9,12 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.evaluation.cases import Case, Pixels, Splits, type_key
-from uncomb.models.evaluation.entrants import Entrant
+from uncomb.models.evaluation.entrants import TRUTH, Entrant
 from uncomb.models.evaluation.runner import Report, Result, Runner
 from uncomb.models.parallel import run_together
 from uncomb.models.restoration.devices import choose_device, describe_device
 from uncomb.models.training.metrics import psnr, ssim
 
-TRUTH = "GT"
 _CROP_PX = 200
 _MOST_PICTURED_TYPES = 12
 
@@ -55,6 +54,10 @@ class Evaluation:
     device: str
     white_levels: Sequence[float]
     """The GT's: the peak of PSNR and the range of SSIM."""
+
+    @property
+    def white_levels_text(self) -> str:
+        return " or ".join(f"{level:g}" for level in self.white_levels)
 
     @property
     def labels(self) -> list[str]:

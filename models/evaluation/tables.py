@@ -5,7 +5,7 @@ from itertools import product
 from statistics import median
 from typing import Any, Literal
 
-from uncomb.models.evaluation.entrants import BLUR, CLASSICAL, RAW
+from uncomb.models.evaluation.entrants import BLUR, CLASSICAL, MAPPED_RAW, RAW
 from uncomb.models.evaluation.exhibits import Cell, Table, column, from_columns
 from uncomb.models.evaluation.experiments import Experiment, Plan, left_out_label
 from uncomb.models.evaluation.scoring import Evaluation, Score
@@ -48,7 +48,7 @@ def overview(evaluation: Evaluation) -> Table:
             for label, own in scores.items()
         ]
     columns["Time, ms"] = [
-        Cell("" if label.startswith(RAW) else f"{median(s.restore_ms for s in own):,.1f}")
+        Cell("" if label in (RAW, MAPPED_RAW) else f"{median(s.restore_ms for s in own):,.1f}")
         for label, own in scores.items()
     ]
     note = f"Gains are taken pair by pair; {rival} is the best classical method here."

@@ -77,7 +77,9 @@ def solve(spots: Spots, values: Floats, weight: float) -> Floats:
     def normal(flat: Floats) -> Floats:
         image = flat.reshape(spots.shape)
         smoothing = _laplacian(_laplacian(image))
-        return np.asarray(cv2.scaleAdd(smoothing, weight, spots.draw(spots.gather(image)))).ravel()
+        return np.asarray(
+            cv2.scaleAdd(smoothing, weight, spots.draw(spots.gather(image))), np.float32
+        ).ravel()
 
     guess = _interpolate(spots, values).ravel()
     operator = LinearOperator((guess.size, guess.size), normal, dtype=np.float32)

@@ -38,9 +38,9 @@ def ssim(
     """
     taps = cv2.getGaussianKernel(11, 1.5) if window == "gaussian" else np.full(7, 1 / 7)
     unbiased = 1 if window == "gaussian" else taps.size**2 / (taps.size**2 - 1)
-    inside = np.ones(truth.shape[:2], np.uint8) if mask is None else mask.astype(np.uint8)
+    valid = np.ones(truth.shape[:2], np.uint8) if mask is None else mask.astype(np.uint8)
     square = np.ones((taps.size, taps.size), np.uint8)
-    inside = cv2.erode(inside, square, borderType=cv2.BORDER_CONSTANT, borderValue=[0])
+    inside = cv2.erode(valid, square, borderType=cv2.BORDER_CONSTANT, borderValue=[0])
     if not inside.any():
         raise UncombError(f"SSIM needs a valid area of at least {taps.size} x {taps.size} px.")
 

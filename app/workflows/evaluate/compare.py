@@ -28,9 +28,14 @@ def evaluate_dataset(
     return evaluate(line_up(splits["test"], methods, models), splits, device, report)
 
 
-def require_no_report(folder: Path, remedy: str) -> None:
+def require_report_folder(folder: Path, remedy: str | None) -> None:
+    """Makes the folder, so that one which cannot be written is found before the work.
+
+    `remedy` is for a report that is there already. None allows it to be replaced.
+    """
     if folder.exists() and not folder.is_dir():
         raise UncombError(f"{folder} is a file: give a folder for the report.")
     for name in FILES:
-        if (folder / name).exists():
+        if remedy and (folder / name).exists():
             raise UncombError(f"{folder / name} already exists: {remedy}.")
+    folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,8 @@
 """One of the paper's experiments on a dataset: planning it, and training the models that it lacks."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 
 from uncomb.app.storage.dataset import Dataset, Region, Split
 from uncomb.app.workflows.evaluate.cases import splits_of
@@ -9,6 +10,8 @@ from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.cases import is_calibrated, type_key
 from uncomb.models.evaluation.experiments import Experiment, Plan, plan
 from uncomb.models.restoration.methods import TRAINABLE
+from uncomb.models.training.bundle.recipe import Recipe, train_model
+from uncomb.models.training.monitor import Monitor
 
 _PAPERS_METHODS = {
     Experiment.METHODS: ("red30", "grnn", "garnn"),
@@ -34,6 +37,20 @@ def plan_experiment(
         raise ModelError("corenet needs a calibration: import the pairs again with --bundle.")
     methods = methods or [*_PAPERS_METHODS[experiment], *["corenet"] * calibrated]
     return plan(experiment, splits, methods, unseen), by_region
+
+
+def train_missing(
+    planned: Plan, folder: Path, recipe: Callable[[str], Recipe], say: Callable[[str], object]
+) -> None:
+    """Each model is saved as it ends and checkpointed meanwhile, so the same command resumes."""
+    waiting = planned.untrained(folder)
+    if reused := len(planned.runs) - len(waiting):
+        say(f"Reusing {reused} of the {len(planned.runs)} models from {folder}, whatever their budgets.")
+    for number, run in enumerate(waiting, 1):
+        say(f"Training {run.name}, {number} of {len(waiting)}")
+        checkpoint = run.path(folder).with_suffix(".checkpoint")
+        monitor = Monitor(checkpoint=checkpoint, say=say)
+        train_model(recipe(run.method), run.training, run.validation, monitor=monitor).save(run.path(folder))
 
 
 def _split_each_type(

@@ -1,0 +1,118 @@
+"""`uncomb evaluate`."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from uncomb.app.cli.output import JsonOption, counted, report, say
+from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, pair_progress
+from uncomb.models.errors import UncombError
+
+if TYPE_CHECKING:
+    from uncomb.models.evaluation.experiments import Plan
+    from uncomb.models.evaluation.scoring import Evaluation
+
+
+def evaluate(
+    dataset: DatasetArgument,
+    models: ModelsOption = None,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--method",
+            metavar="NAME",
+            help="A shipped network to score (default: corenet), or in an experiment a network to train. "
+            "May be repeated.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For the report and CSV files.")
+    ] = None,
+    experiment: Annotated[
+        Literal["methods", "levels", "types"] | None,
+        typer.Option(
+            help="Train and score Table 1, 2 or 3 of Shao 2019. Models in FOLDER/models are reused."
+        ),
+    ] = None,
+    unseen: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="With `--experiment types`: only test on it. May be repeated."),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="An experiment's budget for each model.")
+    ] = None,
+    preset: Annotated[
+        Literal["quick", "paper"] | None,
+        typer.Option(help="An experiment's training schedule. Default: quick."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For an experiment's training.")] = 0,
+    device: DeviceOption = "auto",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a report in FOLDER.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Score models by PSNR and SSIM on a dataset's test regions, beside raw and the classical methods."""
+    if unseen and experiment != "types":
+        raise UncombError("--unseen belongs to the cross-type experiment: add `--experiment types`.")
+    if not experiment and (minutes is not None or preset):
+        raise UncombError("--minutes and --preset apply to training: add --experiment, or leave them out.")
+    if experiment and (models or not output):
+        raise UncombError(
+            "An experiment keeps its own models in FOLDER/models: give -o FOLDER and no --model."
+        )
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise UncombError("--minutes must be a number above 0.")
+
+    from uncomb.app.storage.evaluation_report import write_evaluation
+    from uncomb.app.workflows.evaluate.compare import evaluate_dataset, require_report_folder
+    from uncomb.models.evaluation import scoring
+
+    if output:
+        require_report_folder(output, None if overwrite else "add --overwrite, or give another folder")
+    name, plan = dataset.resolve().name, None
+    if experiment and output:
+        from uncomb.app.storage.dataset import open_dataset
+        from uncomb.app.workflows.evaluate.experiment import plan_experiment, train_missing
+        from uncomb.models.evaluation.experiments import Experiment
+        from uncomb.models.training.bundle.recipe import Recipe
+
+        plan, by_region = plan_experiment(
+            open_dataset(dataset), Experiment(experiment), methods or (), unseen or ()
+        )
+        if by_region:
+            name += f" (split by region where a type has too few slides: {', '.join(by_region)})"
+        recipe = partial(Recipe, preset=preset or "quick", minutes=minutes, seed=seed, device=device)
+        train_missing(plan, output / "models", recipe, say)
+        with pair_progress("Scoring") as advance:
+            evaluation = scoring.evaluate(plan.entrants(output / "models"), plan.splits, device, advance)
+    else:
+        with pair_progress("Scoring") as advance:
+            evaluation = evaluate_dataset(dataset, methods or (), models or (), device, advance)
+    files = write_evaluation(output, evaluation, name, plan) if output else []
+    _print(evaluation, name, plan, files, as_json)
+
+
+def _print(
+    evaluation: "Evaluation", name: str, plan: "Plan | None", files: Sequence[Path], as_json: bool
+) -> None:
+    from uncomb.app.cli.tables import as_text
+    from uncomb.models.evaluation.tables import all_tables, summary_rows
+
+    # JSON has no infinity, which is the PSNR of a perfect copy.
+    rows = [
+        {key: None if value == math.inf else value for key, value in row.items()}
+        for row in summary_rows(evaluation)
+    ]
+    regions = len({score.region for score in evaluation.scores})
+    result = {"simulated": evaluation.simulated, "regions": regions, "summary": rows, "files": files}
+    heading = f"{name}{', simulated' * evaluation.simulated}: means over {counted(regions, 'test region')}"
+    peak = f", against a white level of {evaluation.white_levels_text}"
+    parts = [heading + " (95% intervals)" * (regions > 1) + peak, *map(as_text, all_tables(evaluation, plan))]
+    report(as_json, result, "\n\n".join(parts + [f"Wrote {path}" for path in files[:1]]))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(evaluate)

@@ -1,0 +1,162 @@
+"""A study's folder: pictures under random names, the key that says which method made each, and grades.
+
+Rating never reads the key, so the folder can be lent without it.
+"""
+
+import hashlib
+import secrets
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from filelock import FileLock, Timeout
+from PIL import Image as Picture
+from pydantic import BaseModel, Field, ValidationError
+
+from uncomb.app.storage.dataset.records import Identifier
+from uncomb.app.storage.durable import naming_full_disk
+from uncomb.app.storage.images import read_image
+from uncomb.models.arrays import Image
+from uncomb.models.atomic import atomic_path
+from uncomb.models.errors import UncombError
+
+FORMAT_VERSION = 1
+
+
+class StudyError(UncombError):
+    """A study that cannot be made, opened or graded."""
+
+
+class _Document(BaseModel):
+    version: int = FORMAT_VERSION
+
+
+class Trial(BaseModel):
+    """One pair's GT and each method's result, as the names of pictures."""
+
+    reference: Identifier
+    results: Annotated[list[Identifier], Field(min_length=1)]
+
+
+class Design(_Document):
+    id: Identifier
+    trials: Annotated[list[Trial], Field(min_length=1)]
+
+
+class Origin(BaseModel):
+    method: str
+    region: str
+    name: str
+    sample_type: str
+    level: int
+
+
+class Key(_Document):
+    dataset: str
+    simulated: bool
+    origins: dict[Identifier, Origin]
+
+
+class Grades(_Document):
+    study: Identifier
+    rater: str
+    grades: dict[Identifier, Literal[1, 2, 3, 4, 5]]
+
+
+Kind = TypeVar("Kind", bound=_Document)
+
+
+def new_name() -> str:
+    return secrets.token_hex(8)
+
+
+def rater_key(rater: str) -> str:
+    """The same for a name however it was typed, and safe as a file's name."""
+    name = " ".join(unicodedata.normalize("NFC", rater).casefold().split())
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+    def write_picture(self, name: str, image: Image) -> None:
+        self._picture_path(name).parent.mkdir(exist_ok=True)
+        # Uncompressed, since a file's size would give away a blurry method.
+        Picture.fromarray(image).save(self._picture_path(name), compress_level=0)
+
+    def picture(self, name: str) -> Image:
+        return read_image(self._picture_path(name))
+
+    def write_design(self, design: Design, key: Key) -> None:
+        _write(self.path / "study.json", design)
+        _write(self.path / "key.json", key)
+
+    def design(self) -> Design:
+        return _read(Design, self.path / "study.json", "give a folder made by `uncomb study create`")
+
+    def key(self) -> Key:
+        design, path = self.design(), self.path / "key.json"
+        key = _read(Key, path, "put the study's key back")
+        if set(key.origins) != {name for trial in design.trials for name in trial.results}:
+            raise StudyError(f"{path} belongs to another study: put this study's key back.")
+        return key
+
+    def grades_of(self, rater: str) -> Grades:
+        path, study = self._grades_path(rater), self.design().id
+        return _read_grades(path, study) if path.exists() else Grades(study=study, rater=rater, grades={})
+
+    def all_grades(self) -> list[Grades]:
+        study = self.design().id
+        found: dict[str, Grades] = {}
+        for path in sorted(self.path.glob("grades/[!.]*.json")):
+            grades = _read_grades(path, study)
+            if found.setdefault(rater_key(grades.rater), grades) is not grades:
+                raise StudyError(f"{path.parent} has two files of {grades.rater}'s grades: keep only one.")
+        return list(found.values())
+
+    def write_grades(self, grades: Grades) -> None:
+        _write(self._grades_path(grades.rater), grades)
+
+    @contextmanager
+    def held_by(self, rater: str) -> Iterator[None]:
+        """Two windows under one name would overwrite each other's grades."""
+        try:
+            lock = FileLock(self.path / "grades" / f".{rater_key(rater)}.lock", timeout=0).acquire()
+        except Timeout:
+            raise StudyError(f"{rater} is already rating this study: close the other window.") from None
+        with lock:
+            yield
+
+    def _picture_path(self, name: str) -> Path:
+        return self.path / "pictures" / f"{name}.png"
+
+    def _grades_path(self, rater: str) -> Path:
+        return self.path / "grades" / f"{rater_key(rater)}.json"
+
+
+def _read_grades(path: Path, study: str) -> Grades:
+    grades = _read(Grades, path, "restore it from a copy")
+    if grades.study != study:
+        raise StudyError(f"{path} holds grades from another study: move it away.")
+    return grades
+
+
+def _write(path: Path, document: _Document) -> None:
+    with naming_full_disk(path), atomic_path(path) as partial:
+        partial.write_text(document.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _read(kind: type[Kind], path: Path, remedy: str) -> Kind:
+    if not path.is_file():
+        raise StudyError(f"There is no {path}: {remedy}.")
+    stored = path.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        if _Document.model_validate_json(stored).version > FORMAT_VERSION:
+            raise StudyError(f"{path} was written by a newer Uncomb: upgrade to open it.")
+        return kind.model_validate_json(stored)
+    except ValidationError as error:
+        raise StudyError(f"{path} is damaged: restore it from a copy.") from error

@@ -1,0 +1,1 @@
+"""The mean-opinion-score study: making it, rating it and summing it up."""

@@ -1,0 +1,81 @@
+"""Making a study from a dataset's test regions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from uncomb.app.storage.dataset import open_dataset
+from uncomb.app.storage.durable import atomic_folder, is_vacant
+from uncomb.app.storage.study import Design, Key, Origin, StudyError, StudyFolder, Trial, new_name
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.models.evaluation.cases import Case, is_calibrated, type_key
+from uncomb.models.evaluation.entrants import BLUR, line_up
+from uncomb.models.evaluation.runner import Report, Runner
+from uncomb.models.evaluation.scoring import to_bytes, viewing_white
+
+DEFAULT_METHODS = ("map", "kriging", "corenet")
+
+
+def create_study(
+    dataset: Path,
+    folder: Path,
+    methods: Sequence[str] = (),
+    models: Sequence[Path] = (),
+    pairs: int = 24,
+    device: str = "auto",
+    report: Report = lambda *_: None,
+) -> Design:
+    if not is_vacant(folder):
+        raise StudyError(f"{folder} already holds files: give a new or empty folder.")
+    splits = splits_of(open_dataset(dataset))
+    methods = methods or (DEFAULT_METHODS if is_calibrated(splits["test"]) else ())
+    entrants = [
+        entrant
+        for entrant in line_up(splits["test"], methods, models)
+        if entrant.path or entrant.method in (*methods, BLUR)
+    ]
+    if len(entrants) < 2:
+        raise StudyError("A study compares at least two methods: add a --method or a --model.")
+    runner, trials, origins = Runner(entrants, splits, device), [], {}
+    with atomic_folder(folder) as partial:
+        study = StudyFolder(partial)
+        for case, pixels, results in runner.run(_spread(splits["test"])[:pairs], report):
+            reference = new_name()
+            images = {reference: pixels.truth}
+            for result in results:
+                images[name := new_name()] = result.image
+                origins[name] = Origin(
+                    method=result.entrant.label,
+                    region=case.region,
+                    name=case.name,
+                    sample_type=type_key(case.sample_type),
+                    level=case.level,
+                )
+            white = viewing_white(images[reference][pixels.mask])
+            # Sorted by their random names, so that the files' dates do not follow the methods.
+            for name in sorted(images):
+                picture = to_bytes(images[name], white)
+                picture[~pixels.mask] = 0
+                study.write_picture(name, picture)
+            trials.append(Trial(reference=reference, results=sorted(images.keys() - {reference})))
+        design = Design(id=new_name(), trials=trials)
+        simulated = any(case.simulated for case in splits["test"])
+        study.write_design(design, Key(dataset=dataset.resolve().name, simulated=simulated, origins=origins))
+    return design
+
+
+def _spread(cases: Sequence[Case]) -> list[Case]:
+    """Reordered so that any first few cover the sample types, regions and light levels evenly."""
+    types: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        types[type_key(case.sample_type)][case.region].append(case)
+    queues = []
+    for regions in types.values():
+        turned = [own[i % len(own) :] + own[: i % len(own)] for i, own in enumerate(regions.values())]
+        queues.append(_take_turns(turned))
+    return _take_turns(queues)
+
+
+def _take_turns(queues: Sequence[Sequence[Case]]) -> list[Case]:
+    return [case for turn in zip_longest(*queues) for case in turn if case is not None]
