@@ -17,15 +17,17 @@ DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.
 
 
 @contextmanager
-def pair_progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar that starts at the first report, which is of none done, so a refusal before it draws nothing."""
+def counting_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the steps done and their total. A refusal before its first call draws no bar."""
     with ExitStack() as stack:
-        steps: list[Callable[[], None]] = []
+        advance: Callable[[], None] | None = None
+        shown = 0
 
-        def report(done: int, total: int) -> None:
-            if done:
-                steps[0]()
-            else:
-                steps.append(stack.enter_context(progress(label, total)))
+        def show(done: int, total: int) -> None:
+            nonlocal advance, shown
+            advance = advance or stack.enter_context(progress(label, total))
+            while shown < done:
+                advance()
+                shown += 1
 
-        yield report
+        yield show

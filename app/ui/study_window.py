@@ -21,6 +21,8 @@ class StudyWindow(QWidget):
         self._rating = rating
         self.setWindowTitle("Uncomb study")
         viewport = Viewport(self)
+        # A frame shrunk to fit hides the sharpness that is being judged.
+        viewport.zoom_by(2)
         self.reference, self.result = ImageView(viewport), ImageView(viewport)
         self.place, self.state = label(role="muted"), StateLabel()
         self._bar = QProgressBar(maximum=rating.total)
@@ -45,6 +47,8 @@ class StudyWindow(QWidget):
         layout.addWidget(row(None, *self.grades.values(), None))
         hint = label("Wheel to zoom, drag to pan, double-click to fit", "hint")
         layout.addWidget(row(self._back, self.state, None, hint))
+        # With the focus on the first button, a stray Space would grade a picture as bad.
+        self.result.setFocus()
         self._show_current()
 
     def _grade(self, grade: int) -> None:

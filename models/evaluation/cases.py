@@ -64,5 +64,10 @@ def is_calibrated(cases: Iterable[Case]) -> bool:
     return all(case.bundle is not None for case in cases)
 
 
+def spread(cases: Sequence[Case], most: int) -> list[Case]:
+    """A random few, the same each time, in their order."""
+    return [cases[index] for index in sorted(np.random.default_rng(0).permutation(len(cases))[:most])]
+
+
 def regions_of(cases: Iterable[Case]) -> set[str]:
     return {case.region for case in cases}

@@ -13,7 +13,7 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.brightness import BrightnessMap, Moments
-from uncomb.models.evaluation.cases import Case, Pixels, Splits, is_calibrated
+from uncomb.models.evaluation.cases import Case, Pixels, Splits, is_calibrated, spread
 from uncomb.models.evaluation.entrants import BLUR, MAPPED_RAW, RAW, Entrant, require_unseen
 from uncomb.models.restoration.engine import load_restorer
 from uncomb.models.restoration.plain import smooth_honeycomb
@@ -103,8 +103,7 @@ def _choose_fitting(splits: Splits) -> list[Case]:
             f"The dataset has no {'calibrated ' * calibrated}training region to fit the classical methods' "
             "brightness on: add more regions."
         )
-    chosen = np.random.default_rng(0).permutation(len(usable))[:_MOST_FITTING_PAIRS]
-    return [usable[index] for index in sorted(chosen)]
+    return spread(usable, _MOST_FITTING_PAIRS)
 
 
 def _read(case: Case) -> Pixels:

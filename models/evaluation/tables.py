@@ -18,7 +18,10 @@ METRICS: dict[Metric, tuple[str, int]] = {"psnr_db": ("PSNR, dB", 2), "ssim": ("
 
 def summarise(scores: Iterable[Score], metric: Metric) -> Interval | None:
     chosen = list(scores)
-    return mean_interval((getattr(s, metric) for s in chosen), (s.region for s in chosen)) if chosen else None
+    if not chosen:
+        return None
+    interval = mean_interval((getattr(s, metric) for s in chosen), (s.region for s in chosen))
+    return interval.within(-1, 1) if metric == "ssim" else interval
 
 
 def gain_db(scores: Iterable[Score], others: Iterable[Score]) -> Interval | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,12 @@ class Interval:
     high: float | None
     """Both None when there is one group, or the mean is infinite."""
     groups: int
+
+    def within(self, lowest: float, highest: float) -> "Interval":
+        """Cut to the values that the score can take, which few groups would overshoot."""
+        if self.low is None or self.high is None:
+            return self
+        return replace(self, low=max(self.low, lowest), high=min(self.high, highest))
 
     def text(self, decimals: int) -> str:
         """Such as "31.4 (30.9 to 31.9)"."""

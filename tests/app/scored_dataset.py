@@ -31,6 +31,6 @@ def write_dataset(folder, samples=ELEVEN):
 
 
 def write_model(path, region_ids, levels=tuple(LIGHTS)):
-    record = {"data": {"regions": list(region_ids), "levels": list(levels)}, "settings": {"steps": 1200}}
+    record = {"data": {"regions": list(region_ids), "levels": list(levels)}, "settings": {"minutes": 0.01}}
     replace(ModelFile.load(shipped_path("corenet")), record=record).save(path)
     return path

@@ -1,15 +1,14 @@
 """`uncomb evaluate`."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from uncomb.app.cli.output import JsonOption, counted, report, say
-from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, pair_progress
+from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, counting_bar
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def evaluate(
         Literal["quick", "paper"] | None,
         typer.Option(help="An experiment's training schedule. Default: quick."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For an experiment's training.")] = 0,
+    seed: Annotated[int | None, typer.Option(min=0, help="For an experiment's training. Default: 0.")] = None,
     device: DeviceOption = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a report in FOLDER.")] = False,
     as_json: JsonOption = False,
@@ -57,8 +56,10 @@ def evaluate(
     """Score models by PSNR and SSIM on a dataset's test regions, beside raw and the classical methods."""
     if unseen and experiment != "types":
         raise UncombError("--unseen belongs to the cross-type experiment: add `--experiment types`.")
-    if not experiment and (minutes is not None or preset):
-        raise UncombError("--minutes and --preset apply to training: add --experiment, or leave them out.")
+    given = {"minutes": minutes, "preset": preset, "seed": seed}
+    settings = {option: value for option, value in given.items() if value is not None}
+    if settings and not experiment:
+        raise UncombError(f"--{next(iter(settings))} applies to training: add --experiment, or leave it out.")
     if experiment and (models or not output):
         raise UncombError(
             "An experiment keeps its own models in FOLDER/models: give -o FOLDER and no --model."
@@ -75,24 +76,36 @@ def evaluate(
     name, plan = dataset.resolve().name, None
     if experiment and output:
         from uncomb.app.storage.dataset import open_dataset
-        from uncomb.app.workflows.evaluate.experiment import plan_experiment, train_missing
+        from uncomb.app.workflows.evaluate.experiment import plan_experiment
         from uncomb.models.evaluation.experiments import Experiment
-        from uncomb.models.training.bundle.recipe import Recipe
 
         plan, by_region = plan_experiment(
             open_dataset(dataset), Experiment(experiment), methods or (), unseen or ()
         )
         if by_region:
             name += f" (split by region where a type has too few slides: {', '.join(by_region)})"
-        recipe = partial(Recipe, preset=preset or "quick", minutes=minutes, seed=seed, device=device)
-        train_missing(plan, output / "models", recipe, say)
-        with pair_progress("Scoring") as advance:
+        _train_missing(plan, output / "models", settings, device)
+        with counting_bar("Scoring") as advance:
             evaluation = scoring.evaluate(plan.entrants(output / "models"), plan.splits, device, advance)
     else:
-        with pair_progress("Scoring") as advance:
+        with counting_bar("Scoring") as advance:
             evaluation = evaluate_dataset(dataset, methods or (), models or (), device, advance)
     files = write_evaluation(output, evaluation, name, plan) if output else []
     _print(evaluation, name, plan, files, as_json)
+
+
+def _train_missing(plan: "Plan", folder: Path, settings: Mapping[str, object], device: str) -> None:
+    from uncomb.app.workflows.evaluate.experiment import train_run, untrained_runs
+    from uncomb.models.training.monitor import Monitor
+
+    waiting = untrained_runs(plan, folder, settings)
+    if reused := len(plan.runs) - len(waiting):
+        say(f"Reusing {counted(reused, 'model')} from {folder}.")
+    for number, run in enumerate(waiting, 1):
+        with counting_bar(f"Training {run.name}, {number} of {len(waiting)}") as show:
+            train_run(
+                plan, run, folder, settings, device, Monitor(tick=lambda done, _: show(int(100 * done), 100))
+            )
 
 
 def _print(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from uncomb.app.cli.output import JsonOption, counted, report, say
-from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, pair_progress
+from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, counting_bar
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="From `uncomb study create`.")]
 
@@ -27,7 +27,7 @@ def create(
     """Restore test pairs with each method, and store the results under random names."""
     from uncomb.app.workflows.study.create import create_study
 
-    with pair_progress("Restoring") as advance:
+    with counting_bar("Restoring") as advance:
         design = create_study(dataset, output, methods or (), models or (), pairs, device, advance)
     pictures = sum(len(trial.results) for trial in design.trials)
     text = f"{output} holds {pictures:,} results to grade, from {counted(len(design.trials), 'pair')}."

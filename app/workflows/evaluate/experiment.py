@@ -1,18 +1,23 @@
 """One of the paper's experiments on a dataset: planning it, and training the models that it lacks."""
 
+import shutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from uncomb.app.storage.dataset import Dataset, Region, Split
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.cases import is_calibrated, type_key
-from uncomb.models.evaluation.experiments import Experiment, Plan, plan
+from uncomb.models.evaluation.experiments import Experiment, Plan, Run, plan
 from uncomb.models.restoration.methods import TRAINABLE
+from uncomb.models.restoration.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.monitor import Monitor
 
+_HISTOLOGY_BETA = 0.6
 _PAPERS_METHODS = {
     Experiment.METHODS: ("red30", "grnn", "garnn"),
     Experiment.LEVELS: ("garnn",),
@@ -39,18 +44,31 @@ def plan_experiment(
     return plan(experiment, splits, methods, unseen), by_region
 
 
-def train_missing(
-    planned: Plan, folder: Path, recipe: Callable[[str], Recipe], say: Callable[[str], object]
-) -> None:
-    """Each model is saved as it ends and checkpointed meanwhile, so the same command resumes."""
+def untrained_runs(planned: Plan, folder: Path, settings: Mapping[str, Any]) -> list[Run]:
+    """The others' models are reused. `settings` are the fields of `Recipe` that the user gave."""
     waiting = planned.untrained(folder)
-    if reused := len(planned.runs) - len(waiting):
-        say(f"Reusing {reused} of the {len(planned.runs)} models from {folder}, whatever their budgets.")
-    for number, run in enumerate(waiting, 1):
-        say(f"Training {run.name}, {number} of {len(waiting)}")
-        checkpoint = run.path(folder).with_suffix(".checkpoint")
-        monitor = Monitor(checkpoint=checkpoint, say=say)
-        train_model(recipe(run.method), run.training, run.validation, monitor=monitor).save(run.path(folder))
+    for path in (run.path(folder) for run in planned.runs if run not in waiting):
+        recorded = ModelFile.load(path).record.get("settings", {})
+        for name, value in settings.items():
+            if recorded.get(name) != value:
+                raise ModelError(
+                    f"{path} was not trained with --{name} {value}: leave that option out to reuse it, "
+                    "or move it away to train it again."
+                )
+    return waiting
+
+
+def train_run(
+    planned: Plan, run: Run, folder: Path, settings: Mapping[str, Any], device: str, monitor: Monitor
+) -> None:
+    """Checkpoints stay beside the model until it is saved, so that the same command resumes."""
+    checkpoints = folder / f"{run.name}.unfinished"
+    recipe = Recipe(run.method, device=device, **settings)
+    if planned.experiment is Experiment.TYPES:
+        recipe = replace(recipe, beta=_HISTOLOGY_BETA)
+    model = train_model(recipe, run.training, run.validation, replace(monitor, checkpoint=checkpoints))
+    model.save(run.path(folder))
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def _split_each_type(

@@ -7,6 +7,7 @@ from pathlib import Path
 from uncomb.app.storage.exhibit_report import write_exhibits
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.storage.study import Key, Origin, StudyError, StudyFolder
+from uncomb.app.workflows.study.rating import GRADES
 from uncomb.models.evaluation.exhibits import Table, column, from_columns
 from uncomb.models.training.intervals import Interval, mean_interval
 
@@ -41,7 +42,8 @@ class Results:
             for opinion in self.opinions
             if opinion.origin.method == method and sample_type in (None, opinion.origin.sample_type)
         ]
-        return mean_interval((opinion.grade for opinion in chosen), map(group, chosen))
+        interval = mean_interval((opinion.grade for opinion in chosen), map(group, chosen))
+        return interval.within(min(GRADES), max(GRADES))
 
     def tables(self) -> list[Table]:
         methods = self.methods

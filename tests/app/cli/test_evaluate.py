@@ -93,6 +93,7 @@ def test_an_experiment_trains_only_the_models_that_it_lacks(dataset, tmp_path):
     write_model(tmp_path / "models" / "corenet-without-level-1.safetensors", seen, [2])
     before = kept.read_bytes()
     options = ["--experiment", "levels", "--method", "corenet", "--minutes", 0.01, "-o", tmp_path]
+    assert "not trained with --seed 3" in uncomb("evaluate", dataset.folder, *options, "--seed", 3).err
     ran = uncomb("evaluate", dataset.folder, *options)
     assert (ran.code, kept.read_bytes()) == (0, before)
     assert re.findall(r"Training (\S+), \d of", ran.err) == ["corenet-without-level-2"]

@@ -46,8 +46,7 @@ def test_grades_come_back_to_their_methods_with_an_interval_over_raters(study):
     rate(study, "=B/../é", {"gaussian": 2, "kriging": 4})
     scores = uncomb("study", "report", study, "--json").json["scores"]
     assert scores["kriging"] == {"mean": 4, "low": 4, "high": 4, "groups": 2}
-    assert scores["gaussian"]["mean"] == 1.5
-    assert scores["gaussian"]["high"] == pytest.approx(1.5 + 12.706 / 2, abs=1e-3)
+    assert scores["gaussian"] == {"mean": 1.5, "low": 1, "high": 5, "groups": 2}
     assert "'=B/../é" in (study / "grades.csv").read_text(encoding="utf-8")
     assert "4.00" in (study / "report.html").read_text(encoding="utf-8")
 
