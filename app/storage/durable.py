@@ -23,7 +23,8 @@ def naming_full_disk(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        # numpy reports a short write of an array with no error number.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or " requested and " in str(error):
             raise DiskFullError(f"The disk is full, so {path} was not saved: free some space.") from error
         raise
 

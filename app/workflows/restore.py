@@ -1,14 +1,16 @@
 """Restoring files."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+
+import numpy as np
 
 from uncomb.app.storage.images import ImageFile
 from uncomb.app.workflows.batch import Batch, BatchResult, run_batch
 from uncomb.models import Bundle, Restorer, load_restorer
 from uncomb.models.arrays import Image
-from uncomb.models.errors import ModelError
+from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.methods import DEFAULT_METHOD
 
 
@@ -23,11 +25,6 @@ class FileRestorer:
         device: str = "auto",
         white_level: int | None = None,
     ) -> None:
-        if bundle is None:
-            raise ModelError(
-                f"{method} needs a calibration: make one with `uncomb calibrate` and pass --bundle."
-            )
-
         @cache
         def load(level: int | None) -> Restorer:
             return load_restorer(method, bundle, device=device, white_level=level)
@@ -41,4 +38,16 @@ class FileRestorer:
         return run_batch(batch, self._for_file, on_frame, white_level=self._white_level, notes=notes)
 
     def _for_file(self, file: ImageFile) -> Callable[[Image], Image]:
-        return self._load(self._white_level or file.white_level)
+        return partial(self._restore, self._white_level or file.white_level)
+
+    def _restore(self, white_level: int | None, frame: Image) -> Image:
+        calibrated = self._bundle.white_level if self._bundle else None
+        if white_level is None and frame.dtype == np.uint16 and calibrated == 255:
+            white_level = 65535  # An 8-bit flat says nothing of where deeper frames clip.
+        limit = white_level or calibrated
+        if limit and frame.dtype.kind == "u" and frame.max() > limit:
+            raise FrameMismatchError(
+                f"The frame reaches {frame.max()}, above the white level of {limit:g}: "
+                "give the right one with --white-level."
+            )
+        return self._load(white_level)(frame)

@@ -1,6 +1,5 @@
 """Plain registered folders and a table, for tools that know nothing of Uncomb."""
 
-import csv
 import re
 import shutil
 from collections import Counter
@@ -14,6 +13,7 @@ from uncomb.app.storage.dataset.reader import Dataset, RegisteredPair
 from uncomb.app.storage.dataset.records import DatasetError, Region
 from uncomb.app.storage.durable import atomic_folder
 from uncomb.app.storage.images import write_tiff
+from uncomb.app.storage.spreadsheet import write_csv
 
 TABLE = "pairs.csv"
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
@@ -40,11 +40,7 @@ def export_dataset(dataset: Dataset, folder: Path, on_region: Callable[[], None]
                     write_tiff(partial / files["mask"], pair.mask * np.uint8(255))
                 rows.append(_describe(pair) | {"split": splits[region.number], **files, "bundle": bundle})
             on_region()
-        # The byte-order mark makes Excel read the file as UTF-8.
-        with (partial / TABLE).open("w", newline="", encoding="utf-8-sig") as file:
-            table = csv.DictWriter(file, list(rows[0]))
-            table.writeheader()
-            table.writerows(rows)
+        write_csv(partial / TABLE, rows)
 
 
 def _file_names(regions: tuple[Region, ...]) -> list[str]:
@@ -72,9 +68,9 @@ def _describe(registered: RegisteredPair) -> dict[str, object]:
     fb, gt = pair.fb.settings, pair.gt.settings
     return {
         "number": region.number,
-        "region": _as_text(region.name),
+        "region": region.name,
         "level": pair.level,
-        **{field: _as_text(text or "") for field, text in region.sample},
+        **dict(region.sample),
         "simulated": region.simulated,
         "time": (pair.fb.time or region.created).isoformat(timespec="milliseconds"),
         "light_percent": pair.light_percent,
@@ -84,8 +80,3 @@ def _describe(registered: RegisteredPair) -> dict[str, object]:
         "gt_white_level": pair.gt.white_level,
         "overrides": " ".join(override.check for override in region.overrides),
     }
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

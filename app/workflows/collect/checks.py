@@ -56,7 +56,7 @@ class Inspector:
 
     def __init__(self, proposal: Proposal, nominal_scale: float = 1.0) -> None:
         self._proposal, self._bundle = proposal, proposal.bundle
-        self._registrar = Registrar(self._bundle, nominal_scale)
+        self.registrar = Registrar(self._bundle, nominal_scale)
         self._fb_mask = erode(shrink_mask(self._bundle.mask, STEP), 4)
         self._flat_cores = core_contrast(proposal.fb.flat)
         self._gt_dark = shrink(to_grey(proposal.gt.dark), STEP)
@@ -85,8 +85,8 @@ class Inspector:
         views: list[FbView] = []
         registration = None
         try:
-            views.extend(self._registrar.decomb(shot.pair.fb.image) for shot in shots)
-            registration = self._registrar.register(views[-1], top.gt.image, reference)
+            views.extend(self.registrar.decomb(shot.pair.fb.image) for shot in shots)
+            registration = self.registrar.register(views[-1], top.gt.image, reference)
         except FrameMismatchError as error:
             findings.append(Finding(Check.CALIBRATION, str(error)))
         except CannotMeasureError as error:

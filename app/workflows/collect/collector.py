@@ -34,6 +34,7 @@ from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.geometry import PASS_PX, Registration
+from uncomb.models.registration.refusal import CannotMeasureError
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,11 @@ class Collector:
                 proposal.bundle, simulated=self.stage is not None, lighting=proposal.lighting, images=images
             )
             _rest(lamp, proposal.lighting)
+            # A small image is mirrored to fill the field, so by itself it fits in more than one way.
+            if self.stage and self.stage.shows_images:
+                with self.stage.showing_target(), suppress(CannotMeasureError):
+                    pair = self.rig.fresh_pair()
+                    self.reference = inspector.registrar.register(pair.fb.image, pair.gt.image)
             self._locked = _Locked(proposal, setup, inspector)
 
     def light_up(self) -> None:

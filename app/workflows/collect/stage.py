@@ -1,7 +1,8 @@
 """The simulated stage, which stands in for the operator's hands."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from uncomb.app.storage.dataset import Region, Sample
 from uncomb.app.storage.dataset.records import StagePlace
@@ -14,11 +15,26 @@ class SimulatedStage:
         self._simulator, self._options = rig.simulator, rig.config.simulator
         self.place: StagePlace | None = None
 
+    @property
+    def shows_images(self) -> bool:
+        return not isinstance(self._simulator.specimen, str)
+
     def clear(self) -> None:
         self._simulator.adjust(sample_in=False)
 
     def put_back(self) -> None:
         self._simulator.adjust(sample_in=True)
+
+    @contextmanager
+    def showing_target(self) -> Iterator[None]:
+        """Swaps in a specimen that can be registered from cold."""
+        specimen = self._simulator.specimen
+        self._simulator.set_specimen("tissue")
+        try:
+            self._simulator.go_to_region(0)
+            yield
+        finally:
+            self._simulator.set_specimen(specimen)
 
     def advance(self, saved: Iterable[Region]) -> None:
         """Moves to a region of the specimen past all that the dataset holds, and past the last one shown."""

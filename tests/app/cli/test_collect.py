@@ -13,7 +13,7 @@ def test_collect_skips_a_bad_region_and_resumes_on_a_fresh_one_with_the_same_set
     (tmp_path / "kidney").mkdir()
     for number in range(4):
         scene = (
-            np.ones((400, 400)) if number == 1 else lens_tissue((400, 400), 1, np.random.default_rng(number))
+            np.ones((250, 250)) if number == 1 else lens_tissue((250, 250), 1, np.random.default_rng(number))
         )
         PIL.Image.fromarray((255 * scene).astype(np.uint8)).save(tmp_path / "kidney" / f"s{number}.png")
     rig = rig_file(tmp_path, extra='[simulator]\nimages = "kidney"')

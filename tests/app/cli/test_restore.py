@@ -75,6 +75,34 @@ def test_twelve_bits_stop_at_their_white_level(tmp_path, stated):
     assert open_file(tmp_path / "out" / "a.tif").white_level == 4095
 
 
+def test_a_wrong_white_level_never_clips_a_result(tmp_path):
+    Bundle.from_flat(fb_frame(EMPTY), white_level=255).save("probe.npz")
+    write_tiff(tmp_path / "a.tif", fb_frame(EMPTY, bits=12))
+    assert "above the white level of 1023" in restore("a.tif", "--white-level", "1023").err
+    assert restore("a.tif").code == 0
+    assert tifffile.imread("out/a.tif")[100:150, 100:150].mean() > 1500
+
+
+def test_a_write_that_is_cut_short_is_named_and_leaves_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
+    write_tiff(tmp_path / "a.tif", fb_frame(tissue()))
+    assert restore("a.tif").code == 0
+    before, limits = (tmp_path / "out/a.tif").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        ran = restore("a.tif", "--overwrite")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (ran.code, "The disk is full" in ran.err) == (1, True)
+    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
+
+
+def test_a_method_on_cores_asks_for_its_calibration(tmp_path):
+    write_tiff(tmp_path / "a.tif", fb_frame(tissue()))
+    ran = uncomb("restore", "a.tif", "-o", "out")
+    assert (ran.code, "calibrat" in ran.err) == (1, True)
+
+
 def test_a_refused_page_is_named_and_the_other_inputs_go_on(tmp_path):
     good, foreign = fb_frame(tissue()), fb_frame(tissue(), probe=1)
     write_tiff(tmp_path / "a.tif", [good, good, foreign, *[good] * 20])

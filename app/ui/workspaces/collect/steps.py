@@ -134,7 +134,11 @@ def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
             "Capture",
         )
     if phase is Phase.FAILED_CHECKS:
-        return "Not saved: check failed", "Put it right and retake, or keep it with a reason.", "Retake"
+        can_keep = desk.take and desk.take.registration
+        otherwise = (
+            ", or keep it with a reason" if can_keep else ". To keep it anyway, sign off on Align first"
+        )
+        return "Not saved: check failed", f"Put it right and retake{otherwise}.", "Retake"
     if phase is Phase.UNSAVED:
         return "Not saved yet", "The region waits in memory.", "Save again"
     empty = "The simulator takes its sample out." if simulated else "Take the sample out of the field."
