@@ -70,6 +70,4 @@ def _models(evaluation: Evaluation) -> list[Table]:
         for entrant in evaluation.entrants
         if entrant.path
     }
-    return (
-        [Table("Models", ["Label", "File", "Method", "Regions seen", "Budget"], dict(rows))] if rows else []
-    )
+    return [Table("Models", ["Label", "File", "Method", "Regions seen", "Budget"], rows)] if rows else []

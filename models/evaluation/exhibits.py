@@ -1,6 +1,6 @@
 """Tables and picture panels, in the form that a report, the terminal and the window all show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from uncomb.models.arrays import Image
@@ -31,7 +31,7 @@ class Table:
     title: str
     columns: Sequence[str]
     """The first heads the rows' names."""
-    rows: dict[str, Sequence[Cell]]
+    rows: Mapping[str, Sequence[Cell]]
     note: str = ""
 
 
@@ -43,7 +43,7 @@ def column(intervals: Sequence[Interval | None], decimals: int) -> list[Cell]:
 
 def from_columns(title: str, names: Iterable[str], columns: dict[str, list[Cell]], note: str = "") -> Table:
     rows = dict(zip(names, zip(*columns.values(), strict=True), strict=True))
-    return Table(title, ["Method", *columns], dict(rows), note)
+    return Table(title, ["Method", *columns], rows, note)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,5 +57,5 @@ class Tile:
 class Gallery:
     title: str
     columns: Sequence[str]
-    rows: dict[str, Sequence[Tile]]
+    rows: Mapping[str, Sequence[Tile]]
     note: str = ""

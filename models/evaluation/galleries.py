@@ -20,7 +20,7 @@ def galleries(evaluation: Evaluation) -> list[Gallery]:
         Gallery(
             f"{first[0].name} at each light level",
             columns,
-            dict(levels),
+            levels,
             f"{_NOTE} All share one grey scale.",
         )
     ]
@@ -30,7 +30,7 @@ def galleries(evaluation: Evaluation) -> list[Gallery]:
             f"{name}: {example.name}, level {example.level}": _tiles(example, columns, [example])
             for name, example in brightest.items()
         }
-        panels.append(Gallery("Each sample type", columns, dict(types), _NOTE))
+        panels.append(Gallery("Each sample type", columns, types, _NOTE))
     return panels
 
 

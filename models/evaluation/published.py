@@ -11,7 +11,7 @@ _NOTE = (
 
 def _table(title: str, columns: list[str], rows: dict[str, str]) -> Table:
     cells = {name: [Cell(text) for text in row.split(", ")] for name, row in rows.items()}
-    return Table(f"Shao 2019, {title}", columns, dict(cells), _NOTE)
+    return Table(f"Shao 2019, {title}", columns, cells, _NOTE)
 
 
 PUBLISHED = {

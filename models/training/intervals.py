@@ -26,11 +26,6 @@ class Interval:
             return self
         return replace(self, low=max(self.low, lowest), high=min(self.high, highest))
 
-    def text(self, decimals: int) -> str:
-        """Such as "31.4 (30.9 to 31.9)"."""
-        bounds = "" if self.low is None else f" ({self.low:.{decimals}f} to {self.high:.{decimals}f})"
-        return f"{self.mean:.{decimals}f}{bounds}"
-
 
 def mean_interval(values: Iterable[float], groups: Iterable[Hashable]) -> Interval:
     """The mean of the groups' means, with Student's t interval."""

@@ -12,17 +12,17 @@ ELEVEN = (Sample(),) * 11
 """The fewest regions that give two to test on."""
 
 
-def write_dataset(folder, samples=ELEVEN):
+def write_dataset(folder, samples=ELEVEN, calibrated=True, crop=...):
     exposure = Exposure(white_level=255)
     with DatasetWriter(folder) as writer:
-        setup = writer.add_setup(small_rig.bundle(), simulated=True)
+        setup = writer.add_setup(small_rig.bundle() if calibrated else None, simulated=True)
         for seed, sample in enumerate(samples):
             scene = small_rig.tissue(seed)
             pairs = [
                 NewPair(
                     level,
-                    NewFrame(small_rig.fb_frame(scene, 0.55 * light, seed=seed), exposure),
-                    NewFrame(small_rig.gt_frame(scene, 0.8 * light), exposure),
+                    NewFrame(small_rig.fb_frame(scene, 0.55 * light, seed=seed)[crop], exposure),
+                    NewFrame(small_rig.gt_frame(scene, 0.8 * light)[crop], exposure),
                 )
                 for level, light in LIGHTS.items()
             ]

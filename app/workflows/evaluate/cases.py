@@ -1,13 +1,18 @@
 """A dataset's pairs, in the form that training and scoring take."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 
 import numpy as np
 
 from uncomb.app.storage.dataset import Dataset, DatasetError, Region, Split
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Image, Mask
 from uncomb.models.evaluation.cases import Case, Pixels, Splits
+from uncomb.models.registration.refusal import CannotMeasureError
+from uncomb.models.registration.views import Decomber
+
+_FILLED = 0.98
 
 
 def splits_of(dataset: Dataset, regions: Mapping[Split, Sequence[Region]] | None = None) -> Splits:
@@ -40,7 +45,23 @@ def _cases(dataset: Dataset, region: Region) -> list[Case]:
 def _read(dataset: Dataset, region: Region, level: int) -> Pixels:
     pair = dataset.registered(region, level)
     fb_white, gt_white = pair.fb_white_level or _top(pair.fb), pair.gt_white_level or _top(pair.gt)
-    return Pixels(pair.fb, pair.gt, pair.mask, fb_white, gt_white)
+    field = _lit_field(dataset, region.number) if dataset.bundle(region) is None else None
+    return Pixels(pair.fb, pair.gt, pair.mask if field is None else pair.mask & field, fb_white, gt_white)
+
+
+@lru_cache(maxsize=8)
+def _lit_field(dataset: Dataset, number: int) -> Mask | None:
+    """The bundle's outline, from the light. Beyond it the GT shows a scene that no method could restore.
+
+    None if the bundle fills the frame, or no level shows its outline.
+    """
+    region = next(region for region in dataset.regions if region.number == number)
+    for level in reversed(region.levels):
+        with suppress(CannotMeasureError):
+            field = Decomber(None)(dataset.raw(region, level, "fb")).field
+            margin = round(3 * field.pitch_px)
+            return None if field.mask[margin:-margin, margin:-margin].mean() > _FILLED else field.mask
+    return None
 
 
 def _top(image: Image) -> float:

@@ -5,9 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.scored_dataset import write_dataset, write_model
 from uncomb.app.storage.dataset import Sample
+from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.evaluate.experiment import plan_experiment
 from uncomb.models.evaluation.cases import regions_of, sample_types
 from uncomb.models.evaluation.experiments import Experiment
@@ -85,6 +87,16 @@ def test_a_dataset_that_is_too_small_or_damaged_is_refused(dataset, tmp_path):
     copy = shutil.copytree(dataset.folder, tmp_path / "copy")
     next(copy.rglob("region.json")).write_text("{")
     assert "damaged" in uncomb("evaluate", copy).err
+
+
+def test_without_a_calibration_the_dark_surround_is_left_out(tmp_path):
+    def mask(name, crop):
+        return splits_of(write_dataset(tmp_path / name, [Sample()], False, crop))["train"][0].read().mask
+
+    found, bundle = mask("whole", ...), small_rig.bundle().mask
+    assert not (found & ~bundle).any()
+    assert found.sum() > 0.8 * bundle.sum()
+    assert mask("inside", np.s_[48:208, 48:208]).all()
 
 
 def test_an_experiment_trains_only_the_models_that_it_lacks(dataset, tmp_path):

@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from uncomb.models.errors import UncombError
-from uncomb.models.training.intervals import bootstrap_interval, mean_interval
+from uncomb.models.training.intervals import Interval, bootstrap_interval, mean_interval
 from uncomb.models.training.metrics import fit_brightness, psnr, ssim
 
 WINDOWS = {"gaussian": {"gaussian_weights": True, "use_sample_covariance": False}, "uniform": {}}
@@ -59,7 +59,7 @@ def test_the_interval_is_students_over_the_groups_means():
 
 
 def test_one_group_or_a_perfect_score_has_no_interval():
-    assert mean_interval([1, 2], "aa").text(1) == "1.5"
+    assert mean_interval([1, 2], "aa") == Interval(1.5, None, None, 1)
     assert mean_interval([1, np.inf], "ab").low is None
 
 
