@@ -11,19 +11,29 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.filters import blur, enlargement, erode, slopes
 from uncomb.models.registration.focus import edge_width_px
-from uncomb.models.registration.geometry import Registration, covered, invert, rim_of, scale_of, worst_gap_px
+from uncomb.models.registration.geometry import (
+    Registration,
+    covered,
+    invert,
+    rim_of,
+    scale_of,
+    similarity,
+    worst_gap_px,
+)
 from uncomb.models.registration.refine import MOTIONS, SIMILAR, motion_rows, refine
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.search import find_keypoints, guess_similarities
+from uncomb.models.registration.usaf.locate import find_target
 from uncomb.models.registration.views import MOST_CLIPPED, Decomber, FbView, GtView, blank_view, clipped_view
 
-SCALES = (0.45, 2.2)
+SCALES = (0.47, 2.12)
 """What a cold start covers, times the nominal scale."""
 
 NOMINAL_SCALES = (0.1, 10.0)
 
 _LEAST_MATCH = 0.7
 _SURE_MATCH = 0.93
+_FLAWLESS = 0.025
 _LEAST_OVERLAP = 0.04
 _MOST_UNCERTAINTY_PX = 0.3
 _BLURRED_EDGE_PITCHES = 1.5
@@ -38,6 +48,13 @@ class _Candidate:
     match: float
     weakest_match: float
     """The match in the motion that the scene pins down least. Along parallel bars it is near zero."""
+    worst_misfit: float
+    """In the patch that fits worst. A bar target matches itself enlarged fourfold, but for two numerals."""
+
+    def is_rivalled_by(self, other: "_Candidate") -> bool:
+        return (
+            1 - other.match < 1.5 * (1 - self.match) + 0.005 and other.worst_misfit < 2.5 * self.worst_misfit
+        )
 
 
 def check_nominal_scale(scale: float) -> float:
@@ -67,13 +84,14 @@ class Registrar:
         if view.edge_width_px is None:
             raise blank_view("FB")
         pair = _Pair(view, truth)
-        candidates: list[_Candidate] = []
-        if previous and (tracked := pair.check(invert(previous.gt_to_fb))):
-            if tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02)):
-                return pair.finish(tracked)
-            candidates.append(tracked)
-        candidates += pair.search(self._nominal_scale)
-        return pair.finish(pair.choose(candidates, self._nominal_scale))
+        tracked = pair.check(invert(previous.gt_to_fb)) if previous else None
+        if (
+            previous
+            and tracked
+            and tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02))
+        ):
+            return pair.finish(tracked)
+        return pair.finish(pair.search(self._nominal_scale, tracked))
 
 
 class _Pair:
@@ -83,16 +101,41 @@ class _Pair:
         self._levels = fb.smoothed(3, stride=3), fb.smoothed(1, stride=2)
         self._slopes = slopes(blur(fb.small, 1, fb.field.small_mask))
 
-    def search(self, nominal_scale: float) -> list[_Candidate]:
-        step = max(1, round(self._field.pitch_px / 2))
+    def search(self, nominal_scale: float, tracked: _Candidate | None) -> _Candidate:
+        step = max(1, round(self._field.grain_px / 2))
         gt_step = max(1, round(step / nominal_scale), -(-max(self._gt.shape) // _LARGEST_SEARCH_SIDE))
-        guesses = guess_similarities(
-            find_keypoints(self._gt.image, None, min(gt_step, min(self._gt.shape) // 16), most=3000),
-            find_keypoints(self._fb.image, self._field.mask, step, most=1200),
-            (SCALES[0] * nominal_scale, SCALES[1] * nominal_scale),
-        )
+        in_gt = find_keypoints(self._gt.image, None, min(gt_step, min(self._gt.shape) // 16), most=3000)
+        in_fb = find_keypoints(self._fb.image, self._field.mask, step, most=1200)
+
+        low, high = (nominal_scale * each for each in SCALES)
+        guesses = guess_similarities(in_gt, in_fb, (low, high))
+        guesses = [guess for guess in guesses if low < scale_of(guess.matrix) < high]
         likely = [guess for guess in guesses[:8] if guess.votes >= guesses[0].votes / 5]
-        return [found for guess in likely if (found := self.check(invert(guess.matrix)))]
+        candidates = list(filter(None, [tracked, *(self.check(invert(guess.matrix)) for guess in likely)]))
+        best = self._choose(candidates, nominal_scale)
+        if best.worst_misfit < _FLAWLESS:
+            return best
+        # The keypoints may have found only a look-alike, or the true scale may lie outside their range.
+        for other in self._look_alikes(best):
+            if low < (scale := 1 / scale_of(other.fb_to_gt)) < high:
+                candidates.append(other)
+            elif other.match > best.match and not other.is_rivalled_by(best):
+                raise CannotMeasureError(
+                    Reason.AMBIGUOUS,
+                    f"the target fits best at a scale of {scale:.2f}, far from the nominal scale. "
+                    "Set that, or clean the target.",
+                )
+        return self._choose(candidates, nominal_scale)
+
+    def _look_alikes(self, candidate: _Candidate) -> list[_Candidate]:
+        """If the scene is a USAF target, the fits at a quarter and at four times the size."""
+        try:
+            origin = find_target(self._fb.image, self._field.mask).origin
+        except CannotMeasureError:
+            return []
+        centre = np.array([origin.real, origin.imag])
+        resized = (candidate.fb_to_gt @ similarity(centre, centre, scale=scale) for scale in (0.25, 4))
+        return list(filter(None, map(self.check, resized)))
 
     def check(self, fb_to_gt: Doubles) -> _Candidate | None:
         """Refines a guess on the small pictures, and scores it."""
@@ -105,19 +148,20 @@ class _Pair:
                 motions=motions,
                 tolerance_px=samples.sigma_px / 20,
             )
-            if fit is None:
-                return None
-            fb_to_gt = fit.fb_to_gt
+            # A small overlap may hold too few of the coarsest samples, and still be right.
+            fb_to_gt = fit.fb_to_gt if fit else fb_to_gt
+        if fit is None:
+            return None
         longest, shortest = np.linalg.svd(fb_to_gt[:2, :2], compute_uv=False)
         return self._score(fb_to_gt) if longest < 1.06 * shortest else None
 
-    def choose(self, candidates: list[_Candidate], nominal_scale: float) -> _Candidate:
+    def _choose(self, candidates: list[_Candidate], nominal_scale: float) -> _Candidate:
         best = max(candidates, key=lambda candidate: candidate.match, default=None)
         if best is None or best.match < _LEAST_MATCH:
             raise self._why_no_match(nominal_scale)
         for rival in candidates:
             apart = worst_gap_px(invert(rival.fb_to_gt), invert(best.fb_to_gt), self._rim)
-            if apart > 2 * self._field.pitch_px and 1 - rival.match < 1.5 * (1 - best.match) + 0.005:
+            if apart > 2 * self._field.grain_px and best.is_rivalled_by(rival):
                 raise _ambiguous("the pattern fits in more than one place")
         return best
 
@@ -153,7 +197,7 @@ class _Pair:
 
     def check_views(self, scale: float, *, matches_poorly: bool) -> None:
         """Refuses a view that is blank or blurred, taking the GT to be at `scale`."""
-        pitch, fb_width = self._field.pitch_px, self._fb.edge_width_px
+        pitch, fb_width = self._field.grain_px, self._fb.edge_width_px
         if fb_width is None:
             raise blank_view("FB")
         step = int(np.clip(round(pitch / scale), 1, min(self._gt.shape) // 32))
@@ -203,7 +247,11 @@ class _Pair:
         common = (rows[0] @ rows[1].T).astype(np.float64)
         total = (rows[0] @ rows[0].T + rows[1] @ rows[1].T).astype(np.float64) + 1e-9 * np.eye(SIMILAR)
         weakest = linalg.eigvalsh(common + common.T, total)[0]
-        return _Candidate(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest))
+        misfit, edges = np.zeros((2, *shape), np.float32)
+        misfit[shared] = ((rows[0][:2] - rows[1][:2]) ** 2).sum(axis=0)
+        edges[shared] = (rows[0][:2] ** 2).sum(axis=0)
+        worst = float(blur(misfit, 2).max() / blur(edges, 2).max())
+        return _Candidate(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest), worst)
 
 
 def _ambiguous(cause: str) -> CannotMeasureError:

@@ -24,6 +24,7 @@ MOST_CLIPPED = 0.25
 _SMALLEST_SIDE = 64
 _MOST_POINTS = 32_000
 _PITCH_WITHOUT_CORES = 3.0
+_FEWEST_GRAINS = 55
 _DARK = 0.006
 """The brightest cores' share of the flat's light."""
 
@@ -44,11 +45,13 @@ class Samples:
 class Field:
     """The part of the FB grid that shows the scene."""
 
-    def __init__(self, mask: Mask, pitch_px: float) -> None:
+    def __init__(self, mask: Mask, pitch_px: float, grain_pitches: float = 1) -> None:
         self.mask, self.pitch_px = mask, pitch_px
         self.shape: Shape = (mask.shape[0], mask.shape[1])
-        self.step = round(pitch_px)
-        """The side of a block in the small pictures, which have about one pixel a core."""
+        self.grain_px = grain_pitches * pitch_px
+        """The size of the finest detail that stands clear of the cores' flaws."""
+        self.step = round(self.grain_px)
+        """The side of a block in the small pictures."""
         self.small_mask = erode(shrink_mask(mask, self.step), 1)
         outlines, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         (x, y), radius = cv2.minEnclosingCircle(np.vstack(outlines))
@@ -123,7 +126,8 @@ class _CalibratedDecomber:
 def _uncalibrated_view(frame: Image) -> FbView:
     # Cores' peaks take up about half of the lit pixels.
     _refuse_clipped(2 * clipped_share(frame))
-    pitch = find_pitch(frame) or _PITCH_WITHOUT_CORES
+    found = find_pitch(frame)
+    pitch = found or _PITCH_WITHOUT_CORES
     image = to_grey(smooth_honeycomb(to_grey(frame), pitch))
     darkest, brightest = np.percentile(image[::4, ::4], [0.5, 99.5])
     lit = cv2.findNonZero((image > darkest + 0.2 * (brightest - darkest)).astype(np.uint8))
@@ -137,7 +141,9 @@ def _uncalibrated_view(frame: Image) -> FbView:
     chosen = inside[::stride, ::stride]
     points = stride * np.argwhere(chosen)[:, ::-1].astype(np.float64)
     finest = Samples(points, image[::stride, ::stride][chosen], 0.65 * pitch)
-    return FbView(image, Field(inside, pitch), finest.thinned())
+    # The cores' unequal gains remain, and would drown faint tissue at their own scale.
+    grain = float(np.clip(np.sqrt(np.count_nonzero(inside)) / pitch / _FEWEST_GRAINS, 1, 2.3)) if found else 1
+    return FbView(image, Field(inside, pitch, grain), finest.thinned())
 
 
 class GtView:

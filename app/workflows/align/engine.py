@@ -147,7 +147,7 @@ class AlignEngine:
         self._restart.set()
 
     def give_way(self, work: Callable[[], T]) -> T:
-        """Runs `work` on the caller's thread while updating only a few times a second, so that it ends soon."""
+        """Runs `work` on the caller's thread, and meanwhile updates seldom so that it ends soon."""
         with self._giving_way:
             return work()
 

@@ -4,10 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
+from uncomb.app.storage.images import read_image
+from uncomb.models import Bundle
 from uncomb.models.benchmark.misaligned_pairs import SPECIMENS
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.registration import registrar as registrar_module
-from uncomb.models.registration.geometry import worst_gap_px
+from uncomb.models.registration.geometry import centre_of, similarity, worst_gap_px
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.registrar import Registrar
 
@@ -35,6 +37,12 @@ def test_locks_at_the_ends_of_the_range_where_the_target_resembles_itself(
     assert error_px(found, pose) < 0.1
     assert found.mirrored == mirrored
     assert found.misalignment(scale).quarter_turns == degrees // 90
+
+
+@pytest.mark.parametrize("specimen", ["usaf", "usaf-negative"])
+def test_a_small_overlap_beats_the_look_alike_that_fills_the_field(maker, registrar, specimen):
+    scene, pose = maker.scene(specimen), maker.pose((40, -10), 96, 0.5, True, (360, 480))
+    assert error_px(registrar.register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.2
 
 
 def test_a_nominal_scale_moves_the_range(maker):
@@ -82,9 +90,10 @@ def test_colour_and_deep_frames_register_alike(maker, registrar):
     assert error_px(registrar.register(maker.fb(scene), np.dstack([gt * 16, gt * 12, gt * 3])), pose) < 0.1
 
 
-def test_registers_without_a_calibration(maker):
-    scene, pose = maker.scene("tissue"), maker.pose((14, -22), 93, 1.1, True)
-    assert error_px(Registrar(None).register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.25
+@pytest.mark.parametrize(("contrast", "limit_px"), [(1, 0.25), (0.3, 0.6)])
+def test_registers_without_a_calibration(maker, contrast, limit_px):
+    scene, pose = 1 - contrast * (1 - maker.scene("tissue")), maker.pose((14, -22), 93, 1.1, True)
+    assert error_px(Registrar(None).register(maker.fb(scene), maker.gt(scene, pose)), pose) < limit_px
 
 
 def refusal(registrar, fb, gt):
@@ -135,3 +144,38 @@ def test_refuses_frames_of_the_wrong_size(maker, registrar):
         registrar.register(fb[:400], fb)
     with pytest.raises(FrameMismatchError, match="GT frame is only 480 x 10"):
         registrar.register(fb, fb[:10])
+
+
+@pytest.mark.parametrize("scale", [0.4, 2.6])
+def test_a_scale_out_of_range_is_not_mistaken_for_the_look_alike_within_it(maker, registrar, scale):
+    scene = maker.scene("usaf")
+    pose = maker.pose((10, 5), 3, scale, gt_shape=(round(480 / scale),) * 2)
+    try:
+        outcome = error_px(registrar.register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.2
+    except CannotMeasureError as error:
+        outcome = f"scale of {scale:.2f}" in str(error)
+    assert outcome, "neither the right lock nor a refusal that names the scale"
+
+
+def test_dust_on_one_camera_does_not_pull_the_fit(maker, registrar):
+    scene, pose = maker.scene("usaf"), maker.pose((10, 5), 3, 1.1)
+    gt = maker.gt(scene, pose)
+    for x, y in maker.rng.integers(60, 420, (8, 2)).tolist():
+        cv2.circle(gt, (x, y), 6, 20, -1)
+    assert error_px(registrar.register(maker.fb(scene), gt), pose) < 0.1
+
+
+def test_real_frames(shared_data):
+    """There is no real GT. Another frame of the moving target stands in, once as it is and once turned."""
+    folder = shared_data / "bundle" / "usaf_stack"
+    registrar = Registrar(Bundle.from_flat(read_image(folder / "flat.tif")))
+    fb, other = (
+        read_image(folder / "frames" / "1.tif"),
+        registrar.decomb(read_image(folder / "frames" / "7.tif")),
+    )
+    gt = other.image[200:780, 330:950]
+    turn = similarity(centre_of(gt.shape), np.array([199.5, 199.5]), 70, 0.9, mirrored=True)
+    plain = registrar.register(fb, gt)
+    turned = registrar.register(fb, cv2.warpAffine(gt, turn[:2], (400, 400)))
+    assert plain.scale == pytest.approx(1, abs=0.003)
+    assert worst_gap_px(turned.matrix @ turn, plain.matrix, plain.rim) < 0.5

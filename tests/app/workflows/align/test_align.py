@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+
+from tests.app.workflows.align.bench import align_rig
+from uncomb.app.workflows.align.engine import Tracker
+from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
+from uncomb.app.workflows.align.insets import rim_windows
+from uncomb.app.workflows.align.practice import PracticeTarget
+from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, signed_off
+from uncomb.app.workflows.align.signing import sign_off
+from uncomb.app.workflows.benchmarks import alignment as benchmark
+from uncomb.app.workflows.session import Session
+from uncomb.drivers.camera import Region
+from uncomb.models.benchmark.measurement import BenchOptions
+from uncomb.models.errors import UncombError
+from uncomb.models.registration.views import Decomber
+
+
+@pytest.fixture
+def session(monkeypatch):
+    session = Session()
+    session.method = "kriging"
+    session.open(align_rig(monkeypatch))
+    PracticeTarget().insert(session.rig.wait_ready(), "usaf")
+    yield session
+    session.close()
+
+
+def follow(tracker):
+    pair = tracker.rig.fresh_pair()
+    return tracker.follow(pair.fb, pair.gt)
+
+
+def test_the_figures_are_the_knobs_and_none_outlives_its_frames(session):
+    rig, tracker = session.rig, Tracker(session.rig)
+    rig.simulator.adjust(x_px=0.5)
+    assert follow(tracker).misalignment.passes
+    rig.simulator.adjust(x_px=14, y_px=-9, rotation_deg=-2, scale=1.03)
+    snapshot = follow(tracker)
+    found = snapshot.misalignment
+    assert (found.x_px, found.y_px) == pytest.approx((14, -9), abs=0.05)
+    assert (found.rotation_deg, 100 * found.scale) == pytest.approx((-2, 103), abs=0.03)
+    assert snapshot.registration.residual_px < 0.1 < 20 < found.worst_px
+    assert snapshot.best_px == pytest.approx(0.5, abs=0.1)
+
+    rig.simulator.adjust(sample_in=False)
+    snapshot = follow(tracker)
+    assert (snapshot.registration, snapshot.trend[-1][1]) == (None, None)
+    assert "blank" in snapshot.refusal
+
+
+def test_each_focus_knob_moves_its_own_meter_most(session):
+    rig, decomb = session.rig, Decomber(session.rig.bundle)
+
+    def focus(**knobs):
+        rig.simulator.realign()
+        rig.simulator.adjust(**knobs)
+        pair = rig.fresh_pair()
+        return measure_focus(pair.fb.image, decomb(pair.fb.image), pair.gt.image)
+
+    best = focus()
+    for meter, knobs in {
+        "gt": {"gt_focus_um": 8},
+        "cores": {"core_focus_um": 3},
+        "input": {"input_focus_um": 14},
+    }.items():
+        shares = {name: value / best[name] for name, value in focus(**knobs).items()}
+        assert shares.pop(meter) < 0.88
+        assert min(shares.values()) > 0.93
+
+
+def test_a_meter_claims_no_peak_until_it_has_moved():
+    meters = FocusMeters()
+    readings = [meters.follow({"gt": value})["gt"] for value in (1, 1, 2, 2, 1, None)]
+    assert [each.has_varied for each in readings[:3]] == [False, False, True]
+    assert readings[3].share_of_best == 1 > readings[4].share_of_best
+    assert readings[5].share_of_best is None
+
+
+def test_sign_off_keeps_the_registration_and_writes_a_report(session, tmp_path):
+    rig = session.rig
+    rig.simulator.adjust(x_px=0.5, scale=1.2)
+    with pytest.raises(UncombError, match="adjust, and sign off again"):
+        sign_off(session)
+    assert signed_off(rig) is None
+
+    set_nominal_scale(rig, 1.2)
+    record, report = sign_off(session, " <b>Zoë</b> ")
+    assert signed_off(rig) == record
+    assert record.passes
+    assert record.registration.matrix == pytest.approx(rig.simulator.true_gt_to_fb(), abs=0.1)
+    page = report.read_text(encoding="utf-8")
+    for text in ("PASS", "(SIMULATED)", "&lt;b&gt;Zoë&lt;/b&gt;", "lp/mm", "<svg"):
+        assert text in page
+    assert page.count("data:image/png") == 3
+    assert session.um_per_px == pytest.approx(rig.simulator.um_per_px, rel=0.003)
+    assert session.um_per_px != rig.simulator.um_per_px, "it is the measured one"
+
+    rig.gt.change(region=Region(0, 0, 400, 400)).result(30)
+    assert signed_off(rig) is None
+
+
+def test_a_practice_sign_off_ends_with_its_bench(session):
+    session.rig.simulator.adjust(x_px=30)
+    record, report = sign_off(session, even_if_failing=True)
+    assert not record.passes
+    assert "FAIL" in report.read_text(encoding="utf-8")
+    session.open(session.rig.config)
+    assert signed_off(session.rig.wait_ready()) is None
+
+
+@pytest.mark.parametrize("scale", [0, -1, 11, float("nan")])
+def test_an_impossible_nominal_scale_is_not_kept(session, scale):
+    with pytest.raises(UncombError, match="nominal scale cannot be"):
+        set_nominal_scale(session.rig, scale)
+    assert nominal_scale(session.rig) == 1
+
+
+def test_an_inset_goes_to_the_detail_and_stays():
+    picture = np.zeros((420, 420), np.uint8)
+    plain = rim_windows(picture, None)
+    picture[30:60:2, 285:310] = 255
+    drawn = rim_windows(picture, None, plain)
+    assert picture[drawn["A"]].any()
+    assert not picture[plain["A"]].any()
+    assert rim_windows(picture * 0, None, drawn) == drawn
+
+
+def test_the_benchmark_runs(monkeypatch):
+    monkeypatch.setattr(benchmark, "SIMULATED", align_rig(monkeypatch))
+    untimed = [each for each in benchmark.run(BenchOptions(quick=True)) if each.unit in ("px", "")]
+    assert [each.met for each in untimed] == [True, True, None, True]
