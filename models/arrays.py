@@ -33,7 +33,8 @@ def drop_unused_channels(image: Image) -> Image:
 
 def require_image(image: Image, name: str, error: type[UncombError]) -> None:
     """Raises `error` unless the array is one finite mono or colour image of a size that we accept."""
-    if image.dtype.kind not in "uif" or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)):
+    planar = image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)
+    if image.dtype.kind not in "uif" or not planar or not image.size:
         raise error(
             f"The {name} is a {image.dtype} array of shape {image.shape}: "
             "pass one image of numbers, as (height, width) or (height, width, 3)."

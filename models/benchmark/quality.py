@@ -96,6 +96,9 @@ def _compare(
 
     def frames_and_truths(scenes: list[Floats]) -> tuple[list[Image], list[Floats]]:
         frames = [probe.frame(scene, seed, light=light) for seed, scene in enumerate(scenes)]
+        if light < 1:
+            # Float frames give float pictures, as the peer's are; a dim picture in 8 bits has too few levels.
+            frames = [frame.astype(np.float32) for frame in frames]
         return frames, [gt_view(scene, pitch_px) for scene in scenes]
 
     def score(restore: Callable[[Image], Image], frames: list[Image], truths: list[Floats]) -> float:

@@ -40,6 +40,8 @@ class Bundle:
     """The deviation of one reading."""
     flat_leak: float
     """What the flat's sharp spots add to an estimate of that, though they are not noise."""
+    flat_grain: Floats
+    """(cores,): the noise filter's response at each core of the flat, over its reading."""
     flat_match: float
     """The flat's own `honeycomb_match`."""
     white_level: float | None
@@ -135,6 +137,7 @@ class Bundle:
             and bundle.cores >= 50
             and bundle.centres.shape[1:] == (2,)
             and np.shape(bundle.flat_readings) == (bundle.channels, bundle.cores)
+            and np.shape(bundle.flat_grain) == (bundle.cores,)
             and (bundle.flat_readings > 0).all()
             and np.shape(bundle.dark) in ((bundle.channels, 1, 1), (bundle.channels, *bundle.shape))
         ):

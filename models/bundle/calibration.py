@@ -62,15 +62,19 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     nearby = flat_checks.local_mean(centres, values, was_found & unclipped, 2.5 * pitch_px)
     # A gap as bright as its neighbours is a core that the relay lens blurred.
     live = unclipped & (nearby > 0) & (values > np.where(was_found, _DEAD_BELOW, 0.85) * nearby)
+    readings = _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain)
+    # Colours keep their balance above the dark, so that an unlit one is not amplified.
+    typical = np.median(readings, axis=1)
     return {
         "centres": centres[live],
         "dead_centres": centres[~live],
-        "flat_readings": _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain),
+        "flat_readings": readings,
         "dark": dark_planes.astype(np.float32),
         "mask": mask,
-        "peak": peak,
+        "peak": peak[typical.argmax()] * typical / typical.max(),
         "pitch_px": pitch_px,
         "flat_noise": noise * reader.noise_gain,
+        "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / values[live],
         "flat_leak": leak * reader.noise_gain,
         "flat_match": honeycomb_match(grey_plane, mask, reader, places[live], pitch_px) or 1.0,
         "white_level": white_level,

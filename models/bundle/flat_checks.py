@@ -48,7 +48,8 @@ def find_clipped(planes: Image, centres: Doubles, white_level: float | None) -> 
     x, y = np.round(centres).astype(int).T
     pixels = cv2.boxFilter(at_top, -1, (3, 3), normalize=False)[y, x]
     # A 12-bit frame does not say where it clips, but clipping piles many cores up at the very same value.
-    if (pixels > 0).mean() > 0.05 and (_is_full_scale(highest, white_level) or (pixels > 2).mean() > 0.02):
+    flat_topped = (pixels > 2).mean() > 0.02 and not _is_dim(planes[0], white_level)
+    if (pixels > 0).mean() > 0.05 and (_is_full_scale(highest, white_level) or flat_topped):
         raise CalibrationError(_SATURATED.format((pixels > 0).mean(), "cores"))
     return np.asarray(pixels > 1)
 

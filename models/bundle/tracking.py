@@ -52,7 +52,8 @@ class DriftTracker:
         self._all = to_places(bundle.centres)
         self._black = float(bundle.dark.mean())
         self._typical = float(np.median(bundle.flat_readings.mean(axis=0)))
-        self._probes = self._all[np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])]
+        probes = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])
+        self._probes, self._probe_grain = self._all[probes], bundle.flat_grain[probes]
         self._landmarks = _find_landmarks(bundle)
         axis = np.linspace(-1, 1, 9) * 0.7 * self._pitch
         self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 0.75 * self._pitch])
@@ -88,9 +89,10 @@ class DriftTracker:
         places, contrast = self._landmarks
         shapes = self._reader.shapes(plane, places + np.round(fit.shift).astype(np.int32))
         values = np.maximum(shapes[Shape.VALUE] - self._black, 1e-6 * self._typical).reshape(-1, 2)
-        # Dark and saturated cores have no peak, and say nothing of their gains.
+        # Dark cores say nothing of their gains, and the brightest may be clipped.
         weights = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2).sum(axis=1)
         weights = np.minimum(weights, np.quantile(weights, 0.9)) * contrast
+        weights *= values.max(axis=1) < 0.75 * values.max()
         return bool(weights @ _contrast(values) >= 0.4 * weights @ contrast)
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
@@ -147,12 +149,13 @@ class DriftTracker:
         return _Fit(np.zeros(2), np.inf, 0, 0, fit.shapes)
 
     def _noise(self, shapes: Floats) -> float:
-        """The frame's own, less what sharp spots leak into it, plus what the flat left in the gains."""
+        """That of frame over flat, from the noise filter. Sharp spots and a sensor's pattern excite it too."""
+        bundle, gain = self._bundle, self._reader.noise_gain
         noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._black
-        from_flat = (self._bundle.flat_noise**2 - self._bundle.flat_leak**2) / self._typical**2
-        variance = (self._reader.noise_gain**2 * (noise @ noise) + from_flat * (values @ values)) / len(
-            values
-        )
+        # With no drift they are the same in both, and cancel; after a drift only their size is known.
+        unshared = noise - values * (self._probe_grain if len(values) < bundle.cores else bundle.flat_grain)
+        from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
+        variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
         return float(max(variance, 0) ** 0.5 / self._typical)
 
 

@@ -1,0 +1,88 @@
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.models.small_bundle import calibrated
+from uncomb.models import Bundle, FrameMismatchError
+from uncomb.models.bundle.sampler import CoreSampler
+
+LATTICES = st.sampled_from([{}, {"grain": 1e4, "disorder": 0.02}, {"pitch_px": 3.2}, {"pitch_px": 11.0}])
+ANGLES = st.floats(0, 2 * np.pi)
+
+
+def moved(small, pitches, angle):
+    return tuple(pitches * small.fibre.pitch_px * np.array([np.cos(angle), np.sin(angle)]))
+
+
+@given(LATTICES, st.floats(0, 0.5), ANGLES)
+def test_follows_a_drift_of_up_to_half_a_pitch(options, pitches, angle):
+    small, bundle = calibrated(**options)
+    sampler, drift = CoreSampler(bundle), moved(small, pitches, angle)
+    still = sampler.values(sampler.locate(small.frame(small.scene())))
+    located = sampler.locate(small.frame(small.scene(), drift_px=drift))
+    assert located.drift_px == pytest.approx(drift, abs=0.025 * bundle.pitch_px)
+    assert np.std(sampler.values(located) - still) < 0.025
+
+
+@given(LATTICES, st.floats(0.75, 6), ANGLES)
+def test_refuses_a_larger_move(options, pitches, angle):
+    small, bundle = calibrated(**options)
+    with pytest.raises(FrameMismatchError, match="calibrate again"):
+        CoreSampler(bundle).locate(small.frame(small.scene(), drift_px=moved(small, pitches, angle)))
+
+
+@pytest.mark.parametrize("level", [0.6, 0.03])
+def test_refuses_another_probe_bright_or_dim(level):
+    other, _ = calibrated(seed=1)
+    with pytest.raises(FrameMismatchError, match="another probe"):
+        CoreSampler(calibrated()[1]).locate(other.frame(other.scene(), level))
+
+
+def test_refuses_another_size_a_turn_and_a_picture_with_no_cores():
+    small, bundle = calibrated()
+    turn = cv2.getRotationMatrix2D(tuple(bundle.centres.mean(axis=0)), 0.5, 1)
+    turned = cv2.warpAffine(small.flat, turn, small.shape[::-1], flags=cv2.INTER_CUBIC)
+    for frame, cause in ((small.flat[2:], " px but"), (turned, "turned"), (200 * small.scene(), "no cores")):
+        with pytest.raises(FrameMismatchError, match=cause):
+            CoreSampler(bundle).locate(frame)
+
+
+@pytest.mark.parametrize("options", [{}, {"grain": 1e4, "disorder": 0.02}])
+@pytest.mark.parametrize("level", [0.1, 0.02, 0.004, 0.001, 0, 2])
+def test_dim_dark_and_overexposed_frames_fit(options, level):
+    small, bundle = calibrated(**options)
+    for seed in range(3):
+        located = CoreSampler(bundle).locate(small.frame(small.scene(), level, seed=seed))
+        assert located.drift_px == pytest.approx((0, 0), abs=0.3)
+
+
+def test_follows_a_scene_that_lights_few_cores():
+    small, bundle = calibrated()
+    scene = np.zeros(small.shape, np.float32)
+    scene[100:125, 130:160] = 1
+    assert CoreSampler(bundle).locate(small.frame(scene, drift_px=(1.5, -1))).drift_px == pytest.approx(
+        (1.5, -1), abs=0.2
+    )
+
+
+@pytest.mark.parametrize("pitch_px", [3.2, 5.0])
+@pytest.mark.parametrize("level", [0.6, 0.05])
+def test_the_noise_estimate_matches_the_values(pitch_px, level):
+    small, bundle = calibrated(pitch_px=pitch_px)
+    sampler = CoreSampler(bundle)
+    located = sampler.locate(small.frame(level=level))
+    assert located.noise == pytest.approx(sampler.values(located).std(), rel=0.35)
+
+
+def test_real_frames_fit_their_own_flat_and_no_other(shared_data):
+    folder = shared_data / "bundle"
+    for name in ("tissue_paper", "usaf_dark", "colour", "usaf_stack"):
+        sampler = CoreSampler(Bundle.from_flat(tifffile.imread(folder / name / "flat.tif")))
+        for path in (folder / name).glob("frame*/*.tif" if name == "usaf_stack" else "frame.tif"):
+            assert np.hypot(*sampler.locate(tifffile.imread(path)).drift_px) < 0.5
+    for path in [*folder.glob("usaf_no_flat/*"), folder / "tissue_paper/frame.tif"]:
+        with pytest.raises(FrameMismatchError, match="another probe"):
+            sampler.locate(tifffile.imread(path))

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from tests.models.small_bundle import calibrated
+from uncomb.models import load_restorer
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.restoration.gpu import GpuPath
+from uncomb.models.restoration.grid import Grid
+from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("method", ["gaussian", "kriging", "corenet"])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_torch_gives_the_kernels_picture(device, method, bits):
+    small, bundle = calibrated(bits=bits)
+    sampler, top, scene = CoreSampler(bundle), small.sensor.white_level, small.scene()
+    grid = Grid.over(bundle.mask, bundle.pitch_px)
+    tables = Interpolator.build(method.replace("corenet", "kriging"), bundle.centres, bundle.pitch_px, grid)
+    weights = ModelFile.load(shipped_path(method)).tensors if method == "corenet" else None
+    path, reference = GpuPath(sampler, tables, weights, device), load_restorer(method, bundle, "cpu")
+    frames = [
+        small.frame(scene, 1.2),
+        small.frame(scene, drift_px=(1, -2)),
+        small.frame(scene, 0.02),
+        np.dstack([small.frame(small.scene(seed)) for seed in range(3)]),
+        small.frame(scene).astype(np.float32),
+    ]
+    for frame in frames:
+        picture = np.moveaxis(path.run(sampler.locate(frame), top), 0, 2).squeeze()
+        assert picture.dtype == frame.dtype
+        np.testing.assert_allclose(picture.astype(float), reference(frame), atol=max(1, 0.002 * top))
+
+
+@pytest.mark.cuda
+def test_the_gpu_is_chosen_and_its_pictures_are_not_overwritten():
+    small, bundle = calibrated()
+    restore = load_restorer("corenet", bundle)
+    first = restore(small.frame(small.scene(0)))
+    kept = first.copy()
+    assert restore.device.startswith("CUDA")
+    assert (restore(small.frame(small.scene(1))) != kept).any()
+    np.testing.assert_array_equal(first, kept)
