@@ -98,7 +98,7 @@ class Bundle:
             raise CalibrationError(f"There is no calibration at {path}: make one with `uncomb calibrate`.")
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-                if sum(entry.file_size for entry in stored.zip.infolist()) > 16 * MAX_PIXELS:
+                if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 16 * MAX_PIXELS:
                     raise ValueError("too large")
                 newer = int(stored["uncomb_bundle_version"]) > FORMAT_VERSION
                 bundle = None if newer else cls._from_arrays({f.name: stored[f.name] for f in fields(cls)})
@@ -126,9 +126,11 @@ class Bundle:
             name: np.ascontiguousarray(array, kinds.get(name, np.float32)) if array.ndim else float(array)
             for name, array in stored.items()
         }
-        bundle = cls(**values | {"white_level": values["white_level"] or None})
+        finite = all(np.isfinite(value).all() for value in values.values())
+        values["white_level"] = values["white_level"] or None
+        bundle = cls(**values)
         if not (
-            all(np.isfinite(value).all() for value in values.values())
+            finite
             and np.ndim(bundle.mask) == 2
             and min(bundle.shape) >= 32
             and bundle.mask.any()

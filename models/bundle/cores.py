@@ -96,7 +96,7 @@ def _peaks(spots: Image, pitch_px: float) -> Doubles:
         return np.empty((0, 2))
     # The median by height passes over both the many peaks of noise and the few of glints.
     typical = np.quantile(heights, 0.5, weights=heights, method="inverted_cdf")
-    return np.c_[x, y][heights > 0.05 * typical].astype(np.float64)
+    return np.asarray(np.c_[x, y][heights > 0.05 * typical], np.float64)
 
 
 def _typical_nearby(centres: Doubles, strengths: Floats, shape: tuple[int, ...], pitch_px: float) -> Floats:

@@ -44,7 +44,7 @@ def explain_missing_cores(flat: Image, white_level: float | None) -> Calibration
 def find_clipped(planes: Image, centres: Doubles, white_level: float | None) -> Mask:
     """Which cores reach the top of the range. A few are normal; more are refused."""
     highest = float(planes.max())
-    at_top = (planes >= min(highest, white_level or highest)).any(axis=0).astype(np.uint8)
+    at_top = np.asarray((planes >= min(highest, white_level or highest)).any(axis=0), np.uint8)
     x, y = np.round(centres).astype(int).T
     pixels = cv2.boxFilter(at_top, -1, (3, 3), normalize=False)[y, x]
     # A 12-bit frame does not say where it clips, but clipping piles many cores up at the very same value.

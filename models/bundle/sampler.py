@@ -80,18 +80,16 @@ class CoreSampler:
         places = self._places + np.array(shift, np.int32)
         # The dark belongs to the sensor, so it stays put while the cores move.
         offsets = read_dark(self.reader, to_planes(bundle.dark.transpose(1, 2, 0)), places)
-        offsets, scales = (
-            np.broadcast_to(part, (channels, bundle.cores)) for part in (offsets, 1 / bundle.flat_readings)
-        )
+        shape = channels, bundle.cores
         return CoreLayout(
             shift,
             self.reader.windows(places, bundle.shape),
-            offsets,
-            scales,
+            np.broadcast_to(offsets, shape),
+            np.broadcast_to(1 / bundle.flat_readings, shape),
             np.broadcast_to(bundle.peak, channels),
         )
 
 
 def _mean_plane(planes: Image) -> Image:
     mean = cv2.addWeighted(cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0), 2 / 3, planes[1], 1 / 3, 0)
-    return to_planes(mean)[0]
+    return np.asarray(to_planes(mean)[0])

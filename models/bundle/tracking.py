@@ -87,12 +87,15 @@ class DriftTracker:
         if self._landmarks is None:
             return True
         places, contrast = self._landmarks
-        shapes = self._reader.shapes(plane, places + np.round(fit.shift).astype(np.int32))
+        places = places + np.round(fit.shift).astype(np.int32)
+        x, y = np.clip((places + SUBPIXELS // 2) // SUBPIXELS, 0, np.array(plane.shape[::-1]) - 1).T
+        if (plane[y, x] == plane[y, x].max()).mean() > 0.1:
+            return True  # Clipping hides the gains.
+        shapes = self._reader.shapes(plane, places)
         values = np.maximum(shapes[Shape.VALUE] - self._black, 1e-6 * self._typical).reshape(-1, 2)
-        # Dark cores say nothing of their gains, and the brightest may be clipped.
+        # Dark cores say nothing of their gains.
         weights = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2).sum(axis=1)
         weights = np.minimum(weights, np.quantile(weights, 0.9)) * contrast
-        weights *= values.max(axis=1) < 0.75 * values.max()
         return bool(weights @ _contrast(values) >= 0.4 * weights @ contrast)
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
@@ -149,10 +152,10 @@ class DriftTracker:
         return _Fit(np.zeros(2), np.inf, 0, 0, fit.shapes)
 
     def _noise(self, shapes: Floats) -> float:
-        """That of frame over flat, from the noise filter. Sharp spots and a sensor's pattern excite it too."""
+        """That of frame over flat. Sharp spots and a sensor's pattern excite the noise filter too."""
         bundle, gain = self._bundle, self._reader.noise_gain
         noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._black
-        # With no drift they are the same in both, and cancel; after a drift only their size is known.
+        # With no drift they cancel between the two; after a drift only their size is known.
         unshared = noise - values * (self._probe_grain if len(values) < bundle.cores else bundle.flat_grain)
         from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
         variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)

@@ -49,7 +49,7 @@ class Painter:
         )
 
 
-def _cubic(pixels: Indices, grid: Grid, axis: int) -> tuple[Indices, Floats]:
+def _cubic(pixels: Image, grid: Grid, axis: int) -> tuple[Indices, Floats]:
     """The first of each pixel's four points, and their weights, as in OpenCV and torch."""
     position = (pixels - grid.corner[axis] + 0.5) / grid.step_px[axis] - 0.5
     position = np.clip(position, 1, grid.shape[1 - axis] - 3)

@@ -158,9 +158,10 @@ def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
             grid.active,
         )
         corners = rng.integers(0, np.array(grid.active.shape) - PATCH_BLOCKS + 1, (2, 2))
-        crops = (
+        crops: list[Image] = [
             np.stack([layer[y : y + PATCH_BLOCKS, x : x + PATCH_BLOCKS] for y, x in corners])
             for layer in layers
-        )
-        parts.append(Patches(*crops, noise=np.full(2, located.noise / light, np.float32)))  # type: ignore[misc]
+        ]
+        crops.append(np.full(2, located.noise / light, np.float32))
+        parts.append(Patches(*crops))
     return parts
