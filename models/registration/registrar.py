@@ -71,7 +71,7 @@ class Registrar:
 
     def __init__(self, bundle: Bundle | None, nominal_scale: float = 1.0) -> None:
         """`nominal_scale` is in FB pixels to one GT pixel."""
-        self._nominal_scale = check_nominal_scale(nominal_scale)
+        self.nominal_scale = check_nominal_scale(nominal_scale)
         self.decomb = Decomber(bundle)
 
     def register(self, fb: Image | FbView, gt: Image, previous: Registration | None = None) -> Registration:
@@ -91,7 +91,7 @@ class Registrar:
             and tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02))
         ):
             return pair.finish(tracked)
-        return pair.finish(pair.search(self._nominal_scale, tracked))
+        return pair.finish(pair.search(self.nominal_scale, tracked))
 
 
 class _Pair:

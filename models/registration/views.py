@@ -95,6 +95,7 @@ class Decomber:
     """
 
     def __init__(self, bundle: Bundle | None) -> None:
+        self.bundle = bundle
         self._calibrated = None if bundle is None else _CalibratedDecomber(bundle)
 
     def __call__(self, frame: Image) -> FbView:

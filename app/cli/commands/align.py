@@ -49,18 +49,18 @@ def align(
             f"{report_path} already exists: add --overwrite to replace it, or choose another name."
         )
     bundle = Bundle.load(bundle_path) if bundle_path else None
-    fb, gt = _read(fb_path), _read(gt_path)
+    fb, gt, registrar = _read(fb_path), _read(gt_path), Registrar(bundle, nominal_scale)
     if bundle is None:
         say("No --bundle was given, so the honeycomb is only blurred away and the result is less exact.")
     if report_path:
-        found = inspection.inspect_pair(fb, gt, bundle, nominal_scale, DEFAULT_METHOD)
+        found = inspection.inspect_pair(fb, gt, registrar, DEFAULT_METHOD)
         files = [("FB frame", fb_path.name), ("GT frame", gt_path.name)]
         files.append(("Calibration", bundle_path.name if bundle_path else "none"))
         inspection.write_alignment_report(report_path, found, "From files", files)
         say(f"Wrote {report_path}")
         registration = found.registration
     else:
-        registration = Registrar(bundle, nominal_scale).register(fb, gt)
+        registration = registrar.register(fb, gt)
     misalignment = registration.misalignment(nominal_scale)
     result = {
         "gt_to_fb": registration.gt_to_fb,
@@ -98,10 +98,11 @@ def usaf(
     from uncomb.app.storage.images import read_image
     from uncomb.app.workflows.align.resolution import UNNAMED, measure_target
     from uncomb.models import Bundle
+    from uncomb.models.registration.views import Decomber
 
     pointer = _parse_pointer(element) if element else None
     bundle = Bundle.load(bundle_path) if bundle_path else None
-    found = measure_target(read_image(image_path), bundle, method, pointer)
+    found = measure_target(read_image(image_path), Decomber(bundle), method, pointer)
     if not found.named:
         say(f"{UNNAMED} Point at an element with --element.")
     result: dict[str, object] = {

@@ -10,7 +10,6 @@ from uncomb.app.storage.report import Block, Figure, Heading, Paragraph, Row, Ta
 from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
 from uncomb.app.workflows.align.insets import rim_windows
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
-from uncomb.models import Bundle
 from uncomb.models.arrays import Doubles, Image
 from uncomb.models.registration.geometry import PASS_PX, Misalignment, Registration, warp
 from uncomb.models.registration.overlay import blend, stretch
@@ -34,18 +33,16 @@ class Inspection:
 def inspect_pair(
     fb: Image,
     gt: Image,
-    bundle: Bundle | None,
-    nominal_scale: float,
+    registrar: Registrar,
     method: str | Path,
     pointer: Pointer | None = None,
 ) -> Inspection:
-    registrar = Registrar(bundle, nominal_scale)
     view = registrar.decomb(fb)
     registration = registrar.register(view, gt)
     target = None
     with suppress(CannotMeasureError):
-        target = measure_target(fb, bundle, method, pointer, (gt, registration))
-    return Inspection(view, gt, registration, nominal_scale, measure_focus(fb, view, gt), target)
+        target = measure_target(fb, registrar.decomb, method, pointer, (gt, registration))
+    return Inspection(view, gt, registration, registrar.nominal_scale, measure_focus(fb, view, gt), target)
 
 
 def verdict(misalignment: Misalignment) -> str:

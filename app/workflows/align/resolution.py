@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uncomb.app.storage.charts import Chart, Series
-from uncomb.models import Bundle, load_restorer
+from uncomb.models import load_restorer
 from uncomb.models.arrays import Image, Mask, require_image
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.errors import FrameMismatchError
@@ -59,19 +59,20 @@ class TargetResult:
 
 def measure_target(
     fb: Image,
-    bundle: Bundle | None,
+    decomb: Decomber,
     method: str | Path,
     pointer: Pointer | None = None,
     registered_gt: tuple[Image, Registration] | None = None,
 ) -> TargetResult:
     """From a raw FB frame or, with no bundle, any picture of a target. `pointer` is on its grid."""
     require_image(fb, "picture", FrameMismatchError)
+    bundle = decomb.bundle
     if bundle is None and find_pitch(fb) is None:
         mask = _outline(fb)
         target = find_target(fb, mask, pointer=pointer)
         pictures = {"Picture": measure_bars(fb, target, mask)}
         return TargetResult(pictures, measure_um_per_px(fb, target, mask), target.named, "")
-    view = Decomber(bundle)(fb)
+    view = decomb(fb)
     mask, likely = view.field.mask, _USUAL_CORE_SPACING_UM / view.field.pitch_px
     target = find_target(view.image, mask, pointer=pointer, likely_um_per_px=likely)
     raw, restored, made_by = to_grey(fb), view.image, "smoothing"

@@ -24,13 +24,14 @@ def measure_resolution(session: Session, pointer: Pointer | None = None) -> Targ
     """Also sets the session's scale, if the bundle is calibrated and the groups' numbers are certain."""
     rig = _open_rig(session)
     bundle, registered = rig.bundle, None
+    registrar = Registrar(bundle, nominal_scale(rig))
     with rig.light.in_use():
         pair = rig.fresh_pair() if rig.gt else None
         fb = pair.fb.image if pair else rig.fb.fresh_frame().image
     if pair:
         with suppress(CannotMeasureError):
-            registered = pair.gt.image, Registrar(bundle, nominal_scale(rig)).register(fb, pair.gt.image)
-    result = measure_target(fb, bundle, session.method, pointer, registered)
+            registered = pair.gt.image, registrar.register(fb, pair.gt.image)
+    result = measure_target(fb, registrar.decomb, session.method, pointer, registered)
     _keep_scale(session, rig, result if bundle is rig.bundle else None)
     return result
 
@@ -45,9 +46,9 @@ def sign_off(
         raise UncombError("A registration belongs to a calibrated bundle: calibrate first.")
     with rig.light.in_use():
         pairs = [rig.fresh_pair() for _ in range(_PAIRS)]
-    last = pairs.pop()
-    inspection = inspect_pair(last.fb.image, last.gt.image, bundle, scale, session.method, pointer)
-    registration, registrar = inspection.registration, Registrar(bundle, scale)
+    last, registrar = pairs.pop(), Registrar(bundle, scale)
+    inspection = inspect_pair(last.fb.image, last.gt.image, registrar, session.method, pointer)
+    registration = inspection.registration
     others = [registrar.register(pair.fb.image, pair.gt.image, registration) for pair in pairs]
     wobble_px = float(np.max([each.distance_px(registration) for each in others]))
     if wobble_px > _STEADY_PX + 3 * registration.uncertainty_px:

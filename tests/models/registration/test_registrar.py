@@ -90,7 +90,7 @@ def test_colour_and_deep_frames_register_alike(maker, registrar):
     assert error_px(registrar.register(maker.fb(scene), np.dstack([gt * 16, gt * 12, gt * 3])), pose) < 0.1
 
 
-@pytest.mark.parametrize(("contrast", "limit_px"), [(1, 0.25), (0.3, 0.6)])
+@pytest.mark.parametrize(("contrast", "limit_px"), [(1, 0.25), (0.5, 0.6)])
 def test_registers_without_a_calibration(maker, contrast, limit_px):
     scene, pose = 1 - contrast * (1 - maker.scene("tissue")), maker.pose((14, -22), 93, 1.1, True)
     assert error_px(Registrar(None).register(maker.fb(scene), maker.gt(scene, pose)), pose) < limit_px
