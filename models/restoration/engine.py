@@ -1,5 +1,8 @@
 """The inference engine: one callable for every method, on whichever device is best."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
@@ -9,16 +12,17 @@ import numpy as np
 
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
+from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
-from uncomb.models.restoration.cpu import CpuPath
-from uncomb.models.restoration.grid import Grid
-from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator
+from uncomb.models.restoration.corenet.brightness import Brightness
 from uncomb.models.restoration.corenet.kernels import CpuCoreNet
 from uncomb.models.restoration.corenet.shape import is_corenet
+from uncomb.models.restoration.cpu import CpuPath
 from uncomb.models.restoration.devices import choose_device
-from uncomb.models.restoration.methods import METHODS
-from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
+from uncomb.models.restoration.grid import Grid
+from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator
+from uncomb.models.restoration.methods import METHODS, PAPER_NETWORKS
+from uncomb.models.restoration.model_file import ModelFile, damaged, guess_white_level, shipped_path
 
 
 class Restorer(Protocol):
@@ -44,54 +48,105 @@ class _Path(Protocol):
 
 
 def load_restorer(
-    method: str | PathLike[str], bundle: Bundle, device: str = "auto", white_level: float | None = None
+    method: str | PathLike[str],
+    bundle: Bundle | None = None,
+    device: str = "auto",
+    white_level: float | None = None,
 ) -> Restorer:
-    """Prepares a method, by name or from a model file, for one bundle.
+    """Prepares a method, by name or from a model file, for one bundle. The paper's networks need none.
 
     `device` is "auto", "cpu", "cuda", "cuda:N" or "mps". Integer results are clipped at `white_level`,
     which defaults to the calibration's, or else to the top of the frame's type.
     """
     device = choose_device(device)
-    model = None if method in WEIGHERS else _load_model(method)
-    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px)
-    interpolator = Interpolator.build(
-        "kriging" if model else str(method), bundle.centres, bundle.pitch_px, grid
-    )
-    path: _Path
-    if device != "cpu":
-        from uncomb.models.restoration.gpu import GpuPath
-
-        path = GpuPath(sampler, interpolator, model.tensors if model else None, device)
-    else:
-        path = CpuPath(sampler, interpolator, CpuCoreNet(model.tensors, grid) if model else None)
-    return _CoreRestorer(model.method if model else str(method), sampler, path, white_level)
-
-
-def _load_model(method: str | PathLike[str]) -> ModelFile:
-    path = shipped_path(str(method)) if method in METHODS else Path(method)
+    if method in WEIGHERS or method == "map":
+        return _load_on_cores(str(method), bundle, device, white_level)
+    shipped = method in METHODS
+    path = shipped_path(str(method)) if shipped else Path(method)
     if isinstance(method, str) and not path.suffix and not path.exists():
         raise ModelError(f"There is no method called {method}: choose {', '.join(METHODS)} or a model file.")
     model = ModelFile.load(path)
+    if model.method in PAPER_NETWORKS:
+        from uncomb.models.restoration.paper.model import PaperModel
+        from uncomb.models.restoration.paper.restorer import PaperRestorer, build_network
+
+        with _checking(path):
+            paper = PaperModel.from_file(model)
+            network = build_network(paper)
+        name = f"The shipped {method}" if shipped else path.name
+        return PaperRestorer(paper, network, name, bundle, device, white_level)
     if model.method != "corenet":
         raise ModelError(f"{path.name} holds a {model.method} model, which cannot restore bundle frames.")
     if not is_corenet(model.tensors):
         raise damaged(path)
-    return model
+    with _checking(path):
+        brightness = (
+            Brightness.from_record(model.record["brightness"]) if "brightness" in model.record else None
+        )
+    return _load_on_cores("corenet", bundle, device, white_level, model.tensors, brightness)
+
+
+@contextmanager
+def _checking(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path) from error
+
+
+def _load_on_cores(
+    method: str,
+    bundle: Bundle | None,
+    device: str,
+    white_level: float | None,
+    corenet: Mapping[str, Image] | None = None,
+    brightness: Brightness | None = None,
+) -> Restorer:
+    if bundle is None:
+        raise ModelError(f"{method} needs a calibration: make one with `uncomb calibrate` and pass --bundle.")
+    sampler = CoreSampler(bundle)
+    if method == "map":
+        from uncomb.models.restoration.map import MapPath
+
+        return _CoreRestorer(method, sampler, MapPath(sampler), white_level, None)
+    grid = Grid.over(bundle.mask, bundle.pitch_px)
+    interpolator = Interpolator.build("kriging" if corenet else method, bundle.centres, bundle.pitch_px, grid)
+    path: _Path
+    if device != "cpu":
+        from uncomb.models.restoration.gpu import GpuPath
+
+        path = GpuPath(sampler, interpolator, corenet, device)
+    else:
+        path = CpuPath(sampler, interpolator, CpuCoreNet(corenet, grid) if corenet else None)
+    return _CoreRestorer(method, sampler, path, white_level, brightness)
 
 
 class _CoreRestorer:
-    def __init__(self, method: str, sampler: CoreSampler, path: _Path, white_level: float | None) -> None:
+    def __init__(
+        self,
+        method: str,
+        sampler: CoreSampler,
+        path: _Path,
+        white_level: float | None,
+        brightness: Brightness | None,
+    ) -> None:
         self.method, self.device, self.drift_px = method, path.device, (0.0, 0.0)
-        self._sampler, self._path = sampler, path
-        self._white_level = white_level or sampler.bundle.white_level or np.inf
+        self._sampler, self._path, self._brightness = sampler, path, brightness
+        self._white_level = white_level or sampler.bundle.white_level
+        self._mapped: tuple[CoreLayout, float, CoreLayout] | None = None
 
     def __call__(self, frame: Image) -> Image:
         frame = np.asarray(frame)
         located = self._sampler.locate(frame)
         self.drift_px = located.drift_px
+        if self._brightness:
+            white = self._white_level or guess_white_level(frame, self._brightness.white_level)
+            if not (self._mapped and self._mapped[0] is located.layout and self._mapped[1] == white):
+                self._mapped = located.layout, white, self._brightness.apply(located.layout, white)
+            located = replace(located, layout=self._mapped[2])
         if frame.dtype.kind == "f":
             return _interleave(self._path.run(located, np.inf))
-        planes = self._path.run(located, min(self._white_level, np.iinfo(frame.dtype).max))
+        planes = self._path.run(located, min(self._white_level or np.inf, np.iinfo(frame.dtype).max))
         if planes.dtype.kind == "f":
             planes = np.rint(planes)
         return _interleave(planes).astype(frame.dtype, copy=False)

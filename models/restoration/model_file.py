@@ -52,6 +52,13 @@ class ModelFile:
         return model
 
 
+def guess_white_level(frame: Image, trained: float) -> float:
+    """For a frame that comes without one. Its type cannot tell 12 bits from 16, so the training's may."""
+    if frame.dtype.kind == "f" or (frame.dtype.itemsize > 1 and trained > 255):
+        return trained
+    return float(np.iinfo(frame.dtype).max)
+
+
 def shipped_path(name: str) -> Path:
     return resources.FOLDER / "weights" / f"{name}.safetensors"
 

@@ -17,7 +17,9 @@ from uncomb.models.training.task import Task
 
 __all__ = ["Checkpoint", "Progress", "Schedule", "Task", "Trained", "train"]
 
-_CHECKPOINT_EVERY_S = 30
+_CHECKPOINT_EVERY_S = 5
+_CHECKPOINT_SHARE = 0.01
+"""Of the time. Large checkpoints are saved less often."""
 _VALIDATING_SHARE = 0.2
 _STEPS_IN_FLIGHT = 8
 """A GPU runs behind the loop. Waiting for it this often keeps the clock true."""
@@ -26,11 +28,11 @@ _STEPS_IN_FLIGHT = 8
 def train(
     task: Task,
     schedule: Schedule | Sequence[Schedule],
-    report: Callable[[Progress], None] = lambda _: None,
+    report: Callable[[Progress], object] = lambda _: None,
     *,
     checkpoint: Checkpoint | None = None,
     stop: Callable[[], bool] = lambda: False,
-    tick: Callable[[float, float], None] = lambda done, seconds: None,
+    tick: Callable[[float, float], object] = lambda done, seconds: None,
 ) -> Trained:
     """Runs the stages in turn, each from the best weights so far, and resumes from `checkpoint` if it exists.
 
@@ -53,10 +55,10 @@ class _Run:
         self,
         task: Task,
         stages: list[Schedule],
-        report: Callable[[Progress], None],
+        report: Callable[[Progress], object],
         checkpoint: Checkpoint | None,
         stop: Callable[[], bool],
-        tick: Callable[[float, float], None],
+        tick: Callable[[float, float], object],
     ) -> None:
         self._task, self._stages, self._checkpoint = task, stages, checkpoint
         self._report, self._stop, self._tick = report, stop, tick
@@ -97,7 +99,8 @@ class _Run:
         at, stage, schedule = self._at, self._at.stage, self._stages[self._at.stage.index]
         self._task.network.train()
         losses = torch.zeros((), device=self._device)
-        clock = saved_s = time.perf_counter()
+        clock = time.perf_counter()
+        save_at_s = clock + _CHECKPOINT_EVERY_S
         done = self._stage_done()
         while done < 1:
             losses += self._stepper.step(at.step, schedule.rate_share(stage.step, done, stage.cuts))
@@ -106,7 +109,7 @@ class _Run:
                 self._collect(losses)
             now = time.perf_counter()
             took, stopping, save_due = ranks.largest(
-                [now - clock, self._stop(), now - saved_s > _CHECKPOINT_EVERY_S], self._device
+                [now - clock, self._stop(), now > save_at_s], self._device
             )
             at.seconds, stage.seconds, clock = at.seconds + took, stage.seconds + took, now
             done = self._stage_done()
@@ -122,8 +125,11 @@ class _Run:
                 return False
             if save_due:
                 self._collect(losses)
+                start = time.perf_counter()
                 self._save()
-                saved_s = time.perf_counter()
+                save_at_s = start + max(
+                    _CHECKPOINT_EVERY_S, (time.perf_counter() - start) / _CHECKPOINT_SHARE
+                )
         return True
 
     def _stage_done(self) -> float:

@@ -37,6 +37,11 @@ def rank() -> int:
     return distributed.get_rank() if _is_joined() else 0
 
 
+def wait_for_all() -> None:
+    if count() > 1:
+        distributed.barrier()
+
+
 def copy_from_first(tensors: Iterable[Tensor]) -> None:
     if count() > 1:
         for tensor in tensors:

@@ -1,0 +1,1 @@
+"""Training a model from data on disk, for the command and the window alike."""

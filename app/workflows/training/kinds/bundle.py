@@ -1,0 +1,49 @@
+"""Networks that restore bundle frames."""
+
+from pathlib import Path
+
+from uncomb.app.workflows.training.kind import Kind, Option, Outcome, Request
+from uncomb.models.restoration.methods import METHODS, TRAINABLE
+from uncomb.models.training.bundle.presets import PRESETS
+from uncomb.models.training.monitor import Monitor
+
+
+def _run(request: Request, monitor: Monitor) -> Outcome:
+    from uncomb.app.workflows.training.pairs import train_on_dataset
+
+    return train_on_dataset(request, monitor)
+
+
+def _describe(folder: Path) -> str:
+    from uncomb.app.storage.dataset import open_dataset
+
+    dataset = open_dataset(folder)
+    training, validation, test = map(len, dataset.splits().values())
+    simulated = " Simulated." * dataset.simulated
+    return f"Regions: {training:,} to train, {validation:,} to validate, {test:,} to test.{simulated}"
+
+
+KIND = Kind(
+    name="bundle",
+    title="Bundle pairs",
+    data_title="Dataset",
+    methods={name: METHODS[name] for name in TRAINABLE}
+    | {"corenet": "Tunes the shipped network to this rig"},
+    presets=PRESETS,
+    score_title="PSNR, dB",
+    run=_run,
+    page="live",
+    options=(
+        Option(
+            "adversarial",
+            "Adversarial stage",
+            "flag",
+            ("corenet",),
+            "Looks sharper, scores lower and may invent texture.",
+        ),
+        Option(
+            "semantic", "Semantic loss", "flag", help="For regions with labels. It downloads a ResNet-34."
+        ),
+    ),
+    describe=_describe,
+)

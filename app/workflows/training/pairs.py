@@ -1,0 +1,129 @@
+"""Training a bundle network on a dataset, and checking it against what the user already has."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from uncomb.app.storage.dataset import Dataset, open_dataset
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.app.workflows.training.kind import Outcome, Request
+from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.cases import Case, Splits, is_calibrated, regions_of, type_key
+from uncomb.models.evaluation.entrants import BLUR, Entrant
+from uncomb.models.evaluation.scoring import evaluate
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.training import ranks
+from uncomb.models.training.bundle.recipe import Recipe, spread, train_model
+from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
+from uncomb.models.training.monitor import Monitor
+
+_LEAST_GAIN_DB = 0.005
+_CLASSIFIER_BATCH = 32
+
+
+def train_on_dataset(request: Request, monitor: Monitor) -> Outcome:
+    options = dict(request.options)
+    semantic, imagenet = options.pop("semantic", False), options.pop("imagenet", None)
+    recipe = Recipe(request.method, request.preset, request.minutes, request.seed, request.device, **options)
+    dataset = open_dataset(request.data)
+    splits = splits_of(dataset)
+    training, validation = _with_validation(splits["train"], splits["validation"])
+    classes = _classes(dataset, [*training, *validation]) if semantic else None
+
+    def learn_extra_loss(task: PatchTask) -> ExtraLoss:
+        from uncomb.models.oct.semantic import learn_semantic_loss
+
+        assert classes
+        draws = (partial(task.draw_truth, held_out, _CLASSIFIER_BATCH) for held_out in (False, True))
+        minutes, start = (request.minutes or 10) / 3, Path(imagenet) if imagenet else None
+        count = len(set(classes.values()))
+        return learn_semantic_loss(next(draws), next(draws), count, request.device, monitor, minutes, start)
+
+    model = train_model(
+        recipe,
+        training,
+        validation,
+        monitor,
+        classes=classes,
+        learn_extra_loss=learn_extra_loss if classes else None,
+    )
+    model.record["data"]["dataset"] = request.data.resolve().name
+    verdict, recommended = "", False
+    if ranks.rank() == 0:
+        monitor.say("Checking the result")
+        verdict, recommended = _judge(model, splits, request.device)
+    return Outcome(model, verdict, recommended, model.record["settings"]["stopped"])
+
+
+def _with_validation(training: Sequence[Case], validation: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    """A dataset of two slides has no third to validate on, so every seventh training region stands in."""
+    lent = set() if validation else set(list(dict.fromkeys(case.region for case in training))[2::7])
+    return (
+        [case for case in training if case.region not in lent],
+        [*validation, *(case for case in training if case.region in lent)],
+    )
+
+
+def _classes(dataset: Dataset, cases: Sequence[Case]) -> dict[str, int]:
+    used = regions_of(cases)
+    regions = [region for region in dataset.regions if region.id in used]
+    for region in regions:
+        if not (region.sample.label or "").strip():
+            raise UncombError(
+                f"The semantic loss needs a label on every region, and {region.name} has none: "
+                "collect or import with --label."
+            )
+    labels = {region.id: type_key(region.sample.label or "") for region in regions}
+    names = sorted(set(labels.values()))
+    if len(names) < 2:
+        raise UncombError(
+            "The semantic loss needs training regions with at least two labels: add another class."
+        )
+    return {region: names.index(label) for region, label in labels.items()}
+
+
+def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
+    """Through the engine that Live uses, on test regions. The rival gets the GT's brightness too."""
+    seen = set(model.record["data"]["regions"])
+    unseen = [case for case in splits["test"] if case.region not in seen]
+    if not unseen:
+        return (
+            "Not recommended yet: no region was left over to check it on, so collect more and train again.",
+            False,
+        )
+    slow = model.method != "corenet" and device == "cpu"
+    tests = spread(unseen, 2 if slow else 64)
+    rival, title = Entrant(BLUR, BLUR), "plain smoothing"
+    if is_calibrated([*tests, *splits["train"]]):
+        rival, title = Entrant.of_model("shipped", shipped_path("corenet")), "the shipped corenet"
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.safetensors"))
+        entrants = [Entrant.of_model("The new model", path), rival]
+        scores = evaluate(entrants, {**splits, "test": tests}, device).scores
+    ours, theirs = (
+        fmean(min(score.psnr_db, 200) for score in scores if score.method == entrant.label)
+        for entrant in entrants
+    )
+    recommended = ours >= theirs + _LEAST_GAIN_DB
+    model.record["scores"] |= {
+        "test_pairs": len(tests),
+        "test_db": round(ours, 3),
+        "rival": title,
+        "rival_test_db": round(theirs, 3),
+    }
+    pairs = f"{len(tests)} held-out pair{'s' * (len(tests) > 1)}"
+    if recommended:
+        return (
+            f"It beats {title} by {ours - theirs:.2f} dB on {pairs}: {ours:.2f} against {theirs:.2f}.",
+            True,
+        )
+    settings = model.record["settings"]
+    adversarial = model.method == "garnn" or settings["adversarial"]
+    remedy = (
+        "an adversarial stage trades PSNR for looks, so judge it by eye"
+        if adversarial
+        else "train for longer"
+    )
+    return f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}; {remedy}.", False

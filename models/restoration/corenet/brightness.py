@@ -1,0 +1,39 @@
+"""The GT's brightness, which a CoreNet learns when it is fine-tuned on a rig's pairs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from uncomb.models.arrays import Doubles
+from uncomb.models.bundle.sampler import CoreLayout
+
+
+@dataclass(frozen=True, eq=False)
+class Brightness:
+    """GT = gain x restored + offset, for each channel, as shares of each camera's white level."""
+
+    gain: Doubles
+    offset: Doubles
+    white_level: float
+    """The FB camera's, in training."""
+
+    def to_record(self) -> dict[str, Any]:
+        return {"gain": self.gain.tolist(), "offset": self.offset.tolist(), "white_level": self.white_level}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Brightness":
+        """Raises KeyError, TypeError or ValueError for a damaged record."""
+        gain, offset = np.array([record["gain"], record["offset"]], np.float64)
+        if gain.shape not in ((1,), (3,)) or not (np.isfinite(gain + offset) & (gain > 0)).all():
+            raise ValueError("inconsistent")
+        return cls(gain, offset, float(record["white_level"]))
+
+    def apply(self, layout: CoreLayout, white_level: float) -> CoreLayout:
+        """Kriging and the network both pass a constant through, so the line costs nothing for each frame."""
+        gain, offset = (
+            terms if len(terms) == len(layout.peak) else terms.mean() for terms in (self.gain, self.offset)
+        )
+        peak = layout.peak * gain
+        offsets = layout.offsets - (offset * white_level / peak)[:, None] / layout.scales
+        return replace(layout, offsets=offsets.astype(np.float32), peak=peak.astype(np.float32))

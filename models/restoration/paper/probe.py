@@ -1,0 +1,106 @@
+"""Recognising a probe from its honeycomb, which needs no calibration and outlasts any."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Floats, Mask
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.pitch import find_ring
+from uncomb.models.optics.spots import Spots
+
+SEARCH_PX = 40
+_PATTERN_PITCHES = 60
+_MOST_PROBES = 8
+_CLEAR_MATCH = 0.6
+_CLEAR_PEAK = 6.5
+"""In deviations of the match over all shifts. Other bundles of the same make reach about 4."""
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    shape: tuple[int, int]
+    """Of its frames."""
+    pitch_px: float
+    corner: tuple[int, int]
+    """(row, column) of the pattern."""
+    pattern: Floats
+    """The honeycomb in the middle of the frame."""
+    field: Mask | None
+    """Inside the bundle, if a calibration said where that is."""
+
+    def find(self, grey: Floats) -> tuple[int, int] | None:
+        """The (rows, columns) by which this probe has moved in a frame, or None if it does not show there."""
+        if grey.shape != self.shape:
+            return None
+        seen, pattern = _honeycomb(self.around(grey), self.pitch_px), self.pattern
+        match = cv2.matchTemplate(seen, pattern, cv2.TM_CCORR_NORMED)
+        if not (match.max() > _CLEAR_MATCH or match.max() > _CLEAR_PEAK * match.std()):
+            return None
+        row, column = np.unravel_index(match.argmax(), match.shape)
+        return int(row) - min(self.corner[0], SEARCH_PX), int(column) - min(self.corner[1], SEARCH_PX)
+
+    def could_be_hidden(self, grey: Floats) -> bool:
+        """Whether a frame of its size shows no honeycomb to judge by, as when it is dark."""
+        return grey.shape == self.shape and find_ring(self.around(grey)) is None
+
+    def around(self, grey: Floats) -> Floats:
+        rows, columns = (
+            slice(max(start - SEARCH_PX, 0), start + size + SEARCH_PX)
+            for start, size in zip(self.corner, self.pattern.shape, strict=True)
+        )
+        return np.ascontiguousarray(grey[rows, columns])
+
+    def fits(self, bundle: Bundle) -> bool:
+        spots = Spots.at(bundle.shape, bundle.centres, 0.22 * bundle.pitch_px)
+        return self.find(spots.draw(bundle.gains)) is not None
+
+
+class ProbeSurvey:
+    """Learns the probes that a training set was taken through."""
+
+    def __init__(self) -> None:
+        self._probes: list[Probe] = []
+
+    @property
+    def probes(self) -> list[Probe]:
+        """None at all if there were so many that the network cannot have learned any one."""
+        if len(self._probes) > _MOST_PROBES:
+            return []
+        return [replace(probe, pattern=_unit(probe.pattern)) for probe in self._probes]
+
+    def add(self, grey: Floats, field: Mask | None) -> None:
+        if len(self._probes) > _MOST_PROBES:
+            return
+        for probe in self._probes:
+            if (shift := probe.find(grey)) is not None:
+                probe.pattern[:] += _cut(
+                    grey, np.add(probe.corner, shift), probe.pattern.shape, probe.pitch_px
+                )
+                return
+        light = cv2.moments(grey - grey.min() if field is None else field.astype(np.float32))
+        middle = np.array([light["m01"], light["m10"]]) / max(light["m00"], 1e-30)
+        top, left = np.maximum(middle.astype(int) - 256, 0)
+        if ring := find_ring(grey[top : top + 512, left : left + 512]):
+            size = np.minimum(int(_PATTERN_PITCHES * ring.pitch_px), np.array(grey.shape) * 3 // 4)
+            corner = np.clip(middle - size / 2, 0, grey.shape - size).astype(int)
+            pattern = _cut(grey, corner, (size[0], size[1]), ring.pitch_px)
+            shape = grey.shape[0], grey.shape[1]
+            self._probes.append(Probe(shape, ring.pitch_px, (int(corner[0]), int(corner[1])), pattern, field))
+
+
+def _cut(grey: Floats, corner: np.typing.NDArray[np.int_], size: tuple[int, ...], pitch_px: float) -> Floats:
+    top, left = corner
+    return _unit(_honeycomb(np.ascontiguousarray(grey[top : top + size[0], left : left + size[1]]), pitch_px))
+
+
+def _honeycomb(grey: Floats, pitch_px: float) -> Floats:
+    """The band around the cores' frequency, with bright parts held back so that dim ones count too."""
+    band = cv2.GaussianBlur(grey, (0, 0), 0.15 * pitch_px) - cv2.GaussianBlur(grey, (0, 0), 0.3 * pitch_px)
+    strength = cv2.blur(np.abs(band), (int(4 * pitch_px),) * 2)
+    return np.asarray(band / (strength + 0.5 * strength.mean() + 1e-20), np.float32)
+
+
+def _unit(pattern: Floats) -> Floats:
+    return np.asarray(pattern / max(float(pattern.std()), 1e-20), np.float32)

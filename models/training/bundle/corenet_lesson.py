@@ -1,0 +1,149 @@
+"""Fine-tuning CoreNet on a rig's pairs, after fitting the line that gives the GT's brightness."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from uncomb.models.arrays import Doubles, Floats, Image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.errors import ModelError
+from uncomb.models.evaluation.brightness import Moments
+from uncomb.models.evaluation.cases import Case, Pixels
+from uncomb.models.restoration.corenet.brightness import Brightness
+from uncomb.models.restoration.corenet.network import CoreNet
+from uncomb.models.restoration.grid import BLOCK, POINTS, Grid, to_blocks
+from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.training.bundle.lesson import CRITIC_PX, channels_of, planes_of
+from uncomb.models.training.bundle.patches import Sheet
+
+_EDGE = 2
+"""Blocks at a patch's edge, which lack the context that they would have in a frame."""
+_LEAST_CONTRAST = 0.003
+"""Of a sheet's brightest value, as the least that counts as its error. Less would not survive float16."""
+
+
+class _Kriged:
+    """One pair on the grid, as shares of each camera's white level: (channels, rows, columns, 16)."""
+
+    def __init__(self, pixels: Pixels, sampler: CoreSampler, kriging: Interpolator) -> None:
+        located, self.grid = sampler.locate(pixels.fb), kriging.grid
+        scales = located.layout.peak / pixels.fb_white_level
+        self.noise = located.noise * scales
+        self.blocks = np.stack(
+            [
+                kriging.apply(values, kriging.new_blocks(), located.noise) * np.float32(scale)
+                for values, scale in zip(sampler.values(located), scales, strict=True)
+            ]
+        )
+        truths = planes_of(pixels.gt, pixels.gt_white_level, len(scales))
+        self.truth = np.stack([to_blocks(self.grid.sample(truth)) for truth in truths])
+        self.inside = np.abs(to_blocks(self.grid.sample(pixels.mask, cv2.BORDER_CONSTANT)) - 1) < 0.01
+
+
+class CoreNetLesson:
+    """A sheet is scaled so that kriging's error on it is 1, which makes the loss follow the mean PSNR."""
+
+    layers = 2 * POINTS + 2
+    window = validation_window = 2 * CRITIC_PX // BLOCK + 2 * _EDGE
+    stride = 3
+
+    def __init__(self, sample: Iterable[tuple[Case, Pixels]], device: str, pretrained: bool) -> None:
+        """`sample` is the training pairs to fit the brightness on."""
+        network = (
+            CoreNet.from_arrays(ModelFile.load(shipped_path("corenet")).tensors) if pretrained else CoreNet()
+        )
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device = device
+        self._tools = lru_cache(maxsize=8)(_build_tools)
+        moments, white_level, channels = [], 1.0, 0
+        for case, pixels in sample:
+            pair = self._krige(case, pixels)
+            channels, white_level = channels or channels_of(pixels), pixels.fb_white_level
+            if len(pair.blocks) == channels and pair.inside.any():
+                blocks, truth = (
+                    array.reshape(channels, -1, 1).transpose(1, 2, 0) for array in (pair.blocks, pair.truth)
+                )
+                moments.append(Moments.of(blocks, truth, pair.inside.reshape(-1, 1)))
+        self.brightness = Brightness(*_fit_line(moments), white_level)
+
+    def sheets(self, case: Case, pixels: Pixels, label: int, training: bool) -> list[Sheet]:
+        pair, sheets = self._krige(case, pixels), []
+        for channel in range(len(pair.blocks) if pair.inside.any() else 0):
+            (gain, offset), blocks = self._line(channel), pair.blocks[channel]
+            truth = (pair.truth[channel] - offset) / gain
+            known = truth[pair.inside]
+            error = float(np.sqrt(np.mean(np.square(blocks[pair.inside] - known))))
+            scale, mean = max(error, _LEAST_CONTRAST * float(np.abs(blocks).max()), 1e-12), known.mean()
+            active = pair.grid.active[..., None].astype(np.float32)
+            parts = [
+                (blocks - mean) / scale,
+                np.where(pair.inside, (truth - mean) / scale, np.float32("nan")),
+                active,
+                np.full_like(active, pair.noise[channel] / scale),
+            ]
+            layers = torch.from_numpy(np.concatenate(parts, axis=2)).half().numpy()
+            contrast = max(float(known.std()) / scale, 1)
+            sheets.append(Sheet(layers, np.asarray(pair.inside.any(axis=2)), scale * gain, contrast, label))
+        return sheets
+
+    def restore(self, layers: Tensor) -> Tensor:
+        return _middle(self.network(layers[:, :POINTS], layers[:, -1, 0, 0], layers[:, -2:-1]))
+
+    def truth(self, layers: Tensor) -> Tensor:
+        return _middle(layers[:, POINTS:-2])
+
+    def picture(self, case: Case, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+        pair = self._krige(case, pixels)
+        channel, grid = len(pair.blocks) // 2, pair.grid
+        blocks, noise, active = (
+            torch.tensor(array, dtype=torch.float32, device=self._device)[None]
+            for array in (pair.blocks[channel].transpose(2, 0, 1), pair.noise[channel], grid.active[None])
+        )
+        points = functional.pixel_shuffle(self.network(blocks, noise, active), BLOCK)[0, 0].cpu().numpy()
+        picture = np.zeros(pixels.mask.shape, np.float32)
+        in_frame, in_grid = grid.overlap((pixels.fb.shape[0], pixels.fb.shape[1]))
+        picture[in_frame] = grid.enlarge(np.ascontiguousarray(points))[in_grid]
+        gain, offset = self._line(channel)
+        return np.asarray(gain * picture[crop] + offset, np.float32)
+
+    def to_file(self, tensors: Mapping[str, Image]) -> ModelFile:
+        return ModelFile("corenet", dict(tensors), {"brightness": self.brightness.to_record()})
+
+    def _line(self, channel: int) -> tuple[float, float]:
+        channel %= len(self.brightness.gain)
+        return float(self.brightness.gain[channel]), float(self.brightness.offset[channel])
+
+    def _krige(self, case: Case, pixels: Pixels) -> _Kriged:
+        return _Kriged(pixels, *self._tools(case.bundle))
+
+
+def _middle(blocks: Tensor) -> Tensor:
+    return functional.pixel_shuffle(blocks[..., _EDGE:-_EDGE, _EDGE:-_EDGE], BLOCK)
+
+
+def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
+    grid = Grid.over(bundle.mask, bundle.pitch_px)
+    return CoreSampler(bundle), Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
+
+
+def _fit_line(pairs: list[Moments]) -> tuple[Doubles, Doubles]:
+    """Least squares over all points, with dim pairs counting as much as bright ones."""
+    if pairs:
+        means, truths, variances, covariances = np.array(
+            [list(vars(pair).values()) for pair in pairs]
+        ).swapaxes(0, 1)
+        weights = 1 / (variances + 0.05 * variances.mean(axis=0) + 1e-30)
+        weights /= weights.sum(axis=0)
+        mean, truth = (weights * means).sum(axis=0), (weights * truths).sum(axis=0)
+        covariance = (weights * (covariances + (means - mean) * (truths - truth))).sum(axis=0)
+        gain = covariance / np.maximum((weights * (variances + (means - mean) ** 2)).sum(axis=0), 1e-30)
+        if (gain > 0).all():
+            return gain, truth - gain * mean
+    raise ModelError("The GT frames do not show what the FB frames show: look at the dataset's pairs.")

@@ -1,0 +1,87 @@
+"""Shao 2019's protocol: whiten each whole image, then cut 40 x 40 patches that overlap by half."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uncomb.models.arrays import Doubles, Floats, Image
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.evaluation.cases import Case, Pixels
+from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.restoration.paper.model import PaperModel
+from uncomb.models.restoration.paper.networks import NETWORKS
+from uncomb.models.restoration.paper.probe import ProbeSurvey
+from uncomb.models.restoration.paper.restorer import moved
+from uncomb.models.restoration.paper.whitening import Levels, Whitening
+from uncomb.models.training.bundle.lesson import channels_of, planes_of
+from uncomb.models.training.bundle.patches import Sheet
+
+_MOST_RECORDED_POINTS = 1000
+
+
+class PaperLesson:
+    layers, window, stride, validation_window = 2, 40, 20, 80
+
+    def __init__(self, method: str, first: Pixels, device: str) -> None:
+        self.network = NETWORKS[method]().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._method, self._device = method, device
+        self._channels, self._white_level = channels_of(first), first.fb_white_level
+        self._points: dict[Case, list[tuple[float, ...]]] = {}
+        self._survey = ProbeSurvey()
+        self._sampler = lru_cache(maxsize=8)(CoreSampler)
+
+    @property
+    def points(self) -> Doubles:
+        """(channels, training pairs, 4), as `Whitening.fit` takes them."""
+        return np.array(list(self._points.values())).swapaxes(0, 1)
+
+    @cached_property
+    def whitening(self) -> list[Whitening]:
+        return [Whitening.fit(channel) for channel in self.points]
+
+    def sheets(self, case: Case, pixels: Pixels, label: int, training: bool) -> list[Sheet]:
+        frames = planes_of(pixels.fb, pixels.fb_white_level, self._channels)
+        truths, valid = planes_of(pixels.gt, pixels.gt_white_level, self._channels), pixels.mask
+        # The GT is registered to the calibration, but these networks leave the picture where it is.
+        if case.bundle and any(drift_px := self._sampler(case.bundle).locate(pixels.fb).drift_px):
+            truths = np.stack([moved(truth, drift_px) for truth in truths])
+            valid = moved(valid.astype(np.float32), drift_px) > 0.99
+        levels = [
+            (Levels.of(frame), Levels.of(truth, valid)) for frame, truth in zip(frames, truths, strict=True)
+        ]
+        if training and case not in self._points:
+            self._points[case] = [(fb.mean, gt.mean, fb.deviation, gt.deviation) for fb, gt in levels]
+            self._survey.add(frames.mean(axis=0), case.bundle.mask if case.bundle else None)
+        sheets = []
+        for channel, (fb, own) in enumerate(levels):
+            # Validation counts the lines' errors too, as a real restoration would.
+            gt = own if training else self.whitening[channel].expected(fb)
+            truth = np.where(valid, np.clip(gt.whiten(truths[channel]), -1e4, 1e4), np.float32("nan"))
+            layers = torch.from_numpy(np.stack([fb.whiten(frames[channel]), truth], axis=2)).half().numpy()
+            sheets.append(Sheet(layers, valid, gt.deviation, 1, label))
+        return sheets
+
+    def restore(self, layers: Tensor) -> Tensor:
+        restored: Tensor = self.network(layers[:, :1].contiguous())
+        return restored.float()
+
+    def truth(self, layers: Tensor) -> Tensor:
+        return layers[:, 1:]
+
+    def picture(self, case: Case, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+        channel = self._channels // 2
+        frame = planes_of(pixels.fb, pixels.fb_white_level, self._channels)[channel]
+        levels = Levels.of(frame)
+        whitened = self.network(torch.from_numpy(levels.whiten(frame[crop])).to(self._device)[None, None])
+        return self.whitening[channel].expected(levels).undo(whitened[0, 0].cpu().numpy())
+
+    def to_file(self, tensors: Mapping[str, Image]) -> ModelFile:
+        file = PaperModel(
+            self._method, tensors, self.whitening, self._white_level, self._survey.probes
+        ).to_file()
+        points = self.points[self._channels // 2, :_MOST_RECORDED_POINTS]
+        file.record["whitening"]["points"] = points.round(6).tolist()
+        return file
