@@ -1,6 +1,6 @@
 """Following the bundle as it drifts on the sensor, and noticing a frame that the calibration does not fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -64,10 +64,13 @@ class DriftTracker:
         fit = self._refine(plane, self._probes, self._last)
         if fit.coherence > 0.7 and not self._is_precise(fit):
             fit = self._refine(plane, self._all, fit.shift)
-        if not self._is_sure(plane, fit):
+        sure = self._is_sure(plane, fit)
+        if not sure and self._is_black(plane):
+            fit = replace(fit, shift=np.zeros(2), twist=0)
+        elif not sure:
             fits = [self._refine(plane, self._probes, start) for start in self._starts(plane, self._probes)]
-            sure = [fit for fit in fits if self._is_sure(plane, fit)]
-            fit = min(sure, key=lambda one: np.hypot(*one.shift)) if sure else self._look_closely(plane)
+            fits = [fit for fit in fits if self._is_sure(plane, fit)]
+            fit = min(fits, key=lambda one: np.hypot(*one.shift)) if fits else self._look_closely(plane)
         if fit.twist > _LARGEST_TWIST * self._pitch:
             raise FrameMismatchError(f"The bundle has turned or changed scale on the sensor: {_RECALIBRATE}")
         significant = np.hypot(*fit.shift) > max(3 * fit.error, 1.5)
@@ -97,6 +100,14 @@ class DriftTracker:
         weights = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2).sum(axis=1)
         weights = np.minimum(weights, np.quantile(weights, 0.9)) * contrast
         return bool(weights @ _contrast(values) >= 0.4 * weights @ contrast)
+
+    def _is_black(self, plane: Image) -> bool:
+        """A short cut past the search, for the light being off."""
+        values, bundle = self._reader.values(plane, self._all), self._bundle
+        unlit = max(np.ptp(values), values.max() - self._black) < 0.04 * self._typical
+        return bool(
+            unlit and honeycomb_match(plane, bundle.mask, self._reader, self._all, bundle.pitch_px) is None
+        )
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
         """The best few shifts of a coarse search, no two on the same peak."""

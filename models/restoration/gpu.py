@@ -45,6 +45,8 @@ class GpuPath:
         self._network = None
         if corenet is not None:
             self._network = CoreNet.from_arrays(corenet).to(self._device, torch.float16)
+            for filters in self._network.filters:
+                filters.data = filters.data.contiguous(memory_format=torch.channels_last)
             self._active = self._tensor(grid.active).half()
         self._layout: CoreLayout | None = None
         self._kind: tuple[object, int] | None = None
