@@ -18,6 +18,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 def open_window(
     context: typer.Context,
     rig: Annotated[Path | None, typer.Option(help="Rig file. Default: the last one used.")] = None,
+    clinical: Annotated[bool, typer.Option("--clinical", help="Open in clinical mode.")] = False,
 ) -> None:
     """Fibre-bundle endoscopy. With no command, opens the window.
 
@@ -26,7 +27,7 @@ def open_window(
     if context.invoked_subcommand is None:
         from uncomb.app.ui.launch import run
 
-        raise typer.Exit(run(rig))
+        raise typer.Exit(run(rig, clinical=clinical))
     if rig is not None:
         raise UncombError("--rig before a command applies only to the window: put it after the command.")
 

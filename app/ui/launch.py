@@ -28,7 +28,9 @@ _LOG_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
 
 
-def run(rig_file: Path | None, on_shown: Callable[[Window], object] = lambda _: None) -> int:
+def run(
+    rig_file: Path | None, on_shown: Callable[[Window], object] = lambda _: None, clinical: bool = False
+) -> int:
     """Shows the window until it is closed, and returns the exit status."""
     with rotating_log():
         _log.info("Uncomb %s on %s, Python %s", version("uncomb"), sys.platform, sys.version.split()[0])
@@ -40,6 +42,8 @@ def run(rig_file: Path | None, on_shown: Callable[[Window], object] = lambda _: 
         # The rig opens on a job's thread, where its light cannot set signal handlers.
         catch_signals()
         window.show_page("live", at_once=True)
+        if clinical or window.preferences.get("clinical", False):
+            window.set_clinical(True)
         window.show()
         on_shown(window)
         mistakes: list[str] = []

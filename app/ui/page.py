@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QWidget
 
+from uncomb.app.storage.cases import Case
 from uncomb.app.ui.jobs import Jobs
 from uncomb.app.ui.preferences import Preferences
 from uncomb.app.ui.shell.notices import Notices
+from uncomb.app.ui.shell.pedals import Pedals
 from uncomb.app.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -29,6 +31,12 @@ class Context:
     calibrate: Callable[[], object]
     """Opens the guided calibration of the current rig."""
     toggle_full_screen: Callable[[], object]
+    set_clinical: Callable[[bool], object]
+    pedals: Pedals
+    change_case: Callable[[Case | None], object]
+    """Starts a case, or with None closes the open one. Every page has let go of the last when it returns."""
+    captured: Callable[[], object]
+    """Tells the pages that the open case has a new capture, or new details."""
 
 
 class Page(QWidget):
@@ -56,6 +64,15 @@ class Page(QWidget):
 
     def set_full_screen(self, full: bool) -> None:
         """The rail and menus are hidden in full screen. A page may hide its own controls too."""
+
+    def set_clinical(self, clinical: bool) -> None:
+        """Only Live and Review can be reached in clinical mode."""
+
+    def case_changed(self) -> None:
+        """A case was started or closed. A page drops every picture and detail that it holds of a patient."""
+
+    def captured(self) -> None:
+        """The open case has a new capture, or new details."""
 
     def unfinished_work(self) -> str:
         """If quitting or changing rig would cut work short, a sentence such as "A recording is running"."""

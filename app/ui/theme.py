@@ -99,6 +99,17 @@ def apply_theme(application: QApplication) -> None:
     application.setStyleSheet(_STYLE + "".join(_TONE_STYLE.format(tone=tone) for tone in Tone))
 
 
+LARGE_CONTROLS = """
+QLabel, QCheckBox, QLineEdit, QAbstractSpinBox, QComboBox, QListView { font-size: 16px; }
+QPushButton { font-size: 17px; min-height: 38px; }
+QLineEdit, QAbstractSpinBox, QComboBox { min-height: 28px; }
+QSlider { min-height: 36px; }
+QSlider::handle:horizontal { width: 34px; margin: -15px 0; border-radius: 17px; }
+QFrame[role="strip"] QPushButton { min-height: 30px; }
+QFrame[role="strip"] QLabel { font-size: 14px; }
+"""
+"""For gloved hands, in clinical mode."""
+
 _TONE_STYLE = """
 QLabel[tone="{tone.value}"] {{ color: {tone.colour}; }}
 QFrame[role="notice"][tone="{tone.value}"] {{ border-left: 3px solid {tone.colour}; }}

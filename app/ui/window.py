@@ -9,15 +9,18 @@ from PySide6.QtCore import QByteArray, QEvent, QObject, QSize, Qt, QTimer, Signa
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QMainWindow, QVBoxLayout, QWidget
 
+from uncomb.app.storage.cases import Case
+from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.ui.jobs import Jobs
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.preferences import Preferences
-from uncomb.app.ui.shell.menus import build_menus
+from uncomb.app.ui.shell.menus import CLINICAL_PAGES, build_menus
 from uncomb.app.ui.shell.notices import Notices
 from uncomb.app.ui.shell.pages import Pages
+from uncomb.app.ui.shell.pedals import Pedals
 from uncomb.app.ui.shell.rail import Rail
 from uncomb.app.ui.shell.status_strip import StatusStrip
-from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.theme import LARGE_CONTROLS, Tone
 from uncomb.app.ui.workspaces import Workspace, discover
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.status import LightState
@@ -39,7 +42,8 @@ class Window(QMainWindow):
         self.session, self.preferences = session, Preferences()
         self.calibration: CalibrationDialog | None = None
         self._light_message = ""
-        self._may_quit = self._is_shut_down = False
+        self.clinical = self._may_quit = self._is_shut_down = False
+        session.cases_folder = Path(self.preferences.get("cases_folder", str(session.cases_folder)))
         stage = QWidget()
         self.notices = Notices(stage)
         self.jobs = Jobs(self.notices.fault, self)
@@ -52,12 +56,16 @@ class Window(QMainWindow):
             self.change_rig,
             self.calibrate,
             self.toggle_full_screen,
+            self.set_clinical,
+            Pedals(self.preferences, self),
+            self.change_case,
+            self._tell_of_capture,
         )
         self.pages = Pages(workspaces, self.context)
         self.rail = Rail(workspaces, self.show_page)
         self.strip = StatusStrip(session, self._switch_light_off)
         self._lay_out(stage)
-        build_menus(self)
+        self._engineering = build_menus(self)
         self._escape = QShortcut(QKeySequence("Esc"), self, enabled=False)
         self._escape.activated.connect(self.toggle_full_screen)
         self.failed.connect(self.notices.fault)
@@ -71,6 +79,8 @@ class Window(QMainWindow):
         self._refresh()
 
     def show_page(self, name: str, at_once: bool = False) -> None:
+        if self.clinical and name not in CLINICAL_PAGES:
+            return
         self.rail.pages[name].setChecked(True)
         self.pages.show_page(name, at_once)
 
@@ -91,7 +101,30 @@ class Window(QMainWindow):
             start()
 
     def open_recording(self, path: Path) -> None:
-        self.change_rig(partial(self.session.open_recording, path), partial(self.show_page, "live"))
+        if is_clip(path):
+            self.session.clip_to_review = path
+            self.show_page("review")
+        else:
+            self.change_rig(partial(self.session.open_recording, path), partial(self.show_page, "live"))
+
+    def change_case(self, case: Case | None) -> None:
+        self.session.change_case(case)
+        for page in self.pages.built.values():
+            page.case_changed()
+
+    def set_clinical(self, clinical: bool) -> None:
+        """Full screen, large controls, and only Live and Review. It lasts through a restart."""
+        self.clinical = self.strip.clinical = clinical
+        self.preferences.set("clinical", clinical)
+        for action in self._engineering:
+            action.setEnabled(not clinical)
+        self.setAcceptDrops(not clinical)
+        self.setStyleSheet(LARGE_CONTROLS if clinical else "")
+        self.pages.set_clinical(clinical)
+        self.show_page("live")
+        if clinical != self.isFullScreen():
+            self.toggle_full_screen()
+        self._follow_window_state()
 
     def calibrate(self) -> None:
         if self.session.rig is None:
@@ -140,11 +173,7 @@ class Window(QMainWindow):
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.WindowStateChange:
-            full = self.isFullScreen()
-            self.rail.setVisible(not full)
-            self.menuBar().setVisible(not full)
-            self._escape.setEnabled(full)
-            self.pages.set_full_screen(full)
+            self._follow_window_state()
         super().changeEvent(event)
 
     def showEvent(self, _: QShowEvent) -> None:
@@ -180,6 +209,17 @@ class Window(QMainWindow):
         grid.addWidget(self.strip, 1, 0, 1, 2)
         grid.setColumnStretch(1, 1)
         grid.setRowStretch(0, 1)
+
+    def _follow_window_state(self) -> None:
+        full = self.isFullScreen() or self.clinical
+        self.rail.setVisible(not full)
+        self.menuBar().setVisible(not full)
+        self._escape.setEnabled(full and not self.clinical)
+        self.pages.set_full_screen(full)
+
+    def _tell_of_capture(self) -> None:
+        for page in self.pages.built.values():
+            page.captured()
 
     def _refresh(self) -> None:
         self.pages.follow_rig()

@@ -1,16 +1,21 @@
-"""The application's state: the rig in use, its scale, and the chosen method."""
+"""The application's state: the rig in use, its scale, the chosen method and the open case."""
 
 import logging
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uncomb.app.storage.cases import Case
+from uncomb.app.storage.home import home_folder
+from uncomb.drivers.camera import Frame
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import DEFAULT_METHOD
 
 # The rig's package brings in scipy and numba, so it is imported only when a rig opens.
 if TYPE_CHECKING:
+    from uncomb.app.workflows.record.recording import Recording
     from uncomb.app.workflows.rig import Rig, RigConfig
     from uncomb.drivers.lights.guard import LightGuard
 
@@ -40,6 +45,13 @@ class Session:
         """A warning, if a rig was closed whose light could not be switched off. Its reader clears it."""
         self.method = DEFAULT_METHOD
         """What Live restores with: a method's name or a model file's path."""
+        self.cases_folder = home_folder() / "cases"
+        self.case: Case | None = None
+        self.recording: Recording | None = None
+        self.clip_to_review: Path | None = None
+        """Review opens it, and clears this."""
+        self.cleared_s = 0.0
+        """When a case was last started or closed."""
         self._scale: Scale | None = None
         self._turn = threading.RLock()
         self._ended = False
@@ -63,6 +75,14 @@ class Session:
         if rig.simulator and rig.source == "simulated":
             return rig.simulator.um_per_px * info.settings.binning
         return None
+
+    def change_case(self, case: Case | None) -> None:
+        """Starts a case, or with None closes the open one. Either way, all that was seen so far is void."""
+        self.cleared_s, self.case = time.perf_counter(), case
+
+    def admits(self, frame: Frame) -> bool:
+        """Whether a frame may be shown or saved: one from before the last change of case may not."""
+        return frame.time_s >= self.cleared_s
 
     def set_scale(self, um_per_px: float) -> None:
         """A real rig keeps it for later runs."""

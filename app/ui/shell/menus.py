@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices, QKeySequence
+from PySide6.QtGui import QAction, QDesktopServices, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from uncomb.app.storage.home import home_folder
@@ -17,6 +17,8 @@ from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder
 if TYPE_CHECKING:
     from uncomb.app.ui.window import Window
 
+CLINICAL_PAGES = ("live", "review")
+
 
 def log_folder() -> Path:
     folder = home_folder() / "logs"
@@ -24,15 +26,19 @@ def log_folder() -> Path:
     return folder
 
 
-def build_menus(window: "Window") -> None:
+def build_menus(window: "Window") -> list[QAction]:
+    """Returns the actions that clinical mode takes away."""
     session = window.session
+    engineering = [action for name, action in window.rail.pages.items() if name not in CLINICAL_PAGES]
 
-    def add(menu: QMenu, text: str, act: Callable[[], object], key: str = "") -> None:
+    def add(menu: QMenu, text: str, act: Callable[[], object], key: str = "", clinical: bool = False) -> None:
         action = menu.addAction(text)
         action.setShortcut(QKeySequence(key))
         action.triggered.connect(lambda: act())
         # On the window as well, so that the key works in full screen, where the menus are hidden.
         window.addAction(action)
+        if not clinical:
+            engineering.append(action)
 
     def open_rig(path: Path | None) -> None:
         window.change_rig(partial(session.open_file, path))
@@ -46,16 +52,18 @@ def build_menus(window: "Window") -> None:
     add(file, "Use the &last rig", partial(window.change_rig, session.open_last), "Ctrl+R")
     add(file, "Use the &simulated rig", partial(open_rig, None))
     file.addSeparator()
-    add(file, "&Calibrate…", window.calibrate, "Ctrl+K")
+    add(file, "&Calibrate…", window.calibrate, "Ctrl+K", clinical=True)
     file.addSeparator()
-    add(file, "&Quit", window.close, "Ctrl+Q")
+    add(file, "&Quit", window.close, "Ctrl+Q", clinical=True)
 
     view = window.menuBar().addMenu("&View")
     view.addActions(list(window.rail.pages.values()))
     window.addActions(list(window.rail.pages.values()))
     view.addSeparator()
     add(view, "&Full screen", window.toggle_full_screen, "F11")
+    add(view, "&Clinical mode", lambda: window.set_clinical(not window.clinical), "Ctrl+L", clinical=True)
 
     help_ = window.menuBar().addMenu("&Help")
     add(help_, "Open &log folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_folder())))
     add(help_, "&About Uncomb", lambda: window.notices.post(f"Uncomb {version('uncomb')}. {RESEARCH_USE}"))
+    return engineering

@@ -25,7 +25,7 @@ class Pages(QStackedWidget):
         self._workspaces = {workspace.name: workspace for workspace in workspaces}
         self._context = context
         self._rig: Rig | None = None
-        self._full_screen = False
+        self._full_screen = self._clinical = False
         self._stand_in = label(role="muted", wrap=True)
         self._stand_in.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.addWidget(self._stand_in)
@@ -58,6 +58,11 @@ class Pages(QStackedWidget):
         for page in self.built.values():
             page.set_full_screen(full)
 
+    def set_clinical(self, clinical: bool) -> None:
+        self._clinical = clinical
+        for page in self.built.values():
+            page.set_clinical(clinical)
+
     def unfinished_work(self) -> str:
         return " ".join(filter(None, (page.unfinished_work() for page in self.built.values())))
 
@@ -83,6 +88,7 @@ class Pages(QStackedWidget):
         self.addWidget(page)
         page.rig_changed(self._rig)
         page.set_full_screen(self._full_screen)
+        page.set_clinical(self._clinical)
         self._enter()
 
     def _fail(self, name: str, cause: str) -> None:

@@ -23,12 +23,14 @@ class StatusStrip(QFrame):
         self.setProperty("role", "strip")
         self._session = session
         self.rig, self.fb, self.gt, self.light = StateLabel(), StateLabel(), StateLabel(), StateLabel()
+        self.recording = StateLabel()
+        self.clinical = False
         self.light_off = Button("Light off", light_off, "danger", "F12")
         self.light_off.key.setContext(Qt.ShortcutContext.ApplicationShortcut)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(14, 5, 10, 5)
         layout.setSpacing(18)
-        for state in (self.rig, self.fb, self.gt, self.light):
+        for state in (self.rig, self.fb, self.gt, self.light, self.recording):
             layout.addWidget(state)
         layout.addStretch()
         layout.addWidget(label(RESEARCH_USE, "hint"))
@@ -43,7 +45,10 @@ class StatusStrip(QFrame):
         else:
             self.rig.show_state("Opening the rig…" if session.opening else "No rig")
         _show_camera(self.fb, rig.fb if rig else None)
-        _show_camera(self.gt, rig.gt if rig else None)
+        _show_camera(self.gt, rig.gt if rig and not self.clinical else None)
+        self.recording.setVisible(session.recording is not None)
+        if session.recording:
+            self.recording.show_state(session.recording.progress().clock("Recording"), Tone.WARNING)
         light = session.light
         self.light.setVisible(light is not None)
         self.light_off.setEnabled(light is not None)

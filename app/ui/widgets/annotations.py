@@ -43,6 +43,10 @@ def draw_badge(
     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
 
+def draw_caption(painter: QPainter, text: str, area: QRectF) -> None:
+    draw_badge(painter, Badge(text), QPointF(area.right() - MARGIN, MARGIN), area.width() / 2, leftwards=True)
+
+
 def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str, str]) -> None:
     painter.fillRect(QRectF(round(x) - 1, 0, 2, area.height()), QColor(theme.TEXT))
     middle = QPointF(round(x), area.center().y())

@@ -58,6 +58,9 @@ class ImageView(QWidget):
         """Where the divider stands, as a share of the view's width."""
         self.has_scale_bar = False
         self.um_per_px: float | None = None
+        self.label_size = 1.0
+        """Enlarges the badges, the caption and the message."""
+        self._shrink = 1.0
         self._pressed_at: QPointF | None = None
         self._centre_at_press = QPointF()
         self._dragging = ""
@@ -90,10 +93,10 @@ class ImageView(QWidget):
             self.message = (title, detail)
             self.update()
 
-    def show_scale_bar(self, um_per_px: float | None) -> None:
-        """Without a scale, the bar is in pixels."""
-        if (True, um_per_px) != (self.has_scale_bar, self.um_per_px):
-            self.has_scale_bar, self.um_per_px = True, um_per_px
+    def show_scale_bar(self, um_per_px: float | None, shrink: float = 1) -> None:
+        """Without a scale, the bar is in pixels. One pixel of the picture spans `shrink` of the camera's."""
+        if (True, um_per_px, shrink) != (self.has_scale_bar, self.um_per_px, self._shrink):
+            self.has_scale_bar, self.um_per_px, self._shrink = True, um_per_px, shrink
             self.update()
 
     def image_to_widget(self) -> QTransform:
@@ -113,6 +116,10 @@ class ImageView(QWidget):
             if self.pictures:
                 self._paint_pictures(painter, area)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.scale(self.label_size, self.label_size)
+            area.setSize(area.size() / self.label_size)
+            if len(self.pictures) == 1:
+                annotations.draw_caption(painter, self.pictures[0].caption, area)
             if self.message[0]:
                 annotations.draw_message(painter, *self.message, area)
             annotations.draw_badges(painter, self.badges, area)
@@ -187,8 +194,7 @@ class ImageView(QWidget):
             painter.fillRect(area, QColor(0, 0, 0, 170))
         if len(self.pictures) == 2:
             annotations.draw_divider(painter, divider, area, (first.caption, last.caption))
-        else:
-            corner = QPointF(area.right() - annotations.MARGIN, annotations.MARGIN)
-            annotations.draw_badge(painter, Badge(last.caption), corner, area.width() / 2, leftwards=True)
         if self.has_scale_bar:
-            annotations.draw_scale_bar(painter, *annotations.scale_bar(transform.m11(), self.um_per_px), area)
+            annotations.draw_scale_bar(
+                painter, *annotations.scale_bar(transform.m11() / self._shrink, self.um_per_px), area
+            )

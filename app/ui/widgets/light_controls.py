@@ -12,6 +12,7 @@ from uncomb.drivers.lights.status import LightState, LightStatus
 
 _FIRST_PERCENT = 10
 _LONGEST_EXPOSURE_MS = 1000
+_LONGEST_STEPPED_MS = 100
 _PATIENCE_S = 15
 
 
@@ -59,6 +60,17 @@ class LightControls(Section):
         """At the last level."""
         if light := self._context.session.light:
             self._set_level(light.status.percent or _FIRST_PERCENT)
+
+    def brighten(self, factor: float) -> None:
+        """Scales the light or, if that is set by hand, the exposure. Only brightening switches it on."""
+        rig, light = self._context.session.rig, self._context.session.light
+        if light and not light.status.manual:
+            if light.status.on:
+                self._set_level(max(1, light.status.percent * factor))
+            elif factor > 1:
+                self.switch_on()
+        elif rig and rig.fb.info and (exposure_ms := rig.fb.info.settings.exposure_ms):
+            self._set_exposure(min(exposure_ms * factor, max(exposure_ms, _LONGEST_STEPPED_MS)))
 
     def _set_level(self, percent: float) -> None:
         # Asked for here and not in the job, which could otherwise switch on after a later "off".

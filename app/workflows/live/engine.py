@@ -7,17 +7,21 @@ from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.live.contrast import Brightness, FieldSampler, SteadyLevels, find_saturation
+from uncomb.app.workflows.live.mapper import Mapper
+from uncomb.app.workflows.live.recipes import FUSED_FRAMES, SMOOTHING
 from uncomb.app.workflows.live.restorers import (
-    SMOOTHING,
+    SMOOTHED,
     Load,
     Outcome,
     Restoration,
     Restorers,
+    Selection,
     Smoother,
     load_restorer,
 )
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
+from uncomb.drivers.lights.status import LightStatus
 from uncomb.models.arrays import Image
 
 if TYPE_CHECKING:
@@ -42,6 +46,9 @@ class Layer:
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     rig: "Rig"
+    bundle: "Bundle | None"
+    selection: Selection
+    light: LightStatus
     frame: Frame
     restoration: Restoration
     raw: Layer
@@ -53,30 +60,32 @@ class Snapshot:
         return time.perf_counter() - self.frame.arrived_s
 
     def is_stale(self) -> bool:
-        """Older than the camera's own pace explains."""
-        settings = self.frame.settings
-        period_s = max((settings.exposure_ms or 0) / 1000, 1 / (settings.frame_rate_hz or 1000))
-        return self.age_s() > _STALE_S + 2 * period_s
+        return is_stale(self.frame)
+
+
+def is_stale(frame: Frame) -> bool:
+    """Older than the camera's own pace explains."""
+    period_s = max((frame.settings.exposure_ms or 0) / 1000, 1 / (frame.settings.frame_rate_hz or 1000))
+    return time.perf_counter() - frame.arrived_s > _STALE_S + 2 * period_s
 
 
 class _Pipeline:
-    """All that belongs to one rig, calibration and size of frame."""
+    """All that belongs to one rig, calibration, size of frame and case."""
 
     def __init__(self, rig: "Rig", bundle: "Bundle | None", frame: Frame, load: Load) -> None:
-        self.key = _key(rig, bundle, frame)
-        self._rig, self._smooth = rig, Smoother()
+        self._rig, self._bundle, self._smooth = rig, bundle, Smoother()
         self.restorers = Restorers(bundle, frame.white_level, self._smooth, load) if bundle else None
         shape = frame.image.shape[:2]
         self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
         self._method = ""
 
-    def process(self, frame: Frame, method: str, attempt: int) -> Snapshot:
+    def process(self, frame: Frame, selection: Selection, frozen: bool) -> Snapshot:
         if self.restorers:
-            result = self.restorers.restore(frame.image, method, attempt)
+            result = self.restorers.restore(frame.image, selection, frozen)
         else:
             note = self._rig.calibration_note
-            result = Restoration(self._smooth(frame.image), Outcome.UNCALIBRATED, SMOOTHING, cause=note)
+            result = Restoration(self._smooth(frame.image), Outcome.UNCALIBRATED, SMOOTHED, cause=note)
         # Smoothing gives a darker picture than restoring does, so gliding between them would flash.
         if result.method != self._method and SMOOTHING in (result.method, self._method):
             self._restored_levels = SteadyLevels()
@@ -84,6 +93,9 @@ class _Pipeline:
         saturated, count = find_saturation(frame.image, frame.white_level)
         return Snapshot(
             self._rig,
+            self._bundle,
+            selection,
+            self._rig.light.status,
             frame,
             result,
             self._measure(frame.image, frame, self._raw_levels),
@@ -97,32 +109,35 @@ class _Pipeline:
         return Layer(image, brightness, levels.follow(brightness, time.perf_counter()))
 
 
-def _key(rig: "Rig", bundle: "Bundle | None", frame: Frame) -> tuple[object, ...]:
-    return rig, bundle, frame.image.shape, frame.white_level
-
-
 class LiveEngine:
-    """Follows the session's rig, calibration and method. It starts paused."""
+    """Follows the session's rig, calibration, method and case. It starts paused."""
 
     def __init__(self, session: Session, load: Load = load_restorer) -> None:
         self.fault = ""
         """Why the last frame gave no picture at all."""
+        self.fuse = self.kriging = False
+        """Kriging overrides both the method and fusion."""
+        self.mapper: Mapper | None = None
+        """Set one to grow its mosaic."""
         self._session, self._load = session, load
         self._newest: Snapshot | None = None
         self._held: Snapshot | None = None
         self._attempt = 0
         self._pipeline: _Pipeline | None = None
+        self._pipeline_key: tuple[object, ...] = ()
         self._retired: list[Restorers] = []
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="live", daemon=True)
         self._thread.start()
 
+    @property
+    def selection(self) -> Selection:
+        return Selection(self._session.method, self._attempt, FUSED_FRAMES if self.fuse else 1, self.kriging)
+
     def newest(self) -> Snapshot | None:
-        """Never one from an earlier rig. It may be old: check `is_stale`."""
-        snapshot, held = self._newest, self._held
-        if held and held.rig is self._session.rig and (snapshot is None or snapshot.frame is not held.frame):
-            return held
-        return snapshot if snapshot and snapshot.rig is self._session.rig else None
+        """Never one from an earlier rig or case. It may be old: check `is_stale`."""
+        snapshot, held = self._own(self._newest), self._own(self._held)
+        return held if held and (snapshot is None or snapshot.frame is not held.frame) else snapshot
 
     def hold(self, snapshot: Snapshot | None) -> None:
         """Freezes on a snapshot's frame, which a change of method restores afresh. None lets go."""
@@ -148,37 +163,56 @@ class LiveEngine:
         for restorers in self._retired:
             restorers.join(_PATIENCE_S)
 
+    def _own(self, snapshot: Snapshot | None) -> Snapshot | None:
+        session = self._session
+        return (
+            snapshot if snapshot and snapshot.rig is session.rig and session.admits(snapshot.frame) else None
+        )
+
     def _run(self) -> None:
         seen: Frame | None = None
         settled: tuple[object, ...] = ()
         while self._wanted.wait() and not self._stopping.is_set():
-            rig, held, choice = self._session.rig, self._held, (self._session.method, self._attempt)
+            rig, held, selection = self._session.rig, self._own(self._held), self.selection
             if rig is None:
                 self._stopping.wait(_POLL_S)
-            elif held and held.rig is rig:
-                if (job := (held, rig.bundle, choice)) != settled:
-                    snapshot = self._process(rig, held.frame, *choice)
-                    if snapshot is None or snapshot.restoration.outcome is not Outcome.PREPARING:
-                        settled = job
+            elif held:
+                if (job := (held, rig.bundle, selection)) != settled and self._settle(held, selection):
+                    settled = job
                 self._stopping.wait(_POLL_S)
             elif frame := rig.fb.wait_newer(seen, _POLL_S):
-                seen = frame
+                seen, settled, mapper = frame, (), self.mapper
                 if frame.generation >= rig.fb.generation:
-                    self._process(rig, frame, *choice)
+                    snapshot = self._process(rig, frame, selection, frozen=False)
+                    if mapper and snapshot and snapshot.bundle is mapper.bundle and not selection.kriging:
+                        mapper.add(snapshot.restoration, frame)
 
-    def _process(self, rig: "Rig", frame: Frame, method: str, attempt: int) -> Snapshot | None:
+    def _settle(self, held: Snapshot, selection: Selection) -> bool:
+        """Whether the frozen frame is now shown as selected. A fused picture cannot be made again."""
+        is_same = (held.bundle, held.selection) == (held.rig.bundle, selection)
+        if is_same and held.restoration.outcome is Outcome.RESTORED:
+            self._newest = held
+            return True
+        snapshot = self._process(held.rig, held.frame, selection, frozen=True)
+        return snapshot is None or snapshot.restoration.outcome is not Outcome.PREPARING
+
+    def _process(self, rig: "Rig", frame: Frame, selection: Selection, frozen: bool) -> Snapshot | None:
         bundle = rig.bundle
+        # A new case gets a new pipeline, since fusion remembers frames.
+        key = rig, bundle, frame.image.shape, frame.white_level, self._session.cleared_s
+        if not self._session.admits(frame):
+            return None
         try:
-            if self._pipeline is None or self._pipeline.key != _key(rig, bundle, frame):
+            if self._pipeline is None or self._pipeline_key != key:
                 self._retire()
-                self._pipeline = _Pipeline(rig, bundle, frame, self._load)
-            snapshot = self._pipeline.process(frame, method, attempt)
+                self._pipeline, self._pipeline_key = _Pipeline(rig, bundle, frame, self._load), key
+            snapshot = self._pipeline.process(frame, selection, frozen)
         except Exception as error:
             self.fault = explain(error)
             self._stopping.wait(1)
             return None
         self.fault = ""
-        if (bundle, method) == (rig.bundle, self._session.method):
+        if (bundle, selection) == (rig.bundle, self.selection):
             self._newest = snapshot
         return snapshot
 

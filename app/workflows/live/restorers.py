@@ -1,33 +1,38 @@
-"""The best restoration to hand for each frame: the chosen method, else kriging, else plain smoothing."""
+"""The best restoration to hand for each frame: the chosen one, else kriging, else plain smoothing."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uncomb.app.storage.clip.records import View
 from uncomb.app.workflows.faults import explain
+from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, Recipe, method_title, read_recipe
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError
-from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.agreement import TOLERANCE, Agreement
 from uncomb.models.restoration.plain import smooth_honeycomb
 
 if TYPE_CHECKING:
     from uncomb.models import Bundle, Restorer
+    from uncomb.models.registration.motion import Motion
+    from uncomb.models.restoration.fusion import Fuser
 
 Load = Callable[[str, "Bundle", str, float], "Restorer"]
 """As `load_restorer`."""
 
-FALLBACK = "kriging"
-SMOOTHING = "plain smoothing"
+SMOOTHED = Recipe(View(SMOOTHING))
 _USUAL_PITCH_PX = 5.0
 _PITCH_LASTS_S = 2.0
 _MISSES_TO_LOSE = 3
 _SEARCH_EVERY_S = 0.5
+_CHECK_EVERY_S = 0.25
+_DOUBT_LASTS_S = 1.5
+_SLOWEST_S = 1.0
 _log = logging.getLogger(__name__)
 
 
@@ -40,23 +45,38 @@ class Outcome(Enum):
     UNCALIBRATED = auto()
 
 
+@dataclass(frozen=True)
+class Selection:
+    method: str
+    attempt: int = 0
+    """A method that has failed is not tried again until this changes."""
+    fuse: int = 1
+    kriging: bool = False
+    """Shows plain kriging for now, and keeps the rest loaded."""
+
+
 @dataclass(frozen=True, eq=False)
 class Restoration:
     image: Image
     outcome: Outcome
-    method: str
-    """What made the image, for people. It is the chosen method only if the outcome is RESTORED."""
+    recipe: Recipe
+    """What made the image. It is what was selected only if the outcome is RESTORED."""
     device: str = "CPU"
     cause: str = ""
     """Why it fell back, or why the calibration does not fit."""
+    frames_contributing: int = 1
+    motion: "Motion | None" = None
+    """As fusion measured it."""
+    disagrees: bool = False
+    """With what the cores measured."""
+
+    @property
+    def method(self) -> str:
+        return self.recipe.view.method
 
     @property
     def is_smoothed(self) -> bool:
         return self.method == SMOOTHING
-
-
-def method_title(method: str) -> str:
-    return method if method in METHODS else Path(method).name
 
 
 def load_restorer(method: str, bundle: "Bundle", device: str, white_level: float) -> "Restorer":
@@ -82,9 +102,17 @@ class Smoother:
 
 
 @dataclass(frozen=True)
-class _Request:
-    method: str
-    attempt: int
+class _Loaded:
+    restorer: "Restorer"
+    fuser: "Fuser | None"
+    recipe: Recipe
+    frame_s: float
+
+    def restore(self, image: Image) -> Restoration:
+        result = Restoration(self.restorer(image), Outcome.RESTORED, self.recipe, self.restorer.device)
+        if fuser := self.fuser:
+            return replace(result, frames_contributing=fuser.frames_contributing, motion=fuser.motion)
+        return result
 
 
 class Restorers:
@@ -92,28 +120,35 @@ class Restorers:
 
     def __init__(self, bundle: "Bundle", white_level: int, smooth: Smoother, load: Load) -> None:
         self.bundle, self._white_level, self._smooth, self._load = bundle, white_level, smooth, load
-        self._ready: dict[_Request, Restorer] = {}
-        self._failures: dict[_Request, str] = {}
+        self._ready: dict[Selection, _Loaded] = {}
+        self._failures: dict[Selection, str] = {}
         self._loader: threading.Thread | None = None
-        self._fallback = _Request(FALLBACK, -1)
+        self._fallback = Selection(FALLBACK, -1)
         self._misses, self._miss, self._search_due_s = 0, "", 0.0
+        self._agreement = Agreement(bundle.mask, bundle.pitch_px)
+        self._check_due_s, self._doubted_until_s = 0.0, 0.0
 
     @property
     def is_loading(self) -> bool:
         return self._loader is not None and self._loader.is_alive()
 
-    def restore(self, image: Image, method: str, attempt: int) -> Restoration:
-        """A method that has failed is not tried again until `attempt` changes."""
-        chosen = _Request(method, attempt)
-        self._prepare(chosen, image)
+    def restore(self, image: Image, selection: Selection, frozen: bool = False) -> Restoration:
+        """A frozen frame is not fused, and may take as long as its method needs."""
+        single = Selection(selection.method, selection.attempt)
+        fused = replace(single, fuse=selection.fuse)
+        self._prepare(image, self._fallback, single, fused)
         # A failed search for the cores is slow, so once they are lost it is made only now and then.
         if self._misses >= _MISSES_TO_LOSE and time.perf_counter() < self._search_due_s:
             return self._mismatch(image)
-        for request in (chosen, self._fallback):
-            if (restorer := self._ready.get(request)) is None:
+        chosen = () if selection.kriging else (single,) if frozen else (fused, single)
+        for request in (*chosen, self._fallback):
+            if (loaded := self._ready.get(request)) is None:
+                continue
+            if loaded.frame_s > _SLOWEST_S and not frozen and request is not self._fallback:
                 continue
             try:
-                restored = restorer(image)
+                result = loaded.restore(image)
+                result = replace(result, disagrees=self._disagrees(image, result, frozen))
             except FrameMismatchError as error:
                 self._misses, self._miss = self._misses + 1, str(error)
                 self._search_due_s = time.perf_counter() + _SEARCH_EVERY_S
@@ -122,29 +157,51 @@ class Restorers:
                 self._fail(request, error)
                 continue
             self._misses = 0
-            if request is chosen:
-                return Restoration(restored, Outcome.RESTORED, method_title(method), restorer.device)
-            return self._stand_in(restored, FALLBACK, chosen)
-        return self._stand_in(self._smooth(image), SMOOTHING, chosen)
+            if request is self._fallback and chosen:
+                return self._stand_in(result, single)
+            if fused in chosen and (cause := self._failures.get(fused)):
+                return replace(result, outcome=Outcome.FELL_BACK, cause=cause)
+            return result
+        return self._stand_in(Restoration(self._smooth(image), Outcome.PREPARING, SMOOTHED), single)
 
     def join(self, timeout_s: float) -> None:
         if self._loader:
             self._loader.join(timeout_s)
 
     def _mismatch(self, image: Image) -> Restoration:
-        return Restoration(self._smooth(image), Outcome.MISMATCH, SMOOTHING, cause=self._miss)
+        return Restoration(self._smooth(image), Outcome.MISMATCH, SMOOTHED, cause=self._miss)
 
-    def _stand_in(self, image: Image, method: str, chosen: _Request) -> Restoration:
+    def _stand_in(self, result: Restoration, chosen: Selection) -> Restoration:
         cause = self._failures.get(chosen, "")
-        return Restoration(image, Outcome.FELL_BACK if cause else Outcome.PREPARING, method, cause=cause)
+        if (loaded := self._ready.get(chosen)) and loaded.frame_s > _SLOWEST_S:
+            cause = (
+                f"{method_title(chosen.method)} takes {loaded.frame_s:.0f} s a frame on this computer: "
+                "freeze the picture to see it."
+            )
+        return replace(result, outcome=Outcome.FELL_BACK if cause else Outcome.PREPARING, cause=cause)
 
-    def _prepare(self, chosen: _Request, image: Image) -> None:
+    def _disagrees(self, image: Image, result: Restoration, frozen: bool) -> bool:
+        """Only a network or fusion can show what this frame's cores did not see."""
+        view, linear, now_s = result.recipe.view, self._ready.get(self._fallback), time.perf_counter()
+        if linear is None or not (view.model or view.fuse > 1):
+            return False
+        if not frozen and now_s < self._check_due_s:
+            return now_s < self._doubted_until_s
+        self._check_due_s = now_s + _CHECK_EVERY_S
+        if self._agreement.discrepancy(result.image, linear.restorer(image), self._white_level) > TOLERANCE:
+            self._doubted_until_s = now_s + _DOUBT_LASTS_S
+            return True
+        return not frozen and now_s < self._doubted_until_s
+
+    def _prepare(self, image: Image, *wanted: Selection) -> None:
+        """Loads them in turn. The fall-back comes first: it has to be ready before anything fails."""
         if self.is_loading:
             return
-        # The fall-back comes first: it is quick, and has to be ready before anything fails.
-        wanted = (self._fallback, chosen)
         self._ready = {request: self._ready[request] for request in wanted if request in self._ready}
         for request in wanted:
+            single = self._ready.get(replace(request, fuse=1))
+            if request.fuse > 1 and (single is None or single.frame_s > _SLOWEST_S):
+                continue
             if request not in self._ready and request not in self._failures:
                 self._loader = threading.Thread(
                     target=self._load_and_try, args=(request, image), name="live-loader", daemon=True
@@ -152,21 +209,40 @@ class Restorers:
                 self._loader.start()
                 return
 
-    def _load_and_try(self, request: _Request, image: Image) -> None:
+    def _load_and_try(self, request: Selection, image: Image) -> None:
         # The fall-back has to outlive the GPU.
         device = "cpu" if request is self._fallback else "auto"
         try:
-            restorer = self._load(request.method, self.bundle, device, self._white_level)
-            # The first call may compile kernels.
-            with suppress(FrameMismatchError):
-                restorer(image)
+            restorer, fuser = self._load(request.method, self.bundle, device, self._white_level), None
+            recipe = read_recipe(request.method, request.fuse)
+            if request.fuse > 1:
+                from uncomb.models.restoration.fusion import Fuser
+
+                restorer = fuser = Fuser(restorer, self.bundle, request.fuse, self._white_level)
+            # The first call may compile kernels, and so may fusion's second.
+            frame_s = _time(restorer, image)
+            if frame_s > _SLOWEST_S or fuser:
+                frame_s = _time(restorer, image)
+            if fuser:
+                frame_s = 0
+                fuser.reset()
         except Exception as error:
             self._fail(request, error)
         else:
-            self._ready[request] = restorer
+            self._ready[request] = _Loaded(restorer, fuser, recipe, frame_s)
             _log.info("Loaded %s on %s", restorer.method, restorer.device)
 
-    def _fail(self, request: _Request, error: Exception) -> None:
-        self._failures[request] = explain(error)
+    def _fail(self, request: Selection, error: Exception) -> None:
+        cause = explain(error)
+        self._failures[request] = (
+            f"{'Fusion' if request.fuse > 1 else method_title(request.method)} failed. {cause}"
+        )
         self._ready.pop(request, None)
-        _log.warning("A method failed: %s", self._failures[request])
+        _log.warning("A method failed: %s", cause)
+
+
+def _time(restorer: "Restorer", image: Image) -> float:
+    start_s = time.perf_counter()
+    with suppress(FrameMismatchError):
+        restorer(image)
+    return time.perf_counter() - start_s

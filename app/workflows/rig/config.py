@@ -130,6 +130,11 @@ class RigConfig(_Table):
         drivers = {camera.driver for camera in self.cameras.values()}
         return "simulated" if "simulated" in drivers else "replay" if "replay" in drivers else "live"
 
+    def without_gt(self) -> "RigConfig":
+        """For work that needs only the FB camera. A GT camera stays if a simulated light depends on it."""
+        needed = self.light.driver == "simulated" and self.fb_camera.driver != "simulated"
+        return self if needed else self.model_copy(update={"gt_camera": None})
+
 
 SIMULATED = RigConfig(
     fb_camera=CameraConfig(driver="simulated"),

@@ -10,9 +10,13 @@ from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.files import FLATS, ask_file
 from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
-from uncomb.app.workflows.live.restorers import Outcome, method_title
+from uncomb.app.workflows.live.restorers import Outcome
 
 _KEY = "live"
+_PLAINLY = {
+    Outcome.MISMATCH: "The probe has moved or been changed, so this picture is only smoothed.",
+    Outcome.UNCALIBRATED: "This probe is not calibrated, so this picture is only smoothed.",
+}
 _SETTLE_S = 0.5
 """One odd frame is labelled on the picture, but raises no notice."""
 
@@ -20,13 +24,20 @@ _SETTLE_S = 0.5
 class Advice:
     def __init__(self, context: Context, engine: LiveEngine, page: QWidget) -> None:
         self._context, self._engine, self._page = context, engine, page
+        self.clinical = False
         self._seen: object = None
         self._told: object = None
         self._since_s = 0.0
 
     def follow(self, snapshot: Snapshot | None) -> None:
         method = self._context.session.method
-        state = snapshot and (snapshot.rig, snapshot.rig.bundle, method, snapshot.restoration.outcome)
+        state = snapshot and (
+            snapshot.rig,
+            snapshot.rig.bundle,
+            method,
+            snapshot.restoration.outcome,
+            self.clinical,
+        )
         if state != self._seen:
             self._seen, self._since_s = state, time.perf_counter()
         if state != self._told and (snapshot is None or time.perf_counter() - self._since_s > _SETTLE_S):
@@ -39,15 +50,15 @@ class Advice:
         context, restoration = self._context, snapshot.restoration
         post = partial(context.notices.post, tone=Tone.WARNING, key=_KEY)
         if restoration.outcome is Outcome.FELL_BACK:
-            method = context.session.method
-            text = f"{method_title(method)} failed, so this is {restoration.method}. {restoration.cause}"
-            post(text, action=("Try again", partial(self._try_again, method)))
+            text = f"This is {restoration.method}. {restoration.cause}"
+            post(text, action=("Try again", partial(self._try_again, context.session.method)))
         elif restoration.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED):
             if snapshot.rig.source == "replay" and snapshot.rig.path is None:
                 post(restoration.cause, action=("Choose the flat…", self._ask_flat))
             else:
                 offer = "Recalibrate…" if snapshot.rig.bundle else "Calibrate…"
-                post(restoration.cause, action=(offer, context.calibrate))
+                text = _PLAINLY[restoration.outcome] if self.clinical else restoration.cause
+                post(text, action=(offer, context.calibrate))
 
     def _try_again(self, method: str) -> None:
         self._told = self._seen = None

@@ -3,14 +3,15 @@
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.workflows.live.engine import Snapshot
-from uncomb.app.workflows.live.restorers import Outcome, method_title
+from uncomb.app.workflows.live.recipes import DISAGREES, method_title
+from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.app.workflows.session import Session
 
 _LOW_SIGNAL = 0.06
 _SATURATED = 0.001
 
 
-def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool) -> list[Badge]:
+def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool, clinical: bool) -> list[Badge]:
     source, restoration = snapshot.rig.source, snapshot.restoration
     if frozen or stale:
         state = "FROZEN" if frozen else "NOT CURRENT"
@@ -23,21 +24,33 @@ def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool) -> l
         case Outcome.FELL_BACK:
             result.append(Badge(f"Fell back to {restoration.method}", Tone.WARNING))
         case Outcome.MISMATCH:
-            result.append(Badge("Calibration does not fit", Tone.WARNING))
+            result.append(
+                Badge("Probe moved or changed" if clinical else "Calibration does not fit", Tone.WARNING)
+            )
         case Outcome.UNCALIBRATED:
             result.append(Badge("Not calibrated", Tone.WARNING))
     light = session.light.status if session.light else None
     if snapshot.saturated_share > _SATURATED:
-        result.append(Badge("Saturated", Tone.WARNING))
+        result.append(Badge("Too bright" if clinical else "Saturated", Tone.WARNING))
     elif snapshot.raw.brightness.peak < _LOW_SIGNAL:
         is_off = light is not None and not (light.on or light.manual or frozen)
-        result.append(Badge("The light is off" if is_off else "Low signal", Tone.WARNING))
+        low = "Too dark" if clinical else "Low signal"
+        result.append(Badge("The light is off" if is_off else low, Tone.WARNING))
+    if restoration.disagrees:
+        result.append(Badge(f"{DISAGREES}: press K", Tone.FAULT))
     return result
 
 
-def caption(snapshot: Snapshot) -> str:
-    restoration = snapshot.restoration
-    return "Plain smoothing" if restoration.is_smoothed else f"Restored by {restoration.method}"
+def capture_badges(session: Session, news: str) -> list[Badge]:
+    result = []
+    if session.recording:
+        progress = session.recording.progress()
+        result.append(Badge(progress.clock("REC"), Tone.WARNING))
+        if progress.behind_s > 1:
+            result.append(Badge("The disk is falling behind", Tone.WARNING))
+        if progress.lost:
+            result.append(Badge(f"Frames lost by the camera: {progress.lost:,}", Tone.WARNING))
+    return [*result, Badge(news, Tone.GOOD)] if news else result
 
 
 def obstacle(snapshot: Snapshot | None, session: Session, fault: str) -> tuple[str, str]:

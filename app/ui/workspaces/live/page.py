@@ -6,17 +6,25 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QWidget
 
+from uncomb.app.storage.cases import Patient
 from uncomb.app.ui.page import Context, Page
+from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import Button, Segments, frame, label, row
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.live import labels
 from uncomb.app.ui.workspaces.live.advice import Advice
+from uncomb.app.ui.workspaces.live.captures import Captures
+from uncomb.app.ui.workspaces.live.case_form import CaseForm
+from uncomb.app.ui.workspaces.live.column import ActionColumn
+from uncomb.app.ui.workspaces.live.mosaic_pane import MosaicPane
 from uncomb.app.ui.workspaces.live.panel import LivePanel
+from uncomb.app.ui.workspaces.live.pedal_form import PedalForm
 from uncomb.app.workflows.live.engine import Layer, LiveEngine, Snapshot
 from uncomb.app.workflows.live.meter import PaintMeter
+from uncomb.app.workflows.live.recipes import caption
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
@@ -24,6 +32,8 @@ if TYPE_CHECKING:
 _MODES = {"raw": "Raw", "split": "Split", "restored": "Restored"}
 _PANEL_S = 0.2
 _ZOOM_STEP = 2**0.5
+_LIGHT_STEP = 1.25
+_CLINICAL_LABELS = 1.4
 
 
 class LivePage(Page):
@@ -39,13 +49,21 @@ class LivePage(Page):
         self._manual_levels = (0.0, 1.0)
         self._panel_due_s = 0.0
         self._obstacle = ("", "")
+        self._clinical = self._full_screen = False
+        self._form: QWidget | None = None
+        self.captures = Captures(context, self.engine, self._on_screen, self)
 
         self.view, self.panel = ImageView(), LivePanel(context, self.engine)
         self.mode = Segments(_MODES, {"raw": "1", "split": "2", "restored": "3"})
-        self.freeze = Button("Freeze", self._toggle_freeze, key="Space", checkable=True)
+        self.column = ActionColumn(context, self.captures.act)
+        self.freeze = self.column.freeze
+        self.mosaic = MosaicPane(context.session, self.engine, self.captures)
+        self.case_form, self.pedal_form = CaseForm(context), PedalForm(context.pedals)
+        self._toolbar = frame("toolbar")
         self.full_screen = Button("Full screen", context.toggle_full_screen, "quiet", "F")
         self._zoom = label(role="muted")
         self._lay_out()
+        self._connect_column()
 
         self.mode.show_value("restored")
         self.mode.show_value(preferences.get("live/mode", "restored"))
@@ -69,10 +87,19 @@ class LivePage(Page):
                 self.meter.add(snapshot.frame.arrived_s)
 
     def rig_changed(self, rig: "Rig | None") -> None:
+        self.captures.desk.follow()
         self.freeze.setChecked(False)
-        self.engine.hold(None)
+        self.column.mosaic.setChecked(False)
+        self.mosaic.clear()
         self.view.viewport.fit()
         self.panel.auto_contrast.setChecked(True)
+
+    def case_changed(self) -> None:
+        self.rig_changed(self.context.session.rig)
+        self._show_form(None)
+        self.context.notices.withdraw("case")
+        self._panel_due_s = 0.0
+        self.refresh()
 
     def entered(self) -> None:
         self.engine.resume()
@@ -86,10 +113,27 @@ class LivePage(Page):
         self.context.preferences.set("live/mark_saturation", self.panel.mark_saturation.isChecked())
 
     def set_full_screen(self, full: bool) -> None:
-        self.panel.setVisible(not full)
+        self._full_screen = full
+        self._show_form(self._form)
         self.full_screen.setText("Leave full screen" if full else "Full screen")
 
+    def set_clinical(self, clinical: bool) -> None:
+        self._clinical = self._advice.clinical = clinical
+        self._toolbar.setVisible(not clinical)
+        self.column.set_clinical(clinical)
+        self.case_form.storage.setVisible(not clinical)
+        self.view.label_size = self.mosaic.view.label_size = _CLINICAL_LABELS if clinical else 1
+        if clinical:
+            self.mode.show_value("restored")
+            self.panel.auto_contrast.setChecked(True)
+        self._show_form(None)
+        self._paint()
+
+    def unfinished_work(self) -> str:
+        return self.captures.unfinished_work()
+
     def shut_down(self) -> None:
+        self.captures.close()
         self.engine.close()
 
     def _lay_out(self) -> None:
@@ -98,17 +142,65 @@ class LivePage(Page):
         zoom_out = Button("Out", partial(viewport.zoom_by, 1 / _ZOOM_STEP), "quiet", "-")
         fit = Button("Fit", viewport.fit, "quiet", "0")
         QShortcut(QKeySequence("="), self).activated.connect(zoom_in.click)
-        toolbar = frame("toolbar")
-        bar = QHBoxLayout(toolbar)
+        bar = QHBoxLayout(self._toolbar)
         bar.setContentsMargins(10, 6, 10, 6)
-        bar.addWidget(row(self.mode, self.freeze))
+        bar.addWidget(self.mode)
         bar.addWidget(row(None, self._zoom, zoom_in, zoom_out, fit, self.full_screen, spacing=2), 1)
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(0)
-        grid.addWidget(toolbar, 0, 0)
-        grid.addWidget(self.view, 1, 0)
-        grid.addWidget(self.panel, 0, 1, 2, 1)
+        pictures = QHBoxLayout()
+        pictures.addWidget(self.view, 2)
+        pictures.addWidget(self.mosaic, 3)
+        grid.addWidget(self._toolbar, 0, 0)
+        grid.addLayout(pictures, 1, 0)
+        for place, side in enumerate((self.column, self.panel, self.case_form, self.pedal_form), 1):
+            grid.addWidget(side, 0, place, 2, 1)
+        self._show_form(None)
+
+    def _connect_column(self) -> None:
+        column = self.column
+        column.freeze.toggled.connect(self._hold)
+        column.kriging.toggled.connect(partial(setattr, self.engine, "kriging"))
+        column.fusion.toggled.connect(partial(setattr, self.engine, "fuse"))
+        column.mosaic.toggled.connect(self.mosaic.switch)
+        column.darker.clicked.connect(lambda: self.panel.light.brighten(1 / _LIGHT_STEP))
+        column.brighter.clicked.connect(lambda: self.panel.light.brighten(_LIGHT_STEP))
+        column.case.clicked.connect(self._edit_case)
+        column.close_case.clicked.connect(self._close_case)
+        column.pedal_keys.clicked.connect(lambda: self._show_form(self.pedal_form))
+        for form in (self.case_form, self.pedal_form):
+            form.finished.connect(partial(self._show_form, None))
+
+    def _show_form(self, form: QWidget | None) -> None:
+        """In the panel's place."""
+        self._form = form
+        self.panel.setVisible(form is None and not self._full_screen)
+        for each in (self.case_form, self.pedal_form):
+            each.setVisible(each is form)
+        if form is not self.case_form:
+            self.case_form.fill(Patient())
+            self.view.setFocus()
+
+    def _edit_case(self) -> None:
+        self._show_form(self.case_form)
+        self.case_form.begin()
+
+    def _close_case(self) -> None:
+        losses = [
+            "The recording will stop." * bool(self.context.session.recording),
+            "The mosaic will be cleared: save it first if you need it." * self.mosaic.has_picture,
+        ]
+        close = partial(self.context.change_case, None)
+        if any(losses):
+            self.context.notices.post(
+                " ".join(losses).strip(), Tone.WARNING, ("Close the case", close), "case"
+            )
+        else:
+            close()
+
+    def _on_screen(self) -> tuple[Snapshot | None, bool]:
+        return (self.shown, self.freeze.isChecked()) if self.timer.isActive() else (None, False)
 
     def _refresh_surroundings(self) -> None:
         self._panel_due_s = time.perf_counter() + _PANEL_S
@@ -122,6 +214,8 @@ class LivePage(Page):
         self._zoom.setText(f"{zoom:.1f}\N{MULTIPLICATION SIGN}  " if zoom > 1 else "")
         self.panel.refresh(snapshot, None if frozen or self._obstacle[0] else self.meter.read())
         self._advice.follow(snapshot)
+        self.column.refresh()
+        self._paint_mosaic()
         if snapshot:
             layer = self._main_layer(snapshot)
             counts, white = layer.brightness.histogram, snapshot.frame.white_level
@@ -131,9 +225,9 @@ class LivePage(Page):
 
     def _show_badges(self) -> None:
         snapshot, frozen, stale = self.shown, self.freeze.isChecked(), bool(self._obstacle[0])
-        self.view.show_badges(
-            labels.badges(snapshot, self.context.session, frozen, stale) if snapshot else ()
-        )
+        session = self.context.session
+        badges = labels.badges(snapshot, session, frozen, stale, self._clinical) if snapshot else []
+        self.view.show_badges(badges + labels.capture_badges(session, self.captures.news))
 
     def _paint(self) -> None:
         """The labels go with the picture, so that neither is ever ahead of the other."""
@@ -141,13 +235,21 @@ class LivePage(Page):
         if snapshot := self.shown:
             marks = snapshot.saturated if self.panel.mark_saturation.isChecked() else None
             white, mode = snapshot.frame.white_level, self.mode.value()
-            sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, labels.caption(snapshot))
-            for hidden_in, layer, caption in sides:
+            made_by = caption(snapshot.restoration.recipe.view, snapshot.restoration.frames_contributing)
+            sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, made_by)
+            for hidden_in, layer, text in sides:
                 if mode != hidden_in:
                     low, high = self._levels(layer)
-                    pictures.append(Picture(layer.image, (low * white, high * white), caption, marks))
+                    pictures.append(Picture(layer.image, (low * white, high * white), text, marks))
         self._show_badges()
         self.view.show_pictures(*pictures, at_once=True)
+        self._paint_mosaic()
+
+    def _paint_mosaic(self) -> None:
+        if (snapshot := self.shown) and self.column.mosaic.isChecked():
+            low, high = (level * snapshot.frame.white_level for level in self._levels(snapshot.restored))
+            paused = self.freeze.isChecked() or self.engine.kriging or bool(self._obstacle[0])
+            self.mosaic.refresh((low, high), paused)
 
     def _main_layer(self, snapshot: Snapshot) -> Layer:
         return snapshot.raw if self.mode.value() == "raw" else snapshot.restored
@@ -163,7 +265,7 @@ class LivePage(Page):
         self.panel.auto_contrast.setChecked(False)
         self._keep_levels()
 
-    def _toggle_freeze(self) -> None:
+    def _hold(self) -> None:
         self.engine.hold(self.shown if self.freeze.isChecked() else None)
         self.meter.paints.clear()
         self._show_badges()

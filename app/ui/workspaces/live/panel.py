@@ -15,7 +15,8 @@ from uncomb.app.ui.widgets.light_controls import LightControls
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.workflows.live.controls import set_specimen
 from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
-from uncomb.app.workflows.live.restorers import Outcome, method_title
+from uncomb.app.workflows.live.recipes import method_title
+from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.models.restoration.methods import METHODS
 
 _ASK = "?"

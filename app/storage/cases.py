@@ -1,0 +1,146 @@
+"""A case: one patient's captures in one folder. The patient's details are in its case.json alone."""
+
+import json
+import re
+import threading
+import unicodedata
+import uuid
+from dataclasses import asdict, astuple, dataclass, replace
+from datetime import date, datetime
+from itertools import count
+from pathlib import Path
+
+from uncomb.app.storage.clip.records import is_clip
+from uncomb.models.atomic import atomic_path
+from uncomb.models.errors import UncombError
+
+FORMAT_VERSION = 1
+_RECORD = "case.json"
+_STAMP = "%Y%m%d-%H%M%S"
+_SAVING = threading.RLock()
+_LONGEST_BYTES = 64
+"""DICOM's limit for a name or an id."""
+
+
+class CaseError(UncombError):
+    """Its message never quotes a patient's details."""
+
+
+@dataclass(frozen=True, repr=False)
+class Patient:
+    """Any detail may be empty. It has no repr, so that it cannot reach a log."""
+
+    family_name: str = ""
+    given_name: str = ""
+    id: str = ""
+    birth_date: str = ""
+    """YYYY-MM-DD."""
+    sex: str = ""
+    """F, M or O."""
+
+    @property
+    def title(self) -> str:
+        name = ", ".join(filter(None, (self.family_name, self.given_name)))
+        return " · ".join(filter(None, (name, self.id)))
+
+    def checked(self) -> "Patient":
+        """Tidied, and fit for DICOM. Raises CaseError otherwise."""
+        tidy = Patient(*(" ".join(unicodedata.normalize("NFC", text).split()) for text in astuple(self)))
+        name = f"{tidy.family_name}^{tidy.given_name}"
+        if set(tidy.family_name + tidy.given_name) & set("\\^=") or "\\" in tidy.id:
+            raise CaseError("A name cannot hold \\, ^ or =, nor an ID a \\: take them out.")
+        if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name + tidy.id):
+            raise CaseError("The name or the ID holds an invisible control character: type it again.")
+        if max(len(name.encode()), len(tidy.id.encode())) > _LONGEST_BYTES:
+            raise CaseError("The name or the ID is too long for DICOM: shorten it.")
+        if tidy.sex not in ("", "F", "M", "O"):
+            raise CaseError("The sex must be F, M, O or empty.")
+        return replace(tidy, birth_date=tidy.birth_date and _birth_date(tidy.birth_date))
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    """It is made at the first save."""
+    id: str
+    opened: datetime
+    patient: Patient
+
+    @classmethod
+    def new(cls, root: Path, patient: Patient) -> "Case":
+        identity, now = uuid.uuid4().hex, datetime.now().astimezone()
+        return cls(root / f"{now:{_STAMP}}-{identity[:8]}", identity, now, patient)
+
+    def save(self) -> None:
+        stored = {
+            "version": FORMAT_VERSION,
+            "id": self.id,
+            "opened": self.opened.isoformat(),
+            "patient": asdict(self.patient),
+        }
+        with _SAVING:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with atomic_path(self.folder / _RECORD) as partial:
+                partial.write_text(json.dumps(stored, indent=1, ensure_ascii=False), encoding="utf-8")
+
+    def save_if_new(self) -> None:
+        """Never replaces details that were entered after this copy of the case was made."""
+        with _SAVING:
+            if not (self.folder / _RECORD).exists():
+                self.save()
+
+    def new_capture(self, word: str, time: datetime) -> Path:
+        """Makes an empty folder that no other capture has, even one of another process."""
+        for number in count(1):
+            folder = self.folder / f"{time:{_STAMP}}-{word}{f'-{number}' if number > 1 else ''}"
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+        return folder
+
+
+def read_case(folder: Path) -> Case | None:
+    """None if the folder is not a case."""
+    path = folder / _RECORD
+    if not path.is_file():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > FORMAT_VERSION:
+            raise CaseError(f"{path} was saved by a newer Uncomb: upgrade to open it.")
+        patient = Patient(**stored["patient"]).checked()
+        return Case(folder, uuid.UUID(stored["id"]).hex, datetime.fromisoformat(stored["opened"]), patient)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        # The cause could quote the file.
+        raise CaseError(f"{path} is damaged: copy the case again.") from None
+
+
+def case_of(clip: Path, case_id: str | None) -> Case | None:
+    """The case that a clip lies in, provided that it was captured under that case."""
+    case = read_case(clip.resolve().parent) if case_id else None
+    return case if case and case.id == case_id else None
+
+
+def list_cases(root: Path) -> list[Path]:
+    """Newest first."""
+    return sorted((path.parent for path in root.glob(f"*/{_RECORD}")), reverse=True)
+
+
+def list_clips(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if is_clip(path))
+
+
+def _birth_date(text: str) -> str:
+    """Only year first, since 03/04/1970 is one day in London and another in Boston."""
+    parts = re.fullmatch(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)", text) or re.fullmatch(
+        r"(\d{4})(\d\d)(\d\d)", text
+    )
+    try:
+        day = date(*map(int, parts.groups() if parts else (0, 0, 0)))
+    except ValueError:
+        raise CaseError("Give the date of birth with the year first, as in 1970-04-23.") from None
+    if not date(1880, 1, 1) <= day <= date.today():
+        raise CaseError("The date of birth is in the future or too long ago: check its year.")
+    return day.isoformat()

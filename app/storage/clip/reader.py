@@ -1,0 +1,166 @@
+"""Reading a clip, whole or as a crash left it. No file stays open between calls."""
+
+import json
+import math
+import re
+import zlib
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from uncomb.app.storage.clip import records
+from uncomb.app.storage.clip.records import ClipError, Conditions, Header
+from uncomb.app.storage.images import read_image
+from uncomb.drivers.camera import DEFAULT_RATE_HZ
+from uncomb.models.arrays import MAX_PIXELS, Image
+
+_HEADER, _CONDITIONS = TypeAdapter(Header), TypeAdapter(Conditions)
+_DIGEST = re.compile("[0-9a-f]{0,64}")
+_INTERRUPTED = "The recording was cut off, or is still running."
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: int
+    time_s: float
+    crc32: int
+    conditions: Conditions
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    folder: Path
+    header: Header
+    entries: list[Entry]
+    fault: str
+    """Why the clip ends early, if it does."""
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @property
+    def frame_rate_hz(self) -> float:
+        """The mean, from the frames' own times."""
+        if len(self) == 1:
+            return self.entries[0].conditions.camera.frame_rate_hz or DEFAULT_RATE_HZ
+        return (len(self) - 1) / (self.entries[-1].time_s - self.entries[0].time_s)
+
+    @property
+    def seconds(self) -> float:
+        return len(self) / self.frame_rate_hz
+
+    @property
+    def lost(self) -> int:
+        """Frames that the camera exposed and never delivered."""
+        return sum(records.frames_lost(last.id, entry.id) for last, entry in pairwise(self.entries))
+
+    @property
+    def warnings(self) -> list[str]:
+        lost = self.lost
+        return [text for text in (self.fault, lost and f"Frames lost by the camera: {lost:,}.") if text]
+
+    def index_at(self, time_s: float) -> int:
+        """The first frame at or after this time, or else the last."""
+        return min(bisect_left(self.entries, time_s, key=lambda entry: entry.time_s), len(self) - 1)
+
+    def frame(self, index: int) -> Image:
+        if (image := self._read(index)) is None:
+            raise ClipError(f"Frame {index + 1} of {self.folder.name} is damaged: copy the clip again.")
+        return image
+
+    def seen(self) -> Image | None:
+        """The very picture that was on the screen, which a snapshot keeps."""
+        path = self.folder / records.SEEN
+        return read_image(path) if path.exists() else None
+
+    def _read(self, index: int) -> Image | None:
+        size = _frame_bytes(self.header)
+        with (self.folder / records.PIXELS).open("rb") as file:
+            file.seek(index * size)
+            content = file.read(size)
+        if len(content) < size or zlib.crc32(content) != self.entries[index].crc32:
+            return None
+        image: Image = np.frombuffer(content, np.dtype(self.header.dtype).newbyteorder("<"))
+        return image.reshape(self.header.shape)
+
+
+def read_header(folder: Path) -> Header:
+    if not records.is_clip(folder):
+        raise ClipError(f"{folder} is not a clip: choose the folder that holds {records.HEADER}.")
+    try:
+        stored = json.loads((folder / records.HEADER).read_bytes())
+        if stored["version"] > records.FORMAT_VERSION:
+            raise ClipError(f"{folder.name} was saved by a newer Uncomb: upgrade to open it.")
+        header = _HEADER.validate_python(stored)
+        height, width, *channels = header.shape
+        sound = min(height, width) > 0 and height * width <= MAX_PIXELS and channels in ([], [3])
+        if not (sound and 0 < header.white_level <= np.iinfo(header.dtype).max):
+            raise ValueError("impossible frames")
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(folder / records.HEADER) from error
+    return header
+
+
+def open_clip(folder: Path) -> Clip:
+    header = read_header(folder)
+    for path in (folder / records.INDEX, folder / records.PIXELS):
+        if not path.is_file():
+            raise _damaged(path)
+    entries, end = _read_index(folder / records.INDEX)
+    stored = (folder / records.PIXELS).stat().st_size // _frame_bytes(header)
+    clip = Clip(folder, header, entries[:stored], _INTERRUPTED if end is None else end)
+    if end is None and len(clip):
+        clip = replace(clip, entries=clip.entries[: _first_torn(clip)])
+    elif stored < len(entries):
+        clip = replace(clip, fault=f"Only {stored:,} of its {len(entries):,} frames are here: copy it again.")
+    if not len(clip):
+        raise ClipError(f"{folder.name} holds no whole frame: copy it again, if there is another copy.")
+    return clip
+
+
+def _read_index(path: Path) -> tuple[list[Entry], str | None]:
+    """The frames, and the closing line's fault; None in its place if the clip was never closed."""
+    entries: list[Entry] = []
+    with path.open("rb") as lines:
+        try:
+            for line in filter(bytes.strip, lines):
+                stored = json.loads(line)
+                if "end" in stored:
+                    return entries, str(stored["end"])
+                entries.append(_parse(stored, entries[-1] if entries else None))
+        except (ValueError, KeyError, TypeError, OverflowError) as error:
+            # A crash tears the end of a file, and leaves no closing line after the tear.
+            if any(line.startswith(b'{"end"') for line in lines):
+                raise _damaged(path) from error
+    return entries, None
+
+
+def _parse(stored: dict[str, float], last: Entry | None) -> Entry:
+    if last and "conditions" not in stored:
+        conditions = last.conditions
+    else:
+        conditions = _CONDITIONS.validate_python(stored["conditions"])
+        # These become file names.
+        if not all(_DIGEST.fullmatch(name or "") for name in (conditions.calibration, conditions.view.model)):
+            raise ValueError("not a digest")
+    entry = Entry(int(stored["id"]), float(stored["time_s"]), int(stored["crc32"]), conditions)
+    if not (last.time_s if last else -1) < entry.time_s < math.inf:
+        raise ValueError("out of order")
+    return entry
+
+
+def _first_torn(clip: Clip) -> int:
+    first = clip.index_at(clip.entries[-1].time_s - records.LONGEST_UNSYNCED_S - 1)
+    return next((index for index in range(first, len(clip)) if clip._read(index) is None), len(clip))
+
+
+def _frame_bytes(header: Header) -> int:
+    return math.prod(header.shape) * np.dtype(header.dtype).itemsize
+
+
+def _damaged(path: Path) -> ClipError:
+    return ClipError(f"{path} is missing or damaged: copy the clip again.")

@@ -1,0 +1,135 @@
+"""Writing a clip by appending, so that whatever reached the disk before a crash is a clip."""
+
+import errno
+import json
+import os
+import shutil
+import time
+import uuid
+import zlib
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from importlib.metadata import version
+from io import FileIO
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from uncomb.app.storage.clip import records
+from uncomb.app.storage.clip.records import ClipError, Conditions, Header, Kind, Moment
+from uncomb.app.storage.durable import is_vacant
+from uncomb.drivers.camera import Frame
+from uncomb.models.atomic import atomic_path
+
+_SPARE_BYTES = 100 << 20
+"""Left free, so that the clip can be closed and the computer keeps working."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: Kind
+    source: Literal["live", "replay", "simulated"]
+    camera: str
+    case: str | None = None
+
+
+def require_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise ClipError(f"{folder} already exists and is not empty: choose a new name for the clip.")
+
+
+class ClipWriter:
+    """One thread adds frames, and another may `sync` meanwhile. `first` sets the format, and is not added."""
+
+    def __init__(self, folder: Path, origin: Origin, first: Moment) -> None:
+        frame = first.frame
+        self.folder, self.frames, self.lost, self.seconds = folder, 0, 0, 0.0
+        self._first, self._last_id = frame, frame.id
+        self._conditions: Conditions | None = None
+        header = Header(
+            uuid.uuid4().hex,
+            origin.kind,
+            datetime.now().astimezone() - timedelta(seconds=time.perf_counter() - frame.arrived_s),
+            origin.source,
+            origin.camera,
+            frame.image.shape,
+            "uint8" if frame.image.dtype == np.uint8 else "uint16",
+            frame.white_level,
+            f"Uncomb {version('uncomb')}",
+            origin.case,
+        )
+        require_vacant(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._require_room()
+        with ExitStack() as files:
+            self._pixels = files.enter_context(FileIO(folder / records.PIXELS, "x"))
+            self._index = files.enter_context(FileIO(folder / records.INDEX, "x"))
+            stored = {"version": records.FORMAT_VERSION} | asdict(header)
+            with atomic_path(folder / records.HEADER) as partial:
+                partial.write_text(json.dumps(stored, indent=1, default=datetime.isoformat), encoding="utf-8")
+            self._files = files.pop_all()
+
+    def add(self, moment: Moment) -> None:
+        frame, first = moment.frame, self._first
+        if not is_same_format(frame, first):
+            raise ClipError("The camera's frame size or format changed: start a new recording.")
+        pixels = np.ascontiguousarray(frame.image, frame.image.dtype.newbyteorder("<")).data.cast("B")
+        # An estimate of a frame's time may be revised backwards, and players need times that rise.
+        seconds = max(frame.time_s - first.time_s, self.seconds + 1e-4) if self.frames else 0.0
+        line: dict[str, object] = {"id": frame.id, "time_s": round(seconds, 6), "crc32": zlib.crc32(pixels)}
+        if moment.conditions != self._conditions:
+            self._keep_what_is_named(moment)
+            self._conditions, line["conditions"] = moment.conditions, asdict(moment.conditions)
+        _write_all(self._pixels, pixels)
+        self._add_line(line)
+        self.lost += records.frames_lost(self._last_id, frame.id)
+        self.frames, self.seconds, self._last_id = self.frames + 1, seconds, frame.id
+
+    def sync(self) -> None:
+        """Makes the frames added so far outlast a power cut. Raises OSError when the disk is nearly full."""
+        os.fsync(self._pixels.fileno())
+        os.fsync(self._index.fileno())
+        self._require_room()
+
+    def close(self, fault: str = "") -> None:
+        """`fault` says why the clip ends early. Unless there is one, a failure to close is raised."""
+        with self._files, suppress(OSError) if fault else ExitStack():
+            self._pixels.truncate(self.frames * self._first.image.nbytes)
+            os.fsync(self._pixels.fileno())
+            self._add_line({"end": fault})
+            os.fsync(self._index.fileno())
+
+    def _keep_what_is_named(self, moment: Moment) -> None:
+        if moment.bundle:
+            path = records.calibration_path(self.folder, moment.bundle.fingerprint)
+            if not path.exists():
+                moment.bundle.save(path)
+        if moment.model and (digest := moment.conditions.view.model):
+            path = records.model_path(self.folder, digest)
+            if not path.exists():
+                with atomic_path(path) as partial:
+                    partial.write_bytes(moment.model)
+
+    def _add_line(self, line: dict[str, object]) -> None:
+        start = self._index.tell()
+        try:
+            _write_all(self._index, memoryview(f"{json.dumps(line)}\n".encode()))
+        except OSError:
+            self._index.truncate(self._index.seek(start))
+            raise
+
+    def _require_room(self) -> None:
+        if shutil.disk_usage(self.folder).free < _SPARE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def is_same_format(one: Frame, other: Frame) -> bool:
+    return (one.image.shape, one.white_level) == (other.image.shape, other.white_level)
+
+
+def _write_all(file: FileIO, content: memoryview) -> None:
+    """A disk that fills takes part of a write without an error."""
+    while content:
+        content = content[file.write(content) :]

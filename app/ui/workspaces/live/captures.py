@@ -1,0 +1,117 @@
+"""Joins the buttons and the pedals to the capture desk, and tells how each capture ended."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, QTimer
+
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.theme import Tone
+from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.mapper import Mapper
+from uncomb.app.workflows.record.desk import CaptureDesk, Work
+from uncomb.app.workflows.record.recording import Progress
+from uncomb.models.errors import UncombError
+
+_NEWS_S = 2.5
+_BOUNCE_S = 0.3
+"""A pedal that bounces would otherwise stop the recording that it has just started."""
+
+
+class Captures(QObject):
+    """It works on any page. `on_screen` gives Live's picture, if in view, and whether it is frozen."""
+
+    def __init__(
+        self,
+        context: Context,
+        engine: LiveEngine,
+        on_screen: Callable[[], tuple[Snapshot | None, bool]],
+        parent: QObject,
+    ) -> None:
+        super().__init__(parent)
+        self.desk = CaptureDesk(context.session, engine)
+        self._context, self._on_screen = context, on_screen
+        self._saving = 0
+        self._news, self._news_until_s, self._toggled_s = "", 0.0, 0.0
+        self._timer = QTimer(self, interval=100)
+        self._timer.timeout.connect(self._tell_of_recordings)
+        self._timer.start()
+        context.pedals.pressed.connect(self.act)
+
+    @property
+    def news(self) -> str:
+        """Good news goes on the picture's corner, since a notice would cover the field."""
+        return self._news if time.perf_counter() < self._news_until_s else ""
+
+    def act(self, action: str) -> None:
+        """`action` is one of the pedals'."""
+        if action == "snapshot":
+            self._save(
+                "The snapshot", lambda: self.desk.snapshot(*self._on_screen()), lambda _: "Snapshot saved"
+            )
+        elif action == "recent":
+            self._save("The video", self.desk.keep_recent, lambda done: f"Last {done.seconds:.0f} s saved")
+        elif time.perf_counter() - self._toggled_s > _BOUNCE_S:
+            self._toggled_s = time.perf_counter()
+            self._toggle_recording()
+
+    def save_mosaic(self, mapper: Mapper, um_per_px: float | None) -> None:
+        self._save(
+            "The mosaic",
+            partial(self.desk.keep_mosaic, mapper, um_per_px),
+            lambda done: "Mosaic saved" + (f" as {done.frames} pieces" if done.frames > 1 else ""),
+        )
+
+    def unfinished_work(self) -> str:
+        if self._context.session.recording:
+            return "A recording is running."
+        return "A capture is being saved." if self._saving or self.desk.is_writing else ""
+
+    def close(self) -> None:
+        self._timer.stop()
+        self.desk.close()
+
+    def _toggle_recording(self) -> None:
+        if self._context.session.recording:
+            self.desk.stop_recording()
+            return
+        self._context.notices.withdraw("recording")
+        try:
+            self.desk.start_recording()
+        except UncombError as error:
+            self._context.notices.post(f"Not recording. {error}", Tone.FAULT, key="recording")
+
+    def _save(self, what: str, prepare: Callable[[], Work], describe: Callable[[Progress], str]) -> None:
+        def fail(cause: str) -> None:
+            self._saving -= 1
+            self._context.notices.post(f"{what} was not saved. {cause}", Tone.FAULT, key=what)
+
+        def finish(done: Progress) -> None:
+            self._saving -= 1
+            self._announce(describe(done), done)
+
+        self._saving += 1
+        try:
+            self._context.jobs.run(prepare(), finish, fail)
+        except UncombError as error:
+            fail(str(error))
+
+    def _tell_of_recordings(self) -> None:
+        for done, is_closed in self.desk.take_ended():
+            if done.fault:
+                kept = f"The first {done.seconds:.0f} s are kept." if done.frames else "Nothing was saved."
+                text = f"Recording stopped. {done.fault} {kept if is_closed else ''}".strip()
+                self._context.notices.post(text, Tone.FAULT, key="recording")
+            elif is_closed and done.frames:
+                self._announce(f"Recording of {done.seconds:.0f} s saved", done)
+
+    def _announce(self, text: str, done: Progress) -> None:
+        self._news, self._news_until_s = text, time.perf_counter() + _NEWS_S
+        self._context.captured()
+        if done.lost:
+            self._context.notices.post(
+                f"{text}, but the camera lost {done.lost:,} of its frames.", Tone.WARNING
+            )
+        elif self._on_screen()[0] is None:
+            self._context.notices.post(f"{text}.", Tone.GOOD, key="captured")

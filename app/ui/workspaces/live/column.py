@@ -1,0 +1,96 @@
+"""The clinician's controls. In clinical mode they are all that stands beside the picture."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.widgets.controls import Button, StateLabel, row
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.workflows.record.desk import RECENT_S
+
+_WIDTHS = {False: 196, True: 340}
+PEDAL_TITLES = {"snapshot": "Snapshot", "record": "Record", "recent": f"Keep last {RECENT_S} s"}
+
+
+class ActionColumn(Panel):
+    """The page connects the buttons that have no action here."""
+
+    def __init__(self, context: Context, act: Callable[[str], object]) -> None:
+        super().__init__()
+        self._context = context
+        self.patient = StateLabel()
+        self.case, self.close_case = Button("New case…"), Button("Close case")
+        self.pedals = {action: Button(text, partial(act, action)) for action, text in PEDAL_TITLES.items()}
+        self.freeze = Button("Freeze", key="Space", checkable=True)
+        self.kriging = Button("Kriging", key="K", checkable=True)
+        self.kriging.setToolTip("Only what this frame's cores measured: no network and no fusion")
+        self.fusion = Button("Fusion", key="U", checkable=True)
+        self.fusion.setToolTip("Finer detail from several frames, while the probe moves")
+        self.mosaic = Button("Mosaic", key="M", checkable=True)
+        self.darker, self.brighter = Button("Darker"), Button("Brighter")
+        self.pedal_keys = Button("Pedal keys…", role="quiet")
+        self.clinical = Button("Clinical mode", partial(context.set_clinical, True))
+        review = Button("Review", partial(context.show_page, "review"))
+        leave = Button("Leave clinical", partial(context.set_clinical, False), "quiet")
+
+        self._pairs = [
+            row(self.case, self.close_case),
+            row(self.freeze, self.kriging),
+            row(self.fusion, self.mosaic),
+        ]
+        self._only_clinical = [row(self.darker, self.brighter), review, leave]
+        groups: list[list[QWidget]] = [
+            [self.patient, self._pairs[0]],
+            [*self.pedals.values()],
+            [*self._pairs[1:], self._only_clinical[0]],
+            [self.clinical, review, row(self.pedal_keys, leave)],
+        ]
+        for group in groups:
+            section = self.section("")
+            section.form.setContentsMargins(12, 10, 12, 10)
+            stack = QVBoxLayout()
+            stack.setSpacing(8)
+            section.form.addRow(stack)
+            for widget in group:
+                stack.addWidget(widget)
+        for button in self.pedals.values():
+            # The key is only shown here: the pedals catch it first.
+            button.key.setEnabled(False)
+        context.pedals.changed.connect(self._show_keys)
+        self._show_keys()
+        self.set_clinical(False)
+
+    def set_clinical(self, clinical: bool) -> None:
+        self.setFixedWidth(_WIDTHS[clinical])
+        for pair in self._pairs:
+            layout = pair.layout()
+            assert isinstance(layout, QBoxLayout)
+            layout.setDirection(
+                QBoxLayout.Direction.LeftToRight if clinical else QBoxLayout.Direction.TopToBottom
+            )
+        for widget in self._only_clinical:
+            widget.setVisible(clinical)
+        self.clinical.setVisible(not clinical)
+
+    def refresh(self) -> None:
+        session = self._context.session
+        case, record = session.case, self.pedals["record"]
+        if case is None:
+            self.patient.show_state("No case open")
+        else:
+            self.patient.show_state(
+                case.patient.title or f"Unnamed case, {case.opened:%H:%M}", theme.Tone.GOOD
+            )
+        self.case.setText("Details…" if case else "New case…")
+        self.close_case.setEnabled(case is not None)
+        record.setText("Stop recording" if session.recording else PEDAL_TITLES["record"])
+        theme.set_variant(record, "role", "danger" if session.recording else "")
+
+    def _show_keys(self) -> None:
+        for action, button in self.pedals.items():
+            button.key.setKey(QKeySequence(self._context.pedals.keys[action]))
+            button.update()

@@ -1,0 +1,101 @@
+"""The mosaic beside the live picture, with the probe's place ringed."""
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.controls import Button, frame, row
+from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.workspaces.live.captures import Captures
+from uncomb.app.workflows.live.engine import LiveEngine
+from uncomb.app.workflows.live.mapper import Mapper, MosaicState
+from uncomb.app.workflows.session import Session
+
+
+class MosaicPane(QWidget):
+    """Switching it off only pauses the mosaic, so a slip of the finger loses nothing."""
+
+    def __init__(self, session: Session, engine: LiveEngine, captures: Captures) -> None:
+        super().__init__()
+        self._session, self._engine, self._captures = session, engine, captures
+        self.mapper: Mapper | None = None
+        self._state: MosaicState | None = None
+        self._um_per_px: float | None = None
+        self.view = ImageView()
+        self.view.overlays.append(self._ring_probe)
+        self._save = Button("Save mosaic", self._keep)
+        strip = frame("strip")
+        QHBoxLayout(strip).addWidget(row(self._save, Button("Start afresh", self.clear)))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(1, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(self.view, 1)
+        column.addWidget(strip)
+        self.hide()
+
+    @property
+    def has_picture(self) -> bool:
+        return bool(self.mapper and self.mapper.state)
+
+    def switch(self, on: bool) -> None:
+        self.setVisible(on)
+        self._engine.mapper = self.mapper if on else None
+
+    def clear(self) -> None:
+        self.mapper = self._engine.mapper = self._state = None
+        self.view.show_pictures()
+        self.view.show_badges(())
+        self.view.viewport.fit()
+
+    def refresh(self, levels: tuple[float, float], paused: bool) -> None:
+        """`levels` are the live picture's."""
+        bundle = rig.bundle if (rig := self._session.rig) else None
+        if self.mapper and not self.has_picture and self.mapper.bundle is not bundle:
+            self.mapper = None
+        if self.mapper is None and bundle:
+            self.mapper = self._engine.mapper = Mapper(bundle)
+            self._um_per_px = self._session.um_per_px
+        mapper = self.mapper
+        self._save.setEnabled(self.has_picture)
+        if mapper is None or mapper.fault:
+            self.view.show_message("No mosaic", mapper.fault if mapper else "It needs a calibration.")
+        elif mapper.bundle is not bundle:
+            self.view.show_message(
+                "This mosaic has ended", "The calibration changed. Save it, or start afresh."
+            )
+        else:
+            self.view.show_message()
+        if mapper and (state := mapper.state):
+            self.view.show_badges(_badges(state, paused))
+            if state is not self._state:
+                self._state, shrink = state, state.preview.shrink
+                self.view.show_scale_bar(self._um_per_px, shrink)
+                self.view.show_pictures(Picture(state.preview.image, levels))
+
+    def _keep(self) -> None:
+        if self.mapper:
+            self._captures.save_mosaic(self.mapper, self._um_per_px)
+
+    def _ring_probe(self, painter: QPainter, transform: QTransform) -> None:
+        if state := self._state:
+            rim = QPolygonF([QPointF(x, y) for x, y in state.preview.outline.tolist()])
+            style = Qt.PenStyle.DashLine if state.lost else Qt.PenStyle.SolidLine
+            painter.setPen(QPen(QColor(Tone.WARNING.colour if state.lost else theme.ACCENT), 2, style))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawPolygon(transform.map(rim))
+
+
+def _badges(state: MosaicState, paused: bool) -> list[Badge]:
+    piece = state.pieces + state.dropped
+    badges = [Badge(f"Mosaic, piece {piece}" if piece > 1 else "Mosaic")]
+    if paused:
+        badges.append(Badge("Paused", Tone.NEUTRAL))
+    elif state.lost:
+        badges.append(Badge("Tracking lost: starting a new piece", Tone.WARNING))
+    if state.dropped:
+        badges.append(Badge(f"Oldest pieces let go: {state.dropped}", Tone.WARNING))
+    return badges

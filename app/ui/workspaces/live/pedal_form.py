@@ -1,0 +1,45 @@
+"""Giving each pedal its action."""
+
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QHideEvent
+
+from uncomb.app.ui.shell.pedals import Pedals
+from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.workspaces.live.column import PEDAL_TITLES
+
+
+class PedalForm(Panel):
+    finished = Signal()
+
+    def __init__(self, pedals: Pedals) -> None:
+        super().__init__()
+        self._pedals = pedals
+        self.buttons = {
+            action: Button("", partial(self._toggle, action), checkable=True) for action in PEDAL_TITLES
+        }
+        section = self.section("")
+        section.add(label("Pedal keys", "title"))
+        section.add(label("Click an action's key, then press its pedal.", "muted", wrap=True))
+        for action, button in self.buttons.items():
+            section.add(button, PEDAL_TITLES[action])
+        advice = "These keys then do nothing else in Uncomb, even while you type. F12 and Esc cannot be used."
+        section.add(label(advice, "muted", wrap=True))
+        section.add(Button("Done", self.finished.emit, "primary"))
+        pedals.changed.connect(self._show_keys)
+        self._show_keys()
+
+    def hideEvent(self, _: QHideEvent) -> None:
+        self._pedals.learn("")
+
+    def _toggle(self, action: str) -> None:
+        self._pedals.learn("" if self._pedals.learning == action else action)
+
+    def _show_keys(self) -> None:
+        for action, button in self.buttons.items():
+            button.setChecked(action == self._pedals.learning)
+            button.setText(
+                "Press it…" if button.isChecked() else self._pedals.keys[action].replace("&", "&&")
+            )

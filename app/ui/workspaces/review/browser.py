@@ -1,0 +1,80 @@
+"""The list of cases and their captures."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QFrame, QListWidget, QVBoxLayout
+
+from uncomb.app.storage.clip.records import is_clip
+from uncomb.app.ui.page import Context
+from uncomb.app.ui.widgets.controls import Button, Choice, label
+from uncomb.app.ui.widgets.files import ask_folder
+from uncomb.app.workflows.review.shelf import Shelf, read_shelf
+
+
+class Browser(QFrame):
+    selected = Signal(object)
+    """A clip's folder, or None."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+        self.setProperty("role", "rail")
+        self._context = context
+        self._folder: Path | None = None
+        self._clip: Path | None = None
+        self._listed: list[Path] = []
+        self._request = 0
+        self.cases, self.clips = Choice(), QListWidget()
+        self.clips.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.clips.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._back = Button("Back to live", partial(context.show_page, "live"), "primary")
+        self._open = Button("Open a folder…", partial(ask_folder, self, "Open a clip or a case", self.open))
+        column = QVBoxLayout(self)
+        column.setContentsMargins(12, 12, 12, 12)
+        column.setSpacing(8)
+        for widget in (self._back, label("Case", "heading"), self.cases, self.clips, self._open):
+            column.addWidget(widget)
+        self.cases.chosen.connect(lambda folder: self.open(Path(folder) if folder else None))
+        self.clips.currentRowChanged.connect(lambda row: self._select(self._listed[row]))
+
+    def set_clinical(self, clinical: bool) -> None:
+        self.setFixedWidth(270 if clinical else 236)
+        self.clips.setStyleSheet(f"QListView::item {{ padding: {12 if clinical else 6}px 4px; }}")
+        self._back.setVisible(clinical)
+        self._open.setVisible(not clinical)
+
+    def open(self, folder: Path | None) -> None:
+        """A clip, or a folder of clips, whose newest is then shown. None shows nothing."""
+        clip = folder if folder and is_clip(folder) else None
+        self._folder = clip.parent if clip else folder
+        self._list(Shelf({}, None, {}))
+        self._select(clip)
+        self.reload()
+
+    def reload(self) -> None:
+        def arrive(request: int, shelf: Shelf) -> None:
+            if request == self._request:
+                self._list(shelf)
+                if self._clip is None and self._listed:
+                    self.clips.setCurrentRow(len(self._listed) - 1)
+
+        self._request += 1
+        work = partial(read_shelf, self._context.session.cases_folder, self._folder)
+        self._context.jobs.run(work, partial(arrive, self._request), key="shelf")
+
+    def _list(self, shelf: Shelf) -> None:
+        self.cases.set_choices(
+            {"": "Choose a case"} | {str(each): text for each, text in shelf.cases.items()}
+        )
+        self.cases.show_value(str(shelf.chosen or ""))
+        self._listed = list(shelf.clips)
+        with QSignalBlocker(self.clips):
+            self.clips.clear()
+            self.clips.addItems(list(shelf.clips.values()))
+            if self._clip in self._listed:
+                self.clips.setCurrentRow(self._listed.index(self._clip))
+
+    def _select(self, clip: Path | None) -> None:
+        self._clip = clip
+        self.selected.emit(clip)

@@ -1,0 +1,1 @@
+"""Snapshots, recordings and the last seconds, saved as clips."""

@@ -1,0 +1,64 @@
+"""Recording with no window."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from uncomb.app.storage.clip.writer import require_vacant
+from uncomb.app.workflows.live.recipes import read_recipe
+from uncomb.app.workflows.record.recording import Progress, Recording
+from uncomb.app.workflows.record.tape import Tape
+from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
+from uncomb.app.workflows.session import Session
+from uncomb.models.errors import UncombError
+
+_LIGHT_S = 15
+
+
+@contextmanager
+def open_for_recording(
+    rig_file: Path | None, folder: Path, light_percent: float | None
+) -> Iterator[tuple[Session, Rig]]:
+    """The rig, lit and streaming. Its GT camera is left alone."""
+    require_vacant(folder)
+    config = read_rig_file(rig_file) if rig_file else SIMULATED
+    with closing(Session()) as session:
+        session.open(config.without_gt(), rig_file)
+        assert session.rig
+        _set_light(session.rig.wait_ready(), light_percent)
+        session.rig.fb.fresh_frame()
+        yield session, session.rig
+
+
+def record_clip(
+    session: Session, rig: Rig, folder: Path, seconds: float, on_second: Callable[[], object]
+) -> Progress:
+    """Ctrl+C ends it early, with the clip closed. The clip names the session's method as its own."""
+    recipe, told = read_recipe(session.method), 0
+    with closing(Tape(session, rig, lambda: recipe)) as tape:
+        recording = Recording(tape, lambda: folder, seconds=seconds)
+        try:
+            with suppress(KeyboardInterrupt):
+                while not recording.wait(0.1):
+                    if recording.progress().seconds + 0.5 > told + 1:
+                        told += 1
+                        on_second()
+        finally:
+            recording.stop()
+            recording.wait()
+    return recording.progress()
+
+
+def _set_light(rig: Rig, percent: float | None) -> None:
+    status = rig.light.status
+    if percent is None:
+        if not (status.manual or status.on):
+            raise UncombError(
+                "The light starts off: give --light PERCENT, or --light 0 to record in the dark."
+            )
+    elif status.manual:
+        raise UncombError("This rig's light is set by hand: set it at its controller and leave out --light.")
+    elif not 0 <= percent <= status.max_percent:
+        raise UncombError(f"This light is capped at {status.max_percent:g}%: give --light from 0 to that.")
+    else:
+        rig.light.set(percent).result(_LIGHT_S)

@@ -1,0 +1,159 @@
+"""Recording a tape into a clip, on threads of its own. It takes every frame, or stops and says why."""
+
+import errno
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from uncomb.app.storage.clip.records import LONGEST_UNSYNCED_S, Moment
+from uncomb.app.storage.clip.writer import ClipWriter
+from uncomb.app.workflows.faults import explain
+
+if TYPE_CHECKING:
+    from uncomb.app.workflows.record.tape import Tape
+
+_SYNC_EVERY_S = 0.25
+_POLL_S = 0.05
+_TOO_SLOW = "The disk is too slow for this video: use a faster disk, or lower the frame rate."
+
+
+@dataclass(frozen=True)
+class Progress:
+    folder: Path | None
+    """None until there is a frame to put in it."""
+    frames: int = 0
+    seconds: float = 0
+    lost: int = 0
+    """By the camera."""
+    behind_s: float = 0
+    """The age of the oldest frame that is not yet safe on the disk."""
+    fault: str = ""
+    """Why it stopped by itself. The frames before that are kept."""
+
+    def clock(self, title: str) -> str:
+        return f"{title} {int(self.seconds) // 60}:{int(self.seconds) % 60:02}"
+
+
+def describe_failure(error: Exception) -> str:
+    """Without the path, which the user may have given a patient's name."""
+    if not isinstance(error, OSError):
+        return explain(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "The disk is full: free some space."
+    if error.errno == errno.EFBIG:
+        return "The clip has reached the largest file that this disk can hold: start a new recording."
+    return f"The disk cannot be written to ({error.strerror}): check it, or choose another folder."
+
+
+class Recording:
+    """It starts at once. `make_folder` is called on the writer's thread, when the first frame comes."""
+
+    def __init__(
+        self,
+        tape: "Tape",
+        make_folder: Callable[[], Path],
+        case: str | None = None,
+        seconds: float = math.inf,
+    ) -> None:
+        self._tape, self._make_folder, self._case, self._seconds = tape, make_folder, case, seconds
+        self._writer: ClipWriter | None = None
+        self._fault = ""
+        self._unsafe_s: deque[float] = deque()
+        """When each frame arrived that is not yet synced."""
+        self._stopping, self._drained = threading.Event(), threading.Event()
+        self._forget = tape.listen(self._watch_backlog)
+        self._moments = tape.subscribe()
+        self._syncer = threading.Thread(target=self._sync, name="clip-sync", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="clip-writer", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_taking_frames(self) -> bool:
+        return not self._stopping.is_set()
+
+    def progress(self) -> Progress:
+        if writer := self._writer:
+            return Progress(
+                writer.folder, writer.frames, writer.seconds, writer.lost, self._behind_s(), self._fault
+            )
+        return Progress(None, fault=self._fault)
+
+    def stop(self, fault: str = "") -> None:
+        """Takes no more frames. Those already taken are still written."""
+        self._fault = self._fault or fault
+        self._moments.close()
+        self._forget()
+        self._stopping.set()
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether the clip is closed."""
+        self._thread.join(timeout_s)
+        return not self._thread.is_alive()
+
+    def _behind_s(self) -> float:
+        with suppress(IndexError):
+            return time.perf_counter() - self._unsafe_s[0]
+        return 0
+
+    def _watch_backlog(self, _: Moment) -> None:
+        """On the camera's thread, since the other two may both be waiting for the disk."""
+        self._unsafe_s.append(time.perf_counter())
+        if self._behind_s() > LONGEST_UNSYNCED_S:
+            self.stop(_TOO_SLOW)
+
+    def _run(self) -> None:
+        with ExitStack() as ending:
+            ending.enter_context(self._tape.rig.light.in_use())
+            ending.callback(self._close)
+            try:
+                self._write()
+            except Exception as error:
+                self.stop(describe_failure(error))
+
+    def _write(self) -> None:
+        end_s = math.inf
+        while True:
+            was_stopping = self._stopping.is_set()
+            if (moment := self._moments.get(0 if was_stopping else _POLL_S)) is None:
+                if was_stopping or self._tape.rig.fb.status().state == "closed":
+                    return
+                self._tape.rig.fb.require_no_fault()
+                continue
+            if self._writer is None:
+                end_s = moment.frame.time_s + self._seconds
+                self._writer = ClipWriter(
+                    self._make_folder(), self._tape.origin("recording", self._case), moment
+                )
+                self._syncer.start()
+            elif moment.frame.time_s >= end_s:
+                return
+            self._writer.add(moment)
+
+    def _sync(self) -> None:
+        synced = 0
+        while (writer := self._writer) and not self._drained.wait(_SYNC_EVERY_S):
+            written = writer.frames
+            try:
+                writer.sync()
+            except OSError as error:
+                self.stop(describe_failure(error))
+                return
+            for _ in range(min(written - synced, len(self._unsafe_s))):
+                self._unsafe_s.popleft()
+            synced = written
+
+    def _close(self) -> None:
+        self.stop()
+        self._drained.set()
+        if self._writer:
+            self._syncer.join()
+            try:
+                self._writer.close(self._fault)
+            except OSError as error:
+                self.stop(describe_failure(error))

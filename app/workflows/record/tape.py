@@ -1,0 +1,68 @@
+"""Every frame of the FB camera with the conditions it was taken in, and a memory of the last seconds."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from uncomb.app.storage.clip.records import Conditions, Kind, Moment
+from uncomb.app.storage.clip.writer import Origin, is_same_format
+from uncomb.app.workflows.live.recipes import Recipe
+from uncomb.app.workflows.rig import Rig
+from uncomb.app.workflows.rig.feed import Feed
+from uncomb.app.workflows.session import Session
+from uncomb.drivers.camera import Frame
+from uncomb.drivers.lights.status import LightStatus
+from uncomb.models import Bundle
+
+_MEMORY_BYTES = 1500 * 10**6
+
+
+class Tape(Feed[Moment]):
+    """For one rig and one case. `recipe` tells what is on the screen, on the camera's thread."""
+
+    def __init__(self, session: Session, rig: Rig, recipe: Callable[[], Recipe], recent_s: float = 0) -> None:
+        super().__init__(lambda moment: moment.frame.image.nbytes)
+        self.rig, self.cleared_s = rig, session.cleared_s
+        self._session, self._recipe, self._recent_s = session, recipe, recent_s
+        self._recent: deque[Moment] = deque()
+        self._lock = threading.Lock()
+        self._forget = rig.fb.listen(self._add)
+
+    def origin(self, kind: Kind, case: str | None) -> Origin:
+        info = self.rig.fb.info
+        return Origin(kind, self.rig.source, f"{info.model} {info.serial}" if info else "", case)
+
+    def recent(self) -> list[Moment]:
+        with self._lock:
+            return list(self._recent)
+
+    def describe(self, frame: Frame, bundle: Bundle | None, recipe: Recipe, light: LightStatus) -> Moment:
+        conditions = Conditions(
+            frame.settings,
+            None if light.manual else light.percent * light.on,
+            bundle.fingerprint if bundle else None,
+            self._session.um_per_px,
+            recipe.view,
+        )
+        return Moment(frame, conditions, bundle, recipe.model)
+
+    def close(self) -> None:
+        self._forget()
+        with self._lock:
+            self._recent.clear()
+
+    def _add(self, frame: Frame) -> None:
+        if self._session.cleared_s != self.cleared_s or not self._session.admits(frame):
+            return
+        moment, recent = (
+            self.describe(frame, self.rig.bundle, self._recipe(), self.rig.light.status),
+            self._recent,
+        )
+        with self._lock:
+            if recent and not is_same_format(recent[-1].frame, frame):
+                recent.clear()
+            recent.append(moment)
+            most = max(1, _MEMORY_BYTES // frame.image.nbytes)
+            while len(recent) > most or frame.time_s - recent[0].frame.time_s > self._recent_s:
+                recent.popleft()
+        self.publish(moment)

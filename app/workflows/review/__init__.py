@@ -1,0 +1,1 @@
+"""Showing and exporting clips, as they were seen or restored afresh."""

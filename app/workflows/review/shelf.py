@@ -1,0 +1,54 @@
+"""The cases and captures there are to review, in words for a list."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from uncomb.app.storage.cases import Case, case_of, list_cases, list_clips, read_case
+from uncomb.app.storage.clip.reader import open_clip, read_header
+from uncomb.app.workflows.review.player import Player
+from uncomb.models.errors import UncombError
+
+_MOST_CASES = 200
+_KINDS = {"recording": "Recording", "recent": "Last seconds", "snapshot": "Snapshot", "mosaic": "Mosaic"}
+
+
+@dataclass(frozen=True)
+class Shelf:
+    cases: dict[Path, str]
+    """The newest, and the chosen one."""
+    chosen: Path | None
+    clips: dict[Path, str]
+
+
+def read_shelf(root: Path, chosen: Path | None) -> Shelf:
+    """`chosen` is a case, or any folder of clips."""
+    folders = list_cases(root)[:_MOST_CASES] + ([chosen] if chosen else [])
+    clips = {folder: _clip_title(folder) for folder in list_clips(chosen)} if chosen else {}
+    return Shelf({folder: _folder_title(folder) for folder in folders}, chosen, clips)
+
+
+def open_for_review(folder: Path) -> tuple[Player, str]:
+    """With whose clip it is."""
+    clip = open_clip(folder)
+    case = case_of(folder, clip.header.case)
+    return Player(clip), _patient(case) if case else "No case"
+
+
+def _patient(case: Case) -> str:
+    return case.patient.title or "Unnamed case"
+
+
+def _folder_title(folder: Path) -> str:
+    try:
+        case = read_case(folder)
+    except (UncombError, OSError):
+        return f"{folder.name} (unreadable)"
+    return f"{case.opened:%d %b %H:%M}  {_patient(case)}" if case else folder.name
+
+
+def _clip_title(folder: Path) -> str:
+    try:
+        header = read_header(folder)
+    except (UncombError, OSError):
+        return f"{folder.name} (unreadable)"
+    return f"{header.started:%H:%M:%S}  {_KINDS[header.kind] if header.case else folder.name}"
