@@ -26,7 +26,7 @@ def edge_width_px(image: Image, mask: Mask | None = None, step: int = 1) -> floa
     grey = shrink(to_grey(image), step)
     whole = np.ones(grey.shape, np.bool_) if mask is None else shrink_mask(mask, step)
     inside = erode(whole, 7).view(np.uint8)
-    if np.count_nonzero(inside) < 100:
+    if np.count_nonzero(inside[::3, ::3]) < 12:
         return None
     noise = _noise_variance(grey, inside.view(np.bool_))
     fine, coarse = (

@@ -34,3 +34,9 @@ def test_core_contrast_follows_the_camera_and_not_the_scene(maker):
     assert sharp > soft > softer > gone == 0
     assert contrast(np.ones_like(target), 0) == pytest.approx(sharp, rel=0.1)
     assert core_contrast(np.zeros((300, 300), np.uint8)) == 0
+
+
+@pytest.mark.parametrize("rows", range(13, 19))
+def test_a_sliver_is_measured_or_passed_over(rows):
+    noise = np.random.default_rng(0).random((rows, 900), np.float32)
+    assert edge_width_px(noise) is None
