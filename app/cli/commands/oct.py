@@ -1,0 +1,152 @@
+"""`uncomb oct`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uncomb.app.cli.batch import (
+    FolderOption,
+    InputsArgument,
+    OverwriteOption,
+    WhiteLevelOption,
+    run_and_report,
+)
+from uncomb.app.cli.output import JsonOption, counted, progress, report, say
+from uncomb.app.cli.training import RestartOption, train_and_report
+from uncomb.models.errors import UncombError
+from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH, PREFIX, PRESETS, READY, TRAINABLE
+
+ScansArgument = Annotated[
+    Path, typer.Argument(metavar="SCANS", help="A folder with scans named CLASS-patient-index, at any depth.")
+]
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+
+
+def denoise(
+    inputs: InputsArgument,
+    output: FolderOption,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"{', '.join(READY)}. Default: {DEFAULT_METHOD}.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A trained denoiser, in place of a method.")
+    ] = None,
+    strength: Annotated[
+        float, typer.Option(help=f"Multiplies the measured noise level: 0 to {MOST_STRENGTH:g}.")
+    ] = 1,
+    device: DeviceOption = "auto",
+    white_level: WhiteLevelOption = None,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Denoise retinal B-scans. Each input becomes FOLDER/<stem>.tif."""
+    if method is not None and model is not None:
+        raise UncombError("--method and --model both choose how to denoise: give only one.")
+    from uncomb.app.workflows.batch import plan_batch
+    from uncomb.app.workflows.oct.denoise import denoise_files
+    from uncomb.models.oct.denoiser import load_denoiser
+
+    batch = plan_batch(inputs, output, overwrite=overwrite)
+    denoiser = load_denoiser(model or method or DEFAULT_METHOD, device)
+    denoiser.check_strength(strength)
+    run_and_report(
+        f"{denoiser.method} on {denoiser.device}",
+        batch,
+        lambda advance: denoise_files(batch, denoiser, strength, white_level, advance),
+        as_json,
+        {"method": denoiser.method, "device": denoiser.device, "strength": strength},
+    )
+
+
+def train(
+    scans: ScansArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.safetensors")],
+    method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
+    preset: Annotated[str, typer.Option(metavar="NAME", help=f"{' or '.join(PRESETS)}.")] = "quick",
+    minutes: Annotated[float | None, typer.Option(help="Finish within this time.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="In place of the preset's.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="In place of the preset's.")] = None,
+    classifier: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the semantic loss. sdae needs one.")
+    ] = None,
+    semantic_weight: Annotated[float | None, typer.Option(help="In place of the method's own.")] = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A denoiser to fine-tune. For fast: the shipped one.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start fast from random weights.")] = False,
+    imagenet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ResNet-34's weights, in place of the download.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    device: DeviceOption = "auto",
+    restart: RestartOption = False,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a classifier or a denoiser on labelled scans. The same command resumes a stopped run."""
+    if method.removeprefix(PREFIX) not in TRAINABLE:
+        raise UncombError(f"There is no OCT method named {method}: choose one of {', '.join(TRAINABLE)}.")
+    if start and fresh:
+        raise UncombError("--start and --fresh both choose the first weights: give only one.")
+    from uncomb.app.workflows.training.kind import Request
+
+    files = {"classifier": classifier, "start": start, "imagenet": imagenet}
+    others = {"steps": steps, "learning_rate": learning_rate, "semantic_weight": semantic_weight}
+    options: dict[str, object] = {name: str(path.absolute()) for name, path in files.items() if path}
+    options |= {
+        name: value for name, value in (others | {"fresh": fresh or None}).items() if value is not None
+    }
+    request = Request(
+        "oct", scans, PREFIX + method.removeprefix(PREFIX), output, preset, minutes, seed, device, options
+    )
+    train_and_report(request, as_json, restart, overwrite)
+
+
+def evaluate(
+    scans: ScansArgument,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For report.html and scores.csv.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A trained denoiser. Repeat it for more.")
+    ] = None,
+    classifier: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Adds a column of F1. Repeat it for more.")
+    ] = None,
+    device: DeviceOption = "auto",
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Score the baselines, the shipped denoiser and your own on unseen patients, as in Laves 2019."""
+    from uncomb.app.cli.tables import as_text
+    from uncomb.app.storage.durable import is_vacant
+    from uncomb.app.workflows.oct.evaluate import Evaluator
+
+    if output and not (is_vacant(output) or (overwrite and output.is_dir())):
+        raise UncombError(f"{output} is not an empty folder: choose another, or add --overwrite.")
+    evaluator = Evaluator(scans, model or (), classifier or (), device)
+    if evaluator.left_out:
+        say(f"Left out {counted(evaluator.left_out, 'test scan')} of patients whom a model has seen.")
+    if not classifier:
+        say("F1 needs a classifier: train one with `uncomb oct train`, and give it with --classifier.")
+    with progress("Tuning the baselines, then scoring", len(evaluator.scans)) as advance:
+        evaluation = evaluator.run(advance)
+    if output:
+        evaluation.write(output)
+        say(f"Wrote {output / 'report.html'}")
+    summary = {
+        "scans": len(evaluation.scans),
+        "left_out": evaluator.left_out,
+        "facts": evaluation.facts,
+        "methods": {name: asdict(each) for name, each in evaluation.results.summaries.items()},
+    }
+    report(as_json, summary, "\n\n".join(map(as_text, evaluation.results.tables())))
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Retinal OCT scans.", no_args_is_help=True, rich_markup_mode=None)
+    for command in (denoise, train, evaluate):
+        group.command()(command)
+    app.add_typer(group, name="oct")

@@ -1,0 +1,80 @@
+"""The controls beside the scan."""
+
+from pathlib import Path
+
+from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.forms import NumberField, Panel
+from uncomb.app.workflows.oct.viewer import ORIGINAL, Method, Shown
+from uncomb.models.oct.methods import CLASSES, MOST_STRENGTH, READY, TITLES
+
+_NAMED = {ORIGINAL: "Original"} | {name: TITLES[name] for name in READY}
+
+
+def title_of(method: Method) -> str:
+    return method.stem if isinstance(method, Path) else _NAMED[method]
+
+
+def chosen_in(choice: Choice) -> Method:
+    return choice.value() if choice.value() in _NAMED else Path(choice.value())
+
+
+class OctPanel(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.open_file = Button("Open scan or volume…")
+        self.open_folder = Button("Folder…")
+        self.method, self.reference = Choice(), Choice()
+        self.strength = NumberField("\N{MULTIPLICATION SIGN}", 0, MOST_STRENGTH, decimals=1, slider=True)
+        self.add_model = Button("Add a trained model…", role="quiet")
+        self.export = Button("Export all…", role="primary", key="E")
+        self.forget_classifier = Button("Hide class scores", role="quiet")
+        self.export_state = label(role="muted", wrap=True)
+        self._name, self._noise = label(role="muted", wrap=True), label()
+        self._scores = {name: label() for name in CLASSES}
+        self._models: dict[str, str] = {}
+
+        scans = self.section("Scans")
+        scans.add(row(self.open_file, self.open_folder))
+        scans.add(self._name)
+        denoising = self.section("Denoising")
+        denoising.add(self.method, "Method")
+        denoising.add(self.reference, "Against")
+        denoising.add(self.strength, "Strength")
+        denoising.add(self._noise, "Noise")
+        denoising.add(row(self.add_model, None))
+        exporting = self.section("")
+        exporting.add(self.export)
+        exporting.add(self.export_state)
+        self.classes = self.section("Class scores")
+        self.classes.add(
+            label("Research output, not a diagnosis. Original, then denoised.", "hint", wrap=True)
+        )
+        for name, score in self._scores.items():
+            self.classes.add(score, name)
+        self.classes.add(row(self.forget_classifier, None))
+
+        self.strength.show_value(1)
+        self._list_methods()
+        self.show_scan(None)
+
+    def choose_model(self, path: Path) -> None:
+        self._models[str(path)] = title_of(path)
+        self._list_methods()
+        self.method.show_value(str(path))
+
+    def show_scan(self, shown: Shown | None) -> None:
+        self.classes.setVisible(bool(shown and shown.class_scores))
+        if shown is None:
+            self._name.setText("No scan is shown.")
+            self._noise.clear()
+            return
+        height, width = shown.original.shape[:2]
+        self._name.setText(f"{shown.name}\n{width} \N{MULTIPLICATION SIGN} {height} px")
+        self._noise.setText(f"{shown.noise:.1%} of full scale")
+        self.strength.setEnabled(shown.adapts)
+        for name, (before, after) in shown.class_scores.items():
+            self._scores[name].setText(f"{before:.2f}  \N{RIGHTWARDS ARROW}  {after:.2f}")
+
+    def _list_methods(self) -> None:
+        self.method.set_choices({name: TITLES[name] for name in READY} | self._models)
+        self.reference.set_choices(_NAMED | self._models)

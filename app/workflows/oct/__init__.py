@@ -1,0 +1,1 @@
+"""Denoising, training and evaluating on retinal OCT scans."""

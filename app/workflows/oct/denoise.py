@@ -1,0 +1,59 @@
+"""Denoising files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from uncomb.app.storage.images import ImageFile
+from uncomb.app.workflows.batch import Batch, BatchResult, plan_batch, run_batch
+from uncomb.app.workflows.oct.viewer import Method, Volume
+from uncomb.models.arrays import Image
+from uncomb.models.errors import UncombError
+from uncomb.models.oct.denoiser import Denoiser, load_denoiser
+from uncomb.models.oct.methods import PREFIX
+
+
+def denoise_files(
+    batch: Batch,
+    denoiser: Denoiser,
+    strength: float = 1,
+    white_level: int | None = None,
+    on_frame: Callable[[], None] = lambda: None,
+) -> BatchResult:
+    def for_file(file: ImageFile) -> Callable[[Image], Image]:
+        return partial(denoiser, strength=strength, white_level=white_level or file.white_level)
+
+    notes = {"method": PREFIX + denoiser.method, "strength": strength}
+    return run_batch(batch, for_file, on_frame, white_level=white_level, notes=notes)
+
+
+class _StoppedError(Exception):
+    """Not an UncombError, which a batch would take for the fault of one file."""
+
+
+@dataclass
+class Export:
+    """Runs on one thread, while another watches `done` and may stop it."""
+
+    volume: Volume
+    method: Method
+    strength: float
+    folder: Path
+    done: int = 0
+    _stopping: bool = False
+
+    def run(self) -> BatchResult:
+        batch = plan_batch(self.volume.paths, self.folder)
+        try:
+            return denoise_files(batch, load_denoiser(self.method), self.strength, on_frame=self._count)
+        except _StoppedError:
+            raise UncombError(f"The export was stopped: only finished files are in {self.folder}.") from None
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def _count(self) -> None:
+        self.done += 1
+        if self._stopping:
+            raise _StoppedError

@@ -1,0 +1,84 @@
+"""Training an OCT network on a folder of labelled scans."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
+from uncomb.app.workflows.oct.views import prepare_views
+from uncomb.app.workflows.training.kind import Outcome, Request
+from uncomb.models.oct.batches import Views
+from uncomb.models.oct.methods import PREFIX
+from uncomb.models.oct.recipe import Recipe, Trainer
+from uncomb.models.oct.weights import SHIPPED, OctModel
+from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.training.monitor import Monitor
+
+_ENOUGH_VIEWS = 12_000
+_MOST_VIEWS_A_SCAN = 20
+_SAY_EVERY = 4096
+
+
+def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
+    """While it runs, the prepared scans lie beside the output: 50 kB for each view."""
+    recipe = _recipe(request)
+    splits = split_scans(list_scans(request.data))
+    trainer = Trainer(recipe)
+
+    def prepare(scans: Sequence[Scan], each: int) -> Views:
+        def announce(done: int) -> None:
+            monitor.require_going()
+            if done and done % _SAY_EVERY == 0:
+                monitor.say(f"Read {done:,} of {len(scans):,} scans")
+
+        return prepare_views(scans, request.output.parent, each, announce)
+
+    monitor.say(
+        f"Reading {len(splits.train):,} scans for training and {len(splits.validation):,} for validation"
+    )
+    views_a_scan = min(_MOST_VIEWS_A_SCAN, max(1, _ENOUGH_VIEWS // len(splits.train)))
+    training = prepare(splits.train, views_a_scan if recipe.augments else 1)
+    used = splits.train + splits.validation
+    names = hashlib.sha256(repr([(scan.path.name, scan.path.stat().st_size) for scan in used]).encode())
+    trained, settings = trainer.run(training, prepare(splits.validation, 1), monitor, names.hexdigest()[:16])
+    patients, teachers = {scan.patient for scan in used}, set()
+    if recipe.teacher:
+        patients, teachers = patients | recipe.teacher.patients, {recipe.teacher.fingerprint}
+    if recipe.start:
+        patients, teachers = patients | recipe.start.patients, teachers | recipe.start.teachers
+    record = {
+        "data": {"scans": len(splits.train), "patients": sorted(patients), "teachers": sorted(teachers)},
+        "settings": settings,
+        "scores": {"validation_db": round(trained.score, 3)},
+    }
+    model, improved = ModelFile(request.method, trained.tensors, record), trained.score > trained.first_score
+    if not improved:
+        verdict = "It did not improve on the weights that it started from, and keeps those."
+    elif recipe.method == "classifier":
+        verdict = f"Its cross-entropy on validation patients is {10 ** (-trained.score / 10):.3f}."
+    else:
+        measure = "PSNR less the semantic loss" if recipe.teacher else "PSNR"
+        verdict = f"On validation patients, {measure} rose from {trained.first_score:.2f} to {trained.score:.2f} dB."
+    return Outcome(model, verdict, improved, trained.stopped)
+
+
+def _recipe(request: Request) -> Recipe:
+    method, options = request.method.removeprefix(PREFIX), request.options
+    teacher, start, imagenet = (
+        Path(options[name]) if options.get(name) else None for name in ("classifier", "start", "imagenet")
+    )
+    if method == "fast" and not (start or options.get("fresh")):
+        start = SHIPPED
+    return Recipe(
+        method,
+        request.preset,
+        request.device,
+        request.seed,
+        request.minutes,
+        steps=options.get("steps"),
+        learning_rate=options.get("learning_rate"),
+        teacher=OctModel.load(teacher) if teacher else None,
+        semantic_weight=options.get("semantic_weight"),
+        start=OctModel.load(start) if start else None,
+        imagenet=imagenet,
+    )

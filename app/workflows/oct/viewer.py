@@ -1,0 +1,129 @@
+"""What the OCT page shows: any scan of the open files, by any method."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.app.storage.images import ImageFile, open_sequence
+from uncomb.models.arrays import Floats, Image
+from uncomb.models.errors import UncombError
+from uncomb.models.oct.denoiser import load_denoiser
+from uncomb.models.oct.levels import Levels, as_grey, estimate_noise
+from uncomb.models.oct.methods import CLASSES
+from uncomb.models.oct.protocol import centre_view
+
+ORIGINAL = "original"
+_MOST_BYTES = 4 * 2**30
+
+Method = str | Path
+
+
+class Volume:
+    """The scans of an image, a stack or a folder. One file at a time is held in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._files = open_sequence(path).files
+        self.paths = [file.path for file in self._files]
+        self._starts = [0, *accumulate(map(len, self._files))]
+        self._pages = lru_cache(maxsize=1)(self._read)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def scan(self, index: int) -> tuple[Image, int | None, str]:
+        """With its white level and its name."""
+        number = bisect_right(self._starts, index) - 1
+        file, page = self._files[number], index - self._starts[number]
+        name = file.path.name if len(file) == 1 else f"{file.path.name}, page {page + 1}"
+        return self._pages(file)[page], file.white_level, name
+
+    @staticmethod
+    def _read(file: ImageFile) -> list[Image]:
+        pages = []
+        for page in file:
+            if page.nbytes * len(file) > _MOST_BYTES:
+                raise UncombError(
+                    f"{file.path.name} holds over {_MOST_BYTES // 2**30} GB of scans: "
+                    "split it, or denoise it with `uncomb oct denoise`."
+                )
+            pages.append(page)
+        return pages
+
+
+@dataclass(frozen=True)
+class Wish:
+    volume: Volume
+    index: int
+    method: Method
+    reference: Method
+    """What it is compared with: ORIGINAL, or another method."""
+    strength: float
+    classifier: Path | None
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """Images are in 0..1."""
+
+    wish: Wish
+    name: str
+    original: Floats
+    denoised: Floats
+    reference: Floats
+    noise: float
+    adapts: bool
+    class_scores: dict[str, tuple[float, float]]
+    """For the original and the denoised scan. Empty without a classifier."""
+
+
+class Viewer:
+    """For one thread at a time. It keeps the models that it has loaded, until their files change."""
+
+    def __init__(self) -> None:
+        self._denoiser = lru_cache(maxsize=4)(lambda method, _: load_denoiser(method))
+        self._classifier = lru_cache(maxsize=1)(lambda path, _: _load_classifier(path))
+
+    def show(self, wish: Wish) -> Shown:
+        scan, white_level, name = wish.volume.scan(wish.index)
+        grey = as_grey(scan, white_level)
+        original = Levels.of(scan, white_level).to_unit(scan)
+        denoised, reference = (
+            self._by(each, original, wish.strength) for each in (wish.method, wish.reference)
+        )
+        class_scores = {}
+        if wish.classifier:
+            views = np.stack([centre_view(grey), centre_view(as_grey(denoised, 1))]) / np.float32(255)
+            scores = self._classifier(wish.classifier, _stamp(wish.classifier))(views)
+            class_scores = {each: (float(a), float(b)) for each, a, b in zip(CLASSES, *scores, strict=True)}
+        used = self._denoiser(wish.method, _stamp(wish.method))
+        noise = estimate_noise(grey)
+        return Shown(wish, name, original, denoised, reference, noise, used.adapts, class_scores)
+
+    def _by(self, method: Method, original: Floats, strength: float) -> Floats:
+        if method == ORIGINAL:
+            return original
+        denoiser = self._denoiser(method, _stamp(method))
+        return denoiser(original, strength if denoiser.adapts else 1, 1)
+
+
+def is_classifier(path: Path) -> bool:
+    """Refuses a file that is no OCT model at all."""
+    from uncomb.models.oct.weights import OctModel
+
+    return OctModel.load(path).method == "classifier"
+
+
+def _load_classifier(path: Path) -> Callable[[Floats], Floats]:
+    from uncomb.models.oct.inference import ScanClassifier
+    from uncomb.models.oct.weights import OctModel
+
+    return ScanClassifier(OctModel.load(path))
+
+
+def _stamp(method: Method) -> int | None:
+    return method.stat().st_mtime_ns if isinstance(method, Path) and method.exists() else None

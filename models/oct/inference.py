@@ -1,0 +1,64 @@
+"""Running the trained networks on arrays."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from uncomb.models.arrays import Floats
+from uncomb.models.oct.denoiser import Denoiser
+from uncomb.models.oct.networks.erfnet import ErfNet
+from uncomb.models.oct.networks.fast import FastNet
+from uncomb.models.oct.weights import OctModel, placed
+from uncomb.models.restoration.devices import choose_device, describe_device
+from uncomb.models.restoration.folding import fold_batch_norm
+from uncomb.models.restoration.replay import Replay
+from uncomb.models.restoration.tiles import in_tiles
+
+_TILE_PX = 2048
+
+
+def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto") -> Denoiser:
+    device, multiple = choose_device(device), network.multiple
+    ready = placed(_folded(network.eval()), device)
+
+    @lru_cache(maxsize=4)
+    def replay_for(shape: tuple[int, ...]) -> Replay:
+        examples = [np.zeros(shape, np.float32), np.zeros((1, 1), np.float32)]
+        return Replay(
+            lambda scan, noise: ready(scan[None, None], noise[None, None])[0, 0],
+            examples,
+            torch.device(device),
+        )
+
+    def apply(scan: Floats, noise: float) -> Floats:
+        (height, width), level = scan.shape, np.full((1, 1), noise, np.float32)
+        padded = cv2.copyMakeBorder(scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT)
+        denoised = in_tiles(
+            lambda tile: replay_for(tile.shape)(tile, level), padded, network.reach, multiple, _TILE_PX
+        )
+        return denoised[:height, :width]
+
+    return Denoiser(method, describe_device(device), apply, adapts=isinstance(network, FastNet))
+
+
+def _folded(module: nn.Module) -> nn.Module:
+    for name, child in module.named_children():
+        setattr(module, name, _folded(child))
+    return fold_batch_norm(module) if isinstance(module, nn.Sequential) else module
+
+
+class ScanClassifier:
+    def __init__(self, model: OctModel, device: str = "auto") -> None:
+        self._device = choose_device(device)
+        self._network = placed(model.classifier().eval(), self._device)
+
+    @torch.no_grad()
+    def __call__(self, views: Floats) -> Floats:
+        """From (count, side, side) in 0..1, prepared as in `protocol`, to (count, classes) that sum to 1."""
+        scores: Floats = (
+            self._network(torch.tensor(views, device=self._device)[:, None]).softmax(1).cpu().numpy()
+        )
+        return scores

@@ -1,0 +1,85 @@
+"""The range of a scan's values, and its noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image, require_image
+from uncomb.models.errors import UncombError
+
+MOST_NOISE = 0.3
+"""The highest level that the fast network learns."""
+REMOVED_GAIN = 4
+
+_SAMPLES = 64_000
+_RUN = 32
+_MEAN_STEP = 2 / math.sqrt(math.pi)
+"""The mean size of the difference between two pixels of unit Gaussian noise."""
+
+
+@dataclass(frozen=True)
+class Levels:
+    black: float
+    white: float
+
+    @classmethod
+    def of(cls, scan: Image, white_level: float | None = None) -> "Levels":
+        """Where no white level is stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
+        black, peak = min(0.0, float(scan.min())), float(scan.max())
+        if white_level is not None:
+            return cls(black, max(white_level, peak))
+        if scan.dtype.kind != "f":
+            return cls(black, 2 ** max(8, int(peak).bit_length()) - 1)
+        if black == 0 and 0.5 <= peak <= 1:
+            return cls(0, 1)
+        black = float(scan.min())
+        return cls(black, peak if peak > black else black + max(1, abs(black)))
+
+    def to_unit(self, scan: Image) -> Floats:
+        unit: Floats = np.subtract(scan, self.black, dtype=np.float32)
+        unit /= self.white - self.black
+        return unit
+
+    def from_unit(self, unit: Floats, like: Image) -> Image:
+        values = unit.clip(0, 1)
+        values *= self.white - self.black
+        values += self.black
+        return values if like.dtype.kind == "f" else np.rint(values, out=values).astype(like.dtype)
+
+
+def as_grey(scan: Image, white_level: float | None = None) -> Floats:
+    """In 0..1."""
+    require_image(scan, "scan", UncombError)
+    unit = Levels.of(scan, white_level).to_unit(scan)
+    return unit if unit.ndim == 2 else unit.mean(axis=2)
+
+
+def removed(scan: Floats, denoised: Floats) -> Floats:
+    """What denoising took from a scan in 0..1, amplified for viewing. Mid grey is no change."""
+    return np.clip(0.5 + REMOVED_GAIN * (scan - denoised), 0, 1)
+
+
+def estimate_noise(scan: Floats) -> float:
+    """The deviation of the noise in a grey scan in 0..1, from steps between neighbours in a row.
+
+    Layers run along the rows, so those steps hold little else. Only the brightest quarter of the scan counts,
+    since black clips the noise elsewhere; the white wedges that pad many scans count for nothing.
+    """
+    run = min(_RUN, scan.shape[1])
+    if run < 2:
+        return 0.0
+    rows = scan[:: math.ceil(scan.size / _SAMPLES), : scan.shape[1] // run * run]
+    runs = rows.reshape(-1, run)
+    brightness = np.einsum("ij->i", runs) / run
+    unclipped = brightness < 0.75
+    if np.count_nonzero(unclipped) > 0.05 * len(runs):
+        brightness[~unclipped] = -1
+    bright = runs[brightness >= _quantile(brightness[brightness >= 0], 0.75)]
+    # The median passes over runs that cross an edge.
+    return _quantile(np.einsum("ij->i", np.abs(bright[:, 1:] - bright[:, :-1])), 0.5) / (run - 1) / _MEAN_STEP
+
+
+def _quantile(values: Floats, share: float) -> float:
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])

@@ -1,0 +1,158 @@
+"""Training one OCT network from prepared scans."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from uncomb.models.errors import ModelError
+from uncomb.models.oct.batches import Batches, Views
+from uncomb.models.oct.methods import CLASSES, PRESETS, TITLES, TRAINABLE
+from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
+from uncomb.models.oct.semantic import ClassifierTask, SemanticLoss
+from uncomb.models.oct.tasks import AdaptiveTask, DenoiserTask
+from uncomb.models.oct.weights import OctModel, new_denoising_network, pretrained_classifier
+from uncomb.models.restoration.devices import describe_device
+from uncomb.models.training.monitor import Monitor, Preview
+from uncomb.models.training.schedule import Schedule, Trained
+
+_EPOCHS = 100
+_PAPER = Schedule(
+    steps=0,
+    learning_rate=1e-4,
+    validations=_EPOCHS,
+    decay="plateau",
+    warm_up_steps=0,
+    betas=(0.9, 0.999),
+    weight_decay=1e-8,
+    clip=None,
+)
+_QUICK = {
+    "classifier": Schedule(600, learning_rate=2e-4, warm_up_steps=20),
+    "dae": Schedule(5_000, learning_rate=3e-3),
+    "sdae": Schedule(5_000, learning_rate=3e-3),
+    "fast": Schedule(25_000, learning_rate=1.5e-3, warm_up_steps=300, clip=0.3),
+}
+_FINE_TUNING = Schedule(1_500, learning_rate=1e-4, validations=10, clip=0.3)
+_QUICK_MINUTES = 10
+_FAST_SEMANTIC_WEIGHT = 3e-5
+"""Five times this already costs PSNR, and gains no F1 on validation scans."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    preset: str = "quick"
+    device: str = "cpu"
+    seed: int = 0
+    minutes: float | None = None
+    steps: int | None = None
+    learning_rate: float | None = None
+    teacher: OctModel | None = None
+    """The classifier of the semantic loss."""
+    semantic_weight: float | None = None
+    start: OctModel | None = None
+    """A denoiser to fine-tune."""
+    imagenet: Path | None = None
+
+    def __post_init__(self) -> None:
+        for kind, value, known in (("method", self.method, TRAINABLE), ("preset", self.preset, PRESETS)):
+            if value not in known:
+                raise ModelError(f"There is no OCT {kind} named {value}: choose one of {', '.join(known)}.")
+        if self.method == "sdae" and not self.teacher:
+            raise ModelError("sDAE learns from a classifier: train one first, and give it with --classifier.")
+        if self.method in ("classifier", "dae") and self.teacher:
+            raise ModelError(f"{self.method} has no semantic loss: leave out the classifier, or train sdae.")
+        if self.semantic_weight is not None and not (self.teacher and 0 < self.semantic_weight < math.inf):
+            raise ModelError(
+                "A semantic weight must be above 0 and needs a classifier: give both or neither."
+            )
+        if not all(number is None or 0 < number < math.inf for number in (self.minutes, self.learning_rate)):
+            raise ModelError("The minutes and the learning rate must be above 0: correct or leave them out.")
+        if self.imagenet and self.method != "classifier":
+            raise ModelError("Only a classifier starts from ImageNet's weights: leave them out.")
+        if self.start and (
+            self.method == "classifier" or (self.method == "fast") != (self.start.method == "fast")
+        ):
+            raise ModelError(
+                f"{TITLES[self.method]} cannot start from {self.start.path.name}: "
+                "only a denoiser can, from one of the same architecture."
+            )
+
+    @property
+    def augments(self) -> bool:
+        return self.preset != "paper"
+
+    @property
+    def weight(self) -> float:
+        usual = _FAST_SEMANTIC_WEIGHT if self.method == "fast" else SEMANTIC_WEIGHT
+        return (self.semantic_weight or usual) if self.teacher else 0
+
+    @property
+    def batch(self) -> int:
+        if self.preset == "paper":
+            return 64
+        return 8 if self.device == "cpu" else 32
+
+    def schedule(self, steps_per_epoch: int) -> Schedule:
+        if self.preset == "paper":
+            base = replace(_PAPER, steps=_EPOCHS * steps_per_epoch)
+        else:
+            base = _FINE_TUNING if self.start else _QUICK[self.method]
+            base = base if self.steps else replace(base, minutes=_QUICK_MINUTES)
+        steps, minutes = self.steps or base.steps, self.minutes or base.minutes
+        rate = self.learning_rate or base.learning_rate
+        return replace(base, steps=steps, minutes=minutes, learning_rate=rate, seed=self.seed, graph=True)
+
+
+class Trainer:
+    """Builds the networks at once, so that a wrong file is refused before any scan is read."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        torch.manual_seed(recipe.seed)
+        self._network: torch.nn.Module
+        if recipe.method == "classifier":
+            self._network = pretrained_classifier(len(CLASSES), recipe.imagenet)
+        else:
+            start = recipe.start
+            self._network = start.denoising_network() if start else new_denoising_network(recipe.method)
+        teacher = recipe.teacher
+        self._semantic = SemanticLoss(teacher.classifier(), recipe.device, recipe.weight) if teacher else None
+
+    def run(
+        self, training: Views, validation: Views, monitor: Monitor, data: str
+    ) -> tuple[Trained, dict[str, Any]]:
+        """With the settings for the model's record. `data` names the scans, for resuming."""
+        recipe, device = self._recipe, self._recipe.device
+        batches = Batches(training, recipe.batch, device, recipe.seed, recipe.augments)
+        held_out = Batches(validation, recipe.batch, device)
+        schedule = recipe.schedule(batches.per_epoch)
+        sources = [model.fingerprint for model in (recipe.teacher, recipe.start) if model]
+        identity = f"{data} {recipe.method} {recipe.batch} {recipe.weight} {sources}"
+        if recipe.method == "classifier":
+            task = ClassifierTask(self._network, device, batches.draw, held_out, batches.feed)
+            trained = monitor.train(task, [schedule], name="classifier", identity=identity)
+        else:
+            kind = AdaptiveTask if recipe.method == "fast" else DenoiserTask
+            denoising = kind(self._network, device, batches, held_out, self._semantic)
+            trained = monitor.train(
+                denoising,
+                [schedule],
+                name="denoiser",
+                identity=identity,
+                preview=lambda: Preview(*denoising.example()),
+            )
+        return trained, {
+            "preset": recipe.preset,
+            "steps": trained.steps,
+            "batch": batches.size,
+            "seconds": round(trained.seconds, 1),
+            "learning_rate": schedule.learning_rate,
+            "semantic_weight": recipe.weight,
+            "seed": recipe.seed,
+            "device": describe_device(device),
+            "started_from": recipe.start and recipe.start.file.record.get("settings"),
+        }

@@ -1,0 +1,118 @@
+"""Between OCT networks and their files."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from uncomb.models.arrays import Image
+from uncomb.models.errors import ModelError
+from uncomb.models.oct.methods import CLASSES, DEFAULT_METHOD, PREFIX, TRAINABLE
+from uncomb.models.oct.networks.erfnet import ErfNet
+from uncomb.models.oct.networks.fast import FastNet
+from uncomb.models.oct.networks.resnet import Classifier
+from uncomb.models.restoration.model_file import LARGEST_BYTES, ModelFile, damaged, shipped_path
+
+IMAGENET = "timm/resnet34.tv_in1k"
+SHIPPED = shipped_path(PREFIX + DEFAULT_METHOD)
+
+
+def placed(network: nn.Module, device: str) -> nn.Module:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def new_denoising_network(method: str) -> ErfNet | FastNet:
+    return FastNet() if method == "fast" else ErfNet()
+
+
+def pretrained_classifier(classes: int, imagenet: Path | None = None) -> Classifier:
+    """With ImageNet's weights from a safetensors file, or else from Hugging Face, and a new last layer."""
+    path, classifier = imagenet or _download(), Classifier(classes)
+    refusal = ModelError(f"{path} is not a ResNet-34 for ImageNet: give the model.safetensors of {IMAGENET}.")
+    if not path.is_file() or path.stat().st_size > LARGEST_BYTES:
+        raise refusal
+    try:
+        classifier.resnet.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError) as error:
+        raise refusal from error
+    # ImageNet's logits are large, and would start the new layer off sure of a wrong answer.
+    nn.init.normal_(classifier.head.weight, std=1e-3)
+    return classifier
+
+
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(IMAGENET, "model.safetensors"))
+    except Exception as error:  # Its HTTP library's errors share no base class with its own.
+        raise ModelError(
+            f"{IMAGENET} could not be fetched from Hugging Face: download its model.safetensors elsewhere, "
+            "and give that file with --imagenet."
+        ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class OctModel:
+    path: Path
+    file: ModelFile
+
+    @classmethod
+    def load(cls, path: Path) -> "OctModel":
+        file = ModelFile.load(path)
+        if file.method not in [PREFIX + name for name in TRAINABLE]:
+            raise ModelError(f"{path.name} is a model for fibre bundles: choose one from `uncomb oct train`.")
+        return cls(path, file)
+
+    @property
+    def method(self) -> str:
+        return self.file.method.removeprefix(PREFIX)
+
+    @property
+    def patients(self) -> set[str]:
+        """Whose scans it, its teacher or the model that it started from was trained or validated on."""
+        return self._listed("patients")
+
+    @property
+    def teachers(self) -> set[str]:
+        """The fingerprints of the classifiers in its semantic loss."""
+        return self._listed("teachers")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for _, array in sorted(self.file.tensors.items()):
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+    def classifier(self) -> Classifier:
+        if self.method != "classifier":
+            raise ModelError(f"{self.path.name} is a denoiser: choose a classifier here.")
+        classifier = Classifier(len(CLASSES))
+        self._fill(classifier, self.file.tensors)
+        return classifier
+
+    def denoising_network(self) -> ErfNet | FastNet:
+        if self.method == "classifier":
+            raise ModelError(f"{self.path.name} is a classifier: choose a denoiser here.")
+        network = new_denoising_network(self.method)
+        self._fill(network, self.file.tensors)
+        return network
+
+    def _fill(self, network: nn.Module, tensors: Mapping[str, Image]) -> None:
+        try:
+            network.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
+        except RuntimeError as error:
+            raise damaged(self.path) from error
+
+    def _listed(self, key: str) -> set[str]:
+        try:
+            return set(self.file.record["data"][key])
+        except (KeyError, TypeError) as error:
+            raise damaged(self.path) from error
