@@ -66,7 +66,7 @@ class Collector:
         start.both_cameras(rig)
         _refuse_mixing(rig, writer.dataset)
         self.rig, self.writer = rig, writer
-        self.stage = SimulatedStage(rig) if rig.source == "simulated" else None
+        self.stage = SimulatedStage(rig) if rig.simulator else None
         self.step = ""
         """What it is doing, for people."""
         self.knob: Knob | None = None
@@ -115,8 +115,9 @@ class Collector:
                 "gt_dark.ome.tif": proposal.gt.dark,
                 "gt_flat.ome.tif": proposal.gt.flat,
             }
+            simulated = self.rig.source == "simulated"
             setup = self.writer.add_setup(
-                proposal.bundle, simulated=self.stage is not None, lighting=proposal.lighting, images=images
+                proposal.bundle, simulated=simulated, lighting=proposal.lighting, images=images
             )
             _rest(lamp, proposal.lighting)
             # A small image is mirrored to fill the field, so by itself it fits in more than one way.

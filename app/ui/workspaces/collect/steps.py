@@ -107,7 +107,7 @@ class Steps(Section):
 
 def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
     """The title, the advice and the button's text."""
-    simulated, manual = bool(rig and rig.source == "simulated"), bool(rig and rig.light.status.manual)
+    simulated, manual = bool(rig and rig.simulator), bool(rig and rig.light.status.manual)
     lighting = desk.collector.lighting if desk.collector else None
     if phase is Phase.NO_DATASET:
         return (
