@@ -1,11 +1,11 @@
 """PyFibreBundle, set up as its documentation says. Only benchmarks need it installed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
 import numpy as np
 
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Doubles, Image
 
 NAME = "PyFibreBundle"
 
@@ -15,7 +15,7 @@ def is_installed() -> bool:
 
 
 def fastest(flat: Image, pitch_px: float) -> Callable[[Image], Image]:
-    """Triangular interpolation under numba, with no filter, to a square as large as the frame's shorter side."""
+    """Triangular interpolation under numba, unfiltered, to a square as large as the frame's shorter side."""
     from pybundle import PyBundle
 
     peer = PyBundle(
@@ -33,19 +33,47 @@ def on_pixel_grid(flat: Image, dark: Image, core_size: float, filter_size: float
     """Triangular interpolation onto a square frame's own pixels, so that it can be scored."""
     import pybundle
 
-    side, black = len(flat), float(dark.mean())
-    middle = (side - 1) / 2
-    calibration = pybundle.calib_tri_interp(
-        flat,
-        core_size,
-        side,
-        centreX=middle,
-        centreY=middle,
-        radius=middle,
-        filterSize=filter_size,
-        normalise=flat - black,
-        autoMask=False,
-        mask=False,
-    )
+    black = float(dark.mean())
+    calibration = pybundle.calib_tri_interp(flat, core_size, len(flat), **_settings(flat, black, filter_size))
     # Without a mask, its numba path returns wrong values.
     return lambda frame: np.nan_to_num(pybundle.recon_tri_interp(frame - black, calibration, numba=False))
+
+
+def super_resolved(
+    flat: Image, dark: Image, frames: Sequence[Image], shifts: Doubles, core_size: float, filter_size: float
+) -> Image:
+    """Its multi-frame method, on the first frame's pixels. `shifts` take each frame there, as (x, y)."""
+    from pybundle import SuperRes
+
+    black = float(dark.mean())
+    stack = np.dstack(frames) - black
+    calibration = SuperRes.calib_multi_tri_interp(
+        flat, stack, core_size, len(flat), shifts=shifts, **_settings(flat, black, filter_size)
+    )
+    return np.asarray(np.nan_to_num(SuperRes.recon_multi_tri_interp(stack, calibration, numba=False)))
+
+
+def mosaic_follower(side: int, template: float, resize: float) -> Callable[[Image], complex]:
+    """Adds each square picture to its Mosaic, and returns how far that has the probe from its start.
+
+    `template` is a share of the side. Pictures are enlarged by `resize`, since it tracks in whole pixels.
+    """
+    from pybundle import Mosaic
+
+    size = round(side * resize)
+    mosaic = Mosaic(
+        2 * size, resize=size, templateSize=round(template * size), refSize=size // 2, mindDistForAdd=np.inf
+    )
+
+    def follow(picture: Image) -> complex:
+        mosaic.add(picture)
+        # Its X counts rows.
+        return complex(mosaic.currentY - mosaic.initialY, mosaic.currentX - mosaic.initialX) * side / size
+
+    return follow
+
+
+def _settings(flat: Image, black: float, filter_size: float) -> dict[str, object]:
+    middle = (len(flat) - 1) / 2
+    place = {"centreX": middle, "centreY": middle, "radius": middle}
+    return place | {"filterSize": filter_size, "normalise": flat - black, "autoMask": False, "mask": False}

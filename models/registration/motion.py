@@ -116,7 +116,9 @@ class _Band:
 
     def layer(self, image: Floats) -> Layer:
         inside = image * self._inside
-        detail, shading = (blur(inside, sigma) * share for sigma, share in zip(self._sigmas, self._shares))
+        detail, shading = (
+            blur(inside, sigma) * share for sigma, share in zip(self._sigmas, self._shares, strict=True)
+        )
         band = (detail - shading) * self._inside
         # What is left of an even picture is rounding, which would match itself.
         if np.abs(band).max() <= 1e-4 * np.abs(inside).max():

@@ -1,0 +1,63 @@
+"""`uncomb mosaic`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from uncomb.app.cli.batch import FolderOption, InputsArgument, OverwriteOption, WhiteLevelOption
+from uncomb.app.cli.output import JsonOption, counted, progress, report, say
+from uncomb.app.cli.restoring import DeviceOption, FuseOption, MethodOption, ModelOption, chosen_method
+from uncomb.models.errors import UncombError
+
+
+def mosaic(
+    inputs: InputsArgument,
+    output: FolderOption,
+    bundle: Annotated[Path, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")],
+    um_per_px: Annotated[float | None, typer.Option(help="The scale, as `uncomb align` measures it.")] = None,
+    pitch_um: Annotated[
+        float | None, typer.Option(help="The scale, as the cores' spacing on the sample.")
+    ] = None,
+    fuse: FuseOption = 8,
+    method: MethodOption = None,
+    model: ModelOption = None,
+    device: DeviceOption = "auto",
+    white_level: WhiteLevelOption = None,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Stitch a moving probe's frames into FOLDER/piece-001.tif, with a new piece where tracking is lost."""
+    chosen = chosen_method(method, model)
+    scales = [scale for scale in (um_per_px, pitch_um) if scale is not None]
+    if len(scales) > 1 or not all(0.001 <= scale <= 10_000 for scale in scales):
+        raise UncombError("Give the scale once, with --um-per-px or --pitch-um, from 0.001 to 10,000.")
+    from uncomb.app.storage.images import open_sequence
+    from uncomb.app.workflows.mosaic import check_folder, mosaic_files
+    from uncomb.app.workflows.restore import FileRestorer
+    from uncomb.models import Bundle
+
+    clip, calibration = open_sequence(*inputs), Bundle.load(bundle)
+    check_folder(output, clip, overwrite=overwrite)
+    scale = pitch_um / calibration.pitch_px if pitch_um else um_per_px
+    restorer = FileRestorer(calibration, chosen, device=device, white_level=white_level, fuse=fuse)
+    with progress("Mosaic", len(clip)) as advance:
+        result = mosaic_files(clip, calibration, restorer, output, scale, advance)
+    left_out = len(clip) - sum(piece.frames for piece in result.pieces)
+    if left_out:
+        cause = f"Refused: {result.refused[0]}" if result.refused else "Tracking was lost."
+        say(f"Left out {counted(left_out, 'frame')}. {cause}")
+    if scale is None:
+        say("The mosaic has no scale: give --um-per-px or --pitch-um to store one.")
+    pieces = [asdict(piece) for piece in result.pieces]
+    lines = (
+        f"Wrote {piece.path}: {piece.width} x {piece.height} px from {counted(piece.frames, 'frame')}"
+        for piece in result.pieces
+    )
+    summary = {"frames": len(clip), "left_out": left_out, "um_per_px": scale, "pieces": pieces}
+    report(as_json, summary, "\n".join(lines))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(mosaic)

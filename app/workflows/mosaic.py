@@ -1,0 +1,120 @@
+"""Mosaics from files, and saving a piece with its scale."""
+
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import tifffile
+
+from uncomb.app.storage.durable import naming_full_disk
+from uncomb.app.storage.images import ImageFile, Sequence
+from uncomb.app.workflows.batch import refuse_replacing
+from uncomb.app.workflows.prefetch import prefetch
+from uncomb.app.workflows.restore import FileRestorer
+from uncomb.models import Bundle
+from uncomb.models.arrays import Image
+from uncomb.models.atomic import atomic_path
+from uncomb.models.errors import FrameMismatchError, UncombError
+from uncomb.models.registration.motion import MotionTracker
+from uncomb.models.restoration.mosaic import Mosaic, Piece
+
+_MEGABYTES = 2048
+_PIECES = "piece-[0-9][0-9][0-9]*.tif"
+
+
+@dataclass(frozen=True)
+class SavedPiece:
+    path: Path
+    width: int
+    height: int
+    frames: int
+
+
+@dataclass(frozen=True)
+class MosaicResult:
+    pieces: list[SavedPiece] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """For each frame that the calibration does not fit, its name and the cause."""
+
+
+def write_piece(
+    path: Path, piece: Piece, um_per_px: float | None, notes: Mapping[str, object] | None = None
+) -> None:
+    """A TIFF, whole or not at all, with the scale in its resolution tags. `notes` go into the description."""
+    image = piece.image()
+    details = {"um_per_px": um_per_px, "frames": piece.frames, **(notes or {})}
+    with naming_full_disk(path), atomic_path(path) as partial:
+        tifffile.imwrite(
+            partial,
+            image,
+            photometric="rgb" if image.ndim == 3 else "minisblack",
+            compression="zlib",
+            resolution=(1e4 / um_per_px,) * 2 if um_per_px else None,
+            resolutionunit="CENTIMETER" if um_per_px else None,
+            software="Uncomb",
+            metadata={name: value for name, value in details.items() if value is not None},
+        )
+
+
+def check_folder(folder: Path, clip: Sequence, *, overwrite: bool) -> None:
+    """Refuses, before any work, a folder where the pieces cannot go."""
+    if folder.suffix.lower() in (".tif", ".tiff") or folder.is_file():
+        raise UncombError(f"A mosaic may come in several pieces: give a folder in place of {folder}.")
+    earlier = sorted(folder.glob(_PIECES))
+    refuse_replacing([file.path for file in clip.files], earlier)
+    if earlier and not overwrite:
+        raise UncombError(
+            f"{earlier[0]} already exists: add --overwrite to replace, or choose another folder."
+        )
+
+
+def mosaic_files(
+    clip: Sequence,
+    bundle: Bundle,
+    restorer: FileRestorer,
+    folder: Path,
+    um_per_px: float | None,
+    on_frame: Callable[[], None] = lambda: None,
+) -> MosaicResult:
+    """Writes folder/piece-001.tif and so on. They replace an earlier mosaic there once all are made."""
+    mosaic, tracker = Mosaic(bundle.mask, _MEGABYTES), MotionTracker(bundle.mask, bundle.pitch_px)
+    result = MosaicResult()
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", ".", folder) as staging, closing(prefetch(_read(clip))) as frames:
+
+        def save(piece: Piece) -> None:
+            name = f"piece-{len(result.pieces) + 1:03}.tif"
+            write_piece(Path(staging, name), piece, um_per_px, restorer.notes)
+            result.pieces.append(SavedPiece(folder / name, piece.shape[1], piece.shape[0], piece.frames))
+
+        for file, index, frame in frames:
+            try:
+                picture = restorer.restore(file, frame)
+            except FrameMismatchError as error:
+                result.refused.append(f"{file.name_of(index)}: {error}")
+            else:
+                mosaic.add(picture, restorer.fuser.motion if restorer.fuser else tracker.follow(picture))
+            while len(mosaic.pieces) > 1:
+                save(mosaic.pieces.pop(0))
+            on_frame()
+        if not mosaic.pieces:
+            raise UncombError(
+                result.refused[0]
+                if result.refused
+                else "No frame overlaps the one before it: give a clip with detail in view, in its order."
+            )
+        mosaic.finish()
+        save(mosaic.pieces[0])
+        for earlier in list(folder.glob(_PIECES)):
+            earlier.unlink()
+        for piece in result.pieces:
+            Path(staging, piece.path.name).replace(piece.path)
+    return result
+
+
+def _read(clip: Sequence) -> Generator[tuple[ImageFile, int, Image], None, None]:
+    for file in clip.files:
+        for index, frame in enumerate(file):
+            yield file, index, frame

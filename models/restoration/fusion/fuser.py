@@ -1,0 +1,80 @@
+"""A restorer that adds what earlier frames saw between the cores."""
+
+from functools import partial
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.readout import to_planes
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.errors import ModelError
+from uncomb.models.registration.motion import Motion, MotionTracker
+from uncomb.models.registration.rigid import Pose
+from uncomb.models.restoration.engine import Restorer
+from uncomb.models.restoration.fusion.layout import Layout
+from uncomb.models.restoration.fusion.picture import Pictures
+from uncomb.models.restoration.fusion.scene import Scene
+
+MOST_FRAMES = 64
+
+
+class Fuser:
+    """Call it with each raw frame in turn, from one thread at a time. It is a `Restorer`.
+
+    The result is in the newest frame's view. Where the past adds nothing or disagrees, it is `restorer`'s.
+    """
+
+    def __init__(
+        self, restorer: Restorer, bundle: Bundle, frames: int = 8, white_level: float | None = None
+    ) -> None:
+        if not 1 <= frames <= MOST_FRAMES:
+            raise ModelError(f"Fusion cannot use {frames} frames: choose from 1 to {MOST_FRAMES}.")
+        self.method, self.device, self.drift_px = restorer.method, restorer.device, restorer.drift_px
+        self.frames_contributing = 1
+        """To the last result, on average over the field."""
+        self.motion = Motion(Pose(), -1, False)
+        """Of the last frame."""
+        self._restorer, self._white_level = restorer, white_level or bundle.white_level or np.inf
+        self._sampler = CoreSampler(bundle)
+        self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
+        self._layout = Layout(bundle, frames)
+        self._pictures = Pictures(bundle.mask, self._layout)
+        self._scenes: list[Scene] = []
+
+    def reset(self) -> None:
+        """Forgets every frame, and all that was learned from them."""
+        self._tracker.reset()
+        self._scenes = []
+        self.frames_contributing = 1
+
+    def __call__(self, frame: Image) -> Image:
+        """Raises FrameMismatchError for a frame that the calibration does not fit, and is then as before."""
+        located = self._sampler.locate(np.asarray(frame))
+        single = self._restorer(frame)
+        self.drift_px = located.drift_px
+        if len(self._scenes) != len(located.planes):
+            self.reset()
+            self._scenes = [Scene(self._layout) for _ in located.planes]
+        self.motion = self._tracker.follow(single)
+        if not self.motion.tracked:
+            self._layout.reset()
+            for scene in self._scenes:
+                scene.forget_frames()
+        step = self._layout.place(self.motion.pose)
+        ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
+        cores = self._sampler.values(located).take(self._layout.order, axis=1)
+        planes, frames = [], []
+        for scene, values, pixels, peak in zip(
+            self._scenes, cores, to_planes(single), located.layout.peak, strict=True
+        ):
+            plane = self._pictures.match(pixels, values, peak, ceiling, step.to_canvas)
+            fused = scene.add(values, located.noise, step, partial(self._pictures.restart, plane))
+            planes.append(self._pictures.blend(plane, fused, ceiling))
+            frames.append(fused.frames)
+        self.frames_contributing = round(float(np.mean(frames)))
+        picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
+        if picture.dtype != single.dtype:
+            picture = np.rint(picture).astype(single.dtype)
+        return np.asarray(picture)

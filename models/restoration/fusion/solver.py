@@ -1,0 +1,136 @@
+"""The canvas that best explains the samples: weighted least squares with a penalty on curvature."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Indices
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
+from uncomb.models.parallel import run_together
+from uncomb.models.restoration.fusion.cells import CELL, to_points
+from uncomb.models.restoration.fusion.samples import add_misfit
+
+_STEPS = 4
+_TENSION = 0.3
+"""The penalty on slope, as a share of the least penalty on curvature."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    places: Indices
+    values: Floats
+    weights: Floats
+    stiffness: Floats
+    """A map of cells: the penalty on curvature."""
+    density: Floats
+    """A map of cells: the samples' smoothed total weight."""
+
+
+class Solver:
+    """Conjugate gradients. A few steps are enough, because each frame starts from the last one's answer."""
+
+    def __init__(self, side: int, taps: Floats) -> None:
+        self._taps = taps
+        self._residual, self._direction, self._bent, *self._parts = np.zeros((5, side, side), np.float32)
+
+    def improve(self, canvas: Floats, problem: Problem) -> None:
+        stiffness = to_points(problem.stiffness)
+        tension = np.float32(_TENSION * problem.stiffness.min())
+        # Steps are scaled to suit the local weight of the samples and the penalty.
+        scales = to_points(np.reciprocal(problem.density / CELL**2 + 10 * problem.stiffness + 0.05))
+        # The border has no curvature, so it stays as it is.
+        scales[:2] = scales[-2:] = scales[:, :2] = scales[:, -2:] = 0
+        residual, direction, (first, second) = self._residual, self._direction, self._parts
+        # The thread that also bends the canvas takes fewer samples.
+        split = max(0, len(problem.places) // 2 - canvas.size // 10)
+
+        def gradient(image: Floats, wanted: Floats) -> None:
+            def misfit(part: slice, out: Floats) -> None:
+                add_misfit(image, self._taps, problem.places[part], wanted[part], problem.weights[part], out)
+
+            def with_curvature() -> None:
+                _bend(image, stiffness, tension, self._bent, first)
+                misfit(slice(split), first)
+
+            second[:] = 0
+            run_together([with_curvature, partial(misfit, slice(split, None), second)])
+
+        gradient(canvas, problem.values)
+        residual[:] = direction[:] = 0
+        size = _advance(canvas, residual, direction, first, second, scales, np.float32(1))
+        nothing, carried = np.zeros_like(problem.values), 0.0
+        for _ in range(_STEPS):
+            _turn(direction, residual, scales, np.float32(carried))
+            gradient(direction, nothing)
+            curvature = _dot_sum(direction, first, second)
+            if min(size, curvature) <= 1e-20:
+                break
+            last = size
+            size = _advance(canvas, residual, direction, first, second, scales, np.float32(size / curvature))
+            carried = size / last
+
+
+@kernel
+def _laplacian(image: Floats, at: int) -> np.float32:
+    side = len(image)
+    around = peek(image, at - 1) + peek(image, at + 1) + peek(image, at - side) + peek(image, at + side)
+    return np.float32(around - np.float32(4) * peek(image, at))
+
+
+@kernel
+def _bend(image: Floats, stiffness: Floats, tension: np.float32, bent: Floats, out: Floats) -> None:
+    """The gradient of the penalties."""
+    side = len(image)
+    for y in range(1, side - 1):
+        row = bent[y]
+        for x in range(1, side - 1):
+            at = y * side + x
+            row[x] = peek(stiffness, at) * _laplacian(image, at) - tension * peek(image, at)
+    out[:2] = out[-2:] = 0
+    for y in range(2, side - 2):
+        row = out[y]
+        row[:2] = row[-2:] = 0
+        for x in range(2, side - 2):
+            row[x] = _laplacian(bent, y * side + x)
+
+
+@kernel
+def _advance(
+    canvas: Floats,
+    residual: Floats,
+    direction: Floats,
+    first: Floats,
+    second: Floats,
+    scales: Floats,
+    length: np.float32,
+) -> float:
+    """Steps along the direction, whose gradient is first + second. Returns the new residual's scaled size."""
+    size = 0.0
+    for y in range(len(canvas)):
+        row = np.float32(0)
+        for x in range(canvas.shape[1]):
+            canvas[y, x] += length * direction[y, x]
+            residual[y, x] -= length * (first[y, x] + second[y, x])
+            row += scales[y, x] * residual[y, x] * residual[y, x]
+        size += float(row)
+    return size
+
+
+@kernel
+def _turn(direction: Floats, residual: Floats, scales: Floats, carried: np.float32) -> None:
+    for y in range(len(direction)):
+        for x in range(direction.shape[1]):
+            direction[y, x] = scales[y, x] * residual[y, x] + carried * direction[y, x]
+
+
+@kernel
+def _dot_sum(direction: Floats, first: Floats, second: Floats) -> float:
+    total = 0.0
+    for y in range(len(direction)):
+        row = np.float32(0)
+        for x in range(direction.shape[1]):
+            row += direction[y, x] * (first[y, x] + second[y, x])
+        total += float(row)
+    return total

@@ -1,0 +1,199 @@
+"""A field wider than the probe's, grown from restored pictures and the probe's motion."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.registration.filters import erode, shrink
+from uncomb.models.registration.motion import Motion
+from uncomb.models.registration.rigid import Pose, enlarging
+
+TILE = 256
+MEGABYTES = 512
+
+_LEAST_MOVE = 0.04
+"""In field widths: a picture is laid down once the probe has moved this far."""
+_FEATHER = 0.2
+"""In field widths: a picture fades in over this distance from its rim."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    image: Image
+    """The newest piece, of the pictures' type, and black where the probe has not been."""
+    shrink: int
+    """How many of the piece's pixels one of the image's spans."""
+    outline: Doubles
+    """(points, 2): the rim of the probe's last known place, as (x, y) in the image."""
+
+
+class Piece:
+    """What one run of tracked pictures covered, in the orientation and scale of the first."""
+
+    def __init__(self, like: Image) -> None:
+        self.dtype, self._channels = like.dtype, like.shape[2:]
+        self.frames = 0
+        """How many pictures it was tracked through."""
+        self._brightest = 0.0
+        self._bounds = np.zeros((0, 2), int)
+        self._tiles: dict[tuple[int, ...], tuple[Floats, Floats]] = {}
+        """By (column, row): the blend so far, and its weight."""
+        self._thumbnails: dict[tuple[int, ...], Image] = {}
+
+    @property
+    def corner(self) -> complex:
+        """Where the image's first pixel lies in the frame of the run's first picture."""
+        return complex(*self._bounds[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        width, height = self._bounds[1] - self._bounds[0]
+        return int(height), int(width), *self._channels
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._tiles) * 4 * TILE**2 * (1 + math.prod(self._channels))
+
+    def accepts(self, picture: Image) -> bool:
+        return (picture.dtype, picture.shape[2:]) == (self.dtype, self._channels)
+
+    def lay(self, picture: Image, weights: Floats, pose: Pose, outline: Doubles) -> None:
+        """Blends in a picture, whose rim falls on `outline`."""
+        first, last = np.floor(outline.min(axis=0)).astype(int), np.ceil(outline.max(axis=0)).astype(int) + 1
+        corners = np.vstack([self._bounds, first, last])
+        self._bounds = np.array([corners.min(axis=0), corners.max(axis=0)])
+        source = picture.astype(np.float32)
+        self._brightest = max(self._brightest, float(picture.max()))
+        for key in product(
+            *(range(low // TILE, (high - 1) // TILE + 1) for low, high in zip(first, last, strict=True))
+        ):
+            matrix = (Pose(1, -TILE * complex(*key)) @ pose).matrix
+            added = cv2.warpAffine(weights, matrix, (TILE, TILE))
+            if not added.any():
+                continue
+            if key not in self._tiles:
+                self._tiles[key] = (
+                    np.zeros((TILE, TILE, *self._channels), np.float32),
+                    np.zeros((TILE, TILE), np.float32),
+                )
+            blend, weight = self._tiles[key]
+            # The past fades under each new picture, so that changed tissue is not averaged with what it was.
+            weight *= 1 - 0.4 * added
+            weight += added
+            share = (added / np.maximum(weight, 1e-20)).reshape(TILE, TILE, *[1] * len(self._channels))
+            blend += share * (cv2.warpAffine(source, matrix, (TILE, TILE), flags=cv2.INTER_CUBIC) - blend)
+            self._thumbnails.pop(key, None)
+
+    def image(self) -> Image:
+        """At full size, and black where the probe has not been."""
+        return self._assemble(((key, self._as_pixels(tile[0])) for key, tile in self._tiles.items()), 1)
+
+    def overview(self, longest_side: int) -> tuple[Image, Pose]:
+        """The image shrunk by a power of two, and the way from the run's first frame to its pixels."""
+        steps = (2**power for power in range(9))
+        step = next((step for step in steps if max(self.shape[:2]) / step + 2 <= longest_side), TILE)
+        for key, (blend, _) in self._tiles.items():
+            if len(self._thumbnails.get(key, ())) != TILE // step:
+                self._thumbnails[key] = self._as_pixels(shrink(blend, step))
+        to_image = Pose(1, -complex(*(self._bounds[0] // step))) @ enlarging(step).inverse
+        return self._assemble(self._thumbnails.items(), step), to_image
+
+    def _assemble(self, tiles: Iterable[tuple[tuple[int, ...], Image]], step: int) -> Image:
+        side, first, last = TILE // step, self._bounds[0] // TILE, (self._bounds[1] - 1) // TILE + 1
+        image = np.zeros((*(side * (last - first)[::-1]), *self._channels), self.dtype)
+        for key, pixels in tiles:
+            x, y = side * (key - first)
+            image[y : y + side, x : x + side] = pixels
+        (left, top), (right, bottom) = (
+            self._bounds[0] // step - side * first,
+            -(-self._bounds[1] // step) - side * first,
+        )
+        return np.ascontiguousarray(image[top:bottom, left:right])
+
+    def _as_pixels(self, blend: Floats) -> Image:
+        # The cubic filter overshoots, and must not pass the white level.
+        return (np.clip(blend, 0, self._brightest) + (0 if self.dtype.kind == "f" else 0.5)).astype(
+            self.dtype
+        )
+
+
+class Mosaic:
+    """For one thread at a time. It holds about `megabytes` at most, by letting go of its oldest pieces."""
+
+    def __init__(self, mask: Mask, megabytes: float = MEGABYTES) -> None:
+        # The cubic filter that lays a picture down reaches two pixels toward the black outside.
+        inside = erode(mask, 3).astype(np.uint8)
+        width_px = 2 * math.sqrt(mask.sum() / math.pi)
+        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 5)
+        self._weights = np.asarray(np.minimum(depth / (_FEATHER * width_px), 1) ** 3, np.float32)
+        self._rim = cv2.convexHull(cv2.findNonZero(inside))[:, 0] @ np.array([1, 1j])
+        self._least_move_px, self._limit = _LEAST_MOVE * width_px, megabytes * 2**20
+        self.reset()
+
+    def reset(self) -> None:
+        self.pieces: list[Piece] = []
+        """Oldest first. Only the last can still grow, and the caller may remove the others."""
+        self.dropped = 0
+        """How many pieces were let go."""
+        self.lost = False
+        """Whether the last picture matched nothing before it."""
+        self._run: int | None = None
+        self._waiting: tuple[Image, Motion] | None = None
+        self._pose = self._laid = Pose()
+
+    def add(self, picture: Image, motion: Motion) -> None:
+        """`picture` is restored, and `motion` is its own. The mosaic keeps a reference to it."""
+        self.lost = not motion.tracked and bool(self.pieces or self._waiting)
+        if not motion.tracked:
+            # A piece starts only with a second picture that matches, or each blank frame would make one.
+            self.finish()
+            self._waiting = picture, motion
+            return
+        if motion.run != self._run or not self.pieces[-1].accepts(picture) or self._is_full():
+            self.finish()
+            self._start(picture, motion)
+        self._pose, self._waiting = motion.pose, (picture, motion)
+        self.pieces[-1].frames += 1
+        if np.abs(motion.pose(self._rim) - self._laid(self._rim)).max() >= self._least_move_px:
+            self._lay(picture, motion.pose)
+
+    def finish(self) -> None:
+        """Lays down the last picture, however little the probe had moved."""
+        if self._waiting and self._waiting[1].run == self._run and self._waiting[1].pose != self._laid:
+            self._lay(self._waiting[0], self._waiting[1].pose)
+
+    def preview(self, longest_side: int = 800) -> Preview | None:
+        """None until two pictures have matched."""
+        if not self.pieces:
+            return None
+        image, to_image = self.pieces[-1].overview(longest_side)
+        return Preview(image, round(1 / abs(to_image.turn)), self._outline(to_image @ self._pose))
+
+    def _start(self, picture: Image, motion: Motion) -> None:
+        self.pieces.append(Piece(picture))
+        if self._waiting and self._waiting[1].run == motion.run != self._run:
+            self.pieces[-1].frames += 1
+            picture, motion = self._waiting
+        self._run = motion.run
+        self._lay(picture, motion.pose)
+
+    def _is_full(self) -> bool:
+        """Half the limit, so that a full piece outlasts the start of the next."""
+        piece = self.pieces[-1]
+        return max(piece.nbytes, math.prod(piece.shape) * piece.dtype.itemsize) > self._limit / 2
+
+    def _lay(self, picture: Image, pose: Pose) -> None:
+        self.pieces[-1].lay(picture, self._weights, pose, self._outline(pose))
+        self._laid = pose
+        while len(self.pieces) > 1 and sum(piece.nbytes for piece in self.pieces) > self._limit:
+            del self.pieces[0]
+            self.dropped += 1
+
+    def _outline(self, pose: Pose) -> Doubles:
+        rim = pose(self._rim)
+        return np.column_stack([rim.real, rim.imag])
