@@ -56,7 +56,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
             theirs = [abs(follow(picture)) for follow in rivals]
         ends.append(strays[-1])
         if theirs:
-            yield Measurement(f"{peer.NAME}'s drift, at best, with no rotation", min(theirs), "px")
+            yield Measurement(f"{peer.NAME}'s best drift with no rotation", min(theirs), "px")
             yield Measurement("mosaic's drift on the same loop", ends[-1], "px", at_most=min(theirs))
     yield Measurement(
         "mosaic's worst drift over a loop of ten fields (simulated)", max(ends), "px", at_most=2

@@ -18,6 +18,7 @@ _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
 _NOISE_FLOOR = 0.003
 """As a share of the light: no flat is better than this."""
+_PATIENCE = 3
 _STIFFNESS = 0.005
 _STIFFNESS_IN_NOISE = 0.035
 
@@ -57,9 +58,12 @@ class Scene:
         values, reading = self._read(values, noise, step)
         kept = self._kept[: step.frames]
         kept[step.slot] = 0
-        surprise = self._compare(values, reading, step)
+        before = self._count_frames(step)
+        surprise = self._compare(values, reading, step, before)
         # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there.
-        kept *= step.cells.read(ramp(surprise, 3, 1.2)).reshape(kept.shape)
+        # One or two frames foretell fine detail badly, so they are given time.
+        strong = surprise * ramp(before, 0, _PATIENCE) ** 2
+        kept *= step.cells.read(ramp(strong, 3, 1.2)).reshape(kept.shape)
         self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
 
         older = self._count_frames(step)
@@ -90,9 +94,8 @@ class Scene:
     def _count_frames(self, step: Step) -> Floats:
         return self._layout.per_core(step.cells.total(self._kept[: step.frames].ravel()), 1)
 
-    def _compare(self, uncorrected: Floats, reading: Reading, step: Step) -> Floats:
+    def _compare(self, uncorrected: Floats, reading: Reading, step: Step, frames: Floats) -> Floats:
         """Brings the past to the new frame's light, learns the gains, and returns a map of the surprise."""
-        frames = self._count_frames(step)
         self._seen *= frames > 0.3
         known = step.new_cells.read(self._seen)
         shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
