@@ -30,11 +30,11 @@ class Agreement:
         A gain and an offset are allowed for, since a model may have learned another camera's brightness.
         """
         shown, measured = self._patches(restored), self._patches(linear)
-        # Clipping is told as saturation.
-        usable = np.maximum(shown, measured) < 0.9 * white_level
+        peak = measured.max(initial=0)
+        # Clipping where the field is bright is saturation, which is told as such.
+        usable = (np.maximum(shown, measured) < 0.9 * white_level) | (measured < 0.6 * peak)
         if usable.sum() < 16:
             return 0.0
-        peak = measured.max()
         contrast = max(peak - measured.min(), _LEAST_CONTRAST * peak, _LEAST_RANGE * white_level)
         shown, measured = (each[usable] - each[usable].mean() for each in (shown, measured))
         gain = max(0.0, float(shown @ measured) / max(float(shown @ shown), 1e-12))

@@ -24,6 +24,7 @@ def write_tiff(
     count: int = 1,
     white_level: int | None = None,
     frame_rate_hz: float | None = None,
+    um_per_px: float | None = None,
     notes: dict[str, Any] | None = None,
 ) -> None:
     """Writes one image, or a stream of about `count` like frames, whole or not at all.
@@ -32,7 +33,8 @@ def write_tiff(
     """
     pages = iter([frames] if isinstance(frames, np.ndarray) else frames)
     first = next(pages)
-    metadata = {"white_level": white_level, "frame_rate_hz": frame_rate_hz, **(notes or {})}
+    metadata = {"white_level": white_level, "frame_rate_hz": frame_rate_hz, "um_per_px": um_per_px}
+    metadata |= notes or {}
     big = count * (first.nbytes + _PAGE_OVERHEAD) > _CLASSIC_LIMIT
     with atomic_path(path) as partial, closing(tifffile.TiffWriter(partial, bigtiff=big)) as writer:
         for number, page in enumerate(chain([first], pages), 1):
@@ -45,6 +47,8 @@ def write_tiff(
                 page,
                 contiguous=True,
                 photometric=_photometric(page),
+                resolution=(1e4 / um_per_px,) * 2 if um_per_px else None,
+                resolutionunit="CENTIMETER" if um_per_px else None,
                 software="Uncomb",
                 metadata={key: value for key, value in metadata.items() if value is not None},
             )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from uncomb.app.ui.workspaces.live.page import LivePage
 
 _TICK_MS = 5
-_CAMERA_HZ = 61
+CAMERA_HZ = 61
 """Just over the target, so that meeting it is no matter of rounding."""
 _FASTEST_HZ = 200
 _IN_TIME_MS = 40
@@ -55,17 +55,17 @@ class Probe:
     def _script(self) -> Iterator[None]:
         window, figures = self._window, self._figures
         window.resize(1366, 768)
-        yield from _until(window.windowHandle().isExposed)
+        yield from until(window.windowHandle().isExposed)
         figures["shown_s"] = time.time() - self._launched_s
-        yield from _until(lambda: self._shows_restored("simulated"))
+        yield from until(lambda: self._shows_restored("simulated"))
         figures["restored_s"] = time.time() - self._launched_s
         figures["start_stall_ms"], self._stall_s = 1000 * self._stall_s, 0
 
         window.open_recording(self._folder / "recording")
-        yield from _until(lambda: self._shows_restored("replay"))
+        yield from until(lambda: self._shows_restored("replay"))
         for mode in ("restored", "split"):
             self._page.mode.buttons[mode].click()
-            rate, latencies_ms = yield from self._watch(_CAMERA_HZ, self._seconds)
+            rate, latencies_ms = yield from self._watch(CAMERA_HZ, self._seconds)
             painted = latencies_ms[np.isfinite(latencies_ms)]
             figures[f"{mode}_rate"] = rate
             figures[f"{mode}_in_time"] = 100 * float(np.mean(latencies_ms <= _IN_TIME_MS))
@@ -81,12 +81,13 @@ class Probe:
             raise RuntimeError(shown.restoration.cause)
         return bool(shown and shown.rig.source == source and shown.restoration.outcome is Outcome.RESTORED)
 
-    def _watch(self, camera_hz: float, seconds: float) -> Generator[None, None, tuple[float, Doubles]]:
+    def _watch(self, camera_hz: float | None, seconds: float) -> Generator[None, None, tuple[float, Doubles]]:
         """Frames painted a second, and each camera frame's latency in ms: infinite if it was skipped."""
         rig = self._window.session.rig
         assert rig
-        yield from _until(rig.fb.change(frame_rate_hz=camera_hz).done)
-        yield from _pause(min(seconds, 0.5))
+        if camera_hz:
+            yield from until(rig.fb.change(frame_rate_hz=camera_hz).done)
+        yield from pause(min(seconds, 0.5))
         arrivals_s: list[float] = []
         painted_s: dict[float, float] = {}
 
@@ -98,23 +99,23 @@ class Probe:
                 yield step
 
         stop, start_s = rig.fb.listen(lambda frame: arrivals_s.append(frame.arrived_s)), time.perf_counter()
-        yield from collect(_pause(seconds))
-        yield from collect(_until(lambda: any(arrived in painted_s for arrived in arrivals_s)))
+        yield from collect(pause(seconds))
+        yield from collect(until(lambda: any(arrived in painted_s for arrived in arrivals_s)))
         stop()
         elapsed_s = time.perf_counter() - start_s
-        yield from collect(_pause(0.2))
+        yield from collect(pause(0.2))
         latencies_ms = np.array([1000 * (painted_s.get(each, math.inf) - each) for each in arrivals_s])
         return float(np.isfinite(latencies_ms).sum() / elapsed_s), latencies_ms
 
 
-def _until(condition: Callable[[], bool]) -> Iterator[None]:
+def until(condition: Callable[[], bool]) -> Iterator[None]:
     while not condition():
         yield
 
 
-def _pause(seconds: float) -> Iterator[None]:
+def pause(seconds: float) -> Iterator[None]:
     end_s = time.perf_counter() + seconds
-    return _until(lambda: time.perf_counter() > end_s)
+    return until(lambda: time.perf_counter() > end_s)
 
 
 if __name__ == "__main__":

@@ -28,15 +28,9 @@ _PATIENCE_S = 300
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
-    environment = dict(os.environ)
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        environment["QT_QPA_PLATFORM"] = "offscreen"
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        _record(folder / "recording", 2 if options.quick else _FRAMES)
-        figures = _probe(folder, 0.5 if options.quick else 10, environment | {"UNCOMB_HOME": temporary})
-    # Without a display, nothing is copied to a screen.
-    window = "window (offscreen)" if environment.get("QT_QPA_PLATFORM") == "offscreen" else "window"
+        figures = probe_window("probe", Path(temporary), options)
+    window = "window (offscreen)" if is_offscreen() else "window"
 
     def measured(key: str, name: str, unit: str, **target: float) -> Measurement:
         return Measurement(f"{window}: {name}", figures[key], unit, **target)
@@ -55,6 +49,12 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     yield measured("memory_mb", "peak memory", "MB", at_most=1000)
 
 
+def is_offscreen() -> bool:
+    """Without a display, nothing is copied to a screen."""
+    has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return not has_display or os.environ.get("QT_QPA_PLATFORM") == "offscreen"
+
+
 def _record(folder: Path, count: int) -> None:
     """Moving lens tissue through the default simulated bundle, with its flat."""
     fibre, sensor, rng = Fibre.generate(FibreSpec(), 0), Sensor(), np.random.default_rng(0)
@@ -67,15 +67,14 @@ def _record(folder: Path, count: int) -> None:
     load_restorer(DEFAULT_METHOD, Bundle.from_flat(flat))(frames[0])
 
 
-def _probe(folder: Path, seconds: float, environment: dict[str, str]) -> dict[str, float]:
-    command = [
-        sys.executable,
-        "-m",
-        "uncomb.app.ui.benchmarks.probe",
-        str(folder),
-        str(seconds),
-        str(time.time()),
-    ]
+def probe_window(probe: str, folder: Path, options: BenchOptions) -> dict[str, float]:
+    """Runs a probe's module, with `folder` as its home and a recording to play, and returns its figures."""
+    _record(folder / "recording", 2 if options.quick else _FRAMES)
+    environment = os.environ | {"UNCOMB_HOME": str(folder)}
+    if is_offscreen():
+        environment["QT_QPA_PLATFORM"] = "offscreen"
+    arguments = folder, 0.5 if options.quick else 10, time.time()
+    command = [sys.executable, "-m", f"uncomb.app.ui.benchmarks.{probe}", *map(str, arguments)]
     peak_bytes, deadline_s = 0, time.monotonic() + _PATIENCE_S
     with subprocess.Popen(command, env=environment) as child:
         with suppress(psutil.NoSuchProcess):

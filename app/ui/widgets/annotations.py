@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF
@@ -21,10 +22,21 @@ class Badge:
     tone: Tone | None = None
 
 
-def draw_badges(painter: QPainter, badges: Sequence[Badge], area: QRectF) -> None:
-    """In a column at the top left, where a round field leaves room."""
-    for index, badge in enumerate(badges):
-        draw_badge(painter, badge, QPointF(MARGIN, MARGIN + index * (_HEIGHT + 6)), area.width() - 2 * MARGIN)
+def draw_badges(painter: QPainter, badges: Sequence[Badge], caption: str, area: QRectF) -> None:
+    """In a column at the top left, where a round field leaves room, with the caption's lines at the right.
+
+    In a narrow view the caption joins the column instead, since it must not be cut or covered.
+    """
+    lines = [Badge(line) for line in caption.splitlines()]
+    metrics, room = QFontMetricsF(theme.font(13, bold=True)), area.width() - 2 * MARGIN
+    rows = zip_longest(badges, lines, fillvalue=Badge(""))
+    if any(
+        right.text and metrics.horizontalAdvance(left.text + right.text) + 64 > room for left, right in rows
+    ):
+        badges, lines = [*badges, *lines], []
+    for column, x in ((badges, MARGIN), (lines, area.right() - MARGIN)):
+        for index, badge in enumerate(column):
+            draw_badge(painter, badge, QPointF(x, MARGIN + index * (_HEIGHT + 6)), room, column is lines)
 
 
 def draw_badge(
@@ -43,10 +55,6 @@ def draw_badge(
     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
 
-def draw_caption(painter: QPainter, text: str, area: QRectF) -> None:
-    draw_badge(painter, Badge(text), QPointF(area.right() - MARGIN, MARGIN), area.width() / 2, leftwards=True)
-
-
 def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str, str]) -> None:
     painter.fillRect(QRectF(round(x) - 1, 0, 2, area.height()), QColor(theme.TEXT))
     middle = QPointF(round(x), area.center().y())
@@ -58,7 +66,7 @@ def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str,
         painter.drawPolyline(QPolygonF(arrow).translated(middle))
     y = area.bottom() - MARGIN - _HEIGHT
     draw_badge(painter, Badge(captions[0]), QPointF(x - 8, y), x - 8, leftwards=True)
-    draw_badge(painter, Badge(captions[1]), QPointF(x + 8, y), area.width() - x - 8)
+    draw_badge(painter, Badge(captions[1].replace("\n", ", ")), QPointF(x + 8, y), area.width() - x - 8)
 
 
 def scale_bar(screen_per_px: float, um_per_px: float | None, longest: float = 130) -> tuple[float, str]:

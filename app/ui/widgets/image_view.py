@@ -118,11 +118,10 @@ class ImageView(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.scale(self.label_size, self.label_size)
             area.setSize(area.size() / self.label_size)
-            if len(self.pictures) == 1:
-                annotations.draw_caption(painter, self.pictures[0].caption, area)
             if self.message[0]:
                 annotations.draw_message(painter, *self.message, area)
-            annotations.draw_badges(painter, self.badges, area)
+            caption = self.pictures[0].caption if len(self.pictures) == 1 else ""
+            annotations.draw_badges(painter, self.badges, caption, area)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if not self.pictures:

@@ -38,5 +38,5 @@ def read_recipe(method: str, fuse: int = 1) -> Recipe:
 def caption(view: View, frames_contributing: int = 1) -> str:
     if view.method == SMOOTHING:
         return "Plain smoothing"
-    fused = f", {frames_contributing} of {view.fuse} frames fused" if view.fuse > 1 else ""
+    fused = f"\n{frames_contributing} of {view.fuse} frames fused" if view.fuse > 1 else ""
     return f"Restored by {view.method}{fused}"

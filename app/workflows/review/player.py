@@ -76,7 +76,7 @@ class Player:
         if self.clip.header.kind == "mosaic":
             return Rendered(frame, view, f"Mosaic, restored by {view.method}")
         if treatment == Treatment() and (seen := self.clip.seen()) is not None:
-            fused = ", fused" if view.fuse > 1 else ""
+            fused = "\nFused" if view.fuse > 1 else ""
             return Rendered(seen, view, caption(replace(view, fuse=1)) + fused, view.method == SMOOTHING)
         calibration = self.clip.entries[index].conditions.calibration
         restorer = self._restorer(_Plan(self._source(view, treatment), view, calibration))

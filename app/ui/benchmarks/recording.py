@@ -1,0 +1,34 @@
+"""Recording beside live view in the real window, what a crash costs, and how fast clips export."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+from uncomb.app.storage.cases import list_cases, list_clips
+from uncomb.app.storage.clip.reader import open_clip
+from uncomb.app.ui.benchmarks.window import is_offscreen, probe_window
+from uncomb.app.workflows.review.export import Export, Format, export_clip
+from uncomb.app.workflows.review.player import Player, Treatment
+from uncomb.models.benchmark.measurement import BenchOptions, Measurement
+
+
+def run(options: BenchOptions) -> Iterator[Measurement]:
+    name = f"recording 800 x 800 from replay{' (offscreen)' if is_offscreen() else ''}"
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        figures = probe_window("recording_probe", folder, options)
+        whole, crashed = map(open_clip, list_clips(list_cases(folder / "cases")[0]))
+        missing = max(0, figures["sent"] - len(whole)) + whole.lost
+        crash_s = max(0, figures["sent_before_crash_s"] - crashed.entries[-1].time_s)
+        yield Measurement(f"{name}: recorded", whole.frame_rate_hz, "frames/s", at_least=60)
+        yield Measurement(f"{name}: frames missing from the clip", missing, "frames", at_most=0)
+        yield Measurement(f"{name}: corenet live meanwhile", figures["live_rate"], "frames/s", at_least=60)
+        yield Measurement(f"{name}: longest GUI stall", figures["stall_ms"], "ms", at_most=50)
+        yield Measurement(f"{name}: lost when the process dies", crash_s, "s", at_most=1)
+        for format_ in get_args(Format):
+            start_s = time.perf_counter()
+            export_clip(Player(crashed), Export(format_, folder / "exports", Treatment()))
+            rate = len(crashed) / (time.perf_counter() - start_s)
+            yield Measurement(f"export to {format_}, restored by corenet, 800 x 800", rate, "frames/s")

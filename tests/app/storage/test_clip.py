@@ -1,0 +1,105 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.app.small_clip import moments, noise, write_clip
+from uncomb.app.storage.clip.reader import open_clip
+from uncomb.app.storage.clip.records import ClipError
+
+
+def frames_of(clip):
+    return [clip.frame(index) for index in range(len(clip))]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_clip(tmp_path / "clip", moments(noise(5)))
+
+
+@pytest.mark.parametrize(("shape", "white"), [((33, 35), 255), ((33, 35), 4095), ((33, 35, 3), 65535)])
+def test_frames_times_and_conditions_come_back_exactly(tmp_path, shape, white):
+    images = noise(4, shape, white)
+    taken = moments(images, times_s=[0, 0.04, 0.2, 0.24], ids=[7, 8, 12, 0], white_level=white)
+    taken[2:] = [replace(each, conditions=replace(each.conditions, light_percent=10)) for each in taken[2:]]
+    clip = open_clip(write_clip(tmp_path / "clip", taken))
+    assert np.array_equal(frames_of(clip), images)
+    assert clip.frame(0).dtype == images[0].dtype
+    assert [entry.conditions for entry in clip.entries] == [each.conditions for each in taken]
+    assert [entry.time_s for entry in clip.entries] == pytest.approx([0, 0.04, 0.2, 0.24])
+    assert clip.warnings == ["Frames lost by the camera: 3."]
+
+
+def test_times_rise_even_if_the_cameras_clock_steps_back(tmp_path):
+    clip = open_clip(write_clip(tmp_path / "clip", moments(noise(3), times_s=[0, 0.04, 0.03])))
+    assert len(clip) == 3
+    assert clip.entries[2].time_s > clip.entries[1].time_s
+
+
+@given(index_share=st.floats(0.55, 0.98), pixel_share=st.floats(0.2, 1), zeroed=st.booleans())
+def test_a_clip_torn_anywhere_gives_only_true_frames(tmp_path_factory, index_share, pixel_share, zeroed):
+    images = noise(12)
+    folder = write_clip(tmp_path_factory.mktemp("torn") / "clip", moments(images))
+    index, pixels = (folder / "frames.jsonl").read_bytes(), (folder / "frames.raw").read_bytes()
+    index = index[: int(index_share * len(index))]
+    kept = int(pixel_share * len(pixels))
+    (folder / "frames.jsonl").write_bytes(index + b"\0" * 50 * zeroed)
+    (folder / "frames.raw").write_bytes(pixels[:kept] + b"\0" * (len(pixels) - kept) * zeroed)
+    clip = open_clip(folder)
+    assert len(clip) >= min(index.count(b"\n"), kept // images[0].nbytes)
+    assert np.array_equal(frames_of(clip), images[: len(clip)])
+    assert "cut off" in clip.fault
+
+
+def test_a_changed_pixel_is_refused_and_a_short_copy_is_told(folder):
+    pixels = bytearray((folder / "frames.raw").read_bytes())
+    pixels[1200] ^= 1
+    (folder / "frames.raw").write_bytes(pixels[:-1])
+    clip = open_clip(folder)
+    assert "4 of its 5" in clip.fault
+    with pytest.raises(ClipError, match=r"Frame 2 .* damaged"):
+        clip.frame(1)
+
+
+def test_a_damaged_line_does_not_shorten_a_closed_clip_in_silence(folder):
+    lines = (folder / "frames.jsonl").read_bytes().splitlines(keepends=True)
+    (folder / "frames.jsonl").write_bytes(b"".join([*lines[:2], b"junk\n", *lines[3:]]))
+    with pytest.raises(ClipError, match="damaged"):
+        open_clip(folder)
+
+
+def test_text_files_resaved_on_windows_read_the_same(folder):
+    for path in (folder / "frames.jsonl", folder / "clip.json"):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    clip = open_clip(folder)
+    assert (len(clip), clip.fault) == (5, "")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"version": 2}, "newer"), ({"shape": [10**6, 10**6]}, "damaged"), ({"dtype": "object"}, "damaged")],
+)
+def test_an_unfit_header_is_refused(folder, change, cause):
+    (folder / "clip.json").write_text(json.dumps(json.loads((folder / "clip.json").read_bytes()) | change))
+    with pytest.raises(ClipError, match=cause):
+        open_clip(folder)
+
+
+def test_a_clip_cannot_name_files_outside_itself(folder):
+    index = folder / "frames.jsonl"
+    index.write_text(index.read_text().replace('"calibration": null', '"calibration": "/../../x"'))
+    with pytest.raises(ClipError, match="damaged"):
+        open_clip(folder)
+
+
+def test_a_clip_is_never_written_over(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "before")
+    with pytest.raises(ClipError, match="already exists"):
+        write_clip(folder, moments(noise(2)))
+    assert all(
+        path.read_bytes() == (tmp_path / "before" / path.name).read_bytes() for path in folder.iterdir()
+    )

@@ -1,0 +1,260 @@
+import logging
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication
+
+from tests.app.small_simulator import small_simulated_rig
+from uncomb.app.storage.cases import list_clips, read_case
+from uncomb.app.storage.clip.reader import open_clip
+from uncomb.app.ui.benchmarks import recording as benchmark
+from uncomb.app.workflows.live.restorers import load_restorer
+from uncomb.models.benchmark.measurement import BenchOptions
+
+
+@pytest.fixture
+def app(open_window, monkeypatch):
+    app = open_window(small_simulated_rig(monkeypatch))
+    app.live = app.page("live")
+    shows(app, "Restored by corenet")
+    return app
+
+
+def shows(app, caption):
+    app.wait(lambda: [picture.caption for picture in app.live.view.pictures] == [caption])
+
+
+def badges(view):
+    return [badge.text for badge in view.badges]
+
+
+def saved(app, case=None):
+    """The case's clips, once nothing is being written."""
+    app.wait(lambda: not app.window.pages.unfinished_work())
+    return [open_clip(folder) for folder in list_clips((case or app.session.case).folder)]
+
+
+def start_case(app, **details):
+    app.click("New case…")
+    for name, text in details.items():
+        app.live.case_form.fields[name].setText(text)
+    app.click("Start case")
+    shows(app, "Restored by corenet")
+
+
+def record_a_moment(app):
+    app.press("F8")
+    app.wait(lambda: app.session.recording.progress().seconds > 0.5)
+
+
+def test_quick_snapshots_each_keep_the_picture_shown_and_its_raw_frame(app):
+    app.press("Space")
+    shown = app.live.shown
+    for _ in range(4):
+        app.press("F7")
+    clips = saved(app)
+    assert len(clips) == 4
+    assert all(np.array_equal(clip.frame(0), shown.frame.image) for clip in clips)
+    assert np.array_equal(clips[0].seen(), shown.restored.image)
+    app.wait(lambda: "Snapshot saved" in badges(app.live.view))
+
+
+def test_a_recording_runs_across_pages_and_guards_quitting(app):
+    record_a_moment(app)
+    app.page("review")
+    app.wait(lambda: app.window.strip.recording.text().startswith("Recording"))
+    app.menu("Quit")
+    assert "A recording is running" in app.notices()
+    app.press("F8")
+    app.press("F9")
+    app.press("F7")
+    assert {clip.header.kind: clip.fault for clip in saved(app)} == {
+        "recording": "",
+        "recent": "",
+        "snapshot": "",
+    }
+
+
+def test_quitting_anyway_closes_the_clip(app):
+    record_a_moment(app)
+    app.window.quit_now()
+    (folder,) = list_clips(app.session.case.folder)
+    assert open_clip(folder).fault == ""
+
+
+def test_a_pedal_beats_a_text_field_a_shortcut_an_open_list_and_a_dialog(app, open_window):
+    app.click("Pedal keys…")
+    app.live.pedal_form.buttons["snapshot"].click()
+    for key in ("F12", "K"):
+        app.press(key)
+    app.press("K")
+    app.click("Details…")
+    app.press("K")
+    assert (app.live.case_form.fields["family_name"].text(), app.live.engine.kriging) == ("", False)
+    repeat = QKeyEvent(QKeyEvent.Type.KeyPress, Qt.Key.Key_K, Qt.KeyboardModifier.NoModifier, "k", True)
+    QApplication.sendEvent(app.window.windowHandle(), repeat)
+    app.live.case_form.sex.showPopup()
+    QTest.qWait(250)
+    popup = QApplication.activePopupWidget()
+    QTest.keyClick(popup.windowHandle(), "k")
+    app.live.case_form.sex.hidePopup()
+    app.menu("Calibrate…")
+    app.wait(app.window.calibration.isActiveWindow)
+    app.wait(lambda: not app.live.shown.is_stale())
+    QTest.keyClick(app.window.calibration.windowHandle(), "k")
+    assert len(saved(app)) == 4
+    app.window.quit_now()
+    assert open_window(None).window.context.pedals.keys == {"snapshot": "K", "record": "F8", "recent": "F9"}
+
+
+def test_a_capture_that_fails_says_so(app, tmp_path):
+    (tmp_path / "file").write_text("")
+    app.session.cases_folder = tmp_path / "file"
+    app.press("F7")
+    app.press("F8")
+    app.wait(lambda: "snapshot was not saved" in app.notices() and "Recording stopped" in app.notices())
+    assert app.session.recording is None
+
+
+def test_a_dead_cameras_last_picture_is_no_snapshot(app):
+    app.session.rig.simulator.fb_camera.plugged_in = False
+    app.wait(lambda: app.live.shown.is_stale())
+    app.press("F7")
+    assert "no current picture" in app.notices()
+    assert app.session.case is None
+
+
+def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplog):
+    caplog.set_level(logging.INFO)
+    start_case(app, family_name="<b>Testé</b>", id="H-0042")
+    first, camera = app.session.case, app.session.rig.simulator.fb_camera
+    app.press("U")
+    app.press("M")
+    app.wait(lambda: app.live.mosaic.has_picture)
+    app.press("F7")
+    saved(app)
+    review = app.page("review")
+    app.wait(lambda: review.view.pictures)
+    app.page("live")
+    record_a_moment(app)
+    app.press("Space")
+    camera.plugged_in = False
+    app.wait(lambda: app.session.rig.fb.status().state.is_fault)
+    app.click("Close case")
+    app.click("Close the case")
+
+    assert not any(view.pictures for view in (app.live.view, app.live.mosaic.view, review.view))
+    assert "Testé" not in app.live.column.patient.text() + review.patient.text()
+    app.press("F7")
+    app.press("F9")
+    assert app.session.case is None
+    camera.plugged_in = True
+    app.wait(lambda: app.live.shown)
+    app.press("F9")
+    (later,), earlier = saved(app), saved(app, first)
+    assert {clip.header.kind for clip in earlier} == {"snapshot", "recording"}
+    assert later.header.started > max(clip.header.started for clip in earlier)
+    assert read_case(later.folder.parent).patient.title == ""
+    assert read_case(first.folder).patient.id == "H-0042"
+    assert "H-0042" not in caplog.text + " ".join(map(str, private_home.rglob("*")))
+
+
+def test_a_mistaken_detail_is_told_in_the_form(app):
+    app.click("New case…")
+    app.live.case_form.fields["birth_date"].setText("03/04/1970")
+    app.click("Start case")
+    assert "year first" in app.live.case_form.mistake.text()
+    assert app.session.case is None
+
+
+def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(app):
+    app.click("Clinical mode")
+    app.wait(app.window.isFullScreen)
+    for key in ("Ctrl+3", "Ctrl+O", "Esc", "F11", "1"):
+        app.press(key)
+    app.window.show_page("rig")
+    assert (app.window.pages.name, app.window.isFullScreen(), app.live.mode.value()) == (
+        "live",
+        True,
+        "restored",
+    )
+    for name in ("review", "live"):
+        app.page(name)
+        size = app.window.minimumSizeHint()
+        assert size.width() <= 1366
+        assert size.height() <= 768
+    buttons = [each for each in app.window.findChildren(QAbstractButton) if each.isVisible()]
+    assert min(button.height() for button in buttons) >= 40
+    app.click("Darker")
+    app.wait(lambda: app.session.light.status.percent == 40)
+    app.session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
+    shows(app, "Plain smoothing")
+    app.wait(lambda: "Probe moved or changed" in badges(app.live.view))
+    app.click("Recalibrate…")
+    assert QApplication.activeModalWidget() is None
+    app.click("Leave clinical")
+    app.wait(app.window.rail.isVisible)
+
+
+def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
+    def load(method, *rest):
+        honest = load_restorer(method, *rest)
+
+        def invent(frame):
+            return cv2.circle(cv2.circle(honest(frame), (110, 128), 10, 0, -1), (140, 128), 10, 200, -1)
+
+        invent.method, invent.device = honest.method, honest.device
+        return honest if method == "kriging" else invent
+
+    assert badges(app.live.view) == ["SIMULATED"]
+    app.live.engine._load = load
+    start_case(app)
+    app.wait(lambda: "Differs from what was measured: press K" in badges(app.live.view))
+    app.press("K")
+    shows(app, "Restored by kriging")
+    assert badges(app.live.view) == ["SIMULATED"]
+
+
+def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kriging(app):
+    app.press("U")
+    app.wait(lambda: app.live.shown.restoration.frames_contributing > 2)
+    app.press("Space")
+    fused = app.live.shown
+    caption = f"Restored by corenet\n{fused.restoration.frames_contributing} of 8 frames fused"
+    shows(app, caption)
+    app.press("K")
+    shows(app, "Restored by kriging")
+    app.press("K")
+    shows(app, caption)
+    assert app.live.shown.restored.image is fused.restored.image
+
+
+def test_a_mosaic_grows_tells_of_lost_tracking_and_is_saved_with_its_scale(app):
+    pane, simulator = app.live.mosaic, app.session.rig.simulator
+    app.press("M")
+    app.wait(lambda: pane.has_picture and max(pane.mapper.state.preview.image.shape) > 255)
+    simulator.adjust(sample_in=False)
+    app.wait(lambda: any(text.startswith("Tracking lost") for text in badges(pane.view)))
+    simulator.adjust(sample_in=True)
+    app.wait(lambda: pane.mapper.state.pieces > 1)
+    app.click("Save mosaic")
+    pieces = saved(app)
+    assert len(pieces) > 1
+    with tifffile.TiffFile(pieces[0].folder / "mosaic.tif") as tiff:
+        assert np.array_equal(tiff.asarray().squeeze(), pieces[0].frame(0))
+        assert 1e4 / tiff.pages[0].resolution[0] == pytest.approx(simulator.um_per_px)
+    review = app.page("review")
+    app.wait(lambda: [picture.caption for picture in review.view.pictures] == ["Mosaic, restored by corenet"])
+
+
+def test_the_benchmark_records_in_the_real_window():
+    figures = {
+        figure.name.partition(": ")[2]: figure.value for figure in benchmark.run(BenchOptions(quick=True))
+    }
+    assert figures["frames missing from the clip"] == 0
+    assert figures["recorded"] > 0
