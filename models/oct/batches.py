@@ -22,7 +22,7 @@ class Views:
 
 
 class Batches:
-    """Each epoch shows every view once. A small set stays on the device; a large one is read as it is needed."""
+    """Each epoch shows every view once. A small set stays on the device; a large one is read as needed."""
 
     def __init__(self, views: Views, size: int, device: str, seed: int = 0, flips: bool = False) -> None:
         home = device if views.pixels.nbytes <= _MOST_RESIDENT_BYTES else "cpu"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-import pywt
+import pywt  # type: ignore[import-untyped]
 from skimage.restoration import denoise_tv_chambolle, denoise_wavelet
 
 from uncomb.models.arrays import Floats

@@ -30,8 +30,6 @@ class Denoiser:
         require_image(scan, "scan", UncombError)
         self.check_strength(strength)
         scan = drop_unused_channels(scan)
-        if not scan.size:
-            raise UncombError("The scan is empty: pass one with at least one pixel.")
         levels = Levels.of(scan, white_level)
         unit = levels.to_unit(scan)
         if unit.ndim == 2:

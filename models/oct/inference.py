@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from uncomb.models.arrays import Floats
+from uncomb.models.arrays import Floats, Image
 from uncomb.models.oct.denoiser import Denoiser
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
@@ -35,7 +35,9 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
 
     def apply(scan: Floats, noise: float) -> Floats:
         (height, width), level = scan.shape, np.full((1, 1), noise, np.float32)
-        padded = cv2.copyMakeBorder(scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT)
+        padded: Image = cv2.copyMakeBorder(
+            scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT
+        )
         denoised = in_tiles(
             lambda tile: replay_for(tile.shape)(tile, level), padded, network.reach, multiple, _TILE_PX
         )

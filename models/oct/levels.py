@@ -25,7 +25,7 @@ class Levels:
 
     @classmethod
     def of(cls, scan: Image, white_level: float | None = None) -> "Levels":
-        """Where no white level is stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
+        """With no white level stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
         black, peak = min(0.0, float(scan.min())), float(scan.max())
         if white_level is not None:
             return cls(black, max(white_level, peak))

@@ -29,7 +29,7 @@ def _view(scan: Floats, crop: int, right: int, down: int) -> Image:
     top = min(max((height - crop) // 2 + down, 0), height - crop)
     square = PIL.Image.fromarray(scan[top : top + crop, left : left + crop])
     view = np.asarray(square.resize((SIDE, SIDE), PIL.Image.Resampling.BILINEAR))
-    return np.rint(255 * view).astype(np.uint8)
+    return np.asarray(np.rint(255 * view), np.uint8)
 
 
 def corrupt(clean: Floats, rng: np.random.Generator, sigma: float = SIGMA) -> Floats:

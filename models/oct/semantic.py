@@ -23,7 +23,7 @@ _VALIDATION_DRAWS = 4
 
 
 def as_score(losses: Iterable[Tensor]) -> float:
-    """The mean of each image's loss as -10 log10, so that higher is better and squared error reads as PSNR."""
+    """The images' mean loss as -10 log10, so that higher is better and squared error reads as PSNR."""
     return -10 * math.log10(float(torch.cat(list(losses)).mean()) + 1e-30)
 
 
@@ -66,7 +66,7 @@ def learn_semantic_loss(
     minutes: float,
     imagenet: Path | None = None,
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """Fine-tunes a ResNet-34 on labelled patches, and returns its mean loss for restored patches like them."""
+    """Fine-tunes a ResNet-34 on labelled patches, and returns its mean loss for restored ones."""
     generator = torch.Generator(device).manual_seed(0)
     validation = [draw_validation(generator) for _ in range(_VALIDATION_DRAWS)]
     task = ClassifierTask(pretrained_classifier(classes, imagenet), device, draw_training, validation)

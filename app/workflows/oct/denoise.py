@@ -45,8 +45,11 @@ class Export:
 
     def run(self) -> BatchResult:
         batch = plan_batch(self.volume.paths, self.folder)
+        denoiser = load_denoiser(self.method)
         try:
-            return denoise_files(batch, load_denoiser(self.method), self.strength, on_frame=self._count)
+            return denoise_files(
+                batch, denoiser, self.strength if denoiser.adapts else 1, on_frame=self._count
+            )
         except _StoppedError:
             raise UncombError(f"The export was stopped: only finished files are in {self.folder}.") from None
 

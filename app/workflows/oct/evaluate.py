@@ -13,7 +13,7 @@ from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
 from uncomb.app.workflows.oct.views import read_clean, read_for_tuning, read_grey
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import UncombError
-from uncomb.models.evaluation.exhibits import Gallery, Tile
+from uncomb.models.evaluation.exhibits import Gallery, Table, Tile
 from uncomb.models.oct.classical import Filter
 from uncomb.models.oct.inference import ScanClassifier, network_denoiser
 from uncomb.models.oct.levels import REMOVED_GAIN, estimate_noise, removed
@@ -35,7 +35,7 @@ class Evaluation:
     galleries: list[Gallery]
 
     def write(self, folder: Path) -> None:
-        exhibits = [*self.results.tables(), PAPERS, *self.galleries]
+        exhibits: list[Table | Gallery] = [*self.results.tables(), PAPERS, *self.galleries]
         write_exhibits(folder / "report.html", "OCT denoising", self.facts, exhibits)
         rows = [
             {"scan": scan.path.name, "class": CLASSES[scan.label], "method": method}
@@ -125,7 +125,7 @@ class Evaluator:
             "Scans as they come",
             ["Scan", _SHIPPED_TITLE, f"Removed, {REMOVED_GAIN} times amplified", "At strength 2"],
             rows,
-            "No noise was added. These scans have their own speckle and no clean reference, so no score applies.",
+            "No noise was added. With their own speckle and no clean reference, these have no score.",
         )
 
 

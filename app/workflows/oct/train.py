@@ -58,7 +58,8 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
         verdict = f"Its cross-entropy on validation patients is {10 ** (-trained.score / 10):.3f}."
     else:
         measure = "PSNR less the semantic loss" if recipe.teacher else "PSNR"
-        verdict = f"On validation patients, {measure} rose from {trained.first_score:.2f} to {trained.score:.2f} dB."
+        rise = f"from {trained.first_score:.2f} to {trained.score:.2f} dB"
+        verdict = f"On validation patients, {measure} rose {rise}."
     return Outcome(model, verdict, improved, trained.stopped)
 
 

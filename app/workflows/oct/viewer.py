@@ -77,6 +77,7 @@ class Shown:
     reference: Floats
     noise: float
     adapts: bool
+    """Whether the strength has any effect on either picture."""
     class_scores: dict[str, tuple[float, float]]
     """For the original and the denoised scan. Empty without a classifier."""
 
@@ -100,9 +101,10 @@ class Viewer:
             views = np.stack([centre_view(grey), centre_view(as_grey(denoised, 1))]) / np.float32(255)
             scores = self._classifier(wish.classifier, _stamp(wish.classifier))(views)
             class_scores = {each: (float(a), float(b)) for each, a, b in zip(CLASSES, *scores, strict=True)}
-        used = self._denoiser(wish.method, _stamp(wish.method))
+        used = {wish.method, wish.reference} - {ORIGINAL}
+        adapts = any(self._denoiser(method, _stamp(method)).adapts for method in used)
         noise = estimate_noise(grey)
-        return Shown(wish, name, original, denoised, reference, noise, used.adapts, class_scores)
+        return Shown(wish, name, original, denoised, reference, noise, adapts, class_scores)
 
     def _by(self, method: Method, original: Floats, strength: float) -> Floats:
         if method == ORIGINAL:

@@ -58,7 +58,7 @@ class ErfNet(nn.Module):
 
     multiple = 8
     """Of which the sides must be."""
-    reach = 592
+    reach = 616
     """How far away, in pixels, the input can affect the output."""
 
     def __init__(self) -> None:

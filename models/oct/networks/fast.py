@@ -51,7 +51,7 @@ class FastNet(nn.Module):
     """`noise` is each scan's deviation, (batch, 1, 1, 1)."""
 
     multiple = 16
-    reach = 160
+    reach = 128
 
     def __init__(self) -> None:
         super().__init__()

@@ -187,7 +187,7 @@ class OctPage(Page):
     def _export_to(self, folder: Path) -> None:
         if self.shown and not self._export:
             wish = self.shown.wish
-            self._export = Export(wish.volume, wish.method, wish.strength if self.shown.adapts else 1, folder)
+            self._export = Export(wish.volume, wish.method, wish.strength, folder)
             self.context.jobs.run(self._export.run, partial(self._exported, folder), self._export_failed)
             self.refresh()
 

@@ -66,7 +66,8 @@ class OctPanel(Panel):
         self.classes.setVisible(bool(shown and shown.class_scores))
         if shown is None:
             self._name.setText("No scan is shown.")
-            self._noise.clear()
+            for value in (self._noise, *self._scores.values()):
+                value.setText("\N{EN DASH}")
             return
         height, width = shown.original.shape[:2]
         self._name.setText(f"{shown.name}\n{width} \N{MULTIPLICATION SIGN} {height} px")

@@ -1,0 +1,109 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.models.oct.phantoms import as_bytes, phantom
+from uncomb.models.errors import UncombError
+from uncomb.models.oct.denoiser import load_denoiser
+from uncomb.models.oct.levels import estimate_noise
+from uncomb.models.oct.methods import CLASSICAL, READY
+from uncomb.models.oct.protocol import corrupt
+from uncomb.models.oct.weights import SHIPPED
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.training.metrics import psnr
+
+denoiser = cache(lambda method="fast": load_denoiser(method, "cpu"))
+CLEAN = phantom()
+
+
+def noisy(sigma=0.1, clean=CLEAN):
+    return corrupt(clean, np.random.default_rng(0), sigma)
+
+
+@pytest.mark.parametrize("sigma", [0.02, 0.05, 0.1, 0.2])
+def test_the_noise_level_is_measured_past_clipping_and_white_wedges(sigma):
+    scan = noisy(sigma, phantom(300, 400))
+    scan[200:] = 1
+    assert estimate_noise(scan) == pytest.approx(sigma, rel=0.1)
+
+
+@pytest.mark.parametrize("sigma", [0.02, 0.1, 0.2])
+def test_every_method_adapts_and_the_network_does_best(sigma):
+    scores = {method: psnr(denoiser(method)(noisy(sigma)), CLEAN, 1) for method in READY}
+    assert min(scores.values()) > psnr(noisy(sigma), CLEAN, 1) + 2
+    assert scores["fast"] > max(scores[method] for method in CLASSICAL)
+
+
+def test_a_scan_with_little_noise_is_not_smeared():
+    assert psnr(denoiser()(CLEAN), CLEAN, 1) > 45
+
+
+def test_strength_scales_what_is_removed():
+    scan = noisy(0.04)
+    none, half, usual = (np.std(scan - denoiser()(scan, strength)) for strength in (0, 0.5, 1))
+    assert 0 == none < half < usual
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from(READY), st.sampled_from(["u1", "u2", "f4"]))
+def test_any_size_keeps_its_shape_and_type(height, width, method, kind):
+    scan = np.random.default_rng(0).integers(0, 256, (height, width)).astype(kind)
+    result = denoiser(method)(scan)
+    assert (result.shape, result.dtype) == (scan.shape, scan.dtype)
+    assert result.max() <= 255
+
+
+@pytest.mark.parametrize("value", [np.uint8(0), np.uint8(255), np.uint16(900), np.float32(-3)])
+def test_an_even_scan_is_unchanged(value):
+    assert (denoiser()(np.full((20, 20), value)) == value).all()
+
+
+@pytest.mark.parametrize(
+    ("gain", "offset", "kind"),
+    [(257, 0, "u2"), (16, 0, "u2"), (1 / 255, 0, "f4"), (0.2, -70, "f4"), (1e-6, 0, "f8")],
+)
+def test_the_depth_of_the_values_changes_nothing(gain, offset, kind):
+    scan = as_bytes(noisy())
+    result = denoiser()((scan * float(gain) + offset).astype(kind))
+    assert psnr((result.astype(float) - offset) / gain, denoiser()(scan), 255) > 50
+
+
+def test_colour_keeps_its_channels_and_grey_as_colour_is_grey():
+    scan = as_bytes(noisy())
+    np.testing.assert_array_equal(denoiser()(np.dstack([scan] * 3)), denoiser()(scan))
+    result = denoiser()(np.dstack([scan, scan // 2, 0 * scan]))
+    np.testing.assert_array_equal(result[..., 0], denoiser()(scan))
+    assert not result[..., 2].any()
+
+
+@pytest.mark.parametrize(
+    ("scan", "strength", "cause"),
+    [
+        (np.full((9, 9), np.nan), 1, "NaN"),
+        (np.zeros((0, 9)), 1, "shape"),
+        (np.zeros((9, 9, 9)), 1, "shape"),
+        (CLEAN, float("nan"), "strength"),
+    ],
+)
+def test_bad_input_is_refused(scan, strength, cause):
+    with pytest.raises(UncombError, match=cause):
+        denoiser()(scan, strength)
+
+
+def test_wrong_models_are_refused(tmp_path):
+    cut = tmp_path / "cut.safetensors"
+    ModelFile("oct-fast", dict(list(ModelFile.load(SHIPPED).tensors.items())[1:])).save(cut)
+    for method, cause in [
+        (cut, "damaged"),
+        (shipped_path("corenet"), "fibre bundles"),
+        ("sdae", "oct train"),
+    ]:
+        with pytest.raises(UncombError, match=cause):
+            load_denoiser(method)
+
+
+def test_the_shipped_weights_are_small_and_had_a_teacher():
+    assert SHIPPED.stat().st_size < 5e6
+    assert ModelFile.load(SHIPPED).record["settings"]["semantic_weight"] > 0
