@@ -103,10 +103,6 @@ class Dc2200:
         except Exception as error:  # Each VISA back end lets its own kinds of error through.
             if getattr(error, "abbreviation", "") in ("VI_ERROR_RSRC_BUSY", "VI_ERROR_RSRC_LOCKED"):
                 raise DeviceBusyError(f"{self.name} is in use: close the program that has it.") from error
-            if "PyUSB" in str(error):
-                raise DriverUnavailableError(
-                    f"{self.name} needs USB support: install NI-VISA, or pip install pyusb libusb-package."
-                ) from error
             raise DeviceMissingError(
-                f"{self.name} does not answer: check its power, its cable and its USB driver."
+                f"{self.name} does not answer: check its power, its cable and its USB driver or permissions."
             ) from error

@@ -220,7 +220,7 @@ class LightGuard:
             if before.on or any(request.percent for request in self._pending):
                 reading = replace(reading, on=True)
                 # A fault may clear within a poll, before anyone has read it.
-                self._why_dark = f"The light is off after a fault. {message}"
+                self._why_dark = f"The light works again, and is off after a fault. The fault was: {message}"
             if state is LightState.FAULT:
                 self._status = replace(before, state=state, message=message, verified=False)
             # A faulty controller may take the command and still fail to answer.
@@ -231,8 +231,11 @@ class LightGuard:
         self._light.close()
         if reading.on:
             message += " The light may still be on: switch it off at the controller."
-        if message != before.message and (reading.on or state is LightState.FAULT):
-            logger.warning(message)
+        if reading.on and state is LightState.CLOSED:
+            # Nobody reads the status after this, so it must reach standard error.
+            logger.warning("%s may still be on: switch it off at the controller.", self._light.name)
+        elif message != before.message and state is LightState.FAULT:
+            logger.info(message)
         try:
             self._publish(reading, state=state, message=message)
         except Exception:

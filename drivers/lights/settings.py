@@ -2,7 +2,15 @@
 
 from typing import Annotated, ClassVar, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+)
 
 LEVEL_PLACEHOLDER = "{level}"
 
@@ -13,10 +21,19 @@ def _one_line(command: str) -> str:
     return command
 
 
+def _driver_in_any_case(table: object) -> object:
+    if isinstance(table, dict) and isinstance(driver := table.get("driver"), str):
+        return table | {"driver": driver.strip().lower()}
+    return table
+
+
+_CAPITALS = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
 Address = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
 Command = Annotated[str, StringConstraints(max_length=200), AfterValidator(_one_line)]
+# As text, `true` is refused instead of counting as 1.
+Number = Annotated[float, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 IdleLimit = Annotated[
-    float,
+    Number,
     Field(ge=0, title="Idle limit, s", description="Switch off after this long unused. 0 means never."),
 ]
 
@@ -28,7 +45,7 @@ class _Guarded(BaseModel):
     start_percent: ClassVar[float] = 0
     """The level to ask for once connected. Only a light that shines on nothing real starts by itself."""
 
-    max_percent: float = Field(
+    max_percent: Number = Field(
         default=100, ge=1, le=100, title="Power cap, %", description="No level above this is ever set."
     )
     idle_limit_s: IdleLimit = 600
@@ -77,14 +94,14 @@ class Dc4100Settings(_OnSerialPort):
 class CoolLedSettings(_OnSerialPort):
     title = "CoolLED pE"
     driver: Literal["coolled"] = "coolled"
-    channel: Literal["A", "B", "C", "D"] = Field(default="A", title="Channel")
+    channel: Annotated[Literal["A", "B", "C", "D"], _CAPITALS] = Field(default="A", title="Channel")
 
 
 class MightexSettings(_OnSerialPort):
     title = "Mightex SLC"
     driver: Literal["mightex"] = "mightex"
     channel: int = Field(default=1, ge=1, le=32, title="Channel")
-    max_current_ma: float = Field(
+    max_current_ma: Number = Field(
         ge=1, le=3500, title="LED rating, mA", description="The current at 100%, from the LED's data sheet."
     )
 
@@ -93,7 +110,9 @@ class SerialSettings(_OnSerialPort):
     title = "Other serial controller"
     driver: Literal["serial"] = "serial"
     baud: int = Field(default=9600, ge=50, le=4_000_000, title="Baud rate")
-    line_ending: Literal["LF", "CR", "CRLF", "LFCR"] = Field(default="LF", title="Line ending")
+    line_ending: Annotated[Literal["LF", "CR", "CRLF", "LFCR"], _CAPITALS] = Field(
+        default="LF", title="Line ending"
+    )
     on_command: Command = Field(min_length=1, title="On command")
     off_command: Command = Field(min_length=1, title="Off command")
     level_command: Command = Field(title="Level command", description="With {level} where the number goes.")
@@ -132,7 +151,9 @@ AnyLightSettings = (
     | MightexSettings
     | SerialSettings
 )
-LightSettings = Annotated[AnyLightSettings, Field(discriminator="driver")]
+LightSettings = Annotated[
+    AnyLightSettings, Field(discriminator="driver"), BeforeValidator(_driver_in_any_case)
+]
 LIGHT_SETTINGS: dict[str, type[AnyLightSettings]] = {
     model.model_fields["driver"].default: model for model in get_args(AnyLightSettings)
 }

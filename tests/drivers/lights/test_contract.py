@@ -105,6 +105,8 @@ def test_a_controller_that_stops_answering_is_still_told_to_go_off(kind, wire, g
     guard = guarded(rig.light)
     guard.set(40).result(30)
     impatient()
+    if kind == "dc2200":
+        rig.light._resource.timeout = 100
     rig.controller.silent = True
     wait_until(lambda: not rig.controller.on)
     wait_until(lambda: guard.status.state is LightState.FAULT)
@@ -115,7 +117,7 @@ def test_a_controller_that_stops_answering_is_still_told_to_go_off(kind, wire, g
 @every_protocol
 def test_another_instrument_hears_only_one_question(kind, wire, impatient):
     rig = wire(kind, Stranger())
-    impatient(0.5)
+    impatient(0.25)
     with pytest.raises(DeviceError, match=r"PUMP READY.*check the driver and the port"):
         rig.light.open()
     assert len(rig.controller.heard) == 1

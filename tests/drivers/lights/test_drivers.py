@@ -1,7 +1,6 @@
 """What is particular to one controller, to the rig file's table, or to finding ports."""
 
 import sys
-from importlib.util import find_spec
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
@@ -10,7 +9,7 @@ from serial.tools.list_ports_common import ListPortInfo
 from tests.drivers.lights.conftest import WIRED
 from tests.drivers.lights.wiring import VISA_ADDRESS
 from tests.waiting import wait_until
-from uncomb.drivers.errors import DeviceBusyError, DeviceError, DriverUnavailableError
+from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.lights.discovery import find_light_ports
 from uncomb.drivers.lights.registry import make_light, open_light
 from uncomb.drivers.lights.settings import Dc2200Settings, LightSettings, ManualSettings
@@ -109,6 +108,7 @@ def test_a_manual_light_asks_the_operator():
         ({"driver": "dc2200", "port": "COM3"}, "port"),
         ({"driver": "manual", "max_percent": 120}, "max_percent"),
         ({"driver": "manual", "idle_limit_s": float("nan")}, "idle_limit_s"),
+        ({"driver": "manual", "idle_limit_s": True}, "idle_limit_s"),
         ({"driver": "manual", "max_power": 50}, "max_power"),
         (WIRED["serial"][1] | {"port": "COM3", "level_command": "PWM"}, "level_command"),
         (WIRED["serial"][1] | {"port": "COM3", "off_command": "LED 0\nLED 1"}, "off_command"),
@@ -129,10 +129,10 @@ def test_a_broken_visa_library_stops_only_its_own_driver(wire, monkeypatch):
     assert not rig.controller.on
 
 
-@pytest.mark.skipif(find_spec("usb") is not None, reason="PyUSB is installed")
-def test_a_dc2200_without_usb_support_says_what_to_install():
-    with pytest.raises(DriverUnavailableError, match="pip install pyusb"):
+def test_a_plain_install_looks_for_a_dc2200_on_usb():
+    with pytest.raises(DeviceMissingError) as caught:
         make_light(Dc2200Settings(port=VISA_ADDRESS, visa_library="@py")).open()
+    assert "No device found" in str(caught.value.__cause__)
 
 
 def test_discovery_suggests_drivers_and_says_nothing_to_any_port(wire, monkeypatch):

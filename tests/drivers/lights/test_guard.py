@@ -196,3 +196,15 @@ def test_a_moving_view_is_in_use_and_a_still_one_is_not(shift_px, level, expecte
 
     timer.view = view
     assert left_after(timer, clock, *[30] * 30) == expected
+
+
+def test_only_a_light_left_on_at_closing_is_logged_as_a_warning(guarded, caplog):
+    """Python prints warnings to standard error, where a command reports each fault itself."""
+    light = SimulatedLight()
+    guard = guarded(light)
+    guard.set(10).result(30)
+    light.broken = True
+    wait_until(lambda: "may still be on" in guard.status.message)
+    assert caplog.messages == []
+    guard.close()
+    assert caplog.messages == ["Simulated LED may still be on: switch it off at the controller."]
