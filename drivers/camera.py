@@ -13,12 +13,12 @@ DEFAULT_RATE_HZ = 30.0
 """For a replay or a software trigger that is given none."""
 BUFFERS = 32
 """The most frames that a driver holds for a caller who is late."""
-_BUFFER_BYTES = 256 << 20
+BUFFER_BYTES = 256 << 20
 
 
 def buffers_for(frame_bytes: int) -> int:
     """Fewer than BUFFERS where frames are large."""
-    return min(max(_BUFFER_BYTES // frame_bytes, 4), BUFFERS)
+    return min(max(BUFFER_BYTES // frame_bytes, 4), BUFFERS)
 
 
 class Region(NamedTuple):
@@ -75,6 +75,8 @@ class CameraInfo:
     triggers: tuple[Trigger, ...] = ("free",)
     trigger_lines: tuple[str, ...] = ()
     can_crop: bool = True
+    emulated: bool = False
+    """A vendor's library makes up the frames."""
     frames_in_flight: int = 2
     """How many frames may have begun their exposure while `grab` still has nothing to return.
 

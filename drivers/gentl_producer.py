@@ -10,6 +10,7 @@ from uncomb.drivers.errors import DriverUnavailableError
 from uncomb.drivers.genicam.link import FoundCamera, brief, load_library, not_found, tear_down
 
 SEARCH_PATH = "GENICAM_GENTL64_PATH"
+EMULATED_PRODUCER = "viky.cti"
 # The binding holds the GIL while a producer searches, so searches are short and seldom.
 _SEARCH_MS = 200
 _SEARCH_REST = 10
@@ -30,16 +31,21 @@ def installed_producers() -> list[Path]:
 
 def emulated_producer() -> Path | None:
     """The simulator in the genicam wheel, with serials 0, 1 and 2. The macOS wheel has none."""
-    return next(Path(str(load_library("genicam", "genicam").__file__)).parent.glob("viky.cti"), None)
+    return next(Path(str(load_library("genicam", "genicam").__file__)).parent.glob(EMULATED_PRODUCER), None)
 
 
 def producer_at(path: Path) -> "Producer":
     """A producer can be loaded only once in a process. Hold `lock` while using it."""
     if not path.is_file():
         # A bare name, such as "vendor.cti", may be one of the installed ones.
-        named = [installed for installed in installed_producers() if installed.name == path.name]
+        named = [
+            file for file in (*installed_producers(), emulated_producer()) if file and file.name == path.name
+        ]
         if not named:
-            raise DriverUnavailableError(f"There is no producer at {path}: give the path of a .cti file.")
+            raise DriverUnavailableError(
+                f"There is no producer at {path}, nor one of that name on {SEARCH_PATH}: "
+                "set producer to the path of a .cti file."
+            )
         path = named[0]
     path = path.resolve()
     return _producers.setdefault(path, Producer(path))

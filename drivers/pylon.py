@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from uncomb.drivers.camera import IncompleteFrameError
+from uncomb.drivers.camera import IncompleteFrameError, Region
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
@@ -27,14 +27,22 @@ from uncomb.drivers.genicam.link import (
 )
 
 _EMULATOR = "BaslerCamEmu"
-_EMULATED_SERIALS = "0815-"
+# The size that it starts with. Its whole "sensor" is 4096 x 4096, which it draws a few times a second.
+_TEST_PATTERN = Region(0, 0, 1024, 1040)
 _IN_USE = re.compile(r"exclusively opened|controlled by another|in use", re.IGNORECASE)
 _TRIGGER_READY_MS = 500
 _opening = threading.Lock()
 
 
 def pylon_camera(serial: str, features: Mapping[str, FeatureValue] | None = None) -> GenicamCamera:
-    return GenicamCamera(serial, partial(PylonLink, serial), features)
+    shows_pattern = is_emulated_serial(serial) and "ImageFilename" not in (features or {})
+    return GenicamCamera(
+        serial, partial(PylonLink, serial), features, _TEST_PATTERN if shows_pattern else None
+    )
+
+
+def is_emulated_serial(serial: str) -> bool:
+    return serial.startswith("0815-")
 
 
 def find_pylon_cameras(emulated_only: bool = False) -> list[FoundCamera]:
@@ -72,7 +80,7 @@ class PylonLink:
         self._camera = self._pylon.InstantCamera()
         try:
             with _opening:
-                self._open(_transport(serial.startswith(_EMULATED_SERIALS)))
+                self._open(_transport(is_emulated_serial(serial)))
         except self.errors as error:
             self.close()
             if _IN_USE.search(str(error)):

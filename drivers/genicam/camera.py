@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
-from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame, IncompleteFrameError, buffers_for
+from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame, IncompleteFrameError, Region, buffers_for
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.features import FeatureValue, apply_settings
 from uncomb.drivers.genicam.link import Buffer, Link, translated
@@ -16,8 +17,13 @@ class GenicamCamera:
     """`connect` opens a new link each time. `features` are set by name before the settings are."""
 
     def __init__(
-        self, serial: str, connect: Callable[[], Link], features: Mapping[str, FeatureValue] | None = None
+        self,
+        serial: str,
+        connect: Callable[[], Link],
+        features: Mapping[str, FeatureValue] | None = None,
+        default_region: Region | None = None,
     ) -> None:
+        self._default_region = default_region
         self._serial, self._connect, self._features = serial, connect, features or {}
         self.link: Link | None = None
 
@@ -25,6 +31,7 @@ class GenicamCamera:
         self.link = self._connect()
 
     def configure(self, settings: CameraSettings) -> CameraInfo:
+        settings = replace(settings, region=settings.region or self._default_region)
         with self._using("take its settings") as link:
             info, self._format = apply_settings(link, self._serial, settings, self._features)
         assert info.settings.region

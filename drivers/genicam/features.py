@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, Region, Trigger
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.genicam.link import Link, Span, translated
+from uncomb.drivers.genicam.link import Link, Span, is_emulator, translated
 from uncomb.drivers.genicam.pixels import PixelFormat, pixel_format
 
 FeatureValue = bool | int | float | str
@@ -105,7 +105,16 @@ def apply_settings(
     )
     limits = {name: span for name, control in controls.items() if (span := control.limits())}
     info = CameraInfo(
-        link.model, serial, actual, decoder.white_level, sensor_size, limits, _formats(link), triggers, lines
+        link.model,
+        serial,
+        actual,
+        decoder.white_level,
+        sensor_size,
+        limits,
+        _formats(link),
+        triggers,
+        lines,
+        emulated=is_emulator(link.model),
     )
     return info, decoder
 

@@ -12,7 +12,13 @@ from typing import Any, Protocol
 
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 
+_EMULATORS = ("Emulation", "Viky", "TLSimu")
+"""How the model names of pylon's emulator and of GenICam's simulated producers begin."""
 _loading = threading.Lock()
+
+
+def is_emulator(model: str) -> bool:
+    return model.startswith(_EMULATORS)
 
 
 @dataclass(frozen=True)

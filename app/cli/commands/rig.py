@@ -33,8 +33,12 @@ def check(
     config = read_rig_file(rig) if rig else SIMULATED
     with Rig(config, rig, calibrated=False) as running:
         found = check_rig(running, config, seconds)
-    result = {"ok": not found.fault, "source": config.source, "simulated": config.source == "simulated"}
-    report(as_json, result | _as_json(found), "\n".join(_as_lines(found)))
+    if rig and running.source == "simulated":
+        say("This rig has a simulated or emulated camera, so what it stores is marked as simulated.")
+    result = {"ok": not found.fault, "source": running.source, "simulated": running.source == "simulated"}
+    # The first fault follows as the error.
+    lines = [line for line in _as_lines(found) if not found.fault.endswith(f": {line.strip()}")]
+    report(as_json, result | _as_json(found), "\n".join(lines))
     if found.fault:
         raise UncombError(found.fault)
 

@@ -48,6 +48,8 @@ class Acquisition:
         self._in_flight = 0
         self._awaited: tuple[int, float] | None = None
         self._unanswered_s = 0.0
+        self.awaits_turn = False
+        """Whether the software trigger is holding the camera back, as for a slower partner."""
         if info.settings.trigger != "software":
             clock.leave(role)
         self._start()
@@ -78,7 +80,9 @@ class Acquisition:
         if self._awaited is None:
             period_s = 1 / (self._info.settings.frame_rate_hz or DEFAULT_RATE_HZ)
             self._clock.join(self._role, _TRIGGER_REPLY_S + 2 * frame_time_s(self._info))
-            if (count := self._clock.next_count(self._role, period_s, _POLL_S)) is None:
+            count = self._clock.next_count(self._role, period_s, _POLL_S)
+            self.awaits_turn = count is None
+            if count is None:
                 return
             self._change = self._latest_change()
             self._generation = self._change.generation

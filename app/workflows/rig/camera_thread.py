@@ -25,6 +25,9 @@ T = TypeVar("T")
 CONNECT_S = 60.0
 _RETRY_S = 0.5
 _PATIENCE_S = 10.0
+_WAKE_S = 0.02
+_ADVICE_S = 30.0
+_CUT_SHORT_S = 1.0
 _INCOMPLETE_ADVICE = (
     "Frames arrive incomplete: set bandwidth_mb_s lower or, on GigE, "
     "raise the packet size (jumbo frames) and the packet delay."
@@ -59,6 +62,8 @@ class CameraThread(Feed[Frame]):
         self.requested = settings
         """What a reconnection restores and a rig file keeps. `info.settings` is the read-back."""
         self.info: CameraInfo | None = None
+        self.is_wanted: Callable[[], bool] = lambda: True
+        """While this says no, the camera rests."""
         self._camera, self._clock, self._on_configured = camera, clock or TriggerClock(), on_configured
         self._tally = Tally()
         self._state = CameraState.CONNECTING, ""
@@ -76,6 +81,10 @@ class CameraThread(Feed[Frame]):
     def generation(self) -> int:
         """A frame with a lower number may have been exposed before the last change."""
         return self._change.generation
+
+    @property
+    def resting(self) -> bool:
+        return self._state[0] is CameraState.IDLE
 
     def mark_change(self) -> int:
         """Call once something that the camera sees has changed. Returns the new generation."""
@@ -103,7 +112,7 @@ class CameraThread(Feed[Frame]):
             state, message = self._silence(info)
         elif state is CameraState.STREAMING and not self._has_delivered:
             state = CameraState.CONNECTING
-        if not message and tally.incomplete:
+        if not message and tally.had_incomplete(_ADVICE_S):
             message = _INCOMPLETE_ADVICE
         fps = tally.fps() if state is CameraState.STREAMING else 0.0
         return CameraStatus(state, message, info, tally.frames, tally.dropped, tally.incomplete, fps)
@@ -163,7 +172,10 @@ class CameraThread(Feed[Frame]):
                 self._camera.open()
                 info = self._configure(self.requested)
                 while not self._stopping.is_set():
-                    self._stream(info)
+                    if self.is_wanted():
+                        self._stream(info)
+                    else:
+                        self._rest()
                     info = self._serve_requests(info)
             except Exception as error:
                 self._report(error)
@@ -180,14 +192,27 @@ class CameraThread(Feed[Frame]):
         # A camera that reopens but still sends nothing stays silent.
         if self._state[0] is not CameraState.SILENT:
             self._state = CameraState.STREAMING, ""
-        while not self._stopping.is_set() and self._requests.empty():
+        while not self._stopping.is_set() and self._requests.empty() and self.is_wanted():
             unanswered_s = acquisition.step()
+            if acquisition.awaits_turn:
+                self._alive_s = time.perf_counter()
             if unanswered_s > silence_limit_s(info):
                 state, message = self._silence(info)
                 if state.is_fault:
                     raise _SilenceError(message)
                 self._state = state, message
         self._camera.stop()
+
+    def _rest(self) -> None:
+        if not self.resting:
+            self._state = CameraState.IDLE, ""
+            self._clock.leave(self.role)
+            # The next reader must not take the last frame for a current one.
+            self.mark_change()
+        # It fails if the camera has gone.
+        self._camera.start()
+        self._camera.stop()
+        self._stopping.wait(_WAKE_S)
 
     def _deliver(self, frame: Frame) -> None:
         self._alive_s, self._state = time.perf_counter(), (CameraState.STREAMING, "")
@@ -235,7 +260,8 @@ class CameraThread(Feed[Frame]):
         if info.settings.trigger == "hardware":
             line = info.settings.trigger_line
             return CameraState.WAITING, f"No pulse has come on {line}: check the trigger's source and wiring."
-        if self._tally.incomplete:
+        # Only while they keep coming: a pulled cable, too, cuts a frame short.
+        if self._tally.had_incomplete(frame_time_s(info) + _CUT_SHORT_S):
             return CameraState.SILENT, _INCOMPLETE_ADVICE
         return CameraState.SILENT, "The camera has stopped sending frames: check its cable and power."
 

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from uncomb.drivers.camera import CameraSettings, Region, Trigger
-from uncomb.drivers.lights.settings import LightSettings, ManualSettings, SimulatedSettings
+from uncomb.drivers.lights.settings import LightSettings, ManualSettings, Number, SimulatedSettings
 from uncomb.drivers.simulated.specimens import SpecimenName
 
 Driver = Literal["pylon", "gentl", "replay", "simulated"]
@@ -33,8 +33,6 @@ def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
 
 
 RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]
-# As text, `true` is refused instead of counting as 1.
-Number = Annotated[float, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 Positive = Annotated[Number, Field(gt=0)]
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -100,7 +98,7 @@ class CameraConfig(_Table):
 
 
 class SimulatorConfig(_Table):
-    specimen: SpecimenName = "tissue"
+    specimen: Annotated[SpecimenName, _ANY_CASE] = "tissue"
     images: RigPath | None = None
     """A folder of slides, in place of the generated specimen."""
     seed: NonNegativeInt = 0
@@ -126,7 +124,7 @@ class RigConfig(_Table):
 
     @property
     def source(self) -> Source:
-        """A rig is live only if all of its cameras are."""
+        """By the drivers alone. `Rig.source` also knows an emulated camera, so label pictures by that."""
         drivers = {camera.driver for camera in self.cameras.values()}
         return "simulated" if "simulated" in drivers else "replay" if "replay" in drivers else "live"
 

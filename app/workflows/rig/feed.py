@@ -1,6 +1,7 @@
 """Hands frames, or pairs, from a camera's thread to any number of readers."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
@@ -9,6 +10,7 @@ from uncomb.models.errors import UncombError
 
 T = TypeVar("T")
 BACKLOG_BYTES = 512 << 20
+_READER_GONE_S = 3.0
 
 
 class BacklogError(UncombError):
@@ -21,9 +23,16 @@ class Feed(Generic[T]):
         self._changed = threading.Condition()
         self._newest: T | None = None
         self._listeners: tuple[Callable[[T], None], ...] = ()
+        self._reading: set[object] = set()
+        self._read_s = time.perf_counter()
+
+    def has_readers(self) -> bool:
+        """Whether anyone listens or waits, or has looked in the last few seconds."""
+        return bool(self._reading) or time.perf_counter() - self._read_s < _READER_GONE_S
 
     def newest(self) -> T | None:
         """Never waits. It may be old: check its age and generation."""
+        self._read_s = time.perf_counter()
         return self._newest
 
     def wait_newer(self, than: T | None, timeout_s: float) -> T | None:
@@ -31,25 +40,36 @@ class Feed(Generic[T]):
         return self.wait_for(lambda item: item is not than, timeout_s)
 
     def wait_for(self, wanted: Callable[[T], bool], timeout_s: float) -> T | None:
+        def has_come() -> bool:
+            return (item := self.newest()) is not None and wanted(item)
+
         with self._changed:
-            found = self._changed.wait_for(
-                lambda: self._newest is not None and wanted(self._newest), timeout_s
-            )
+            self._reading.add(has_come)
+            try:
+                found = self._changed.wait_for(has_come, timeout_s)
+            finally:
+                self._reading.remove(has_come)
             return self._newest if found else None
 
     def subscribe(self, backlog_bytes: int = BACKLOG_BYTES) -> "Subscription[T]":
         """Every item from now on, in order. Close it, or use it in a `with`."""
         return Subscription(self, self._size_of, backlog_bytes)
 
-    def listen(self, listener: Callable[[T], None]) -> Callable[[], None]:
-        """Calls `listener` on the camera's thread, so it must be brief. Returns what ends the calls."""
+    def listen(self, listener: Callable[[T], None], reads: bool = True) -> Callable[[], None]:
+        """Calls `listener` on the camera's thread, so it must be brief. Returns what ends the calls.
+
+        One that only passes items on to another feed does not count among the readers.
+        """
 
         def forget() -> None:
             with self._changed:
                 self._listeners = tuple(other for other in self._listeners if other is not listener)
+                self._reading.discard(forget)
 
         with self._changed:
             self._listeners += (listener,)
+            if reads:
+                self._reading.add(forget)
         return forget
 
     def publish(self, item: T) -> None:

@@ -7,13 +7,14 @@ from collections import deque
 from dataclasses import dataclass
 
 from uncomb.app.workflows.rig.feed import Feed
-from uncomb.drivers.camera import Frame, buffers_for
+from uncomb.drivers.camera import BUFFER_BYTES, Frame, buffers_for
 
 # Free-running cameras always have a frame within half a period, give or take jitter.
 _FREE_SHARE = 0.53
 # On a shared trigger line, a frame half a period away belongs to another pulse.
 _WIRED_SHARE = 0.4
 _WIRED_LIMIT_S = 0.05
+_TRANSFER_S = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Pair:
 class _Side:
     def __init__(self) -> None:
         self.waiting: deque[Frame] = deque()
+        self.exposure_s = 0.0
         self._recent: deque[tuple[int, float]] = deque(maxlen=9)
 
     def add(self, frame: Frame) -> None:
@@ -37,6 +39,15 @@ class _Side:
             self._recent.clear()
         self._recent.append((frame.id, frame.time_s))
         self.waiting.append(frame)
+        self.exposure_s = (frame.settings.exposure_ms or 0) / 1e3
+
+    def is_overfull(self, partner: "_Side") -> bool:
+        """A frame waits at least as long as its partner's exposure lasts, if memory allows."""
+        count, frame_bytes = len(self.waiting), self.waiting[-1].image.nbytes
+        waited_s = self.waiting[-1].time_s - self.waiting[0].time_s
+        return count > buffers_for(frame_bytes) and (
+            waited_s > partner.exposure_s + _TRANSFER_S or count * frame_bytes > BUFFER_BYTES
+        )
 
     def period_s(self) -> float | None:
         steps = [(t1 - t0) / (id1 - id0) for (id0, t0), (id1, t1) in itertools.pairwise(self._recent)]
@@ -64,7 +75,7 @@ class Pairer(Feed[Pair]):
     def _add(self, side: _Side, frame: Frame) -> None:
         with self._lock:
             side.add(frame)
-            if len(side.waiting) > buffers_for(frame.image.nbytes):
+            while side.is_overfull(self._gt if side is self._fb else self._fb):
                 self._orphan(side)
             while self._fb.waiting and self._gt.waiting:
                 lead = self._lead(self._fb.waiting[0], self._gt.waiting[0])

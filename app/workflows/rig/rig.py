@@ -8,15 +8,15 @@ from typing import Self
 
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
-from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
-from uncomb.app.workflows.rig.devices import make_camera, make_simulator
+from uncomb.app.workflows.rig.config import SIMULATED, RigConfig, Source
+from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
 from uncomb.app.workflows.rig.pairing import Pair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
 from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.status import RigStatus
 from uncomb.app.workflows.rig.store import RigStore, geometry_key
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import CameraInfo
+from uncomb.drivers.camera import CameraInfo, Frame
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.registry import open_light
 from uncomb.models.arrays import Image
@@ -40,8 +40,9 @@ class Rig:
     def __init__(
         self, config: RigConfig = SIMULATED, path: Path | None = None, calibrated: bool = True
     ) -> None:
-        self.path, self.source, self._config = path, config.source, config
-        self.store = RigStore.beside(path or home_folder() / self.source)
+        self.path, self._config = path, config
+        self._names_emulator = any(map(names_emulator, config.cameras.values()))
+        self.store = RigStore.beside(path or home_folder() / config.source)
         self.simulator = make_simulator(config)
         self._calibration = _Calibration()
 
@@ -61,8 +62,7 @@ class Rig:
         self.fb, self.gt = self.cameras["fb_camera"], self.cameras.get("gt_camera")
         self.pairs = Pairer(by_id=replays)
         if self.gt:
-            self.fb.listen(self.pairs.add_fb)
-            self.gt.listen(self.pairs.add_gt)
+            self._pair_with(self.gt)
 
         self.light = open_light(
             config.light,
@@ -75,15 +75,17 @@ class Rig:
             camera.start()
 
     @property
+    def source(self) -> Source:
+        """An emulated camera makes it "simulated" too, though `simulator` is then None."""
+        emulated = any(camera.info and camera.info.emulated for camera in self.cameras.values())
+        return "simulated" if emulated or self._names_emulator else self._config.source
+
+    @property
     def name(self) -> str:
+        if self.path:
+            return self.path.stem
         replayed = self._config.fb_camera.path
-        return (
-            self.path.stem
-            if self.path
-            else replayed.absolute().name
-            if replayed
-            else f"{self.source.title()} rig"
-        )
+        return replayed.absolute().name if replayed else f"{self.source.title()} rig"
 
     @property
     def config(self) -> RigConfig:
@@ -145,7 +147,7 @@ class Rig:
     def use_bundle(self, bundle: Bundle) -> None:
         """A real camera's calibration is also saved with the rig."""
         info = self.fb.wait_ready()
-        _require_fit(bundle, info)
+        _require_fit(bundle, info, self.fb.newest())
         if self._config.fb_camera.driver not in ("simulated", "replay"):
             bundle.save(self.store.calibration_path(info))
         self._calibration = _Calibration(geometry_key(info), bundle, "")
@@ -170,12 +172,23 @@ class Rig:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _pair_with(self, gt: CameraThread) -> None:
+        def add_fb(frame: Frame) -> None:
+            if not gt.resting:
+                self.pairs.add_fb(frame)
+
+        self.fb.listen(add_fb)
+        gt.listen(self.pairs.add_gt, reads=False)
+        # A real camera streams on, since its faults must show before it is needed.
+        if self._config.cameras[gt.role].driver == "simulated":
+            gt.is_wanted = lambda: gt.has_readers() or self.pairs.has_readers()
+
     def _find_calibration(self, info: CameraInfo) -> None:
         if (key := geometry_key(info)) == self._calibration.key:
             return
         self._calibration = _Calibration(note="The calibration is loading.")
         try:
-            self._calibration = _Calibration(key, _require_fit(self._load_bundle(info), info), "")
+            self._calibration = _Calibration(key, self._load_bundle(info), "")
         except (UncombError, OSError) as error:
             self._calibration = _Calibration(key, None, str(error))
 
@@ -186,7 +199,7 @@ class Rig:
             return Bundle.from_flat(flat, dark, info.white_level)
         if camera.driver == "replay":
             if bundle := replay_bundle(camera, info.white_level):
-                return bundle
+                return _require_fit(bundle, info)
             raise CalibrationError("No flat field was found beside this recording: choose its flat.")
         if (path := self.store.calibration_path(info)).exists():
             return Bundle.load(path)
@@ -198,11 +211,14 @@ def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:
     return Rig(read_rig_file(path) if path else SIMULATED, path, calibrated)
 
 
-def _require_fit(bundle: Bundle, info: CameraInfo) -> Bundle:
-    region, (height, width) = info.settings.region, bundle.shape
-    if region and (region.width, region.height) != (width, height):
+def _require_fit(bundle: Bundle, info: CameraInfo, frame: Frame | None = None) -> Bundle:
+    """A frame at these settings decides, since a camera may send less than its region."""
+    assert info.settings.region
+    size = frame.image.shape[1::-1] if frame and frame.settings == info.settings else info.settings.region[2:]
+    height, width = bundle.shape
+    if size != (width, height):
         raise CalibrationError(
-            f"The calibration is for {width} x {height} px but frames are {region.width} x {region.height}: "
+            f"The calibration is for {width} x {height} px but frames are {size[0]} x {size[1]}: "
             "use a flat taken at the same settings."
         )
     return bundle

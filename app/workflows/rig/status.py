@@ -1,5 +1,6 @@
 """Frozen snapshots of the running rig, and the counting behind them."""
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ class CameraState(StrEnum):
     CONNECTING = "connecting"
     STREAMING = "streaming"
     WAITING = "waiting for trigger"
+    IDLE = "idle"
     SILENT = "silent"
     MISSING = "not connected"
     BUSY = "in use"
@@ -23,7 +25,12 @@ class CameraState(StrEnum):
 
     @property
     def is_fault(self) -> bool:
-        return self not in (CameraState.CONNECTING, CameraState.STREAMING, CameraState.WAITING)
+        return self not in (
+            CameraState.CONNECTING,
+            CameraState.STREAMING,
+            CameraState.WAITING,
+            CameraState.IDLE,
+        )
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.frames = self.dropped = self.incomplete = 0
+        self._incomplete_s = -math.inf
         self._next_id: int | None = None
         self._arrivals_s: deque[float] = deque(maxlen=512)
 
@@ -69,10 +77,14 @@ class Tally:
         self._arrivals_s.append(frame.arrived_s)
 
     def add_incomplete(self) -> None:
+        self._incomplete_s = time.perf_counter()
         self.incomplete += 1
         self.dropped += 1
         if self._next_id is not None:
             self._next_id += 1
+
+    def had_incomplete(self, within_s: float) -> bool:
+        return time.perf_counter() - self._incomplete_s < within_s
 
     def fps(self) -> float:
         arrivals_s = list(self._arrivals_s)

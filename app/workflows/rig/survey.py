@@ -10,11 +10,11 @@ from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera
 from uncomb.app.workflows.rig.rig import Rig
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.genicam.link import FoundCamera
+from uncomb.drivers.genicam.link import FoundCamera, is_emulator
 from uncomb.drivers.gentl import find_gentl_cameras
 from uncomb.drivers.gentl_producer import installed_producers
 from uncomb.drivers.lights.discovery import LightPort, find_light_ports
-from uncomb.drivers.lights.settings import ManualSettings
+from uncomb.drivers.lights.settings import LightSettings, ManualSettings
 from uncomb.drivers.pylon import find_pylon_cameras
 from uncomb.models.bundle.pitch import find_pitch
 
@@ -61,10 +61,14 @@ def find_cameras() -> tuple[list[FoundCamera], list[str]]:
     return list(cameras.values()), list(dict.fromkeys(problems))
 
 
-def propose(found: Survey) -> RigConfig | None:
-    """The first working camera as FB and the second as GT; None if none works."""
-    working = [camera.config for camera in found.cameras if not camera.fault]
-    return RigConfig(fb_camera=working[0], gt_camera=(*working, None)[1]) if working else None
+def propose(found: Survey, light: LightSettings | None = None) -> RigConfig | None:
+    """The first working camera as FB and the second as GT; None if none works. A real `light` is kept."""
+    working = [camera for camera in found.cameras if not camera.fault]
+    # An emulator never stands in for a real rig's missing camera.
+    chosen = [camera.config for camera in [c for c in working if not is_emulator(c.model)] or working]
+    if light is None or light.driver == "simulated":
+        light = ManualSettings()
+    return RigConfig(fb_camera=chosen[0], gt_camera=(*chosen, None)[1], light=light) if chosen else None
 
 
 def assign(config: RigConfig, role: str, camera: CameraConfig | None) -> RigConfig:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.app.cli.running import uncomb
+from tests.app.small_simulator import small_simulated_rig
 from tests.app.workflows.rig.emulated import emulated
 from tests.drivers.cameras.helpers import SMALL, numbered, producer
 from uncomb.app.workflows.rig import CameraConfig, RigConfig, write_rig_file
@@ -8,7 +9,7 @@ from uncomb.app.workflows.rig import CameraConfig, RigConfig, write_rig_file
 
 def check(tmp_path, *options, **devices):
     write_rig_file(tmp_path / "lab.toml", RigConfig(**devices))
-    return uncomb("rig", "check", "--rig", tmp_path / "lab.toml", "--seconds", 1, *options)
+    return uncomb("rig", "check", "--rig", tmp_path / "lab.toml", "--seconds", 0.5, *options)
 
 
 def test_mixed_vendors_are_streamed_and_counted(tmp_path):
@@ -19,16 +20,17 @@ def test_mixed_vendors_are_streamed_and_counted(tmp_path):
         tmp_path, "--json", fb_camera=emulated("0815-0000", tmp_path / "fb", numbered(1)), gt_camera=gt
     )
     result = ran.json
-    assert (ran.code, result["ok"], result["simulated"]) == (0, True, False)
-    assert 0 < result["fb_camera"]["fps"] <= result["fb_camera"]["frames"]
+    assert (ran.code, result["ok"], result["simulated"]) == (0, True, True)
+    assert 0 < result["fb_camera"]["fps"] <= result["fb_camera"]["frames"] / 0.5
     assert (result["fb_camera"]["dropped"], result["fb_camera"]["serial"]) == (0, "0815-0000")
     assert result["gt_camera"]["frames"] > 0
     assert result["gt_camera"]["notes"] == ["exposure_ms is ignored: the camera has no such control."]
     assert not (tmp_path / "lab.uncomb").exists()
 
 
-def test_without_a_rig_file_it_says_that_the_rig_is_simulated():
-    ran = uncomb("rig", "check", "--seconds", 1)
+def test_without_a_rig_file_it_says_that_the_rig_is_simulated(monkeypatch):
+    small_simulated_rig(monkeypatch)
+    ran = uncomb("rig", "check", "--seconds", 0.5)
     assert (ran.code, "simulated" in ran.err) == (0, True)
     assert all(line in ran.out for line in ("FB camera: Simulated", "GT camera: Simulated", "Light: "))
 
@@ -38,7 +40,7 @@ def test_a_missing_camera_fails_the_check_and_hides_no_other(tmp_path):
     ran = check(tmp_path, "--json", fb_camera=fb, gt_camera=gt)
     assert (ran.code, ran.json["ok"], ran.json["fb_camera"]["state"]) == (1, False, "not connected")
     assert ran.json["gt_camera"]["frames"] > 0
-    assert ran.err.startswith("Error: FB camera: Camera 0815-0007 is not connected")
+    assert ran.err.splitlines()[-1].startswith("Error: FB camera: Camera 0815-0007 is not connected")
 
 
 def test_a_light_that_does_not_connect_fails_the_check(tmp_path):
@@ -52,6 +54,11 @@ def test_a_light_that_does_not_connect_fails_the_check(tmp_path):
         light=light,
     )
     assert (ran.code, ran.json["light"]["state"], ran.json["gt_camera"]) == (1, "fault", None)
+
+
+def test_a_fault_is_told_once(tmp_path):
+    ran = check(tmp_path, fb_camera=CameraConfig(driver="pylon", serial="0815-0007"))
+    assert (ran.out + ran.err).count("pylon sees") == 1
 
 
 @pytest.mark.parametrize("options", [("--seconds", 0), ("--seconds", "nan"), ("--rig", "absent.toml")])

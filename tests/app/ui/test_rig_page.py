@@ -1,9 +1,17 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from tests.app import small_rig
 from tests.app.workflows.rig.emulated import emulated, plug_in
 from tests.drivers.cameras.helpers import numbered
 from uncomb.app.workflows.rig import CameraState, RigConfig, last_rig, read_rig_file
+
+
+@pytest.fixture(autouse=True)
+def quick_looks(monkeypatch):
+    monkeypatch.setattr("uncomb.app.ui.workspaces.rig.page._HONEYCOMB_EVERY_S", 0.2)
 
 
 def views():
@@ -53,6 +61,15 @@ def test_crossed_roles_are_noticed_and_swapped(open_window, tmp_path):
     user.wait(lambda: page.previews["gt_camera"].view.message[0] == "No GT camera")
 
 
+def test_clipping_is_told_in_words(open_window, tmp_path):
+    image = np.zeros((256, 256), np.uint8)
+    image[:64] = 255
+    user = open_window(RigConfig(fb_camera=emulated("0815-0000", tmp_path, [image])))
+    view = user.page("rig").previews["fb_camera"].view
+    user.wait(lambda: any("25.0% clipped" in badge.text for badge in view.badges))
+    assert view.badges[0].text.startswith("Simulated")
+
+
 def test_an_empty_search_is_explained(open_window, monkeypatch, tmp_path):
     plug_in(monkeypatch, tmp_path, {})
     user = open_window(None)
@@ -76,6 +93,8 @@ def test_the_controller_form_names_a_mistake_and_applies_the_rest(open_window, t
         user.choose(form.driver, driver)
     user.click("Connect")
     assert "light.port is missing" in user.notices()
+
+    assert form.fields["port"].focusPolicy() & Qt.FocusPolicy.ClickFocus
 
     user.choose(form.driver, "manual")
     form.fields["max_percent"].selectAll()

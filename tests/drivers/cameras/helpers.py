@@ -3,12 +3,13 @@
 import queue
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import pytest
 import tifffile
 
-from uncomb.app.workflows.rig import CameraThread
+from uncomb.app.workflows.rig import CameraThread, camera_thread
 from uncomb.drivers.camera import CameraSettings, Region
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.link import Buffer, Span
@@ -16,14 +17,6 @@ from uncomb.drivers.gentl_producer import emulated_producer
 
 PATIENCE_S = 30
 SMALL = Region(0, 0, 256, 256)
-
-
-def until(condition):
-    deadline_s = time.perf_counter() + PATIENCE_S
-    while not (result := condition()):
-        assert time.perf_counter() < deadline_s, "the condition never came true"
-        time.sleep(0.005)
-    return result
 
 
 def producer():
@@ -53,11 +46,12 @@ def opened(camera):
 @contextmanager
 def running(camera, **settings):
     thread = CameraThread("fb_camera", camera, CameraSettings(**settings))
-    thread.start()
-    try:
-        yield thread
-    finally:
-        thread.close()
+    with mock.patch.object(camera_thread, "_RETRY_S", 0.1):
+        thread.start()
+        try:
+            yield thread
+        finally:
+            thread.close()
 
 
 class LibraryError(Exception):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tests.app import small_rig
-from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running, until, write_frames
+from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running, write_frames
+from tests.waiting import wait_until
 from uncomb.drivers.camera import CameraSettings, Region
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.gentl import gentl_camera
@@ -64,12 +65,12 @@ def test_frames_are_as_read_back_and_in_order(camera):
     assert [later.id - earlier.id for earlier, later in pairwise(frames)] == [1, 1, 1]
 
 
-def test_a_frame_is_never_overwritten(camera):
+def test_a_frame_is_never_overwritten(camera, buffers):
     camera.configure(replace(SETTINGS, frame_rate_hz=200))
     camera.start()
     first = camera.grab(PATIENCE_S)
     kept = first.image.copy()
-    later = [camera.grab(PATIENCE_S).image for _ in range(41)]
+    later = [camera.grab(PATIENCE_S).image for _ in range(2 * buffers + 1)]
     assert any((image != kept).any() for image in later)
     np.testing.assert_array_equal(first.image, kept)
 
@@ -103,9 +104,9 @@ def test_a_refusal_names_the_setting_and_leaves_the_camera_usable(camera):
 
 
 def test_a_wait_ends_when_no_frame_is_due(camera):
-    camera.configure(replace(SETTINGS, frame_rate_hz=2))
+    camera.configure(replace(SETTINGS, frame_rate_hz=10))
     camera.start()
-    assert None in [camera.grab(0.01) for _ in range(8)]
+    assert None in (camera.grab(0.01) for _ in range(8))
 
 
 def test_a_software_trigger_gives_one_frame_even_straight_after_the_start(camera):
@@ -133,7 +134,7 @@ def test_its_thread_changes_settings_and_labels_frames(closed):
     with running(closed, **vars(SETTINGS)) as camera:
         before = camera.fresh_frame()
         info = camera.change(frame_rate_hz=80).result(PATIENCE_S)
-        after = until(lambda: (frame := camera.newest()).generation == camera.generation and frame)
+        after = wait_until(lambda: (frame := camera.newest()).generation == camera.generation and frame)
     assert info.settings.frame_rate_hz == pytest.approx(80, rel=0.02)
     assert (after.settings, after.white_level) == (info.settings, 255)
     assert before.generation < after.generation

@@ -4,9 +4,10 @@ import time
 
 import pytest
 
-from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running, until
+from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running
+from tests.waiting import wait_until
 from uncomb.app.workflows.rig import CameraState
-from uncomb.drivers.camera import BUFFERS, CameraSettings, IncompleteFrameError
+from uncomb.drivers.camera import CameraSettings, IncompleteFrameError
 from uncomb.drivers.errors import DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.genicam.link import load_library
 from uncomb.drivers.genicam.pixels import PixelFormat
@@ -45,6 +46,12 @@ def test_a_producer_is_found_through_the_search_path(monkeypatch, tmp_path):
         gentl_camera("7").open()
 
 
+def test_the_simulated_producer_is_found_by_its_name_alone(monkeypatch, tmp_path):
+    monkeypatch.delenv(SEARCH_PATH, raising=False)
+    with opened(gentl_camera("0", tmp_path / producer().name)) as camera:
+        assert camera.configure(CameraSettings()).emulated
+
+
 def test_a_missing_or_broken_producer_is_named(monkeypatch, tmp_path):
     monkeypatch.delenv(SEARCH_PATH, raising=False)
     (tmp_path / "broken.cti").write_text("not a library")
@@ -57,11 +64,12 @@ def test_a_missing_or_broken_producer_is_named(monkeypatch, tmp_path):
             gentl_camera("0", path and tmp_path / path).open()
 
 
-def test_a_camera_that_is_held_is_in_use_until_it_is_let_go(camera):
+def test_a_camera_that_is_held_is_in_use_until_it_is_let_go(camera, monkeypatch):
+    monkeypatch.setattr("uncomb.drivers.gentl_producer._SEARCH_REST", 0)
     with running(gentl_camera("0", producer()), **SETTINGS) as second:
-        until(lambda: second.status().state is CameraState.BUSY)
+        wait_until(lambda: second.status().state is CameraState.BUSY)
         camera.close()
-        until(second.newest)
+        wait_until(second.newest)
 
 
 def test_a_search_does_not_disturb_an_open_camera(camera):
@@ -70,21 +78,21 @@ def test_a_search_does_not_disturb_an_open_camera(camera):
         assert camera.grab(PATIENCE_S) is not None
 
 
-def test_a_stall_shows_as_a_gap_in_the_ids(camera):
+def test_a_stall_shows_as_a_gap_in_the_ids(camera, buffers):
     stream = camera.link._stream
-    until(lambda: stream.num_awaiting_delivery == BUFFERS)
+    wait_until(lambda: stream.num_awaiting_delivery == buffers)
     time.sleep(0.1)
-    ids = [camera.grab(PATIENCE_S).id for _ in range(BUFFERS + 2)]
+    ids = [camera.grab(PATIENCE_S).id for _ in range(buffers + 2)]
     assert ids[-1] - ids[0] >= len(ids)
 
 
 @pytest.mark.parametrize("fault", ["marked incomplete", "too short"])
-def test_more_bad_frames_than_buffers_do_not_starve_the_stream(fault, camera, gentl, monkeypatch):
+def test_more_bad_frames_than_buffers_do_not_starve_the_stream(fault, camera, buffers, gentl, monkeypatch):
     if fault == "too short":
         monkeypatch.setattr(PixelFormat, "decode", raising(IncompleteFrameError()))
     else:
         monkeypatch.setattr(gentl.Buffer, "is_complete", lambda _: False)
-    for _ in range(BUFFERS + 4):
+    for _ in range(buffers + 4):
         with pytest.raises(IncompleteFrameError):
             camera.grab(PATIENCE_S)
     monkeypatch.undo()
@@ -120,11 +128,11 @@ def test_an_unplugged_camera_is_noticed_and_comes_back_though_its_teardown_throw
         monkeypatch.setattr(gentl.DataStream, "num_awaiting_delivery", 0)
         monkeypatch.setattr(gentl.DataStream, "flush_buffer_queue", gone)
         monkeypatch.setattr(genapi.IInteger, "get_value", gone)
-        status = until(lambda: (status := camera.status()).state is CameraState.MISSING and status)
+        status = wait_until(lambda: (status := camera.status()).state is CameraState.MISSING and status)
         assert "unplugged" in status.message
         with pytest.raises(DeviceError, match="unplugged"):
             camera.fresh_frame()
-        until(lambda: driver.link is None)
+        wait_until(lambda: driver.link is None)
         monkeypatch.undo()
-        until(lambda: camera.status().state is CameraState.STREAMING)
+        wait_until(lambda: camera.status().state is CameraState.STREAMING)
         assert camera.fresh_frame().settings == before.settings

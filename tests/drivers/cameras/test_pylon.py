@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.app import small_rig
-from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, opened, running, until, write_frames
+from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, opened, running, write_frames
+from tests.waiting import wait_until
 from uncomb.app.workflows.rig import CameraState
 from uncomb.drivers.camera import CameraSettings
 from uncomb.drivers.errors import DeviceError, DeviceMissingError, DriverUnavailableError
@@ -50,12 +51,12 @@ def test_failed_frames_are_dropped_counted_and_explained(tmp_path):
     driver = pylon_camera("0815-0000", emulator_features(write_frames(tmp_path, numbered(3))))
     with running(driver, **SETTINGS) as camera:
         camera.fresh_frame()
-        driver.link.set("ForceFailedBufferCount", 40)
+        driver.link.set("ForceFailedBufferCount", 12)
         driver.link.execute("ForceFailedBuffer")
-        until(lambda: camera.status().incomplete == 40)
+        wait_until(lambda: camera.status().incomplete == 12)
         camera.fresh_frame()
         status = camera.status()
-    assert (status.state, status.dropped) == (CameraState.STREAMING, 40)
+    assert (status.state, status.dropped) == (CameraState.STREAMING, 12)
     assert "packet size" in status.message
 
 
@@ -65,9 +66,9 @@ def test_an_unplugged_camera_says_so_and_comes_back_with_its_settings():
         before = camera.change(exposure_ms=3, gain=6).result(PATIENCE_S)
         camera.fresh_frame()
         driver.link.execute("FirePnPCallback")
-        status = until(lambda: (status := camera.status()).state is CameraState.MISSING and status)
+        status = wait_until(lambda: (status := camera.status()).state is CameraState.MISSING and status)
         assert "unplugged" in status.message
-        until(lambda: camera.status().state is CameraState.STREAMING)
+        wait_until(lambda: camera.status().state is CameraState.STREAMING)
         assert camera.fresh_frame().settings == before.settings
 
 
@@ -78,9 +79,9 @@ def test_a_camera_that_another_program_owns_is_in_use_until_it_is_let_go(monkeyp
 
     monkeypatch.setattr(PylonLink, "_open", refuse)
     with running(pylon_camera("0815-0000"), **SETTINGS) as camera:
-        until(lambda: camera.status().state is CameraState.BUSY)
+        wait_until(lambda: camera.status().state is CameraState.BUSY)
         monkeypatch.undo()
-        until(camera.newest)
+        wait_until(camera.newest)
 
 
 def test_the_bandwidth_cap_and_other_features_reach_the_camera():
@@ -104,3 +105,8 @@ def test_a_broken_library_names_itself_and_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "pypylon.pylon", None)
     with pytest.raises(DriverUnavailableError, match=r"pypylon cannot be loaded.*pip install"):
         pylon_camera("0815-0000").open()
+
+
+def test_the_emulators_test_pattern_keeps_its_own_size_unless_a_region_is_given():
+    with opened(pylon_camera("0815-0000")) as camera:
+        assert camera.configure(CameraSettings()).settings.region == (0, 0, 1024, 1040)

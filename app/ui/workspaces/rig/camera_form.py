@@ -28,7 +28,7 @@ class CameraForm(Section):
         }
         self.choices = {name: Choice() for name in ("pixel_format", "binning", "trigger", "trigger_line")}
         self.region = [NumberField("px", 0, 1) for _ in Region._fields]
-        self.whole = Button("Whole sensor", lambda: self.edited.emit("region", None), "quiet")
+        self.whole = Button("Whole sensor", self._uncrop, "quiet")
         self._region_rows = [row(*self.region[:2]), row(*self.region[2:])]
         self._message = label(role="muted", wrap=True)
         self._info: CameraInfo | None = None
@@ -100,6 +100,10 @@ class CameraForm(Section):
 
     def _crop(self) -> None:
         self.edited.emit("region", Region(*(round(number.value()) for number in self.region)))
+
+    def _uncrop(self) -> None:
+        if self._info:
+            self.edited.emit("region", Region(0, 0, *self._info.sensor_size))
 
     def _available(self, info: CameraInfo) -> list[QWidget]:
         wired = info.settings.trigger == "hardware"

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from uncomb.app.ui.widgets.controls import Button, Choice, label, plain_tip
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.drivers.lights.discovery import LightPort
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS, LightSettings
+from uncomb.drivers.lights.settings import LIGHT_SETTINGS, LightSettings, ManualSettings
 from uncomb.drivers.lights.status import LightState, LightStatus
 
 
@@ -53,9 +53,10 @@ class LightForm(Section):
         self.form.takeRow(self.apply)
         current = dict(self._settings) if self._settings and self._settings.driver == driver else {}
         self.fields = {}
-        # What must be filled in comes first.
+        # What must be filled in comes first, and the limits that every light has come last.
         specs = sorted(
-            LIGHT_SETTINGS[driver].model_fields.items(), key=lambda item: not item[1].is_required()
+            LIGHT_SETTINGS[driver].model_fields.items(),
+            key=lambda item: (not item[1].is_required(), item[0] in ManualSettings.model_fields),
         )
         for name, spec in specs:
             if name != "driver":
@@ -70,6 +71,7 @@ class LightForm(Section):
     def _port_field(self, driver: str, text: str) -> QComboBox:
         field = Choice()
         field.setEditable(True)
+        field.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         for port in self._ports:
             field.addItem(port.address)
         field.setEditText(text or next((port.address for port in self._ports if port.driver == driver), ""))

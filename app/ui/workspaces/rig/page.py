@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QHBoxLayout
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout
 
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, StateLabel, label, row
+from uncomb.app.ui.widgets.controls import Button, StateLabel, frame, label, row
 from uncomb.app.ui.widgets.files import ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
@@ -45,23 +45,29 @@ class RigPage(Page):
         self.swap_button = Button("Swap the roles", self._swap, "primary")
         self.calibrate_button = Button("Calibrate…", context.calibrate)
         self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), StateLabel()
-        self._swap_hint = label("Only the GT camera shows a honeycomb.", "muted", wrap=True)
+        # It comes and goes by itself, so in the panel it would move the fields under the pointer.
+        self._swap_bar = frame("toolbar")
+        self._swap_bar.hide()
+        hint = label("Only the GT camera shows a honeycomb.")
+        QHBoxLayout(self._swap_bar).addWidget(row(hint, None, self.swap_button))
 
         panel = Panel(360)
         self._summary = panel.section("Rig")
-        for widget in (row(self.find_button, self.save_button), self._swap_hint, self.swap_button):
-            self._summary.add(widget)
+        self._summary.add(row(self.find_button, self.save_button))
         for widget in (self.saved, self.paired, row(self.calibrated, None, self.calibrate_button)):
             self._summary.add(widget)
         panel.add(self.camera)
         panel.add(self.light)
-        layout = QHBoxLayout(self)
+        layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
-        for role, preview in self.previews.items():
-            layout.addWidget(preview, 1)
+        layout.setRowStretch(0, 1)
+        for column, (role, preview) in enumerate(self.previews.items()):
+            layout.addWidget(preview, 0, column)
+            layout.setColumnStretch(column, 1)
             preview.chosen.connect(partial(self._assign, role))
-        layout.addWidget(panel)
+        layout.addWidget(self._swap_bar, 1, 0, 1, 2)
+        layout.addWidget(panel, 0, 2, 2, 1)
         self.camera.edited.connect(self._change_camera)
         self.light.submitted.connect(self._change_controller)
         self.light.level.edited.connect(self._change_level)
@@ -73,7 +79,7 @@ class RigPage(Page):
         self._offer()
 
     def unfinished_work(self) -> str:
-        unsaved = self._rig is not None and self._rig is self._edited_rig and self._rig.source == "live"
+        unsaved = self._rig is self._edited_rig and self._has_devices()
         return "The rig's changes are not saved." if unsaved else ""
 
     def refresh(self) -> None:
@@ -94,6 +100,9 @@ class RigPage(Page):
             self._looked_s = time.perf_counter()
             jobs.run(partial(honeycombs, rig), partial(self._show_honeycombs, rig), key="rig honeycomb")
 
+    def _has_devices(self) -> bool:
+        return self._rig is not None and self._rig.config.source == "live"
+
     def _why_absent(self) -> tuple[str, str]:
         session = self.context.session
         if self._rig:
@@ -110,8 +119,7 @@ class RigPage(Page):
         self.save_button.setEnabled(rig is not None and not busy)
         self.calibrate_button.setEnabled(rig is not None)
         fb_pitch, gt_pitch = (preview.pitch_px for preview in self.previews.values())
-        for widget in (self._swap_hint, self.swap_button):
-            self._summary.show_row(widget, bool(gt_pitch and not fb_pitch and not busy))
+        self._swap_bar.setVisible(bool(gt_pitch and not fb_pitch and not busy))
         self._summary.show_row(self.paired, rig is not None and rig.gt is not None)
         if busy:
             self.saved.show_state("Looking at the devices…")
@@ -153,9 +161,9 @@ class RigPage(Page):
         notices.withdraw("rig found")
         if not found.cameras:
             notices.post(_NO_CAMERAS, Tone.WARNING, key="rig found")
-        elif self._rig and self._rig.source == "live":
+        elif self._has_devices():
             notices.post("The lists above the pictures now hold every camera found.", key="rig found")
-        elif proposal := propose(found):
+        elif proposal := propose(found, self._rig.config.light if self._rig else None):
             self._open(proposal, None)
             if found.cameras[0].pitch_px:
                 notices.post(

@@ -30,6 +30,7 @@ class Preview(QWidget):
         self._options: dict[str, CameraConfig | None] = {}
         self._current = _NO_CAMERA
         self._frame: Frame | None = None
+        self._clipped_share = 0.0
         self.pitch_px: float | None = None
         self.choice, self.view = Choice(), ImageView()
         self.choice.setAccessibleName(ROLE_NAMES[role])
@@ -65,7 +66,10 @@ class Preview(QWidget):
         """`absent` is the title and detail to show without a camera."""
         if (newest := camera.newest() if camera else None) is not self._frame:
             self._frame = newest
-            self.view.show_pictures(*([_picture(newest)] if newest else []))
+            pictures = [_picture(newest)] if newest else []
+            marks = pictures[0].marks if pictures else None
+            self._clipped_share = 0 if marks is None else np.count_nonzero(marks) / marks.size
+            self.view.show_pictures(*pictures)
         if camera is None:
             self.view.show_badges(())
             self.view.show_message(*absent)
@@ -79,6 +83,8 @@ class Preview(QWidget):
         badges = [Badge(f"{source.title()}, raw, {status.fps:.0f} frames/s")]
         if status.dropped:
             badges.append(Badge(f"{status.dropped:,} lost, {status.incomplete:,} incomplete", Tone.WARNING))
+        if self._clipped_share >= 0.001:
+            badges.append(Badge(f"{self._clipped_share:.1%} clipped: lower the exposure", Tone.WARNING))
         if self.pitch_px:
             tone = Tone.GOOD if self._role == "fb_camera" else Tone.WARNING
             badges.append(Badge(f"Honeycomb, {self.pitch_px:.1f} px pitch", tone))

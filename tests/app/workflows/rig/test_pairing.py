@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,6 +59,16 @@ def test_a_camera_without_a_partner_holds_few_frames():
     for number in range(1000):
         pairer.add_fb(frame(number, number / 100))
     assert (pairer.count, pairer.orphans) == (0, 1000 - BUFFERS)
+
+
+def test_a_long_exposure_finds_its_partner_among_a_fast_cameras_frames():
+    pairer, slow = Pairer(), CameraSettings(exposure_ms=500)
+    for number in range(1, 1001):
+        pairer.add_gt(frame(number, number / 200))
+        if number % 100 == 0:
+            pairer.add_fb(replace(frame(number // 100, number / 200 - 0.5), settings=slow))
+    # The first frame only tells how long the exposure is.
+    assert (pairer.count, pairer.newest().skew_s) == (9, pytest.approx(0))
 
 
 def test_the_trigger_waits_for_both_cameras_and_gives_them_one_count():

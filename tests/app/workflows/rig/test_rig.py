@@ -1,12 +1,15 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 
 from tests.app import small_rig
+from tests.app.small_simulator import small_simulated_rig
 from tests.app.workflows.rig.emulated import emulated, plug_in
-from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, producer, until, write_frames
+from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, producer, write_frames
+from tests.waiting import wait_until
 from uncomb.app.storage.images import read_image, write_tiff
 from uncomb.app.workflows.rig import (
     SIMULATED,
@@ -14,12 +17,14 @@ from uncomb.app.workflows.rig import (
     CameraState,
     Rig,
     RigConfig,
+    feed,
     open_rig,
     replay_config,
     survey,
 )
-from uncomb.drivers.camera import Region
+from uncomb.drivers.camera import BUFFERS, Region
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.lights.settings import CoolLedSettings
 from uncomb.drivers.pylon import find_pylon_cameras
 from uncomb.models.errors import CalibrationError, UncombError
 
@@ -58,6 +63,59 @@ def test_the_simulated_rig_opens_calibrated_and_each_fresh_pair_shows_the_new_li
     assert not rig.light.status.on
 
 
+@pytest.mark.parametrize("trigger", ["free", "software"])
+def test_a_simulated_gt_camera_rests_until_someone_looks(trigger, monkeypatch):
+    small_simulated_rig(monkeypatch)
+    monkeypatch.setattr(feed, "_READER_GONE_S", 0.05)
+    camera = CameraConfig(driver="simulated", trigger=trigger, exposure_ms=1, frame_rate_hz=200)
+    with Rig(
+        SIMULATED.model_copy(update={"fb_camera": camera, "gt_camera": camera}), calibrated=False
+    ) as rig:
+        for look in (rig.fresh_pair, rig.gt.fresh_frame, lambda: take(rig.pairs, 15)[-1]):
+            assert look() is not None
+            wait_until(lambda: rig.gt.status().state is CameraState.IDLE)
+            take(rig.fb, 2)
+            before = rig.gt.status().frames, rig.pairs.orphans
+            assert None not in take(rig.fb, 5)
+            assert (rig.gt.status().frames, rig.pairs.orphans) == before
+        take(rig.fb, 2 * BUFFERS)
+        assert rig.pairs.orphans == before[1]
+        assert rig.gt.newest().generation < rig.gt.generation
+        wait_until(lambda: rig.gt.resting)
+        rig.simulator.gt_camera.plugged_in = False
+        wait_until(lambda: rig.gt.status().state is CameraState.MISSING)
+
+
+def test_emulated_cameras_make_a_rig_simulated(monkeypatch):
+    monkeypatch.setenv("GENICAM_GENTL64_PATH", str(producer().parent))
+    for camera in (
+        CameraConfig(driver="pylon", serial="0815-0007"),
+        CameraConfig(driver="gentl", serial="7"),
+        CameraConfig(driver="gentl", serial="7", producer=Path("viky.cti")),
+    ):
+        with Rig(RigConfig(fb_camera=camera)) as rig:
+            assert (rig.source, rig.simulator) == ("simulated", None)
+    with Rig(
+        RigConfig(fb_camera=CameraConfig(driver="gentl", serial="0", producer=Path("absent.cti")))
+    ) as rig:
+        assert rig.source == "live"
+
+
+def test_an_emulator_under_another_name_is_known_once_it_connects(tmp_path):
+    (tmp_path / "vendor.cti").symlink_to(producer())
+    camera = CameraConfig(driver="gentl", serial="0", producer=tmp_path / "vendor.cti", region=SMALL)
+    with Rig(RigConfig(fb_camera=camera)) as rig:
+        assert rig.wait_ready().source == "simulated"
+
+
+def test_a_camera_that_sends_less_than_its_region_can_be_calibrated(tmp_path):
+    camera = emulated("0815-0000", tmp_path, [small_rig.fb_frame(small_rig.EMPTY)], region=None)
+    with Rig(RigConfig(fb_camera=camera), tmp_path / "lab.toml") as rig:
+        rig.calibrate(rig.fb.average(2))
+    with Rig(RigConfig(fb_camera=camera), tmp_path / "lab.toml") as rig:
+        assert rig.wait_ready().bundle.shape == (256, 256)
+
+
 def test_triggered_cameras_keep_their_roles_and_lose_and_mispair_nothing(triggered):
     pairs = take(triggered.pairs, 30)
     seen = numbers(pairs)
@@ -79,7 +137,7 @@ def test_a_failed_half_of_a_pair_costs_only_that_pair(triggered):
         link = triggered.gt._camera.link
         link.set("ForceFailedBufferCount", 3)
         link.execute("ForceFailedBuffer")
-        until(lambda: triggered.status().orphans >= 3)
+        wait_until(lambda: triggered.status().orphans >= 3)
         triggered.fresh_pair()
     kept = list(iter(lambda: pairs.get(0), None))
     assert all(pair.fb.trigger_count == pair.gt.trigger_count for pair in kept)
@@ -188,6 +246,18 @@ def test_the_camera_with_a_honeycomb_is_proposed_for_fb(monkeypatch, tmp_path):
         survey.assign(survey.assign(config, "gt_camera", None), "gt_camera", config.fb_camera)
     real = survey.assign(survey.assign(SIMULATED, "gt_camera", None), "fb_camera", config.fb_camera)
     assert real.light.driver == "manual"
+
+
+def test_a_proposal_leaves_emulators_out_of_a_real_rig_and_keeps_the_controller():
+    found = survey.Survey(
+        tuple(
+            survey.Candidate(CameraConfig(driver="pylon", serial=serial), model)
+            for serial, model in (("0815-0000", "Emulation"), ("4001", "acA1920"))
+        )
+    )
+    config = survey.propose(found, light := CoolLedSettings(port="COM3"))
+    assert (config.fb_camera.serial, config.gt_camera, config.light) == ("4001", None, light)
+    assert survey.propose(found, SIMULATED.light).light.driver == "manual"
 
 
 def test_a_broken_library_or_producer_disables_only_itself(monkeypatch, tmp_path):

@@ -57,6 +57,8 @@ def test_files_as_editors_save_them(tmp_path):
     assert read(tmp_path, PYLON.replace('"1"', "1")) == clean
     assert read(tmp_path, PYLON.replace('"1"', '" 1 "')) == clean
     assert read(tmp_path, PYLON.replace("pylon", "Pylon")) == clean
+    light = PYLON + '[light]\nport = "COM3"\ndriver = "{}"\nchannel = "{}"'
+    assert read(tmp_path, light.format("CoolLED", "b")) == read(tmp_path, light.format("coolled", "B"))
     assert read(tmp_path, PYLON + 'gain = "2.5"').fb_camera.gain == 2.5
     with pytest.raises(RigFileError, match="UTF-8"):
         read(tmp_path, PYLON, "utf-16")
