@@ -67,6 +67,7 @@ def write_dicom(
         _describe_image(data, series, derivation, number, series.clip.started + timedelta(seconds=times_s[0]))
         _describe_pixels(data, stored, 255 if reduced else white)
         _choose_class(data, stored, times_s, series.um_per_px)
+        # On Windows a temporary file is a wrapper, which pydicom does not take.
         data.add_new("PixelData", "OB" if stored.itemsize == 1 else "OW", getattr(pixels, "file", pixels))
         data.file_meta = FileMetaDataset()
         data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian

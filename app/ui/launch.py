@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import cv2
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from uncomb.app.ui.shell.garbage import GarbageCollector
@@ -38,7 +39,8 @@ def run(
         window = Window(Session())
         sys.excepthook = lambda _, error, __: window.failed.emit(explain(error))
         threading.excepthook = lambda hook: window.failed.emit(explain(hook.exc_value or hook.exc_type()))
-        signal.signal(signal.SIGINT, lambda *_: window.quit_now())
+        # Python may run the handler in the middle of a paint.
+        signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.quit_now))
         # The rig opens on a job's thread, where its light cannot set signal handlers.
         catch_signals()
         window.show_page("live", at_once=True)

@@ -100,7 +100,10 @@ def apply_theme(application: QApplication) -> None:
 
 
 LARGE_CONTROLS = """
-QLabel, QCheckBox, QLineEdit, QAbstractSpinBox, QComboBox, QListView { font-size: 16px; }
+QLabel, QCheckBox, QLineEdit, QComboBox, QListView { font-size: 16px; }
+QLabel[role="title"] { font-size: 21px; }
+QLabel[role="heading"], QLabel[role="hint"], QAbstractSpinBox QLineEdit { font-size: 14px; }
+QCheckBox::indicator { width: 28px; height: 28px; }
 QPushButton { font-size: 17px; min-height: 38px; }
 QLineEdit, QAbstractSpinBox, QComboBox { min-height: 28px; }
 QSlider { min-height: 36px; }

@@ -135,6 +135,8 @@ class Window(QMainWindow):
             from uncomb.app.ui.widgets.calibration import CalibrationDialog
 
             self.calibration = CalibrationDialog(self.context, self.session.rig, self)
+            if self.clinical:
+                self.calibration.resize(1040, 690)
             self.calibration.finished.connect(self._forget_calibration_dialog)
         self.calibration.show()
         self.calibration.activateWindow()

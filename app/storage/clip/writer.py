@@ -121,7 +121,8 @@ class ClipWriter:
             raise
 
     def _require_room(self) -> None:
-        if shutil.disk_usage(self.folder).free < _SPARE_BYTES:
+        disk = shutil.disk_usage(self.folder)
+        if disk.free < min(_SPARE_BYTES, disk.total / 20):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 

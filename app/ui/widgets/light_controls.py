@@ -66,7 +66,7 @@ class LightControls(Section):
         rig, light = self._context.session.rig, self._context.session.light
         if light and not light.status.manual:
             if light.status.on:
-                self._set_level(max(1, light.status.percent * factor))
+                self._set_level(min(max(0.5, light.status.percent * factor), light.status.max_percent))
             elif factor > 1:
                 self.switch_on()
         elif rig and rig.fb.info and (exposure_ms := rig.fb.info.settings.exposure_ms):

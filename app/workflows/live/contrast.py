@@ -49,6 +49,13 @@ class FieldSampler:
         return Brightness(np.diff(below[edges], prepend=0) / values.size, float(low), float(peak))
 
 
+def measure_covered(mosaic: Image, white_level: int) -> Brightness:
+    """Leaves out the black where the probe has not been."""
+    sparse = np.ascontiguousarray(mosaic[::4, ::4])
+    covered = np.atleast_3d(sparse).max(axis=2) > 0
+    return FieldSampler(sparse.shape, covered if covered.any() else None).measure(sparse, white_level)
+
+
 class SteadyLevels:
     """Auto-contrast that holds still until the scene really changes, then glides."""
 

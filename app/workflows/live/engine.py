@@ -2,7 +2,9 @@
 
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
@@ -109,6 +111,12 @@ class _Pipeline:
         return Layer(image, brightness, levels.follow(brightness, time.perf_counter()))
 
 
+def _saved_at(method: str) -> int:
+    with suppress(OSError):
+        return Path(method).stat().st_mtime_ns
+    return 0
+
+
 class LiveEngine:
     """Follows the session's rig, calibration, method and case. It starts paused."""
 
@@ -122,7 +130,7 @@ class LiveEngine:
         self._session, self._load = session, load
         self._newest: Snapshot | None = None
         self._held: Snapshot | None = None
-        self._attempt = 0
+        self._attempt, self._model_saved_at = 0, 0
         self._pipeline: _Pipeline | None = None
         self._pipeline_key: tuple[object, ...] = ()
         self._retired: list[Restorers] = []
@@ -149,10 +157,14 @@ class LiveEngine:
         self._attempt += 1
 
     def resume(self) -> None:
+        """Loads a model file again if it has been trained further meanwhile."""
+        if _saved_at(self._session.method) != self._model_saved_at:
+            self._attempt += 1
         self._wanted.set()
 
     def pause(self) -> None:
         """Leaves the processor to other pages."""
+        self._model_saved_at = _saved_at(self._session.method)
         self._wanted.clear()
 
     def close(self) -> None:

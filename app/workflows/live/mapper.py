@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
+from uncomb.app.workflows.live.contrast import SteadyLevels, measure_covered
 from uncomb.app.workflows.live.recipes import Recipe
 from uncomb.app.workflows.live.restorers import Restoration
 from uncomb.drivers.camera import Frame
@@ -25,6 +26,8 @@ _LOSS_SHOWS_S = 2.0
 class MosaicState:
     preview: "Preview"
     """Of the piece that is growing."""
+    levels: tuple[float, float]
+    """Its own, since the live picture may go dark."""
     pieces: int
     dropped: int
     """Old pieces that were let go, to bound memory."""
@@ -46,6 +49,7 @@ class Mapper:
     def __init__(self, bundle: "Bundle") -> None:
         self.bundle, self.fault = bundle, ""
         self.state: MosaicState | None = None
+        self._levels = SteadyLevels()
         self._lock = threading.Lock()
         self._parts: tuple[Mosaic, MotionTracker] | None = None
         self._last: tuple[Frame, Recipe] | None = None
@@ -87,7 +91,11 @@ class Mapper:
             self._lost_until_s = now_s + _LOSS_SHOWS_S
         if now_s > self._preview_due_s and (preview := mosaic.preview(_PREVIEW_PX)):
             self._preview_due_s = now_s + _PREVIEW_EVERY_S
-            self.state = MosaicState(preview, len(mosaic.pieces), mosaic.dropped, now_s < self._lost_until_s)
+            low, high = self._levels.follow(measure_covered(preview.image, frame.white_level), now_s)
+            levels = low * frame.white_level, high * frame.white_level
+            self.state = MosaicState(
+                preview, levels, len(mosaic.pieces), mosaic.dropped, now_s < self._lost_until_s
+            )
 
     def _renumber(self, motion: "Motion", is_fusions: bool) -> "Motion":
         """Fusion's poses and the own tracker's do not compare, even where their runs have one number."""

@@ -5,11 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from uncomb.app.storage.cases import Case, Patient
-from uncomb.app.storage.clip.records import ClipError
+from uncomb.app.storage.clip.records import ClipError, View
 from uncomb.app.workflows.live.engine import LiveEngine, Snapshot, is_stale
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.live.recipes import Recipe
-from uncomb.app.workflows.live.restorers import SMOOTHED
+from uncomb.app.workflows.live.recipes import FALLBACK, Recipe
 from uncomb.app.workflows.record import captures
 from uncomb.app.workflows.record.recording import Progress, Recording
 from uncomb.app.workflows.session import Session
@@ -117,4 +116,7 @@ class CaptureDesk:
 
     def _recipe(self) -> Recipe:
         shown = self._engine.newest()
-        return shown.restoration.recipe if shown else SMOOTHED
+        # While Live is out of view nothing is seen, and smoothing that it last showed must not stick.
+        if shown is None or (shown.restoration.is_smoothed and shown.is_stale()):
+            return Recipe(View(FALLBACK))
+        return shown.restoration.recipe

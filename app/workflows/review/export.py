@@ -78,7 +78,9 @@ class _Exporter:
                 self._write_mp4(paths[0])
         warnings = self._clip.warnings
         if self._smoothed:
-            warnings.append(f"Frames only smoothed, as no calibration fits them: {self._smoothed:,}.")
+            warnings.append(
+                f"Frames only smoothed, as seen or because no calibration fits them: {self._smoothed:,}."
+            )
         return Exported(paths, len(indices), self._derivation, warnings)
 
     def _choose_paths(self, parts: int) -> list[Path]:
@@ -119,7 +121,7 @@ class _Exporter:
     def _pictures(self, indices: range) -> Iterator[Image]:
         for index in indices:
             rendered = self._player.render(index, self._export.treatment)
-            self._smoothed += rendered.unfit
+            self._smoothed += rendered.view == View(SMOOTHING)
             yield rendered.image
             self._on_frame()
 

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import numpy as np
-
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View, calibration_path, model_path
-from uncomb.app.workflows.live.contrast import Brightness, FieldSampler
+from uncomb.app.workflows.live.contrast import Brightness, FieldSampler, measure_covered
 from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, caption, read_recipe
 from uncomb.app.workflows.live.restorers import Smoother
 from uncomb.models import Bundle, FrameMismatchError, Restorer, load_restorer
@@ -35,7 +33,7 @@ class Rendered:
     """None for the raw frame."""
     caption: str
     unfit: bool = False
-    """The calibration does not fit this frame, or there is none, so the picture is only smoothed."""
+    """A method was asked for, but no calibration fits this frame, so the picture is only smoothed."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Player:
             return Rendered(frame, view, f"Mosaic, restored by {view.method}")
         if treatment == Treatment() and (seen := self.clip.seen()) is not None:
             fused = "\nFused" if view.fuse > 1 else ""
-            return Rendered(seen, view, caption(replace(view, fuse=1)) + fused, view.method == SMOOTHING)
+            return Rendered(seen, view, caption(replace(view, fuse=1)) + fused)
         calibration = self.clip.entries[index].conditions.calibration
         restorer = self._restorer(_Plan(self._source(view, treatment), view, calibration))
         try:
@@ -88,9 +86,13 @@ class Player:
                 return Rendered(restorer(frame), view, caption(view))
         except FrameMismatchError:
             pass
-        return Rendered(self._smooth(frame), View(SMOOTHING), caption(View(SMOOTHING)), unfit=True)
+        return Rendered(
+            self._smooth(frame), View(SMOOTHING), caption(View(SMOOTHING)), view.method != SMOOTHING
+        )
 
     def brightness(self, index: int, image: Image) -> Brightness:
+        if self.clip.header.kind == "mosaic":
+            return measure_covered(image, self.clip.header.white_level)
         sampler = self._sampler(self.clip.entries[index].conditions.calibration)
         return sampler.measure(image, self.clip.header.white_level)
 
@@ -155,8 +157,4 @@ class Player:
 
     def _make_sampler(self, fingerprint: str | None) -> FieldSampler:
         shape, bundle = self.clip.header.shape[:2], self._bundle(fingerprint)
-        mask = bundle.mask if bundle and bundle.shape == shape else None
-        if self.clip.header.kind == "mosaic":
-            covered = np.atleast_3d(self.clip.frame(0)).max(axis=2) > 0
-            mask = covered if covered.any() else None
-        return FieldSampler(shape, mask)
+        return FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)

@@ -105,7 +105,7 @@ def test_mp4_shows_each_frame_at_its_own_time(tmp_path, export, times_s, shape):
 @pytest.mark.parametrize("shape", [(33, 35), (33, 35, 3)])
 def test_every_kind_of_frame_is_valid_dicom(tmp_path, export, count, white, shape):
     images = noise(count, shape, white)
-    clip = write_clip(tmp_path / "clip", moments(images, white_level=white))
+    clip = write_clip(tmp_path / "clip", moments(images, white_level=white, um_per_px=None))
     data = validate(export(clip, "dicom", "--raw")[0])
     reduced = len(shape) == 3 and white > 255
     expected = np.squeeze(images) * (255 / white if reduced else 1)

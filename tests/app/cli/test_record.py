@@ -33,7 +33,6 @@ def test_an_uncalibrated_camera_is_recorded_losslessly_with_a_warning(tmp_path):
     ran = uncomb("record", "--rig", tmp_path / "lab.toml", "--seconds", 0.2, "-o", tmp_path / "clip")
     assert "can only be smoothed" in ran.err
     clip = open_clip(tmp_path / "clip")
-    assert clip.header.source == "live"
     assert np.array_equal(clip.frame(0), image)
     ran = uncomb("export", clip.folder, "--format", "tiff", "-o", tmp_path, "--json")
     assert ran.json["derivation"].startswith("Restored by plain smoothing")

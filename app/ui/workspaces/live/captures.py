@@ -56,12 +56,12 @@ class Captures(QObject):
             self._toggled_s = time.perf_counter()
             self._toggle_recording()
 
-    def save_mosaic(self, mapper: Mapper, um_per_px: float | None) -> None:
-        self._save(
-            "The mosaic",
-            partial(self.desk.keep_mosaic, mapper, um_per_px),
-            lambda done: "Mosaic saved" + (f" as {done.frames} pieces" if done.frames > 1 else ""),
-        )
+    def save_mosaic(self, mapper: Mapper, um_per_px: float | None, saved: Callable[[], object]) -> None:
+        def describe(done: Progress) -> str:
+            saved()
+            return f"Mosaic saved as {done.frames} pieces" if done.frames > 1 else "Mosaic saved"
+
+        self._save("The mosaic", partial(self.desk.keep_mosaic, mapper, um_per_px), describe)
 
     def unfinished_work(self) -> str:
         if self._context.session.recording:

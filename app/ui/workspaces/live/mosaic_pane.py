@@ -1,5 +1,7 @@
 """The mosaic beside the live picture, with the probe's place ringed."""
 
+from functools import partial
+
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
@@ -25,6 +27,7 @@ class MosaicPane(QWidget):
         self.mapper: Mapper | None = None
         self._state: MosaicState | None = None
         self._um_per_px: float | None = None
+        self._saved_extent: object = None
         self.view = ImageView()
         self.view.overlays.append(self._ring_probe)
         self._save = Button("Save mosaic", self._keep)
@@ -41,18 +44,21 @@ class MosaicPane(QWidget):
     def has_picture(self) -> bool:
         return bool(self.mapper and self.mapper.state)
 
+    @property
+    def is_unsaved(self) -> bool:
+        return self._extent() not in (None, self._saved_extent)
+
     def switch(self, on: bool) -> None:
         self.setVisible(on)
         self._engine.mapper = self.mapper if on else None
 
     def clear(self) -> None:
-        self.mapper = self._engine.mapper = self._state = None
+        self.mapper = self._engine.mapper = self._state = self._saved_extent = None
         self.view.show_pictures()
         self.view.show_badges(())
         self.view.viewport.fit()
 
-    def refresh(self, levels: tuple[float, float], paused: bool) -> None:
-        """`levels` are the live picture's."""
+    def refresh(self, paused: bool) -> None:
         bundle = rig.bundle if (rig := self._session.rig) else None
         if self.mapper and not self.has_picture and self.mapper.bundle is not bundle:
             self.mapper = None
@@ -74,11 +80,17 @@ class MosaicPane(QWidget):
             if state is not self._state:
                 self._state, shrink = state, state.preview.shrink
                 self.view.show_scale_bar(self._um_per_px, shrink)
-                self.view.show_pictures(Picture(state.preview.image, levels))
+                self.view.show_pictures(Picture(state.preview.image, state.levels))
 
     def _keep(self) -> None:
         if self.mapper:
-            self._captures.save_mosaic(self.mapper, self._um_per_px)
+            note = partial(setattr, self, "_saved_extent", self._extent())
+            self._captures.save_mosaic(self.mapper, self._um_per_px, note)
+
+    def _extent(self) -> object:
+        """It changes when the mosaic grows."""
+        state = self.mapper.state if self.mapper else None
+        return state and (state.pieces, state.dropped, state.preview.image.shape, state.preview.shrink)
 
     def _ring_probe(self, painter: QPainter, transform: QTransform) -> None:
         if state := self._state:

@@ -70,6 +70,7 @@ class LivePage(Page):
         self.view.split = preferences.get("live/split", 0.5)
         self.panel.auto_contrast.setChecked(True)
         self.panel.mark_saturation.setChecked(preferences.get("live/mark_saturation", True))
+        self.column.fusion.setChecked(preferences.get("live/fuse", False))
         self.mode.chosen.connect(self._paint)
         self.panel.mark_saturation.toggled.connect(self._paint)
         self.panel.auto_contrast.toggled.connect(self._keep_levels)
@@ -109,6 +110,7 @@ class LivePage(Page):
         self.engine.pause()
         self._advice.follow(None)
         self.context.preferences.set("live/mode", self.mode.value())
+        self.context.preferences.set("live/fuse", self.engine.fuse)
         self.context.preferences.set("live/split", self.view.split)
         self.context.preferences.set("live/mark_saturation", self.panel.mark_saturation.isChecked())
 
@@ -130,7 +132,9 @@ class LivePage(Page):
         self._paint()
 
     def unfinished_work(self) -> str:
-        return self.captures.unfinished_work()
+        return (
+            f"{self.captures.unfinished_work()} {'The mosaic is not saved.' * self.mosaic.is_unsaved}".strip()
+        )
 
     def shut_down(self) -> None:
         self.captures.close()
@@ -187,14 +191,10 @@ class LivePage(Page):
         self.case_form.begin()
 
     def _close_case(self) -> None:
-        losses = [
-            "The recording will stop." * bool(self.context.session.recording),
-            "The mosaic will be cleared: save it first if you need it." * self.mosaic.has_picture,
-        ]
         close = partial(self.context.change_case, None)
-        if any(losses):
+        if self.context.session.recording or self.mosaic.is_unsaved:
             self.context.notices.post(
-                " ".join(losses).strip(), Tone.WARNING, ("Close the case", close), "case"
+                self.unfinished_work(), Tone.WARNING, ("Close case anyway", close), "case"
             )
         else:
             close()
@@ -246,10 +246,8 @@ class LivePage(Page):
         self._paint_mosaic()
 
     def _paint_mosaic(self) -> None:
-        if (snapshot := self.shown) and self.column.mosaic.isChecked():
-            low, high = (level * snapshot.frame.white_level for level in self._levels(snapshot.restored))
-            paused = self.freeze.isChecked() or self.engine.kriging or bool(self._obstacle[0])
-            self.mosaic.refresh((low, high), paused)
+        if self.column.mosaic.isChecked():
+            self.mosaic.refresh(self.freeze.isChecked() or self.engine.kriging or bool(self._obstacle[0]))
 
     def _main_layer(self, snapshot: Snapshot) -> Layer:
         return snapshot.raw if self.mode.value() == "raw" else snapshot.restored

@@ -4,10 +4,25 @@ import time
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QSlider
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QSlider, QStyle, QStyleOptionSlider
 
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.ui.widgets.controls import Button, label
+
+
+class _Scrubber(QSlider):
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """The handle comes to the pointer, where Qt would page towards it."""
+        option, style = QStyleOptionSlider(), self.style()
+        self.initStyleOption(option)
+        handle = style.subControlRect(
+            QStyle.ComplexControl.CC_Slider, option, QStyle.SubControl.SC_SliderHandle, self
+        )
+        if not handle.left() <= event.position().x() <= handle.right():
+            along, span = int(event.position().x()) - handle.width() // 2, self.width() - handle.width()
+            self.setSliderPosition(QStyle.sliderValueFromPosition(0, self.maximum(), along, span))
+        super().mousePressEvent(event)
 
 
 class Transport(QFrame):
@@ -18,7 +33,7 @@ class Transport(QFrame):
         self._origin_s = 0.0
         """When the clip's first frame would have been played."""
         self.play = Button("Play", key="Space", checkable=True)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider = _Scrubber(Qt.Orientation.Horizontal)
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._clock = label(role="muted")
         back = Button("Back", partial(self._step, -1), "quiet", "Left")

@@ -35,7 +35,7 @@ def badges(view):
 
 def saved(app, case=None):
     """The case's clips, once nothing is being written."""
-    app.wait(lambda: not app.window.pages.unfinished_work())
+    app.wait(lambda: not app.live.captures.unfinished_work())
     return [open_clip(folder) for folder in list_clips((case or app.session.case).folder)]
 
 
@@ -146,7 +146,7 @@ def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplo
     camera.plugged_in = False
     app.wait(lambda: app.session.rig.fb.status().state.is_fault)
     app.click("Close case")
-    app.click("Close the case")
+    app.click("Close case anyway")
 
     assert not any(view.pictures for view in (app.live.view, app.live.mosaic.view, review.view))
     assert "Testé" not in app.live.column.patient.text() + review.patient.text()
@@ -192,6 +192,11 @@ def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(ap
     assert min(button.height() for button in buttons) >= 40
     app.click("Darker")
     app.wait(lambda: app.session.light.status.percent == 40)
+    for percent in (50, 62.5, 78.1, 97.7, 100):
+        app.click("Brighter")
+        app.wait(lambda: app.session.light.status.percent == pytest.approx(percent, abs=0.2))  # noqa: B023
+    app.wait(lambda: "Too bright" in badges(app.live.view))
+    app.session.light.set(50)
     app.session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
     shows(app, "Plain smoothing")
     app.wait(lambda: "Probe moved or changed" in badges(app.live.view))
@@ -238,9 +243,10 @@ def test_a_mosaic_grows_tells_of_lost_tracking_and_is_saved_with_its_scale(app):
     pane, simulator = app.live.mosaic, app.session.rig.simulator
     app.press("M")
     app.wait(lambda: pane.has_picture and max(pane.mapper.state.preview.image.shape) > 255)
-    simulator.adjust(sample_in=False)
+    app.session.light.off()
     app.wait(lambda: any(text.startswith("Tracking lost") for text in badges(pane.view)))
-    simulator.adjust(sample_in=True)
+    assert pane.view.pictures[0].levels[1] > 100
+    app.session.light.set(50)
     app.wait(lambda: pane.mapper.state.pieces > 1)
     app.click("Save mosaic")
     pieces = saved(app)

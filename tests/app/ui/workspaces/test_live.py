@@ -188,7 +188,7 @@ def test_a_real_camera_with_a_manual_light_keeps_its_calibration(open_window, tm
     app.live = app.page("live")
     app.menu("Open rig file…")
     app.answer_file_dialog(tmp_path / "lab.toml")
-    says(app, "LIVE", "Not calibrated", "Plain smoothing")
+    says(app, "SIMULATED", "Not calibrated", "Plain smoothing")
     app.click("Calibrate…")
     app.click("Take the dark")
     app.settle()
@@ -197,7 +197,7 @@ def test_a_real_camera_with_a_manual_light_keeps_its_calibration(open_window, tm
     calibration_says(app, "Calibrated")
     app.menu("Use the last rig")
     app.settle()
-    says(app, "LIVE", "Restored by corenet")
+    says(app, "SIMULATED", "Restored by corenet")
     app.click("Light off")
     assert "by hand" in app.notices()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pydicom
 import pytest
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 
 from tests.app import small_rig
@@ -30,7 +30,8 @@ def shows_raw_frame(app, index):
 def test_scrubbing_stepping_playing_and_switching_method(app):
     assert [badge.text for badge in app.review.view.badges] == ["RECORDED · simulated"]
     app.choose(app.review.method, "raw")
-    app.review.transport.slider.setValue(3)
+    slider = app.review.transport.slider
+    QTest.mouseClick(slider, Qt.MouseButton.LeftButton, pos=QPoint(slider.width() * 3 // 5, 5))
     shows_raw_frame(app, 3)
     app.press("Left")
     shows_raw_frame(app, 2)

@@ -1,15 +1,19 @@
 import threading
+import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.waiting import wait_until
+from uncomb.app.workflows.live import restorers
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.restorers import Outcome, load_restorer
 from uncomb.app.workflows.session import Session
 from uncomb.models.bundle.pitch import find_pitch
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
 
 
 @pytest.fixture
@@ -166,3 +170,24 @@ def test_nothing_of_one_rig_is_shown_under_the_next(session, tmp_path):
         snapshot = shown(engine, Outcome.RESTORED)
     assert (snapshot.frame.white_level, snapshot.restored.image.dtype) == (4095, np.uint16)
     assert 0.4 < snapshot.restored.brightness.peak < 0.8
+
+
+def test_a_model_file_that_was_trained_further_is_loaded_again(session, tmp_path):
+    model, path = ModelFile.load(shipped_path("corenet")), tmp_path / "mine.safetensors"
+    model.save(path)
+    session.method = str(path)
+    with running(session) as engine:
+        before = shown(engine, Outcome.RESTORED).restoration.recipe.view.model
+        engine.pause()
+        replace(model, record={"steps": 2}).save(path)
+        engine.resume()
+        wait_until(lambda: shown(engine, Outcome.RESTORED).restoration.recipe.view.model != before)
+
+
+def test_a_method_too_slow_for_video_restores_only_a_frozen_frame(session, monkeypatch):
+    monkeypatch.setattr(restorers, "_SLOWEST_S", 0.05)
+    with running(session, with_hook(lambda: time.sleep(0.06))) as engine:
+        live = shown(engine, Outcome.FELL_BACK, "kriging")
+        assert "freeze the picture" in live.restoration.cause
+        engine.hold(live)
+        assert shown(engine, Outcome.RESTORED, "corenet").frame is live.frame

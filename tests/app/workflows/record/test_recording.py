@@ -65,7 +65,7 @@ def test_it_keeps_every_frame_through_a_change_of_light(running):
 
 
 def test_a_nearly_full_disk_stops_it(running, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6, total=10**11))
     assert "disk is full" in ended(running).fault
 
 
