@@ -160,10 +160,13 @@ def real_target(folder: Path) -> Iterator[Measurement]:
     bundle = Bundle.from_flat(tifffile.imread(folder / "flat.tif"))
     frames = [tifffile.imread(folder / f"frames/{number}.tif") for number in range(1, 13)]
     single = load_restorer("corenet", bundle, "cpu")
-    for count, target in ((1, None), (FRAMES, 6), (12, 6)):
-        picture = fuse(Fuser(single, bundle, count), frames[:count])
+    for first, last, target in ((1, 1, None), (1, 8, None), (5, 12, None), (1, 12, 6)):
+        picture = fuse(Fuser(single, bundle, last - first + 1), frames[first - 1 : last])
         finest = measure_bars(picture, find_target(picture, bundle.mask), bundle.mask).finest
         element = 6 * (finest.group - 7) + finest.element if finest else 0
         yield Measurement(
-            f"real USAF stack, first {count}: finest element of group 7", element, "", at_least=target
+            f"real USAF stack, frames {first} to {last}: finest element of group 7",
+            element,
+            "",
+            at_least=target,
         )

@@ -66,7 +66,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
 
 
 def _patchwork(scenes: list[Floats]) -> Floats:
-    """A large slide, each part at its own angle, since errors would cancel over a pattern of mirror images."""
+    """A large slide, each part at its own angle, since errors would cancel over mirror images."""
     rng, side = np.random.default_rng(0), len(scenes[0])
 
     def part() -> Floats:

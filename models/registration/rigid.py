@@ -15,6 +15,7 @@ Points = NDArray[np.complex128]
 _Place = TypeVar("_Place", complex, Points)
 
 _MOST_STEPS = 12
+_PATCH = 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Layer:
 
     image: Floats
     weights: Floats
-    """How much each pixel counts; zero along the border."""
+    """How much each pixel counts; zero within two pixels of the border."""
     step: int
 
     def to_pixels(self, pose: Pose) -> Pose:
@@ -78,22 +79,31 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
     """
     height, width = moving.image.shape
     middle = complex(width - 1, height - 1) / 2
-    pose, gain, spread = moving.from_pixels(start), _gain(moving, fixed), np.inf
+    pose, gain = moving.from_pixels(start), _gain(moving, fixed)
     for step in range(_MOST_STEPS):
-        terms = np.array([*pose.matrix.ravel(), gain, 1 / spread], np.float32)
-        normal, sums = _normal_equations(moving.image, fixed.image, moving.weights, terms)
-        area, own, other, both, kept, misfit = sums
+        terms = np.array([*pose.matrix.ravel(), gain], np.float32)
+        patches = _sum_patches(moving.image, fixed.image, moving.weights, terms)
+        area, own, other, both = patches[:4].sum(axis=1, dtype=np.float64)
         if min(own, other) <= 0:
             return Fit(start, 0, 0)
+        sums = patches @ _agreement(patches[4], patches[5] + patches[8])
+        xx, xy, xa, yy, ya, aa, *pulls = sums[5:].astype(np.float64)
         # The ridge holds still along a direction that the picture does not show, such as along stripes.
-        ridge = 1e-6 * (normal[0, 0] + normal[1, 1]) * np.diag([1, 1, abs(middle) ** 2]) + 1e-30 * np.eye(3)
-        x, y, angle = np.linalg.solve(normal[:, :3] + ridge, normal[:, 3])
+        ridge = (1e-6 * (xx + yy) + 1e-30) * np.diag([1, 1, abs(middle) ** 2])
+        x, y, angle = np.linalg.solve([[xx, xy, xa], [xy, yy, ya], [xa, ya, aa]] + ridge, pulls)
         turn = np.exp(1j * angle)
-        pose = pose @ Pose(turn, middle - turn * middle + complex(x, y))
-        gain, spread = np.sqrt(own / other), max(9 * misfit / kept, 1e-4 * own / area)
+        pose, gain = pose @ Pose(turn, middle - turn * middle + complex(x, y)), np.sqrt(own / other)
         if step and np.hypot(x, y) + abs(angle * middle) < tolerance:
             break
     return Fit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(area / moving.weights.sum()))
+
+
+def _agreement(misfits: Floats, steepness: Floats) -> Floats:
+    """A weight for each patch, which falls if it looks further out of place than most."""
+    offsets = misfits / (steepness + 0.1 * steepness.mean() + 1e-30)
+    telling = np.sort(offsets[steepness >= 0.3 * steepness.mean()])
+    usual = telling[len(telling) // 3]
+    return np.asarray(1 / (1 + (offsets / (3 * usual + 1e-6)) ** 2), np.float32)
 
 
 def _gain(moving: Layer, fixed: Layer) -> float:
@@ -109,47 +119,42 @@ def _between(image: Floats, at: int, width: int, across: np.float32, down: np.fl
 
 
 @kernel
-def _normal_equations(
-    moving: Floats, fixed: Floats, weights: Floats, terms: Floats
-) -> tuple[Doubles, Doubles]:
-    """The (3, 4) system for a step in x, y and angle, and the sums that `fit_pose` unpacks."""
+def _sum_patches(moving: Floats, fixed: Floats, weights: Floats, terms: Floats) -> Floats:
+    """(14, patches): the area, three powers, the misfit, and the normal equations in x, y and angle."""
     height, width = moving.shape
-    gain, sharpness, one, half = terms[6], terms[7], np.float32(1), np.float32(0.5)
-    normal, sums = np.zeros((3, 4)), np.zeros(6)
+    gain, half, columns = terms[6], np.float32(0.5), -(-width // _PATCH)
+    sums = np.zeros((14, -(-height // _PATCH) * columns), np.float32)
     # Rows are warped first, so that the compiler can vectorise the sums.
-    seen, shared = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    for y in range(1, height - 1):
-        for x in range(1, width - 1):
+    seen, shared = np.zeros(columns * _PATCH, np.float32), np.zeros(columns * _PATCH, np.float32)
+    for y in range(1, height - 2):
+        for x in range(width):
             shared[x] = 0
             if peek(weights, y * width + x) > 0:
                 u = terms[0] * np.float32(x) + terms[1] * np.float32(y) + terms[2]
                 v = terms[3] * np.float32(x) + terms[4] * np.float32(y) + terms[5]
                 if 0 <= u < width - 1 and 0 <= v < height - 1:
                     left, top = int(u), int(v)
-                    across, down = u - np.float32(left), v - np.float32(top)
-                    seen[x] = _between(fixed, top * width + left, width, across, down)
-                    shared[x] = _between(weights, top * width + left, width, across, down)
-        xx = xy = xa = yy = ya = aa = xe = ye = ae = area = own = other = both = kept = misfit = np.float32(0)
+                    at, across, down = top * width + left, u - np.float32(left), v - np.float32(top)
+                    seen[x] = _between(fixed, at, width, across, down)
+                    shared[x] = _between(weights, at, width, across, down) * peek(weights, y * width + x)
         arm_y = np.float32(y - (height - 1) / 2)
-        for x in range(1, width - 1):
-            at = y * width + x
-            here, there, weight = peek(moving, at), peek(seen, x), peek(shared, x) * peek(weights, at)
-            area += weight
-            own += weight * here * here
-            other += weight * there * there
-            both += weight * here * there
-            error = here - gain * there
-            weight /= one + sharpness * error * error
-            kept += weight
-            misfit += weight * error * error
-            dx = half * (peek(moving, at + 1) - peek(moving, at - 1))
-            dy = half * (peek(moving, at + width) - peek(moving, at - width))
-            da = dy * (np.float32(x) - half * np.float32(width - 1)) - dx * arm_y
-            xx, xy, xa = xx + weight * dx * dx, xy + weight * dx * dy, xa + weight * dx * da
-            yy, ya, aa = yy + weight * dy * dy, ya + weight * dy * da, aa + weight * da * da
-            xe, ye, ae = xe + weight * dx * error, ye + weight * dy * error, ae + weight * da * error
-        for index, term in enumerate((xx, xy, xa, xe, xy, yy, ya, ye, xa, ya, aa, ae)):
-            normal[index // 4, index % 4] += term
-        for index, term in enumerate((area, own, other, both, kept, misfit)):
-            sums[index] += term
-    return normal, sums
+        for column in range(columns):
+            xx = xy = xa = yy = ya = aa = xe = ye = ae = area = own = other = both = misfit = np.float32(0)
+            for x in range(column * _PATCH, (column + 1) * _PATCH):
+                at = y * width + x
+                here, there, weight = peek(moving, at), peek(seen, x), peek(shared, x)
+                error = here - gain * there
+                area, misfit = area + weight, misfit + weight * error * error
+                own, other = own + weight * here * here, other + weight * there * there
+                both += weight * here * there
+                dx = half * (peek(moving, at + 1) - peek(moving, at - 1))
+                dy = half * (peek(moving, at + width) - peek(moving, at - width))
+                da = dy * (np.float32(x) - half * np.float32(width - 1)) - dx * arm_y
+                xx, xy, xa = xx + weight * dx * dx, xy + weight * dx * dy, xa + weight * dx * da
+                yy, ya, aa = yy + weight * dy * dy, ya + weight * dy * da, aa + weight * da * da
+                xe, ye, ae = xe + weight * dx * error, ye + weight * dy * error, ae + weight * da * error
+            if area > 0:
+                totals = (area, own, other, both, misfit, xx, xy, xa, yy, ya, aa, xe, ye, ae)
+                for index in range(14):
+                    sums[index, y // _PATCH * columns + column] += totals[index]
+    return sums

@@ -63,7 +63,7 @@ def measure_surprise(
     allowed_widely = blur(allowed, _WIDE) + TINY
     widely = blur(excess, _WIDE) / allowed_widely
     narrowly = blur(excess, _NARROW) / (2.5 * (blur(allowed, _NARROW) + allowed_widely))
-    following = sum(_power_along(cells, misses, known * shape) for shape in shapes)
+    following = sum(_power_along(cells, misses, shape) for shape in shapes)
     together = following / (blur((0.018 + 0.012 * scarcity) * detail + 0.3 * noise, _WIDE) + TINY)
     surprise = np.maximum(np.maximum(widely, narrowly), together)
     return blur(np.asarray(cv2.dilate(surprise, np.ones((3, 3), np.uint8)), np.float32), _NARROW)

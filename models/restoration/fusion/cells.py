@@ -31,6 +31,14 @@ class Cells:
         """The map's value at each sample."""
         return _read(cell_map, self._index)
 
+    def scale(self, amounts: Floats, cell_map: Floats) -> None:
+        """Multiplies each sample's amount by the map, in place. `amounts` may have room for more samples."""
+        _scale(amounts.reshape(-1), cell_map, self._index)
+
+    def move(self, places: Indices, steps: Floats) -> None:
+        """Moves the samples by a (2, rows, columns) map in points, in place."""
+        _move(places, np.rint(PHASES * steps).astype(np.int32), self._index)
+
 
 def to_points(cell_map: Floats) -> Floats:
     return np.asarray(cv2.resize(cell_map, None, fx=CELL, fy=CELL), np.float32)
@@ -71,3 +79,16 @@ def _read(cell_map: Floats, index: Indices) -> Floats:
     for sample in range(len(index)):
         values[sample] = peek(cell_map, index[sample])
     return values
+
+
+@kernel
+def _scale(amounts: Floats, cell_map: Floats, index: Indices) -> None:
+    for sample in range(len(index)):
+        amounts[sample] *= peek(cell_map, index[sample])
+
+
+@kernel
+def _move(places: Indices, steps: Indices, index: Indices) -> None:
+    for sample in range(len(index)):
+        places[sample, 0] += peek(steps, index[sample])
+        places[sample, 1] += peek(steps, steps.size // 2 + index[sample])

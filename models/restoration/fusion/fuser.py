@@ -5,7 +5,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler
@@ -13,9 +13,10 @@ from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.engine import Restorer
-from uncomb.models.restoration.fusion.layout import Layout
+from uncomb.models.restoration.fusion.bending import measure_bend
+from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.picture import Pictures
-from uncomb.models.restoration.fusion.scene import Scene
+from uncomb.models.restoration.fusion.scene import Forecast, Scene
 
 MOST_FRAMES = 64
 
@@ -66,11 +67,12 @@ class Fuser:
         ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
         cores = self._sampler.values(located).take(self._layout.order, axis=1)
         planes, frames = [], []
-        for scene, values, pixels, peak in zip(
-            self._scenes, cores, to_planes(single), located.layout.peak, strict=True
+        forecasts = self._foretell(cores, located.noise, step)
+        for scene, forecast, values, pixels, peak in zip(
+            self._scenes, forecasts, cores, to_planes(single), located.layout.peak, strict=True
         ):
             plane = self._pictures.match(pixels, values, peak, ceiling, step.to_canvas)
-            fused = scene.add(values, located.noise, step, partial(self._pictures.restart, plane))
+            fused = scene.absorb(forecast, step, partial(self._pictures.restart, plane))
             planes.append(self._pictures.blend(plane, fused, ceiling))
             frames.append(fused.frames)
         self.frames_contributing = round(float(np.mean(frames)))
@@ -78,3 +80,14 @@ class Fuser:
         if picture.dtype != single.dtype:
             picture = np.rint(picture).astype(single.dtype)
         return np.asarray(picture)
+
+    def _foretell(self, cores: Floats, noise: float, step: Step) -> list[Forecast]:
+        """All channels bend together, or edges would get coloured fringes."""
+        scenes = self._scenes
+        forecasts = [scene.foretell(values, noise, step) for scene, values in zip(scenes, cores, strict=True)]
+        misses, slopes = [each.misses for each in forecasts], [each.shapes[1:3] for each in forecasts]
+        bend = measure_bend(step.new_cells, misses, slopes)
+        if bend is None:
+            return forecasts
+        self._layout.bend(step, bend)
+        return [scene.bend(forecast, bend, step) for scene, forecast in zip(scenes, forecasts, strict=True)]

@@ -114,6 +114,12 @@ class Layout:
             travelled,
         )
 
+    def bend(self, step: Step, bend: Floats) -> None:
+        """Carries the earlier frames' samples along with the tissue."""
+        newest = step.new_places.copy()
+        step.cells.move(step.places, -bend)
+        step.new_places[:] = newest
+
     def per_core(self, totals: Floats, sigma: float) -> Floats:
         """A smoothed map of cells, scaled so that one frame of ones gives 1."""
         return np.asarray(blur(totals, sigma) / self.cores_per_cell, np.float32)

@@ -1,13 +1,14 @@
 """One channel's recent samples, how far they still hold, and the canvas that explains them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uncomb.models.arrays import Floats
 from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion.agreement import Reading, change_of_light, measure_surprise
+from uncomb.models.restoration.fusion.bending import bent
 from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_points
 from uncomb.models.restoration.fusion.gains import Gains
 from uncomb.models.restoration.fusion.layout import Layout, Step
@@ -18,12 +19,30 @@ _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
 _NOISE_FLOOR = 0.003
 """As a share of the light: no flat is better than this."""
-_PATIENCE = 3
 _STIFFNESS = 0.005
 _STIFFNESS_IN_NOISE = 0.035
 
 Restart = Callable[[Floats, Floats], None]
 """Blends the single-frame picture into a canvas, by a share for each point."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A new frame beside what the canvas foretold for it."""
+
+    reading: Reading
+    uncorrected: Floats
+    """The reading's values before the gains."""
+    frames: Floats
+    """A map of cells: how many frames it had to go by."""
+    known: Floats
+    """For each core, 1 if the canvas has seen its place, else 0."""
+    shapes: Floats
+    """As from `gather_shapes`, and zero where not known."""
+
+    @property
+    def misses(self) -> Floats:
+        return np.asarray(self.known * self.reading.values - self.shapes[0], np.float32)
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,8 @@ class Fused:
 
 
 class Scene:
+    """For each frame, call `foretell`, then `bend` if the tissue has deformed, then `absorb`."""
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._solver = Solver(layout.side, layout.taps)
@@ -47,34 +68,56 @@ class Scene:
 
     def forget_frames(self) -> None:
         """The gains stay, since they belong to the probe."""
-        for state in (self._canvas, self._trust, self._seen, self._values, self._kept):
+        for state in (self._trust, self._seen, self._values, self._kept):
             state[:] = 0
+        # Values that seep into zeros become denormal, and slow.
+        self._canvas[:] = 0.5
+        self._variances[:] = 1
 
-    def add(self, values: Floats, noise: float, step: Step, restart: Restart) -> Fused:
-        """`values` are in the layout's order, and `noise` is their deviation."""
+    def foretell(self, values: Floats, noise: float, step: Step) -> Forecast:
+        """Brings the past to the new frame's place and light. `noise` is the deviation of `values`."""
         if step.scrolled:
             self._canvas = scroll(self._canvas, CELL * step.scrolled)
             self._trust, self._seen = (scroll(each, step.scrolled) for each in (self._trust, self._seen))
-        values, reading = self._read(values, noise, step)
-        kept = self._kept[: step.frames]
-        kept[step.slot] = 0
-        before = self._count_frames(step)
-        surprise = self._compare(values, reading, step, before)
-        # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there.
-        # One or two frames foretell fine detail badly, so they are given time.
-        strong = surprise * ramp(before, 0, _PATIENCE) ** 2
-        kept *= step.cells.read(ramp(strong, 3, 1.2)).reshape(kept.shape)
+        uncorrected, reading = self._read(values, noise, step)
+        self._kept[step.slot] = 0
+        frames = self._count_frames(step)
+        self._seen *= frames > 0.3
+        known = step.new_cells.read(self._seen)
+        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
+        light = change_of_light(reading, shapes[0], known)
+        shapes *= known * step.new_cells.read(light)
+        # Where no sample holds the canvas, the least bias in the light would make it grow without end.
+        self._canvas *= to_points(np.where(frames > 0.01, light, np.float32(1)))
+        step.cells.scale(self._values, light)
+        self._variances[: step.frames] *= light.mean() ** 2
+        return Forecast(reading, uncorrected, frames, known, shapes)
+
+    def bend(self, forecast: Forecast, bend: Floats, step: Step) -> Forecast:
+        self._canvas = bent(self._canvas, bend)
+        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
+        return replace(forecast, shapes=forecast.known * shapes)
+
+    def absorb(self, forecast: Forecast, step: Step, restart: Restart) -> Fused:
+        reading, misses = forecast.reading, forecast.misses
+        if step.travelled:
+            self._learn_gains(forecast, misses)
+        surprise = measure_surprise(reading, misses, forecast.shapes, forecast.known, forecast.frames)
+        # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
+        # but one or two frames foretell fine detail badly, so they are given time.
         self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
+        step.cells.scale(self._kept, ramp(surprise * ramp(forecast.frames, 0, 3) ** 2, 3, 1.2))
 
         older = self._count_frames(step)
         # Samples that lie on top of the new ones tell nothing of what is between them.
-        novelty = self._layout.per_core(step.cells.total(kept.ravel() * step.novelty), 1.5)
-        share = self._trust * ramp(novelty, 0.1, 1.5)
+        novelty = step.cells.total(self._kept[: step.frames].ravel() * step.novelty)
+        share = self._trust * ramp(self._layout.per_core(novelty, 1.5), 0.1, 1.5)
         sound = np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
         restart(self._canvas, to_points((1 - sound) * ramp(step.footprint, 0, 0.05)))
         self._seen = np.maximum(self._seen, step.footprint > 0.8)
 
-        self._values[step.slot], kept[step.slot], self._variances[step.slot] = values, 1, reading.noise.mean()
+        self._values[step.slot], self._kept[step.slot] = forecast.uncorrected, 1
+        self._variances[step.slot] = reading.noise.mean()
         self._solver.improve(self._canvas, self._pose_problem(reading, step, older + 1))
         return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
 
@@ -94,24 +137,11 @@ class Scene:
     def _count_frames(self, step: Step) -> Floats:
         return self._layout.per_core(step.cells.total(self._kept[: step.frames].ravel()), 1)
 
-    def _compare(self, uncorrected: Floats, reading: Reading, step: Step, frames: Floats) -> Floats:
-        """Brings the past to the new frame's light, learns the gains, and returns a map of the surprise."""
-        self._seen *= frames > 0.3
-        known = step.new_cells.read(self._seen)
-        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
-        expected = shapes[0]
-        light = change_of_light(reading, expected, known)
-        expected *= step.new_cells.read(light)
-        self._canvas *= to_points(light)
-        self._values[: step.frames] *= step.cells.read(light).reshape(step.frames, -1)
-        self._variances[: step.frames] *= light.mean() ** 2
-        misses = known * (reading.values - expected)
-        if step.travelled:
-            usual = blur(step.new_cells.total(misses * misses), 2) / (
-                blur(step.new_cells.total(known), 2) + TINY
-            )
-            self._gains.learn(uncorrected, expected, known / (step.new_cells.read(usual) + reading.noise))
-        return measure_surprise(reading, misses, shapes, known, frames)
+    def _learn_gains(self, forecast: Forecast, misses: Floats) -> None:
+        cells, known = forecast.reading.cells, forecast.known
+        usual = blur(cells.total(misses * misses), 2) / (blur(cells.total(known), 2) + TINY)
+        precision = known / (cells.read(usual) + forecast.reading.noise)
+        self._gains.learn(forecast.uncorrected, forecast.shapes[0], precision)
 
     def _pose_problem(self, reading: Reading, step: Step, frames: Floats) -> Problem:
         held = slice(step.frames)
@@ -119,10 +149,8 @@ class Scene:
         noise = blur(step.new_cells.total(reading.noise + 0.2 * reading.pattern), 1.5)
         detail = blur(step.new_cells.total(reading.detail), 1.5)
         # Where there is little but noise, the canvas is held smoother.
-        stiffness = _STIFFNESS + _STIFFNESS_IN_NOISE * noise / (
-            np.maximum(detail - 0.8 * noise, 0.3 * noise) + TINY
-        )
+        signal = np.maximum(detail - 0.8 * noise, 0.3 * noise) + TINY
+        stiffness = _STIFFNESS + _STIFFNESS_IN_NOISE * noise / signal
         values = self._values[held] * self._gains.corrections
-        return Problem(
-            step.places, values.ravel(), weights.ravel(), stiffness, self._layout.cores_per_cell * frames
-        )
+        density = self._layout.cores_per_cell * frames
+        return Problem(step.places, values.ravel(), weights.ravel(), stiffness, density)

@@ -7,12 +7,12 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
 from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.parallel import run_together
 from uncomb.models.restoration.fusion.cells import CELL, to_points
 from uncomb.models.restoration.fusion.samples import add_misfit
 
-_STEPS = 4
+_FOUR = np.float32(4)
+_STEPS = 3
 _TENSION = 0.3
 """The penalty on slope, as a share of the least penalty on curvature."""
 
@@ -33,7 +33,7 @@ class Solver:
 
     def __init__(self, side: int, taps: Floats) -> None:
         self._taps = taps
-        self._residual, self._direction, self._bent, *self._parts = np.zeros((5, side, side), np.float32)
+        self._residual, self._direction, self._moments, *self._parts = np.zeros((5, side, side), np.float32)
 
     def improve(self, canvas: Floats, problem: Problem) -> None:
         stiffness = to_points(problem.stiffness)
@@ -43,19 +43,19 @@ class Solver:
         # The border has no curvature, so it stays as it is.
         scales[:2] = scales[-2:] = scales[:, :2] = scales[:, -2:] = 0
         residual, direction, (first, second) = self._residual, self._direction, self._parts
-        # The thread that also bends the canvas takes fewer samples.
-        split = max(0, len(problem.places) // 2 - canvas.size // 10)
+        # The thread that also has the penalties takes fewer samples.
+        split = max(0, len(problem.places) // 2 - canvas.size // 20)
 
         def gradient(image: Floats, wanted: Floats) -> None:
             def misfit(part: slice, out: Floats) -> None:
                 add_misfit(image, self._taps, problem.places[part], wanted[part], problem.weights[part], out)
 
-            def with_curvature() -> None:
-                _bend(image, stiffness, tension, self._bent, first)
+            def with_penalties() -> None:
+                _penalise(image, stiffness, tension, self._moments, first)
                 misfit(slice(split), first)
 
             second[:] = 0
-            run_together([with_curvature, partial(misfit, slice(split, None), second)])
+            run_together([with_penalties, partial(misfit, slice(split, None), second)])
 
         gradient(canvas, problem.values)
         residual[:] = direction[:] = 0
@@ -73,27 +73,21 @@ class Solver:
 
 
 @kernel
-def _laplacian(image: Floats, at: int) -> np.float32:
+def _penalise(image: Floats, stiffness: Floats, tension: np.float32, moments: Floats, out: Floats) -> None:
+    """The gradient of the penalties, but for the border."""
     side = len(image)
-    around = peek(image, at - 1) + peek(image, at + 1) + peek(image, at - side) + peek(image, at + side)
-    return np.float32(around - np.float32(4) * peek(image, at))
-
-
-@kernel
-def _bend(image: Floats, stiffness: Floats, tension: np.float32, bent: Floats, out: Floats) -> None:
-    """The gradient of the penalties."""
-    side = len(image)
-    for y in range(1, side - 1):
-        row = bent[y]
-        for x in range(1, side - 1):
-            at = y * side + x
-            row[x] = peek(stiffness, at) * _laplacian(image, at) - tension * peek(image, at)
-    out[:2] = out[-2:] = 0
-    for y in range(2, side - 2):
-        row = out[y]
-        row[:2] = row[-2:] = 0
-        for x in range(2, side - 2):
-            row[x] = _laplacian(bent, y * side + x)
+    # Indices from zero spare the test for negative ones, which would stop the loops being vectorised.
+    for y in range(side - 2):
+        for x in range(side - 2):
+            middle = image[y + 1, x + 1]
+            around = image[y, x + 1] + image[y + 2, x + 1] + image[y + 1, x] + image[y + 1, x + 2]
+            moments[y + 1, x + 1] = stiffness[y + 1, x + 1] * (around - _FOUR * middle) - tension * middle
+    for y in range(side - 2):
+        for x in range(side - 2):
+            around = moments[y, x + 1] + moments[y + 2, x + 1] + moments[y + 1, x] + moments[y + 1, x + 2]
+            out[y + 1, x + 1] = around - _FOUR * moments[y + 1, x + 1]
+    for at in range(side):
+        out[0, at] = out[-1, at] = out[at, 0] = out[at, -1] = 0
 
 
 @kernel
