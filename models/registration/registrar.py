@@ -74,22 +74,27 @@ class Registrar:
         self.nominal_scale = check_nominal_scale(nominal_scale)
         self.decomb = Decomber(bundle)
 
-    def register(self, fb: Image | FbView, gt: Image, previous: Registration | None = None) -> Registration:
+    def register(
+        self,
+        fb: Image | FbView,
+        gt: Image,
+        previous: Registration | None = None,
+        *,
+        guess: Doubles | None = None,
+    ) -> Registration:
         """From a raw FB frame, or its view from `decomb`, and a GT frame.
 
-        `previous` only saves time: where it no longer fits, the search starts afresh.
+        `previous` only saves time: where it no longer fits, the search starts afresh. Without it, a
+        `guess` at `gt_to_fb` does the same.
         Raises CannotMeasureError, or FrameMismatchError if the calibration does not fit the frame.
         """
         view, truth = fb if isinstance(fb, FbView) else self.decomb(fb), GtView(gt)
-        if view.edge_width_px is None:
+        if view.dark or not view.field.small_mask.any():
             raise blank_view("FB")
         pair = _Pair(view, truth)
-        tracked = pair.check(invert(previous.gt_to_fb)) if previous else None
-        if (
-            previous
-            and tracked
-            and tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, previous.match - 0.02))
-        ):
+        start, expected = (previous.matrix, previous.match - 0.02) if previous else (guess, _SURE_MATCH)
+        tracked = None if start is None else pair.check(invert(start))
+        if tracked and tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, expected)):
             return pair.finish(tracked)
         return pair.finish(pair.search(self.nominal_scale, tracked))
 
@@ -166,7 +171,10 @@ class _Pair:
         return best
 
     def finish(self, candidate: _Candidate) -> Registration:
-        self.check_views(1 / scale_of(candidate.fb_to_gt), matches_poorly=candidate.match < _SURE_MATCH)
+        # Fine texture can pass for noise, but two views that match are not blank.
+        fb_width, gt_width = self._edge_widths(1 / scale_of(candidate.fb_to_gt))
+        if fb_width and gt_width:
+            _refuse_blurred(fb_width, gt_width, matches_poorly=candidate.match < _SURE_MATCH)
         if candidate.weakest_match < 0.5:
             raise _ambiguous("the pattern could slide or turn and look the same")
         samples, fb_to_gt = self._fb.finest, candidate.fb_to_gt
@@ -195,30 +203,23 @@ class _Pair:
             residual_px=max(fit.residual_px(), uncertainty),
         )
 
-    def check_views(self, scale: float, *, matches_poorly: bool) -> None:
-        """Refuses a view that is blank or blurred, taking the GT to be at `scale`."""
-        pitch, fb_width = self._field.grain_px, self._fb.edge_width_px
-        if fb_width is None:
-            raise blank_view("FB")
-        step = int(np.clip(round(pitch / scale), 1, min(self._gt.shape) // 32))
+    def _edge_widths(self, scale: float) -> tuple[float | None, float | None]:
+        """The FB's and the GT's, in grains, taking the GT to be at `scale`. None for a blank view."""
+        grain, fb_width = self._field.grain_px, self._fb.edge_width_px
+        step = int(np.clip(round(grain / scale), 1, min(self._gt.shape) // 32))
         gt_width = edge_width_px(self._gt.image, step=step)
-        if gt_width is None:
-            raise clipped_view("GT") if self._gt.clipped > MOST_CLIPPED else blank_view("GT")
-        sharper, softer = sorted((fb_width / pitch, gt_width * scale / pitch))
-        if softer > _BLURRED_EDGE_PITCHES or (
-            matches_poorly and softer > max(_SOFT_EDGE_PITCHES, 1.5 * sharper)
-        ):
-            advice = (
-                "the FB view is blurred. Focus the scene on the bundle's input."
-                if fb_width > gt_width * scale
-                else "the GT view is blurred. Focus the GT camera."
-            )
-            raise CannotMeasureError(Reason.BLURRED, advice)
+        return fb_width and fb_width / grain, gt_width and gt_width * scale / grain
 
     def _why_no_match(self, scale: float) -> CannotMeasureError:
-        self.check_views(scale, matches_poorly=True)
+        fb_width, gt_width = self._edge_widths(scale)
+        if fb_width is None:
+            return blank_view("FB")
+        if gt_width is not None:
+            _refuse_blurred(fb_width, gt_width, matches_poorly=True)
         if self._gt.clipped > MOST_CLIPPED:
             return clipped_view("GT")
+        if gt_width is None:
+            return blank_view("GT")
         weakest, strongest = np.linalg.eigvalsh(
             np.cov([each[self._field.small_mask] for each in self._slopes])
         )
@@ -252,6 +253,17 @@ class _Pair:
         edges[shared] = (rows[0][:2] ** 2).sum(axis=0)
         worst = float(blur(misfit, 2).max() / blur(edges, 2).max())
         return _Candidate(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest), worst)
+
+
+def _refuse_blurred(fb_width: float, gt_width: float, *, matches_poorly: bool) -> None:
+    sharper, softer = sorted((fb_width, gt_width))
+    if softer > _BLURRED_EDGE_PITCHES or (matches_poorly and softer > max(_SOFT_EDGE_PITCHES, 1.5 * sharper)):
+        advice = (
+            "the FB view is blurred. Focus the scene on the bundle's input."
+            if fb_width > gt_width
+            else "the GT view is blurred. Focus the GT camera."
+        )
+        raise CannotMeasureError(Reason.BLURRED, advice)
 
 
 def _ambiguous(cause: str) -> CannotMeasureError:

@@ -20,9 +20,11 @@ from uncomb.models.restoration.plain import smooth_honeycomb
 
 MOST_CLIPPED = 0.25
 """The share of the lit cores, or of the lit GT pixels, that may be at full scale."""
+SMOOTHED_PITCHES = 0.65
+"""The blur of the scene in a picture from `smooth_honeycomb`."""
 
 _SMALLEST_SIDE = 64
-_MOST_POINTS = 32_000
+_ENOUGH_POINTS, _MOST_POINTS = 200, 32_000
 _PITCH_WITHOUT_CORES = 3.0
 _FEWEST_GRAINS = 55
 _DARK = 0.006
@@ -80,9 +82,11 @@ class FbView:
         return width and width * self.field.step
 
     def smoothed(self, sigma: float, stride: int) -> Samples:
-        """Every `stride`-th point of the small picture, after a blur of `sigma` of its pixels."""
+        """Every `stride`-th point of the small picture, or more if it has few, after a blur of `sigma`."""
         field = self.field
-        chosen = erode(field.small_mask, round(sigma))[::stride, ::stride]
+        inside = erode(field.small_mask, round(sigma))
+        stride = int(np.clip(np.sqrt(np.count_nonzero(inside) / _ENOUGH_POINTS), 1, stride))
+        chosen = inside[::stride, ::stride]
         points = transform(enlargement(field.step), stride * np.argwhere(chosen)[:, ::-1].astype(np.float64))
         values = blur(self.small, sigma, field.small_mask)[::stride, ::stride][chosen]
         return Samples(points, values, field.step * float(np.hypot(sigma, 0.45))).thinned()
@@ -98,10 +102,16 @@ class Decomber:
         self.bundle = bundle
         self._calibrated = None if bundle is None else _CalibratedDecomber(bundle)
 
-    def __call__(self, frame: Image) -> FbView:
+    def __call__(self, frame: Image, *, even_if_clipped: bool = False) -> FbView:
         """Raises CannotMeasureError for a clipped frame, and FrameMismatchError for another bundle's."""
         frame = _checked(frame, "FB frame")
+        if not even_if_clipped and self._clipped_share(frame) > MOST_CLIPPED:
+            raise clipped_view("FB")
         return self._calibrated.view(frame) if self._calibrated else _uncalibrated_view(frame)
+
+    def _clipped_share(self, frame: Image) -> float:
+        # Cores' peaks take up about half of the lit pixels.
+        return self._calibrated.clipped_share(frame) if self._calibrated else 2 * clipped_share(frame)
 
 
 class _CalibratedDecomber:
@@ -112,12 +122,15 @@ class _CalibratedDecomber:
         self._restorer = load_restorer("kriging", bundle, device="cpu")
         self._field = Field(bundle.mask, bundle.pitch_px)
 
+    def clipped_share(self, frame: Image) -> float:
+        height, width = self._bundle.shape
+        if frame.shape[:2] != (height, width):
+            return 0
+        columns, rows = np.rint(self._bundle.centres[::7] + self._restorer.drift_px).astype(int).T
+        return clipped_share(frame[rows.clip(0, height - 1), columns.clip(0, width - 1)][None])
+
     def view(self, frame: Image) -> FbView:
         bundle = self._bundle
-        if frame.shape[:2] == bundle.shape:
-            columns, rows = np.rint(bundle.centres[::7] + self._restorer.drift_px).astype(int).T
-            peaks = frame[rows.clip(0, bundle.shape[0] - 1), columns.clip(0, bundle.shape[1] - 1)]
-            _refuse_clipped(clipped_share(peaks[None]))
         values = self._sampler.values(self._sampler.locate(frame)).mean(axis=0)
         cores = Samples(bundle.centres, values, 0.3 * bundle.pitch_px)
         dark = bool(np.percentile(values, 99.5) < _DARK)
@@ -125,8 +138,6 @@ class _CalibratedDecomber:
 
 
 def _uncalibrated_view(frame: Image) -> FbView:
-    # Cores' peaks take up about half of the lit pixels.
-    _refuse_clipped(2 * clipped_share(frame))
     found = find_pitch(frame)
     pitch = found or _PITCH_WITHOUT_CORES
     image = to_grey(smooth_honeycomb(to_grey(frame), pitch))
@@ -138,13 +149,18 @@ def _uncalibrated_view(frame: Image) -> FbView:
     inside = erode(mask > 0, round(2 * pitch))
     if not inside.any():
         raise blank_view("FB")
-    stride = round(pitch)
-    chosen = inside[::stride, ::stride]
-    points = stride * np.argwhere(chosen)[:, ::-1].astype(np.float64)
-    finest = Samples(points, image[::stride, ::stride][chosen], 0.65 * pitch)
     # The cores' unequal gains remain, and would drown faint tissue at their own scale.
     grain = float(np.clip(np.sqrt(np.count_nonzero(inside)) / pitch / _FEWEST_GRAINS, 1, 2.3)) if found else 1
-    return FbView(image, Field(inside, pitch, grain), finest.thinned())
+    return smoothed_view(image, Field(inside, pitch, grain))
+
+
+def smoothed_view(image: Floats, field: Field) -> FbView:
+    """Of a picture from `smooth_honeycomb`."""
+    stride = round(field.pitch_px)
+    chosen = field.mask[::stride, ::stride]
+    points = stride * np.argwhere(chosen)[:, ::-1].astype(np.float64)
+    finest = Samples(points, image[::stride, ::stride][chosen], SMOOTHED_PITCHES * field.pitch_px)
+    return FbView(image, field, finest.thinned())
 
 
 class GtView:
@@ -189,11 +205,6 @@ def clipped_view(camera: str) -> CannotMeasureError:
     return CannotMeasureError(
         Reason.CLIPPED, f"the {camera} view is clipped. Lower the light or that camera's exposure."
     )
-
-
-def _refuse_clipped(share: float) -> None:
-    if share > MOST_CLIPPED:
-        raise clipped_view("FB")
 
 
 def _checked(frame: Image, name: str) -> Image:

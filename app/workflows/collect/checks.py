@@ -167,8 +167,8 @@ class Inspector:
 def _check_motion(camera: str, pictures: list[Floats], mask: Mask) -> Iterator[Finding]:
     """If neither camera sees a move between its levels, there was none between the cameras either."""
     for level, picture in enumerate(pictures[:-1], 1):
-        shift, correlation = measures.compare(pictures[-1], picture, mask)
-        if STEP * shift > MOST_MOTION_PX or correlation < LEAST_CORRELATION:
+        likeness = measures.compare(pictures[-1], picture, mask)
+        if STEP * likeness.shift > MOST_MOTION_PX or likeness.correlation < LEAST_CORRELATION:
             text = f"The {camera} view moved between levels {level} and {len(pictures)}: let the sample rest."
             yield Finding(Check.MOTION, text)
             return

@@ -11,6 +11,8 @@ from uncomb.models.registration.refine import motion_rows
 
 STEP = 4
 """Frames are compared in blocks of this many pixels, which hides the noise but still shows a shift."""
+BLUR_AREA = 2 * np.pi
+"""How many of `compare`'s pixels count as one independent sample."""
 
 
 class Likeness(NamedTuple):
@@ -18,6 +20,8 @@ class Likeness(NamedTuple):
     """The worst over the field, in the pictures' pixels. Past one or two it reads low."""
     correlation: float
     """This falls instead."""
+    shift_error: float
+    """About what noise alone would read as `shift`."""
 
 
 def brightness(image: Image) -> float:
@@ -51,6 +55,8 @@ def compare(reference: Floats, other: Floats, mask: Mask) -> Likeness:
     covariance = np.cov(columns)
     gain, *moves = np.linalg.lstsq(covariance[1:, 1:], covariance[1:, 0], rcond=None)[0]
     if gain <= 0:
-        return Likeness(0, 0)
-    shift = (np.hypot(*moves[:2]) + np.hypot(*moves[2:])) / gain
-    return Likeness(float(shift), float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])))
+        return Likeness(0, 0, np.inf)
+    unexplained = max(covariance[0, 0] - covariance[0, 1:] @ [gain, *moves], 0)
+    errors = np.sqrt(np.diag(np.linalg.pinv(covariance[1:, 1:]))[1:] * unexplained * BLUR_AREA / len(x))
+    shift, error = (float(np.hypot(*each[:2]) + np.hypot(*each[2:])) / gain for each in (moves, errors))
+    return Likeness(shift, float(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])), error)

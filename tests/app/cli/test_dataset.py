@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -8,6 +9,7 @@ from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_rig import EMPTY, fb_frame, gt_frame, tissue
 from uncomb.app.storage.dataset import open_dataset
+from uncomb.models.registration.geometry import rim_of, worst_gap_px
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +35,19 @@ def mirror_and_cut(image):
 
 def run_import(*options):
     return uncomb("dataset", "import", "fb", "gt", "--dataset", "d", "--json", *options)
+
+
+def placements():
+    return {region.name: region.placement for region in open_dataset(Path("d")).regions}
+
+
+def faint(seed):
+    return 0.8 + 0.2 * tissue(seed)
+
+
+def error_px(placement, gt_to_fb):
+    rim = rim_of((127.5, 127.5, 120), small_rig.SHAPE)
+    return worst_gap_px(np.array(placement.gt_to_fb), np.array(gt_to_fb), rim)
 
 
 @pytest.mark.parametrize("options", [["--bundle", "probe.npz"], []])
@@ -72,19 +87,15 @@ def test_a_region_too_plain_to_register_borrows_from_the_others():
     save_pair("a", stripes, move=mirror_and_cut)
     save_pair("b", tissue(1), move=mirror_and_cut)
     assert run_import("--bundle", "probe.npz").code == 0
-    placements = {region.name: region.placement for region in open_dataset(Path("d")).regions}
-    assert (placements["a"].source, placements["a"].gt_to_fb) == ("inherited", placements["b"].gt_to_fb)
+    borrowed, measured = placements()["a"], placements()["b"]
+    assert (borrowed.source, borrowed.gt_to_fb) == ("inherited", measured.gt_to_fb)
 
 
-def test_without_a_calibration_a_faint_pair_is_kept_only_if_it_overlays():
-    faint = 0.3 + 0.7 * tissue(1)
-    save_pair("in_place", faint)
-    save_pair("shifted", faint, move=lambda image: np.roll(image, 3, axis=1))
-    save_pair("other_size", tissue(3), move=mirror_and_cut)
+@pytest.mark.parametrize(("shift_px", "sources"), [(0, ["given"]), (5, [])])
+def test_a_lone_pair_too_faint_to_register_is_kept_only_if_it_overlays(shift_px, sources):
+    save_pair("a", 0.5 + 0.5 * tissue(1), move=lambda image: np.roll(image, shift_px, axis=1))
     run_import()
-    placements = {region.name: region.placement for region in open_dataset(Path("d")).regions}
-    assert placements["in_place"].source == "given"
-    assert "shifted" not in placements or placements["shifted"].gt_to_fb[0][2] == pytest.approx(-3, abs=1)
+    assert [each.source for each in placements().values()] == sources
 
 
 def test_blank_pairs_are_imported_only_on_trust():
@@ -111,3 +122,36 @@ def test_an_export_imports_again_and_check_finds_damage():
     ran = uncomb("dataset", "check", "e", "--json")
     assert (ran.code, len(ran.json["problems"])) == (1, 1)
     assert "has no dataset.json" in uncomb("dataset", "check", "plain").err
+
+
+def test_without_a_calibration_the_other_regions_stand_in_for_the_flat():
+    for seed in range(4):
+        save_pair(f"r{seed}", faint(seed), move=mirror_and_cut)
+    assert run_import().json["regions"] == 4
+    errors = [error_px(each, [[-1, 0, 255], [0, 1, 7]]) for each in placements().values()]
+    assert max(errors) < 0.4
+
+
+def test_without_a_calibration_no_region_is_placed_by_the_others_scenes():
+    save_pair("a", tissue(1))
+    save_pair("b", tissue(2), move=lambda image: np.roll(image, 3, axis=1))
+    save_pair("mixed_up", faint(3))
+    save("gt/mixed_up.png", gt_frame(faint(4)))
+    assert list(run_import().json["failed"]) == ["mixed_up"]
+    assert placements()["a"].source == "given"
+    assert error_px(placements()["b"], [[1, 0, -3], [0, 1, 0]]) < 0.4
+
+
+def test_a_gt_with_four_times_the_pixels_is_registered():
+    save_pair("a", tissue(1), move=lambda image: cv2.resize(image, (1024, 1024)))
+    assert run_import("--bundle", "probe.npz").code == 0
+    assert error_px(placements()["a"], [[0.25, 0, -0.375], [0, 0.25, -0.375]]) < 0.15
+
+
+def test_clipped_frames_are_imported_and_a_clean_level_is_preferred():
+    save_pair("a_L1", tissue(1), 1, mirror_and_cut)
+    save_pair("a_L2", tissue(1), 6, mirror_and_cut)
+    save_pair("b", tissue(2), 3, mirror_and_cut)
+    assert run_import("--bundle", "probe.npz").code == 0
+    assert error_px(placements()["a"], [[-1, 0, 255], [0, 1, 7]]) < 0.1
+    assert error_px(placements()["b"], [[-1, 0, 255], [0, 1, 7]]) < 0.5

@@ -6,9 +6,11 @@ import pytest
 
 from uncomb.app.storage.images import read_image
 from uncomb.models import Bundle
-from uncomb.models.benchmark.misaligned_pairs import SPECIMENS
+from uncomb.models.benchmark.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.optics.fibre import FibreSpec
 from uncomb.models.registration import registrar as registrar_module
+from uncomb.models.registration.filters import blur
 from uncomb.models.registration.geometry import centre_of, similarity, worst_gap_px
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.registrar import Registrar
@@ -94,6 +96,19 @@ def test_colour_and_deep_frames_register_alike(maker, registrar):
 def test_registers_without_a_calibration(maker, contrast, limit_px):
     scene, pose = 1 - contrast * (1 - maker.scene("tissue")), maker.pose((14, -22), 93, 1.1, True)
     assert error_px(Registrar(None).register(maker.fb(scene), maker.gt(scene, pose)), pose) < limit_px
+
+
+def test_texture_as_fine_as_the_cores_is_not_taken_for_a_blank_view(maker, registrar):
+    grain = blur(maker.rng.standard_normal((960, 960), np.float32), 1.5)
+    scene, pose = 0.6 + 0.12 * grain / grain.std(), maker.pose((3, -2))
+    found = registrar.register(maker.fb(scene), maker.gt(scene, pose), guess=np.eye(2, 3))
+    assert error_px(found, pose) < 0.1
+
+
+def test_registers_a_field_only_thirty_cores_across():
+    maker = PairMaker(FibreSpec(shape=(128, 128), cores=750, dust_specks=0))
+    scene, pose = maker.scene("tissue"), maker.pose((3, -2), 2)
+    assert error_px(Registrar(maker.bundle).register(maker.fb(scene), maker.gt(scene, pose)), pose) < 0.2
 
 
 def refusal(registrar, fb, gt):
