@@ -84,7 +84,7 @@ class StoredFrame(Exposure):
 class Pair(Record):
     level: Annotated[int, Field(ge=0)]
     light_percent: float | None = None
-    """As read back from the controller; None for a manual light."""
+    """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
     fb: StoredFrame
     gt: StoredFrame
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from uncomb.app.workflows.align.focus import FocusMeters, MeterReading, measure_focus
+from uncomb.app.workflows.align.focus import Focus, FocusMeters, MeterReading, measure_focus
 from uncomb.app.workflows.align.saved import nominal_scale
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig import Pair, Rig
@@ -29,6 +29,7 @@ _POLL_S = 0.1
 _FOCUS_EVERY_S = 0.15
 _STALE_S = 2
 _SCREW_TURNED_PX = 0.3
+_FOCUS_TURNED = 0.05
 _PATIENCE_S = 15
 
 
@@ -70,13 +71,16 @@ class Tracker:
         self._focus: dict[str, MeterReading] = {}
         self._trend: deque[tuple[float, float | None]] = deque()
         self._best_px: float | None = None
+        self._at_last_turn: tuple[Registration | None, Focus] = (None, {})
 
     def follow(self, fb: Frame, gt: Frame | None) -> Snapshot:
         view, registration = self._measure(fb, gt)
         misalignment = registration.misalignment(self._scale) if registration else None
         now_s = time.perf_counter()
         if now_s >= self._focus_due_s:
-            self._focus = self._meters.follow(measure_focus(fb.image, view, gt.image if gt else None))
+            focus = measure_focus(fb.image, view, gt.image if gt else None)
+            self._focus = self._meters.follow(focus)
+            self._notice_turned_screws(registration, focus)
             self._focus_due_s = now_s + _FOCUS_EVERY_S
         self._trend.append((now_s, misalignment.worst_px if misalignment else None))
         while self._trend[0][0] < now_s - TREND_S:
@@ -113,6 +117,18 @@ class Tracker:
             # A search that fails is slow. Resting as long keeps the picture and the focus meters moving.
             self._retry_at_s = 2 * time.perf_counter() - began_s
         return view, None
+
+    def _notice_turned_screws(self, registration: Registration | None, focus: Focus) -> None:
+        """The light's idle timer sees neither the GT camera nor a slow turn."""
+        earlier, earlier_focus = self._at_last_turn
+        moved = registration and (earlier is None or registration.distance_px(earlier) > _SCREW_TURNED_PX)
+        refocused = any(
+            now and abs(now - (earlier_focus.get(meter) or 0)) > _FOCUS_TURNED * now
+            for meter, now in focus.items()
+        )
+        if moved or refocused:
+            self._at_last_turn = registration or earlier, focus
+            self.rig.light.keep_awake()
 
     def _nominal(self, fb: Image, gt: Image) -> Doubles:
         last = self._last
@@ -190,10 +206,6 @@ class AlignEngine:
                 self.fault, self._newest = explain(error), None
                 self._stopping.wait(1)
                 continue
-            # Turning a screw moves too little for the light's idle timer to notice.
-            before, after = self._newest and self._newest.registration, snapshot.registration
-            if before and after and after.distance_px(before) > _SCREW_TURNED_PX:
-                rig.light.keep_awake()
             self.fault, self._newest = "", snapshot
 
 

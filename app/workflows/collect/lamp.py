@@ -43,7 +43,7 @@ class Knob:
 class Shot:
     pair: Pair
     percent: float | None
-    """As read back from the controller."""
+    """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
     steady: bool
 
 
@@ -97,7 +97,7 @@ class Lamp:
                 elif resting is None or not _is_as_bright(pair, resting):
                     resting = pair
                 elif pair.gt.time_s - resting.gt.time_s >= _KNOB_HOLD_S:
-                    return Shot(pair, None, steady=True)
+                    return Shot(pair, round(100 * knob.measured, 1), steady=True)
         finally:
             self._on_knob(None)
         raise UncombError(

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
+
 from uncomb.app.storage.dataset.records import Lighting, LockedCamera
-from uncomb.app.workflows.collect.lamp import Lamp
+from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Lamp
 from uncomb.app.workflows.collect.measures import brightness, peak
 from uncomb.app.workflows.rig import CameraThread, Pair, Rig
 from uncomb.drivers.camera import CameraInfo
@@ -91,6 +93,11 @@ def propose(rig: Rig, lamp: Lamp, earlier: Lighting | None, on_step: Callable[[s
 def with_levels(proposal: Proposal, percents: tuple[float, ...], cap: float) -> Proposal:
     if not all(low < high for low, high in pairwise((0, *percents))) or percents[-1] > cap:
         raise UncombError(f"Each light level must be above the last, and at most {cap:g}%: correct them.")
+    # The knob stays at the last level, and the next region's levels are shares of what it finds there.
+    if proposal.lighting.manual and percents[-1] != 100:
+        raise UncombError("A manual light's levels are shares of its brightest: make the last one 100%.")
+    if proposal.lighting.manual and min(np.diff((0, *percents))) < 200 * KNOB_TOLERANCE:
+        raise UncombError(f"A knob cannot tell levels under {2 * KNOB_TOLERANCE:.0%} apart: spread them out.")
     return replace(proposal, lighting=proposal.lighting.model_copy(update={"percents": percents}))
 
 

@@ -49,6 +49,19 @@ def test_the_figures_are_the_knobs_and_none_outlives_its_frames(session):
     assert "blank" in snapshot.refusal
 
 
+def test_a_slow_turn_of_any_screw_keeps_the_light_on_but_a_rig_left_alone_does_not(session, monkeypatch):
+    monkeypatch.setattr("uncomb.app.workflows.align.engine._FOCUS_EVERY_S", 0)
+    rig, tracker, woken = session.rig, Tracker(session.rig), []
+    follow(tracker)
+    monkeypatch.setattr(rig.light, "keep_awake", lambda: woken.append(True))
+    counts = []
+    for knobs in ({}, {"x_px": 0.2}, {"x_px": 0.4}, {"gt_focus_um": 8}, {}):
+        rig.simulator.adjust(**knobs)
+        follow(tracker)
+        counts.append(len(woken))
+    assert counts == [0, 0, 1, 2, 2]
+
+
 def test_each_focus_knob_moves_its_own_meter_most(session):
     rig, decomb = session.rig, Decomber(session.rig.bundle)
 

@@ -11,6 +11,7 @@ from uncomb.app.workflows.benchmarks import capture
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.lamp import StoppedError
+from uncomb.app.workflows.collect.start import with_levels
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.benchmark.measurement import BenchOptions
@@ -189,12 +190,16 @@ def test_a_manual_light_is_verified_from_the_images(tmp_path, monkeypatch):
         DatasetWriter(tmp_path / "d") as writer,
     ):
         collector = Collector(rig, writer, asked.append)
-        collector.lock(collector.propose())
+        proposal = collector.propose()
+        for levels, cause in (((20, 40, 60, 80), "last one 100%"), ((25, 30, 75, 100), "spread them out")):
+            with pytest.raises(UncombError, match=cause):
+                with_levels(proposal, levels, 100)
+        collector.lock(proposal)
         collector.move_on()
         region = collector.save(collector.capture(SAMPLE))
         means = np.array([writer.dataset.raw(region, level, "gt").mean() - 4 for level in region.levels])
         assert means / means[-1] == pytest.approx([0.25, 0.5, 0.75, 1], abs=0.05)
-        assert {pair.light_percent for pair in region.pairs} == {None}
+        assert [pair.light_percent for pair in region.pairs] == pytest.approx(100 * means / means[-1], abs=1)
         assert "Switch the light off." in asked
         assert "25%" in asked[-4]
 
