@@ -1,0 +1,124 @@
+"""CoreNet against the paper's generator on the simulated rig: in speed, in score, and in time to train."""
+
+import multiprocessing
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import psutil
+import torch
+
+from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
+from uncomb.app.workflows.collect.collector import Collector
+from uncomb.app.workflows.collect.headless import Operator, Tally, collect_regions
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.app.workflows.rig import open_rig
+from uncomb.app.workflows.training.kind import Request
+from uncomb.app.workflows.training.pairs import train_on_dataset
+from uncomb.models import load_restorer
+from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
+from uncomb.models.evaluation.cases import Case, Splits
+from uncomb.models.evaluation.entrants import Entrant
+from uncomb.models.evaluation.scoring import evaluate
+from uncomb.models.restoration.paper.networks import Generator
+from uncomb.models.training.bundle.recipe import Recipe, train_model
+from uncomb.models.training.monitor import Monitor
+
+_PAPERS_PAIRS = 79 * 4
+
+
+def run(options: BenchOptions) -> Iterator[Measurement]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "pairs")
+        _collect(folder, 3 if options.quick else 12)
+        splits = splits_of(open_dataset(folder))
+        yield from speed(splits["test"][-1], turns=1 if options.quick else 3)
+        yield from fine_tuning(folder, minutes=0.03 if options.quick else 2)
+        yield from time_to_train(splits, minutes=0.03 if options.quick else 2)
+        yield from levels_left_out(splits, steps=2 if options.quick else 200)
+        yield from memory(folder, 10 if options.quick else 10 * _PAPERS_PAIRS)
+
+
+def speed(case: Case, turns: int) -> Iterator[Measurement]:
+    frame, generator = case.read().fb, Generator().eval()
+    corenet, grnn = (load_restorer(method, case.bundle, "cpu") for method in ("corenet", "grnn"))
+    image = torch.from_numpy(frame / np.float32(255))[None, None]
+    jobs = {
+        "corenet": lambda: [corenet(frame) for _ in range(100)],
+        "eager": torch.inference_mode()(lambda: generator(image)),
+        "folded": lambda: grnn(frame),
+    }
+    times = {name: float(np.median(ms)) for name, ms in time_in_turns(jobs, turns, turns).items()}
+    corenet_ms = times["corenet"] / 100
+    yield Measurement("The paper's generator in eager torch", times["eager"], "ms")
+    yield Measurement("grnn, folded and tiled", times["folded"], "ms")
+    yield Measurement("corenet", corenet_ms, "ms")
+    yield Measurement(
+        "corenet's speed over the eager generator's", times["eager"] / corenet_ms, "x", at_least=700
+    )
+
+
+def fine_tuning(folder: Path, minutes: float) -> Iterator[Measurement]:
+    request = Request("bundle", folder, "corenet", Path(), minutes=minutes, device="cpu")
+    scores = train_on_dataset(request, Monitor()).model.record["scores"]
+    gain_db = scores["test_db"] - scores["rival_test_db"]
+    yield Measurement(
+        f"corenet tuned for {minutes:g} min, over the shipped weights", gain_db, "dB", at_least=0
+    )
+
+
+def time_to_train(splits: Splits, minutes: float) -> Iterator[Measurement]:
+    tests = splits["test"][-2:]
+    grnn = _score(Recipe("grnn", minutes=minutes), splits, tests)
+    corenet = _score(Recipe("corenet", minutes=minutes / 20, pretrained=False), splits, tests)
+    yield Measurement(f"grnn trained for {minutes:g} min", grnn, "dB")
+    yield Measurement(
+        "corenet from scratch in a twentieth of that, over it", corenet - grnn, "dB", at_least=0
+    )
+
+
+def levels_left_out(splits: Splits, steps: int) -> Iterator[Measurement]:
+    recipe, without = Recipe(steps=steps), []
+    for level in sorted({case.level for case in splits["test"]}):
+        others: Splits = {
+            name: [case for case in cases if case.level != level] for name, cases in splits.items()
+        }
+        without.append(_score(recipe, others, [case for case in splits["test"] if case.level == level]))
+    cost_db = _score(recipe, splits, splits["test"]) - fmean(without)
+    yield Measurement("corenet's loss from leaving a light level out", cost_db, "dB", at_most=0.2)
+
+
+def memory(folder: Path, pairs: int) -> Iterator[Measurement]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        peak_gb = pool.submit(_peak_gb, folder, pairs).result()
+    yield Measurement(f"Peak memory while grnn trains on {pairs:,} pairs", peak_gb, "GB", at_most=3)
+
+
+def _peak_gb(folder: Path, pairs: int) -> float:
+    """The same few files stand in for many regions: nothing caches them."""
+    few = splits_of(open_dataset(folder))["train"]
+    many = [replace(few[index % len(few)], region=str(index)) for index in range(pairs)]
+    peak = 0
+    with ThreadPoolExecutor(1) as pool:
+        training = pool.submit(train_model, Recipe("grnn", steps=2, device="cpu"), many, [])
+        while wait([training], 0.02).not_done:
+            peak = max(peak, psutil.Process().memory_info().rss)
+    training.result()
+    return peak / 1e9
+
+
+def _score(recipe: Recipe, splits: Splits, tests: Sequence[Case]) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        train_model(recipe, splits["train"], splits["validation"]).save(path := Path(scratch, "model"))
+        scores = evaluate([Entrant.of_model("model", path)], {**splits, "test": tests}).scores
+    return fmean(score.psnr_db for score in scores)
+
+
+def _collect(folder: Path, regions: int) -> None:
+    with open_rig(None, calibrated=False) as rig, DatasetWriter(folder) as writer:
+        nobody = Operator(lambda _: None, lambda _: None)
+        collect_regions(Collector(rig, writer), regions, Sample(), nobody, Tally())

@@ -1,0 +1,134 @@
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.app import small_rig
+from tests.app.cli.running import uncomb
+from tests.app.scored_dataset import write_dataset
+from uncomb.app.storage.dataset import Sample, open_dataset
+from uncomb.app.workflows.evaluate.cases import splits_of
+from uncomb.app.workflows.training.kind import Request
+from uncomb.app.workflows.training.run import run_training, unfinished_request
+from uncomb.models import ModelError, load_restorer
+from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.training.bundle.recipe import Recipe, train_model
+from uncomb.models.training.metrics import psnr
+from uncomb.models.training.monitor import Monitor
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("train") / "pairs", [Sample()] * 4).folder
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def test_corenet_learns_the_rigs_brightness_and_beats_the_shipped_weights(dataset, model):
+    ran = uncomb("train", dataset, "--steps", 60, "-o", model, "--json")
+    assert ran.code == 0
+    assert ran.json["recommended"]
+    assert ran.json["scores"]["test_db"] > ran.json["scores"]["rival_test_db"]
+    assert list(model.parent.iterdir()) == [model]
+    splits, record = open_dataset(dataset).splits(), ModelFile.load(model).record
+    assert set(record["data"]["regions"]) == {r.id for r in splits["train"] + splits["validation"]}
+    scene, bundle = small_rig.tissue(99), small_rig.bundle()
+    restored = load_restorer(model, bundle)(small_rig.fb_frame(scene, 0.55 * 0.7))
+    assert psnr(restored, small_rig.gt_frame(scene, 0.8 * 0.7), 255, bundle.mask) > 28
+    assert "--overwrite" in uncomb("train", dataset, "--steps", 1, "-o", model).err
+
+
+def test_a_model_that_loses_is_not_recommended(dataset, model):
+    ran = uncomb("train", dataset, "--from-scratch", "--adversarial", "--steps", 2, "-o", model)
+    assert ran.code == 0
+    assert "Not recommended" in ran.out
+    assert ModelFile.load(model).record["recommended"] is False
+
+
+def test_garnn_needs_no_calibration_and_corenet_says_that_it_does(dataset, model):
+    cases = [replace(case, bundle=None) for case in splits_of(open_dataset(dataset))["train"]]
+    trained = train_model(Recipe("garnn", steps=2, device="cpu"), cases, [])
+    assert len(trained.record["probes"]) == 1
+    assert len(trained.record["whitening"]["points"]) == len(cases)
+    trained.save(model)
+    assert load_restorer(model)(cases[0].read().fb).shape == small_rig.SHAPE
+    with pytest.raises(ModelError, match="--bundle"):
+        train_model(Recipe("corenet"), cases, [])
+
+
+def test_an_extra_loss_gets_each_patchs_class_and_steers_the_weights(dataset):
+    cases, labels = splits_of(open_dataset(dataset))["train"], set()
+    classes = {case.region: index // 2 + 5 for index, case in enumerate(cases)}
+
+    def extra(restored, label):
+        labels.update(label.tolist())
+        return 100 * restored.square().mean()
+
+    recipe, losses = Recipe(steps=1, device="cpu"), []
+    for learn in (None, lambda task: extra):
+        train_model(recipe, cases, [], Monitor(report=losses.append), classes=classes, learn_extra_loss=learn)
+    assert labels == set(classes.values())
+    assert losses[1].loss > losses[0].loss + 10
+
+
+def test_a_stopped_run_keeps_a_model_and_the_same_command_finishes_it(dataset, model):
+    request, ticks = Request("bundle", dataset, "corenet", model, options={"steps": 8}), []
+    monitor = Monitor(stop=lambda: len(ticks) >= 3, tick=lambda done, _: ticks.append(done))
+    assert run_training(request, monitor).stopped
+    assert ModelFile.load(model).record["settings"]["steps"] == 4
+    assert unfinished_request(model) == request
+    other = uncomb("train", dataset, "--steps", 9, "-o", model)
+    assert (other.code, "has steps 8" in other.err) == (1, True)
+    ran = uncomb("train", dataset, "--steps", 8, "-o", model, "--json").json
+    assert (ran["resumed"], ran["stopped"], ran["settings"]["steps"]) == (True, False, 8)
+    assert unfinished_request(model) is None
+
+
+def test_two_processes_train_what_one_does(dataset, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    arguments = ["train", str(dataset), "--steps", "6", "--from-scratch", "--device", "cpu", "--json", "-o"]
+    launcher = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    ran = subprocess.run(
+        [sys.executable, "-m", *launcher, "-m", "uncomb.app", *arguments, tmp_path / "two.safetensors"],
+        env=os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert len(ran.stdout.splitlines()) == 1
+    uncomb(*arguments, tmp_path / "one.safetensors")
+    one, two = (ModelFile.load(tmp_path / f"{name}.safetensors") for name in ("one", "two"))
+    assert two.record["settings"]["processes"] == 2
+    assert one.record["scores"]["validation_db"] > one.record["scores"]["first_validation_db"]
+    # Each process averages over its own half of the batch, so the steps differ a little.
+    assert max(np.abs(one.tensors[name] - two.tensors[name]).mean() for name in one.tensors) < 2e-4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["--method", "map"], "cannot be trained"),
+        (["--minutes", "-1"], "above zero"),
+        (["--beta", "0.6"], "--adversarial"),
+        (["--semantic"], "--label"),
+        (["--device", "cuda:9"], "not available"),
+    ],
+)
+def test_a_mistake_gets_one_sentence_and_leaves_nothing(dataset, model, arguments, says):
+    ran = uncomb("train", dataset, "-o", model, *arguments)
+    assert (ran.code, len(ran.err.splitlines())) == (1, 1)
+    assert says in ran.err
+    assert not list(model.parent.iterdir())
