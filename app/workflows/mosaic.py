@@ -1,21 +1,18 @@
-"""Mosaics from files, and saving a piece with its scale."""
+"""Mosaics from files."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import tifffile
-
 from uncomb.app.storage.durable import naming_full_disk
-from uncomb.app.storage.images import ImageFile, Sequence
+from uncomb.app.storage.images import ImageFile, Sequence, write_tiff
 from uncomb.app.workflows.batch import refuse_replacing
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.restore import FileRestorer
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
-from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import FrameMismatchError, UncombError
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.restoration.mosaic import Mosaic, Piece
@@ -37,25 +34,6 @@ class MosaicResult:
     pieces: list[SavedPiece] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     """For each frame that the calibration does not fit, its name and the cause."""
-
-
-def write_piece(
-    path: Path, piece: Piece, um_per_px: float | None, notes: Mapping[str, object] | None = None
-) -> None:
-    """A TIFF, whole or not at all, with the scale in its resolution tags. `notes` go into the description."""
-    image = piece.image()
-    details = {"um_per_px": um_per_px, "frames": piece.frames, **(notes or {})}
-    with naming_full_disk(path), atomic_path(path) as partial:
-        tifffile.imwrite(
-            partial,
-            image,
-            photometric="rgb" if image.ndim == 3 else "minisblack",
-            compression="zlib",
-            resolution=(1e4 / um_per_px,) * 2 if um_per_px else None,
-            resolutionunit="CENTIMETER" if um_per_px else None,
-            software="Uncomb",
-            metadata={name: value for name, value in details.items() if value is not None},
-        )
 
 
 def check_folder(folder: Path, clip: Sequence, *, overwrite: bool) -> None:
@@ -80,13 +58,20 @@ def mosaic_files(
 ) -> MosaicResult:
     """Writes folder/piece-001.tif and so on. They replace an earlier mosaic there once all are made."""
     mosaic, tracker = Mosaic(bundle.mask, _MEGABYTES), MotionTracker(bundle.mask, bundle.pitch_px)
-    result = MosaicResult()
+    result, white_level = MosaicResult(), restorer.white_level or clip.white_level
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", ".", folder) as staging, closing(prefetch(_read(clip))) as frames:
 
         def save(piece: Piece) -> None:
             name = f"piece-{len(result.pieces) + 1:03}.tif"
-            write_piece(Path(staging, name), piece, um_per_px, restorer.notes)
+            with naming_full_disk(folder / name):
+                write_tiff(
+                    Path(staging, name),
+                    piece.image(),
+                    white_level=white_level,
+                    um_per_px=um_per_px,
+                    notes=restorer.notes,
+                )
             result.pieces.append(SavedPiece(folder / name, piece.shape[1], piece.shape[0], piece.frames))
 
         for file, index, frame in frames:

@@ -40,9 +40,9 @@ class FileRestorer:
                 raise ModelError(
                     "Fusion needs a calibration: make one with `uncomb calibrate` and pass --bundle."
                 )
-            return Fuser(restorer, bundle, fuse, level)
+            return Fuser(restorer, bundle, fuse, level, device)
 
-        self._load, self._bundle, self._white_level, self._fuse = load, bundle, white_level, fuse
+        self._load, self._bundle, self.white_level, self._fuse = load, bundle, white_level, fuse
         self._clip: Path | None = None
         self._fuser: Fuser | None = None
         first = load(white_level)
@@ -64,11 +64,11 @@ class FileRestorer:
 
     def run(self, batch: Batch, on_frame: Callable[[], None] = lambda: None) -> BatchResult:
         self._clip = None
-        return run_batch(batch, self._start_file, on_frame, white_level=self._white_level, notes=self.notes)
+        return run_batch(batch, self._start_file, on_frame, white_level=self.white_level, notes=self.notes)
 
     def restore(self, file: ImageFile, frame: Image) -> Image:
         """The next frame of a clip."""
-        white_level = self._white_level or file.white_level
+        white_level = self.white_level or file.white_level
         calibrated = self._bundle.white_level if self._bundle else None
         if white_level is None and frame.dtype == np.uint16 and calibrated == 255:
             white_level = 65535  # An 8-bit flat says nothing of where deeper frames clip.

@@ -28,6 +28,7 @@ from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.registration.filters import blur
 from uncomb.models.registration.usaf.bars import measure_bars
 from uncomb.models.registration.usaf.locate import find_target
+from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.fusion import Fuser
 
 FRAMES = 8
@@ -35,6 +36,7 @@ FRAMES = 8
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
     yield from speed(options)
+    yield from on_gpu(options)
     yield from gains("5 px", generated_probe(5), options, targets=True)
     yield from losses(options)
     if options.data is not None and not options.quick:
@@ -154,6 +156,22 @@ def speed(options: BenchOptions) -> Iterator[Measurement]:
     name = f"fusion with corenet, 800 x 800, {bundle.cores:,} cores"
     yield Measurement(name, 1e3 / float(times.mean()), "frames/s", at_least=30)
     yield Measurement(f"{name}, 99th percentile", float(np.quantile(times, 0.99)), "ms")
+
+
+def on_gpu(options: BenchOptions) -> Iterator[Measurement]:
+    if not choose_device().startswith("cuda"):
+        return
+    probe = generated_probe(4.3)
+    bundle = Bundle.from_flat(*probe.flat_and_dark())
+    gpu, cpu = (Fuser(load_restorer("corenet", bundle, device), bundle) for device in ("cuda", "cpu"))
+    times = time_frames({"gpu": gpu, "cpu": cpu}, moving_frames(probe, 4.3, 12), 10 if options.quick else 300)
+    yield Measurement(f"fusion on {gpu.device}, median", float(np.median(times["gpu"])), "ms", at_most=2)
+    yield Measurement("fusion on that machine's CPU, median", float(np.median(times["cpu"])), "ms")
+    (slide,) = held_out_scenes(options.data, "test", 1)
+    clip = Clip([view_of(slide, pose, SHAPE) for pose in hand_held(FRAMES, 4.3, SHAPE, 0)])
+    truth, mask = [gt_view(clip.scenes[-1], 4.3)], scored_pixels(bundle)
+    first, second = (mean_psnr([fuse(fuser, clip.frames(probe))], truth, mask) for fuser in (gpu, cpu))
+    yield Measurement("fusion's PSNR, GPU against CPU (simulated)", abs(first - second), "dB", at_most=0.05)
 
 
 def real_target(folder: Path) -> Iterator[Measurement]:

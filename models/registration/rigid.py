@@ -90,7 +90,7 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
         xx, xy, xa, yy, ya, aa, *pulls = sums[5:].astype(np.float64)
         # The ridge holds still along a direction that the picture does not show, such as along stripes.
         ridge = (1e-6 * (xx + yy) + 1e-30) * np.diag([1, 1, abs(middle) ** 2])
-        x, y, angle = np.linalg.solve([[xx, xy, xa], [xy, yy, ya], [xa, ya, aa]] + ridge, pulls)
+        x, y, angle = np.linalg.solve(np.array([[xx, xy, xa], [xy, yy, ya], [xa, ya, aa]]) + ridge, pulls)
         turn = np.exp(1j * angle)
         pose, gain = pose @ Pose(turn, middle - turn * middle + complex(x, y)), np.sqrt(own / other)
         if step and np.hypot(x, y) + abs(angle * middle) < tolerance:

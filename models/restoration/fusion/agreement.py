@@ -58,7 +58,7 @@ def measure_surprise(
     """
     cells, scarcity = reading.cells, np.reciprocal(np.maximum(frames, 1))
     detail, noise = (cells.total(known * each) for each in (reading.detail, reading.noise + reading.pattern))
-    allowed: Floats = (0.25 + 0.3 * scarcity) * detail + (0.8 + scarcity) * noise
+    allowed = np.asarray((0.25 + 0.3 * scarcity) * detail + (0.8 + scarcity) * noise, np.float32)
     excess = cells.total(misses * misses - known * reading.noise)
     allowed_widely = blur(allowed, _WIDE) + TINY
     widely = blur(excess, _WIDE) / allowed_widely

@@ -12,11 +12,13 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
+from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.engine import Restorer
 from uncomb.models.restoration.fusion.bending import measure_bend
 from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.picture import Pictures
 from uncomb.models.restoration.fusion.scene import Forecast, Scene
+from uncomb.models.restoration.fusion.solver import CpuSolver, Solver
 
 MOST_FRAMES = 64
 
@@ -28,8 +30,14 @@ class Fuser:
     """
 
     def __init__(
-        self, restorer: Restorer, bundle: Bundle, frames: int = 8, white_level: float | None = None
+        self,
+        restorer: Restorer,
+        bundle: Bundle,
+        frames: int = 8,
+        white_level: float | None = None,
+        device: str = "auto",
     ) -> None:
+        """Give it the `white_level` and `device` that `restorer` was loaded with."""
         if not 1 <= frames <= MOST_FRAMES:
             raise ModelError(f"Fusion cannot use {frames} frames: choose from 1 to {MOST_FRAMES}.")
         self.method, self.device, self.drift_px = restorer.method, restorer.device, restorer.drift_px
@@ -42,6 +50,7 @@ class Fuser:
         self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
         self._layout = Layout(bundle, frames)
         self._pictures = Pictures(bundle.mask, self._layout)
+        self._solver = _load_solver(self._layout, device if restorer.device.startswith("CUDA") else "cpu")
         self._scenes: list[Scene] = []
 
     def reset(self) -> None:
@@ -57,7 +66,7 @@ class Fuser:
         self.drift_px = located.drift_px
         if len(self._scenes) != len(located.planes):
             self.reset()
-            self._scenes = [Scene(self._layout) for _ in located.planes]
+            self._scenes = [Scene(self._layout, self._solver) for _ in located.planes]
         self.motion = self._tracker.follow(single)
         if not self.motion.tracked:
             self._layout.reset()
@@ -91,3 +100,11 @@ class Fuser:
             return forecasts
         self._layout.bend(step, bend)
         return [scene.bend(forecast, bend, step) for scene, forecast in zip(scenes, forecasts, strict=True)]
+
+
+def _load_solver(layout: Layout, device: str) -> Solver:
+    if device == "cpu":
+        return CpuSolver(layout.side, layout.taps)
+    from uncomb.models.restoration.fusion.gpu import GpuSolver
+
+    return GpuSolver(layout.side, layout.taps, layout.frames * len(layout.order), choose_device(device))

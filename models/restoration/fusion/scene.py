@@ -57,9 +57,8 @@ class Fused:
 class Scene:
     """For each frame, call `foretell`, then `bend` if the tissue has deformed, then `absorb`."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._solver = Solver(layout.side, layout.taps)
+    def __init__(self, layout: Layout, solver: Solver) -> None:
+        self._layout, self._solver = layout, solver
         self._gains = Gains(layout.patches, layout.neighbours)
         self._canvas = np.zeros((layout.side,) * 2, np.float32)
         self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from uncomb.models.restoration.fusion.cells import CELL, to_points
 from uncomb.models.restoration.fusion.samples import add_misfit
 
 _FOUR = np.float32(4)
-_STEPS = 3
+STEPS = 3
 _TENSION = 0.3
 """The penalty on slope, as a share of the least penalty on curvature."""
 
@@ -27,8 +28,22 @@ class Problem:
     density: Floats
     """A map of cells: the samples' smoothed total weight."""
 
+    @property
+    def tension(self) -> np.float32:
+        return np.float32(_TENSION * self.stiffness.min())
 
-class Solver:
+    @property
+    def scales(self) -> Floats:
+        """A map of cells: the size of step that suits the local weight of the samples and the penalty."""
+        return np.asarray(1 / (self.density / CELL**2 + 10 * self.stiffness + 0.05), np.float32)
+
+
+class Solver(Protocol):
+    def improve(self, canvas: Floats, problem: Problem) -> None:
+        """Brings the canvas nearer to the answer, in place."""
+
+
+class CpuSolver:
     """Conjugate gradients. A few steps are enough, because each frame starts from the last one's answer."""
 
     def __init__(self, side: int, taps: Floats) -> None:
@@ -36,10 +51,7 @@ class Solver:
         self._residual, self._direction, self._moments, *self._parts = np.zeros((5, side, side), np.float32)
 
     def improve(self, canvas: Floats, problem: Problem) -> None:
-        stiffness = to_points(problem.stiffness)
-        tension = np.float32(_TENSION * problem.stiffness.min())
-        # Steps are scaled to suit the local weight of the samples and the penalty.
-        scales = to_points(np.reciprocal(problem.density / CELL**2 + 10 * problem.stiffness + 0.05))
+        stiffness, scales, tension = to_points(problem.stiffness), to_points(problem.scales), problem.tension
         # The border has no curvature, so it stays as it is.
         scales[:2] = scales[-2:] = scales[:, :2] = scales[:, -2:] = 0
         residual, direction, (first, second) = self._residual, self._direction, self._parts
@@ -61,7 +73,7 @@ class Solver:
         residual[:] = direction[:] = 0
         size = _advance(canvas, residual, direction, first, second, scales, np.float32(1))
         nothing, carried = np.zeros_like(problem.values), 0.0
-        for _ in range(_STEPS):
+        for _ in range(STEPS):
             _turn(direction, residual, scales, np.float32(carried))
             gradient(direction, nothing)
             curvature = _dot_sum(direction, first, second)

@@ -11,6 +11,7 @@ from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, pose
 from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import gt_view, scored_pixels
 from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.fusion.gpu import GpuSolver
 from uncomb.models.restoration.fusion.samples import PHASES, design_taps, gather, scatter
 
 
@@ -178,6 +179,27 @@ def test_a_long_run_through_darkness_and_turns_stays_sound():
             score(results[time], clip.scenes[time])
             > score(restorer()(probe().frame(clip.scenes[time])), clip.scenes[time]) + 3
         )
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+def test_torch_solves_as_the_kernels_do(device, monkeypatch):
+    frames = [frame.astype(np.float32) for frame in glide()[1]]
+    expected = fuse(new_fuser(4), frames)
+    monkeypatch.setattr(
+        "uncomb.models.restoration.fusion.fuser.CpuSolver",
+        lambda side, taps: GpuSolver(side, taps, 4 * bundle().cores, device),
+    )
+    np.testing.assert_allclose(fuse(new_fuser(4), frames), expected, atol=0.1)
+
+
+@pytest.mark.cuda
+def test_fusion_follows_its_restorer_to_the_gpu():
+    (*_, scene), frames = glide()
+    fuser = Fuser(load_restorer("corenet", bundle()), bundle())
+    assert fuser.device.startswith("CUDA")
+    assert score(fuse(fuser, frames), scene) == pytest.approx(
+        score(fuse(new_fuser(), frames), scene), abs=0.05
+    )
 
 
 def test_the_real_target_resolves_group_7_element_6(shared_data):
