@@ -2,7 +2,7 @@ import numpy as np
 import PIL.Image
 
 from tests.app.cli.running import uncomb
-from tests.app.workflows.collect.quick_rig import rig_file
+from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.records import IN_PLACE
 from uncomb.app.workflows.benchmarks.stand_ins import noise_pairs
@@ -13,7 +13,7 @@ def test_collect_skips_a_bad_region_and_resumes_on_a_fresh_one_with_the_same_set
     (tmp_path / "kidney").mkdir()
     for number in range(4):
         scene = (
-            np.ones((250, 250)) if number == 1 else lens_tissue((250, 250), 1, np.random.default_rng(number))
+            np.ones((200, 200)) if number == 1 else lens_tissue((200, 200), 1, np.random.default_rng(number))
         )
         PIL.Image.fromarray((255 * scene).astype(np.uint8)).save(tmp_path / "kidney" / f"s{number}.png")
     rig = rig_file(tmp_path, extra='[simulator]\nimages = "kidney"')

@@ -122,10 +122,10 @@ def test_a_practice_sign_off_ends_with_its_bench(session):
     assert signed_off(session.rig.wait_ready()) is None
 
 
-@pytest.mark.parametrize("scale", [0, -1, 11, float("nan")])
-def test_an_impossible_nominal_scale_is_not_kept(session, scale):
-    with pytest.raises(UncombError, match="nominal scale cannot be"):
-        set_nominal_scale(session.rig, scale)
+def test_an_impossible_nominal_scale_is_not_kept(session):
+    for scale in (0, -1, 11, float("nan")):
+        with pytest.raises(UncombError, match="nominal scale cannot be"):
+            set_nominal_scale(session.rig, scale)
     assert nominal_scale(session.rig) == 1
 
 

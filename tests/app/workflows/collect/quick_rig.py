@@ -1,13 +1,30 @@
-"""The simulated rig, read out small and fast."""
+"""The simulated rig, drawn small and read out fast."""
 
-from uncomb.app.workflows.rig import read_rig_file
+from functools import partial
 
-_CAMERA = 'driver = "simulated"\nregion = [200, 200, 400, 400]\nframe_rate_hz = 90\n'
+import pytest
+
+from uncomb.app.workflows.rig import devices, read_rig_file
+from uncomb.drivers.simulated.simulator import Simulator
+from uncomb.models.optics.fibre import FibreSpec
+
+SIDE_PX = 320
+_CAMERA = 'driver = "simulated"\nframe_rate_hz = 90\n'
 
 
-def rig_file(folder, light="simulated", extra=""):
-    path = folder / "quick.toml"
-    path.write_text(f'[fb_camera]\n{_CAMERA}[gt_camera]\n{_CAMERA}[light]\ndriver = "{light}"\n{extra}')
+@pytest.fixture(scope="module", autouse=True)
+def small_bench():
+    """Applies to every test of a module that imports it."""
+    with pytest.MonkeyPatch.context() as patch:
+        spec = FibreSpec(shape=(SIDE_PX, SIDE_PX), cores=4800)
+        patch.setattr(devices, "Simulator", partial(Simulator, spec=spec))
+        patch.setattr("uncomb.app.workflows.collect.lamp._KNOB_HOLD_S", 0.02)
+        yield
+
+
+def rig_file(folder, light="simulated", extra="", camera=""):
+    path, camera = folder / "quick.toml", _CAMERA + camera
+    path.write_text(f'[fb_camera]\n{camera}\n[gt_camera]\n{camera}\n[light]\ndriver = "{light}"\n{extra}')
     return path
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from tests.app.workflows.collect.quick_rig import rig_file
+from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.check import find_problems
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
@@ -78,7 +78,7 @@ def test_a_region_holds_four_rising_levels_that_use_the_range_and_overlay(collec
     assert [pair.light_percent for pair in region.pairs] == pytest.approx(
         collector.lighting.percents, abs=0.06
     )
-    np.testing.assert_allclose(region.placement.gt_to_fb, [[-1, 0, 399], [0, 1, 0]], atol=0.15)
+    np.testing.assert_allclose(region.placement.gt_to_fb, [[-1, 0, SIDE_PX - 1], [0, 1, 0]], atol=0.15)
     assert len(dataset.setup(region.setup).files) == 5
     assert not find_problems(dataset)
 
@@ -183,7 +183,6 @@ def test_an_unplugged_camera_loses_nothing_and_collection_resumes(collector, mon
 
 
 def test_a_manual_light_is_verified_from_the_images(tmp_path, monkeypatch):
-    monkeypatch.setattr("uncomb.app.workflows.collect.lamp._KNOB_HOLD_S", 0.02)
     asked = []
     with (
         open_rig(rig_file(tmp_path, "manual"), calibrated=False) as rig,

@@ -1,4 +1,4 @@
-from tests.app.workflows.collect.quick_rig import rig_file
+from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
@@ -8,7 +8,8 @@ from uncomb.app.workflows.rig import open_rig
 
 def test_a_person_is_asked_for_each_region_and_faults_are_retaken_accepted_or_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr("uncomb.app.workflows.collect.headless.MOST_SKIPS_IN_A_ROW", 2)
-    with open_rig(rig_file(tmp_path), calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
+    cropped = rig_file(tmp_path, camera="region = [32, 32, 256, 256]")
+    with open_rig(cropped, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
         bench, collector, tally, asked = rig.simulator, Collector(rig, writer), Tally(), []
         collector.stage = None
         hands = iter(
