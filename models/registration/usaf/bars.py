@@ -164,5 +164,6 @@ def _fit_bar_width(profile: Floats) -> tuple[float, float]:
         bars = special.erf((offsets + width / 2) / softness) - special.erf((offsets - width / 2) / softness)
         return np.asarray(floor + height / 2 * bars.sum(axis=0) - scaled)
 
-    fit = optimize.least_squares(misfit, [1, 0, 1, 0.3, 0, 1], method="lm")
+    # Blurred bars trade width against height without end, long after their period has settled.
+    fit = optimize.least_squares(misfit, [1, 0, 1, 0.3, 0, 1], method="lm", ftol=1e-3)
     return float(fit.x[0]), float(np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[0, 0] * np.mean(fit.fun**2)))

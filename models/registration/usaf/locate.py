@@ -15,6 +15,7 @@ from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Picture, Spo
 
 GROUPS = range(-2, 12)
 
+_ELEMENTS = usaf_elements(GROUPS)
 _FOUND = 0.65
 _SEED_SIZES = 2 ** np.arange(-7.0, -4.4, 0.5)
 """Bar widths to look for, as shares of the picture's side. Elements are 12% apart, so one is near."""
@@ -62,7 +63,7 @@ class Target:
 
     def in_view(self, picture: Picture, finest_bar_px: float) -> list[Element]:
         """From coarse to fine."""
-        wide = [each for each in usaf_elements(GROUPS) if each.bar_um * abs(self.per_um) >= finest_bar_px]
+        wide = [each for each in _ELEMENTS if each.bar_um * abs(self.per_um) >= finest_bar_px]
         return [each for each in wide if picture.shows(*self.place(each))]
 
     def moved(self, matrix: Doubles) -> "Target":

@@ -61,12 +61,10 @@ class Picture:
 
     def shows(self, centre: complex, axis: complex) -> bool:
         """Whether all of an element's bars are in view."""
-        corners = centre + axis * np.array([6 + 2.5j, 6 - 2.5j, -6 + 2.5j, -6 - 2.5j])
-        rows, columns = np.rint([corners.imag, corners.real]).astype(int)
         height, width = self.mask.shape
-        if rows.min() < 0 or columns.min() < 0 or rows.max() >= height or columns.max() >= width:
-            return False
-        return bool(self.mask[rows, columns].all())
+        corners = (centre + axis * corner for corner in (6 + 2.5j, 6 - 2.5j, -6 + 2.5j, -6 - 2.5j))
+        pixels = ((round(corner.imag), round(corner.real)) for corner in corners)
+        return all(0 <= y < height and 0 <= x < width and self.mask[y, x] for y, x in pixels)
 
     def best_spot(self, centre: complex, axis: complex, reach: float, sign: int, density: int = 4) -> Spot:
         """The likeliest element within `reach` bars. `sign` is 1 for bright bars, -1 for dark, 0 for both."""
