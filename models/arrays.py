@@ -15,6 +15,8 @@ Indices = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 
 MAX_PIXELS = 100_000_000
+_LARGEST_VALUE = 1e12
+"""Sums of squares are taken in float32."""
 
 
 def drop_unused_channels(image: Image) -> Image:
@@ -41,5 +43,5 @@ def require_image(image: Image, name: str, error: type[UncombError]) -> None:
         )
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
         raise error(f"The {name} has over {MAX_PIXELS // 10**6} megapixels: crop it to the bundle.")
-    if image.dtype.kind == "f" and not np.isfinite(image).all():
-        raise error(f"The {name} holds NaN or infinite values: pass the camera's own pixels.")
+    if image.dtype.kind == "f" and not max(float(image.max()), -float(image.min())) < _LARGEST_VALUE:
+        raise error(f"The {name} holds NaN, infinite or huge values: pass the camera's own pixels.")

@@ -135,9 +135,11 @@ class Bundle:
             and min(bundle.shape) >= 32
             and bundle.mask.any()
             and 2 < bundle.pitch_px < 17
-            and bundle.channels in (1, 3)
+            and np.shape(bundle.peak) in ((1,), (3,))
             and bundle.cores >= 50
             and bundle.centres.shape[1:] == (2,)
+            and ((bundle.centres >= 0) & (bundle.centres < bundle.shape[::-1])).all()
+            and np.shape(bundle.dead_centres)[1:] == (2,)
             and np.shape(bundle.flat_readings) == (bundle.channels, bundle.cores)
             and np.shape(bundle.flat_grain) == (bundle.cores,)
             and (bundle.flat_readings > 0).all()

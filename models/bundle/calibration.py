@@ -7,15 +7,13 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask, drop_unused_channels, require_image
 from uncomb.models.bundle import flat_checks
-from uncomb.models.bundle.cores import find_cores, find_gaps, outline
+from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline
 from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.hot_pixels import find_hot_pixels
 from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.errors import CalibrationError
 from uncomb.models.optics.spots import Spots
-
-_DEAD_BELOW = 0.4
-"""Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
 
 
 def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dict[str, Any]:
@@ -23,16 +21,17 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     flat, dark = _checked(flat, dark)
     planes = to_planes(flat)
     grey = to_grey(flat) if dark is None else to_grey(flat) - to_grey(dark)
-    rough_pitch = find_pitch(grey)
-    found = find_cores(grey, rough_pitch) if rough_pitch else None
-    if found is None or not len(found.centres):
-        raise flat_checks.explain_missing_cores(flat, white_level)
+    found = _find_lattice(grey, flat, white_level)
+    hot = find_hot_pixels(grey, found.centres, found.pitch_px)
+    if hot.any():
+        grey = grey - hot
+        found = _find_lattice(grey, flat, white_level)
     pitch_px = found.pitch_px
     if not 0.93 * PITCH_RANGE_PX[0] <= pitch_px <= 1.07 * PITCH_RANGE_PX[1]:
         raise CalibrationError(
             f"The cores lie {pitch_px:.1f} px apart: change the magnification or binning to get 3 to 15 px."
         )
-    flat_checks.find_clipped(planes, found.centres, white_level)
+    clipped = flat_checks.find_clipped(planes, found.centres, pitch_px, white_level)
     reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
     shapes = reader.shapes(grey_plane, to_places(found.centres))
     # A spot's curvature times this is about its height above the gaps.
@@ -51,23 +50,36 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     places = to_places(centres)
     x, y = np.round(centres).astype(int).T
     peak = np.median(planes[:, y, x], axis=1).astype(np.float32)
-    dark_planes = _black_level(planes, mask, peak, pitch_px) if dark is None else to_planes(dark)
+    if dark is None:
+        dark_planes = _black_level(planes, mask, peak, pitch_px, flat_checks.full_scale(flat, white_level))
+        dark_planes = dark_planes + hot if hot.any() else dark_planes
+    else:
+        dark_planes = to_planes(dark)
     readings = np.stack([reader.values(plane, places) for plane in planes]) - read_dark(
         reader, dark_planes, places
     )
 
     values = readings.mean(axis=0)
-    flat_checks.require_empty_field(centres, values, mask, pitch_px)
-    unclipped = ~flat_checks.find_clipped(planes, centres, white_level)
+    flat_checks.require_empty_field(centres, values, was_found, mask, pitch_px)
+    unclipped = ~clipped[y, x]
     nearby = flat_checks.local_mean(centres, values, was_found & unclipped, 2.5 * pitch_px)
     # A gap as bright as its neighbours is a core that the relay lens blurred.
-    live = unclipped & (nearby > 0) & (values > np.where(was_found, _DEAD_BELOW, 0.85) * nearby)
+    live = unclipped & (nearby > 0) & (values > np.where(was_found, flat_checks.DEAD_BELOW, 0.85) * nearby)
+    dead, pale_gaps = ~live, ~was_found & unclipped & (values > 0.6 * nearby)
+    # Where some are blurred, so are the gaps just short of that. Elsewhere, cladding light fills a dead core.
+    if (pale_gaps & live).sum() > 0.2 * pale_gaps.sum():
+        dead &= ~pale_gaps
+    # Whether or not the frames have the same hot pixel, its core would show as a speck.
+    live &= reader.values(to_planes(hot)[0], places) < 0.03 * values
+    if live.sum() < flat_checks.FEWEST_CORES // 2:
+        raise flat_checks.explain_missing_cores(flat, white_level)
     readings = _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain)
     # Colours keep their balance above the dark, so that an unlit one is not amplified.
     typical = np.median(readings, axis=1)
+    match = honeycomb_match(grey_plane, mask, reader, places[live], pitch_px)
     return {
         "centres": centres[live],
-        "dead_centres": centres[~live],
+        "dead_centres": centres[dead],
         "flat_readings": readings,
         "dark": dark_planes.astype(np.float32),
         "mask": mask,
@@ -76,7 +88,7 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         "flat_noise": noise * reader.noise_gain,
         "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / values[live],
         "flat_leak": leak * reader.noise_gain,
-        "flat_match": honeycomb_match(grey_plane, mask, reader, places[live], pitch_px) or 1.0,
+        "flat_match": match.strength if match else 1.0,
         "white_level": white_level,
     }
 
@@ -86,6 +98,15 @@ def read_dark(reader: CoreReader, dark: Image, places: Image) -> Floats:
     if dark.shape[1:] == (1, 1):
         return np.asarray(dark[:, 0], np.float32)
     return np.stack([reader.values(plane, places) for plane in dark])
+
+
+def _find_lattice(grey: Floats, flat: Image, white_level: float | None) -> FoundCores:
+    rough_pitch = find_pitch(grey)
+    if rough_pitch and CoreReader(rough_pitch).fits(grey.shape):
+        found = find_cores(grey, rough_pitch)
+        if len(found.centres):
+            return found
+    raise flat_checks.explain_missing_cores(flat, white_level)
 
 
 def _noise_and_leak(
@@ -128,7 +149,7 @@ def _brightness(image: Image) -> float:
     return float(high - low)
 
 
-def _black_level(planes: Image, mask: Mask, peak: Floats, pitch_px: float) -> Floats:
+def _black_level(planes: Image, mask: Mask, peak: Floats, pitch_px: float, full_scale: float) -> Floats:
     """(channels, 1, 1) from beside the bundle, unless the bundle fills the frame or its sheath glows."""
     step = int(2 * pitch_px)
     outside = cv2.dilate(mask[::step, ::step].astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
@@ -138,7 +159,9 @@ def _black_level(planes: Image, mask: Mask, peak: Floats, pitch_px: float) -> Fl
             [cv2.blur(plane.astype(np.float32), (step, step))[::step, ::step] for plane in planes]
         )
         black = np.quantile(smooth[:, outside], 0.1, axis=1).astype(np.float32)
-    return (black if black.max() < 0.25 * peak.max() else np.zeros_like(black))[:, None, None]
+    # In a dim flat a camera's usual offset is a large share of the peak.
+    highest = max(0.25 * peak.max(), min(0.12 * full_scale, 0.6 * peak.max()))
+    return (black if black.max() < highest else np.zeros_like(black))[:, None, None]
 
 
 def _borrow_for_dim_channels(readings: Floats, noise: float) -> Floats:

@@ -8,10 +8,8 @@ from scipy import ndimage, sparse
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.bundle.neighbours import neighbour_pairs
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
-
-NEIGHBOUR_REACH = 1.38
-"""In pitches: between the first ring of neighbours and the second."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ def _typical_nearby(centres: Doubles, strengths: Floats, shape: tuple[int, ...],
 
 
 def _largest_lattice(centres: Doubles, strengths: Floats, pitch_px: float) -> FoundCores:
-    pairs = cKDTree(centres).query_pairs(NEIGHBOUR_REACH * pitch_px, output_type="ndarray")
+    pairs = neighbour_pairs(centres, pitch_px)
     spacing = np.hypot(*(centres[pairs[:, 0]] - centres[pairs[:, 1]]).T)
     kept = np.ones(len(centres), bool)
     twins = pairs[spacing < 0.5 * pitch_px]

@@ -8,6 +8,8 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.errors import CalibrationError
 
 FEWEST_CORES = 200
+DEAD_BELOW = 0.4
+"""Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
 
 _SATURATED = (
     "The flat is saturated: {:.0%} of its {} are clipped. Lower the light or the exposure and take it again."
@@ -41,17 +43,36 @@ def explain_missing_cores(flat: Image, white_level: float | None) -> Calibration
     )
 
 
-def find_clipped(planes: Image, centres: Doubles, white_level: float | None) -> Mask:
-    """Which cores reach the top of the range. A few are normal; more are refused."""
-    highest = float(planes.max())
-    at_top = np.asarray((planes >= min(highest, white_level or highest)).any(axis=0), np.uint8)
+def find_clipped(planes: Image, centres: Doubles, pitch_px: float, white_level: float | None) -> Mask:
+    """(height, width): where a core would be clipped. A few such cores are normal; more are refused."""
+    brightest = np.asarray(planes.max(axis=0), np.float32)
+    highest = float(brightest.max())
     x, y = np.round(centres).astype(int).T
-    pixels = cv2.boxFilter(at_top, -1, (3, 3), normalize=False)[y, x]
+    at_top = np.asarray(brightest >= min(highest, white_level or highest), np.uint8)
+    nearby = cv2.boxFilter(at_top, -1, (3, 3), normalize=False)
+    pixels = nearby[y, x]
     # A 12-bit frame does not say where it clips, but clipping piles many cores up at the very same value.
-    flat_topped = (pixels > 2).mean() > 0.02 and not _is_dim(planes[0], white_level)
-    if (pixels > 0).mean() > 0.05 and (_is_full_scale(highest, white_level) or flat_topped):
+    if not (
+        _is_full_scale(highest, white_level)
+        or ((pixels > 2).mean() > 0.02 and _is_piled_up(brightest, x, y, pitch_px, planes.dtype.kind != "f"))
+    ):
+        return np.zeros(nearby.shape, bool)
+    if (pixels > 0).mean() > 0.05:
         raise CalibrationError(_SATURATED.format((pixels > 0).mean(), "cores"))
-    return np.asarray(pixels > 1)
+    return np.asarray(nearby > 1)
+
+
+def _is_piled_up(plane: Floats, x: Image, y: Image, pitch_px: float, whole_counts: bool) -> bool:
+    """Whether more cores share the highest value than rounding or an ideal, noiseless bundle explains."""
+    highest = plane.max()
+    if whole_counts and highest < 16:
+        return False
+    tops = cv2.dilate(plane, np.ones((3, 3), np.uint8))[y, x]
+    at_top = (tops == highest).mean()
+    just_below = (tops >= highest - max(0.015 * highest, 2 * whole_counts)).mean() - at_top
+    gaps = cv2.erode(plane, np.ones((int(pitch_px) * 2 + 1,) * 2, np.uint8))[y, x]
+    ideal = at_top > 0.995 and (gaps == np.median(gaps)).mean() > 0.8
+    return bool(at_top > 1.5 * just_below and not ideal)
 
 
 def local_mean(centres: Doubles, values: Floats, counted: Mask, sigma_px: float) -> Floats:
@@ -70,25 +91,39 @@ def local_mean(centres: Doubles, values: Floats, counted: Mask, sigma_px: float)
     return np.asarray(ndimage.map_coordinates(means, position.T[::-1], order=1, mode="nearest"), np.float32)
 
 
-def require_empty_field(centres: Doubles, values: Floats, mask: Mask, pitch_px: float) -> None:
+def require_empty_field(centres: Doubles, values: Floats, found: Mask, mask: Mask, pitch_px: float) -> None:
     """Gains vary from core to core and the light varies slowly; a sample has detail between the two."""
+    # An opaque sample that reaches the rim takes a bite out of the outline.
+    contours = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not contours or mask.sum() < 0.9 * cv2.contourArea(cv2.convexHull(np.concatenate(contours))):
+        raise sample_in_view()
     x, y = np.round(centres).astype(int).T
     depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 3)[y + 1, x + 1]
     # The rim of a good bundle is often dim or chipped.
     inner = depth > 0.1 * depth.max()
-    centres, values = centres[inner], values[inner]
+    centres, values, found = centres[inner], values[inner], found[inner]
     everywhere = np.ones(len(values), bool)
-    logs = np.log(np.maximum(values, 0.1 * np.median(values)))
-    u, v = ((centres - centres.mean(axis=0)) / centres.std(axis=0)).T
+    # Dead cores are kept out of the averages, where each would spread into a shadow.
+    lit = found & (values > DEAD_BELOW * np.abs(local_mean(centres, values, found, 2.5 * pitch_px)))
+    if lit.mean() < 0.8:
+        raise sample_in_view()
+    in_dark_patches = (~lit & (local_mean(centres, np.float32(1) * lit, everywhere, pitch_px) < 0.6)).sum()
+    centres, logs, everywhere = centres[lit], np.log(values[lit]), everywhere[lit]
+    u, v = ((centres - centres.mean(axis=0)) / pitch_px).T
     vignetting = np.c_[np.ones_like(u), u, v, u * u, u * v, v * v]
     logs = logs - vignetting @ np.linalg.lstsq(vignetting, logs)[0]
-    for _ in range(2):  # The second pass takes out what a slope of light leaves at the edge.
-        logs = logs - local_mean(centres, logs, everywhere, 8 * pitch_px)
-    fine, coarse = (local_mean(centres, logs, everywhere, sigma * pitch_px) for sigma in (0.7, 1.5))
-    # Random gains alone, however blurred by crosstalk, leave about this much at the coarser scale.
-    from_gains = robust_deviation(fine - coarse)
-    covered = (np.abs(coarse) > 0.11 + 2.5 * from_gains).mean()
-    if robust_deviation(coarse) > max(0.03, 1.05 * from_gains) or covered > 0.025:
+    clear = everywhere
+    for _ in range(2):  # The second round keeps dust from passing for a change in the light.
+        for _ in range(2):  # The second pass takes out what a slope of light leaves at the edge.
+            logs = logs - local_mean(centres, logs, clear, 8 * pitch_px)
+        fine, coarse = (local_mean(centres, logs, everywhere, sigma * pitch_px) for sigma in (0.7, 1.5))
+        # Random gains alone, however blurred by crosstalk, leave about this much at the coarser scale.
+        from_gains = min(robust_deviation(fine - coarse), 0.07)
+        clear = np.abs(coarse) < 0.11 + 2.5 * from_gains
+    # A speck of dust is no smaller on a small bundle.
+    allowed = max(0.03 * len(values), min(150, 0.075 * len(values)))
+    textured = robust_deviation(coarse) > max(0.03, 1.05 * from_gains) or robust_deviation(logs) > 0.4
+    if textured or (~clear).sum() + in_dark_patches > allowed:
         raise sample_in_view()
 
 
@@ -97,10 +132,15 @@ def robust_deviation(values: Floats) -> float:
     return 1.4826 * float(np.median(np.abs(values)))
 
 
-def _is_dim(flat: Image, white_level: float | None) -> bool:
+def full_scale(flat: Image, white_level: float | None) -> float:
+    """The white level, or else the least that cameras of this pixel type usually have."""
     highest = float(flat.max())
     least_range = 4095 if flat.dtype == np.uint16 else 1 if highest <= 1 and flat.dtype.kind == "f" else 255
-    return bool(np.quantile(flat[::3, ::3], 0.995) < 0.12 * (white_level or max(least_range, highest)))
+    return white_level or max(least_range, highest)
+
+
+def _is_dim(flat: Image, white_level: float | None) -> bool:
+    return bool(np.quantile(flat[::3, ::3], 0.995) < 0.12 * full_scale(flat, white_level))
 
 
 def _is_full_scale(value: float, white_level: float | None) -> bool:

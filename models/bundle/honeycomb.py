@@ -1,5 +1,7 @@
 """Whether a faint honeycomb in a frame is the calibrated one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from uncomb.models.arrays import Image, Indices, Mask
@@ -9,9 +11,16 @@ from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape
 _CROP_PITCHES = 100
 
 
+@dataclass(frozen=True)
+class Match:
+    strength: float
+    same_pitch: bool
+    """If not, the pattern is another probe's or the scene's own."""
+
+
 def honeycomb_match(
     plane: Image, mask: Mask, reader: CoreReader, places: Indices, pitch_px: float
-) -> float | None:
+) -> Match | None:
     """How much of the honeycomb in the middle of the bundle peaks at `places`; None if there is none.
 
     Noise adds nothing to either side of this ratio, so it holds where no single core can be seen.
@@ -28,4 +37,5 @@ def honeycomb_match(
         return None
     local = places // SUBPIXELS - corner
     shapes = reader.shapes(plane, places[((local >= 0) & (local < size)).all(axis=1)])
-    return float(-(shapes[Shape.DXX] + shapes[Shape.DYY]).mean() / ring.rms)
+    bends = -(shapes[Shape.DXX] + shapes[Shape.DYY])
+    return Match(float(bends.sum() / max(len(bends), 1) / ring.rms), 0.8 < ring.pitch_px / pitch_px < 1.25)

@@ -70,6 +70,8 @@ def find_ring(grey: Floats) -> Ring | None:
     stands_out = (weakest[inner] > background * (1.5 + 12 / np.sqrt(samples))) & (
         mean[inner] > np.maximum(mean[inner - 1], mean[inner + 1])
     )
+    # A small image has too few low frequencies to show what lies inside a ring.
+    stands_out &= _three_bins(counts).min(axis=0)[inner - _FLANK] > 0
     energy = np.where(stands_out, (mean[inner] - background) * _FREQUENCIES[inner] ** 2, 0)
     if not energy.any():
         return None
@@ -82,7 +84,7 @@ def find_ring(grey: Floats) -> Ring | None:
     return Ring(float(1 / (frequency * CELL_AREA)), float(np.sqrt(variance)))
 
 
-def _three_bins(values: Doubles) -> Doubles:
+def _three_bins(values: Image) -> Doubles:
     padded = np.pad(values, ((0, 0), (1, 1)))
     return padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
 

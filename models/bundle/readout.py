@@ -41,7 +41,7 @@ def to_planes(image: Image) -> Image:
 
 
 class CoreReader:
-    """Planes must be C-contiguous and at least 32 px a side. Windows stop at their edges."""
+    """Planes must be C-contiguous. Windows stop at their edges."""
 
     def __init__(self, pitch_px: float) -> None:
         # A narrower filter is noisier, and aliases: its gain would change when the bundle drifts.
@@ -63,11 +63,21 @@ class CoreReader:
 
     def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
         """(places, 3): each window's first pixel as a flat index, and its rows of `across` and `down`."""
+        self._require_room(shape)
         return _windows(places, self.across.shape[1], self.down.shape[1], *shape)
 
     def shapes(self, plane: Image, places: Indices) -> Floats:
         """(7, places), indexed by `Shape`."""
+        self._require_room(plane.shape)
         return _shapes(plane, places, self._filters)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        """Whether a plane has room for a window, as any of 32 px a side has at a pitch of up to 29 px."""
+        return bool(min(shape) >= self.across.shape[1])
+
+    def _require_room(self, shape: tuple[int, ...]) -> None:
+        if not self.fits(shape):
+            raise ValueError(f"a plane of {shape} is smaller than a core's window")
 
 
 def _filters(sigma: float, window: int) -> Floats:

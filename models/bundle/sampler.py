@@ -1,6 +1,7 @@
 """From a raw frame to one value for each core: the first step of every method that works on cores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from uncomb.models.arrays import Floats, Image, Indices, drop_unused_channels, r
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.calibration import read_dark
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, to_places, to_planes
+from uncomb.models.bundle.ripple import Ripple, RippleChange
 from uncomb.models.bundle.tracking import DriftTracker
 from uncomb.models.errors import FrameMismatchError
 
@@ -48,7 +50,9 @@ class CoreSampler:
         self.reader = CoreReader(bundle.pitch_px)
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
+        self._black = float(bundle.dark.mean())
         self._layout = self._lay_out((0, 0), bundle.channels)
+        self._rippled: tuple[RippleChange, CoreLayout] | None = None
 
     def locate(self, frame: Image) -> LocatedFrame:
         """Raises FrameMismatchError for a frame that the calibration does not fit."""
@@ -59,13 +63,23 @@ class CoreSampler:
                 f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
                 f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
             )
+        if self._is_on_a_smaller_scale(frame):
+            raise FrameMismatchError(
+                "The frame's values are on a smaller scale than the flat's, so its black level does not "
+                "apply: give both in the same pixel format."
+            )
         frame = drop_unused_channels(frame)
         # A colour camera's frame is grey when it is black or saturated.
         planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
-        lock = self._tracker.locate(planes[0] if len(planes) == 1 else _mean_plane(planes))
+        grey = planes[0] if len(planes) == 1 else _mean_plane(planes)
+        lock = self._tracker.locate(grey)
         if (lock.shift, len(planes)) != (self._layout.shift, len(self._layout.peak)):
             self._layout = self._lay_out(lock.shift, len(planes))
-        return LocatedFrame(planes, self._layout, lock.noise * len(planes) ** 0.5)
+            self._rippled = self._with_ripple(self._layout)
+        layout = self._layout
+        if self._rippled and self._rippled[0].shows_in(grey, self.reader, self._black):
+            layout = self._rippled[1]
+        return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5)
 
     def values(self, located: LocatedFrame) -> Floats:
         """(channels, cores), where an empty field lit like the flat is 1."""
@@ -74,6 +88,24 @@ class CoreSampler:
         values -= layout.offsets
         values *= layout.scales
         return values
+
+    def _is_on_a_smaller_scale(self, frame: Image) -> bool:
+        """8 bits against a deeper flat, or floats from 0 to 1 against counts."""
+        if self._black < 2:
+            return False
+        if frame.dtype.kind == "f":
+            return bool(0.05 < frame.max() <= 1)
+        return bool(frame.dtype == np.uint8 and self.bundle.peak.max() > 255)
+
+    @cached_property
+    def _ripple(self) -> Ripple:
+        return Ripple(self.bundle)
+
+    def _with_ripple(self, layout: CoreLayout) -> tuple[RippleChange, CoreLayout] | None:
+        if layout.shift == (0, 0):
+            return None
+        change = self._ripple.change(layout.shift, self._places + np.array(layout.shift, np.int32))
+        return (change, replace(layout, scales=layout.scales / change.factors)) if change else None
 
     def _lay_out(self, shift: tuple[int, int], channels: int) -> CoreLayout:
         bundle = self.bundle

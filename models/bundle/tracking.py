@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.cores import NEIGHBOUR_REACH
 from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.landmarks import find_landmarks
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, to_places
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.jit import kernel
@@ -54,7 +53,7 @@ class DriftTracker:
         self._typical = float(np.median(bundle.flat_readings.mean(axis=0)))
         probes = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])
         self._probes, self._probe_grain = self._all[probes], bundle.flat_grain[probes]
-        self._landmarks = _find_landmarks(bundle)
+        self._landmarks = find_landmarks(bundle)
         axis = np.linspace(-1, 1, 9) * 0.7 * self._pitch
         self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 0.75 * self._pitch])
         self._last = np.zeros(2)
@@ -87,19 +86,8 @@ class DriftTracker:
         """Whether the shift is small, and has not put each core in the place of a neighbour."""
         if np.hypot(*fit.shift) > LARGEST_DRIFT * self._pitch:
             return False
-        if self._landmarks is None:
-            return True
-        places, contrast = self._landmarks
-        places = places + np.round(fit.shift).astype(np.int32)
-        x, y = np.clip((places + SUBPIXELS // 2) // SUBPIXELS, 0, np.array(plane.shape[::-1]) - 1).T
-        if (plane[y, x] == plane[y, x].max()).mean() > 0.1:
-            return True  # Clipping hides the gains.
-        shapes = self._reader.shapes(plane, places)
-        values = np.maximum(shapes[Shape.VALUE] - self._black, 1e-6 * self._typical).reshape(-1, 2)
-        # Dark cores say nothing of their gains.
-        weights = np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0).reshape(-1, 2).sum(axis=1)
-        weights = np.minimum(weights, np.quantile(weights, 0.9)) * contrast
-        return bool(weights @ _contrast(values) >= 0.4 * weights @ contrast)
+        shift = np.round(fit.shift).astype(np.int32)
+        return all(landmarks.agree(plane, self._reader, shift) for landmarks in self._landmarks)
 
     def _is_black(self, plane: Image) -> bool:
         """A short cut past the search, for the light being off."""
@@ -136,18 +124,18 @@ class DriftTracker:
     def _look_closely(self, plane: Image) -> _Fit:
         """For a frame that is dim, sparse, dark or wrong."""
         bundle = self._bundle
-        fits = [
-            self._refine(plane, self._all, start) for start in self._starts(plane, self._all[::11].copy())
-        ]
+        # The search samples the cores, and may miss the few that are lit.
+        starts = [self._last, *self._starts(plane, self._all[::11].copy())]
+        fits = [self._refine(plane, self._all, start) for start in starts]
         plausible = [fit for fit in fits if self._is_plausible(plane, fit)]
         fit = max(plausible or fits, key=lambda one: one.coherence)
         if plausible and fit.coherence > _SURE:
             return fit
         places = self._all + np.round(fit.shift).astype(np.int32)
         match = honeycomb_match(plane, bundle.mask, self._reader, places, bundle.pitch_px)
-        if plausible and match is not None and match > 0.6 * bundle.flat_match:
+        if plausible and match and match.strength > 0.6 * bundle.flat_match:
             return fit
-        if match is not None:
+        if match and (match.same_pitch or not plausible or fit.coherence <= 0.6):
             raise FrameMismatchError(
                 "The frame's cores are not where the calibration has them, so this is another probe or it "
                 f"has moved by over half a core spacing: {_RECALIBRATE}"
@@ -171,28 +159,6 @@ class DriftTracker:
         from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
         variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
         return float(max(variance, 0) ** 0.5 / self._typical)
-
-
-def _contrast(pairs: Floats) -> Floats:
-    return np.asarray((pairs[:, 0] - pairs[:, 1]) / pairs.sum(axis=1))
-
-
-def _find_landmarks(bundle: Bundle) -> tuple[Indices, Floats] | None:
-    """The places and contrasts of the neighbours that differ most in gain, if they are needed and tell.
-
-    A regular lattice looks the same one core along; only its gains show such a move.
-    """
-    pairs = cKDTree(bundle.centres).query_pairs(NEIGHBOUR_REACH * bundle.pitch_px, output_type="ndarray")
-    links = np.diff(bundle.centres[pairs], axis=1)[:, 0] @ [1, 1j]
-    if np.abs(np.exp(6j * np.angle(links)).mean()) < 0.5:
-        return None
-    readings = bundle.flat_readings.mean(axis=0)
-    pairs = pairs[np.argsort(-np.abs(_contrast(readings[pairs])))[: _PROBES // 2]]
-    if np.median(np.abs(np.diff(readings[pairs]))) < 8 * np.hypot(
-        bundle.flat_noise, 0.005 * np.median(readings)
-    ):
-        return None
-    return to_places(bundle.centres[pairs.ravel()]), _contrast(readings[pairs])
 
 
 @kernel
@@ -225,6 +191,9 @@ def _fit_motion(
         lever += weights[core] * abs(bends[core]) * length
         scatter += (gradient.real**2 + gradient.imag**2) * length
         reach = max(reach, length)
-    twist = max(abs(moment) - 3 * np.sqrt(scatter), 0) / lever * np.sqrt(reach)
+    # At the rim of what is lit: one bright patch says little of the bundle's far side.
+    twist = max(abs(moment) - 3 * np.sqrt(scatter), 0) / lever * np.sqrt(min(reach, 2.2 * lever / size))
+    if lever < size * (28 * sigma * SUBPIXELS) ** 2:
+        twist = 0.0  # Within a few pitches, the fall of light at a patch's edge passes for a change of scale.
     step = SUBPIXELS * slope / peak
     return step.real, step.imag, SUBPIXELS * np.sqrt(spread) / peak, SUBPIXELS * twist, peak / size

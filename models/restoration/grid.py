@@ -37,8 +37,10 @@ class Grid:
         left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
         reach = int(np.ceil(block_px / 2))  # of the cubic filter that enlarges the grid
         margin = reach + int(np.ceil(2.2 * block_px)) + 1
-        inside = np.pad(mask[top : top + height, left : left + width], margin).astype(np.uint8)
-        inside = cv2.dilate(inside, np.ones((2 * reach + 1,) * 2, np.uint8))
+        # A narrow bundle's grid must still hold the shortest run, and a block on either side.
+        margin = max(margin, int(np.ceil(((SHORTEST_RUN + 2) * block_px - width) / 2)))
+        padded = np.pad(mask[top : top + height, left : left + width], margin).astype(np.uint8)
+        inside: Image = cv2.dilate(padded, np.ones((2 * reach + 1,) * 2, np.uint8))
         active = inside
         for axis in (0, 1):
             side = inside.shape[axis]
@@ -46,7 +48,7 @@ class Grid:
             active = np.maximum.reduceat(active, starts, axis=axis)
         stop = np.maximum(active.shape[1] - active[:, ::-1].argmax(axis=1), 1 + SHORTEST_RUN)
         start = np.minimum(active.argmax(axis=1), stop - SHORTEST_RUN)
-        runs = (np.c_[start, stop] * active.any(axis=1)[:, None]).astype(np.int32)
+        runs = (np.c_[start, stop] * active.any(axis=1, keepdims=True)).astype(np.int32)
         return cls((left - margin, top - margin), (inside.shape[1], inside.shape[0]), active.shape[1], runs)
 
     @cached_property
@@ -62,7 +64,7 @@ class Grid:
 
     @property
     def step_px(self) -> Doubles:
-        return np.array(self.size_px) / self.shape[::-1]
+        return np.asarray(np.divide(self.size_px, self.shape[::-1]))
 
     @property
     def filled(self) -> Mask:

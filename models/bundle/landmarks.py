@@ -1,0 +1,120 @@
+"""Telling the cores of a regular lattice apart. It looks the same one core along, but for its flaws."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Image, Indices
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.flat_checks import robust_deviation
+from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, to_places
+from uncomb.models.bundle.ripple import Ripple
+
+_MOST = 400
+
+
+class Landmarks(Protocol):
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
+        """Whether the frame, moved by `shift` in 1/32 px, has the flat's flaws or cannot show them."""
+
+
+def find_landmarks(bundle: Bundle) -> list[Landmarks]:
+    """Those that stand above the flat's noise. An irregular packing needs none."""
+    pairs = neighbour_pairs(bundle.centres, bundle.pitch_px)
+    links = np.diff(bundle.centres[pairs], axis=1)[:, 0] @ [1, 1j]
+    if np.abs(np.exp(6j * np.angle(links)).mean()) < 0.3:
+        return []
+    # Cores at the rim or beside a dead one are less surely placed, and may be no cores at all.
+    surrounded = np.bincount(pairs.ravel(), minlength=bundle.cores) == 6
+    inner_pairs = pairs[surrounded[pairs].all(axis=1)]
+    if not len(inner_pairs):
+        return []
+    found = _UnequalGains.find(bundle, inner_pairs), _StrayCores.find(bundle, pairs, surrounded)
+    return [landmarks for landmarks in found if landmarks is not None]
+
+
+@dataclass(frozen=True)
+class _UnequalGains:
+    """The neighbours that differ most in gain."""
+
+    places: Indices
+    contrast: Floats
+    black: float
+    faintest: float
+
+    @classmethod
+    def find(cls, bundle: Bundle, pairs: Indices) -> "_UnequalGains | None":
+        readings = bundle.flat_readings.mean(axis=0)
+        typical = float(np.median(readings))
+        steps = np.abs(np.diff(readings[pairs]))[:, 0]
+        chosen = np.argsort(-np.abs(contrast(readings[pairs])))[:_MOST]
+        # The ripple looks like gains, but changes with a drift.
+        noise = max(np.hypot(bundle.flat_noise, 0.005 * typical), Ripple(bundle).deviation * typical)
+        spread = robust_deviation(steps) / np.sqrt(2)
+        if np.median(steps[chosen]) >= 8 * noise:
+            lasting = 1.0
+        elif bundle.flat_leak > 0.7 * bundle.flat_noise and spread > 1.5 * noise:
+            # Hard-edged spots pass for more noise than there is, so less margin is needed.
+            lasting = float(1 - (noise / spread) ** 2)
+        else:
+            return None
+        pairs = pairs[chosen]
+        places = to_places(bundle.centres[pairs.ravel()])
+        return cls(places, lasting * contrast(readings[pairs]), float(bundle.dark.mean()), 0.01 * typical)
+
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
+        places = self.places + shift
+        if _are_clipped(plane, places):
+            return True
+        shapes = reader.shapes(plane, places)
+        values = np.maximum(shapes[Shape.VALUE] - self.black, 1e-3 * self.faintest).reshape(-1, 2)
+        # Dark cores say nothing of their gains.
+        heights = reader.sigma_px**2 * _bends(shapes).reshape(-1, 2).mean(axis=1)
+        lit = heights > 3 * reader.noise_gain * robust_deviation(shapes[Shape.NOISE]) + self.faintest
+        if not lit.any():
+            return True
+        weights = np.minimum(heights, np.quantile(heights[lit], 0.9)) * lit * self.contrast
+        return not is_proven(weights * (self.contrast - contrast(values)), 0.6 * weights @ self.contrast)
+
+
+@dataclass(frozen=True)
+class _StrayCores:
+    """The cores that lie furthest from the middle of their neighbours."""
+
+    places: Indices
+    strays_px: Doubles
+
+    @classmethod
+    def find(cls, bundle: Bundle, pairs: Indices, surrounded: Image) -> "_StrayCores | None":
+        centres, middles = bundle.centres, np.zeros_like(bundle.centres)
+        np.add.at(middles, pairs.ravel(), centres[pairs[:, ::-1].ravel()] / 6)
+        centres, strays = centres[surrounded], (centres - middles)[surrounded]
+        chosen = np.argsort(-np.hypot(*strays.T))[: min(_MOST, len(strays) // 4 + 1)]
+        typical = float(np.median(bundle.flat_readings.mean(axis=0)))
+        height = max(float(bundle.peak.mean() - bundle.dark.mean()) - typical, 0.05 * typical)
+        # Noise and the pixel grid misplace cores too, but differently in each frame.
+        misplaced_px = max(0.3, bundle.pitch_px * max(0.06, 3 * bundle.flat_noise / height))
+        if np.median(np.hypot(*strays[chosen].T)) < misplaced_px:
+            return None
+        return cls(to_places(centres[chosen]), strays[chosen])
+
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
+        places = self.places + shift
+        if _are_clipped(plane, places):
+            return True
+        shapes = reader.shapes(plane, places)
+        # Another core would peak back toward the middle, by the whole stray on average.
+        back = -(shapes[[Shape.DX, Shape.DY]].T * self.strays_px).sum(axis=1)
+        whole = _bends(shapes) / 2 @ (self.strays_px**2).sum(axis=1)
+        return not is_proven(back, 0.5 * whole)
+
+
+def _bends(shapes: Floats) -> Floats:
+    return np.asarray(np.maximum(-shapes[Shape.DXX] - shapes[Shape.DYY], 0))
+
+
+def _are_clipped(plane: Image, places: Indices) -> bool:
+    x, y = np.clip((places + SUBPIXELS // 2) // SUBPIXELS, 0, np.array(plane.shape[::-1]) - 1).T
+    return bool((plane[y, x] == plane[y, x].max()).mean() > 0.1)

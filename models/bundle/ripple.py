@@ -1,0 +1,79 @@
+"""Spots that are sharp for their pixels read higher or lower with their place within a pixel.
+
+Dividing by the flat cancels this ripple only until the bundle drifts. The flat's cores fall at every
+place within a pixel, so it also shows how the ripple will change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Image, Indices
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader
+
+_WITNESS_PAIRS = 1000
+_NEGLIGIBLE = 0.002
+
+
+@dataclass(frozen=True)
+class RippleChange:
+    """What one drift does to the readings."""
+
+    factors: Floats
+    """(cores,)"""
+    places: Indices
+    """Of the pairs of neighbours whose factors differ most."""
+    flat_readings: Floats
+    expected: Floats
+    """Those pairs' contrast in an even field."""
+
+    def shows_in(self, plane: Image, reader: CoreReader, black: float) -> bool:
+        """False for a frame that software has shifted, which takes its ripple along."""
+        values = np.maximum((reader.values(plane, self.places) - black) / self.flat_readings, 1e-6)
+        values = values.reshape(-1, 2)
+        weights = values.min(axis=1) * self.expected
+        return not is_proven(weights * (self.expected - contrast(values)), 0.5 * weights @ self.expected)
+
+
+class Ripple:
+    def __init__(self, bundle: Bundle) -> None:
+        self._centres, self._pairs = bundle.centres, neighbour_pairs(bundle.centres, bundle.pitch_px)
+        self._readings = bundle.flat_readings.mean(axis=0)
+        # Between neighbours, uneven light cancels.
+        waves = np.diff(_waves(self._centres)[self._pairs], axis=1)[:, 0]
+        steps = np.clip(np.diff(np.log(self._readings)[self._pairs])[:, 0], -0.5, 0.5)
+        # Strongest first: a lattice set square to the pixels cannot tell the harmonics apart.
+        shown, rest = np.zeros(waves.shape[1], bool), steps
+        for index, wave in enumerate(waves.T):
+            weight = wave @ wave + 1
+            amplitude = wave @ rest / weight
+            # Each core is in six pairs, so they are not independent.
+            error = np.sqrt(3.5 * (rest - amplitude * wave).var() / weight)
+            if abs(amplitude) > max(3 * error, _NEGLIGIBLE):
+                shown[index], rest = True, rest - amplitude * wave
+        self._amplitudes = np.linalg.lstsq(waves * shown, steps, rcond=0.1)[0] * shown
+
+    @property
+    def deviation(self) -> float:
+        """Over the cores, as a share of a reading."""
+        return float(np.linalg.norm(self._amplitudes))
+
+    def change(self, shift: tuple[int, int], places: Indices) -> RippleChange | None:
+        """`places` are the cores' after `shift`. None if the ripple is too small to measure."""
+        if not self._amplitudes.any():
+            return None
+        moved = _waves(self._centres + np.array(shift) / SUBPIXELS) - _waves(self._centres)
+        factors = np.exp(moved @ self._amplitudes).astype(np.float32)
+        expected = contrast(factors[self._pairs])
+        count = min(_WITNESS_PAIRS, len(expected))
+        chosen = np.argpartition(-np.abs(expected), count - 1)[:count]
+        cores = self._pairs[chosen].ravel()
+        return RippleChange(factors, places[cores], self._readings[cores], expected[chosen])
+
+
+def _waves(centres: Doubles) -> Floats:
+    """(cores, 3): the lowest harmonics of the pixel grid that a round spot can excite."""
+    x, y = np.cos((2 * np.pi * centres).astype(np.float32)).T
+    return np.stack([x + y, 2 * x * y, 2 * (x * x + y * y - 1)], axis=1)
