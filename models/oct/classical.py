@@ -71,7 +71,7 @@ CANDIDATES: dict[str, Sequence[Filter]] = {
 
 TUNED: dict[str, Filter] = {
     "tv": TotalVariation(0.8, 2e-4),
-    "wavelet": BayesShrink("coif2", 0.9),
-    "diffusion": Diffusion(2.5, 9),
+    "wavelet": BayesShrink("coif2", 0.85),
+    "diffusion": Diffusion(2, 12),
 }
 """The winners on Kermany's validation scans under the paper's noise."""

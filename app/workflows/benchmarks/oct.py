@@ -11,6 +11,7 @@ from uncomb.app.workflows.oct.views import read_clean, read_for_tuning
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 from uncomb.models.oct.denoiser import Denoiser, load_denoiser
 from uncomb.models.oct.inference import network_denoiser
+from uncomb.models.oct.methods import CLASSICAL
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.protocol import SIDE, corrupt
 from uncomb.models.oct.scoring import run_trials, tuned
@@ -24,11 +25,15 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     for height, width in [(SIDE, SIDE)] if options.quick else [(SIDE, SIDE), (496, 512)]:
         scan = corrupt(np.full((height, width), 0.3, np.float32), np.random.default_rng(0))
         jobs = {"fast": partial(fast, scan), "ERFNet": partial(erfnet, scan)}
+        if width == SIDE:
+            jobs |= {name: partial(load_denoiser(name), scan) for name in CLASSICAL}
         times = time_in_turns(jobs, 1, turns=1) if options.quick else time_in_turns(jobs, 50)
         ms = {name: float(np.median(each)) for name, each in times.items()}
-        where = f"{width} x {height} on {fast.device}"
+        where = f"{width} x {height}"
         yield from (Measurement(f"OCT {name}, {where}", value, "ms") for name, value in ms.items())
-        yield Measurement(f"OCT fast against ERFNet, {where}", ms["ERFNet"] / ms["fast"], "x", at_least=2)
+        yield Measurement(
+            f"OCT fast against ERFNet, {where} on {fast.device}", ms["ERFNet"] / ms["fast"], "x", at_least=2
+        )
     yield Measurement("OCT shipped weights", SHIPPED.stat().st_size / 1e6, "MB", at_most=5)
     if options.data and (options.data / "oct").is_dir():
         yield _quality(fast, options.data / "oct", options.quick)

@@ -17,6 +17,7 @@ from uncomb.models.training.monitor import Monitor
 _ENOUGH_VIEWS = 12_000
 _MOST_VIEWS_A_SCAN = 20
 _SAY_EVERY = 4096
+_LEAST_GAIN_DB = 0.02
 
 
 def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
@@ -51,16 +52,16 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
         "settings": settings,
         "scores": {"validation_db": round(trained.score, 3)},
     }
-    model, improved = ModelFile(request.method, trained.tensors, record), trained.score > trained.first_score
-    if not improved:
-        verdict = "It did not improve on the weights that it started from, and keeps those."
+    gain, model = trained.score - trained.first_score, ModelFile(request.method, trained.tensors, record)
+    if gain < _LEAST_GAIN_DB:
+        verdict = "On validation patients, it is no better than the weights that it started from."
     elif recipe.method == "classifier":
         verdict = f"Its cross-entropy on validation patients is {10 ** (-trained.score / 10):.3f}."
     else:
         measure = "PSNR less the semantic loss" if recipe.teacher else "PSNR"
         rise = f"from {trained.first_score:.2f} to {trained.score:.2f} dB"
         verdict = f"On validation patients, {measure} rose {rise}."
-    return Outcome(model, verdict, improved, trained.stopped)
+    return Outcome(model, verdict, gain >= _LEAST_GAIN_DB, trained.stopped)
 
 
 def _recipe(request: Request) -> Recipe:
