@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.torch import save_file
 
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
@@ -15,6 +16,7 @@ from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.run import run_training, unfinished_request
 from uncomb.models import ModelError, load_restorer
+from uncomb.models.oct.networks.resnet import resnet34
 from uncomb.models.restoration.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.metrics import psnr
@@ -76,6 +78,18 @@ def test_an_extra_loss_gets_each_patchs_class_and_steers_the_weights(dataset):
         train_model(recipe, cases, [], Monitor(report=losses.append), classes=classes, learn_extra_loss=learn)
     assert labels == set(classes.values())
     assert losses[1].loss > losses[0].loss + 10
+
+
+def test_the_semantic_loss_trains_a_classifier_first(tmp_path, model):
+    dataset = write_dataset(
+        tmp_path / "pairs", [Sample(label=label) for label in ("a", "a", " B", "b")]
+    ).folder
+    save_file(resnet34().state_dict(), imagenet := tmp_path / "resnet")
+    ran = uncomb(
+        "train", dataset, "--semantic", "--imagenet", imagenet, "--minutes", 1e-5, "-o", model, "--json"
+    )
+    assert ran.json["settings"]["extra_loss"]
+    assert ran.err.count("Step 1:") == 2
 
 
 def test_a_stopped_run_keeps_a_model_and_the_same_command_finishes_it(dataset, model):

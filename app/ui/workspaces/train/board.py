@@ -20,7 +20,7 @@ class Board(QWidget):
         super().__init__()
         self.title, self._bar = label(role="title", wrap=True), QProgressBar(maximum=_BAR_STEPS)
         self.left, self.spent = Readout("Time left", digits=6), Readout("Trained for", digits=6)
-        self.score = Readout("Validation", digits=6)
+        self.score = Readout("Validation", "dB", digits=5)
         viewport = Viewport(self)
         self.views = [ImageView(viewport) for _ in range(3)]
         self.curves, self.lines = Curves(), BrightnessLines()

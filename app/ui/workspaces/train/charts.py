@@ -55,7 +55,13 @@ class Curves(_Pair):
                 points = [(p.seconds, getattr(p, name)) for p in history if p.stage == stage]
                 colour = _STAGE_COLOURS[stage % 2]
                 marks = {"symbol": "ot"[stage % 2], "symbolSize": 6, "symbolPen": None, "symbolBrush": colour}
-                plot.plot(np.array(points), pen=pg.mkPen(colour, width=1.5), connect="finite", **marks)
+                plot.plot(
+                    np.array(points),
+                    pen=pg.mkPen(colour, width=1.5),
+                    connect="finite",
+                    antialias=True,
+                    **marks,
+                )
 
 
 class BrightnessLines(_Pair):
@@ -70,6 +76,4 @@ class BrightnessLines(_Pair):
             line, ends = lines[len(lines) // 2][name], np.array([dots[:, 0].min(), dots[:, 0].max()])
             plot.clear()
             plot.plot(dots, pen=None, symbol="o", symbolSize=5, symbolPen=None, symbolBrush=theme.ACCENT)
-            plot.plot(
-                ends, line["slope"] * ends + 100 * line["intercept"], pen=pg.mkPen(theme.TEXT, width=1.5)
-            )
+            plot.plot(ends, line["slope"] * ends + 100 * line["intercept"], pen=theme.TEXT, antialias=True)
