@@ -26,7 +26,7 @@ def read_grey(scan: Scan) -> Floats:
 
 
 def read_clean(scan: Scan) -> Floats:
-    return centre_view(read_grey(scan)).astype(np.float32) / 255
+    return np.asarray(centre_view(read_grey(scan)) / np.float32(255), np.float32)
 
 
 def read_for_tuning(scans: Sequence[Scan]) -> list[Floats]:
