@@ -188,7 +188,7 @@ class _Pair:
         assert fit is not None
         fb_to_gt, uncertainty = fit.settle(self._rim)
         # A drawn target may sit at full scale unharmed, so clipping counts only where the fit shows its harm.
-        if self._gt.clipped > MOST_CLIPPED and (candidate.match < 0.985 or uncertainty > 0.06):
+        if self._gt.clipped > MOST_CLIPPED and (candidate.match < 0.97 or uncertainty > 0.09):
             raise clipped_view("GT")
         if not uncertainty < _MOST_UNCERTAINTY_PX:
             raise _ambiguous("the shared detail is too sparse or faint to fix the whole field")

@@ -142,10 +142,12 @@ def _uncalibrated_view(frame: Image) -> FbView:
     pitch = found or _PITCH_WITHOUT_CORES
     image = to_grey(smooth_honeycomb(to_grey(frame), pitch))
     darkest, brightest = np.percentile(image[::4, ::4], [0.5, 99.5])
-    lit = cv2.findNonZero((image > darkest + 0.2 * (brightest - darkest)).astype(np.uint8))
+    lit = (image > darkest + 0.2 * (brightest - darkest)).astype(np.uint8)
+    outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     mask = np.zeros(image.shape, np.uint8)
-    if lit is not None:
-        cv2.fillConvexPoly(mask, cv2.convexHull(lit), (1,))
+    # Hot pixels, and the counters that some cameras stamp in a corner, are not the bundle's light.
+    if patches := [each for each in outlines if cv2.contourArea(each) > (3 * pitch) ** 2]:
+        cv2.fillConvexPoly(mask, cv2.convexHull(np.vstack(patches)), (1,))
     inside = erode(mask > 0, round(2 * pitch))
     if not inside.any():
         raise blank_view("FB")

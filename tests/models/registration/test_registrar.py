@@ -105,6 +105,18 @@ def test_texture_as_fine_as_the_cores_is_not_taken_for_a_blank_view(maker, regis
     assert error_px(found, pose) < 0.1
 
 
+def test_a_drawn_target_whose_white_is_full_scale_is_not_clipped(maker, registrar):
+    scene = maker.scene("usaf")
+    drawn = np.rint(255 * scene[240:720, 240:720]).astype(np.uint8)
+    assert error_px(registrar.register(maker.fb(scene, light=0.1), drawn), maker.pose()) < 0.1
+
+
+def test_a_stamp_in_the_corner_is_not_part_of_an_uncalibrated_field(maker):
+    fb = maker.fb(maker.scene("usaf"))
+    fb[:2, :8] = 255
+    assert not (Registrar(None).decomb(fb).field.mask & ~maker.bundle.mask).any()
+
+
 def test_registers_a_field_only_thirty_cores_across():
     maker = PairMaker(FibreSpec(shape=(128, 128), cores=750, dust_specks=0))
     scene, pose = maker.scene("tissue"), maker.pose((3, -2), 2)
@@ -121,7 +133,7 @@ def refusal(registrar, fb, gt):
 @pytest.mark.parametrize("camera", ["FB", "GT"])
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [({"light": 0}, Reason.BLANK), ({"light": 6}, Reason.CLIPPED), ({"blur_px": 14}, Reason.BLURRED)],
+    [({"light": 0}, Reason.BLANK), ({"light": 9}, Reason.CLIPPED), ({"blur_px": 14}, Reason.BLURRED)],
 )
 def test_names_the_camera_and_its_fault(maker, registrar, specimen, camera, fault, reason):
     scene = maker.scene(specimen)
