@@ -186,8 +186,7 @@ class CollectPage(Page):
 
     def _captured(self, region: Region | None) -> None:
         if region is None:
-            findings = self.desk.take.findings if self.desk.take else ()
-            self.steps.tell("\n".join(finding.message for finding in findings), Tone.WARNING)
+            self._tell_findings()
             # The operator's eyes are on the stage.
             QApplication.beep()
             return
@@ -198,6 +197,11 @@ class CollectPage(Page):
             self._run(self.desk.move_on)
         verdict = "with your reason" if region.overrides else "all checks passed"
         self.steps.tell(f"Region {region.number} saved, {verdict}.", Tone.GOOD)
+
+    def _tell_findings(self, *news: str) -> None:
+        """They stay in view for as long as their region may be kept."""
+        findings = [finding.message for finding in self.desk.take.findings] if self.desk.take else []
+        self.steps.tell("\n".join([*news, *findings]), Tone.WARNING if findings else Tone.NEUTRAL)
 
     def _keep(self) -> None:
         self.setFocus()
@@ -230,7 +234,7 @@ class CollectPage(Page):
         done = "is back" if was_aside else "is set aside. Review can put it back"
         self._run(
             partial(self.desk.toggle_aside, region),
-            lambda _: self.steps.tell(f"Region {region.number} {done}."),
+            lambda _: self._tell_findings(f"Region {region.number} {done}."),
         )
 
     def _is_busy(self) -> bool:

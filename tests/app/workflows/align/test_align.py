@@ -82,6 +82,15 @@ def test_each_focus_knob_moves_its_own_meter_most(session):
         assert min(shares.values()) > 0.93
 
 
+def test_the_stage_goes_back_to_its_region_after_practice(session):
+    simulator, practice = session.rig.simulator, PracticeTarget()
+    simulator.set_specimen("tissue")
+    simulator.go_to_region(2)
+    practice.insert(session.rig, "usaf")
+    practice.remove()
+    assert (simulator.specimen, simulator.region.index) == ("tissue", 2)
+
+
 def test_a_meter_claims_no_peak_until_it_has_moved():
     meters = FocusMeters()
     readings = [meters.follow({"gt": value})["gt"] for value in (1, 1, 2, 2, 1, None)]
