@@ -122,9 +122,7 @@ class Window(QMainWindow):
         self.setStyleSheet(LARGE_CONTROLS if clinical else "")
         self.pages.set_clinical(clinical)
         self.show_page("live")
-        if clinical != self.isFullScreen():
-            self.toggle_full_screen()
-        self._follow_window_state()
+        self._fill_screen(clinical)
 
     def calibrate(self) -> None:
         if self.session.rig is None:
@@ -142,7 +140,8 @@ class Window(QMainWindow):
         self.calibration.activateWindow()
 
     def toggle_full_screen(self) -> None:
-        self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
+        # Not by Qt's state, which lapses with no event if the layout outgrows a small screen.
+        self._fill_screen(not self.rail.isHidden())
 
     def quit_now(self) -> None:
         self._may_quit = True
@@ -211,6 +210,11 @@ class Window(QMainWindow):
         grid.addWidget(self.strip, 1, 0, 1, 2)
         grid.setColumnStretch(1, 1)
         grid.setRowStretch(0, 1)
+
+    def _fill_screen(self, full: bool) -> None:
+        state, flag = self.windowState(), Qt.WindowState.WindowFullScreen
+        self.setWindowState(state | flag if full else state & ~flag)
+        self._follow_window_state()
 
     def _follow_window_state(self) -> None:
         full = self.isFullScreen() or self.clinical

@@ -174,11 +174,10 @@ def test_a_mistaken_detail_is_told_in_the_form(app):
 
 def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(app):
     app.click("Clinical mode")
-    app.wait(app.window.isFullScreen)
     for key in ("Ctrl+3", "Ctrl+O", "Esc", "F11", "1"):
         app.press(key)
     app.window.show_page("rig")
-    assert (app.window.pages.name, app.window.isFullScreen(), app.live.mode.value()) == (
+    assert (app.window.pages.name, app.window.rail.isHidden(), app.live.mode.value()) == (
         "live",
         True,
         "restored",
