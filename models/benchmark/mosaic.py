@@ -40,11 +40,11 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     slide = _patchwork(held_out_scenes(options.data, "test", 1 if options.quick else 99))
     ends, strays, times = [], [], []
     # The peer follows no rotation, so it gets the loop that has none.
-    for seed, sway in enumerate((0,) if options.quick else (0, 5, 5, 15)):
+    for seed, sway in enumerate((0,) if options.quick else (0, 5, 15)):
         tracker, mosaic = MotionTracker(bundle.mask, bundle.pitch_px), Mosaic(bundle.mask)
         settings = [(0.25, 1)] if options.quick else [(0.15, 1), (0.25, 1), (0.33, 1), (0.25, 2)]
         rivals = [peer.mosaic_follower(side, *each) for each in settings if not sway and peer.is_installed()]
-        poses = closed_loop(10 * side, count, shape, seed, sway)
+        poses, broken = closed_loop(10 * side, count, shape, seed, sway), False
         for index, pose in enumerate(poses):
             picture = restore(probe.frame(view_of(slide, pose, shape), index))
             start = time.perf_counter()
@@ -52,7 +52,8 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
             mosaic.add(picture, motion)
             times.append(time.perf_counter() - start)
             truth = poses[0].inverse @ pose
-            strays.append(abs(motion.pose(middle) - truth(middle)) if motion.run == 0 else 10 * side)
+            broken |= mosaic.lost
+            strays.append(10 * side if broken else abs(motion.pose(middle) - truth(middle)))
             theirs = [abs(follow(picture)) for follow in rivals]
         ends.append(strays[-1])
         if theirs:

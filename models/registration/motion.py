@@ -1,6 +1,7 @@
 """The probe's shift and rotation over the tissue, from one restored picture to the next."""
 
 from dataclasses import dataclass
+from itertools import count
 
 import cv2
 import numpy as np
@@ -16,6 +17,8 @@ _KEY_MISMATCH = 0.03
 """A key frame is replaced when its match falls this far below what it was, as when the tissue deforms."""
 _TURNS = np.exp(1j * np.radians([0, 5, -5, 10, -10]))
 _COARSE_SIDE = 64
+_RUNS = count()
+"""Shared by all trackers, since a mosaic may be fed by one and then by another."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class MotionTracker:
         pose = self._locate(view)
         tracked = pose is not None
         if pose is None:
-            pose, self._run = Pose(), self._run + 1
+            pose, self._run = Pose(), next(_RUNS)
             self._key, self._key_match = (view, pose), 0.0
         self._last = view, pose
         return Motion(pose, self._run, tracked)

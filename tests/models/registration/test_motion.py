@@ -39,7 +39,7 @@ def test_finds_any_step_whatever_the_light(distance, direction, degrees, light):
 def test_a_closed_loop_closes():
     poses = closed_loop(10 * SHAPE[0], 80, SHAPE, seed=0, sway=10)
     motions = follow(clip_along(poses))
-    assert {motion.run for motion in motions} == {0}
+    assert all(motion.tracked for motion in motions[1:])
     assert abs(motions[-1].pose(MIDDLE) - MIDDLE) < 2
 
 
@@ -58,7 +58,12 @@ def test_a_patch_that_moves_on_its_own_is_outvoted():
 @pytest.mark.parametrize("kind", ["tissue", "fluorescence"])
 def test_other_tissue_starts_a_new_run(kind):
     clip = Clip([view_of(slide(kind, seed % 3), Pose(1, 300j * (seed // 3)), SHAPE) for seed in range(9)])
-    assert [motion.run for motion in follow(clip)] == list(range(9))
+    assert len({motion.run for motion in follow(clip) if not motion.tracked}) == 9
+
+
+def test_two_trackers_never_share_a_run():
+    clip = clip_along([Pose()])
+    assert follow(clip)[0].run != follow(clip)[0].run
 
 
 @pytest.mark.parametrize("level", [0, 200])
