@@ -86,7 +86,7 @@ def find_ring(grey: Floats) -> Ring | None:
 
 def _three_bins(values: Image) -> Doubles:
     padded = np.pad(values, ((0, 0), (1, 1)))
-    return padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
+    return np.asarray(padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:])
 
 
 @lru_cache(maxsize=2)
