@@ -79,7 +79,9 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2], lanes.count)[0], align=1)
+        builder.store(
+            values[2], _address(context, builder, array, values[0], values[1], lanes.count)[0], align=1
+        )
 
     return types.void(array, types.intp, lanes), emit
 

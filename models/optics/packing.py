@@ -63,4 +63,4 @@ def _relax(points: Doubles, sizes: Doubles) -> Doubles:
         np.add.at(move, first, push)
         np.subtract.at(move, second, push)
         z += move * free
-    return np.c_[z.real, z.imag]
+    return np.column_stack([z.real, z.imag])

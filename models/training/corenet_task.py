@@ -43,4 +43,4 @@ class CoreNetTask:
             ..., _EDGE:-_EDGE, _EDGE:-_EDGE
         ]
         ours, krigings = errors.mean((2, 3, 4)) + 1e-7
-        return ours / krigings
+        return torch.div(ours, krigings)

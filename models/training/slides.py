@@ -37,7 +37,7 @@ class Tile:
             picture = file.convert("L") if channel == "L" else file.convert("RGB").getchannel(channel)
         shrink = _SHRINK.get(self.collection, 1)
         size = round(picture.width * shrink), round(picture.height * shrink)
-        return np.asarray(picture.resize(size, Picture.Resampling.LANCZOS), np.float32) / 255
+        return np.asarray(picture.resize(size, Picture.Resampling.LANCZOS), np.float32) / np.float32(255)
 
 
 def list_tiles(histology: Path, split: Split) -> list[Tile]:

@@ -20,10 +20,16 @@ SUITES = {
     "sizes": "models.benchmark.sizes",
     "simulator": "app.workflows.benchmarks.simulator",
     "rig": "app.workflows.benchmarks.rig",
+    "alignment": "app.workflows.benchmarks.alignment",
     "capture": "app.workflows.benchmarks.capture",
     "dataset-open": "app.workflows.benchmarks.dataset_open",
     "dataset-kills": "app.workflows.benchmarks.dataset_kills",
     "contact-sheet": "app.ui.benchmarks.contact_sheet",
+    "training": "app.workflows.benchmarks.training",
+    "fusion": "models.benchmark.fusion",
+    "mosaic": "models.benchmark.mosaic",
+    "recording": "app.ui.benchmarks.recording",
+    "oct": "app.workflows.benchmarks.oct",
 }
 _HEADLINE = ["speed", "quality", "window", "gpu"]
 

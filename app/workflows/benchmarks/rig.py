@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -85,30 +85,34 @@ def _pairs(folder: Path, seconds: float) -> Iterator[Measurement]:
 
 
 def _live(folder: Path, bundle: Bundle, stand_in: Image, seconds: float) -> Iterator[Measurement]:
-    cameras = {
-        "replay": CameraConfig(driver="replay", path=folder, frame_rate_hz=_LIVE_RATE_HZ),
-        "pylon": _emulated(folder, "0815-0000", _LIVE_RATE_HZ),
-    }
+    cameras = {"pylon": _emulated(folder, "0815-0000", _LIVE_RATE_HZ)}
     if producer := emulated_producer():
         cameras["gentl"] = CameraConfig(
             driver="gentl", serial="0", producer=producer, pixel_format="Mono8", frame_rate_hz=_LIVE_RATE_HZ
         )
     restore = load_restorer("corenet", bundle)
     restore(stand_in)
-    rates: dict[str, list[float]] = {driver: [] for driver in cameras}
-    # Drivers take turns, so that a slow spell of the machine falls on all alike.
-    for _ in range(3):
-        for driver, camera in cameras.items():
-            with Rig(RigConfig(fb_camera=camera), calibrated=False) as rig:
-                frame, count, started_s = rig.fb.fresh_frame(), 0, time.perf_counter()
-                while (took_s := time.perf_counter() - started_s) < seconds:
-                    if newer := rig.fb.wait_newer(frame, 1):
-                        frame, count = newer, count + 1
-                        # The simulated producer cannot show a bundle, so its frames only set the pace.
-                        restore(stand_in if driver == "gentl" else frame.image)
-                rates[driver].append(count / took_s)
-    replay_rate = statistics.median(rates.pop("replay"))
-    yield Measurement(f"Live corenet from replay at {_LIVE_RATE_HZ} frames/s", replay_rate, "frames/s")
-    for driver, measured in rates.items():
-        share = 100 * statistics.median(measured) / replay_rate
-        yield Measurement(f"Live corenet through {driver} (emulated)", share, "% of replay", at_least=90)
+    for driver, camera in cameras.items():
+        # An emulator falls short of the rate asked of it, so replay is paced at what it gives with no work.
+        delivered_hz = _rate(camera, lambda _: None, seconds)
+        replay = CameraConfig(driver="replay", path=folder, frame_rate_hz=delivered_hz)
+        # The simulated producer cannot show a bundle, so its frames only set the pace.
+        work = (lambda _: restore(stand_in)) if driver == "gentl" else restore
+        # They take turns, so that a slow spell of the machine falls on both alike.
+        turns = [(_rate(camera, work, seconds), _rate(replay, work, seconds)) for _ in range(3)]
+        through_driver, from_replay = np.median(turns, axis=0)
+        name = f"Live corenet through {driver} (emulated)"
+        yield Measurement(name, through_driver, "frames/s")
+        yield Measurement(
+            f"{name}, over replay at its pace", 100 * through_driver / from_replay, "%", at_least=90
+        )
+
+
+def _rate(camera: CameraConfig, work: Callable[[Image], object], seconds: float) -> float:
+    with Rig(RigConfig(fb_camera=camera), calibrated=False) as rig:
+        frame, count, started_s = rig.fb.fresh_frame(), 0, time.perf_counter()
+        while (took_s := time.perf_counter() - started_s) < seconds:
+            if newer := rig.fb.wait_newer(frame, 1):
+                frame, count = newer, count + 1
+                work(frame.image)
+    return count / took_s
