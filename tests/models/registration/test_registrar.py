@@ -108,7 +108,10 @@ def test_texture_as_fine_as_the_cores_is_not_taken_for_a_blank_view(maker, regis
 def test_a_drawn_target_whose_white_is_full_scale_is_not_clipped(maker, registrar):
     scene = maker.scene("usaf")
     drawn = np.rint(255 * scene[240:720, 240:720]).astype(np.uint8)
-    assert error_px(registrar.register(maker.fb(scene, light=0.1), drawn), maker.pose()) < 0.1
+    # Softness lowers the match as fine bars do, and clipping must not take the blame.
+    found = registrar.register(maker.fb(scene, blur_px=3.7), drawn)
+    assert found.match < 0.985
+    assert error_px(found, maker.pose()) < 0.1
 
 
 def test_a_stamp_in_the_corner_is_not_part_of_an_uncalibrated_field(maker):
