@@ -30,6 +30,8 @@ def test_following_the_figures_aligns_a_knocked_rig_and_signs_it_off(app):
     simulator.adjust(x_px=17, y_px=-8.5, rotation_deg=2.5, scale=0.97)
     says(app, "Adjust")
     app.wait(lambda: float(board.scale.readout.text) < -2.9)
+    # Typing the value that a knob still shows would change nothing.
+    app.wait(lambda: knobs["x_px"].value() == 17)
     axes = {"x_px": board.across, "y_px": board.down, "rotation_deg": board.rotation, "scale": board.scale}
     assert [axis.arrow.text() for axis in axes.values()] == ["←", "↓", "↺", "⊕"]
     assert board.across.note.text().startswith("Move left\n+13.")
