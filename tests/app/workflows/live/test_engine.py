@@ -13,6 +13,7 @@ from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.restorers import Outcome, load_restorer
 from uncomb.app.workflows.session import Session
 from uncomb.models.bundle.pitch import find_pitch
+from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
 
 
@@ -191,3 +192,12 @@ def test_a_method_too_slow_for_video_restores_only_a_frozen_frame(session, monke
         assert "freeze the picture" in live.restoration.cause
         engine.hold(live)
         assert shown(engine, Outcome.RESTORED, "corenet").frame is live.frame
+
+
+def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch):
+    monkeypatch.setattr(Fuser, "__call__", lambda *_: 1 / 0)
+    with running(session) as engine:
+        engine.fuse = True
+        restoration = shown(engine, Outcome.FELL_BACK, "corenet").restoration
+    assert restoration.cause.startswith("Fusion failed")
+    assert restoration.recipe.view.fuse == 1
