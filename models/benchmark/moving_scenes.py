@@ -13,6 +13,8 @@ from uncomb.models.registration.rigid import Pose
 
 Shape = tuple[int, int]
 
+FAINT_VEIL = "a faint veil on the probe, which it takes for an error in the flat"
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -93,6 +95,18 @@ def hazards(
         "tissue stuck to the probe",
         Clip([np.where(x < 0.35 * shape[1], plain[0], scene) for scene in plain]),
     )
+    other = view_of(slide, Pose(1j, 0), shape)
+    yield "a second layer that stays with the probe", Clip([0.5 * scene + 0.5 * other for scene in plain])
+    yield FAINT_VEIL, Clip([0.75 * scene + 0.25 * other for scene in plain])
+    fades = [0.03 * max(time - count // 2, 0) for time in times]
+    stopping = [plain[min(time, count // 2)] for time in times]
+    yield (
+        "tissue that changes under a stopped probe",
+        Clip([scene + fade * (other - scene) for scene, fade in zip(stopping, fades, strict=True)]),
+    )
+    faint = [0.8 + 0.05 * scene for scene in views(creeping)]
+    yield "next to no detail", Clip(faint)
+    yield "a saturated field", Clip(faint, [1.9] * count)
     starts, speeds = rng.uniform(0, min(shape), (40, 2)), rng.normal(0, pitch_px, (40, 2))
     swimming = []
     for time in times:

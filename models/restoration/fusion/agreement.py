@@ -29,6 +29,11 @@ class Reading:
     detail: Floats
     """The power at the cores' own scale, which sets how far one frame alone can be off."""
 
+    def detail_over(self, noise: Floats) -> Floats:
+        """A map of the scene's detail over a variance, once that variance's own part is taken out."""
+        detail, noise = (blur(self.cells.total(each), _WIDE) for each in (self.detail, noise))
+        return np.asarray(detail / (noise + TINY) - 1.2, np.float32)
+
 
 def change_of_light(reading: Reading, expected: Floats, known: Floats) -> Floats:
     """A smooth map of the new frame's brightness over the canvas's. `known` marks the cores to go by."""

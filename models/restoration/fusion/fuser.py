@@ -8,7 +8,7 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import to_planes
-from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
@@ -77,11 +77,17 @@ class Fuser:
         cores = self._sampler.values(located).take(self._layout.order, axis=1)
         planes, frames = [], []
         forecasts = self._foretell(cores, located.noise, step)
-        for scene, forecast, values, pixels, peak in zip(
-            self._scenes, forecasts, cores, to_planes(single), located.layout.peak, strict=True
+        for scene, forecast, values, clipped, pixels, peak in zip(
+            self._scenes,
+            forecasts,
+            cores,
+            self._find_clipped(located, ceiling),
+            to_planes(single),
+            located.layout.peak,
+            strict=True,
         ):
             plane = self._pictures.match(pixels, values, peak, ceiling, step.to_canvas)
-            fused = scene.absorb(forecast, step, partial(self._pictures.restart, plane))
+            fused = scene.absorb(forecast, clipped, step, partial(self._pictures.restart, plane))
             planes.append(self._pictures.blend(plane, fused, ceiling))
             frames.append(fused.frames)
         self.frames_contributing = round(float(np.mean(frames)))
@@ -89,6 +95,12 @@ class Fuser:
         if picture.dtype != single.dtype:
             picture = np.rint(picture).astype(single.dtype)
         return np.asarray(picture)
+
+    def _find_clipped(self, located: LocatedFrame, ceiling: float) -> Floats:
+        x, y = np.rint(self._layout.centres + located.drift_px).astype(np.intp).T
+        planes = located.planes
+        peaks = planes.reshape(len(planes), -1).take(y * planes.shape[2] + x, axis=1, mode="clip")
+        return np.asarray(peaks >= min(ceiling, self._white_level), np.float32)
 
     def _foretell(self, cores: Floats, noise: float, step: Step) -> list[Forecast]:
         """All channels bend together, or edges would get coloured fringes."""

@@ -20,7 +20,6 @@ _LEAK = 0.24
 _NOISE_FLOOR = 0.003
 """As a share of the light: no flat is better than this."""
 _STIFFNESS = 0.005
-_STIFFNESS_IN_NOISE = 0.035
 
 Restart = Callable[[Floats, Floats], None]
 """Blends the single-frame picture into a canvas, by a share for each point."""
@@ -97,7 +96,8 @@ class Scene:
         shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
         return replace(forecast, shapes=forecast.known * shapes)
 
-    def absorb(self, forecast: Forecast, step: Step, restart: Restart) -> Fused:
+    def absorb(self, forecast: Forecast, clipped: Floats, step: Step, restart: Restart) -> Fused:
+        """`clipped` is 1 for each core that saturates the sensor, else 0."""
         reading, misses = forecast.reading, forecast.misses
         if step.travelled:
             self._learn_gains(forecast, misses)
@@ -111,6 +111,9 @@ class Scene:
         # Samples that lie on top of the new ones tell nothing of what is between them.
         novelty = step.cells.total(self._kept[: step.frames].ravel() * step.novelty)
         share = self._trust * ramp(self._layout.per_core(novelty, 1.5), 0.1, 1.5)
+        # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
+        share *= ramp(reading.detail_over(reading.noise), 0, 1.3)
+        share *= ramp(self._layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
         sound = np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
         restart(self._canvas, to_points((1 - sound) * ramp(step.footprint, 0, 0.05)))
         self._seen = np.maximum(self._seen, step.footprint > 0.8)
@@ -145,11 +148,9 @@ class Scene:
     def _pose_problem(self, reading: Reading, step: Step, frames: Floats) -> Problem:
         held = slice(step.frames)
         weights = self._kept[held] * np.minimum(self._variances[step.slot] / self._variances[held, None], 1)
-        noise = blur(step.new_cells.total(reading.noise + 0.2 * reading.pattern), 1.5)
-        detail = blur(step.new_cells.total(reading.detail), 1.5)
         # Where there is little but noise, the canvas is held smoother.
-        signal = np.maximum(detail - 0.8 * noise, 0.3 * noise) + TINY
-        stiffness = _STIFFNESS + _STIFFNESS_IN_NOISE * noise / signal
+        noisiness = 1 / np.maximum(reading.detail_over(reading.noise + 0.2 * reading.pattern), 0.2)
+        stiffness = np.asarray(_STIFFNESS + noisiness * (0.035 + 0.1 * noisiness), np.float32)
         values = self._values[held] * self._gains.corrections
         density = self._layout.cores_per_cell * frames
         return Problem(step.places, values.ravel(), weights.ravel(), stiffness, density)
