@@ -11,7 +11,7 @@ from uncomb.models import Bundle, Restorer, load_restorer
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.benchmark import peer
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.benchmark.moving_scenes import FAINT_VEIL, Clip, hand_held, hazards, view_of
+from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, view_of
 from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import (
     SHAPE,
@@ -137,10 +137,7 @@ def losses(options: BenchOptions) -> Iterator[Measurement]:
         for name, clip in hazards(slide, shape, pitch_px, seed):
             worst[name] = max(worst.get(name, 0), -float(gain_over_single(clip, probe, bundle, single).min()))
     for name, loss in worst.items():
-        limit = None if name == FAINT_VEIL else 0.2
-        yield Measurement(
-            f"fusion's worst loss to corenet with {name} (simulated)", loss, "dB", at_most=limit
-        )
+        yield Measurement(f"fusion's worst loss to corenet with {name} (simulated)", loss, "dB", at_most=0.2)
 
 
 def moving_frames(probe: Probe, pitch_px: float, count: int) -> list[Image]:

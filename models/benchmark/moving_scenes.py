@@ -13,8 +13,6 @@ from uncomb.models.registration.rigid import Pose
 
 Shape = tuple[int, int]
 
-FAINT_VEIL = "a faint veil on the probe, which it takes for an error in the flat"
-
 
 @dataclass(frozen=True)
 class Clip:
@@ -97,7 +95,10 @@ def hazards(
     )
     other = view_of(slide, Pose(1j, 0), shape)
     yield "a second layer that stays with the probe", Clip([0.5 * scene + 0.5 * other for scene in plain])
-    yield FAINT_VEIL, Clip([0.75 * scene + 0.25 * other for scene in plain])
+    yield (
+        "a faint second layer that stays with the probe",
+        Clip([0.75 * scene + 0.25 * other for scene in plain]),
+    )
     fades = [0.03 * max(time - count // 2, 0) for time in times]
     stopping = [plain[min(time, count // 2)] for time in times]
     yield (

@@ -29,6 +29,8 @@ class Motion:
     """Poses compare only within a run of frames that were tracked without a break."""
     tracked: bool
     """False for the first frame of a run, which matched nothing before it."""
+    match: float = 0
+    """The correlation with an earlier frame: near 1 if the whole field moves as one."""
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,15 @@ class MotionTracker:
         if small.ndim == 3:
             small = np.asarray(cv2.transform(small, np.ones((1, 3))), np.float32)
         view = _View(self._fine.layer(small), self._coarse.layer(shrink(small, self._coarser)))
-        pose = self._locate(view)
-        tracked = pose is not None
-        if pose is None:
-            pose, self._run = Pose(), next(_RUNS)
-            self._key, self._key_match = (view, pose), 0.0
-        self._last = view, pose
-        return Motion(pose, self._run, tracked)
+        motion = self._locate(view)
+        if motion is None:
+            self._run = next(_RUNS)
+            motion = Motion(Pose(), self._run, False)
+            self._key, self._key_match = (view, motion.pose), 0.0
+        self._last = view, motion.pose
+        return motion
 
-    def _locate(self, view: _View) -> Pose | None:
+    def _locate(self, view: _View) -> Motion | None:
         if self._last is None or self._key is None:
             return None
         (last, last_pose), (key, key_pose) = self._last, self._key
@@ -89,11 +91,11 @@ class MotionTracker:
                 return self._accept(view, last_pose, fit)
         return None
 
-    def _accept(self, view: _View, key_pose: Pose, fit: Fit) -> Pose:
+    def _accept(self, view: _View, key_pose: Pose, fit: Fit) -> Motion:
         pose = key_pose @ fit.pose
         if fit.overlap < _KEY_OVERLAP:
             self._key = view, pose
-        return pose
+        return Motion(pose, self._run, True, fit.match)
 
 
 def _holds(fit: Fit) -> bool:

@@ -72,7 +72,7 @@ class Fuser:
             self._layout.reset()
             for scene in self._scenes:
                 scene.forget_frames()
-        step = self._layout.place(self.motion.pose)
+        step = self._layout.place(self.motion.pose, self.motion.match)
         ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
         cores = self._sampler.values(located).take(self._layout.order, axis=1)
         planes, frames = [], []

@@ -47,6 +47,8 @@ class Step:
     """Of each sample: 0 on top of one of the new frame's, and 1 on average elsewhere."""
     travelled: bool
     """Whether the cores have come over other tissue since this was last true."""
+    match: float
+    """As in `Motion`."""
 
 
 class Layout:
@@ -79,7 +81,7 @@ class Layout:
         self._count, self._origin = 0, 0j
         self._landmark: Pose | None = None
 
-    def place(self, pose: Pose) -> Step:
+    def place(self, pose: Pose, match: float) -> Step:
         slot = self._choose_slot(pose)
         self._held[slot : slot + 1] = [(self._count, pose)]
         self._count += 1
@@ -112,6 +114,7 @@ class Layout:
             self.per_core(new_cells.total(np.ones(len(points), np.float32)), 1),
             self._novelty(held, slot),
             travelled,
+            match,
         )
 
     def bend(self, step: Step, bend: Floats) -> None:

@@ -19,6 +19,8 @@ _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
 _NOISE_FLOOR = 0.003
 """As a share of the light: no flat is better than this."""
+_ONE_LAYER = 0.93
+"""Below this match, two layers may be sliding over each other, and the past gets less credit."""
 _STIFFNESS = 0.005
 
 Restart = Callable[[Floats, Floats], None]
@@ -99,9 +101,10 @@ class Scene:
     def absorb(self, forecast: Forecast, clipped: Floats, step: Step, restart: Restart) -> Fused:
         """`clipped` is 1 for each core that saturates the sensor, else 0."""
         reading, misses = forecast.reading, forecast.misses
-        if step.travelled:
+        if step.travelled and step.match > _ONE_LAYER:
             self._learn_gains(forecast, misses)
         surprise = measure_surprise(reading, misses, forecast.shapes, forecast.known, forecast.frames)
+        surprise *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
         # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
         # but one or two frames foretell fine detail badly, so they are given time.
         self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
@@ -112,7 +115,7 @@ class Scene:
         novelty = step.cells.total(self._kept[: step.frames].ravel() * step.novelty)
         share = self._trust * ramp(self._layout.per_core(novelty, 1.5), 0.1, 1.5)
         # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
-        share *= ramp(reading.detail_over(reading.noise), 0, 1.3)
+        share *= ramp(reading.detail_over(reading.noise), 0.15, 1.3)
         share *= ramp(self._layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
         sound = np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
         restart(self._canvas, to_points((1 - sound) * ramp(step.footprint, 0, 0.05)))
