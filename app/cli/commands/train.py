@@ -6,15 +6,14 @@ from typing import Annotated, Literal
 import typer
 
 from uncomb.app.cli.output import JsonOption
+from uncomb.app.cli.scoring import DeviceOption
 from uncomb.app.cli.training import RestartOption, train_and_report
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import DEFAULT_METHOD, TRAINABLE
 
 
 def train(
-    dataset: Annotated[
-        Path, typer.Argument(metavar="DATASET", help="From `uncomb collect` or `dataset import`.")
-    ],
+    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Collected or imported pairs.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.safetensors")],
     method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
     minutes: Annotated[
@@ -43,7 +42,7 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="ResNet-34 weights for --semantic. Default: download.")
     ] = None,
     seed: int = 0,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: DeviceOption = "auto",
     restart: RestartOption = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing model.")] = False,
     as_json: JsonOption = False,

@@ -56,6 +56,7 @@ class Kind:
     presets: Mapping[str, str]
     """Like `methods`: each name with a line about it. The first is the default."""
     score_title: str
+    """With its unit, which is dB."""
     run: Callable[[Request, Monitor], Outcome]
     page: str
     """The workspace that uses its models."""

@@ -10,12 +10,12 @@ from uncomb.app.storage.dataset import Dataset, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import Outcome, Request
 from uncomb.models.errors import UncombError
-from uncomb.models.evaluation.cases import Case, Splits, is_calibrated, regions_of, type_key
+from uncomb.models.evaluation.cases import Case, Splits, is_calibrated, regions_of, spread, type_key
 from uncomb.models.evaluation.entrants import BLUR, Entrant
 from uncomb.models.evaluation.scoring import evaluate
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.training import ranks
-from uncomb.models.training.bundle.recipe import Recipe, spread, train_model
+from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
 from uncomb.models.training.monitor import Monitor
 
@@ -119,11 +119,7 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
             f"It beats {title} by {ours - theirs:.2f} dB on {pairs}: {ours:.2f} against {theirs:.2f}.",
             True,
         )
-    settings = model.record["settings"]
-    adversarial = model.method == "garnn" or settings["adversarial"]
-    remedy = (
-        "an adversarial stage trades PSNR for looks, so judge it by eye"
-        if adversarial
-        else "train for longer"
-    )
+    remedy = "train for longer, on a GPU" if slow else "train for longer, or on more regions"
+    if model.method == "corenet" and model.record["settings"]["adversarial"]:
+        remedy = "an adversarial stage trades PSNR for looks, so judge it by eye"
     return f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}; {remedy}.", False

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import threading
 import time
 import traceback
@@ -95,8 +94,6 @@ class TrainingProcess:
 
 
 def _work(request: Request, restart: bool, sender: Connection, lifeline: Connection) -> None:
-    if hasattr(os, "nice"):
-        os.nice(5)  # Live video comes first.
     ticked_s = 0.0
 
     def send(**changes: Any) -> None:

@@ -41,7 +41,8 @@ def run_folder(output: Path) -> Path:
 
 
 def can_resume(output: Path) -> bool:
-    return any(run_folder(output).glob("*.checkpoint"))
+    # A hidden one is half written.
+    return any(run_folder(output).glob("[!.]*.checkpoint"))
 
 
 def unfinished_request(output: Path) -> Request | None:
@@ -74,7 +75,7 @@ def run_training(
             monitor = replace(monitor, checkpoint=folder) if first else Monitor(folder, monitor.stop)
             if resumed:
                 monitor.say("Resuming")
-            with naming_full_disk(folder):
+            with naming_full_disk(folder), _naming_full_gpu():
                 outcome = load_kind(request.kind).run(replace(request, device=device), monitor)
                 if not first:
                     return None
@@ -138,6 +139,18 @@ def _holding(request: Request, restart: bool) -> Iterator[None]:
         lock.release()
         if not can_resume(request.output):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _naming_full_gpu() -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UncombError(
+            "The GPU ran out of memory: close other programs that use it, and resume."
+        ) from error
 
 
 def _first_change(earlier: Request, request: Request) -> str:

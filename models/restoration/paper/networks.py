@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from uncomb.models.restoration.folding import fold_batch_norm
@@ -27,7 +28,10 @@ class Generator(PaperNetwork):
         super().__init__()
         layers: list[nn.Module] = [_conv(1, _WIDTH), nn.ReLU(inplace=True)]
         for _ in range(15):
-            layers += [_conv(_WIDTH, _WIDTH, bias=False), nn.BatchNorm2d(_WIDTH, 1e-4), nn.ReLU(inplace=True)]
+            norm = nn.BatchNorm2d(_WIDTH, 1e-4)
+            # What a fresh convolution gives. From the default of 1, a short run's picture is plain grey.
+            norm.running_var = torch.full((_WIDTH,), 1 / 6)
+            layers += [_conv(_WIDTH, _WIDTH, bias=False), norm, nn.ReLU(inplace=True)]
         self.layers = nn.Sequential(*layers, _conv(_WIDTH, 1, bias=False))
 
     def forward(self, images: Tensor) -> Tensor:

@@ -7,11 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 
-import numpy as np
 import torch
 
 from uncomb.models.errors import FrameMismatchError, ModelError, UncombError
-from uncomb.models.evaluation.cases import Case, Pixels, is_calibrated, regions_of, sample_types
+from uncomb.models.evaluation.cases import Case, Pixels, is_calibrated, regions_of, sample_types, spread
 from uncomb.models.parallel import cores_available
 from uncomb.models.restoration.devices import choose_device, describe_device
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
@@ -90,7 +89,7 @@ def train_model(
     watcher = Monitor()
     if not (epochs.windows and checking.count):
         raise UncombError("The two cameras share too small a field to cut patches from: use larger frames.")
-    patches = 16 if on_processor and not corenet else 512
+    patches = (192 if corenet else 16) if on_processor else 512
     task = PatchTask(lesson, epochs, checking, patches, critic_width=16 if corenet else 64)
     if learn_extra_loss:
         task.extra_loss = learn_extra_loss(task)
@@ -133,11 +132,6 @@ def train_model(
     }
     model.record.update(data=data, settings=settings, scores=scores)
     return model
-
-
-def spread(cases: Sequence[Case], most: int) -> list[Case]:
-    """The same few each time, in their order."""
-    return [cases[index] for index in sorted(np.random.default_rng(0).permutation(len(cases))[:most])]
 
 
 def _read(cases: Sequence[Case], monitor: Monitor) -> Iterator[tuple[Case, Pixels]]:
