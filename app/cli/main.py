@@ -1,6 +1,7 @@
 """The entry point: gathers the commands and turns a user's mistake into one sentence."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -37,6 +38,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Idle torch threads would otherwise spin, and starve the cameras and the window of their cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="uncomb")
     except (UncombError, OSError) as error:
