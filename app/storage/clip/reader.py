@@ -43,6 +43,10 @@ class Clip:
         return len(self.entries)
 
     @property
+    def is_unclosed(self) -> bool:
+        return self.fault == _INTERRUPTED
+
+    @property
     def frame_rate_hz(self) -> float:
         """The mean, from the frames' own times."""
         if len(self) == 1:

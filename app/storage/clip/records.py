@@ -53,6 +53,11 @@ class View:
     fuse: int = 1
     """The most frames that one picture draws on."""
 
+    @property
+    def can_invent(self) -> bool:
+        """Only a network or fusion can show what this frame's cores did not see."""
+        return bool(self.model) or self.fuse > 1
+
 
 @dataclass(frozen=True)
 class Conditions:

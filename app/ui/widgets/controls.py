@@ -17,6 +17,7 @@ from PySide6.QtWidgets import (
     QStyle,
     QStyledItemDelegate,
     QStyleOptionButton,
+    QStyleOptionComboBox,
     QStylePainter,
     QWidget,
 )
@@ -201,6 +202,25 @@ class Choice(QComboBox):
     def show_value(self, value: str) -> None:
         if (index := self.findData(value)) >= 0 and not self.view().isVisible():
             self.setCurrentIndex(index)
+
+    def showPopup(self) -> None:
+        """Wide enough for its longest text, such as a patient's name."""
+        view = self.view()
+        view.setMinimumWidth(view.sizeHintForColumn(0) + view.verticalScrollBar().sizeHint().width())
+        super().showPopup()
+
+    def paintEvent(self, _: QPaintEvent) -> None:
+        """Qt would cut a long text off with no sign that there is more."""
+        painter, option = QStylePainter(self), QStyleOptionComboBox()
+        self.initStyleOption(option)
+        box = QStyle.ComplexControl.CC_ComboBox
+        room = self.style().subControlRect(box, option, QStyle.SubControl.SC_ComboBoxEditField, self).width()
+        option.currentText = self.fontMetrics().elidedText(
+            self.currentText(), Qt.TextElideMode.ElideRight, room
+        )
+        painter.setPen(self.palette().text().color())
+        painter.drawComplexControl(box, option)
+        painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         """Scrolling a panel must not change what lies under the pointer."""

@@ -11,6 +11,7 @@ from uncomb.app.ui.preferences import Preferences
 _PATTERNS = "*.tif *.tiff *.png *.jpg *.jpeg *.bmp *.avi *.mp4 *.mov *.mkv"
 IMAGES = f"Images and videos ({_PATTERNS});;All files (*)"
 FLATS = f"Flats and calibrations ({_PATTERNS} *.npz);;All files (*)"
+MODELS = "Models (*.safetensors)"
 
 
 def ask_file(parent: QWidget, title: str, kinds: str, chosen: Callable[[Path], object]) -> None:

@@ -82,7 +82,7 @@ class _Pipeline:
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
         self._method = ""
 
-    def process(self, frame: Frame, selection: Selection, frozen: bool) -> Snapshot:
+    def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> Snapshot:
         if self.restorers:
             result = self.restorers.restore(frame.image, selection, frozen)
         else:
@@ -97,7 +97,7 @@ class _Pipeline:
             self._rig,
             self._bundle,
             selection,
-            self._rig.light.status,
+            light,
             frame,
             result,
             self._measure(frame.image, frame, self._raw_levels),
@@ -195,7 +195,7 @@ class LiveEngine:
             elif frame := rig.fb.wait_newer(seen, _POLL_S):
                 seen, settled, mapper = frame, (), self.mapper
                 if frame.generation >= rig.fb.generation:
-                    snapshot = self._process(rig, frame, selection, frozen=False)
+                    snapshot = self._process(rig, frame, rig.light.status, selection, frozen=False)
                     if mapper and snapshot and snapshot.bundle is mapper.bundle and not selection.kriging:
                         mapper.add(snapshot.restoration, frame)
 
@@ -205,10 +205,12 @@ class LiveEngine:
         if is_same and held.restoration.outcome is Outcome.RESTORED:
             self._newest = held
             return True
-        snapshot = self._process(held.rig, held.frame, selection, frozen=True)
+        snapshot = self._process(held.rig, held.frame, held.light, selection, frozen=True)
         return snapshot is None or snapshot.restoration.outcome is not Outcome.PREPARING
 
-    def _process(self, rig: "Rig", frame: Frame, selection: Selection, frozen: bool) -> Snapshot | None:
+    def _process(
+        self, rig: "Rig", frame: Frame, light: LightStatus, selection: Selection, frozen: bool
+    ) -> Snapshot | None:
         bundle = rig.bundle
         # A new case gets a new pipeline, since fusion remembers frames.
         key = rig, bundle, frame.image.shape, frame.white_level, self._session.cleared_s
@@ -218,7 +220,7 @@ class LiveEngine:
             if self._pipeline is None or self._pipeline_key != key:
                 self._retire()
                 self._pipeline, self._pipeline_key = _Pipeline(rig, bundle, frame, self._load), key
-            snapshot = self._pipeline.process(frame, selection, frozen)
+            snapshot = self._pipeline.process(frame, light, selection, frozen)
         except Exception as error:
             self.fault = explain(error)
             self._stopping.wait(1)

@@ -2,19 +2,21 @@
 
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from uncomb.app.storage.clip.records import View
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.live.contrast import SteadyLevels, measure_covered
-from uncomb.app.workflows.live.recipes import Recipe
 from uncomb.app.workflows.live.restorers import Restoration
 from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Image
 
 if TYPE_CHECKING:
     from uncomb.models import Bundle
-    from uncomb.models.registration.motion import Motion, MotionTracker
+    from uncomb.models.registration.motion import MotionTracker
     from uncomb.models.restoration.mosaic import Mosaic, Preview
 
 _PREVIEW_PX = 800
@@ -33,14 +35,15 @@ class MosaicState:
     """Old pieces that were let go, to bound memory."""
     lost: bool
     """Now or a moment ago."""
+    view: View
 
 
 @dataclass(frozen=True, eq=False)
 class MosaicPictures:
     images: list[Image]
     frame: Frame
-    recipe: Recipe
-    """Of the last frame that was added, like `frame`."""
+    """The last that was added."""
+    view: View
 
 
 class Mapper:
@@ -52,16 +55,28 @@ class Mapper:
         self._levels = SteadyLevels()
         self._lock = threading.Lock()
         self._parts: tuple[Mosaic, MotionTracker] | None = None
-        self._last: tuple[Frame, Recipe] | None = None
-        self._run, self._source_run = 0, (False, -1)
+        self._last: Frame | None = None
+        self._views: dict[View, None] = {}
         self._preview_due_s = self._lost_until_s = 0.0
+
+    def prepare(self) -> None:
+        """Nothing is added until this is done. It blocks: the tracker's first match may compile a kernel."""
+        from uncomb.models.registration.motion import MotionTracker
+        from uncomb.models.restoration.mosaic import Mosaic
+
+        tracker = MotionTracker(self.bundle.mask, self.bundle.pitch_px)
+        picture = np.random.default_rng(0).integers(0, 255, self.bundle.shape, np.uint8)
+        for _ in range(2):
+            tracker.follow(picture)
+        tracker.reset()
+        self._parts = Mosaic(self.bundle.mask), tracker
 
     def add(self, restoration: Restoration, frame: Frame) -> None:
         """It never waits for a reader and never raises, since the live picture comes first."""
-        if self.fault or not self._lock.acquire(blocking=False):
+        if self.fault or self._parts is None or not self._lock.acquire(blocking=False):
             return
         try:
-            self._add(restoration, frame)
+            self._add(*self._parts, restoration, frame)
         except Exception as error:
             self.fault = explain(error)
         finally:
@@ -73,20 +88,18 @@ class Mapper:
             if self._parts is None or self._last is None:
                 return None
             self._parts[0].finish()
-            return MosaicPictures([piece.image() for piece in self._parts[0].pieces], *self._last)
+            return MosaicPictures(
+                [piece.image() for piece in self._parts[0].pieces], self._last, self._view()
+            )
 
-    def _add(self, restoration: Restoration, frame: Frame) -> None:
-        if self._parts is None:
-            from uncomb.models.registration.motion import MotionTracker
-            from uncomb.models.restoration.mosaic import Mosaic
-
-            self._parts = Mosaic(self.bundle.mask), MotionTracker(self.bundle.mask, self.bundle.pitch_px)
-        (mosaic, tracker), now_s = self._parts, time.perf_counter()
+    def _add(
+        self, mosaic: "Mosaic", tracker: "MotionTracker", restoration: Restoration, frame: Frame
+    ) -> None:
+        now_s = time.perf_counter()
         # A smoothed picture is off the calibration's grid, and darker.
         if not restoration.is_smoothed:
-            motion = restoration.motion or tracker.follow(restoration.image)
-            mosaic.add(restoration.image, self._renumber(motion, restoration.motion is not None))
-            self._last = frame, restoration.recipe
+            mosaic.add(restoration.image, restoration.motion or tracker.follow(restoration.image))
+            self._last, self._views[restoration.recipe.view] = frame, None
         if restoration.is_smoothed or (mosaic.lost and self.state):
             self._lost_until_s = now_s + _LOSS_SHOWS_S
         if now_s > self._preview_due_s and (preview := mosaic.preview(_PREVIEW_PX)):
@@ -94,11 +107,14 @@ class Mapper:
             low, high = self._levels.follow(measure_covered(preview.image, frame.white_level), now_s)
             levels = low * frame.white_level, high * frame.white_level
             self.state = MosaicState(
-                preview, levels, len(mosaic.pieces), mosaic.dropped, now_s < self._lost_until_s
+                preview, levels, len(mosaic.pieces), mosaic.dropped, now_s < self._lost_until_s, self._view()
             )
 
-    def _renumber(self, motion: "Motion", is_fusions: bool) -> "Motion":
-        """Fusion's poses and the own tracker's do not compare, even where their runs have one number."""
-        is_same_run = (is_fusions, motion.run) == self._source_run
-        self._run, self._source_run = self._run + (not is_same_run), (is_fusions, motion.run)
-        return replace(motion, run=self._run, tracked=motion.tracked and is_same_run)
+    def _view(self) -> View:
+        """It names every method that has gone in, and a model only if that was the only one."""
+        methods, models = (
+            dict.fromkeys(view.method for view in self._views),
+            {view.model for view in self._views},
+        )
+        fuse = max(view.fuse for view in self._views)
+        return View(" and ".join(methods), models.pop() if len(models) == 1 else None, fuse)

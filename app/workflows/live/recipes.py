@@ -10,7 +10,7 @@ from uncomb.models.restoration.methods import METHODS
 FALLBACK = "kriging"
 SMOOTHING = "plain smoothing"
 FUSED_FRAMES = 8
-DISAGREES = "Differs from what was measured"
+DISAGREES = "Differs from what was measured: press Kriging"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def method_title(method: str) -> str:
 
 
 def read_recipe(method: str, fuse: int = 1) -> Recipe:
-    """For a method's name or a model file that is known to load."""
+    """For a method's name or a model file. It does not check that the file is a model."""
     from uncomb.models.restoration.model_file import shipped_path
 
     path = shipped_path(method) if method in METHODS else Path(method)

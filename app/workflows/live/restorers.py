@@ -181,9 +181,8 @@ class Restorers:
         return replace(result, outcome=Outcome.FELL_BACK if cause else Outcome.PREPARING, cause=cause)
 
     def _disagrees(self, image: Image, result: Restoration, frozen: bool) -> bool:
-        """Only a network or fusion can show what this frame's cores did not see."""
-        view, linear, now_s = result.recipe.view, self._ready.get(self._fallback), time.perf_counter()
-        if linear is None or not (view.model or view.fuse > 1):
+        linear, now_s = self._ready.get(self._fallback), time.perf_counter()
+        if linear is None or not result.recipe.view.can_invent:
             return False
         if not frozen and now_s < self._check_due_s:
             return now_s < self._doubted_until_s
@@ -213,8 +212,7 @@ class Restorers:
         # The fall-back has to outlive the GPU.
         device = "cpu" if request is self._fallback else "auto"
         try:
-            restorer, fuser = self._load(request.method, self.bundle, device, self._white_level), None
-            recipe = read_recipe(request.method, request.fuse)
+            (restorer, recipe), fuser = self._load_with_recipe(request, device), None
             if request.fuse > 1:
                 from uncomb.models.restoration.fusion import Fuser
 
@@ -231,6 +229,14 @@ class Restorers:
         else:
             self._ready[request] = _Loaded(restorer, fuser, recipe, frame_s)
             _log.info("Loaded %s on %s", restorer.method, restorer.device)
+
+    def _load_with_recipe(self, request: Selection, device: str) -> tuple["Restorer", Recipe]:
+        """Again, if training replaced the model's file meanwhile."""
+        while True:
+            recipe = read_recipe(request.method, request.fuse)
+            restorer = self._load(request.method, self.bundle, device, self._white_level)
+            if recipe == read_recipe(request.method, request.fuse):
+                return restorer, recipe
 
     def _fail(self, request: Selection, error: Exception) -> None:
         cause = explain(error)

@@ -52,7 +52,7 @@ def save_mosaic(case: Case, origin: Origin, mapper: Mapper, um_per_px: float | N
     """Each piece becomes a clip of one picture, for Review, with a TIFF in it. `frames` counts the pieces."""
     if (mosaic := mapper.pictures()) is None or not mosaic.images:
         raise ClipError("The mosaic is empty.")
-    conditions = Conditions(mosaic.frame.settings, None, None, um_per_px, mosaic.recipe.view)
+    conditions = Conditions(mosaic.frame.settings, None, None, um_per_px, mosaic.view)
     for image in mosaic.images:
         folder = save_clip(
             case, origin, [Moment(replace(mosaic.frame, image=image), conditions, None, None)]

@@ -57,9 +57,14 @@ class CaptureDesk:
         case = self._case()
         return partial(captures.save_clip, case, tape.origin("snapshot", case.id), moments, seen)
 
-    def keep_recent(self) -> Work:
+    def hold(self, shown: Snapshot | None) -> None:
+        """Sets aside the seconds that led up to a frozen picture. None lets them go."""
+        if self._tape:
+            self._tape.hold(shown.frame if shown else None)
+
+    def keep_recent(self, frozen: bool) -> Work:
         tape = self._current_tape()
-        if not (moments := tape.recent()):
+        if not (moments := tape.held if frozen else tape.recent()):
             raise ClipError("There is no video to keep yet.")
         case = self._case()
         return partial(captures.save_clip, case, tape.origin("recent", case.id), moments)

@@ -25,6 +25,8 @@ class Tape(Feed[Moment]):
         self.rig, self.cleared_s = rig, session.cleared_s
         self._session, self._recipe, self._recent_s = session, recipe, recent_s
         self._recent: deque[Moment] = deque()
+        self.held: list[Moment] = []
+        """The last seconds up to a frozen frame."""
         self._lock = threading.Lock()
         self._forget = rig.fb.listen(self._add)
 
@@ -35,6 +37,9 @@ class Tape(Feed[Moment]):
     def recent(self) -> list[Moment]:
         with self._lock:
             return list(self._recent)
+
+    def hold(self, frame: Frame | None) -> None:
+        self.held = [each for each in self.recent() if frame and each.frame.arrived_s <= frame.arrived_s]
 
     def describe(self, frame: Frame, bundle: Bundle | None, recipe: Recipe, light: LightStatus) -> Moment:
         conditions = Conditions(
@@ -48,6 +53,7 @@ class Tape(Feed[Moment]):
 
     def close(self) -> None:
         self._forget()
+        self.hold(None)
         with self._lock:
             self._recent.clear()
 

@@ -110,12 +110,12 @@ class _Exporter:
             return ""
         planned = (self._player.view(index, self._export.treatment) for index in self._indices)
         views = dict.fromkeys(view for view in (first, *planned) if view)
-        if not any(self._clip.entries[index].conditions.calibration for index in self._indices):
-            views = {first: None}
-        text = "; ".join(map(_name, views))
+        is_calibrated = any(self._clip.entries[index].conditions.calibration for index in self._indices)
+        varies = is_calibrated and len(self._indices) > 1
+        text = "; ".join(map(_name, views if varies else [first]))
         if self._clip.header.kind == "mosaic":
             return f"Mosaic of frames restored by {text}"
-        in_part = "; plain smoothing wherever the calibration does not fit" if len(self._indices) > 1 else ""
+        in_part = "; plain smoothing wherever the calibration does not fit" if varies else ""
         return f"Restored by {text}{in_part}"
 
     def _pictures(self, indices: range) -> Iterator[Image]:

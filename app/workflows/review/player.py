@@ -99,7 +99,7 @@ class Player:
     def disagrees(self, index: int, rendered: Rendered) -> bool:
         """Whether a picture shows what its frame's cores did not measure."""
         view, calibration = rendered.view, self.clip.entries[index].conditions.calibration
-        if not (view and calibration and (view.model or view.fuse > 1)):
+        if not (view and calibration and view.can_invent):
             return False
         linear = self.render(index, Treatment(FALLBACK)).image
         return (

@@ -84,6 +84,8 @@ def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
     ran = uncomb("export", clip, "--format", "tiff", "-o", tmp_path / "out")
     assert ran.code == 0
     assert "no calibration fits them: 1." in ran.err
+    still = uncomb("export", clip, "--format", "tiff", "--frame", "3", "--json", "-o", tmp_path / "out")
+    assert still.json["derivation"] == "Restored by plain smoothing"
 
 
 @pytest.mark.parametrize("times_s", [[n / 59.94 for n in range(6)], [0, 0.04, 0.08, 0.5, 0.54, 0.58]])

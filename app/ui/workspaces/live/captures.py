@@ -51,7 +51,8 @@ class Captures(QObject):
                 "The snapshot", lambda: self.desk.snapshot(*self._on_screen()), lambda _: "Snapshot saved"
             )
         elif action == "recent":
-            self._save("The video", self.desk.keep_recent, lambda done: f"Last {done.seconds:.0f} s saved")
+            keep = partial(self.desk.keep_recent, frozen=self._on_screen()[1])
+            self._save("The video", keep, lambda done: f"Last {done.seconds:.0f} s saved")
         elif time.perf_counter() - self._toggled_s > _BOUNCE_S:
             self._toggled_s = time.perf_counter()
             self._toggle_recording()
@@ -103,6 +104,7 @@ class Captures(QObject):
                 kept = f"The first {done.seconds:.0f} s are kept." if done.frames else "Nothing was saved."
                 text = f"Recording stopped. {done.fault} {kept if is_closed else ''}".strip()
                 self._context.notices.post(text, Tone.FAULT, key="recording")
+                self._context.captured()
             elif is_closed and done.frames:
                 self._announce(f"Recording of {done.seconds:.0f} s saved", done)
 

@@ -56,7 +56,8 @@ class CaseForm(Panel):
         self._about.setText(
             f"These apply to all captures since {case.opened:%H:%M}. For another patient, close the case."
             if case
-            else "All are optional. They go into DICOM exports, and never into file names or logs."
+            else "All are optional. They go into DICOM exports, and never into file names or logs. "
+            "Starting a case clears the last seconds and the mosaic."
         )
         self._accept.setText("Save details" if case else "Start case")
         self._folder.setText(str(self._context.session.cases_folder))

@@ -37,7 +37,7 @@ def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool, clin
         low = "Too dark" if clinical else "Low signal"
         result.append(Badge("The light is off" if is_off else low, Tone.WARNING))
     if restoration.disagrees:
-        result.append(Badge(f"{DISAGREES}: press K", Tone.FAULT))
+        result.append(Badge(DISAGREES, Tone.FAULT))
     return result
 
 

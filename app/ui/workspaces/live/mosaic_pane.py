@@ -7,6 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
+from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import Button, frame, row
@@ -15,15 +16,19 @@ from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.live.captures import Captures
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.mapper import Mapper, MosaicState
-from uncomb.app.workflows.session import Session
 
 
 class MosaicPane(QWidget):
     """Switching it off only pauses the mosaic, so a slip of the finger loses nothing."""
 
-    def __init__(self, session: Session, engine: LiveEngine, captures: Captures) -> None:
+    def __init__(self, context: Context, engine: LiveEngine, captures: Captures) -> None:
         super().__init__()
-        self._session, self._engine, self._captures = session, engine, captures
+        self._session, self._jobs, self._engine, self._captures = (
+            context.session,
+            context.jobs,
+            engine,
+            captures,
+        )
         self.mapper: Mapper | None = None
         self._state: MosaicState | None = None
         self._um_per_px: float | None = None
@@ -65,6 +70,7 @@ class MosaicPane(QWidget):
         if self.mapper is None and bundle:
             self.mapper = self._engine.mapper = Mapper(bundle)
             self._um_per_px = self._session.um_per_px
+            self._jobs.run(self.mapper.prepare, failed=partial(setattr, self.mapper, "fault"))
         mapper = self.mapper
         self._save.setEnabled(self.has_picture)
         if mapper is None or mapper.fault:
@@ -74,13 +80,15 @@ class MosaicPane(QWidget):
                 "This mosaic has ended", "The calibration changed. Save it, or start afresh."
             )
         else:
-            self.view.show_message()
+            self.view.show_message("" if self.has_picture else "Starting the mosaic…")
         if mapper and (state := mapper.state):
             self.view.show_badges(_badges(state, paused))
             if state is not self._state:
                 self._state, shrink = state, state.preview.shrink
                 self.view.show_scale_bar(self._um_per_px, shrink)
-                self.view.show_pictures(Picture(state.preview.image, state.levels))
+                self.view.show_pictures(
+                    Picture(state.preview.image, state.levels, f"Restored by {state.view.method}")
+                )
 
     def _keep(self) -> None:
         if self.mapper:

@@ -57,7 +57,7 @@ class LivePage(Page):
         self.mode = Segments(_MODES, {"raw": "1", "split": "2", "restored": "3"})
         self.column = ActionColumn(context, self.captures.act)
         self.freeze = self.column.freeze
-        self.mosaic = MosaicPane(context.session, self.engine, self.captures)
+        self.mosaic = MosaicPane(context, self.engine, self.captures)
         self.case_form, self.pedal_form = CaseForm(context), PedalForm(context.pedals)
         self._toolbar = frame("toolbar")
         self.full_screen = Button("Full screen", context.toggle_full_screen, "quiet", "F")
@@ -126,8 +126,11 @@ class LivePage(Page):
         self.case_form.storage.setVisible(not clinical)
         self.view.label_size = self.mosaic.view.label_size = _CLINICAL_LABELS if clinical else 1
         if clinical:
+            # Their controls are about to go out of reach.
             self.mode.show_value("restored")
             self.panel.auto_contrast.setChecked(True)
+            self.panel.mark_saturation.setChecked(True)
+            self.view.viewport.fit()
         self._show_form(None)
         self._paint()
 
@@ -264,7 +267,9 @@ class LivePage(Page):
         self._keep_levels()
 
     def _hold(self) -> None:
-        self.engine.hold(self.shown if self.freeze.isChecked() else None)
+        held = self.shown if self.freeze.isChecked() else None
+        self.engine.hold(held)
+        self.captures.desk.hold(held)
         self.meter.paints.clear()
         self._show_badges()
         # Leaves time for a new frame, or letting go would flash a warning.

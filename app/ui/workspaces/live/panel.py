@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox
 from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.widgets.controls import Button, Choice, label, row
-from uncomb.app.ui.widgets.files import ask_file, ask_folder
+from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.histogram import Histogram
 from uncomb.app.ui.widgets.light_controls import LightControls
@@ -96,8 +96,7 @@ class LivePanel(Panel):
 
     def _choose_method(self, method: str) -> None:
         if method == _ASK:
-            kinds = "Models (*.safetensors)"
-            ask_file(self, "Choose a model", kinds, lambda path: self._engine.use_method(str(path)))
+            ask_file(self, "Choose a model", MODELS, lambda path: self._engine.use_method(str(path)))
         else:
             self._engine.use_method(method)
 

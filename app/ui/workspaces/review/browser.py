@@ -22,7 +22,7 @@ class Browser(QFrame):
         self.setProperty("role", "rail")
         self._context = context
         self._folder: Path | None = None
-        self._clip: Path | None = None
+        self.clip: Path | None = None
         self._listed: list[Path] = []
         self._request = 0
         self.cases, self.clips = Choice(), QListWidget()
@@ -56,7 +56,7 @@ class Browser(QFrame):
         def arrive(request: int, shelf: Shelf) -> None:
             if request == self._request:
                 self._list(shelf)
-                if self._clip is None and self._listed:
+                if self.clip is None and self._listed:
                     self.clips.setCurrentRow(len(self._listed) - 1)
 
         self._request += 1
@@ -72,9 +72,9 @@ class Browser(QFrame):
         with QSignalBlocker(self.clips):
             self.clips.clear()
             self.clips.addItems(list(shelf.clips.values()))
-            if self._clip in self._listed:
-                self.clips.setCurrentRow(self._listed.index(self._clip))
+            if self.clip in self._listed:
+                self.clips.setCurrentRow(self._listed.index(self.clip))
 
     def _select(self, clip: Path | None) -> None:
-        self._clip = clip
+        self.clip = clip
         self.selected.emit(clip)

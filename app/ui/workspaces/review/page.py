@@ -11,7 +11,7 @@ from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import Button, Choice, label, row
-from uncomb.app.ui.widgets.files import ask_file
+from uncomb.app.ui.widgets.files import MODELS, ask_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
@@ -72,9 +72,13 @@ class ReviewPage(Page):
 
     def captured(self) -> None:
         """Live leaves the list to be read when this page is next shown."""
-        self._followed_case = self._followed_case if self.timer.isActive() else ""
-        if self.timer.isActive():
-            self.entered()
+        if not self.timer.isActive():
+            self._followed_case = ""
+            return
+        # The clip in view may have been opened while it was still being written.
+        if self._screen is None or self._screen.player.clip.is_unclosed:
+            self._open(self.browser.clip)
+        self.entered()
 
     def case_changed(self) -> None:
         self._followed_case = ""
@@ -135,9 +139,7 @@ class ReviewPage(Page):
 
     def _choose_method(self, method: str) -> None:
         if method == _ASK:
-            ask_file(
-                self, "Choose a model", "Models (*.safetensors)", lambda path: self._choose_method(str(path))
-            )
+            ask_file(self, "Choose a model", MODELS, lambda path: self._choose_method(str(path)))
         else:
             self._method = method
             self.kriging.setChecked(False)
@@ -185,7 +187,7 @@ class ReviewPage(Page):
         if still.rendered.unfit:
             badges.append(Badge("No calibration fits", Tone.WARNING))
         if still.disagrees:
-            badges.append(Badge(f"{DISAGREES}: press K", Tone.FAULT))
+            badges.append(Badge(DISAGREES, Tone.FAULT))
         self.view.show_message()
         self.view.show_badges(badges)
         self.view.show_scale_bar(clip.entries[request.index].conditions.um_per_px)

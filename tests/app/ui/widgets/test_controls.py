@@ -3,7 +3,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 
-from uncomb.app.ui.widgets.controls import label
+from uncomb.app.ui.widgets.controls import Choice, label
 from uncomb.app.ui.widgets.forms import NumberField
 from uncomb.app.ui.widgets.histogram import Histogram
 
@@ -65,3 +65,14 @@ def test_histogram_levels_cannot_cross(qtbot):
     QTest.mouseMove(histogram, QPoint(1, 30))
     QTest.mouseRelease(histogram, Qt.MouseButton.LeftButton)
     assert histogram.levels == pytest.approx((0.2, 0.21))
+
+
+def test_a_long_choice_can_be_read_whole_in_its_list(qtbot):
+    text = "02 Jan 09:04  Featherstonehaugh, Alexandria · H-0042"
+    choice = Choice({"case": text})
+    qtbot.addWidget(choice)
+    choice.setFixedWidth(150)
+    choice.show()
+    choice.showPopup()
+    assert choice.view().width() > choice.fontMetrics().horizontalAdvance(text)
+    choice.hidePopup()

@@ -1,4 +1,5 @@
 import logging
+import threading
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.ui.benchmarks import recording as benchmark
 from uncomb.app.workflows.live.restorers import load_restorer
 from uncomb.models.benchmark.measurement import BenchOptions
+from uncomb.models.registration import rigid
 
 
 @pytest.fixture
@@ -62,6 +64,39 @@ def test_quick_snapshots_each_keep_the_picture_shown_and_its_raw_frame(app):
     assert all(np.array_equal(clip.frame(0), shown.frame.image) for clip in clips)
     assert np.array_equal(clips[0].seen(), shown.restored.image)
     app.wait(lambda: "Snapshot saved" in badges(app.live.view))
+
+
+def test_a_frozen_frame_keeps_the_light_that_it_was_taken_in(app):
+    app.press("Space")
+    app.session.light.set(20).result(60)
+    app.press("K")
+    shows(app, "Restored by kriging")
+    app.press("F7")
+    assert saved(app)[0].entries[0].conditions.light_percent == 50
+
+
+def test_the_last_seconds_of_a_frozen_picture_are_those_that_led_up_to_it(app):
+    app.press("Space")
+    frozen = app.live.shown.frame
+    app.wait(lambda: app.session.rig.fb.newest().id > frozen.id + 5)
+    app.press("F9")
+    saved(app)
+    app.press("Space")
+    app.press("F9")
+    before, after = saved(app)
+    assert before.entries[-1].id == frozen.id
+    assert after.entries[-1].id > frozen.id + 4
+    assert before.lost == after.lost == 0
+
+
+def test_review_takes_up_the_rest_of_a_recording_that_was_still_running(app):
+    record_a_moment(app)
+    review = app.page("review")
+    app.wait(lambda: "still running" in review.details.text())
+    app.press("F8")
+    (clip,) = saved(app)
+    app.wait(lambda: review.view.pictures and "still running" not in review.details.text())
+    assert review.transport.slider.maximum() == len(clip) - 1
 
 
 def test_a_recording_runs_across_pages_and_guards_quitting(app):
@@ -173,7 +208,10 @@ def test_a_mistaken_detail_is_told_in_the_form(app):
 
 
 def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(app):
+    app.press("+")
+    app.live.panel.mark_saturation.setChecked(False)
     app.click("Clinical mode")
+    assert app.live.view.viewport.zoom == 1
     for key in ("Ctrl+3", "Ctrl+O", "Esc", "F11", "1"):
         app.press(key)
     app.window.show_page("rig")
@@ -195,6 +233,7 @@ def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(ap
         app.click("Brighter")
         app.wait(lambda: app.session.light.status.percent == pytest.approx(percent, abs=0.2))  # noqa: B023
     app.wait(lambda: "Too bright" in badges(app.live.view))
+    assert app.live.view.pictures[0].marks.any()
     app.session.light.set(50)
     app.session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
     shows(app, "Plain smoothing")
@@ -218,7 +257,7 @@ def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
     assert badges(app.live.view) == ["SIMULATED"]
     app.live.engine._load = load
     start_case(app)
-    app.wait(lambda: "Differs from what was measured: press K" in badges(app.live.view))
+    app.wait(lambda: "Differs from what was measured: press Kriging" in badges(app.live.view))
     app.press("K")
     shows(app, "Restored by kriging")
     assert badges(app.live.view) == ["SIMULATED"]
@@ -255,6 +294,34 @@ def test_a_mosaic_grows_tells_of_lost_tracking_and_is_saved_with_its_scale(app):
         assert 1e4 / tiff.pages[0].resolution[0] == pytest.approx(simulator.um_per_px)
     review = app.page("review")
     app.wait(lambda: [picture.caption for picture in review.view.pictures] == ["Mosaic, restored by corenet"])
+
+
+def test_the_picture_keeps_moving_while_the_mosaics_kernel_compiles(app, monkeypatch):
+    compiling, compiled, kernel = threading.Event(), threading.Event(), rigid._sum_patches
+
+    def compile_slowly(*arguments):
+        compiling.set()
+        compiled.wait(120)
+        return kernel(*arguments)
+
+    monkeypatch.setattr(rigid, "_sum_patches", compile_slowly)
+    app.press("M")
+    app.wait(compiling.is_set)
+    first = app.live.shown.frame.id
+    app.wait(lambda: app.live.shown.frame.id > first + 5)
+    assert not app.live.mosaic.has_picture
+    compiled.set()
+    app.wait(lambda: app.live.mosaic.has_picture)
+
+
+def test_a_mosaic_names_every_method_that_went_into_it(app):
+    pane = app.live.mosaic
+    app.press("M")
+    app.wait(lambda: [picture.caption for picture in pane.view.pictures] == ["Restored by corenet"])
+    app.choose(app.live.panel.method, "kriging")
+    app.wait(lambda: pane.view.pictures[0].caption == "Restored by corenet and kriging")
+    app.click("Save mosaic")
+    assert saved(app)[0].entries[0].conditions.view.method == "corenet and kriging"
 
 
 def test_the_benchmark_records_in_the_real_window():

@@ -185,6 +185,23 @@ def test_a_model_file_that_was_trained_further_is_loaded_again(session, tmp_path
         wait_until(lambda: shown(engine, Outcome.RESTORED).restoration.recipe.view.model != before)
 
 
+def test_a_model_that_is_replaced_while_it_loads_is_not_given_the_new_ones_identity(session, tmp_path):
+    model, path = ModelFile.load(shipped_path("corenet")), tmp_path / "mine.safetensors"
+    model.save(path)
+    session.method, loaded = str(path), []
+
+    def load(method, *rest):
+        restorer = load_restorer(method, *rest)
+        if method == str(path):
+            loaded.append(path.read_bytes())
+            if len(loaded) == 1:
+                replace(model, record={"steps": 2}).save(path)
+        return restorer
+
+    with running(session, load) as engine:
+        assert shown(engine, Outcome.RESTORED).restoration.recipe.model == loaded[-1]
+
+
 def test_a_method_too_slow_for_video_restores_only_a_frozen_frame(session, monkeypatch):
     monkeypatch.setattr(restorers, "_SLOWEST_S", 0.05)
     with running(session, with_hook(lambda: time.sleep(0.06))) as engine:
