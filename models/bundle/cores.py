@@ -47,11 +47,13 @@ def outline(centres: Doubles, shape: tuple[int, int], pitch_px: float) -> Mask:
     """A smooth outline about half a pitch outside the outermost cores, with no holes."""
     step = max(1, int(pitch_px / 2))
     cell = pitch_px / step
-    # Where the bundle overfills the frame, it goes on beyond the edge.
-    last, near = np.array(shape[::-1]) - 1, 1.7 * pitch_px
-    beyond = np.where(
-        centres < near, -2 * pitch_px, np.where(centres > last - near, last + 2 * pitch_px, centres)
-    )
+    # Where the frame cuts the bundle it goes on beyond the edge, but not where it only comes close.
+    beyond, radius = centres.copy(), np.hypot(*(centres - centres.mean(axis=0)).T).max()
+    for axis, last in enumerate(np.array(shape[::-1]) - 1):
+        for edge, outward in ((0, -2 * pitch_px), (last, 2 * pitch_px)):
+            near = np.abs(centres[:, axis] - edge) < 1.7 * pitch_px
+            if near.any() and np.ptp(centres[near, 1 - axis]) > 4 * np.sqrt(radius * pitch_px):
+                beyond[near, axis] = edge + outward
     pad = int(6 * cell)
     filled = np.zeros((shape[0] // step + 2 * pad, shape[1] // step + 2 * pad), np.uint8)
     x, y = np.round((np.r_[centres, beyond] + 0.5) / step - 0.5).astype(int).T + pad

@@ -43,6 +43,12 @@ def test_dust_uneven_light_and_a_few_clipped_pixels_are_normal():
     assert Bundle.from_flat(flat).cores == pytest.approx(reference.cores, abs=12)
 
 
+def test_the_outline_stays_round_where_it_nears_the_edge():
+    small, bundle = calibrated()
+    top = int(bundle.centres[:, 1].min()) - 6
+    assert not Bundle.from_flat(small.flat[top:]).mask[0].any()
+
+
 def test_a_bundle_may_overfill_the_frame():
     bundle = Bundle.from_flat(calibrated()[0].flat[70:240, 80:260])
     assert bundle.mask.all()
