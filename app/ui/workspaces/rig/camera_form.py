@@ -35,7 +35,7 @@ class CameraForm(Section):
 
         self.add(self.role)
         self.add(self._message)
-        self._rows: dict[str, QWidget] = {
+        self._fields: dict[str, QWidget] = {
             "Exposure": self.numbers["exposure_ms"],
             "Gain": self.numbers["gain"],
             "Frame rate": self.numbers["frame_rate_hz"],
@@ -48,7 +48,7 @@ class CameraForm(Section):
             "Trigger line": self.choices["trigger_line"],
             "Bandwidth": self.numbers["bandwidth_mb_s"],
         }
-        for name, widget in self._rows.items():
+        for name, widget in self._fields.items():
             self.add(widget, name)
         self.whole.setAccessibleName(self.whole.text())
         for name, number in self.numbers.items():
@@ -65,7 +65,7 @@ class CameraForm(Section):
         self._message.setText(message)
         self.show_row(self._message, bool(message))
         shown = self._available(info) if info else []
-        for widget in self._rows.values():
+        for widget in self._fields.values():
             self.show_row(widget, widget in shown)
         if info and info is not self._info:
             self._offer(info)
