@@ -36,7 +36,6 @@ FRAMES = 8
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
     yield from speed(options)
-    yield from on_gpu(options)
     yield from gains("5 px", generated_probe(5), options, targets=True)
     yield from losses(options)
     if options.data is not None and not options.quick:

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from uncomb.models import Bundle, load_restorer
+from uncomb.models.arrays import Floats, Image
+from uncomb.models.benchmark import fusion
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import generated_probe, gt_view, held_out_scenes, scored_pixels
 from uncomb.models.benchmark.speed import time_frames
+from uncomb.models.optics.fibre import Fibre, FibreSpec
+from uncomb.models.optics.sensor import Sensor
 from uncomb.models.restoration.devices import choose_device
 
 
@@ -31,3 +35,33 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         yield Measurement(
             f"{method}'s PSNR, GPU against CPU (simulated)", abs(on_gpu - on_cpu), "dB", at_most=0.05
         )
+    yield from fusion.on_gpu(options)
+    yield from _generator(scenes[0], 5 if options.quick else 200)
+
+
+def _generator(scene: Floats, repeats: int) -> Iterator[Measurement]:
+    """Shao's network through the engine and in eager float32 torch, on the shipped weights' bundle."""
+    import torch
+
+    from uncomb.models.restoration.paper.networks import Generator
+
+    fibre = Fibre.generate(FibreSpec())
+    frame = Sensor().expose(fibre.render(fibre.collect(scene)), 0.6, np.random.default_rng(0))
+    device = choose_device()
+    gpu, cpu, eager = (
+        load_restorer("grnn", None),
+        load_restorer("grnn", None, "cpu"),
+        Generator().eval().to(device),
+    )
+
+    @torch.inference_mode()
+    def plainly(frame: Image) -> Image:
+        return np.asarray(eager(torch.from_numpy(frame).to(device).float()[None, None]).cpu())
+
+    times = time_frames({"engine": gpu, "eager": plainly}, [frame], repeats)
+    engine_ms, eager_ms = (float(np.median(samples)) for samples in times.values())
+    yield Measurement(f"grnn on {gpu.device}, median", engine_ms, "ms")
+    yield Measurement("grnn's speed over eager float32 torch", eager_ms / engine_ms, "x", at_least=2)
+    truth, lit = [gt_view(scene, fibre.pitch_px)], np.hypot(*np.indices(scene.shape) - 399.5) < 380
+    on_gpu, on_cpu = (mean_psnr([restore(frame)], truth, lit) for restore in (gpu, cpu))
+    yield Measurement("grnn's PSNR, GPU against CPU (simulated)", abs(on_gpu - on_cpu), "dB", at_most=0.05)
