@@ -3,7 +3,7 @@
 import math
 import time
 
-from PySide6.QtCore import QEvent, QObject, QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, QRect, QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import (
     QDoubleSpinBox,
     QFormLayout,
@@ -22,13 +22,23 @@ _DRAG_STEP_S = 0.1
 """Between the edits of one drag, so that a device has time to show each."""
 
 
+class _Form(QFormLayout):
+    def setGeometry(self, rect: QRect) -> None:
+        """Qt caches a height for two widths but the rows for only one, and so can squeeze the buttons.
+
+        Asking about another width makes it measure wrapped text afresh for the true one.
+        """
+        self.heightForWidth(rect.width() + 1)
+        super().setGeometry(rect)
+
+
 class Section(QFrame):
     """A heading over rows of controls."""
 
     def __init__(self, title: str) -> None:
         super().__init__()
         self.setProperty("role", "section")
-        self.form = QFormLayout(self)
+        self.form = _Form(self)
         self.form.setContentsMargins(16, 12, 16, 14)
         self.form.setHorizontalSpacing(10)
         self.form.setVerticalSpacing(8)

@@ -3,6 +3,7 @@ import pydicom
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton
 
 from tests.app import small_rig
 from tests.app.small_clip import moments, moving_tissue, write_clip
@@ -67,6 +68,20 @@ def test_an_export_is_what_is_shown_and_never_replaces_another(app, tmp_path):
     assert [path.name for path in files] == ["clip-kriging-frame2-2.dcm", "clip-kriging-frame2.dcm"]
     assert np.array_equal(pydicom.dcmread(files[0]).pixel_array, app.review.view.pictures[0].image)
     assert "Exported clip-kriging-frame2-2.dcm" in app.notices()
+
+
+def test_no_button_is_cut_off_after_an_export(app):
+    def is_whole():
+        buttons = [each for each in app.review.findChildren(QAbstractButton) if each.isVisible()]
+        return all(
+            each.visibleRegion().boundingRect().height() >= each.sizeHint().height() for each in buttons
+        )
+
+    app.wait(is_whole)
+    app.click("This frame")
+    app.settle()
+    QTest.qWait(50)
+    app.wait(is_whole)
 
 
 def test_a_damaged_frame_is_told_and_the_rest_still_show(app):
