@@ -35,8 +35,7 @@ class Replay:
         else:
             self._graph.replay()
             torch.cuda.current_stream(self._device).synchronize()
-            # torch copies on several cores, which halves the wait for memory that the GPU has just written.
-            result = torch.empty(self._output.shape, dtype=self._output.dtype).copy_(self._output).numpy()
+            result = self._output.numpy().copy()
         return result.view(np.uint16) if result.dtype == np.int16 else result
 
     @torch.no_grad()
