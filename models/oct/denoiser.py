@@ -8,7 +8,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, drop_unused_channels, require_image
 from uncomb.models.errors import ModelError, UncombError
-from uncomb.models.oct.levels import MOST_NOISE, Levels, estimate_noise
+from uncomb.models.oct.levels import MOST_NOISE, Levels, dim_range, estimate_noise
 from uncomb.models.oct.methods import CLASSICAL, DEFAULT_METHOD, MOST_STRENGTH, READY
 
 _NO_NOISE = 1e-5
@@ -44,6 +44,15 @@ class Denoiser:
             raise ModelError(f"{self.method} has one fixed strength: leave it at 1, or use {DEFAULT_METHOD}.")
 
     def _plane(self, plane: Floats, strength: float) -> Floats:
+        used = dim_range(plane)
+        if used is None:
+            return self._filled_plane(plane, strength)
+        # Only the change is scaled back, so that the few pixels outside the range keep their values.
+        stretched = used.to_unit(plane).clip(0, 1)
+        change = self._filled_plane(stretched, strength) - stretched
+        return np.asarray(plane + change * (used.white - used.black), np.float32)
+
+    def _filled_plane(self, plane: Floats, strength: float) -> Floats:
         if not self.adapts:
             return self.apply(plane, 0)
         noise = min(strength * estimate_noise(plane), MOST_NOISE)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.oct.denoiser import Denoiser
@@ -22,25 +22,30 @@ _TILE_PX = 2048
 
 def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto") -> Denoiser:
     device, multiple = choose_device(device), network.multiple
-    ready = placed(_folded(network.eval()), device)
+    on_cuda = torch.device(device).type == "cuda"
+    ready = placed(_folded(network.eval()), device).to(torch.float16 if on_cuda else torch.float32)
+
+    def denoise(scan: Tensor, noise: Tensor) -> Tensor:
+        with torch.autocast("cuda" if on_cuda else "cpu", enabled=on_cuda, cache_enabled=False):
+            denoised: Tensor = ready(scan[None, None], noise[None, None])
+        return denoised[0, 0]
 
     @lru_cache(maxsize=4)
     def replay_for(shape: tuple[int, ...]) -> Replay:
         examples = [np.zeros(shape, np.float32), np.zeros((1, 1), np.float32)]
-        return Replay(
-            lambda scan, noise: ready(scan[None, None], noise[None, None])[0, 0],
-            examples,
-            torch.device(device),
-        )
+        return Replay(denoise, examples, torch.device(device))
 
     def apply(scan: Floats, noise: float) -> Floats:
         (height, width), level = scan.shape, np.full((1, 1), noise, np.float32)
-        padded: Image = cv2.copyMakeBorder(
-            scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT
-        )
-        denoised = in_tiles(
-            lambda tile: replay_for(tile.shape)(tile, level), padded, network.reach, multiple, _TILE_PX
-        )
+        padded: Image = scan
+        if height % multiple or width % multiple:
+            padded = cv2.copyMakeBorder(scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT)
+
+        def run(tile: Floats) -> Floats:
+            return replay_for(tile.shape)(tile, level)
+
+        whole = max(padded.shape) <= _TILE_PX
+        denoised = run(padded) if whole else in_tiles(run, padded, network.reach, multiple, _TILE_PX)
         return denoised[:height, :width]
 
     return Denoiser(method, describe_device(device), apply, adapts=isinstance(network, FastNet))

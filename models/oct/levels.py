@@ -13,6 +13,8 @@ MOST_NOISE = 0.3
 REMOVED_GAIN = 4
 
 _SAMPLES = 64_000
+_RANGE_SAMPLES = 4000
+_LEAST_SPAN, _USUAL_SPAN = 0.4, 0.7
 _RUN = 32
 _MEAN_STEP = 2 / math.sqrt(math.pi)
 """The mean size of the difference between two pixels of unit Gaussian noise."""
@@ -27,10 +29,12 @@ class Levels:
     def of(cls, scan: Image, white_level: float | None = None) -> "Levels":
         """With no white level stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
         black, peak = min(0.0, float(scan.min())), float(scan.max())
-        if white_level is not None:
-            return cls(black, max(white_level, peak))
         if scan.dtype.kind != "f":
-            return cls(black, 2 ** max(8, int(peak).bit_length()) - 1)
+            white = max(white_level, peak) if white_level else 2 ** max(8, int(peak).bit_length()) - 1
+            # Past the type's own limit, a result would wrap round to black.
+            return cls(black, min(white, np.iinfo(scan.dtype).max))
+        if white_level:
+            return cls(black, max(white_level, peak))
         if black == 0 and 0.5 <= peak <= 1:
             return cls(0, 1)
         black = float(scan.min())
@@ -42,10 +46,27 @@ class Levels:
         return unit
 
     def from_unit(self, unit: Floats, like: Image) -> Image:
-        values = unit.clip(0, 1)
+        """Overwrites `unit`: beside a GPU, each fresh array is a large share of the time."""
+        # In float32, the largest 32-bit integers would round up and wrap.
+        values = unit.astype(np.float64) if like.itemsize >= 4 and like.dtype.kind != "f" else unit
+        values.clip(0, 1, out=values)
         values *= self.white - self.black
         values += self.black
-        return values if like.dtype.kind == "f" else np.rint(values, out=values).astype(like.dtype)
+        if like.dtype.kind != "f":
+            np.rint(values, out=values)
+        return values.astype(like.dtype, copy=False)
+
+
+def dim_range(scan: Floats) -> Levels | None:
+    """The part of 0..1 that a grey scan uses, if that is too small a part for the networks.
+
+    That is so for 12 bits in a file that says 16, above a pedestal, or under a few hot pixels.
+    """
+    stride = math.ceil(math.sqrt(scan.size / _RANGE_SAMPLES))
+    values = np.sort(scan[::stride, ::stride], axis=None)
+    outliers = len(values) // 500
+    low, high = float(values[outliers]), float(values[-1 - outliers])
+    return Levels(low, low + (high - low) / _USUAL_SPAN) if 0 < high - low < _LEAST_SPAN else None
 
 
 def as_grey(scan: Image, white_level: float | None = None) -> Floats:
@@ -64,7 +85,7 @@ def estimate_noise(scan: Floats) -> float:
     """The deviation of the noise in a grey scan in 0..1, from steps between neighbours in a row.
 
     Layers run along the rows, so those steps hold little else. Only the brightest quarter of the scan counts,
-    since black clips the noise elsewhere; the white wedges that pad many scans count for nothing.
+    since black clips the noise elsewhere. Even padding and noisy white wedges count for nothing.
     """
     run = min(_RUN, scan.shape[1])
     if run < 2:
@@ -72,10 +93,13 @@ def estimate_noise(scan: Floats) -> float:
     rows = scan[:: math.ceil(scan.size / _SAMPLES), : scan.shape[1] // run * run]
     runs = rows.reshape(-1, run)
     brightness = np.einsum("ij->i", runs) / run
-    unclipped = brightness < 0.75
-    if np.count_nonzero(unclipped) > 0.05 * len(runs):
-        brightness[~unclipped] = -1
-    bright = runs[brightness >= _quantile(brightness[brightness >= 0], 0.75)]
+    # A few pixels tell padding from noise, at a fraction of the cost of all of them.
+    varied = (runs[:, 0] != runs[:, 1]) | (runs[:, -2] != runs[:, -1])
+    if not varied.any():
+        return 0.0
+    unclipped = varied & (brightness < 0.75)
+    counted = unclipped if np.count_nonzero(unclipped) > 0.05 * np.count_nonzero(varied) else varied
+    bright = runs[counted & (brightness >= _quantile(brightness[counted], 0.75))]
     # The median passes over runs that cross an edge.
     return _quantile(np.einsum("ij->i", np.abs(bright[:, 1:] - bright[:, :-1])), 0.5) / (run - 1) / _MEAN_STEP
 

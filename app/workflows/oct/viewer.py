@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from uncomb.app.storage.images import ImageFile, open_sequence
-from uncomb.models.arrays import Floats, Image
+from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
 from uncomb.models.oct.levels import Levels, as_grey, estimate_noise
@@ -35,24 +35,27 @@ class Volume:
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def scan(self, index: int) -> tuple[Image, int | None, str]:
-        """With its white level and its name."""
+    def scan(self, index: int) -> tuple[Floats, str]:
+        """In 0..1, with its name. A file's pages share one scale, so that their brightness compares."""
         number = bisect_right(self._starts, index) - 1
         file, page = self._files[number], index - self._starts[number]
         name = file.path.name if len(file) == 1 else f"{file.path.name}, page {page + 1}"
-        return self._pages(file)[page], file.white_level, name
+        pages, levels = self._pages(file)
+        return levels.to_unit(pages[page]), name
 
     @staticmethod
-    def _read(file: ImageFile) -> list[Image]:
-        pages = []
+    def _read(file: ImageFile) -> tuple[list[Image], Levels]:
+        pages: list[Image] = []
         for page in file:
             if page.nbytes * len(file) > _MOST_BYTES:
                 raise UncombError(
                     f"{file.path.name} holds over {_MOST_BYTES // 2**30} GB of scans: "
                     "split it, or denoise it with `uncomb oct denoise`."
                 )
+            require_image(page, f"scan {file.name_of(len(pages))}", UncombError)
             pages.append(page)
-        return pages
+        extremes = np.array([(page.min(), page.max()) for page in pages])
+        return pages, Levels.of(extremes, file.white_level)
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,8 @@ class Viewer:
         self._classifier = lru_cache(maxsize=1)(lambda path, _: _load_classifier(path))
 
     def show(self, wish: Wish) -> Shown:
-        scan, white_level, name = wish.volume.scan(wish.index)
-        grey = as_grey(scan, white_level)
-        original = Levels.of(scan, white_level).to_unit(scan)
+        original, name = wish.volume.scan(wish.index)
+        grey = as_grey(original, 1)
         denoised, reference = (
             self._by(each, original, wish.strength) for each in (wish.method, wish.reference)
         )

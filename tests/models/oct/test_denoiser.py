@@ -47,7 +47,7 @@ def test_strength_scales_what_is_removed():
     assert 0 == none < half < usual
 
 
-@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from(READY), st.sampled_from(["u1", "u2", "f4"]))
+@given(st.integers(1, 40), st.integers(1, 40), st.sampled_from(READY), st.sampled_from(["u1", "u2", "f8"]))
 def test_any_size_keeps_its_shape_and_type(height, width, method, kind):
     scan = np.random.default_rng(0).integers(0, 256, (height, width)).astype(kind)
     result = denoiser(method)(scan)
@@ -68,6 +68,38 @@ def test_the_depth_of_the_values_changes_nothing(gain, offset, kind):
     scan = as_bytes(noisy())
     result = denoiser()((scan * float(gain) + offset).astype(kind))
     assert psnr((result.astype(float) - offset) / gain, denoiser()(scan), 255) > 50
+
+
+@pytest.mark.parametrize(
+    ("pedestal", "hot", "white_level"), [(0, False, 65535), (30_000, False, None), (0, True, None)]
+)
+def test_a_scan_in_a_small_part_of_its_range_is_denoised_as_well(pedestal, hot, white_level):
+    scan = np.uint16(4095 * noisy() + pedestal)
+    if hot:
+        scan[0, 0] = 65535
+    result = denoiser()(scan, white_level=white_level)
+    assert (result[0, 0] > 60_000) == hot
+    unit = (result[1:] - float(pedestal)) / 4095
+    assert psnr(unit, CLEAN[1:], 1) > psnr(denoiser()(noisy())[1:], CLEAN[1:], 1) - 1.5
+
+
+@pytest.mark.parametrize("fill", [0, 0.5, 1])
+def test_wide_padding_does_not_hide_the_noise(fill):
+    padded = np.pad(noisy(), ((0, 900), (0, 0)), constant_values=fill)
+    assert estimate_noise(padded) == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_drawing_with_no_noise_is_unchanged():
+    drawing = np.zeros((96, 128), np.uint8)
+    drawing[20:60, 10:70] = 200
+    np.testing.assert_array_equal(denoiser()(drawing), drawing)
+
+
+@pytest.mark.parametrize(("kind", "white_level"), [("u1", 4095), ("i1", None), ("u4", None)])
+def test_white_never_wraps_round(kind, white_level):
+    top, scan = np.iinfo(kind).max, noisy().astype(float)
+    scan[:30] = 1
+    assert denoiser()((top * scan).astype(kind), white_level=white_level)[:28].min() > 0.8 * top
 
 
 def test_colour_keeps_its_channels_and_grey_as_colour_is_grey():

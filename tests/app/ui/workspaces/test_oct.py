@@ -77,6 +77,13 @@ def test_class_scores_come_with_a_trained_classifier(open_window, volume, tmp_pa
     journey.wait(lambda: not page.panel.classes.isVisible())
 
 
+def test_the_pages_of_a_stack_share_one_scale(tmp_path):
+    write_tiff(tmp_path / "eye.tif", [PAGES[0].astype(np.uint16) * gain for gain in (16, 4)])
+    (bright, _), (dim, _) = map(Volume(tmp_path / "eye.tif").scan, range(2))
+    np.testing.assert_allclose(bright, 4 * dim)
+    assert bright.max() > 0.9
+
+
 def test_a_stopped_export_leaves_no_part_of_a_file(volume, tmp_path):
     export = Export(Volume(volume), "tv", 1, tmp_path / "out")
     export.stop()
