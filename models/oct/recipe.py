@@ -10,6 +10,7 @@ import torch
 from uncomb.models.errors import ModelError
 from uncomb.models.oct.batches import Batches, Views
 from uncomb.models.oct.methods import CLASSES, PRESETS, TITLES, TRAINABLE
+from uncomb.models.oct.muon import orthogonalise_gradients
 from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
 from uncomb.models.oct.semantic import ClassifierTask, SemanticLoss
 from uncomb.models.oct.tasks import AdaptiveTask, DenoiserTask
@@ -33,8 +34,9 @@ _QUICK = {
     "classifier": Schedule(600, learning_rate=2e-4, warm_up_steps=20),
     "dae": Schedule(5_000, learning_rate=3e-3),
     "sdae": Schedule(5_000, learning_rate=3e-3),
-    "fast": Schedule(25_000, learning_rate=1.5e-3, warm_up_steps=300, clip=0.3),
+    "fast": Schedule(13_000, learning_rate=5e-4, warm_up_steps=100, betas=(0.0, 0.99), clip=None),
 }
+"""From random weights. That of `fast` is for Muon."""
 _FINE_TUNING = Schedule(1_500, learning_rate=1e-4, validations=10, clip=0.3)
 _QUICK_MINUTES = 10
 _FAST_SEMANTIC_WEIGHT = 3e-5
@@ -84,6 +86,10 @@ class Recipe:
     @property
     def augments(self) -> bool:
         return self.preset != "paper"
+
+    @property
+    def optimiser(self) -> str:
+        return "muon" if (self.method, self.preset, self.start) == ("fast", "quick", None) else "adam"
 
     @property
     def weight(self) -> float:
@@ -138,6 +144,8 @@ class Trainer:
         else:
             kind = AdaptiveTask if recipe.method == "fast" else DenoiserTask
             denoising = kind(self._network, device, batches, held_out, self._semantic)
+            if recipe.optimiser == "muon":
+                orthogonalise_gradients(denoising.network)
             trained = monitor.train(
                 denoising,
                 [schedule],
@@ -150,6 +158,7 @@ class Trainer:
             "steps": trained.steps,
             "batch": batches.size,
             "seconds": round(trained.seconds, 1),
+            "optimiser": recipe.optimiser,
             "learning_rate": schedule.learning_rate,
             "semantic_weight": recipe.weight,
             "seed": recipe.seed,

@@ -4,10 +4,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.models.errors import ModelError
 from uncomb.models.oct import semantic, weights
 from uncomb.models.oct.batches import Batches, Views
-from uncomb.models.oct.recipe import Recipe
+from uncomb.models.oct.muon import orthogonalise_gradients
+from uncomb.models.oct.recipe import Recipe, Trainer
 from uncomb.models.oct.semantic import SemanticLoss
 from uncomb.models.oct.tasks import DenoiserTask
 from uncomb.models.training.monitor import Monitor
@@ -68,6 +70,25 @@ def test_the_paper_preset():
         64,
         False,
     )
+
+
+def test_muon_evens_out_the_directions_of_a_gradient():
+    torch.manual_seed(0)
+    layer = nn.Conv2d(4, 6, 3)
+    nn.init.zeros_(layer.weight)
+    orthogonalise_gradients(layer)
+    plain = torch.randn(6, 4, 3, 3) * torch.logspace(0, -1.5, 6).view(6, 1, 1, 1)
+    (layer.weight * plain).sum().backward()
+    left, _, right = torch.linalg.svd(plain.flatten(1), full_matrices=False)
+    sizes = left.T @ layer.weight.grad.flatten(1) @ right.T / 6
+    torch.testing.assert_close(sizes, torch.eye(6), atol=0.35, rtol=0)
+
+
+def test_the_fast_network_learns_from_random_weights():
+    views = Views(np.stack([as_bytes(phantom(32, 32, seed)) for seed in range(8)]), np.zeros(8, np.int64))
+    trained, settings = Trainer(Recipe("fast", steps=12, learning_rate=5e-3)).run(views, views, Monitor(), "")
+    assert settings["optimiser"] == "muon"
+    assert trained.score > trained.first_score + 0.1
 
 
 def test_a_semantic_loss_is_learned_from_any_labelled_patches(monkeypatch):
