@@ -4,12 +4,13 @@ import cv2
 import numpy as np
 import pytest
 from safetensors.torch import save_file
+from torch.nn import Conv2d
 
 from tests.app.cli.running import uncomb
 from tests.models.oct.phantoms import as_bytes, phantom, write_labelled
 from uncomb.app.storage.images import open_file, read_image, write_tiff
 from uncomb.app.workflows.oct.catalogue import list_scans, split_scans
-from uncomb.models.oct.networks.resnet import resnet34
+from uncomb.models.oct.networks import resnet
 from uncomb.models.oct.protocol import corrupt
 from uncomb.models.oct.weights import SHIPPED, OctModel
 from uncomb.models.training.metrics import psnr
@@ -44,8 +45,10 @@ def test_denoise_keeps_each_inputs_pages_and_depth(tmp_path):
     assert (again.code, "--overwrite" in again.err) == (1, True)
 
 
-def test_from_scans_to_the_papers_table(scans, tmp_path):
-    save_file(resnet34().state_dict(), "imagenet.safetensors")
+def test_from_scans_to_the_papers_table(scans, tmp_path, monkeypatch):
+    # Stepping and saving all 22 million weights would take most of the time.
+    monkeypatch.setattr(resnet, "_stage", lambda inputs, outputs, _: Conv2d(inputs, outputs, 1))
+    save_file(resnet.resnet34().state_dict(), "imagenet.safetensors")
     teacher = train(scans, "teacher", "--method", "classifier", "--imagenet", "imagenet.safetensors")
     dae = train(scans, "dae", "--method", "dae")
     sdae = train(scans, "sdae", "--method", "sdae", "--classifier", teacher.path, "--start", dae.path)
