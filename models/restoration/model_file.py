@@ -1,6 +1,7 @@
 """A trained network in one safetensors file, with a record of how it was made."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class ModelFile:
 
     def save(self, path: Path) -> None:
         header = {"version": FORMAT_VERSION, "method": self.method, "record": self.record}
+        header["crc32"] = self._checksum()
         tensors = {name: np.array(array, order="C") for name, array in self.tensors.items()}
         with atomic_path(path) as partial:
             partial.write_bytes(save(tensors, {"uncomb": json.dumps(header)}))
@@ -47,9 +49,17 @@ class ModelFile:
             raise damaged(path) from error
         if model is None:
             raise ModelError(f"{path.name} was saved by a newer Uncomb: upgrade to use it.")
-        if not all(np.isfinite(array).all() for array in tensors.values()):
+        # safetensors checks only the layout, and changed weights would give a wrong picture silently.
+        changed = "crc32" in header and header["crc32"] != model._checksum()
+        if changed or not all(np.isfinite(array).all() for array in tensors.values()):
             raise damaged(path)
         return model
+
+    def _checksum(self) -> int:
+        checksum = zlib.crc32(json.dumps([self.method, self.record]).encode())
+        for name in sorted(self.tensors):
+            checksum = zlib.crc32(self.tensors[name].tobytes(), checksum)
+        return checksum
 
 
 def guess_white_level(frame: Image, trained: float) -> float:
