@@ -36,3 +36,16 @@ def test_a_run_survives_a_crash_stops_and_goes_live(open_window, tmp_path):
     journey.click("Use in Live")
     journey.page("live")
     assert Path(journey.session.method) == output
+
+
+def test_a_chosen_file_can_be_cleared(open_window, tmp_path):
+    journey = open_window(None)
+    form = journey.page("train").form
+    (teacher := tmp_path / "teacher.safetensors").touch()
+    journey.click("OCT scans")
+    journey.click("Choose…")
+    journey.answer_file_dialog(teacher)
+    form.data = tmp_path
+    assert form.take_request().options == {"classifier": str(teacher)}
+    journey.click("Clear")
+    assert form.take_request().options == {}

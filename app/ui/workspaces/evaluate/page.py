@@ -12,7 +12,7 @@ from uncomb.app.storage.evaluation_report import write_evaluation
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import Button, label, plain_tip, row
-from uncomb.app.ui.widgets.files import ask_file, ask_folder
+from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.workspaces.evaluate.results import Results
@@ -51,9 +51,7 @@ class EvaluatePage(Page):
         self._list.setFixedHeight(110)
         self._bar = QProgressBar()
         self._choose = Button("Choose dataset", partial(ask_folder, self, "Dataset", self._use_dataset))
-        self._add = Button(
-            "Add model", partial(ask_file, self, "Model", "Models (*.safetensors)", self._add_model)
-        )
+        self._add = Button("Add model", partial(ask_file, self, "Model", MODELS, self._add_model))
         self._remove = Button("Remove", self._remove_model)
         self._start = Button("Evaluate", self._evaluate, role="primary")
         self._halt = Button("Stop", self._stop.set)

@@ -36,7 +36,10 @@ class Results(QWidget):
             pictures.addWidget(view)
         regions = len({score.region for score in evaluation.scores})
         source = f"{dataset}{' (simulated)' * evaluation.simulated}"
-        caption = label(f"{source}: means with 95% intervals. Test regions: {regions:,}", "muted", wrap=True)
+        scope = (
+            f"means over {regions:,} test regions, with 95% intervals" if regions > 1 else "one test region"
+        )
+        caption = label(f"{source}: {scope}", "muted", wrap=True)
         heading = row(self.table_choice, caption, spacing=12)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(16, 12, 16, 12)

@@ -10,12 +10,12 @@ from uncomb.app.storage.home import home_folder
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone, set_tone
 from uncomb.app.ui.widgets.controls import Button, Choice, Segments, label, plain_tip
-from uncomb.app.ui.widgets.files import ask_file, ask_folder, ask_new_file
+from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder, ask_new_file
 from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.ui.workspaces.train.file_field import FileField
 from uncomb.app.workflows.training.kind import Kind, Option, Request
 from uncomb.app.workflows.training.kinds import find_kinds
 
-_MODELS = "Models (*.safetensors)"
 _MOST_MINUTES = 14 * 24 * 60
 
 
@@ -25,16 +25,16 @@ class Form(QWidget):
         self._context, self._kinds = context, find_kinds()
         self.data: Path | None = None
         """None until a fit folder is chosen."""
-        self._output: Path | None = None
-        self._files: dict[Option, Path] = {}
         self.kinds = Segments({name: kind.title for name, kind in self._kinds.items()})
         self.method, self.preset = Choice(), Choice()
         self.minutes, self.seed = NumberField("min", 0, _MOST_MINUTES, decimals=1), NumberField("", 0, 10**6)
         self.minutes.box.setSpecialValueText("As the preset")
         self._choose, self.data_note = Button("", self._ask_data), label(role="hint", wrap=True)
         self._about, self._preset_note = label(role="hint", wrap=True), label(role="hint", wrap=True)
-        self._save_as = Button(
-            "", partial(ask_new_file, self, "Model", _MODELS, "model.safetensors", self._save_at)
+        self.save_as = FileField(
+            "A new file…",
+            partial(ask_new_file, self, "Model", MODELS, "model.safetensors"),
+            str(home_folder() / "models"),
         )
         self.options = {
             option: self._control(option) for kind in self._kinds.values() for option in kind.options
@@ -52,7 +52,7 @@ class Form(QWidget):
         self._settings.add(self._preset_note)
         self._settings.add(self.minutes, "Time")
         self._settings.add(self.seed, "Seed")
-        self._settings.add(self._save_as, "Save as")
+        self._settings.add(self.save_as, "Save as")
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
@@ -63,7 +63,6 @@ class Form(QWidget):
         self.method.chosen.connect(self._show_method)
         self.preset.chosen.connect(self._show_method)
         self._show_kind()
-        self._save_at(None)
 
     @property
     def kind(self) -> Kind:
@@ -76,14 +75,12 @@ class Form(QWidget):
         method, options = self.method.value(), {}
         for option in self.kind.options:
             control = self.options[option]
-            value = (
-                control.isChecked() if isinstance(control, QCheckBox) else str(self._files.get(option, ""))
-            )
+            value = control.isChecked() if isinstance(control, QCheckBox) else str(control.path or "")
             if value and option.applies_to(method):
                 options[option.name] = value
         name = f"{method}-{datetime.now():%Y%m%d-%H%M%S}.safetensors"
-        output = self._output or home_folder() / "models" / name
-        self._save_at(None)
+        output = self.save_as.path or home_folder() / "models" / name
+        self.save_as.set_path(None)
         minutes, seed = self.minutes.value() or None, int(self.seed.value())
         return Request(
             self.kind.name, self.data, method, output, self.preset.value(), minutes, seed, options=options
@@ -99,16 +96,12 @@ class Form(QWidget):
         folder = preferences.get(f"train/{self.kind.name}/data", "")
         self._use_data(Path(folder) if folder else None)
 
-    def _control(self, option: Option) -> QWidget:
-        def use(path: Path) -> None:
-            self._files[option] = path
-            button.setText(_short(path.name))
-
-        button = QCheckBox(option.title) if option.control == "flag" else Button("Choose…")
-        button.setToolTip(plain_tip(option.help))
+    def _control(self, option: Option) -> QCheckBox | FileField:
         if option.control == "file":
-            button.clicked.connect(lambda: ask_file(self, option.title, _MODELS, use))
-        return button
+            return FileField("Choose…", partial(ask_file, self, option.title, MODELS), option.help)
+        box = QCheckBox(option.title)
+        box.setToolTip(plain_tip(option.help))
+        return box
 
     def _show_kind(self) -> None:
         self.method.set_choices({name: name for name in self.kind.methods})
@@ -146,13 +139,3 @@ class Form(QWidget):
     def _note(self, text: str, tone: Tone | None = None) -> None:
         self.data_note.setText(text)
         set_tone(self.data_note, tone)
-
-    def _save_at(self, path: Path | None) -> None:
-        self._output = path
-        self._save_as.setText(_short(path.name) if path else "A new file…")
-        self._save_as.setToolTip(plain_tip(str(path or home_folder() / "models")))
-
-
-def _short(name: str) -> str:
-    """For a button, which would grow with its text and read & as a shortcut."""
-    return (name if len(name) <= 22 else f"{name[:21]}…").replace("&", "&&")
