@@ -14,6 +14,7 @@ from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
+from uncomb.models.oct.methods import PREFIX as OCT_PREFIX
 from uncomb.models.restoration.corenet.brightness import Brightness
 from uncomb.models.restoration.corenet.kernels import CpuCoreNet
 from uncomb.models.restoration.corenet.shape import is_corenet
@@ -75,8 +76,14 @@ def load_restorer(
             network = build_network(paper)
         name = f"The shipped {method}" if shipped else path.name
         return PaperRestorer(paper, network, name, bundle, device, white_level)
+    if model.method.startswith(OCT_PREFIX):
+        raise ModelError(
+            f"{path.name} is a model for OCT scans: use `uncomb oct`, or a model from `uncomb train`."
+        )
     if model.method != "corenet":
-        raise ModelError(f"{path.name} holds a {model.method} model, which cannot restore bundle frames.")
+        raise ModelError(
+            f"{path.name} holds a kind of network that this Uncomb lacks: upgrade, or train a new model."
+        )
     if not is_corenet(model.tensors):
         raise damaged(path)
     with _checking(path):

@@ -13,6 +13,9 @@ from uncomb.models.optics.spots import Spots
 SEARCH_PX = 40
 _PATTERN_PITCHES = 60
 _MOST_PROBES = 8
+_ROUND = 0.9
+_RIM_PITCHES = 3.5
+"""A field found from the light stops short of the outermost cores."""
 _CLEAR_MATCH = 0.6
 _CLEAR_PEAK = 6.5
 """In deviations of the match over all shifts. Other bundles of the same make reach about 4."""
@@ -28,7 +31,7 @@ class Probe:
     pattern: Floats
     """The honeycomb in the middle of the frame."""
     field: Mask | None
-    """Inside the bundle, if a calibration said where that is."""
+    """Inside the bundle, if a calibration or the light showed where that is."""
 
     def find(self, grey: Floats) -> tuple[int, int] | None:
         """The (rows, columns) by which this probe has moved in a frame, or None if it does not show there."""
@@ -70,14 +73,17 @@ class ProbeSurvey:
             return []
         return [replace(probe, pattern=_unit(probe.pattern)) for probe in self._probes]
 
-    def add(self, grey: Floats, field: Mask | None) -> None:
+    def add(self, grey: Floats, field: Mask | None, valid: Mask | None = None) -> None:
+        """`field` is a calibration's. With none, the bundle's outline is sought in the `valid` pixels."""
         if len(self._probes) > _MOST_PROBES:
             return
-        for probe in self._probes:
+        for index, probe in enumerate(self._probes):
             if (shift := probe.find(grey)) is not None:
                 probe.pattern[:] += _cut(
                     grey, np.add(probe.corner, shift), probe.pattern.shape, probe.pitch_px
                 )
+                if probe.field is None and not any(shift):
+                    self._probes[index] = replace(probe, field=_outline(grey, valid, probe.pitch_px))
                 return
         light = cv2.moments(grey - grey.min() if field is None else field.astype(np.float32))
         middle = np.array([light["m01"], light["m10"]]) / max(light["m00"], 1e-30)
@@ -87,7 +93,21 @@ class ProbeSurvey:
             corner = np.clip(middle - size / 2, 0, grey.shape - size).astype(int)
             pattern = _cut(grey, corner, (size[0], size[1]), ring.pitch_px)
             shape = grey.shape[0], grey.shape[1]
+            field = _outline(grey, valid, ring.pitch_px) if field is None else field
             self._probes.append(Probe(shape, ring.pitch_px, (int(corner[0]), int(corner[1])), pattern, field))
+
+
+def _outline(grey: Floats, valid: Mask | None, pitch_px: float) -> Mask | None:
+    """Only of a round field in a dark surround: a sparse sample or a small GT must not crop later frames."""
+    if valid is None or not valid.any():
+        return None
+    (x, y), radius = cv2.minEnclosingCircle(cv2.findNonZero(valid.astype(np.uint8)))
+    rows, columns = np.ogrid[: grey.shape[0], : grey.shape[1]]
+    beyond_px = np.hypot(columns - x, rows - y) - radius
+    field = beyond_px < _RIM_PITCHES * pitch_px
+    if field.all() or valid[beyond_px <= 0].mean() < _ROUND or grey[~field].mean() > grey[valid].mean() / 2:
+        return None
+    return np.asarray(field)
 
 
 def _cut(grey: Floats, corner: np.typing.NDArray[np.int_], size: tuple[int, ...], pitch_px: float) -> Floats:

@@ -54,7 +54,7 @@ class PaperLesson:
         ]
         if training and case not in self._points:
             self._points[case] = [(fb.mean, gt.mean, fb.deviation, gt.deviation) for fb, gt in levels]
-            self._survey.add(frames.mean(axis=0), case.bundle.mask if case.bundle else None)
+            self._survey.add(frames.mean(axis=0), case.bundle.mask if case.bundle else None, valid)
         sheets = []
         for channel, (fb, own) in enumerate(levels):
             # Validation counts the lines' errors too, as a real restoration would.

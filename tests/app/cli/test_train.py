@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tifffile
 from safetensors.torch import save_file
+from scipy import ndimage
 
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
@@ -47,6 +49,23 @@ def test_corenet_learns_the_rigs_brightness_and_beats_the_shipped_weights(datase
     assert "--overwrite" in uncomb("train", dataset, "--steps", 1, "-o", model).err
 
 
+@pytest.mark.parametrize("deep", ["fb", "gt"])
+def test_one_camera_with_twelve_bits_in_sixteen_and_no_white_level_keeps_its_scale(tmp_path, model, deep):
+    bundle, scene = small_rig.bundle(), small_rig.tissue(0)
+    frames = {"fb": small_rig.fb_frame(scene, 0.55), "gt": small_rig.gt_frame(scene, 0.8)}
+    frames[deep] = frames[deep].astype(np.uint16) * 16
+    whites = {role: 4095 if role == deep else 255 for role in frames}
+    for role, frame in frames.items():
+        (tmp_path / role).mkdir()
+        tifffile.imwrite(tmp_path / role / "region.tif", frame)
+    pairs = tmp_path / "pairs"
+    uncomb("dataset", "import", tmp_path / "fb", tmp_path / "gt", "--registered", "--dataset", pairs)
+    cases = [replace(case, bundle=bundle) for case in splits_of(open_dataset(pairs))["train"]]
+    train_model(Recipe(steps=1, device="cpu"), cases, []).save(model)
+    restored = load_restorer(model, bundle, white_level=whites["fb"])(frames["fb"])
+    assert psnr(restored / whites["fb"], frames["gt"] / whites["gt"], 1, bundle.mask) > 25
+
+
 def test_a_model_that_loses_is_not_recommended(dataset, model):
     ran = uncomb("train", dataset, "--from-scratch", "--adversarial", "--steps", 2, "-o", model)
     assert ran.code == 0
@@ -54,13 +73,16 @@ def test_a_model_that_loses_is_not_recommended(dataset, model):
     assert ModelFile.load(model).record["recommended"] is False
 
 
-def test_garnn_needs_no_calibration_and_corenet_says_that_it_does(dataset, model):
-    cases = [replace(case, bundle=None) for case in splits_of(open_dataset(dataset))["train"]]
+def test_garnn_needs_no_calibration_and_corenet_says_that_it_does(tmp_path, model):
+    cases = splits_of(write_dataset(tmp_path / "pairs", [Sample()], calibrated=False))["train"]
     trained = train_model(Recipe("garnn", steps=2, device="cpu"), cases, [])
     assert len(trained.record["probes"]) == 1
     assert len(trained.record["whitening"]["points"]) == len(cases)
     trained.save(model)
-    assert load_restorer(model)(cases[0].read().fb).shape == small_rig.SHAPE
+    restored, inside = load_restorer(model)(cases[0].read().fb), small_rig.bundle().mask
+    # It learned nothing about the surround, where it would otherwise paint a grey of its own.
+    assert restored[inside].all()
+    assert not restored[ndimage.distance_transform_edt(~inside) > 15].any()
     with pytest.raises(ModelError, match="--bundle"):
         train_model(Recipe("corenet"), cases, [])
 

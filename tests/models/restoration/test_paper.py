@@ -176,3 +176,22 @@ def test_the_shipped_weights_restore_the_simulated_rig(method):
         restored = build_network(model)(torch.from_numpy(Levels.of(raw).whiten(raw[crop]))[None, None])[0, 0]
     assert np.corrcoef(restored.numpy().ravel(), scene[crop].ravel())[0, 1] > 0.9
     assert {array.dtype for array in model.weights.values()} <= {np.dtype(np.float16), np.dtype(np.int64)}
+
+
+@pytest.mark.parametrize(("method", "remedy"), [("oct-fast", "`uncomb oct`"), ("unet", "upgrade")])
+def test_a_model_of_another_kind_gets_a_remedy(tmp_path, method, remedy):
+    ModelFile(method, {}).save(path := tmp_path / "other.safetensors")
+    with pytest.raises(ModelError, match=remedy):
+        load_restorer(path, small_rig.bundle())
+
+
+def test_only_a_round_field_in_a_dark_surround_is_taken_for_the_bundle():
+    def field(grey, valid):
+        (survey := ProbeSurvey()).add(grey.astype(np.float32), None, valid)
+        return survey.probes[0].field
+
+    whole, blobs = small_rig.bundle().mask, np.zeros(small_rig.SHAPE, bool)
+    blobs[40:80, 100:140] = blobs[170:210, 100:140] = True
+    assert field(frame(), ndimage.binary_erosion(whole, iterations=4))[whole].all()
+    assert field(frame(), blobs) is None
+    assert field(frame(), ndimage.binary_erosion(whole, iterations=60)) is None
