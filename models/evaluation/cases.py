@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
@@ -32,6 +33,13 @@ class Pixels:
         shares = np.divide(image, white_level, dtype=np.float32)
         in_colour = self.fb.ndim == self.gt.ndim == 3
         return np.asarray(shares.mean(axis=2) if image.ndim == 3 and not in_colour else shares)
+
+    def middle(self, most_px: int) -> tuple[slice, slice]:
+        """A square to show, which fits inside a round mask."""
+        left, top, width, height = cv2.boundingRect(self.mask.astype(np.uint8))
+        side = min(most_px, int(0.7 * min(width, height)))
+        left, top = left + (width - side) // 2, top + (height - side) // 2
+        return slice(top, top + side), slice(left, left + side)
 
 
 @dataclass(frozen=True, eq=False)

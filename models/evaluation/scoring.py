@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image
@@ -114,10 +113,8 @@ def _score_all(case: Case, pixels: Pixels, results: Sequence[Result]) -> list[Sc
 
 
 def _example(case: Case, pixels: Pixels, results: Sequence[Result], scores: Sequence[Score]) -> Example:
-    left, top, width, height = cv2.boundingRect(pixels.mask.astype(np.uint8))
-    side = min(_CROP_PX, int(0.7 * min(width, height)))
-    left, top = left + (width - side) // 2, top + (height - side) // 2
+    middle = pixels.middle(_CROP_PX)
     images = {TRUTH: pixels.truth} | {result.entrant.label: result.image for result in results}
-    crops = {label: image[top : top + side, left : left + side].copy() for label, image in images.items()}
+    crops = {label: image[middle].copy() for label, image in images.items()}
     by_label = {score.method: score.psnr_db for score in scores}
     return Example(case.name, type_key(case.sample_type), case.level, crops, by_label)

@@ -51,7 +51,7 @@ class Monitor:
     def require_going(self) -> None:
         """For the work that comes before training."""
         if self.stop():
-            raise StoppedEarlyError("Stopped before training began, so there is no model.")
+            raise StoppedEarlyError("Stopped before the first step, so nothing new was saved.")
 
     def train(
         self,

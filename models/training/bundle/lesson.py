@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-import cv2
 import numpy as np
 from torch import Tensor, nn
 
-from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.arrays import Floats, Image
 from uncomb.models.evaluation.cases import Case, Pixels
 from uncomb.models.restoration.model_file import ModelFile
 from uncomb.models.training.bundle.patches import Sheet
@@ -50,10 +49,3 @@ def planes_of(image: Image, white_level: float, channels: int) -> Floats:
 
 def channels_of(pixels: Pixels) -> int:
     return 1 if pixels.fb.ndim == 2 else 3
-
-
-def central_crop(mask: Mask, side_px: int) -> tuple[slice, slice]:
-    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    side = min(side_px, width, height)
-    left, top = left + (width - side) // 2, top + (height - side) // 2
-    return slice(top, top + side), slice(left, left + side)

@@ -64,6 +64,8 @@ class Recipe:
             self.method, 1e-3
         )
         validations = PAPER_EPOCHS if paper and not (self.steps or self.minutes) else 20
+        # Validating one of the paper's networks costs as much as several steps.
+        validations = min(validations, max(2, steps // 10))
         whole = Schedule(steps, minutes, rate, validations, self.seed, warm_up_steps=20, graph=True)
         if not (self.adversarial or self.method == "garnn"):
             return [whole]

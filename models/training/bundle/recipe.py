@@ -16,7 +16,7 @@ from uncomb.models.restoration.devices import choose_device, describe_device
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.training import ranks
 from uncomb.models.training.bundle.corenet_lesson import CoreNetLesson
-from uncomb.models.training.bundle.lesson import Lesson, central_crop, channels_of, planes_of
+from uncomb.models.training.bundle.lesson import Lesson, channels_of, planes_of
 from uncomb.models.training.bundle.paper_lesson import PaperLesson
 from uncomb.models.training.bundle.patches import Epochs, Sheet, Shelf
 from uncomb.models.training.bundle.presets import Recipe
@@ -146,7 +146,7 @@ def _read(cases: Sequence[Case], monitor: Monitor) -> Iterator[tuple[Case, Pixel
 
 
 def _preview(lesson: Lesson, case: Case, pixels: Pixels) -> Preview:
-    crop, channels = central_crop(pixels.mask, _PREVIEW_PX), channels_of(pixels)
+    crop, channels = pixels.middle(_PREVIEW_PX), channels_of(pixels)
     before, truth = (
         planes_of(image[crop], white_level, channels)[channels // 2]
         for image, white_level in ((pixels.fb, pixels.fb_white_level), (pixels.gt, pixels.gt_white_level))

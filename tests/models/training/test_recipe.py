@@ -58,3 +58,8 @@ def test_a_gpu_resumes_in_the_adversarial_stage_and_restores_like_the_processor(
     )
     assert np.abs(on_gpu.astype(int) - on_cpu).max() <= 1
     assert psnr(on_gpu, held_out.gt, 255, held_out.mask) > 24
+
+
+def test_a_run_of_few_steps_is_not_spent_on_validating():
+    assert [stage.validations for stage in Recipe("garnn", steps=40).stages(100)] == [2, 2]
+    assert [stage.validations for stage in Recipe("garnn", "paper").stages(3755)] == [50, 50]
