@@ -36,6 +36,8 @@ class Probe:
 
     def attach(self, window: Window) -> None:
         self._window, script = window, self._script()
+        # These figures are plain corenet's. Fusion has a benchmark of its own.
+        self._page.column.fusion.click()
         timer = QTimer(window, interval=_TICK_MS, timerType=Qt.TimerType.PreciseTimer)
 
         def tick() -> None:
@@ -61,8 +63,7 @@ class Probe:
         figures["restored_s"] = time.time() - self._launched_s
         figures["start_stall_ms"], self._stall_s = 1000 * self._stall_s, 0
 
-        window.open_recording(self._folder / "recording")
-        yield from until(lambda: self._shows_restored("replay"))
+        yield from self._play_recording()
         for mode in ("restored", "split"):
             self._page.mode.buttons[mode].click()
             rate, latencies_ms = yield from self._watch(CAMERA_HZ, self._seconds)
@@ -74,6 +75,10 @@ class Probe:
         self._page.mode.buttons["restored"].click()
         figures["fastest_rate"], _ = yield from self._watch(_FASTEST_HZ, self._seconds / 2)
         (self._folder / "figures.json").write_text(json.dumps(figures), encoding="utf-8")
+
+    def _play_recording(self) -> Iterator[None]:
+        self._window.open_recording(self._folder / "recording")
+        yield from until(lambda: self._shows_restored("replay"))
 
     def _shows_restored(self, source: str) -> bool:
         shown = self._page.shown if self._window.pages.current else None
@@ -94,6 +99,7 @@ class Probe:
         def collect(steps: Iterator[None]) -> Iterator[None]:
             for step in steps:
                 assert self._shows_restored("replay")
+                assert not self._page.engine.fuse
                 while self._page.meter.paints:
                     painted_s.setdefault(*self._page.meter.paints.popleft())
                 yield step

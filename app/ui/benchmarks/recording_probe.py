@@ -15,8 +15,7 @@ class RecordingProbe(Probe):
         window, figures = self._window, self._figures
         window.resize(1366, 768)
         yield from until(lambda: self._shows_restored("simulated"))
-        window.open_recording(self._folder / "recording")
-        yield from until(lambda: self._shows_restored("replay"))
+        yield from self._play_recording()
         rig, captures = window.session.rig, self._page.captures
         assert rig
         yield from self._watch(CAMERA_HZ, 0.1)

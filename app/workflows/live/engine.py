@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.live.contrast import Brightness, FieldSampler, SteadyLevels, find_saturation
 from uncomb.app.workflows.live.mapper import Mapper
+from uncomb.app.workflows.live.pace import Pace
 from uncomb.app.workflows.live.recipes import FUSED_FRAMES, SMOOTHING
 from uncomb.app.workflows.live.restorers import (
     SMOOTHED,
@@ -57,6 +58,8 @@ class Snapshot:
     restored: Layer
     saturated: Image | None
     saturated_share: float
+    fusion_lags: bool
+    """Whether fused pictures have of late taken longer than the camera's frames."""
 
     def age_s(self) -> float:
         return time.perf_counter() - self.frame.arrived_s
@@ -80,14 +83,19 @@ class _Pipeline:
         shape = frame.image.shape[:2]
         self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
-        self._method = ""
+        self._method, self._fusion_pace = "", Pace()
 
     def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> Snapshot:
+        start_s = time.perf_counter()
         if self.restorers:
             result = self.restorers.restore(frame.image, selection, frozen)
         else:
             note = self._rig.calibration_note
             result = Restoration(self._smooth(frame.image), Outcome.UNCALIBRATED, SMOOTHED, cause=note)
+        if result.recipe.view.fuse > 1:
+            self._fusion_pace.add(frame, time.perf_counter() - start_s)
+        else:
+            self._fusion_pace = Pace()
         # Smoothing gives a darker picture than restoring does, so gliding between them would flash.
         if result.method != self._method and SMOOTHING in (result.method, self._method):
             self._restored_levels = SteadyLevels()
@@ -104,6 +112,7 @@ class _Pipeline:
             self._measure(result.image, frame, self._restored_levels),
             saturated,
             min(1.0, count / self._field.pixels),
+            self._fusion_pace.lags,
         )
 
     def _measure(self, image: Image, frame: Frame, levels: SteadyLevels) -> Layer:

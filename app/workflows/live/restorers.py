@@ -15,6 +15,7 @@ from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, Recipe, metho
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.agreement import TOLERANCE, Agreement
+from uncomb.models.restoration.methods import PAPER_NETWORKS
 from uncomb.models.restoration.plain import smooth_honeycomb
 
 if TYPE_CHECKING:
@@ -217,9 +218,10 @@ class Restorers:
                 from uncomb.models.restoration.fusion import Fuser
 
                 restorer = fuser = Fuser(restorer, self.bundle, request.fuse, self._white_level)
-            # The first call may compile kernels, and so may fusion's second.
+            # The first call may compile kernels, and so may fusion's second. The paper's networks have none.
             frame_s = _time(restorer, image)
-            if frame_s > _SLOWEST_S or fuser:
+            is_warm = restorer.method in PAPER_NETWORKS and restorer.device.startswith("CPU")
+            if (frame_s > _SLOWEST_S and not is_warm) or fuser:
                 frame_s = _time(restorer, image)
             if fuser:
                 frame_s = 0

@@ -44,13 +44,18 @@ def no_leaks(qapp):
 
 @pytest.fixture
 def open_window(no_leaks, qtbot):
-    """`open_window(config, path=None)` shows the window on that rig, or with None on no rig."""
+    """`open_window(config, path=None)` shows the window on that rig, or with None on no rig.
+
+    Fusion starts off unless `as_shipped`, since whether it stays on depends on the machine's load.
+    """
     windows = []
 
-    def open_(config, path=None, workspaces=None):
+    def open_(config, path=None, workspaces=None, as_shipped=False):
         session = Session()
         session.open(config, path) if config else session.close_rig()
         windows.append(Window(session, workspaces))
+        if not as_shipped:
+            windows[-1].preferences.set("live/fuse", False)
         return Journey(windows[-1], qtbot)
 
     yield open_

@@ -19,6 +19,7 @@ from uncomb.app.ui.workspaces.live.advice import Advice
 from uncomb.app.ui.workspaces.live.captures import Captures
 from uncomb.app.ui.workspaces.live.case_form import CaseForm
 from uncomb.app.ui.workspaces.live.column import ActionColumn
+from uncomb.app.ui.workspaces.live.fusion_switch import FusionSwitch
 from uncomb.app.ui.workspaces.live.mosaic_pane import MosaicPane
 from uncomb.app.ui.workspaces.live.panel import LivePanel
 from uncomb.app.ui.workspaces.live.pedal_form import PedalForm
@@ -57,6 +58,7 @@ class LivePage(Page):
         self.mode = Segments(_MODES, {"raw": "1", "split": "2", "restored": "3"})
         self.column = ActionColumn(context, self.captures.act)
         self.freeze = self.column.freeze
+        self._fusion = FusionSwitch(context, self.engine, self.column.fusion)
         self.mosaic = MosaicPane(context, self.engine, self.captures)
         self.case_form, self.pedal_form = CaseForm(context), PedalForm(context.pedals)
         self._toolbar = frame("toolbar")
@@ -70,7 +72,6 @@ class LivePage(Page):
         self.view.split = preferences.get("live/split", 0.5)
         self.panel.auto_contrast.setChecked(True)
         self.panel.mark_saturation.setChecked(preferences.get("live/mark_saturation", True))
-        self.column.fusion.setChecked(preferences.get("live/fuse", False))
         self.mode.chosen.connect(self._paint)
         self.panel.mark_saturation.toggled.connect(self._paint)
         self.panel.auto_contrast.toggled.connect(self._keep_levels)
@@ -88,15 +89,11 @@ class LivePage(Page):
                 self.meter.add(snapshot.frame.arrived_s)
 
     def rig_changed(self, rig: "Rig | None") -> None:
-        self.captures.desk.follow()
-        self.freeze.setChecked(False)
-        self.column.mosaic.setChecked(False)
-        self.mosaic.clear()
-        self.view.viewport.fit()
-        self.panel.auto_contrast.setChecked(True)
+        self._start_afresh()
+        self._fusion.reset()
 
     def case_changed(self) -> None:
-        self.rig_changed(self.context.session.rig)
+        self._start_afresh()
         self._show_form(None)
         self.context.notices.withdraw("case")
         self._panel_due_s = 0.0
@@ -110,7 +107,6 @@ class LivePage(Page):
         self.engine.pause()
         self._advice.follow(None)
         self.context.preferences.set("live/mode", self.mode.value())
-        self.context.preferences.set("live/fuse", self.engine.fuse)
         self.context.preferences.set("live/split", self.view.split)
         self.context.preferences.set("live/mark_saturation", self.panel.mark_saturation.isChecked())
 
@@ -143,6 +139,14 @@ class LivePage(Page):
         self.captures.close()
         self.engine.close()
 
+    def _start_afresh(self) -> None:
+        self.captures.desk.follow()
+        self.freeze.setChecked(False)
+        self.column.mosaic.setChecked(False)
+        self.mosaic.clear()
+        self.view.viewport.fit()
+        self.panel.auto_contrast.setChecked(True)
+
     def _lay_out(self) -> None:
         viewport = self.view.viewport
         zoom_in = Button("Zoom in", partial(viewport.zoom_by, _ZOOM_STEP), "quiet", "+")
@@ -169,7 +173,6 @@ class LivePage(Page):
         column = self.column
         column.freeze.toggled.connect(self._hold)
         column.kriging.toggled.connect(partial(setattr, self.engine, "kriging"))
-        column.fusion.toggled.connect(partial(setattr, self.engine, "fuse"))
         column.mosaic.toggled.connect(self.mosaic.switch)
         column.darker.clicked.connect(lambda: self.panel.light.brighten(1 / _LIGHT_STEP))
         column.brighter.clicked.connect(lambda: self.panel.light.brighten(_LIGHT_STEP))
@@ -217,6 +220,7 @@ class LivePage(Page):
         self._zoom.setText(f"{zoom:.1f}\N{MULTIPLICATION SIGN}  " if zoom > 1 else "")
         self.panel.refresh(snapshot, None if frozen or self._obstacle[0] else self.meter.read())
         self._advice.follow(snapshot)
+        self._fusion.follow(None if frozen else snapshot)
         self.column.refresh()
         self._paint_mosaic()
         if snapshot:

@@ -1,5 +1,6 @@
 import logging
 import threading
+import time
 
 import cv2
 import numpy as np
@@ -14,9 +15,11 @@ from tests.app.small_simulator import small_simulated_rig
 from uncomb.app.storage.cases import list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.ui.benchmarks import recording as benchmark
+from uncomb.app.workflows.live import pace
 from uncomb.app.workflows.live.restorers import load_restorer
 from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.registration import rigid
+from uncomb.models.restoration.fusion import Fuser
 
 
 @pytest.fixture
@@ -275,6 +278,30 @@ def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kri
     app.press("K")
     shows(app, caption)
     assert app.live.shown.restored.image is fused.restored.image
+
+
+def test_fusion_starts_on_and_drops_out_where_it_lags_unless_the_user_insists(open_window, monkeypatch):
+    def is_fused():
+        return live.shown and live.shown.restoration.recipe.view.fuse > 1
+
+    fuse = Fuser.__call__
+    monkeypatch.setattr(Fuser, "__call__", lambda *arguments: time.sleep(0.05) or fuse(*arguments))
+    monkeypatch.setattr(pace, "_TRIAL_S", 0.5)
+    app = open_window(small_simulated_rig(monkeypatch), as_shipped=True)
+    app.live = live = app.page("live")
+    assert live.column.fusion.isChecked()
+    app.wait(lambda: "cannot keep up" in app.notices())
+    shows(app, "Restored by corenet")
+    assert not live.column.fusion.isChecked()
+    assert app.window.preferences.get("live/fuse", True)
+
+    app.press("U")
+    app.wait(lambda: is_fused() and live.shown.fusion_lags)
+    live._refresh_surroundings()
+    assert (live.column.fusion.isChecked(), app.notices()) == (True, "")
+    app.press("U")
+    app.window.quit_now()
+    assert not open_window(None, as_shipped=True).page("live").column.fusion.isChecked()
 
 
 def test_a_mosaic_grows_tells_of_lost_tracking_and_is_saved_with_its_scale(app):

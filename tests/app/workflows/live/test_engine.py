@@ -211,6 +211,22 @@ def test_a_method_too_slow_for_video_restores_only_a_frozen_frame(session, monke
         assert shown(engine, Outcome.RESTORED, "corenet").frame is live.frame
 
 
+def test_a_slow_network_of_the_papers_is_tried_only_once(session, monkeypatch):
+    monkeypatch.setattr(restorers, "_SLOWEST_S", 0.05)
+    calls = []
+
+    def garnn(frame):
+        calls.append(time.sleep(0.06))
+        return frame
+
+    garnn.method, garnn.device = "garnn", "CPU"
+    with running(
+        session, lambda name, *rest: load_restorer(name, *rest) if name == "kriging" else garnn
+    ) as engine:
+        shown(engine, Outcome.FELL_BACK, "kriging")
+    assert len(calls) == 1
+
+
 def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch):
     monkeypatch.setattr(Fuser, "__call__", lambda *_: 1 / 0)
     with running(session) as engine:

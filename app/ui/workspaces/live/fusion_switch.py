@@ -1,0 +1,34 @@
+"""Fusion is on wherever the computer keeps up with the camera, unless the user decides otherwise."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QAbstractButton
+
+from uncomb.app.ui.page import Context
+from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+
+_KEY = "live/fuse"
+_DROPPED = "Fusion is off, since this computer cannot keep up with the camera. Press Fusion to use it anyway."
+
+
+class FusionSwitch:
+    def __init__(self, context: Context, engine: LiveEngine, button: QAbstractButton) -> None:
+        self._context, self._button = context, button
+        self._may_drop_out = True
+        button.toggled.connect(partial(setattr, engine, "fuse"))
+        button.clicked.connect(self._obey)
+
+    def reset(self) -> None:
+        """Each rig gets a trial of its own."""
+        self._may_drop_out = True
+        self._button.setChecked(self._context.preferences.get(_KEY, True))
+
+    def follow(self, snapshot: Snapshot | None) -> None:
+        if snapshot and snapshot.fusion_lags and self._may_drop_out and self._button.isChecked():
+            self._button.setChecked(False)
+            self._context.notices.post(_DROPPED, key=_KEY)
+
+    def _obey(self) -> None:
+        self._may_drop_out = False
+        self._context.preferences.set(_KEY, self._button.isChecked())
+        self._context.notices.withdraw(_KEY)
