@@ -71,4 +71,6 @@ class Checkpoint:
                 return Position(**saved), tensors
         except (SafetensorError, KeyError, TypeError, ValueError):
             fault = "is damaged"
-        raise ModelError(f"The checkpoint {self.path} {fault}: restart the run, or choose another output.")
+        raise ModelError(
+            f"The checkpoint {self.path} {fault}: delete it to restart the run, or choose another output."
+        )

@@ -83,6 +83,10 @@ class Monitor:
 
         checkpoint = Checkpoint(self.checkpoint / f"{name}.checkpoint", identity) if self.checkpoint else None
         self.begin(name)
+        # In a long run, the first validation is minutes away.
+        task.network.eval()
+        show()
+        next_preview_s = 0.0
         trained = train(task, schedule, report, checkpoint=checkpoint, stop=self.stop, tick=self.tick)
         show()
         return trained

@@ -15,8 +15,8 @@ from uncomb.models.training.simulated import simulate_patches
 from uncomb.models.training.slides import list_tiles
 
 _CREDIT = (
-    "Trained on simulated bundles over generated scenes and CC BY 4.0 histology: NuInsSeg (Mahbod et al. 2024), "
-    "TNBC (Naylor et al. 2019) and BreCaHAD (Aksac et al. 2019)."
+    "Trained on simulated bundles over generated scenes and CC BY 4.0 histology: "
+    "NuInsSeg (Mahbod et al. 2024), TNBC (Naylor et al. 2019) and BreCaHAD (Aksac et al. 2019)."
 )
 
 

@@ -49,3 +49,11 @@ def test_a_chosen_file_can_be_cleared(open_window, tmp_path):
     assert form.take_request().options == {"classifier": str(teacher)}
     journey.click("Clear")
     assert form.take_request().options == {}
+
+
+def test_the_brightness_lines_show_even_with_one_pair(open_window):
+    lines = open_window(None).page("train").board.lines
+    line = {"slope": 2, "intercept": 0}
+    lines.show_whitening({"points": [[0.1, 0.2, 0.1, 0.2]], "lines": [{"mean": line, "deviation": line}]})
+    for plot in lines.plots:
+        assert [list(axis) for axis in plot.listDataItems()[1].getData()] == [[0, 10], [0, 20]]

@@ -63,3 +63,10 @@ def test_a_gpu_resumes_in_the_adversarial_stage_and_restores_like_the_processor(
 def test_a_run_of_few_steps_is_not_spent_on_validating():
     assert [stage.validations for stage in Recipe("garnn", steps=40).stages(100)] == [2, 2]
     assert [stage.validations for stage in Recipe("garnn", "paper").stages(3755)] == [50, 50]
+
+
+def test_a_picture_is_shown_before_the_first_step():
+    events = []
+    monitor = Monitor(tick=lambda *_: events.append("step"), preview=lambda _: events.append("picture"))
+    train_model(Recipe(steps=1, device="cpu"), [case_of(pixels_of(0))], [], monitor)
+    assert events[:3] == ["picture", "step", "picture"]

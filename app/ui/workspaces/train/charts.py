@@ -73,7 +73,7 @@ class BrightnessLines(_Pair):
     def show_whitening(self, whitening: Mapping[str, Any]) -> None:
         points, lines = 100 * np.array(whitening["points"]), whitening["lines"]
         for plot, name, dots in zip(self.plots, ("mean", "deviation"), np.hsplit(points, 2), strict=True):
-            line, ends = lines[len(lines) // 2][name], np.array([dots[:, 0].min(), dots[:, 0].max()])
+            line, ends = lines[len(lines) // 2][name], np.array([0, dots[:, 0].max()])
             plot.clear()
             plot.plot(dots, pen=None, symbol="o", symbolSize=5, symbolPen=None, symbolBrush=theme.ACCENT)
             plot.plot(ends, line["slope"] * ends + 100 * line["intercept"], pen=theme.TEXT, antialias=True)
