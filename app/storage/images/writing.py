@@ -1,5 +1,6 @@
 """Writing TIFF files that Fiji opens."""
 
+import uuid
 from collections.abc import Iterable
 from contextlib import closing
 from itertools import chain
@@ -56,7 +57,8 @@ def write_tiff(
 
 def write_ome_tiff(file: BinaryIO, image: Image, white_level: int | None = None) -> None:
     """Writes one frame, uncompressed, with its significant bits."""
-    metadata: dict[str, Any] = {"axes": "YXS"[: image.ndim]}
+    # tifffile's own UUID would carry the computer's network address into every shared dataset.
+    metadata: dict[str, Any] = {"axes": "YXS"[: image.ndim], "UUID": str(uuid.uuid4())}
     if white_level is not None and image.dtype.kind == "u":
         metadata["SignificantBits"] = white_level.bit_length()
     tifffile.imwrite(

@@ -2,6 +2,7 @@ import io
 import struct
 import subprocess
 import sys
+import uuid
 import zlib
 
 import av
@@ -243,6 +244,13 @@ def test_ome_tiff_carries_the_bit_depth(tmp_path):
     write_ome_tiff(buffer, DEEP, 4095)
     (tmp_path / "a.ome.tif").write_bytes(buffer.getvalue())
     assert open_file(tmp_path / "a.ome.tif").white_level == 4095
+
+
+def test_an_ome_tiffs_id_is_random_and_so_names_no_computer():
+    buffer = io.BytesIO()
+    write_ome_tiff(buffer, DEEP)
+    buffer.seek(0)
+    assert uuid.UUID(tifffile.xml2dict(tifffile.tiffcomment(buffer))["OME"]["UUID"]).version == 4
 
 
 def test_the_mean_keeps_the_white_level_and_refuses_a_mix(tmp_path):
