@@ -90,6 +90,7 @@ class Desk:
     def capture(self, sample: Sample) -> Region | None:
         """The region if it passed and is saved. Otherwise `take` holds it."""
         with self._turn:
+            self.park_stage()
             self.take = self._require_collector().capture(sample)
             return None if self.take.findings else self.save()
 
@@ -116,6 +117,17 @@ class Desk:
         with self._turn:
             assert self.writer
             self.writer.set_goal(goal or None)
+
+    def let_go_of_stage(self) -> None:
+        """Leaves the simulated stage to other pages, unless it is at work. It does not block."""
+        if (collector := self.collector) and collector.stage and self._turn.acquire(blocking=False):
+            collector.stage.let_go()
+            self._turn.release()
+
+    def park_stage(self) -> None:
+        with self._turn:
+            if (collector := self.collector) and collector.stage and collector.lighting:
+                collector.stage.park()
 
     def stop(self) -> None:
         if self._collector:

@@ -25,6 +25,14 @@ class SimulatedStage:
     def put_back(self) -> None:
         self._simulator.adjust(sample_in=True)
 
+    def let_go(self) -> None:
+        """The specimen sways again, as fusion and the mosaic need."""
+        self._simulator.adjust(moving=True)
+
+    def park(self) -> None:
+        if self._simulator.bench.moving:
+            self._simulator.go_to_region(self._simulator.region.index)
+
     @contextmanager
     def showing_target(self) -> Iterator[None]:
         """Swaps in a specimen that can be registered from cold."""

@@ -101,6 +101,18 @@ def test_an_operators_day(open_window, tmp_path, monkeypatch):
     again.wait(lambda: resumed.panel.count.text == "4 of 3")
 
 
+def test_the_simulated_specimen_sways_on_other_pages_and_is_parked_again(open_window, tmp_path):
+    journey = open_window(rig_config(tmp_path))
+    page, simulator = set_up(journey, tmp_path / "d"), journey.session.rig.simulator
+    press_when(journey, page, "Lock")
+    journey.page("train")
+    assert simulator.bench.moving
+    journey.page("collect")
+    journey.wait(lambda: not simulator.bench.moving)
+    press_when(journey, page, "Capture")
+    assert [region.stage.index for region in open_dataset(tmp_path / "d").regions] == [0]
+
+
 def test_a_manual_light_shows_its_mark_and_can_be_stopped(open_window, tmp_path, monkeypatch):
     journey = open_window(rig_config(tmp_path, "manual"))
     page = set_up(journey, tmp_path / "d")

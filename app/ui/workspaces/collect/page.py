@@ -90,7 +90,11 @@ class CollectPage(Page):
         self.desk.stop()
         self.steps.tell("")
 
+    def entered(self) -> None:
+        self.context.jobs.run(self.desk.park_stage)
+
     def left(self) -> None:
+        self.desk.let_go_of_stage()
         self.context.preferences.set("collect/operator", self.panel.fields["operator"].text())
 
     def unfinished_work(self) -> str:
