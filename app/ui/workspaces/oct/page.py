@@ -10,7 +10,7 @@ from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import Button, Segments, frame, label
-from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder
+from uncomb.app.ui.widgets.files import IMAGES, MODELS, ask_file, ask_folder
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.oct.panel import OctPanel, chosen_in, title_of
@@ -20,7 +20,6 @@ from uncomb.app.workflows.oct.viewer import Shown, Viewer, Volume, Wish, is_clas
 from uncomb.models.oct.levels import REMOVED_GAIN, removed
 
 _MODES = {"split": "Split", "denoised": "Denoised", "removed": "Removed"}
-_MODELS = "Models (*.safetensors)"
 _UNIT = (0, 1)
 
 
@@ -47,7 +46,7 @@ class OctPage(Page):
         panel.open_file.clicked.connect(lambda: ask_file(self, "Open a scan or a volume", IMAGES, self.open))
         panel.open_folder.clicked.connect(lambda: ask_folder(self, "Open a folder of scans", self.open))
         panel.add_model.clicked.connect(
-            lambda: ask_file(self, "Add a denoiser or a classifier", _MODELS, self._add_model)
+            lambda: ask_file(self, "Add a denoiser or a classifier", MODELS, self._add_model)
         )
         panel.forget_classifier.clicked.connect(lambda: self._use_classifier(None))
         panel.export.clicked.connect(self._export_or_stop)
