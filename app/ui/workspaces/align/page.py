@@ -103,6 +103,7 @@ class AlignPage(Page):
         self._is_current_page = False
         self.engine.pause()
         self.practice.remove_target()
+        self.context.notices.withdraw(_SIGNING)
         self.context.preferences.set("align/mode", self.mode.value())
 
     def set_full_screen(self, full: bool) -> None:

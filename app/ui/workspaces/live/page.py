@@ -185,9 +185,13 @@ class LivePage(Page):
     def _show_form(self, form: QWidget | None) -> None:
         """In the panel's place."""
         self._form = form
-        self.panel.setVisible(form is None and not self._full_screen)
-        for each in (self.case_form, self.pedal_form):
-            each.setVisible(each is form)
+        shown = form or (None if self._full_screen else self.panel)
+        # The old one goes first: two side by side, even for a moment, would widen the window for good.
+        for each in (self.panel, self.case_form, self.pedal_form):
+            if each is not shown:
+                each.hide()
+        if shown:
+            shown.show()
         if form is not self.case_form:
             self.case_form.fill(Patient())
             self.view.setFocus()
