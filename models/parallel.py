@@ -1,6 +1,6 @@
 """Running kernels on several cores.
 
-Numba's own thread pools either spin between frames, which starves the window, or abort when two threads call them.
+Numba's own pools either spin between frames, which starves the window, or abort when two threads call them.
 """
 
 import os

@@ -11,7 +11,6 @@ from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.optics.packing import CELL_AREA, bundle_radius, pack_cores
 from uncomb.models.optics.spots import Spots
 
-
 OBJECTIVE_BLUR = 0.14
 """In pitches: the sigma of a 0.25 NA objective at 550 nm, which also blurs the GT camera's view."""
 
