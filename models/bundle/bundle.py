@@ -77,6 +77,11 @@ class Bundle:
         return np.asarray(values / np.median(values))
 
     @cached_property
+    def black(self) -> float:
+        """The mean reading in darkness."""
+        return float(self.dark.mean())
+
+    @cached_property
     def fingerprint(self) -> str:
         """The same for a calibration and its saved copies, and for no other."""
         return hashlib.sha256(self.centres.tobytes() + self.flat_readings.tobytes()).hexdigest()[:16]

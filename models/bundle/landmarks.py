@@ -62,7 +62,7 @@ class _UnequalGains:
             return None
         pairs = pairs[chosen]
         places = to_places(bundle.centres[pairs.ravel()])
-        return cls(places, lasting * contrast(readings[pairs]), float(bundle.dark.mean()), 0.01 * typical)
+        return cls(places, lasting * contrast(readings[pairs]), bundle.black, 0.01 * typical)
 
     def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
         places = self.places + shift
@@ -93,7 +93,7 @@ class _StrayCores:
         centres, strays = centres[surrounded], (centres - middles)[surrounded]
         chosen = np.argsort(-np.hypot(*strays.T))[: min(_MOST, len(strays) // 4 + 1)]
         typical = float(np.median(bundle.flat_readings.mean(axis=0)))
-        height = max(float(bundle.peak.mean() - bundle.dark.mean()) - typical, 0.05 * typical)
+        height = max(float(bundle.peak.mean()) - bundle.black - typical, 0.05 * typical)
         # Noise and the pixel grid misplace cores too, but differently in each frame.
         misplaced_px = max(0.3, bundle.pitch_px * max(0.06, 3 * bundle.flat_noise / height))
         if np.median(np.hypot(*strays[chosen].T)) < misplaced_px:

@@ -50,7 +50,6 @@ class CoreSampler:
         self.reader = CoreReader(bundle.pitch_px)
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
-        self._black = float(bundle.dark.mean())
         self._layout = self._lay_out((0, 0), bundle.channels)
         self._rippled: tuple[RippleChange, CoreLayout] | None = None
 
@@ -77,7 +76,7 @@ class CoreSampler:
             self._layout = self._lay_out(lock.shift, len(planes))
             self._rippled = self._with_ripple(self._layout)
         layout = self._layout
-        if self._rippled and self._rippled[0].shows_in(grey, self.reader, self._black):
+        if self._rippled and self._rippled[0].shows_in(grey, self.reader, self.bundle.black):
             layout = self._rippled[1]
         return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5)
 
@@ -91,7 +90,7 @@ class CoreSampler:
 
     def _is_on_a_smaller_scale(self, frame: Image) -> bool:
         """8 bits against a deeper flat, or floats from 0 to 1 against counts."""
-        if self._black < 2:
+        if self.bundle.black < 2:
             return False
         if frame.dtype.kind == "f":
             return bool(0.05 < frame.max() <= 1)

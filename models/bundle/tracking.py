@@ -49,7 +49,6 @@ class DriftTracker:
         self._bundle, self._reader = bundle, reader
         self._pitch = bundle.pitch_px * SUBPIXELS
         self._all = to_places(bundle.centres)
-        self._black = float(bundle.dark.mean())
         self._typical = float(np.median(bundle.flat_readings.mean(axis=0)))
         probes = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])
         self._probes, self._probe_grain = self._all[probes], bundle.flat_grain[probes]
@@ -92,7 +91,7 @@ class DriftTracker:
     def _is_black(self, plane: Image) -> bool:
         """A short cut past the search, for the light being off."""
         values, bundle = self._reader.values(plane, self._all), self._bundle
-        unlit = max(np.ptp(values), values.max() - self._black) < 0.04 * self._typical
+        unlit = max(np.ptp(values), values.max() - self._bundle.black) < 0.04 * self._typical
         return bool(
             unlit and honeycomb_match(plane, bundle.mask, self._reader, self._all, bundle.pitch_px) is None
         )
@@ -114,7 +113,9 @@ class DriftTracker:
         for _ in range(8):
             shift = np.round(shift)
             shapes = self._reader.shapes(plane, places + shift.astype(np.int32))
-            dx, dy, error, twist, coherence = _fit_motion(shapes, places, self._black, self._reader.sigma_px)
+            dx, dy, error, twist, coherence = _fit_motion(
+                shapes, places, self._bundle.black, self._reader.sigma_px
+            )
             size = np.hypot(dx, dy)
             shift = shift + np.array([dx, dy]) * min(1, 0.15 * self._pitch / max(size, 1e-9))
             if size < max(0.7, error):
@@ -143,7 +144,7 @@ class DriftTracker:
         if plausible and fit.coherence > 0.6:
             return fit
         low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.995])
-        if max(high - low, (low - self._black) / 3) > 0.12 * self._typical:
+        if max(high - low, (low - self._bundle.black) / 3) > 0.12 * self._typical:
             raise FrameMismatchError(
                 "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
             )
@@ -153,7 +154,7 @@ class DriftTracker:
     def _noise(self, shapes: Floats) -> float:
         """That of frame over flat. Sharp spots and a sensor's pattern excite the noise filter too."""
         bundle, gain = self._bundle, self._reader.noise_gain
-        noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._black
+        noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._bundle.black
         # With no drift they cancel between the two; after a drift only their size is known.
         unshared = noise - values * (self._probe_grain if len(values) < bundle.cores else bundle.flat_grain)
         from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)

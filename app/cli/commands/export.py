@@ -8,6 +8,7 @@ import typer
 
 from uncomb.app.cli.batch import FolderOption, OverwriteOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
+from uncomb.app.cli.restoring import ModelOption
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import METHODS
 
@@ -25,9 +26,7 @@ def export(
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"{', '.join(METHODS)}. Default: as it was seen.")
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A trained model, in place of a method.")
-    ] = None,
+    model: ModelOption = None,
     raw: Annotated[bool, typer.Option("--raw", help="The camera's own frames, unrestored.")] = False,
     fuse: Annotated[int | None, typer.Option(min=1, metavar="N", help="Fuse up to N frames.")] = None,
     frame: Annotated[
