@@ -36,6 +36,11 @@ class Progress:
     fault: str = ""
     """Why it stopped by itself. The frames before that are kept."""
 
+    @property
+    def length(self) -> str:
+        """For people. A clip that holds a frame never reads as 0 s."""
+        return f"{self.seconds:.0f} s" if self.seconds >= 0.95 else f"{max(self.seconds, 0.1):.1f} s"
+
     def clock(self, title: str) -> str:
         return f"{title} {int(self.seconds) // 60}:{int(self.seconds) % 60:02}"
 
