@@ -13,6 +13,9 @@ from uncomb.models.errors import UncombError
 
 Frames = Generator[Image, None, None]
 
+_DEEPEST_NOISE = -512
+"""No 16-bit camera's noise reaches this far below a dark that was subtracted."""
+
 
 class ImageFileError(UncombError, ValueError):
     """A file or folder that does not hold the images asked for."""
@@ -28,6 +31,8 @@ class ImageFile:
     white_level: int | None = None
     """None unless the file says."""
     frame_rate_hz: float | None = None
+    is_result: bool = False
+    """Whether Uncomb restored or denoised it."""
 
     def __len__(self) -> int:
         return self.count
@@ -79,11 +84,17 @@ def _native(frame: Image, path: Path) -> Image:
         return frame.astype(np.uint8) * 255
     if frame.dtype in (np.uint8, np.uint16):
         return frame
-    if kind in "iu" and frame.min() >= 0 and frame.max() <= 65535:
-        return frame.astype(np.uint16)
-    raise ImageFileError(
-        f"{path} holds {frame.dtype} values outside 0 to 65535: save it as 8 or 16 bits, or as float."
-    )
+    if kind not in "iu" or frame.max() > 65535:
+        raise ImageFileError(
+            f"{path} holds {frame.dtype} values outside 0 to 65535: save it as 8 or 16 bits, or as float."
+        )
+    light = frame.clip(0, None).astype(np.uint16)
+    # Noise about a subtracted dark is black. Anything more would be part of the picture.
+    if frame.min() < 0 and (np.mean(frame < _DEEPEST_NOISE) > 0.01 or frame.mean() < -max(1, light.mean())):
+        raise ImageFileError(
+            f"{path} lies well below zero, down to {frame.min()}: add its offset back, or save it as float."
+        )
+    return light
 
 
 def too_large(path: Path) -> ImageFileError:

@@ -28,6 +28,8 @@ def open_still(path: Path) -> ImageFile:
     with _open(path) as picture:
         if picture.width * picture.height > MAX_PIXELS:
             raise too_large(path)
+        if picture.format == "PNG" and getattr(picture, "is_animated", False):
+            raise ImageFileError(f"{path} is an animated PNG: save its frames as a TIFF stack.")
     return ImageFile(path, 1, decode)
 
 

@@ -3,21 +3,24 @@
 import json
 import logging
 import math
+import re
 import struct
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_SIGNED_OFFSET = 32768
+_PER_SECOND = {"ms": 1000, "msec": 1000, "min": 1 / 60}
+_SIGNIFICANT_BITS = re.compile(r"""\bSignificantBits=["'](\d+)""")
 
 # The damage that tifffile logs is raised here as one error.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -30,25 +33,42 @@ def open_tiff(path: Path) -> ImageFile:
             raise cut_short(path)
         imagej = tiff.imagej_metadata or {}
         first = tiff.pages.first
-        # Past 4 GB, ImageJ writes one page header and then all the pixels.
-        planes = max(pages, int(imagej.get("images", 1)))
+        planes = max(pages, _stated_planes(tiff) if pages == 1 or imagej else 0)
         packed = planes > pages
         if packed and (pages > 1 or first.dataoffsets[0] + planes * first.nbytes > tiff.filehandle.size):
             raise cut_short(path)
-        # ImageJ keeps 16-bit colour as a composite of three planes.
-        composite = imagej.get("mode") == "composite" and imagej.get("channels") == 3
+        # ImageJ keeps 16-bit colour as a composite of three planes, and signed values with an offset.
+        composite = (imagej.get("mode"), imagej.get("channels"), first.samplesperpixel) == ("composite", 3, 1)
+        signed = (imagej.get("cf"), imagej.get("c0"), imagej.get("c1")) == (0, -_SIGNED_OFFSET, 1)
         own = _own_metadata(tiff)
-        white_level = _white_level(tiff, own)
-        rate = own.get("frame_rate_hz") or imagej.get("fps") or 1 / (imagej.get("finterval") or math.inf)
+        white_level = None if signed else _white_level(tiff, own)
+        rate = _positive(own.get("frame_rate_hz")) or _positive(imagej.get("fps"))
+        if not rate and (interval := _positive(imagej.get("finterval"))):
+            rate = _PER_SECOND.get(imagej.get("tunit", "s"), 1) / interval
 
     def decode() -> Frames:
-        with closing(_planes(path, planes if packed else None, white_level)) as source:
+        with closing(_planes(path, planes if packed else None, white_level)) as stored:
+            source = (plane.astype(np.int32) - _SIGNED_OFFSET if signed else plane for plane in stored)
             if composite:
                 yield from (np.dstack(rgb) for rgb in zip(source, source, source, strict=True))
             else:
                 yield from source
 
-    return ImageFile(path, planes // 3 if composite else planes, decode, white_level, float(rate) or None)
+    is_result = first.software == "Uncomb" and "method" in own
+    return ImageFile(path, planes // 3 if composite else planes, decode, white_level, rate, is_result)
+
+
+def _stated_planes(tiff: TiffFile) -> int:
+    """ImageJ past 4 GB, MetaMorph, and tifffile on request write one page header and then all the pixels."""
+    if tiff.is_imagej:
+        return int((tiff.imagej_metadata or {}).get("images", 1))
+    if tiff.is_stk or _own_metadata(tiff).get("truncated"):
+        return tiff.series[0].size // tiff.pages.first.size
+    return 1
+
+
+def _positive(stated: object) -> float | None:
+    return float(stated) if isinstance(stated, int | float) and 0 < stated < math.inf else None
 
 
 def _planes(path: Path, packed: int | None, white_level: int | None) -> Frames:
@@ -73,12 +93,23 @@ def _checked_pages(tiff: TiffFile, path: Path) -> Iterator[TiffPage]:
         areas = (page.imagewidth * page.imagelength * page.imagedepth, page.tilewidth * page.tilelength)
         if max(areas) > MAX_PIXELS:
             raise too_large(path)
-        if page.samplesperpixel > 4 or page.imagedepth > 1:
-            raise ImageFileError(f"{path} keeps several frames in one page: save it with a page a frame.")
+        if page.imagedepth > 1 or _has_frames_as_samples(page):
+            raise ImageFileError(
+                f"{path} keeps several frames or channels in one page: save it with a page for each."
+            )
         ends = [start + size for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)]
         if not page.size or max(ends) > tiff.filehandle.size or not any(page.databytecounts):
             raise cut_short(path)
         yield page
+
+
+def _has_frames_as_samples(page: TiffPage) -> bool:
+    """Where dropping the last sample as alpha, or reading three as colour, would lose a frame."""
+    planar, samples = page.axes.startswith("S"), page.samplesperpixel
+    if page.photometric == PHOTOMETRIC.MINISBLACK and EXTRASAMPLE.UNSPECIFIED in page.extrasamples:
+        return planar or samples != 3
+    # Unless told otherwise, tifffile stores a stack of four as RGBA.
+    return samples > 4 or (samples == 4 and planar and page.is_shaped)
 
 
 def _chain_ends(tiff: TiffFile) -> bool:
@@ -111,8 +142,10 @@ def _pixels(page: TiffPage, path: Path, white_level: int | None) -> Image:
 
 
 def _own_metadata(tiff: TiffFile) -> dict[str, Any]:
-    description = tiff.pages.first.shaped_description
-    return json.loads(description) if description and description.startswith("{") else {}
+    """Another program's description may be anything, and has no bearing on the pixels."""
+    with suppress(ValueError):
+        return dict(json.loads(tiff.pages.first.shaped_description or ""))
+    return {}
 
 
 def _white_level(tiff: TiffFile, own: dict[str, Any]) -> int | None:
@@ -123,8 +156,8 @@ def _white_level(tiff: TiffFile, own: dict[str, Any]) -> int | None:
     if isinstance(own.get("white_level"), int) and 0 < own["white_level"] <= full:
         return int(own["white_level"])
     bits = page.bitspersample
-    if tiff.is_ome and (ome := ElementTree.fromstring(page.description).find(".//{*}Pixels")) is not None:
-        bits = int(ome.get("SignificantBits", bits))
+    if tiff.is_ome and (ome := _SIGNIFICANT_BITS.search(page.description)):
+        bits = int(ome[1])
     if tiff.is_micromanager:
         bits = int((tiff.micromanager_metadata or {}).get("Summary", {}).get("BitDepth", bits))
     # Some programs put the brightest pixel in this tag, so only a camera's own range counts.

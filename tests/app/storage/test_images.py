@@ -33,6 +33,12 @@ DEEP_COLOUR = RNG.integers(0, 65536, (48, 64, 3), np.uint16)
 STACK = RNG.integers(0, 4096, (5, 48, 64), np.uint16)
 RAMP = np.tile(np.arange(256, dtype=np.uint16) * 257, (3, 1))
 RGBA = np.dstack([GREY, GREY, GREY, np.full_like(GREY, 255)])
+DARK_SUBTRACTED = DEEP.astype(np.int16) - 40
+
+
+def imagej(*lines):
+    """As ImageJ 1.53 writes them, where tifffile would not."""
+    return {"description": "\n".join(["ImageJ=1.53t", *lines, ""]), "metadata": None, "byteorder": ">"}
 
 
 def assert_same(actual, expected):
@@ -57,6 +63,14 @@ def write_video(path, frames, codec, pixel_format, source_format, **options):
         (DEEP, {"bigtiff": True, "compression": "lzw", "predictor": True}, DEEP),
         (DEEP, {"tile": (16, 16), "compression": "zlib"}, DEEP),
         (DEEP.astype(np.int32), {}, DEEP),
+        (DARK_SUBTRACTED, {}, DARK_SUBTRACTED.clip(0).astype(np.uint16)),
+        (DEEP + 32768, imagej("cf=0", "c0=-32768.0", "c1=1.0"), DEEP),
+        (DEEP_COLOUR, imagej("channels=3", "mode=composite") | {"photometric": "rgb"}, DEEP_COLOUR),
+        (DEEP, imagej("fps=fast", "finterval=-1"), DEEP),
+        (DEEP, {"description": '{"shape": cut', "metadata": None}, DEEP),
+        (DEEP, {"description": '<?xml?><OME><Image Name="H & E"/></OME>', "metadata": None}, DEEP),
+        (DEEP, {"metadata": {"frame_rate_hz": "30 fps"}}, DEEP),
+        (DEEP, {"extratags": [(274, "H", 1, 6)]}, DEEP),
         (DEEP.astype(np.float64), {}, DEEP.astype(np.float32)),
         (255 - GREY, {"photometric": "miniswhite"}, GREY),
         (255 - GREY, {"photometric": "palette", "colormap": RAMP[:, ::-1]}, GREY),
@@ -110,7 +124,14 @@ def test_twelve_bits_shifted_to_the_top_are_not_clipped_at_4095(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"imagej": True}, {"imagej": True, "truncate": True, "byteorder": ">"}, {"ome": True}]
+    "options",
+    [
+        {},
+        {"truncate": True},
+        {"imagej": True},
+        {"imagej": True, "truncate": True, "byteorder": ">"},
+        {"ome": True},
+    ],
 )
 def test_stacks_are_read_whole_or_refused(tmp_path, options):
     path = tmp_path / "a.tif"
@@ -127,6 +148,47 @@ def test_stacks_are_read_whole_or_refused(tmp_path, options):
         except ImageFileError:
             continue
         assert_same(frames, STACK)
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}])
+def test_a_hyperstack_is_its_pages_in_stored_order(tmp_path, options):
+    tifffile.imwrite(
+        tmp_path / "a.tif", STACK[:4].reshape(2, 2, 48, 64), metadata={"axes": "TZYX"}, **options
+    )
+    assert_same(np.array(list(open_file(tmp_path / "a.tif"))), STACK[:4])
+
+
+@pytest.mark.parametrize(
+    ("lines", "rate"), [(["finterval=0.04"], 25), (["finterval=40", "tunit=ms"], 25), ([], None)]
+)
+def test_imagejs_frame_interval_has_a_unit(tmp_path, lines, rate):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP, **imagej(*lines))
+    assert open_file(tmp_path / "a.tif").frame_rate_hz == rate
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "cause"),
+    [
+        (STACK[:2], {"photometric": "minisblack", "planarconfig": "separate"}, "several frames"),
+        (STACK[:3], {"photometric": "minisblack", "planarconfig": "separate"}, "several frames"),
+        (STACK[:4], {"photometric": "rgb", "planarconfig": "separate"}, "several frames"),
+        (DEEP.astype(np.int16) - 2048, {}, "below zero"),
+        (-(GREY // 3).astype(np.int8), {}, "below zero"),
+        (DEEP.astype(np.uint32) << 8, {}, "outside 0 to 65535"),
+        (RGBA, {"photometric": "separated"}, "neither grey nor RGB"),
+    ],
+)
+def test_a_tiff_that_would_be_misread_is_refused(tmp_path, stored, options, cause):
+    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    with pytest.raises(ImageFileError, match=cause):
+        list(open_file(tmp_path / "a.tif"))
+
+
+def test_an_animation_is_not_taken_for_its_first_frame(tmp_path):
+    first, second = map(PIL.Image.fromarray, (GREY, 255 - GREY))
+    first.save(tmp_path / "a.png", save_all=True, append_images=[second])
+    with pytest.raises(ImageFileError, match="animated"):
+        open_file(tmp_path / "a.png")
 
 
 def test_a_thumbnail_is_not_a_frame(tmp_path):
