@@ -15,6 +15,8 @@ from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
 FORMAT_VERSION = 1
+OWNER_ONLY = 0o600
+"""The mode of any file with a patient's details."""
 _RECORD = "case.json"
 _STAMP = "%Y%m%d-%H%M%S"
 _SAVING = threading.RLock()
@@ -81,6 +83,7 @@ class Case:
         with _SAVING:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic_path(self.folder / _RECORD) as partial:
+                partial.touch(OWNER_ONLY)
                 partial.write_text(json.dumps(stored, indent=1, ensure_ascii=False), encoding="utf-8")
 
     def save_if_new(self) -> None:

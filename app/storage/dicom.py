@@ -20,7 +20,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.tag import Tag
 from pydicom.uid import generate_uid
 
-from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.cases import OWNER_ONLY, Case, Patient
 from uncomb.app.storage.clip.records import Header
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
@@ -71,6 +71,8 @@ def write_dicom(
         data.add_new("PixelData", "OB" if stored.itemsize == 1 else "OW", getattr(pixels, "file", pixels))
         data.file_meta = FileMetaDataset()
         data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        if series.case and series.case.patient != Patient():
+            hidden.touch(OWNER_ONLY)
         data.save_as(hidden, enforce_file_format=True)
 
 

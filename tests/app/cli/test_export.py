@@ -1,6 +1,8 @@
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import av
 import numpy as np
@@ -132,6 +134,15 @@ def test_restored_dicom_is_derived_and_belongs_to_its_case(clip, export):
         )
     assert video.StudyInstanceUID == still.StudyInstanceUID
     assert video.SOPInstanceUID != still.SOPInstanceUID
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows takes access from the folder")
+def test_only_the_owner_can_read_named_dicom(clip, export, tmp_path):
+    (named,) = export(clip, "dicom", "--raw")
+    assert Path(named).stat().st_mode & 0o077 == 0
+    (anonymous,) = export(clip, "dicom", "--raw", "--anonymous", "--overwrite")
+    (tmp_path / "usual").touch()
+    assert Path(anonymous).stat().st_mode == (tmp_path / "usual").stat().st_mode
 
 
 def test_patient_details_go_only_into_named_dicom(clip, export, tmp_path):

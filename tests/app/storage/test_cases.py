@@ -1,3 +1,4 @@
+import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -30,6 +31,21 @@ def test_unfit_details_are_refused_without_being_quoted(change):
     with pytest.raises(CaseError) as refusal:
         replace(PATIENT, **change).checked()
     assert next(iter(change.values())) not in str(refusal.value)
+
+
+def test_an_unnamed_case_is_named_later_and_keeps_its_clips(tmp_path):
+    unnamed = Case.new(tmp_path, Patient())
+    unnamed.save_if_new()
+    clip = unnamed.new_capture("snapshot", unnamed.opened)
+    replace(read_case(unnamed.folder), patient=PATIENT).save()
+    assert case_of(clip, unnamed.id) == replace(unnamed, patient=PATIENT)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows takes access from the folder")
+def test_only_the_owner_can_read_a_case(tmp_path):
+    case = Case.new(tmp_path, PATIENT)
+    case.save()
+    assert [path.stat().st_mode & 0o077 for path in (case.folder, case.folder / "case.json")] == [0, 0]
 
 
 def test_details_reach_no_name_repr_or_traceback(tmp_path):
