@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
 from uncomb.app.storage.dataset import Dataset, DatasetError, Region, Split
-from uncomb.models.arrays import Image, Mask
+from uncomb.app.storage.dataset.records import Role
+from uncomb.models.arrays import Mask
 from uncomb.models.evaluation.cases import Case, Pixels, Splits
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.views import Decomber
 
 _FILLED = 0.98
-_CONTAINER = 2**16 - 1
-_SURVEYED_REGIONS = 32
+_USUAL_TOPS = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+_LARGEST_SHARE = 2
+"""Floats up to this are shares of full scale, which a flat-field correction can push past 1."""
 
 
 def splits_of(dataset: Dataset, regions: Mapping[Split, Sequence[Region]] | None = None) -> Splits:
@@ -47,12 +49,12 @@ def _cases(dataset: Dataset, region: Region) -> list[Case]:
 
 def _read(dataset: Dataset, region: Region, level: int) -> Pixels:
     pair = dataset.registered(region, level)
-    fb_white, gt_white = pair.fb_white_level or _top(pair.fb), pair.gt_white_level or _top(pair.gt)
-    # Two cameras that both leave it unsaid share a scale. One alone would be 16 times off the other.
-    if fb_white == _CONTAINER != gt_white and not pair.fb_white_level:
-        fb_white = _top_in_use(dataset, region.setup, "fb")
-    elif gt_white == _CONTAINER != fb_white and not pair.gt_white_level:
-        gt_white = _top_in_use(dataset, region.setup, "gt")
+    fb_top = pair.fb_white_level or _top_in_use(dataset, "fb", pair.fb.dtype)
+    gt_top = pair.gt_white_level or _top_in_use(dataset, "gt", pair.gt.dtype)
+    fb_white, gt_white = (
+        pair.fb_white_level or _shared(fb_top, gt_top),
+        pair.gt_white_level or _shared(gt_top, fb_top),
+    )
     field = _lit_field(dataset, region.number) if dataset.bundle(region) is None else None
     return Pixels(pair.fb, pair.gt, pair.mask if field is None else pair.mask & field, fb_white, gt_white)
 
@@ -72,13 +74,23 @@ def _lit_field(dataset: Dataset, number: int) -> Mask | None:
     return None
 
 
-@lru_cache(maxsize=64)
-def _top_in_use(dataset: Dataset, setup: str, role: Literal["fb", "gt"]) -> int:
-    """Of 16-bit files with no white level: the least usual depth that holds the first regions' frames."""
-    regions = [region for region in dataset.regions if region.setup == setup][:_SURVEYED_REGIONS]
-    peak = max(dataset.raw(region, max(region.levels), role).max() for region in regions)
-    return next((2**bits - 1 for bits in (8, 10, 12, 14) if peak < 2**bits), _CONTAINER)
+@lru_cache(maxsize=8)
+def _top_in_use(dataset: Dataset, role: Role, dtype: np.dtype[Any]) -> float:
+    """For frames that state no white level: the least usual depth that holds all of this camera's."""
+    if dtype == np.uint8:
+        return 255
+    frames = (
+        dataset.raw(region, pair.level, role)
+        for region in dataset.regions
+        for pair in region.pairs
+        if not pair.frame(role).white_level
+    )
+    peak = max(float(frame.max()) for frame in frames if frame.dtype == dtype)
+    if dtype.kind == "f" and peak <= _LARGEST_SHARE:
+        return 1
+    return next((top for top in _USUAL_TOPS if peak <= top), peak)
 
 
-def _top(image: Image) -> float:
-    return 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+def _shared(own: float, other: float) -> float:
+    """A camera that uses two bits fewer than the other is more likely dimmer than of another depth."""
+    return other if own < other < 5 * own else own

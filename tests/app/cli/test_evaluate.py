@@ -9,6 +9,7 @@ from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.scored_dataset import write_dataset, write_model
 from uncomb.app.storage.dataset import Sample
+from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.evaluate.experiment import plan_experiment
 from uncomb.models.evaluation.cases import regions_of, sample_types
@@ -123,3 +124,23 @@ def test_types_with_one_slide_each_are_split_by_region(tmp_path):
     assert sample_types(planned.splits["test"]) == ["kidney", "liver", "tonsil"]
     assert not regions_of(planned.splits["train"]) & regions_of(planned.splits["test"])
     assert [run.method for run in planned.runs] == ["red30", "grnn", "garnn", "corenet"]
+
+
+def test_psnr_is_the_same_however_twelve_bits_are_stored(tmp_path):
+    def raw_psnr_db(name, stored, *options):
+        for slide, light in enumerate((1, 0.2)):
+            scene, folder = small_rig.tissue(slide), tmp_path / f"{name}{slide}"
+            frames = {
+                "fb": small_rig.fb_frame(scene, 0.55 * light),
+                "gt": small_rig.gt_frame(scene, 0.8 * light),
+            }
+            for role, frame in frames.items():
+                write_tiff(folder / role / f"{slide}.tif", stored(frame.astype(np.uint16) * 16))
+            source = folder / "fb", folder / "gt", "--registered", "--slide", slide, *options
+            assert uncomb("dataset", "import", *source, "--dataset", tmp_path / name).code == 0
+        return uncomb("evaluate", tmp_path / name, "--json").json["summary"][0]["psnr_db"]
+
+    stated = raw_psnr_db("stated", np.uint16, "--white-level", 4095)
+    assert raw_psnr_db("low", np.uint16) == stated
+    assert raw_psnr_db("float", np.float32) == stated
+    assert raw_psnr_db("high", lambda frame: frame << 4) == pytest.approx(stated, abs=0.01)
