@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from uncomb.app.storage.images import IMAGE_SUFFIXES
+from uncomb.app.storage.images import IMAGE_SUFFIXES, open_file
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.methods import CLASSES
 
@@ -50,13 +50,21 @@ def list_scans(folder: Path) -> list[Scan]:
         ):
             patient = hashlib.sha256(name[2].casefold().encode()).hexdigest()[:12]
             scan, key = Scan(path, CLASSES.index(name[1].upper()), patient), path.stem.upper()
-            found[key] = min(scan, found.get(key, scan), key=lambda one: one.path)
+            found[key] = min(scan, found[key], key=_preference) if key in found else scan
     if not found:
         raise UncombError(
             f"{folder} holds no labelled scans: name them like CNV-1016042-1.jpeg, "
             f"as CLASS-patient-index with the classes {', '.join(CLASSES)}."
         )
     return [found[key] for key in sorted(found)]
+
+
+def _preference(scan: Scan) -> tuple[bool, Path]:
+    """A denoised result has its original's name, and people keep it in the same tree."""
+    try:
+        return scan.path.suffix == ".tif" and open_file(scan.path).is_result, scan.path
+    except (UncombError, OSError):
+        return True, scan.path
 
 
 def split_scans(scans: Iterable[Scan]) -> Splits:

@@ -10,7 +10,7 @@ import numpy as np
 from uncomb.app.storage.exhibit_report import write_exhibits
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
-from uncomb.app.workflows.oct.views import read_clean, read_for_tuning, read_grey
+from uncomb.app.workflows.oct.views import map_readable, read_clean, read_for_tuning, read_grey
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.exhibits import Gallery, Table, Tile
@@ -67,9 +67,13 @@ class Evaluator:
         self._classifiers = {name: ScanClassifier(model, device) for name, model in judges.items()}
         seen = {patient for model in (*self._models.values(), *judges.values()) for patient in model.patients}
         splits = split_scans(list_scans(folder))
-        self._validation = splits.validation
-        self.scans = [scan for scan in splits.test if scan.patient not in seen]
-        self.left_out = len(splits.test) - len(self.scans)
+        unseen = [scan for scan in splits.test if scan.patient not in seen]
+        self.left_out = len(splits.test) - len(unseen)
+        self.unreadable: list[str] = []
+        self._validation, self.scans = (
+            [scan for scan, _ in map_readable(lambda *_: None, scans, self.unreadable.append)]
+            for scans in (splits.validation, unseen)
+        )
         if not self.scans:
             raise UncombError(
                 f"The models have already seen every test patient in {folder}: give scans of other patients."
@@ -104,6 +108,7 @@ class Evaluator:
             "Test scans": f"{len(self.scans):,} of {patients:,} patients whom no model has seen"
             + f"; {self.left_out:,} more were left out, since a model has seen their patient"
             * bool(self.left_out),
+            **({"Unreadable": " ".join(self.unreadable)} if self.unreadable else {}),
             "Protocol": f"The central {CROP} px at {SIDE} px, with clipped Gaussian noise of sigma {SIGMA}",
             "Baselines": f"Told the noise level, and tuned on {tuned_on} validation scans: "
             + ", ".join(map(str, filters.values())),

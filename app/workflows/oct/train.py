@@ -6,7 +6,7 @@ from pathlib import Path
 
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
 from uncomb.app.workflows.oct.views import prepare_views
-from uncomb.app.workflows.training.kind import Outcome, Request
+from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Outcome, Request
 from uncomb.models.oct.batches import Views
 from uncomb.models.oct.methods import PREFIX
 from uncomb.models.oct.recipe import Recipe, Trainer
@@ -17,7 +17,6 @@ from uncomb.models.training.monitor import Monitor
 _ENOUGH_VIEWS = 12_000
 _MOST_VIEWS_A_SCAN = 20
 _SAY_EVERY = 4096
-_LEAST_GAIN_DB = 0.02
 
 
 def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
@@ -32,7 +31,7 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
             if done and done % _SAY_EVERY == 0:
                 monitor.say(f"Read {done:,} of {len(scans):,} scans")
 
-        return prepare_views(scans, request.output.parent, each, announce)
+        return prepare_views(scans, request.output.parent, each, announce, monitor.say)
 
     monitor.say(
         f"Reading {len(splits.train):,} scans for training and {len(splits.validation):,} for validation"
@@ -53,15 +52,15 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
         "scores": {"validation_db": round(trained.score, 3)},
     }
     gain, model = trained.score - trained.first_score, ModelFile(request.method, trained.tensors, record)
-    if gain < _LEAST_GAIN_DB:
-        verdict = "On validation patients, it is no better than the weights that it started from."
+    if gain < LEAST_GAIN_DB:
+        verdict = f"Not recommended: on validation patients, training gained under {LEAST_GAIN_DB} dB."
     elif recipe.method == "classifier":
         verdict = f"Its cross-entropy on validation patients is {10 ** (-trained.score / 10):.3f}."
     else:
         measure = "PSNR less the semantic loss" if recipe.teacher else "PSNR"
         rise = f"from {trained.first_score:.2f} to {trained.score:.2f} dB"
         verdict = f"On validation patients, {measure} rose {rise}."
-    return Outcome(model, verdict, gain >= _LEAST_GAIN_DB, trained.stopped)
+    return Outcome(model, verdict, gain >= LEAST_GAIN_DB, trained.stopped)
 
 
 def _recipe(request: Request) -> Recipe:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.images import ImageFile, open_sequence
+from uncomb.app.storage.images import ImageFile, list_inputs, open_file
 from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
@@ -24,12 +24,15 @@ Method = str | Path
 
 
 class Volume:
-    """The scans of an image, a stack or a folder. One file at a time is held in memory."""
+    """The scans of an image, a stack or a folder. One file at a time is held in memory.
+
+    A file that cannot be opened keeps its place, as one scan that says why.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._files = open_sequence(path).files
-        self.paths = [file.path for file in self._files]
-        self._starts = [0, *accumulate(map(len, self._files))]
+        self.paths = list_inputs([path])
+        self._files = [_try_opening(each) for each in self.paths] if path.is_dir() else [open_file(path)]
+        self._starts = [0, *accumulate(1 if isinstance(file, str) else len(file) for file in self._files)]
         self._pages = lru_cache(maxsize=1)(self._read)
 
     def __len__(self) -> int:
@@ -39,6 +42,8 @@ class Volume:
         """In 0..1, with its name. A file's pages share one scale, so that their brightness compares."""
         number = bisect_right(self._starts, index) - 1
         file, page = self._files[number], index - self._starts[number]
+        if isinstance(file, str):
+            raise UncombError(file)
         name = file.path.name if len(file) == 1 else f"{file.path.name}, page {page + 1}"
         pages, levels = self._pages(file)
         return levels.to_unit(pages[page]), name
@@ -56,6 +61,13 @@ class Volume:
             pages.append(page)
         extremes = np.array([(page.min(), page.max()) for page in pages])
         return pages, Levels.of(extremes, file.white_level)
+
+
+def _try_opening(path: Path) -> ImageFile | str:
+    try:
+        return open_file(path)
+    except (UncombError, OSError) as error:
+        return str(error)
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,18 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.images import open_file, read_image
 from uncomb.app.workflows.oct.catalogue import Scan
-from uncomb.models.arrays import Floats, Image
+from uncomb.models.arrays import Floats, Image, require_image
+from uncomb.models.errors import UncombError
 from uncomb.models.oct.batches import Views
 from uncomb.models.oct.levels import as_grey
 from uncomb.models.oct.protocol import SIDE, centre_view, random_view
@@ -19,10 +21,40 @@ from uncomb.models.parallel import cores_available
 
 _SCANS_AT_ONCE = 64
 _TUNING_SCANS = 32
+_MOST_UNREADABLE = 0.1
+"""Beyond this share, the copy of the folder has failed."""
+
+Made = TypeVar("Made")
 
 
 def read_grey(scan: Scan) -> Floats:
-    return as_grey(read_image(scan.path), open_file(scan.path).white_level)
+    image = read_image(scan.path)
+    require_image(image, f"scan {scan.path}", UncombError)
+    return as_grey(image, open_file(scan.path).white_level)
+
+
+def map_readable(
+    work: Callable[[int, Floats], Made], scans: Sequence[Scan], say: Callable[[str], object]
+) -> Iterator[tuple[Scan, Made]]:
+    """Gives `work` each scan's index and pixels, on every core. A bad file is named and left out."""
+
+    def attempt(index: int) -> Made | Exception:
+        try:
+            return work(index, read_grey(scans[index]))
+        except (UncombError, OSError) as error:
+            return error
+
+    faults = 0
+    with ThreadPoolExecutor(cores_available()) as pool:
+        for first in range(0, len(scans), _SCANS_AT_ONCE):
+            indices = range(len(scans))[first:][:_SCANS_AT_ONCE]
+            for index, made in zip(indices, pool.map(attempt, indices), strict=True):
+                if not isinstance(made, Exception):
+                    yield scans[index], made
+                elif (faults := faults + 1) > max(1, _MOST_UNREADABLE * len(scans)) or len(scans) == 1:
+                    raise UncombError(f"Too many scans cannot be read to leave them out. {made}") from made
+                else:
+                    say(f"Left out a scan. {made}")
 
 
 def read_clean(scan: Scan) -> Floats:
@@ -35,28 +67,28 @@ def read_for_tuning(scans: Sequence[Scan]) -> list[Floats]:
 
 
 def prepare_views(
-    scans: Sequence[Scan], folder: Path, each: int = 1, on_progress: Callable[[int], None] = lambda _: None
+    scans: Sequence[Scan],
+    folder: Path,
+    each: int = 1,
+    on_progress: Callable[[int], None] = lambda _: None,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Views:
     """The centre of each scan and `each - 1` other views of it, mapped from a nameless file in `folder`.
 
-    `on_progress` is told how many scans have been read.
+    `on_progress` is told how many scans have been read, and `say` which cannot be.
     """
 
-    def views_of(index: int) -> Image:
-        grey, rng = read_grey(scans[index]), np.random.default_rng(index)
+    def views_of(index: int, grey: Floats) -> Image:
+        rng = np.random.default_rng(index)
         return np.stack([centre_view(grey), *(random_view(grey, rng) for _ in range(each - 1))])
 
+    labels: list[int] = []
     folder.mkdir(parents=True, exist_ok=True)
-    with (
-        naming_full_disk(folder / "the prepared scans"),
-        tempfile.TemporaryFile(dir=folder) as file,
-        ThreadPoolExecutor(cores_available()) as pool,
-    ):
-        for first in range(0, len(scans), _SCANS_AT_ONCE):
-            on_progress(first)
-            file.writelines(
-                map(np.ndarray.tobytes, pool.map(views_of, range(len(scans))[first:][:_SCANS_AT_ONCE]))
-            )
+    with naming_full_disk(folder / "the prepared scans"), tempfile.TemporaryFile(dir=folder) as file:
+        for scan, views in map_readable(views_of, scans, say):
+            on_progress(len(labels))
+            file.write(views.tobytes())
+            labels.append(scan.label)
         file.flush()
-        pixels = np.memmap(file, np.uint8, "r+", shape=(len(scans) * each, SIDE, SIDE))
-    return Views(pixels, np.repeat([scan.label for scan in scans], each).astype(np.int64))
+        pixels = np.memmap(file, np.uint8, "r+", shape=(len(labels) * each, SIDE, SIDE))
+    return Views(pixels, np.repeat(labels, each).astype(np.int64))

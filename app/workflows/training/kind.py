@@ -8,6 +8,9 @@ from typing import Any, Literal
 from uncomb.models.restoration.model_file import ModelFile
 from uncomb.models.training.monitor import Monitor
 
+LEAST_GAIN_DB = 0.1
+"""A model that gains less is not recommended: another seed, or other test data, would move it as much."""
+
 
 @dataclass(frozen=True)
 class Request:

@@ -8,18 +8,17 @@ from statistics import fmean
 
 from uncomb.app.storage.dataset import Dataset, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
-from uncomb.app.workflows.training.kind import Outcome, Request
+from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Outcome, Request
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.cases import Case, Splits, is_calibrated, regions_of, spread, type_key
 from uncomb.models.evaluation.entrants import BLUR, Entrant
-from uncomb.models.evaluation.scoring import evaluate
+from uncomb.models.evaluation.scoring import Score, evaluate
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.training import ranks
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
 from uncomb.models.training.monitor import Monitor
 
-_LEAST_GAIN_DB = 0.005
 _CLASSIFIER_BATCH = 32
 
 
@@ -102,11 +101,8 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
         model.save(path := Path(folder, "model.safetensors"))
         entrants = [Entrant.of_model("The new model", path), rival]
         scores = evaluate(entrants, {**splits, "test": tests}, device).scores
-    ours, theirs = (
-        fmean(min(score.psnr_db, 200) for score in scores if score.method == entrant.label)
-        for entrant in entrants
-    )
-    recommended = ours >= theirs + _LEAST_GAIN_DB
+    own, rivals = (_psnr_by_region(scores, entrant.label) for entrant in entrants)
+    ours, theirs = fmean(own), fmean(rivals)
     model.record["scores"] |= {
         "test_pairs": len(tests),
         "test_db": round(ours, 3),
@@ -114,7 +110,7 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
         "rival_test_db": round(theirs, 3),
     }
     pairs = f"{len(tests)} held-out pair{'s' * (len(tests) > 1)}"
-    if recommended:
+    if is_clear_win(own, rivals):
         return (
             f"It beats {title} by {ours - theirs:.2f} dB on {pairs}: {ours:.2f} against {theirs:.2f}.",
             True,
@@ -122,4 +118,22 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
     remedy = "train for longer, on a GPU" if slow else "train for longer, or on more regions"
     if model.method == "corenet" and model.record["settings"]["adversarial"]:
         remedy = "an adversarial stage trades PSNR for looks, so judge it by eye"
-    return f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}; {remedy}.", False
+    lead = ", which is no clear lead" * (ours > theirs)
+    return (
+        f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}{lead}; {remedy}.",
+        False,
+    )
+
+
+def is_clear_win(ours_db: Sequence[float], theirs_db: Sequence[float]) -> bool:
+    """From each region's score: ahead by enough in the mean, and in most regions."""
+    gains = [ours - theirs for ours, theirs in zip(ours_db, theirs_db, strict=True)]
+    return fmean(gains) >= LEAST_GAIN_DB and 2 * sum(gain > 0 for gain in gains) > len(gains)
+
+
+def _psnr_by_region(scores: Sequence[Score], label: str) -> list[float]:
+    regions: dict[str, list[float]] = {}
+    for score in scores:
+        if score.method == label:
+            regions.setdefault(score.region, []).append(min(score.psnr_db, 200))
+    return list(map(fmean, regions.values()))

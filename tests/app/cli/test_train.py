@@ -16,6 +16,7 @@ from tests.app.scored_dataset import write_dataset
 from uncomb.app.storage.dataset import Sample, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import Request
+from uncomb.app.workflows.training.pairs import is_clear_win
 from uncomb.app.workflows.training.run import run_training, unfinished_request
 from uncomb.models import ModelError, load_restorer
 from uncomb.models.oct.networks.resnet import resnet34
@@ -35,11 +36,11 @@ def model(tmp_path):
     return tmp_path / "model.safetensors"
 
 
-def test_corenet_learns_the_rigs_brightness_and_beats_the_shipped_weights(dataset, model):
+def test_corenet_learns_the_rigs_brightness_but_a_slight_lead_is_not_recommended(dataset, model):
     ran = uncomb("train", dataset, "--steps", 60, "-o", model, "--json")
     assert ran.code == 0
-    assert ran.json["recommended"]
-    assert ran.json["scores"]["test_db"] > ran.json["scores"]["rival_test_db"]
+    assert 0 < ran.json["scores"]["test_db"] - ran.json["scores"]["rival_test_db"] < 0.1
+    assert (ran.json["recommended"], "no clear lead" in ran.json["verdict"]) == (False, True)
     assert list(model.parent.iterdir()) == [model]
     splits, record = open_dataset(dataset).splits(), ModelFile.load(model).record
     assert set(record["data"]["regions"]) == {r.id for r in splits["train"] + splits["validation"]}
@@ -64,6 +65,20 @@ def test_one_camera_with_twelve_bits_in_sixteen_and_no_white_level_keeps_its_sca
     train_model(Recipe(steps=1, device="cpu"), cases, []).save(model)
     restored = load_restorer(model, bundle, white_level=whites["fb"])(frames["fb"])
     assert psnr(restored / whites["fb"], frames["gt"] / whites["gt"], 1, bundle.mask) > 25
+
+
+@pytest.mark.parametrize(
+    ("gains_db", "wins"), [([0.2, 0.3, -0.1], True), ([0.01, 0.02, 0.01], False), ([2, -0.1, -0.1], False)]
+)
+def test_a_slight_or_lucky_lead_is_no_win(gains_db, wins):
+    assert is_clear_win([30 + gain for gain in gains_db], [30] * 3) is wins
+
+
+def test_a_model_that_learns_a_softer_gt_is_recommended(tmp_path, model, monkeypatch):
+    sharp = small_rig.gt_frame
+    monkeypatch.setattr(small_rig, "gt_frame", lambda *scene: ndimage.gaussian_filter(sharp(*scene), 3))
+    dataset = write_dataset(tmp_path / "pairs", [Sample()] * 3).folder
+    assert uncomb("train", dataset, "--steps", 40, "-o", model, "--json").json["recommended"]
 
 
 def test_a_model_that_loses_is_not_recommended(dataset, model):

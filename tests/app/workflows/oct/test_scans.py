@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 from tests.models.oct.phantoms import write_labelled
+from uncomb.app.storage.images import write_tiff
+from uncomb.app.workflows.batch import plan_batch
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
+from uncomb.app.workflows.oct.denoise import Export, denoise_files
+from uncomb.app.workflows.oct.viewer import Volume
 from uncomb.app.workflows.oct.views import prepare_views, read_clean
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
@@ -56,6 +60,38 @@ def test_views_are_mapped_from_disk_with_their_labels(tmp_path):
     assert isinstance(views.pixels, np.memmap)
     assert views.labels[1::2].tolist() == [scan.label for scan in scans]
     np.testing.assert_allclose(views.pixels[-2] / 255, read_clean(scans[-1]), atol=1e-6)
+
+
+def test_a_damaged_scan_is_named_and_left_out_of_training_but_many_are_refused(tmp_path):
+    scans, said = list_scans(write_labelled(tmp_path / "scans", patients=5)), []
+    scans[3].path.write_bytes(scans[3].path.read_bytes()[:-300])
+    views = prepare_views(scans, tmp_path, say=said.append)
+    assert views.labels.tolist() == [scan.label for scan in scans[:3] + scans[4:]]
+    np.testing.assert_allclose(views.pixels[3] / 255, read_clean(scans[4]), atol=1e-6)
+    assert [scans[3].path.name in line for line in said] == [True]
+    for scan in scans[::2]:
+        scan.path.write_bytes(b"")
+    with pytest.raises(UncombError, match="Too many"):
+        prepare_views(scans, tmp_path)
+
+
+def test_earlier_results_do_not_stand_in_for_their_scans(tmp_path):
+    scans = list_scans(write_labelled(tmp_path / "train", patients=1))
+    batch = plan_batch([scan.path for scan in scans], tmp_path / "denoised")
+    assert len(denoise_files(batch, load_denoiser("diffusion")).written) == len(scans)
+    assert list_scans(tmp_path) == scans
+
+
+def test_an_unreadable_file_keeps_its_place_in_a_folder(tmp_path):
+    for name in ("1.tif", "3.tif"):
+        write_tiff(tmp_path / name, [np.full((8, 8), 51, np.uint8)] * 2)
+    (tmp_path / "2.tif").write_text("not a scan")
+    volume = Volume(tmp_path)
+    assert (len(volume), volume.scan(3)[1]) == (5, "3.tif, page 1")
+    with pytest.raises(UncombError, match=r"2\.tif is not an image"):
+        volume.scan(2)
+    exported = Export(volume, "diffusion", 1, tmp_path / "out").run()
+    assert (len(exported.written), list(exported.failed)) == (2, [tmp_path / "2.tif"])
 
 
 def test_the_shipped_denoiser_on_real_unseen_scans(shared_data):
