@@ -20,6 +20,7 @@ from uncomb.app.workflows.session import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.errors import UncombError
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.training.checkpoint import Checkpoint
 
 
@@ -148,3 +149,14 @@ def test_a_truncated_clip_keeps_its_whole_frames_and_says_so(v1, name, fault):
 def test_a_run_whose_request_cannot_be_read_is_not_offered(v1, spoil):
     spoil(v1 / "model.safetensors.run/request.json")
     assert unfinished_request(v1 / "model.safetensors") is None
+
+
+@pytest.mark.parametrize(
+    "shipped", sorted(shipped_path("").parent.glob("*.safetensors")), ids=lambda path: path.stem
+)
+def test_one_changed_bit_in_the_shipped_weights_is_noticed(tmp_path, shipped):
+    content = bytearray(shipped.read_bytes())
+    content[-1000] ^= 1
+    (tmp_path / shipped.name).write_bytes(content)
+    with pytest.raises(UncombError, match="damaged"):
+        ModelFile.load(tmp_path / shipped.name)
