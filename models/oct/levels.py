@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, require_image
@@ -16,6 +17,7 @@ _SAMPLES = 64_000
 _RANGE_SAMPLES = 4000
 _LEAST_SPAN, _USUAL_SPAN = 0.4, 0.7
 _RUN = 32
+_CAMERA_TYPES = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
 _MEAN_STEP = 2 / math.sqrt(math.pi)
 """The mean size of the difference between two pixels of unit Gaussian noise."""
 
@@ -28,7 +30,8 @@ class Levels:
     @classmethod
     def of(cls, scan: Image, white_level: float | None = None) -> "Levels":
         """With no white level stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
-        black, peak = min(0.0, float(scan.min())), float(scan.max())
+        lowest, peak = 0.0 if scan.dtype.kind == "u" else float(scan.min()), float(scan.max())
+        black = min(0.0, lowest)
         if scan.dtype.kind != "f":
             white = max(white_level, peak) if white_level else 2 ** max(8, int(peak).bit_length()) - 1
             # Past the type's own limit, a result would wrap round to black.
@@ -37,21 +40,29 @@ class Levels:
             return cls(black, max(white_level, peak))
         if black == 0 and 0.5 <= peak <= 1:
             return cls(0, 1)
-        black = float(scan.min())
-        return cls(black, peak if peak > black else black + max(1, abs(black)))
+        return cls(lowest, peak if peak > lowest else lowest + max(1, abs(lowest)))
 
     def to_unit(self, scan: Image) -> Floats:
-        unit: Floats = np.subtract(scan, self.black, dtype=np.float32)
-        unit /= self.white - self.black
+        unit = scan.astype(np.float32)
+        if self.black:
+            unit -= self.black
+        if (span := self.white - self.black) != 1:
+            unit /= span
         return unit
 
     def from_unit(self, unit: Floats, like: Image) -> Image:
         """Overwrites `unit`: beside a GPU, each fresh array is a large share of the time."""
+        span = self.white - self.black
+        if (depth := _CAMERA_TYPES.get(like.dtype)) is not None:
+            # One pass scales, rounds and stops at the type's limits.
+            counts: Image = cv2.addWeighted(unit, span, unit, 0, self.black, dtype=depth)
+            return cv2.threshold(counts, round(self.white), 0, cv2.THRESH_TRUNC, counts)[1]
         # In float32, the largest 32-bit integers would round up and wrap.
         values = unit.astype(np.float64) if like.itemsize >= 4 and like.dtype.kind != "f" else unit
         values.clip(0, 1, out=values)
-        values *= self.white - self.black
-        values += self.black
+        if self != Levels(0, 1):
+            values *= span
+            values += self.black
         if like.dtype.kind != "f":
             np.rint(values, out=values)
         return values.astype(like.dtype, copy=False)
@@ -63,10 +74,15 @@ def dim_range(scan: Floats) -> Levels | None:
     That is so for 12 bits in a file that says 16, above a pedestal, or under a few hot pixels.
     """
     stride = math.ceil(math.sqrt(scan.size / _RANGE_SAMPLES))
-    values = np.sort(scan[::stride, ::stride], axis=None)
-    outliers = len(values) // 500
-    low, high = float(values[outliers]), float(values[-1 - outliers])
-    return Levels(low, low + (high - low) / _USUAL_SPAN) if 0 < high - low < _LEAST_SPAN else None
+    sample = scan[::stride, ::stride]
+    outliers = sample.size // 500
+    # A part of the sample spans no more than the whole, and settles it for most scans.
+    for part in (sample[::2, ::4], sample):
+        values = np.sort(part, axis=None)
+        low, high = float(values[outliers]), float(values[-1 - outliers])
+        if high - low >= _LEAST_SPAN:
+            return None
+    return Levels(low, low + (high - low) / _USUAL_SPAN) if high > low else None
 
 
 def as_grey(scan: Image, white_level: float | None = None) -> Floats:
@@ -99,9 +115,10 @@ def estimate_noise(scan: Floats) -> float:
         return 0.0
     unclipped = varied & (brightness < 0.75)
     counted = unclipped if np.count_nonzero(unclipped) > 0.05 * np.count_nonzero(varied) else varied
-    bright = runs[counted & (brightness >= _quantile(brightness[counted], 0.75))]
+    bright = runs.compress(counted & (brightness >= _quantile(brightness[counted], 0.75)), axis=0)
     # The median passes over runs that cross an edge.
-    return _quantile(np.einsum("ij->i", np.abs(bright[:, 1:] - bright[:, :-1])), 0.5) / (run - 1) / _MEAN_STEP
+    steps = np.einsum("ij->i", cv2.absdiff(bright[:, 1:], bright[:, :-1]))
+    return _quantile(steps, 0.5) / (run - 1) / _MEAN_STEP
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.levels import estimate_noise
+from uncomb.models.oct.levels import Levels, estimate_noise
 from uncomb.models.oct.methods import CLASSICAL, READY
 from uncomb.models.oct.protocol import corrupt
 from uncomb.models.oct.weights import SHIPPED
@@ -139,3 +139,11 @@ def test_wrong_models_are_refused(tmp_path):
 def test_the_shipped_weights_are_small_and_had_a_teacher():
     assert SHIPPED.stat().st_size < 5e6
     assert ModelFile.load(SHIPPED).record["settings"]["semantic_weight"] > 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (4, 1), (1, 4), (2, 3, 3), (40, 33)])
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint8, 255), (np.uint16, 4095), (np.uint32, 2**20)])
+def test_results_are_rounded_and_stop_at_black_and_white(shape, dtype, white):
+    counts = np.random.default_rng(0).integers(-white // 2, 2 * white, shape)
+    result = Levels(0, white).from_unit(np.float32((counts + 0.3) / white), np.zeros(shape, dtype))
+    np.testing.assert_array_equal(result, counts.clip(0, white).astype(dtype), strict=True)
