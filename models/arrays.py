@@ -11,6 +11,7 @@ Image = NDArray[Any]
 """(height, width) or (height, width, 3) in RGB order; uint8, uint16 or float."""
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Shorts = NDArray[np.int16]
 Indices = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 

@@ -1,9 +1,15 @@
 """The one way that kernels are compiled: cached on disk, and releasing the GIL so threads overlap."""
 
+import inspect
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 import numba
+
+from uncomb.models import lanes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -13,5 +19,21 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Callable[P, R], compile_(function))
+    compiled = numba.njit(
+        function, cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy"
+    )
+    # Numba watches only the kernel's own file. After an update it would keep the old constants and kernels
+    # that were compiled in from other files.
+    imported = [
+        getattr(value, "stamp", value)
+        for value in function.__globals__.values()
+        if isinstance(value, int | float) or numba.extending.is_jitted(value)
+    ]
+    files = [_checksum(file) for file in (__file__, lanes.__file__, inspect.getfile(function))]
+    compiled.stamp = compiled._cache._cache_file._source_stamp = zlib.crc32(repr(imported + files).encode())
+    return cast(Callable[P, R], compiled)
+
+
+@cache
+def _checksum(file: str) -> int:
+    return zlib.crc32(Path(file).read_bytes())

@@ -1,7 +1,8 @@
-"""Short float32 vectors for kernels, where the compiler's own vectoriser finds no loop long enough.
+"""Short vectors for kernels, where the compiler's own vectoriser finds no loop long enough.
 
-They are LLVM's portable vectors, which become AVX-512, AVX2 or NEON as the processor allows. These
-functions exist only inside a `kernel`. They index C-contiguous arrays as flat and check no bounds.
+They are LLVM's portable vectors, which become AVX-512, AVX2 or NEON as the processor allows. They hold
+float32, except for the sums of `add_pairs`. These functions exist only inside a `kernel`. They index
+C-contiguous arrays as flat and check no bounds.
 """
 
 from collections.abc import Callable
@@ -15,10 +16,10 @@ _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, element: Any = _FLOAT) -> None:
         self.count = count
-        self.vector = ir.VectorType(_FLOAT, count)
-        super().__init__(f"Lanes{count}")
+        self.vector = ir.VectorType(element, count)
+        super().__init__(f"Lanes{count}{element}")
 
 
 @register_model(_Lanes)
@@ -40,9 +41,17 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
     if kind == lanes:
         return value
-    scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(lanes.vector(ir.Undefined), scalar, _INT(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes.count)(None))
+    return _repeat(builder, context.cast(builder, value, kind, types.float32), lanes.count)
+
+
+def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any], **options: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
 
 
 def _is_flat(array: Any) -> bool:
@@ -75,13 +84,17 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 @_intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    if not _is_flat(array) or array.dtype != types.float32:
+    """Into an array of integers they go rounded, and must lie within its range."""
+    if not _is_flat(array):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _address(context, builder, array, values[0], values[1], lanes.count)[0], align=1
-        )
+        address, vector = _address(context, builder, array, values[0], values[1], lanes.count)
+        stored = values[2]
+        if array.dtype != types.float32:
+            rounded = _call(builder, f"llvm.rint.v{lanes.count}f32", lanes.vector, [stored])
+            stored = builder.trunc(builder.fptosi(rounded, ir.VectorType(_INT, lanes.count)), vector)
+        builder.store(stored, address, align=1)
 
     return types.void(array, types.intp, lanes), emit
 
@@ -113,21 +126,64 @@ def fma(_: Any, lanes: Any, factor: Any, addend: Any) -> Any:
 
 
 @_intrinsic
-def relu(_: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zero = lanes.vector(None)
-        return builder.select(builder.fcmp_ordered(">", values[0], zero), values[0], zero)
+def clip(_: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """Between two scalars. NaN becomes `low`."""
 
-    return lanes(lanes), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0]
+        for inside, value, kind in zip("><", values[1:], signature.args[1:], strict=True):
+            bound = _spread(context, builder, value, kind, lanes)
+            result = builder.select(builder.fcmp_ordered(inside, result, bound), result, bound)
+        return result
+
+    return lanes(lanes, low, high), emit
 
 
 @_intrinsic
 def total(_: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_FLOAT, [_FLOAT, lanes.vector])
-        add = cgutils.get_or_insert_function(
-            builder.module, kind, f"llvm.vector.reduce.fadd.v{lanes.count}f32"
-        )
-        return builder.call(add, [_FLOAT(-0.0), values[0]], fastmath=["reassoc"])
+        name = f"llvm.vector.reduce.fadd.v{lanes.count}f32"
+        return _call(builder, name, _FLOAT, [_FLOAT(-0.0), values[0]], fastmath=["reassoc"])
 
     return types.float32(lanes), emit
+
+
+@_intrinsic
+def no_sums(_: Any, count: Any) -> Any:
+    """Lanes of int32 zeros, for `add_pairs`."""
+    sums = _Lanes(count.literal_value, _INT)
+    return sums(count), lambda *_: sums.vector(None)
+
+
+@_intrinsic
+def add_pairs(_: Any, sums: Any, weights: Any, first: Any, source: Any, at: Any) -> Any:
+    """Adds to lane i: weights[first + 2i] * source[at] + weights[first + 2i + 1] * source[at + 1].
+
+    Both arrays are int16. On x86 this is one instruction, with twice the products of `fma`.
+    """
+    if not all(_is_flat(array) and array.dtype == types.int16 for array in (weights, source)):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, vector = _address(context, builder, weights, values[1], values[2], 2 * sums.count)
+        pair = builder.bitcast(
+            _address(context, builder, source, values[3], values[4], 2)[0], _INT.as_pointer()
+        )
+        pairs = builder.bitcast(_repeat(builder, builder.load(pair, align=1, typ=_INT), sums.count), vector)
+        wide = ir.VectorType(_INT, 2 * sums.count)
+        products = builder.mul(
+            builder.sext(builder.load(address, align=1, typ=vector), wide), builder.sext(pairs, wide)
+        )
+        even, odd = (
+            builder.shuffle_vector(products, products, sums.vector(list(range(start, wide.count, 2))))
+            for start in (0, 1)
+        )
+        return builder.add(values[0], builder.add(even, odd))
+
+    return sums(sums, weights, types.intp, source, types.intp), emit
+
+
+@_intrinsic
+def floats(_: Any, sums: Any) -> Any:
+    lanes = _Lanes(sums.count)
+    return lanes(sums), lambda context, builder, signature, values: builder.sitofp(values[0], lanes.vector)

@@ -11,6 +11,7 @@ from functools import cache
 import cv2
 
 
+@cache
 def cores_available() -> int:
     """Within this process's affinity and container limits."""
     return min(cv2.getNumberOfCPUs(), 16)

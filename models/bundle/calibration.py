@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Doubles, Floats, Image, Mask, drop_unused_channels, require_image
+from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask, drop_unused_channels, require_image
 from uncomb.models.bundle import flat_checks
 from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline
 from uncomb.models.bundle.honeycomb import honeycomb_match
@@ -55,8 +55,9 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         dark_planes = dark_planes + hot if hot.any() else dark_planes
     else:
         dark_planes = to_planes(dark)
-    readings = np.stack([reader.values(plane, places) for plane in planes]) - read_dark(
-        reader, dark_planes, places
+    windows = reader.windows(places, grey.shape)
+    readings = reader.read(planes, windows) - read_dark(
+        reader, to_planes(dark_planes.transpose(1, 2, 0)), windows
     )
 
     values = readings.mean(axis=0)
@@ -93,11 +94,11 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     }
 
 
-def read_dark(reader: CoreReader, dark: Image, places: Image) -> Floats:
+def read_dark(reader: CoreReader, dark: Image, windows: Indices) -> Floats:
     """(channels, cores) from dark planes, or (channels, 1) from a plain black level."""
     if dark.shape[1:] == (1, 1):
         return np.asarray(dark[:, 0], np.float32)
-    return np.stack([reader.values(plane, places) for plane in dark])
+    return reader.read(dark, windows)
 
 
 def _find_lattice(grey: Floats, flat: Image, white_level: float | None) -> FoundCores:

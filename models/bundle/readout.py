@@ -1,18 +1,24 @@
 """Measuring an image at given sub-pixel places: each core's value, and the shape of its spot."""
 
 from enum import IntEnum
+from functools import partial
+from itertools import pairwise
 
+import cv2
 import numpy as np
 from scipy.special import comb
 
 from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.jit import kernel
+from uncomb.models.parallel import cores_available, run_together
 
 SUBPIXELS = 32
 """Places are whole numbers of 1/32 px, so that their filters come from a table."""
 
 _LANES = 8
+_LEAST_TAPS = 1_200_000
+"""Less work is done before another thread has woken."""
 
 
 class Shape(IntEnum):
@@ -31,10 +37,21 @@ def to_places(centres: Doubles) -> Indices:
     return np.ascontiguousarray(np.round(centres * SUBPIXELS), np.int32)
 
 
+def shifted(places: Indices, shift: tuple[int, int] | Image) -> Indices:
+    """By whole units. Numpy is slow to broadcast along an axis of two."""
+    return np.asarray(places + np.tile(np.asarray(shift, np.int32), (len(places), 1)))
+
+
 def to_planes(image: Image) -> Image:
     """(channels, height, width), contiguous, in a type that the kernels read."""
     kind = image.dtype if image.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
-    planes = np.ascontiguousarray(image[None] if image.ndim == 2 else image.transpose(2, 0, 1), kind).view()
+    if image.ndim == 3 and image.shape[2] > 1 and image.flags.c_contiguous and image.dtype == kind:
+        planes = np.empty((image.shape[2], *image.shape[:2]), kind)
+        cv2.split(image, list(planes))
+    else:
+        planes = np.ascontiguousarray(
+            image[None] if image.ndim == 2 else image.transpose(2, 0, 1), kind
+        ).view()
     # Cameras hand out read-only frames; making all alike spares a second compilation of each kernel.
     planes.flags.writeable = False
     return planes
@@ -55,11 +72,16 @@ class CoreReader:
 
     def values(self, plane: Image, places: Indices) -> Floats:
         """A Gaussian-weighted mean at each place."""
-        return self.read(plane, self.windows(places, plane.shape))
+        return np.asarray(self.read(plane[None], self.windows(places, plane.shape))[0])
 
-    def read(self, plane: Image, windows: Indices) -> Floats:
-        """`values`, from windows that were found for a plane of this shape."""
-        return _values(plane, windows, self.across, self.down)
+    def read(self, planes: Image, windows: Indices) -> Floats:
+        """(planes, places): `values`, from windows that were found for planes of this shape."""
+        out = np.empty((len(planes), len(windows)), np.float32)
+        taps = out.size * self.across.shape[1] * self.down.shape[1]
+        parts = max(1, min(cores_available(), taps // _LEAST_TAPS))
+        cuts = pairwise(len(windows) * part // parts for part in range(parts + 1))
+        run_together([partial(_values, planes, windows, self.across, self.down, *cut, out) for cut in cuts])
+        return out
 
     def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
         """(places, 3): each window's first pixel as a flat index, and its rows of `across` and `down`."""
@@ -114,26 +136,26 @@ def _windows(places: Indices, columns: int, rows: int, height: int, width: int) 
 
 
 @kernel
-def _values(plane: Image, windows: Indices, across: Floats, down: Floats) -> Floats:
-    width, columns, rows = plane.shape[1], across.shape[1], down.shape[1]
-    values = np.empty(len(windows), np.float32)
-    for core in range(len(windows)):
-        corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
-        total = lanes.zeros(_LANES)
-        for i in range(0, columns, _LANES):
-            strip = lanes.zeros(_LANES)
-            # Every window has at least five rows, and a loop of known length unrolls.
-            for j in range(5):
-                strip = lanes.fma(
-                    lanes.load(plane, corner + j * width + i, _LANES), lanes.peek(down, y + j), strip
-                )
-            for j in range(5, rows):
-                strip = lanes.fma(
-                    lanes.load(plane, corner + j * width + i, _LANES), lanes.peek(down, y + j), strip
-                )
-            total = lanes.fma(strip, lanes.load(across, x + i, _LANES), total)
-        values[core] = lanes.total(total)
-    return values
+def _values(
+    planes: Image, windows: Indices, across: Floats, down: Floats, first: int, last: int, out: Floats
+) -> None:
+    width, columns, rows = planes.shape[2], across.shape[1], down.shape[1]
+    for channel in range(len(planes)):
+        plane, values = planes[channel], out[channel]
+        for core in range(np.uint64(first), np.uint64(last)):
+            corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
+            total = lanes.zeros(_LANES)
+            for i in range(0, columns, _LANES):
+                strip = lanes.zeros(_LANES)
+                # Every window has at least five rows, and a loop of known length unrolls.
+                for j in range(5):
+                    pixels = lanes.load(plane, corner + j * width + i, _LANES)
+                    strip = lanes.fma(pixels, lanes.peek(down, y + j), strip)
+                for j in range(5, rows):
+                    pixels = lanes.load(plane, corner + j * width + i, _LANES)
+                    strip = lanes.fma(pixels, lanes.peek(down, y + j), strip)
+                total = lanes.fma(strip, lanes.load(across, x + i, _LANES), total)
+            values[core] = lanes.total(total)
 
 
 @kernel

@@ -9,10 +9,12 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices, drop_unused_channels, require_image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.calibration import read_dark
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, to_places, to_planes
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, shifted, to_places, to_planes
 from uncomb.models.bundle.ripple import Ripple, RippleChange
 from uncomb.models.bundle.tracking import DriftTracker
 from uncomb.models.errors import FrameMismatchError
+
+_KEPT_LAYOUTS = 16
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class CoreLayout:
     """(channels, cores), like `offsets`."""
     peak: Floats
     """(channels,): the restored level of a value of 1."""
+
+
+_Rippled = tuple[RippleChange, CoreLayout]
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class CoreSampler:
         self.reader = CoreReader(bundle.pitch_px)
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
-        self._layout = self._lay_out((0, 0), bundle.channels)
-        self._rippled: tuple[RippleChange, CoreLayout] | None = None
+        self._scales, self._dark = 1 / bundle.flat_readings, to_planes(bundle.dark.transpose(1, 2, 0))
+        self._layouts: dict[tuple[tuple[int, int], int], tuple[CoreLayout, _Rippled | None]] = {}
 
     def locate(self, frame: Image) -> LocatedFrame:
         """Raises FrameMismatchError for a frame that the calibration does not fit."""
@@ -67,23 +72,21 @@ class CoreSampler:
                 "The frame's values are on a smaller scale than the flat's, so its black level does not "
                 "apply: give both in the same pixel format."
             )
-        frame = drop_unused_channels(frame)
+        # Channels compare ten times as fast once they are planes.
+        frame = drop_unused_channels(to_planes(frame).transpose(1, 2, 0))
         # A colour camera's frame is grey when it is black or saturated.
         planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
         grey = planes[0] if len(planes) == 1 else _mean_plane(planes)
         lock = self._tracker.locate(grey)
-        if (lock.shift, len(planes)) != (self._layout.shift, len(self._layout.peak)):
-            self._layout = self._lay_out(lock.shift, len(planes))
-            self._rippled = self._with_ripple(self._layout)
-        layout = self._layout
-        if self._rippled and self._rippled[0].shows_in(grey, self.reader, self.bundle.black):
-            layout = self._rippled[1]
+        layout, rippled = self._recall(lock.shift, len(planes))
+        if rippled and rippled[0].shows_in(grey, self.reader, self.bundle.black):
+            layout = rippled[1]
         return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5)
 
     def values(self, located: LocatedFrame) -> Floats:
         """(channels, cores), where an empty field lit like the flat is 1."""
         layout = located.layout
-        values = np.stack([self.reader.read(plane, layout.windows) for plane in located.planes])
+        values = self.reader.read(located.planes, layout.windows)
         values -= layout.offsets
         values *= layout.scales
         return values
@@ -100,25 +103,29 @@ class CoreSampler:
     def _ripple(self) -> Ripple:
         return Ripple(self.bundle)
 
-    def _with_ripple(self, layout: CoreLayout) -> tuple[RippleChange, CoreLayout] | None:
-        if layout.shift == (0, 0):
-            return None
-        change = self._ripple.change(layout.shift, self._places + np.array(layout.shift, np.int32))
-        return (change, replace(layout, scales=layout.scales / change.factors)) if change else None
+    def _recall(self, shift: tuple[int, int], channels: int) -> tuple[CoreLayout, _Rippled | None]:
+        """A bundle at rest jitters among a few drifts, so the latest layouts are kept."""
+        found = self._layouts.pop((shift, channels), None) or self._lay_out(shift, channels)
+        self._layouts[shift, channels] = found
+        if len(self._layouts) > _KEPT_LAYOUTS:
+            del self._layouts[next(iter(self._layouts))]
+        return found
 
-    def _lay_out(self, shift: tuple[int, int], channels: int) -> CoreLayout:
+    def _lay_out(self, shift: tuple[int, int], channels: int) -> tuple[CoreLayout, _Rippled | None]:
         bundle = self.bundle
-        places = self._places + np.array(shift, np.int32)
-        # The dark belongs to the sensor, so it stays put while the cores move.
-        offsets = read_dark(self.reader, to_planes(bundle.dark.transpose(1, 2, 0)), places)
+        places = shifted(self._places, shift)
+        windows = self.reader.windows(places, bundle.shape)
         shape = channels, bundle.cores
-        return CoreLayout(
+        layout = CoreLayout(
             shift,
-            self.reader.windows(places, bundle.shape),
-            np.broadcast_to(offsets, shape),
-            np.broadcast_to(1 / bundle.flat_readings, shape),
+            windows,
+            # The dark belongs to the sensor, so it stays put while the cores move.
+            np.broadcast_to(read_dark(self.reader, self._dark, windows), shape),
+            np.broadcast_to(self._scales, shape),
             np.broadcast_to(bundle.peak, channels),
         )
+        change = self._ripple.change(shift, places) if any(shift) else None
+        return layout, (change, replace(layout, scales=layout.scales / change.factors)) if change else None
 
 
 def _mean_plane(planes: Image) -> Image:

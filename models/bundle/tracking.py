@@ -8,7 +8,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.landmarks import find_landmarks
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, to_places
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.jit import kernel
 
@@ -61,7 +61,7 @@ class DriftTracker:
         """Raises FrameMismatchError unless the frame shows the calibrated cores, or is dark."""
         fit = self._refine(plane, self._probes, self._last)
         if fit.coherence > 0.7 and not self._is_precise(fit):
-            fit = self._refine(plane, self._all, fit.shift)
+            fit = self._refine_on_all(plane, fit)
         sure = self._is_sure(plane, fit)
         if not sure and self._is_black(plane):
             fit = replace(fit, shift=np.zeros(2), twist=0)
@@ -98,7 +98,7 @@ class DriftTracker:
 
     def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
         """The best few shifts of a coarse search, no two on the same peak."""
-        scores = np.array([self._peakiness(plane, places + shift.astype(np.int32)) for shift in self._search])
+        scores = np.array([self._peakiness(plane, shifted(places, shift)) for shift in self._search])
         starts: list[Doubles] = []
         for index in np.argsort(-scores):
             apart = all(np.hypot(*(self._search[index] - start)) > 0.5 * self._pitch for start in starts)
@@ -110,17 +110,31 @@ class DriftTracker:
         return -float(self._reader.shapes(plane, places)[Shape.DXX : Shape.DYY + 1].sum())
 
     def _refine(self, plane: Image, places: Indices, shift: Doubles) -> _Fit:
+        sigma = self._reader.sigma_px
         for _ in range(8):
             shift = np.round(shift)
-            shapes = self._reader.shapes(plane, places + shift.astype(np.int32))
+            shapes = self._reader.shapes(plane, shifted(places, shift))
+            bends = -(shapes[Shape.DXX] + shapes[Shape.DYY]) / 2
+            # The light in a ring around the place: unlike at its centre, noise does not tie it to the bend.
+            rings = np.maximum(shapes[Shape.VALUE] - sigma**2 * bends - self._bundle.black, 0)
             dx, dy, error, twist, coherence = _fit_motion(
-                shapes, places, self._bundle.black, self._reader.sigma_px
+                shapes[Shape.DX : Shape.DY + 1], bends, rings, places, sigma
             )
             size = np.hypot(dx, dy)
             shift = shift + np.array([dx, dy]) * min(1, 0.15 * self._pitch / max(size, 1e-9))
             if size < max(0.7, error):
                 break
         return _Fit(shift, error, twist, coherence, shapes)
+
+    def _refine_on_all(self, plane: Image, rough: _Fit) -> _Fit:
+        """Where few cores are lit, they say as much as all would, in a fifth of the time."""
+        light = self._reader.values(plane, shifted(self._all, np.round(rough.shift))) - self._bundle.black
+        lit = np.flatnonzero(light > 0.05 * light.max())
+        if 0 < len(lit) < len(light) // 4:
+            fit = self._refine(plane, self._all[lit], rough.shift)
+            if self._is_precise(fit):
+                return replace(fit, shapes=rough.shapes)
+        return self._refine(plane, self._all, rough.shift)
 
     def _look_closely(self, plane: Image) -> _Fit:
         """For a frame that is dim, sparse, dark or wrong."""
@@ -132,7 +146,7 @@ class DriftTracker:
         fit = max(plausible or fits, key=lambda one: one.coherence)
         if plausible and fit.coherence > _SURE:
             return fit
-        places = self._all + np.round(fit.shift).astype(np.int32)
+        places = shifted(self._all, np.round(fit.shift))
         match = honeycomb_match(plane, bundle.mask, self._reader, places, bundle.pitch_px)
         if plausible and match and match.strength > 0.6 * bundle.flat_match:
             return fit
@@ -164,37 +178,33 @@ class DriftTracker:
 
 @kernel
 def _fit_motion(
-    shapes: Floats, places: Indices, black: float, sigma: float
+    slopes: Floats, bends: Floats, weights: Floats, places: Indices, sigma: float
 ) -> tuple[float, float, float, float, float]:
     """One Newton step toward the cores' peaks, with bright cores counting for more.
 
     Returns the step in x and y, its standard error, the twist and the coherence, as in `_Fit`.
     """
-    peak = size = spread = reach = lever = scatter = 0.0
-    slope = middle = moment = 0j
-    bends = -(shapes[Shape.DXX.value] + shapes[Shape.DYY.value]) / 2
-    # The light in a ring around the place: unlike that at its centre, noise does not tie it to the bend.
-    weights = np.maximum(shapes[Shape.VALUE.value] - sigma**2 * bends - black, 0)
+    peak = size = spread = reach = lever = scatter = energy = 0.0
+    slope_x = slope_y = middle_x = middle_y = stretch = turn = 0.0
     for core in range(len(places)):
-        gradient = weights[core] * complex(shapes[Shape.DX.value, core], shapes[Shape.DY.value, core])
-        peak += weights[core] * bends[core]
-        size += weights[core] * abs(bends[core])
-        slope += gradient
-        spread += gradient.real**2 + gradient.imag**2
-        middle += weights[core] * abs(bends[core]) * complex(places[core, 0], places[core, 1])
-    if peak <= 1e-6 * (weights * weights).sum():
+        weight, mass = weights[core], weights[core] * abs(bends[core])
+        dx, dy = weight * slopes[0, core], weight * slopes[1, core]
+        peak, size, energy = peak + weight * bends[core], size + mass, energy + weight * weight
+        slope_x, slope_y, spread = slope_x + dx, slope_y + dy, spread + dx * dx + dy * dy
+        middle_x, middle_y = middle_x + mass * places[core, 0], middle_y + mass * places[core, 1]
+    if peak <= 1e-6 * energy:
         return 0.0, 0.0, np.inf, 0.0, 0.0
     for core in range(len(places)):
-        arm = complex(places[core, 0], places[core, 1]) - middle / size
-        length = arm.real**2 + arm.imag**2
-        gradient = weights[core] * complex(shapes[Shape.DX.value, core], shapes[Shape.DY.value, core])
-        moment += gradient * arm.conjugate()
+        x, y = places[core, 0] - middle_x / size, places[core, 1] - middle_y / size
+        dx, dy, length = weights[core] * slopes[0, core], weights[core] * slopes[1, core], x * x + y * y
+        stretch, turn = stretch + dx * x + dy * y, turn + dy * x - dx * y
         lever += weights[core] * abs(bends[core]) * length
-        scatter += (gradient.real**2 + gradient.imag**2) * length
+        scatter += (dx * dx + dy * dy) * length
         reach = max(reach, length)
     # At the rim of what is lit: one bright patch says little of the bundle's far side.
-    twist = max(abs(moment) - 3 * np.sqrt(scatter), 0) / lever * np.sqrt(min(reach, 2.2 * lever / size))
+    unexplained = max(np.sqrt(stretch * stretch + turn * turn) - 3 * np.sqrt(scatter), 0.0)
+    twist = unexplained / lever * np.sqrt(min(reach, 2.2 * lever / size))
     if lever < size * (28 * sigma * SUBPIXELS) ** 2:
         twist = 0.0  # Within a few pitches, the fall of light at a patch's edge passes for a change of scale.
-    step = SUBPIXELS * slope / peak
-    return step.real, step.imag, SUBPIXELS * np.sqrt(spread) / peak, SUBPIXELS * twist, peak / size
+    unit = SUBPIXELS / peak
+    return unit * slope_x, unit * slope_y, unit * np.sqrt(spread), SUBPIXELS * twist, peak / size

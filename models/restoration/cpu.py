@@ -1,25 +1,49 @@
-"""From core values to the picture on the processor."""
+"""From core values to the picture on the processor, in one band of rows for each thread."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image
+from uncomb.models.arrays import Floats, Image, Indices, Shorts
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
-from uncomb.models.restoration.interpolation import Interpolator
-from uncomb.models.restoration.painter import Painter
+from uncomb.models.jit import kernel
+from uncomb.models.parallel import cores_available, run_together
+from uncomb.models.restoration.corenet.kernels import REACH, CpuCoreNet, correct_rows, prepare
+from uncomb.models.restoration.interpolation import Interpolator, interpolate
+from uncomb.models.restoration.painter import Painter, Strokes, paint, rounding
 
-Network = Callable[[Floats, float], Floats]
-"""From interpolated blocks and the noise level to better blocks."""
+_LEAST_BAND_ROWS = 24
+_LEAST_BAND_PIXELS = 150_000
+"""Without the network, a smaller band is done before another thread has woken."""
 
 
 class CpuPath:
     device = "CPU"
 
-    def __init__(self, sampler: CoreSampler, interpolator: Interpolator, network: Network | None) -> None:
-        self._sampler, self._interpolator, self._network = sampler, interpolator, network
-        self._blocks = interpolator.new_blocks()
-        self._painter = Painter(interpolator.grid, sampler.bundle.mask)
+    def __init__(
+        self, sampler: CoreSampler, interpolator: Interpolator, corenet: Mapping[str, Image] | None
+    ) -> None:
+        grid, mask = interpolator.grid, sampler.bundle.mask
+        self._sampler, self._interpolator = sampler, interpolator
+        work = np.cumsum(grid.active.sum(axis=1))
+        most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
+        bands = max(1, min(cores_available(), most))
+        cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
+        blocks, painter = interpolator.new_blocks(), Painter(grid, mask)
+        network, reach = (prepare(corenet, grid), REACH) if corenet else (None, 0)
+        self._bands = [
+            partial(
+                _restore_band,
+                interpolator.tables(first - reach, last + 1 + reach),
+                network,
+                (first, min(last + 1, len(work))),
+                painter.strokes(first, last),
+                blocks,
+            )
+            for first, last in pairwise(cuts)
+        ]
 
     def run(self, located: LocatedFrame, ceiling: float) -> Image:
         """(channels, height, width), of the same type as the frame's planes."""
@@ -27,8 +51,28 @@ class CpuPath:
         for values, peak, plane in zip(
             self._sampler.values(located), located.layout.peak, planes, strict=True
         ):
-            blocks = self._interpolator.apply(values, self._blocks, located.noise)
-            if self._network:
-                blocks = self._network(blocks, located.noise)
-            self._painter.paint(blocks, peak, ceiling, plane)
+            values = self._interpolator.denoised(values, located.noise)
+            levels = float(values.min()), float(values.max()), located.noise
+            scaling = float(peak), rounding(plane), float(ceiling)
+            run_together([partial(band, values, levels, scaling, plane) for band in self._bands])
         return planes
+
+
+@kernel
+def _restore_band(
+    tables: tuple[Indices, Indices, Shorts],
+    network: CpuCoreNet | None,
+    rows: tuple[int, int],
+    strokes: Strokes,
+    blocks: Floats,
+    values: Floats,
+    levels: tuple[float, float, float],
+    scaling: tuple[float, float, float],
+    plane: Image,
+) -> None:
+    """One kernel, since a thread that came back for the GIL between steps would wait for the window."""
+    interpolate(values, *tables, blocks)
+    if network is not None:
+        correct_rows(network, blocks, *levels, *rows)
+        blocks = network.corrected
+    paint(strokes, blocks, *scaling, plane)

@@ -16,7 +16,6 @@ from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.oct.methods import PREFIX as OCT_PREFIX
 from uncomb.models.restoration.corenet.brightness import Brightness
-from uncomb.models.restoration.corenet.kernels import CpuCoreNet
 from uncomb.models.restoration.corenet.shape import is_corenet
 from uncomb.models.restoration.cpu import CpuPath
 from uncomb.models.restoration.devices import choose_device
@@ -124,7 +123,7 @@ def _load_on_cores(
 
         path = GpuPath(sampler, interpolator, corenet, device)
     else:
-        path = CpuPath(sampler, interpolator, CpuCoreNet(corenet, grid) if corenet else None)
+        path = CpuPath(sampler, interpolator, corenet)
     return _CoreRestorer(method, sampler, path, white_level, brightness)
 
 

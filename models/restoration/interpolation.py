@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import Delaunay, cKDTree
 
 from uncomb.models import lanes
-from uncomb.models.arrays import Doubles, Floats, Indices
+from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
 from uncomb.models.jit import kernel
 from uncomb.models.restoration.grid import POINTS, Grid
 
@@ -35,7 +35,7 @@ class Interpolator:
     """The flat indices of the grid's filled blocks."""
     cores: Indices
     """(blocks, k)"""
-    weights: np.typing.NDArray[np.int16]
+    weights: Shorts
     """(blocks, k, 16); each point's weights add up to exactly `WEIGHT_UNIT`."""
     neighbours: Indices | None
     """(cores, 6), for a method that sharpens and so must hold back in noise."""
@@ -58,10 +58,18 @@ class Interpolator:
 
         `noise` is the deviation of a value.
         """
-        if self.neighbours is not None and noise:
-            values = _shrink_noise(values, self.neighbours, noise)
-        _apply(values, self.blocks, self.cores, self.weights, out)
+        interpolate(self.denoised(values, noise), self.blocks, self.cores, self.weights, out)
         return out
+
+    def denoised(self, values: Floats, noise: float) -> Floats:
+        return (
+            _shrink_noise(values, self.neighbours, noise) if noise and self.neighbours is not None else values
+        )
+
+    def tables(self, first: int, last: int) -> tuple[Indices, Indices, Shorts]:
+        """What `interpolate` needs for these rows of blocks."""
+        part = slice(*np.searchsorted(self.blocks, np.multiply([first, last], self.grid.columns)))
+        return self.blocks[part], self.cores[part], self.weights[part]
 
 
 def _squared_distances(first: Floats, second: Floats) -> Floats:
@@ -115,7 +123,7 @@ def _triangular(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
 WEIGHERS: dict[str, Weigher] = {"kriging": _kriging, "triangular": _triangular, "gaussian": _gaussian}
 
 
-def _quantise(weights: Floats) -> np.typing.NDArray[np.int16]:
+def _quantise(weights: Floats) -> Shorts:
     whole = np.rint(np.clip(weights, -3, 3) * WEIGHT_UNIT).astype(np.int16)
     whole[:, 0] += WEIGHT_UNIT - whole.sum(axis=1, dtype=np.int16)
     return whole
@@ -129,8 +137,9 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
             around += lanes.peek(values, lanes.peek(neighbours, at))
         return np.float32(lanes.peek(values, core) - around * np.float32(1 / 6))
 
-    sampled = range(0, len(values), SHRINK_STRIDE)
-    variance = sum([difference(core) ** 2 for core in sampled]) / len(sampled)
+    variance, sampled = 0.0, -(-len(values) // SHRINK_STRIDE)
+    for core in range(0, len(values), SHRINK_STRIDE):
+        variance += float(difference(core)) ** 2 / sampled
     dropped = np.float32(min(SHRINK_SLOPE * (noise**2 / (variance + 1e-20) - SHRINK_FLOOR), 1))
     if dropped <= 0:
         return values
@@ -141,9 +150,7 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
 
 
 @kernel
-def _apply(
-    values: Floats, blocks: Indices, cores: Indices, weights: np.typing.NDArray[np.int16], out: Floats
-) -> None:
+def interpolate(values: Floats, blocks: Indices, cores: Indices, weights: Shorts, out: Floats) -> None:
     for block in range(len(blocks)):
         even = odd = lanes.zeros(POINTS)
         for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):

@@ -1,5 +1,7 @@
 """From blocks of the grid to the sensor's pixels, on the processor."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from uncomb.models import lanes
@@ -11,42 +13,53 @@ _LANES = 16
 _KEPT_ROWS = 2 * BLOCK
 
 
+class Strokes(NamedTuple):
+    runs: Indices
+    """(runs, 3): the mask's pixels, as y, first x and last x + 1."""
+    first_rows: Indices
+    down: Floats
+    """For each row of pixels, the first of its four rows of points, and their weights."""
+    first_columns: Indices
+    across: Floats
+    """Each 16 pixels of a row are a small matrix times the points that they span."""
+    groups: Indices
+    """(rows of blocks, 2): the range of those sixteens that each reaches."""
+
+
 class Painter:
     """`Grid.enlarge` with scaling, clipping and masking in the same pass, which takes half the time."""
 
     def __init__(self, grid: Grid, mask: Mask) -> None:
         height, width = mask.shape
-        self._first_rows, self._down = _cubic(np.arange(height), grid, axis=1)
-        first, across = _cubic(np.arange(-(-width // _LANES) * _LANES), grid, axis=0)
-        # Each 16 pixels of a row are a small matrix times the points that they span.
+        first, weights = _cubic(np.arange(-(-width // _LANES) * _LANES), grid, axis=0)
         first = first.reshape(-1, _LANES)
-        self._first_columns = first[:, 0].copy()
+        first_columns = first[:, 0].copy()
         taps = (first - first[:, :1])[..., None] + np.arange(4)
-        self._across = np.zeros((len(first), taps.max() + 1, _LANES), np.float32)
+        across = np.zeros((len(first), taps.max() + 1, _LANES), np.float32)
         group, lane = np.indices(first.shape)[..., None]
-        self._across[group, taps, lane] = across.reshape(taps.shape)
-        reach = np.c_[self._first_columns, self._first_columns + taps.max()] // BLOCK
-        self._groups = np.c_[
+        across[group, taps, lane] = weights.reshape(taps.shape)
+        reach = np.c_[first_columns, first_columns + taps.max()] // BLOCK
+        groups = np.c_[
             np.searchsorted(reach[:, 1], grid.runs[:, 0]), np.searchsorted(reach[:, 0], grid.runs[:, 1])
         ].astype(np.int32)
         edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
-        self._runs = np.c_[edges[::2], edges[1::2, 1]].astype(np.int32)
-        self._rows = np.zeros((_KEPT_ROWS, first.size), np.float32)
+        runs = np.ascontiguousarray(np.c_[edges[::2], edges[1::2, 1]], np.int32)
+        self._strokes = Strokes(runs, *_cubic(np.arange(height), grid, axis=1), first_columns, across, groups)
 
     def paint(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
         """`plane` is (height, width), contiguous and zero; outside the mask it stays so."""
-        _paint(
-            blocks,
-            self._groups,
-            self._first_columns,
-            self._across,
-            self._first_rows,
-            self._down,
-            self._runs,
-            np.array([scale, 0 if plane.dtype.kind == "f" else 0.5, ceiling], np.float32),
-            self._rows,
-            plane,
-        )
+        paint(self._strokes, blocks, float(scale), rounding(plane), float(ceiling), plane)
+
+    def strokes(self, first: int, last: int) -> Strokes:
+        """For the pixels that start in these rows of blocks. They may read the row after."""
+        runs = self._strokes.runs
+        starts = self._strokes.first_rows[runs[:, 0]] // BLOCK
+        return self._strokes._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
+
+
+def rounding(plane: Image) -> float:
+    """What to add before a value is stored in this plane."""
+    return 0.0 if plane.dtype.kind == "f" else 0.5
 
 
 def _cubic(pixels: Image, grid: Grid, axis: int) -> tuple[Indices, Floats]:
@@ -82,19 +95,12 @@ def _widen(
 
 
 @kernel
-def _paint(
-    blocks: Floats,
-    groups: Indices,
-    first_columns: Indices,
-    across: Floats,
-    first_rows: Indices,
-    down: Floats,
-    runs: Indices,
-    terms: Floats,
-    rows: Floats,
-    plane: Image,
+def paint(
+    strokes: Strokes, blocks: Floats, scale: float, half: float, top_value: float, plane: Image
 ) -> None:
-    scale, rounding, ceiling, zero = terms[0], terms[1], terms[2], np.float32(0)
+    runs, first_rows, down, first_columns, across, groups = strokes
+    gain, offset, ceiling, zero = np.float32(scale), np.float32(half), np.float32(top_value), np.float32(0)
+    rows = np.zeros((_KEPT_ROWS, len(across) * _LANES), np.float32)
     widened = -1
     for run in range(len(runs)):
         y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
@@ -108,9 +114,9 @@ def _paint(
             (top + 2 & 7) * rows.shape[1],
             (top + 3 & 7) * rows.shape[1],
         )
-        wa, wb, wc, wd = down[y, 0] * scale, down[y, 1] * scale, down[y, 2] * scale, down[y, 3] * scale
+        wa, wb, wc, wd = down[y, 0] * gain, down[y, 1] * gain, down[y, 2] * gain, down[y, 3] * gain
         for x in range(start, stop):
-            value = wa * lanes.peek(rows, a + x) + wb * lanes.peek(rows, b + x) + rounding
+            value = wa * lanes.peek(rows, a + x) + wb * lanes.peek(rows, b + x) + offset
             value += wc * lanes.peek(rows, c + x) + wd * lanes.peek(rows, d + x)
             value = value if value > zero else zero
             plane[y, np.uint64(x)] = value if value < ceiling else ceiling

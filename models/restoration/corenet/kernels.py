@@ -1,114 +1,111 @@
 """CoreNet on the processor. These kernels skip what lies outside the bundle, and need no torch."""
 
 from collections.abc import Mapping
-from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from uncomb.models import lanes
-from uncomb.models.arrays import Floats, Image, Indices
+from uncomb.models.arrays import Floats, Image, Indices, Shorts
 from uncomb.models.jit import kernel
-from uncomb.models.parallel import cores_available, run_together
-from uncomb.models.restoration.corenet.shape import BIAS_SHAPES, FILTER_SHAPES
-from uncomb.models.restoration.grid import SHORTEST_RUN, Grid
+from uncomb.models.restoration.corenet.integers import (
+    INPUT_UNIT,
+    LANES,
+    LARGEST,
+    MOST_NOISE,
+    Layer,
+    aligned,
+    to_layers,
+)
+from uncomb.models.restoration.corenet.shape import WIDTHS
+from uncomb.models.restoration.grid import POINTS, SHORTEST_RUN, Grid
 
-_LANES = 16
-_LEAST_BAND_ROWS = 24
-
-
-class CpuCoreNet:
-    """The same function as `network.CoreNet`, for one grid and one thread at a time."""
-
-    def __init__(self, tensors: Mapping[str, Image], grid: Grid) -> None:
-        self._runs = grid.runs
-        filters = [tensors[f"filters.{index}"].astype(np.float32) for index in range(len(FILTER_SHAPES))]
-        filters[0] -= filters[0].mean(axis=(1, 2, 3), keepdims=True)
-        self._filters = tuple(_pack(weights) for weights in filters)
-        self._biases = tuple(_aligned(tensors[f"biases.{index}"]) for index in range(len(BIAS_SHAPES)))
-        self._features = tuple(_aligned(np.zeros((*grid.active.shape, len(weights)))) for weights in filters)
-        work = np.cumsum(grid.active.sum(axis=1))
-        bands = max(1, min(cores_available(), len(work) // _LEAST_BAND_ROWS))
-        self._cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
-
-    def __call__(self, blocks: Floats, noise: float) -> Floats:
-        """The corrected blocks, which the next call overwrites."""
-        band = partial(_run_band, blocks, noise, self._filters, self._biases, self._runs, self._features)
-        run_together([partial(band, *rows) for rows in pairwise(self._cuts)])
-        return self._features[-1]
+REACH = 2
+"""The rows of blocks that the network reads above and below a block."""
 
 
-def _aligned(array: Image) -> Floats:
-    """A float32 copy that starts on a cache line, so that no vector straddles two."""
-    store = np.empty(array.size + _LANES, np.float32)
-    copy = store[-store.ctypes.data % 64 // 4 :][: array.size].reshape(array.shape)
-    copy[:] = array
-    return copy
+class CpuCoreNet(NamedTuple):
+    """The same function as `network.CoreNet`, to about a ten-thousandth of the frame's range."""
+
+    layers: tuple[Layer, ...]
+    runs: Indices
+    inputs: tuple[Shorts, ...]
+    """Each layer's, for one frame at a time."""
+    corrected: Floats
 
 
-def _pack(weights: Image) -> Floats:
-    """From torch's (out, in, y, x) to (out / 16, y, x, in, 16), flat."""
-    return _aligned(weights.reshape(-1, _LANES, *weights.shape[1:]).transpose(0, 3, 4, 2, 1)).ravel()
+def prepare(tensors: Mapping[str, Image], grid: Grid) -> CpuCoreNet:
+    inputs = tuple(aligned(np.zeros((*grid.active.shape, width)), np.int16) for width in WIDTHS[:-1])
+    return CpuCoreNet(to_layers(tensors), grid.runs, inputs, aligned(inputs[0], np.float32))
 
 
 @kernel
-def _run_band(
-    blocks: Floats,
-    noise: float,
-    filters: tuple[Floats, ...],
-    biases: tuple[Floats, ...],
-    runs: Indices,
-    features: tuple[Floats, ...],
-    first: int,
-    last: int,
+def correct_rows(
+    network: CpuCoreNet, blocks: Floats, low: float, high: float, noise: float, first: int, last: int
 ) -> None:
-    """Bands overlap by what later layers read, and there they write the very same numbers."""
-    for layer in range(len(filters)):
-        later = len(filters) - 1 - layer
+    """Fills rows of `corrected` from `blocks`, which were interpolated from values between `low` and `high`.
+
+    Threads may do neighbouring rows at once: where they overlap, they write the very same numbers.
+    """
+    layers, runs, inputs = network.layers, network.runs, network.inputs
+    span = max((high - low) / 2, noise / MOST_NOISE, 1e-20)
+    row_size, scale = blocks.shape[1] * POINTS, 1 / (span * INPUT_UNIT)
+    for at in range(max(first - REACH, 0) * row_size, min(last + REACH, len(runs)) * row_size, LANES):
+        centred = lanes.fma(lanes.load(blocks, at, LANES), 1, -(low + high) / 2)
+        lanes.store(inputs[0], at, lanes.clip(lanes.fma(centred, scale, 0), -LARGEST, LARGEST))
+    for index in range(len(layers)):
+        later = len(layers) - 1 - index
         rows = max(first - (later + 1) // 2, 0), min(last + later // 2, len(runs))
-        bias = biases[layer] * np.float32(noise) if later else biases[0][:0]
-        source = features[layer - 1] if layer else blocks
-        _convolve(source, filters[layer], bias, -(layer % 2), runs, rows, blocks, features[layer])
+        out = inputs[index + 1] if later else inputs[0][:0]
+        factor = noise / span if later else span
+        _convolve(
+            inputs[index], layers[index], -(index % 2), runs, rows, factor, out, blocks, network.corrected
+        )
 
 
 @kernel
 def _convolve(
-    source: Floats,
-    filters: Floats,
-    bias: Floats,
+    source: Shorts,
+    layer: Layer,
     offset: int,
     runs: Indices,
     rows: tuple[int, int],
+    factor: float,
+    features: Shorts,
     blocks: Floats,
-    out: Floats,
+    corrected: Floats,
 ) -> None:
-    """out = relu(filtered + bias); or with an empty bias, out = filtered + blocks.
+    """features = relu(filtered + factor * biases); with no features, corrected = blocks + factor * filtered.
 
     Six blocks at once: their sums just fill the registers of AVX2.
     """
-    columns, depth, width = source.shape[1], source.shape[2], out.shape[2]
-    hidden = len(bias) > 0
+    filters, columns, depth, width = layer.filters, source.shape[1], source.shape[2], len(layer.scales)
     for row in range(*rows):
         for start in range(runs[row, 0], runs[row, 1], SHORTEST_RUN):
             block = row * columns + min(start, runs[row, 1] - SHORTEST_RUN)
             tap = 0
-            for channel in range(0, width, _LANES):
-                a = b = c = d = e = f = lanes.load(bias, channel, _LANES) if hidden else lanes.zeros(_LANES)
+            for channel in range(0, width, LANES):
+                a = b = c = d = e = f = lanes.no_sums(LANES)
                 for y in range(offset, offset + 2):
                     corner = (block + y * columns + offset) * depth
-                    for at in range(corner, corner + 2 * depth):
-                        weights = lanes.load(filters, tap, _LANES)
-                        tap += _LANES
-                        a = lanes.fma(weights, lanes.peek(source, at), a)
-                        b = lanes.fma(weights, lanes.peek(source, at + depth), b)
-                        c = lanes.fma(weights, lanes.peek(source, at + 2 * depth), c)
-                        d = lanes.fma(weights, lanes.peek(source, at + 3 * depth), d)
-                        e = lanes.fma(weights, lanes.peek(source, at + 4 * depth), e)
-                        f = lanes.fma(weights, lanes.peek(source, at + 5 * depth), f)
-                at = block * width + channel
-                for sums in (a, b, c, d, e, f):
-                    result = (
-                        lanes.relu(sums) if hidden else lanes.fma(sums, 1, lanes.load(blocks, at, _LANES))
-                    )
-                    lanes.store(out, at, result)
-                    at += width
+                    for at in range(corner, corner + 2 * depth, 2):
+                        a = lanes.add_pairs(a, filters, tap, source, at)
+                        b = lanes.add_pairs(b, filters, tap, source, at + depth)
+                        c = lanes.add_pairs(c, filters, tap, source, at + 2 * depth)
+                        d = lanes.add_pairs(d, filters, tap, source, at + 3 * depth)
+                        e = lanes.add_pairs(e, filters, tap, source, at + 4 * depth)
+                        f = lanes.add_pairs(f, filters, tap, source, at + 5 * depth)
+                        tap += 2 * LANES
+                at, scales = block * width + channel, lanes.load(layer.scales, channel, LANES)
+                if len(features):
+                    biases = lanes.fma(lanes.load(layer.biases, channel, LANES), factor, 0)
+                    for sums in (a, b, c, d, e, f):
+                        result = lanes.fma(lanes.floats(sums), scales, biases)
+                        lanes.store(features, at, lanes.clip(result, 0, LARGEST))
+                        at += width
+                else:
+                    scales = lanes.fma(scales, factor, 0)
+                    for sums in (a, b, c, d, e, f):
+                        result = lanes.fma(lanes.floats(sums), scales, lanes.load(blocks, at, LANES))
+                        lanes.store(corrected, at, result)
+                        at += width
