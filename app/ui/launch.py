@@ -1,13 +1,11 @@
 """Starts the window. Nothing on the way to it imports torch, numba or scipy."""
 
 import logging
-import logging.handlers
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,8 +14,9 @@ import cv2
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
+from uncomb.app.storage.log import Public, rotating_log
 from uncomb.app.ui.shell.garbage import GarbageCollector
-from uncomb.app.ui.shell.menus import log_folder
+from uncomb.app.ui.shell.preload import TorchPreloader
 from uncomb.app.ui.theme import apply_theme
 from uncomb.app.ui.window import Window
 from uncomb.app.workflows.faults import explain
@@ -25,7 +24,6 @@ from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.exits import catch_signals
 from uncomb.models.errors import UncombError
 
-_LOG_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +32,8 @@ def run(
 ) -> int:
     """Shows the window until it is closed, and returns the exit status."""
     with rotating_log():
-        _log.info("Uncomb %s on %s, Python %s", version("uncomb"), sys.platform, sys.version.split()[0])
+        software = version("uncomb"), sys.platform, sys.version.split()[0]
+        _log.info("Uncomb %s on %s, Python %s", *map(Public, software))
         application = create_application()
         window = Window(Session())
         sys.excepthook = lambda _, error, __: window.failed.emit(explain(error))
@@ -78,26 +77,9 @@ def create_application() -> QApplication:
     prepare_qt()
     # One paint hands the GIL over dozens of times, and would wait the default 5 ms at each while a job runs.
     sys.setswitchinterval(0.0005)
+    sys.meta_path.insert(0, TorchPreloader())
     application = QApplication(["uncomb"])
     application.setApplicationName("Uncomb")
     apply_theme(application)
     GarbageCollector(application)
     return application
-
-
-@contextmanager
-def rotating_log() -> Iterator[None]:
-    handler = logging.handlers.RotatingFileHandler(
-        log_folder() / "uncomb.log", maxBytes=_LOG_BYTES, backupCount=4, encoding="utf-8"
-    )
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logger = logging.getLogger("uncomb")
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        handler.close()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from uncomb.app.storage.cases import Case
 from uncomb.app.storage.home import home_folder
+from uncomb.app.storage.log import Public
 from uncomb.drivers.camera import Frame
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import DEFAULT_METHOD
@@ -132,7 +133,7 @@ class Session:
                     self._replace(None)
                 rig = Rig(config, path)
                 self._replace(rig)
-                _log.info("Opened a %s rig with %s", rig.source, ", ".join(sorted(drivers)))
+                _log.info("Opened a %s rig with %s", Public(rig.source), Public(", ".join(sorted(drivers))))
                 self._scale = rig.store.read("scale", Scale) if rig.source == "live" else None
             except Exception as error:
                 self.fault = "" if self.rig else str(error)

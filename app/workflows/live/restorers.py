@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from uncomb.app.storage.clip.records import View
+from uncomb.app.storage.log import Public
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, Recipe, method_title, read_recipe
 from uncomb.models.arrays import Image
@@ -230,7 +231,7 @@ class Restorers:
             self._fail(request, error)
         else:
             self._ready[request] = _Loaded(restorer, fuser, recipe, frame_s)
-            _log.info("Loaded %s on %s", restorer.method, restorer.device)
+            _log.info("Loaded %s on %s", Public(restorer.method), Public(restorer.device))
 
     def _load_with_recipe(self, request: Selection, device: str) -> tuple["Restorer", Recipe]:
         """Again, if training replaced the model's file meanwhile."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from uncomb.app.storage.log import Public
 from uncomb.app.workflows.rig.acquisition import Acquisition, Change, frame_time_s, silence_limit_s
 from uncomb.app.workflows.rig.feed import Feed
 from uncomb.app.workflows.rig.status import ROLE_NAMES, CameraState, CameraStatus, Tally
@@ -271,7 +272,7 @@ class CameraThread(Feed[Frame]):
             message = f"The driver failed ({error!r}): plug the camera in again."
         state = _FAULTS.get(type(error), CameraState.FAILED), message
         if state != self._state:
-            _log.info("%s: %s", self.name, message, exc_info=error)
+            _log.info("%s: %s", Public(ROLE_NAMES.get(self.role, "Camera")), message, exc_info=error)
         self._state = state
         self._refuse_requests(f"{self.name}: {message}")
 
