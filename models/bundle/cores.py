@@ -72,7 +72,7 @@ def find_gaps(centres: Doubles, mask: Mask, pitch_px: float) -> Doubles:
     inner = cv2.erode(mask.astype(np.uint8), _disc(1.2 * pitch_px), borderValue=0)
     far = cv2.distanceTransform(clear, cv2.DIST_L2, 5) > 0.78 * pitch_px - 0.75
     points = np.argwhere(far & (inner > 0))[:, ::-1].astype(np.float64)
-    distances = cKDTree(centres).query(points)[0]
+    distances = cKDTree(centres, balanced_tree=False).query(points)[0]
     points, distances = points[distances > 0.78 * pitch_px], distances[distances > 0.78 * pitch_px]
     tree, taken, gaps = cKDTree(points), np.zeros(len(points), bool), []
     # One pitch from a live core is where its missing neighbour would be.

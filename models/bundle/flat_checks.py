@@ -77,18 +77,21 @@ def _is_piled_up(plane: Floats, x: Image, y: Image, pitch_px: float, whole_count
 
 def local_mean(centres: Doubles, values: Floats, counted: Mask, sigma_px: float) -> Floats:
     """A Gaussian average of the counted cores around each core."""
-    position = (centres - centres.min(axis=0)) / (sigma_px / 2)
-    nearest = np.round(position).astype(int)
-    width, height = nearest.max(axis=0) + 1
-    index = nearest[:, 1] * width + nearest[:, 0]
+    position = np.array([(axis - axis.min()) / (sigma_px / 2) for axis in centres.T[::-1]])
+    y, x = np.round(position).astype(int)
+    height, width = y.max() + 1, x.max() + 1
+    index = y * width + x
     sums, counts = (
-        ndimage.gaussian_filter(
-            np.bincount(index, amount, width * height).reshape(height, width), 2, mode="constant"
+        cv2.GaussianBlur(
+            np.bincount(index, amount, width * height).reshape(height, width),
+            (17, 17),
+            2,
+            borderType=cv2.BORDER_CONSTANT,
         )
         for amount in (values * counted, counted.astype(np.float32))
     )
     means = sums / np.maximum(counts, 1e-9)
-    return np.asarray(ndimage.map_coordinates(means, position.T[::-1], order=1, mode="nearest"), np.float32)
+    return np.asarray(ndimage.map_coordinates(means, position, order=1, mode="nearest"), np.float32)
 
 
 def require_empty_field(centres: Doubles, values: Floats, found: Mask, mask: Mask, pitch_px: float) -> None:

@@ -11,7 +11,9 @@ _REACH = 1.38
 
 def neighbour_pairs(centres: Doubles, pitch_px: float) -> Indices:
     """(pairs, 2)"""
-    return np.asarray(cKDTree(centres).query_pairs(_REACH * pitch_px, output_type="ndarray"))
+    return np.asarray(
+        cKDTree(centres, balanced_tree=False).query_pairs(_REACH * pitch_px, output_type="ndarray")
+    )
 
 
 def contrast(pairs: Floats) -> Floats:

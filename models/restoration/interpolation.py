@@ -1,7 +1,9 @@
 """The linear methods. Each is a table of fixed weights from nearby cores to the points of each block."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial import Delaunay, cKDTree
@@ -9,6 +11,7 @@ from scipy.spatial import Delaunay, cKDTree
 from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
 from uncomb.models.jit import kernel
+from uncomb.models.parallel import cores_available
 from uncomb.models.restoration.grid import POINTS, Grid
 
 WEIGHT_UNIT = 8192
@@ -21,11 +24,10 @@ SHRINK_STRIDE = 7
 """That variance is taken from every seventh core."""
 
 _CORES_PER_BLOCK = 18
-_BLOCKS_AT_ONCE = 1024
+_BLOCKS_AT_ONCE = 512
 
-Weigher = Callable[[Doubles, Indices, Doubles], Floats]
-"""From centres (cores, 2), each block's cores (blocks, k) and its points (blocks, 16, 2), in pitches,
-to weights (blocks, k, 16)."""
+Weigher = Callable[[Indices, Doubles], Floats]
+"""From each block's cores (blocks, k) and its points (blocks, 16, 2), in pitches, to (blocks, k, 16)."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,16 @@ class Interpolator:
     def build(cls, method: str, centres: Doubles, pitch_px: float, grid: Grid) -> "Interpolator":
         filled = grid.filled
         centres, points = centres / pitch_px, grid.points(filled) / pitch_px
-        tree = cKDTree(centres)
-        neighbours = tree.query(centres, 7)[1][:, 1:].astype(np.int32) if method == "kriging" else None
-        cores = tree.query(points.mean(axis=1), _CORES_PER_BLOCK, workers=-1)[1].astype(np.int32)
-        weights = _quantise(WEIGHERS[method](centres, cores, points))
+        tree, weigh = cKDTree(centres, balanced_tree=False), WEIGHERS[method](centres)
+
+        def weigh_some(some: Doubles) -> tuple[Indices, Shorts]:
+            cores = tree.query((some[:, 0] + some[:, -1]) / 2, _CORES_PER_BLOCK)[1].astype(np.int32)
+            return cores, _quantise(weigh(cores, some))
+
+        with ThreadPoolExecutor(cores_available()) as pool:
+            parts = pool.map(weigh_some, np.array_split(points, -(-len(points) // _BLOCKS_AT_ONCE)))
+            neighbours = tree.query(centres, 7)[1][:, 1:].astype(np.int32) if method == "kriging" else None
+            cores, weights = map(np.concatenate, zip(*parts, strict=True))
         return cls(grid, np.flatnonzero(filled).astype(np.int32), cores, weights, neighbours)
 
     def new_blocks(self) -> Floats:
@@ -86,19 +94,15 @@ def _kriging(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
     """Ordinary kriging. Cores are modelled as blurrier than points, so the estimate undoes a core's blur."""
     between_cores, core_to_point, length, nugget = 0.7, 0.47, 1.7, 0.004
     count = cores.shape[1]
-    weights = np.empty((*cores.shape, POINTS), np.float32)
-    for first in range(0, len(cores), _BLOCKS_AT_ONCE):
-        part = slice(first, first + _BLOCKS_AT_ONCE)
-        sources, targets = _local(centres, cores[part], points[part])
-        system = np.ones((len(sources), count + 1, count + 1), np.float32)
-        wanted = np.ones((len(sources), count + 1, POINTS), np.float32)
-        system[:, :count, :count] = np.exp(
-            -np.sqrt(_squared_distances(sources, sources) + between_cores**2) / length
-        )
-        system += np.diag([nugget] * count + [-1]).astype(np.float32)
-        wanted[:, :count] = np.exp(-np.sqrt(_squared_distances(sources, targets) + core_to_point**2) / length)
-        weights[part] = np.linalg.solve(system, wanted)[:, :count]
-    return weights
+    sources, targets = _local(centres, cores, points)
+    system = np.ones((len(sources), count + 1, count + 1), np.float32)
+    wanted = np.ones((len(sources), count + 1, POINTS), np.float32)
+    system[:, :count, :count] = np.exp(
+        np.sqrt(_squared_distances(sources, sources) + between_cores**2) / -length
+    )
+    system += np.diag([nugget] * count + [-1]).astype(np.float32)
+    wanted[:, :count] = np.exp(np.sqrt(_squared_distances(sources, targets) + core_to_point**2) / -length)
+    return np.asarray(np.linalg.solve(system, wanted)[:, :count], np.float32)
 
 
 def _gaussian(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
@@ -107,9 +111,8 @@ def _gaussian(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def _triangular(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
-    mesh = Delaunay(centres)
-    triangles = mesh.find_simplex(points)
+def _triangular(mesh: Delaunay, cores: Indices, points: Doubles) -> Floats:
+    centres, triangles = mesh.points, mesh.find_simplex(points)
     corners = mesh.simplices[triangles]
     a, b, c = np.moveaxis((centres[corners] - points[:, :, None]) @ [1, 1j], 2, 0)
     areas = np.abs([(b.conj() * c).imag, (c.conj() * a).imag, (a.conj() * b).imag]).astype(np.float32)
@@ -120,7 +123,17 @@ def _triangular(centres: Doubles, cores: Indices, points: Doubles) -> Floats:
     return np.asarray(np.where(covered[:, None], weights, _gaussian(centres, cores, points)))
 
 
-WEIGHERS: dict[str, Weigher] = {"kriging": _kriging, "triangular": _triangular, "gaussian": _gaussian}
+def _mesh(centres: Doubles) -> Delaunay:
+    mesh = Delaunay(centres)
+    mesh.find_simplex(centres[0])  # Fills its lazy tables, before several threads ask for them.
+    return mesh
+
+
+WEIGHERS: dict[str, Callable[[Doubles], Weigher]] = {
+    "kriging": lambda centres: partial(_kriging, centres),
+    "triangular": lambda centres: partial(_triangular, _mesh(centres)),
+    "gaussian": lambda centres: partial(_gaussian, centres),
+}
 
 
 def _quantise(weights: Floats) -> Shorts:
