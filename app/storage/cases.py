@@ -9,8 +9,10 @@ from dataclasses import asdict, astuple, dataclass, replace
 from datetime import date, datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from uncomb.app.storage.clip.records import is_clip
+from uncomb.app.storage.documents import read_json
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
@@ -106,18 +108,16 @@ class Case:
 
 def read_case(folder: Path) -> Case | None:
     """None if the folder is not a case."""
-    path = folder / _RECORD
-    if not path.is_file():
-        return None
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] > FORMAT_VERSION:
-            raise CaseError(f"{path} was saved by a newer Uncomb: upgrade to open it.")
-        patient = Patient(**stored["patient"]).checked()
+
+    def parse(stored: dict[str, Any]) -> Case:
+        try:
+            patient = Patient(**stored["patient"]).checked()
+        except CaseError as error:
+            raise CaseError(f"{path} cannot be used. {error}") from None
         return Case(folder, uuid.UUID(stored["id"]).hex, datetime.fromisoformat(stored["opened"]), patient)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        # The cause could quote the file.
-        raise CaseError(f"{path} is damaged: copy the case again.") from None
+
+    path = folder / _RECORD
+    return read_json(path, FORMAT_VERSION, parse, CaseError) if path.is_file() else None
 
 
 def case_of(clip: Path, case_id: str | None) -> Case | None:

@@ -33,19 +33,22 @@ def naming_full_disk(path: Path) -> Iterator[None]:
 def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
     """Yields a hidden folder to fill, in `staging` or beside `path`, which becomes `path` on success.
 
-    `path` must be absent or an empty folder.
+    A vacant folder at `path` stays, with its hidden files, and the content moves into it.
     """
-    partial = (staging or path.parent) / f".{secrets.token_hex(6)}.partial"
+    fills = path.is_dir() and is_vacant(path)
+    partial = (path if fills else staging or path.parent) / f".{secrets.token_hex(6)}.partial"
     try:
         with naming_full_disk(path):
             partial.mkdir(parents=True)
             yield partial
             for entry in [*partial.rglob("*"), partial]:
                 _sync(entry)
-            # Windows will not rename onto an empty folder.
-            with suppress(FileNotFoundError):
-                path.rmdir()
-            move_folder(partial, path)
+            if fills:
+                # Folders first, so that no record is there before what it names.
+                for entry in sorted(partial.iterdir(), key=Path.is_file):
+                    move_folder(entry, path / entry.name)
+            else:
+                move_folder(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -5,7 +5,6 @@ Rating never reads the key, so the folder can be lent without it.
 
 import hashlib
 import secrets
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,14 +13,16 @@ from typing import Annotated, Literal, TypeVar
 
 from filelock import FileLock, Timeout
 from PIL import Image as Picture
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from uncomb.app.storage.dataset.records import Identifier
+from uncomb.app.storage.documents import read_json
 from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.images import read_image
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.names import name_key
 
 FORMAT_VERSION = 1
 
@@ -74,9 +75,8 @@ def new_name() -> str:
 
 
 def rater_key(rater: str) -> str:
-    """The same for a name however it was typed, and safe as a file's name."""
-    name = " ".join(unicodedata.normalize("NFC", rater).casefold().split())
-    return hashlib.sha256(name.encode()).hexdigest()[:16]
+    """Safe as a file's name."""
+    return hashlib.sha256(name_key(rater).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ class StudyFolder:
 
 
 def _read_grades(path: Path, study: str) -> Grades:
-    grades = _read(Grades, path, "restore it from a copy")
+    grades = _read(Grades, path)
     if grades.study != study:
         raise StudyError(f"{path} holds grades from another study: move it away.")
     return grades
@@ -150,13 +150,7 @@ def _write(path: Path, document: _Document) -> None:
         partial.write_text(document.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _read(kind: type[Kind], path: Path, remedy: str) -> Kind:
+def _read(kind: type[Kind], path: Path, if_missing: str = "restore it from a copy") -> Kind:
     if not path.is_file():
-        raise StudyError(f"There is no {path}: {remedy}.")
-    stored = path.read_text(encoding="utf-8-sig", errors="replace")
-    try:
-        if _Document.model_validate_json(stored).version > FORMAT_VERSION:
-            raise StudyError(f"{path} was written by a newer Uncomb: upgrade to open it.")
-        return kind.model_validate_json(stored)
-    except ValidationError as error:
-        raise StudyError(f"{path} is damaged: restore it from a copy.") from error
+        raise StudyError(f"There is no {path}: {if_missing}.")
+    return read_json(path, FORMAT_VERSION, kind.model_validate, StudyError)

@@ -9,6 +9,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.evaluation.names import name_key
 
 UNNAMED_TYPE = "unspecified"
 
@@ -61,7 +62,7 @@ Splits = Mapping[Literal["train", "validation", "test"], Sequence[Case]]
 
 def type_key(sample_type: str) -> str:
     """The same for a sample type however it was typed."""
-    return " ".join(sample_type.casefold().split()) or UNNAMED_TYPE
+    return name_key(sample_type) or UNNAMED_TYPE
 
 
 def sample_types(cases: Iterable[Case]) -> list[str]:

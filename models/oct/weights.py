@@ -67,6 +67,8 @@ class OctModel:
     def load(cls, path: Path) -> "OctModel":
         file = ModelFile.load(path)
         if file.method not in [PREFIX + name for name in TRAINABLE]:
+            if file.method.startswith(PREFIX):
+                raise ModelError(f"{path.name} holds a kind of network that this Uncomb lacks: upgrade it.")
             raise ModelError(f"{path.name} is a model for fibre bundles: choose one from `uncomb oct train`.")
         return cls(path, file)
 

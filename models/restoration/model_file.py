@@ -42,10 +42,11 @@ class ModelFile:
         try:
             with safe_open(path, "numpy") as file:
                 header = json.loads(file.metadata()["uncomb"])
+                # Judged first, since a newer file may hold types that numpy lacks.
                 newer = header["version"] > FORMAT_VERSION
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                tensors = {} if newer else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             model = None if newer else cls(str(header["method"]), tensors, dict(header["record"]))
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
             raise damaged(path) from error
         if model is None:
             raise ModelError(f"{path.name} was saved by a newer Uncomb: upgrade to use it.")

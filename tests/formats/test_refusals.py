@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 
 import numpy as np
 import pytest
@@ -49,12 +50,12 @@ def use_study(folder):
 def use_store(folder):
     for name, kind in {"alignment": SignOff, "nominal": _Nominal, "scale": Scale}.items():
         RigStore(folder).read(name, kind)
-    for path in folder.glob("*.npz"):
+    for path in folder.glob("[!.]*.npz"):
         Bundle.load(path)
 
 
 def use_run(folder):
-    for path in folder.glob("*.checkpoint"):
+    for path in folder.glob("[!.]*.checkpoint"):
         Checkpoint(path, "sample").load()
 
 
@@ -130,7 +131,7 @@ def test_a_region_with_a_truncated_record_is_left_out_and_named(v1):
     truncate(path := v1 / "dataset/regions/000002/region.json")
     dataset = open_dataset(v1 / "dataset")
     assert [region.number for region in dataset.regions] == [1, 3]
-    assert dataset.damaged == (f"{path} is damaged: restore it from a copy.",)
+    assert [fault.startswith(f"{path} is damaged at line") for fault in dataset.damaged] == [True]
 
 
 @pytest.mark.parametrize(("name", "fault"), [("frames.raw", "Only 2 of its 3"), ("frames.jsonl", "cut off")])
@@ -160,3 +161,26 @@ def test_one_changed_bit_in_the_shipped_weights_is_noticed(tmp_path, shipped):
     (tmp_path / shipped.name).write_bytes(content)
     with pytest.raises(UncombError, match="damaged"):
         ModelFile.load(tmp_path / shipped.name)
+
+
+@pytest.mark.parametrize(
+    ("version", "dtype", "size", "cause"),
+    [(2, "F8_E4M3", 4, "newer"), (1, "F8_E4M3", 4, "damaged"), (1, "U8", 10**13, "damaged")],
+)
+def test_a_model_with_unknown_types_or_absurd_sizes_is_refused(tmp_path, version, dtype, size, cause):
+    metadata = {"uncomb": json.dumps({"version": version, "method": "corenet", "record": {}})}
+    tensor = {"dtype": dtype, "shape": [size], "data_offsets": [0, size]}
+    header = json.dumps({"__metadata__": metadata, "weight": tensor}).encode()
+    (tmp_path / "a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(4))
+    with pytest.raises(UncombError, match=cause):
+        ModelFile.load(tmp_path / "a.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "slip", "cause"), [("cp1252", "", "UTF-8"), ("utf-8", "O", "case.json.*sex")]
+)
+def test_a_slip_in_an_edited_case_is_named(v1, encoding, slip, cause):
+    path = v1 / "case/case.json"
+    path.write_text(path.read_text("utf-8").replace('"O"', f'"O{slip}"'), encoding)
+    with pytest.raises(UncombError, match=cause):
+        read_case(path.parent)

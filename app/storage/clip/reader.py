@@ -14,12 +14,14 @@ from pydantic import TypeAdapter
 
 from uncomb.app.storage.clip import records
 from uncomb.app.storage.clip.records import ClipError, Conditions, Header
+from uncomb.app.storage.documents import read_json
 from uncomb.app.storage.images import read_image
 from uncomb.drivers.camera import DEFAULT_RATE_HZ
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 _HEADER, _CONDITIONS = TypeAdapter(Header), TypeAdapter(Conditions)
 _DIGEST = re.compile("[0-9a-f]{0,64}")
+_REMEDY = "copy the clip again"
 _INTERRUPTED = "The recording was cut off, or is still running."
 
 
@@ -73,7 +75,7 @@ class Clip:
 
     def frame(self, index: int) -> Image:
         if (image := self._read(index)) is None:
-            raise ClipError(f"Frame {index + 1} of {self.folder.name} is damaged: copy the clip again.")
+            raise ClipError(f"Frame {index + 1} of {self.folder.name} is damaged: {_REMEDY}.")
         return image
 
     def seen(self) -> Image | None:
@@ -95,17 +97,15 @@ class Clip:
 def read_header(folder: Path) -> Header:
     if not records.is_clip(folder):
         raise ClipError(f"{folder} is not a clip: choose the folder that holds {records.HEADER}.")
-    try:
-        stored = json.loads((folder / records.HEADER).read_bytes())
-        if stored["version"] > records.FORMAT_VERSION:
-            raise ClipError(f"{folder.name} was saved by a newer Uncomb: upgrade to open it.")
-        header = _HEADER.validate_python(stored)
-        height, width, *channels = header.shape
-        sound = min(height, width) > 0 and height * width <= MAX_PIXELS and channels in ([], [3])
-        if not (sound and 0 < header.white_level <= np.iinfo(header.dtype).max):
-            raise ValueError("impossible frames")
-    except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(folder / records.HEADER) from error
+    return read_json(folder / records.HEADER, records.FORMAT_VERSION, _parse_header, ClipError, _REMEDY)
+
+
+def _parse_header(stored: object) -> Header:
+    header = _HEADER.validate_python(stored)
+    height, width, *channels = header.shape
+    sound = min(height, width) > 0 and height * width <= MAX_PIXELS and channels in ([], [3])
+    if not (sound and 0 < header.white_level <= np.iinfo(header.dtype).max):
+        raise ValueError("impossible frames")
     return header
 
 
@@ -151,6 +151,8 @@ def _parse(stored: dict[str, float], last: Entry | None) -> Entry:
         # These become file names.
         if not all(_DIGEST.fullmatch(name or "") for name in (conditions.calibration, conditions.view.model)):
             raise ValueError("not a digest")
+        if not 0 <= (conditions.um_per_px or 0) < math.inf:
+            raise ValueError("not a scale")
     entry = Entry(int(stored["id"]), float(stored["time_s"]), int(stored["crc32"]), conditions)
     if not (last.time_s if last else -1) < entry.time_s < math.inf:
         raise ValueError("out of order")
@@ -167,4 +169,4 @@ def _frame_bytes(header: Header) -> int:
 
 
 def _damaged(path: Path) -> ClipError:
-    return ClipError(f"{path} is missing or damaged: copy the clip again.")
+    return ClipError(f"{path} is missing or damaged: {_REMEDY}.")

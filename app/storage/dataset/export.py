@@ -11,7 +11,7 @@ import numpy as np
 from uncomb.app.storage.dataset import layout
 from uncomb.app.storage.dataset.reader import Dataset, RegisteredPair
 from uncomb.app.storage.dataset.records import DatasetError, Region
-from uncomb.app.storage.durable import atomic_folder
+from uncomb.app.storage.durable import atomic_folder, is_vacant
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.storage.spreadsheet import write_csv
 
@@ -23,7 +23,7 @@ def export_dataset(dataset: Dataset, folder: Path, on_region: Callable[[], None]
     """Makes `folder`, whole or not at all, with fb/, gt/, mask/, bundles/ and pairs.csv."""
     if dataset.damaged or not dataset.regions:
         raise DatasetError(next(iter(dataset.damaged), f"{dataset.folder} has no regions: collect some."))
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if not is_vacant(folder):
         raise DatasetError(f"{folder} is not empty: choose a new or empty folder.")
     splits = {region.number: split for split, regions in dataset.splits().items() for region in regions}
     rows = []

@@ -1,13 +1,13 @@
 """The JSON records of a dataset. Fields that a later release adds without a new version are ignored."""
 
-import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
+from uncomb.app.storage.documents import read_json
 from uncomb.drivers.camera import CameraSettings
 from uncomb.models.arrays import Image, Mask
 from uncomb.models.errors import UncombError
@@ -202,12 +202,4 @@ Kind = TypeVar("Kind", bound=Document)
 
 
 def read_document(kind: type[Kind], path: Path) -> Kind:
-    try:
-        fields: Any = json.loads(path.read_bytes())
-        if fields["version"] > FORMAT_VERSION:
-            raise NewerDatasetError(f"{path} was written by a newer Uncomb: upgrade to open this dataset.")
-        return kind.model_validate(fields)
-    except FileNotFoundError:
-        raise DatasetError(f"{path} is missing: restore it from a copy.") from None
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
-        raise DatasetError(f"{path} is damaged: restore it from a copy.") from error
+    return read_json(path, FORMAT_VERSION, kind.model_validate, DatasetError, newer=NewerDatasetError)

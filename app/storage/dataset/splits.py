@@ -3,19 +3,15 @@
 Each region and each slide is dealt to a split once, when it is saved, so that later ones change nothing.
 """
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from uncomb.app.storage.dataset.records import Region, Split
+from uncomb.models.evaluation.names import name_key
 
 HELD_OUT_SHARE = 1 / 7
 """For each of test and validation: 13 of 92 regions, as Shao 2019 tested on."""
-
-
-def slide_key(slide: str) -> str:
-    """The same for a slide's name however it was typed."""
-    return " ".join(unicodedata.normalize("NFC", slide).casefold().split())
+slide_key = name_key
 
 
 def has_several_slides(regions: Iterable[Region]) -> bool:

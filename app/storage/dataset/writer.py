@@ -197,12 +197,8 @@ def _create(folder: Path) -> None:
         return
     if not is_vacant(folder):
         raise DatasetError(f"{folder} holds other files and is not a dataset: choose a new or empty folder.")
-    header = Header(format="uncomb-dataset")
-    if folder.exists():
-        _write_header(folder, header)
-    else:
-        with atomic_folder(folder) as partial:
-            _write_header(partial, header)
+    with atomic_folder(folder) as partial:
+        _write_header(partial, Header(format="uncomb-dataset"))
 
 
 def _write_header(folder: Path, header: Header) -> None:

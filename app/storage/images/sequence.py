@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, decoding
 from uncomb.app.storage.images.still import open_still
 from uncomb.app.storage.images.tiff import SIGNATURES, open_tiff
@@ -105,6 +106,8 @@ def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
     """A folder's images in natural order, without hidden files, other files or subfolders."""
     if not folder.is_dir():
         raise ImageFileError(f"{folder} is not a folder: check the path.")
+    if is_clip(folder):
+        raise ImageFileError(f"{folder} is a clip: turn it into images with `uncomb export`.")
     suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
     found = [
         path

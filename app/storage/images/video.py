@@ -1,5 +1,6 @@
 """Video files, through FFmpeg."""
 
+import re
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from uncomb.models.arrays import MAX_PIXELS, Image
 
 # A playlist under a video's name would otherwise make FFmpeg open other files and addresses.
 _OPTIONS = {"format_whitelist": "avi,mov,matroska,asf,mpeg,mpegts", "protocol_whitelist": "file"}
+_SEGMENT = re.compile(rb"\x1aE\xdf\xa3.*?\x18S\x80g\x01(\x00.{6})", re.DOTALL)
+"""Matroska's signature, its segment's id, and an eight-byte size that is not "unknown"."""
 _CHROMA_NOISE = 2
 """Lossy codecs move a grey picture's chroma by up to this many of 256 levels."""
 
@@ -65,9 +68,16 @@ def _count_frames(container: av.container.InputContainer, path: Path, rate: Frac
         short = packets < stream.frames and end_s < (stream.frames - 0.5) * frame_s
     else:
         short = end_s < (container.duration or 0) / av.time_base - 1.5 * frame_s
-    if short or not shown:
+    if short or not shown or path.stat().st_size < _matroska_size(path):
         raise cut_short(path)
     return shown
+
+
+def _matroska_size(path: Path) -> int:
+    """As its header states, or 0. FFmpeg drops a torn last frame quietly, and times are too rough to tell."""
+    with path.open("rb") as file:
+        segment = _SEGMENT.match(file.read(128))
+    return segment.end() + int.from_bytes(segment[1]) if segment else 0
 
 
 def _pixels(frame: av.VideoFrame) -> Image:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import Any
 
+from uncomb.app.storage.log import outline
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.run import Result, run_training, stopping_on_signals
@@ -80,7 +81,7 @@ class TrainingProcess:
             while True:
                 changes = self._news.recv()
                 if trace := changes.pop("trace", None):
-                    _log.error("Training failed\n%s", trace)
+                    _log.error("Training failed: %s\n%s", *trace)
                 if point := changes.pop("point", None):
                     changes["history"] = (*self._status.history, point)
                 self._status = replace(self._status, **changes)
@@ -126,6 +127,5 @@ def _work(request: Request, restart: bool, sender: Connection, lifeline: Connect
         except StoppedEarlyError as error:
             send(activity=str(error))
         except Exception as error:
-            send(
-                fault=explain(error), trace=None if isinstance(error, UncombError) else traceback.format_exc()
-            )
+            trace = None if isinstance(error, UncombError) else (outline(error), traceback.format_exc())
+            send(fault=explain(error), trace=trace)

@@ -278,6 +278,22 @@ def test_a_cut_video_is_refused(tmp_path, name, codec):
         list(open_sequence(path))
 
 
+def test_a_matroska_file_that_lacks_only_its_last_frame_is_refused(tmp_path):
+    write_video(path := tmp_path / "a.mkv", [GREY] * 20, "ffv1", "gray", "gray")
+    path.write_bytes(path.read_bytes()[: -GREY.size // 2])
+    with pytest.raises(ImageFileError, match="cut short"):
+        open_file(path)
+
+
+def test_a_video_of_absurd_size_is_refused_on_opening(tmp_path):
+    write_video(path := tmp_path / "a.avi", [GREY], "rawvideo", "gray", "gray")
+    path.write_bytes(
+        path.read_bytes().replace(struct.pack("<II", 64, 48), struct.pack("<II", 15_000, 15_000))
+    )
+    with pytest.raises(ImageFileError, match="megapixels"):
+        open_file(path)
+
+
 @given(
     pages=st.integers(1, 5),
     shape=st.sampled_from([(3, 4), (4, 3), (7, 9), (5, 6, 3)]),
