@@ -3,9 +3,12 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from uncomb.models.errors import UncombError
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -17,6 +20,13 @@ def report(as_json: bool, result: Mapping[str, object], text: str) -> None:
 
 def say(message: str) -> None:
     typer.echo(message, err=True)
+
+
+def require_new_file(path: Path, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UncombError(f"{path} is to be a {suffixes[0]} file: end its name in {suffixes[0]}.")
+    if path.exists() and not overwrite:
+        raise UncombError(f"{path} already exists: add --overwrite to replace it, or choose another name.")
 
 
 def counted(count: int, noun: str) -> str:

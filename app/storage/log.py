@@ -11,7 +11,7 @@ import logging
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -101,7 +101,8 @@ class _SharedFile(RotatingFileHandler):
 
     def emit(self, record: logging.LogRecord) -> None:
         super().emit(record)
-        self.close()
+        with suppress(OSError):
+            self.close()
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         """A full disk is reported by the work that it stops, and needs no traceback from the log as well."""

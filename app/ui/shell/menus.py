@@ -6,24 +6,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QAction, QDesktopServices, QKeySequence
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QMessageBox
 
-from uncomb.app.storage.home import home_folder
+from uncomb.app.storage.log import log_folder
 from uncomb.app.ui.shell.status_strip import RESEARCH_USE
-from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder, ask_new_file
 
 if TYPE_CHECKING:
     from uncomb.app.ui.window import Window
 
 CLINICAL_PAGES = ("live", "review")
-
-
-def log_folder() -> Path:
-    folder = home_folder() / "logs"
-    folder.mkdir(exist_ok=True)
-    return folder
 
 
 def build_menus(window: "Window") -> list[QAction]:
@@ -64,6 +59,33 @@ def build_menus(window: "Window") -> list[QAction]:
     add(view, "&Clinical mode", lambda: window.set_clinical(not window.clinical), "Ctrl+L", clinical=True)
 
     help_ = window.menuBar().addMenu("&Help")
+    add(help_, "Save &diagnostics…", partial(_ask_for_diagnostics, window))
     add(help_, "Open &log folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_folder())))
-    add(help_, "&About Uncomb", lambda: window.notices.post(f"Uncomb {version('uncomb')}. {RESEARCH_USE}"))
+    add(help_, "&About Uncomb", partial(_show_about, window))
     return engineering
+
+
+def _ask_for_diagnostics(window: "Window") -> None:
+    def save(path: Path) -> str:
+        from uncomb.app.workflows.diagnostics import save_diagnostics
+
+        return save_diagnostics(path, window.session.rig)
+
+    def start(path: Path) -> None:
+        tell = partial(window.notices.post, key="diagnostics")
+        tell("Saving diagnostics…")
+        window.jobs.run(partial(save, path), partial(tell, tone=Tone.GOOD), partial(tell, tone=Tone.FAULT))
+
+    ask_new_file(window, "Save diagnostics", "Zip files (*.zip)", "uncomb-diagnostics.zip", start)
+
+
+def _show_about(window: "Window") -> None:
+    """Not modal, so that the light-off button stays in reach."""
+    box = QMessageBox(window)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.setModal(False)
+    box.setWindowTitle("About Uncomb")
+    box.setIconPixmap(window.windowIcon().pixmap(64))
+    box.setText(f"<h3>Uncomb {version('uncomb')}</h3>")
+    box.setInformativeText(f"Fibre-bundle endoscopy, under the MIT licence.\n{RESEARCH_USE}")
+    box.show()
