@@ -1,9 +1,11 @@
 """The entry point: gathers the commands and turns a user's mistake into one sentence."""
 
+import errno
 import importlib
 import os
 import pkgutil
 import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,17 +14,43 @@ import typer
 from uncomb.app.cli import commands
 from uncomb.models.errors import UncombError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+_REMEDIES = {
+    errno.ENOSPC: "free some space, or write to another disk",
+    errno.EACCES: "check its permissions, or choose another place",
+    errno.EEXIST: "choose another name for the folder",
+    errno.EROFS: "write to another disk",
+}
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 
 
-@app.callback(invoke_without_command=True)
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"uncomb {version('uncomb')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")
 def open_window(
     context: typer.Context,
-    rig: Annotated[Path | None, typer.Option(help="Rig file. Default: the last one used.")] = None,
-    clinical: Annotated[bool, typer.Option("--clinical", help="Open in clinical mode.")] = False,
+    rig: Annotated[
+        Path | None, typer.Option(metavar="RIG.toml", help="The window's rig. Default: the last one used.")
+    ] = None,
+    clinical: Annotated[bool, typer.Option("--clinical", help="Open the window in clinical mode.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Fibre-bundle endoscopy. With no command, opens the window.
 
+    The FB camera looks through the fibre bundle, and the GT (ground truth) camera sees the sample directly.
     Research software, not a certified medical device.
     """
     if context.invoked_subcommand is None:
@@ -31,6 +59,13 @@ def open_window(
         raise typer.Exit(run(rig, clinical=clinical))
     if rig is not None:
         raise UncombError("--rig before a command applies only to the window: put it after the command.")
+    if clinical:
+        raise UncombError("--clinical applies only to the window: leave it out, or give no command.")
+    from uncomb.app.storage.log import rotating_log
+
+    # A cluster's home folder may be read-only, and no command needs the log to do its work.
+    with suppress(OSError):
+        context.obj.enter_context(rotating_log())
 
 
 for module in pkgutil.iter_modules(commands.__path__):
@@ -41,7 +76,15 @@ def main() -> None:
     # Idle torch threads would otherwise spin, and starve the cameras and the window of their cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
-        app(prog_name="uncomb")
+        with ExitStack() as until_exit:
+            app(prog_name="uncomb", obj=until_exit)
     except (UncombError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {_sentence(error)}", err=True)
         sys.exit(1)
+
+
+def _sentence(error: Exception) -> str:
+    if not (isinstance(error, OSError) and error.errno):
+        return str(error)
+    place = f" at {path}" if (path := error.filename2 or error.filename) else ""
+    return f"{error.strerror}{place}: {_REMEDIES.get(error.errno, 'check the paths that you gave')}."

@@ -9,11 +9,12 @@ import typer
 
 from uncomb.app.cli.output import progress
 
-DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="Its test regions are used.")]
-ModelsOption = Annotated[
-    list[Path] | None, typer.Option("--model", metavar="FILE", help="From `uncomb train`. May be repeated.")
+DatasetArgument = Annotated[
+    Path, typer.Argument(metavar="DATASET", help="The dataset, whose test regions are used.")
 ]
-DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+ModelsOption = Annotated[
+    list[Path] | None, typer.Option("--model", metavar="FILE", help="A trained model. May be repeated.")
+]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
     from uncomb.app.workflows.training.kind import Request
     from uncomb.models.training.monitor import Monitor
 
+NewModelOption = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL.safetensors", help="The model file to write.")
+]
+ReplaceModelOption = Annotated[bool, typer.Option("--overwrite", help="Replace an existing model.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 RestartOption = Annotated[bool, typer.Option("--restart", help="Drop an unfinished run and begin again.")]
 STOPPED_EXIT_CODE = 130
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from uncomb.app.cli.output import JsonOption, report, say
+from uncomb.app.cli.output import JsonOption, report, require_new_file, say
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import DEFAULT_METHOD
 
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 BundleOption = Annotated[
     Path | None,
     typer.Option(
-        "--bundle", metavar="BUNDLE.npz", help="The FB camera's calibration. It is less exact without."
+        "--bundle", metavar="BUNDLE.npz", help="The calibration, which makes the result more exact."
     ),
 ]
 MethodOption = Annotated[
-    str, typer.Option(metavar="NAME", help="What restores the picture: a name or a model file.")
+    str, typer.Option(metavar="NAME", help="What restores a raw frame: a method or a model file.")
 ]
 
 
@@ -30,24 +30,25 @@ def align(
     fb_path: Annotated[Path, typer.Argument(metavar="FB", help="A raw frame. Several frames are averaged.")],
     gt_path: Annotated[Path, typer.Argument(metavar="GT", help="The same scene from the GT camera.")],
     bundle_path: BundleOption = None,
-    nominal_scale: Annotated[float, typer.Option(help="FB pixels to one GT pixel, as designed.")] = 1.0,
+    nominal_scale: Annotated[
+        float, typer.Option(metavar="X", help="FB pixels to one GT pixel, as designed: 0.1 to 10.")
+    ] = 1.0,
     report_path: Annotated[
         Path | None, typer.Option("--report", metavar="REPORT.html", help="Also write a one-page report.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a report that exists.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Register a GT frame to an FB frame, and measure the rig's misalignment."""
+    """Measure how far a GT frame lies from an FB frame.
+
+    The rig passes if the worst error over the field is under one FB pixel.
+    """
     from uncomb.app.workflows.align import inspection
     from uncomb.models import Bundle
     from uncomb.models.registration.registrar import Registrar
 
-    if report_path and report_path.suffix.lower() not in (".html", ".htm"):
-        raise UncombError(f"--report is {report_path}, but a report is a web page: end its name in .html.")
-    if report_path and report_path.exists() and not overwrite:
-        raise UncombError(
-            f"{report_path} already exists: add --overwrite to replace it, or choose another name."
-        )
+    if report_path:
+        require_new_file(report_path, (".html", ".htm"), overwrite)
     bundle = Bundle.load(bundle_path) if bundle_path else None
     fb, gt, registrar = _read(fb_path), _read(gt_path), Registrar(bundle, nominal_scale)
     if bundle is None:
@@ -90,11 +91,15 @@ def usaf(
     ] = None,
     method: MethodOption = DEFAULT_METHOD,
     element: Annotated[
-        str | None, typer.Option(metavar="G-E@X,Y", help="Point at an element, such as 6-2@820,610.")
+        str | None,
+        typer.Option(
+            metavar="G-E@X,Y",
+            help="Group, element and a pixel on it, such as 6-2@820,610. Default: found from the numerals.",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the resolution and the scale on a picture of a 1951 USAF target."""
+    """Measure resolution and scale on a 1951 USAF target."""
     from uncomb.app.storage.images import read_image
     from uncomb.app.workflows.align.resolution import UNNAMED, measure_target
     from uncomb.models import Bundle

@@ -1,11 +1,11 @@
 """`uncomb collect`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from uncomb.app.cli.options import RigOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
 from uncomb.app.cli.samples import (
     DatasetOption,
@@ -22,7 +22,7 @@ from uncomb.models.errors import UncombError
 def collect(
     dataset: DatasetOption,
     regions: Annotated[int, typer.Option(min=1, metavar="N", help="How many regions to add.")],
-    rig: Annotated[Path | None, typer.Option(metavar="RIG.toml", help="Default: the simulated rig.")] = None,
+    rig: RigOption = None,
     sample_type: SampleTypeOption = "",
     slide: SlideOption = "",
     operator: OperatorOption = "",
@@ -30,11 +30,17 @@ def collect(
     label: LabelOption = None,
     accept: Annotated[
         list[Check] | None,
-        typer.Option(help="Keep regions that fail this check, on the record. May be repeated."),
+        typer.Option(
+            metavar="CHECK",
+            help=f"Keep regions that fail it, on the record: {', '.join(Check)}. May be repeated.",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Capture regions at four light levels with both cameras, check them and add them to a dataset."""
+    """Capture pairs with both cameras, and add them to a dataset.
+
+    Each region is taken at four light levels and checked. A real rig waits for Enter before each one.
+    """
     from uncomb.app.storage.dataset import DatasetWriter, Sample
     from uncomb.app.workflows.collect.collector import Collector
     from uncomb.app.workflows.collect.headless import MOST_SKIPS_IN_A_ROW, Operator, Tally, collect_regions

@@ -20,7 +20,7 @@ DatasetArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The dat
 
 
 def check(folder: DatasetArgument, as_json: JsonOption = False) -> None:
-    """Count a dataset's regions and verify every file against its checksum."""
+    """Count the regions, and verify every file's checksum."""
     from uncomb.app.storage.dataset import open_dataset
     from uncomb.app.storage.dataset.check import find_gaps, find_problems
 
@@ -62,7 +62,10 @@ def import_pairs(
     ],
     dataset: DatasetOption,
     bundle: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")
+        Path | None,
+        typer.Option(
+            metavar="BUNDLE.npz", help="The calibration, from `uncomb calibrate`. Training corenet needs it."
+        ),
     ] = None,
     registered: Annotated[
         bool, typer.Option("--registered", help="Trust that the pairs already overlay.")
@@ -75,7 +78,10 @@ def import_pairs(
     white_level: WhiteLevelOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add pairs from two folders, matched by name. A trailing _L1, _L2... is the light level."""
+    """Add pairs from two folders, matched by name.
+
+    A trailing _L1, _L2 and so on is the light level, and the rest of the name is the region.
+    """
     from uncomb import models
     from uncomb.app.storage.dataset import DatasetWriter, Sample
     from uncomb.app.workflows.importing.importer import Importer

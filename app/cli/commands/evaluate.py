@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
-from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, counting_bar
+from uncomb.app.cli.scoring import DatasetArgument, ModelsOption, counting_bar
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
@@ -29,12 +30,16 @@ def evaluate(
         ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For the report and CSV files.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FOLDER", help="For report.html and the CSV files. Default: only print."
+        ),
     ] = None,
     experiment: Annotated[
         Literal["methods", "levels", "types"] | None,
         typer.Option(
-            help="Train and score Table 1, 2 or 3 of Shao 2019. Models in FOLDER/models are reused."
+            metavar="methods|levels|types",
+            help="Train and score Table 1, 2 or 3 of Shao 2019. Models in FOLDER/models are reused.",
         ),
     ] = None,
     unseen: Annotated[
@@ -42,18 +47,24 @@ def evaluate(
         typer.Option(metavar="TYPE", help="With `--experiment types`: only test on it. May be repeated."),
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(metavar="M", help="An experiment's budget for each model.")
+        float | None,
+        typer.Option(metavar="M", help="An experiment's training time for each model, in minutes."),
     ] = None,
     preset: Annotated[
         Literal["quick", "paper"] | None,
-        typer.Option(help="An experiment's training schedule. Default: quick."),
+        typer.Option(metavar="quick|paper", help="An experiment's training schedule. Default: quick."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="For an experiment's training. Default: 0.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="An experiment's random seed. Default: 0.")
+    ] = None,
     device: DeviceOption = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a report in FOLDER.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Score models by PSNR and SSIM on a dataset's test regions, beside raw and the classical methods."""
+    """Score methods and models on a dataset's test regions.
+
+    It gives PSNR in dB and SSIM against the GT, beside the raw frame and the classical methods.
+    """
     if unseen and experiment != "types":
         raise UncombError("--unseen belongs to the cross-type experiment: add `--experiment types`.")
     given = {"minutes": minutes, "preset": preset, "seed": seed}

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from uncomb.app.cli.batch import FolderOption, OverwriteOption
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
 from uncomb.app.cli.restoring import ModelOption
 from uncomb.models.errors import UncombError
@@ -21,25 +22,34 @@ class Format(StrEnum):
 
 def export(
     clip: Annotated[Path, typer.Argument(metavar="CLIP", help="A clip's folder.")],
-    format_: Annotated[Format, typer.Option("--format", case_sensitive=False)],
+    format_: Annotated[
+        Format,
+        typer.Option("--format", metavar="dicom|tiff|mp4", case_sensitive=False, help="Only mp4 is lossy."),
+    ],
     output: FolderOption,
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"{', '.join(METHODS)}. Default: as it was seen.")
     ] = None,
     model: ModelOption = None,
     raw: Annotated[bool, typer.Option("--raw", help="The camera's own frames, unrestored.")] = False,
-    fuse: Annotated[int | None, typer.Option(min=1, metavar="N", help="Fuse up to N frames.")] = None,
+    fuse: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Fuse up to N frames; 1 for none. Default: as it was seen."),
+    ] = None,
     frame: Annotated[
         int | None, typer.Option(metavar="N", help="Only this frame, as a still. The first is 1.")
     ] = None,
     anonymous: Annotated[
         bool, typer.Option("--anonymous", help="Leave the patient's details out of DICOM.")
     ] = False,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: DeviceOption = "auto",
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Export a clip, restored as it was seen or by another method, or raw."""
+    """Export a clip as DICOM, TIFF or MP4.
+
+    It is restored as it was seen, unless you give --method, --model or --raw.
+    """
     if (method is not None) + (model is not None) + raw > 1 or (raw and fuse):
         raise UncombError("--method, --model and --raw exclude each other, as do --raw and --fuse: give one.")
     if method is not None and method not in METHODS:

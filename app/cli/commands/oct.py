@@ -13,15 +13,21 @@ from uncomb.app.cli.batch import (
     WhiteLevelOption,
     run_and_report,
 )
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
-from uncomb.app.cli.training import RestartOption, train_and_report
+from uncomb.app.cli.training import (
+    NewModelOption,
+    ReplaceModelOption,
+    RestartOption,
+    SeedOption,
+    train_and_report,
+)
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH, PREFIX, PRESETS, READY, TRAINABLE
 
 ScansArgument = Annotated[
     Path, typer.Argument(metavar="SCANS", help="A folder with scans named CLASS-patient-index, at any depth.")
 ]
-DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 
 
 def denoise(
@@ -34,7 +40,7 @@ def denoise(
         Path | None, typer.Option(metavar="FILE", help="A trained denoiser, in place of a method.")
     ] = None,
     strength: Annotated[
-        float, typer.Option(help=f"Multiplies the measured noise level: 0 to {MOST_STRENGTH:g}.")
+        float, typer.Option(metavar="X", help=f"Multiplies the measured noise level: 0 to {MOST_STRENGTH:g}.")
     ] = 1,
     device: DeviceOption = "auto",
     white_level: WhiteLevelOption = None,
@@ -62,16 +68,27 @@ def denoise(
 
 def train(
     scans: ScansArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.safetensors")],
+    output: NewModelOption,
     method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
-    preset: Annotated[str, typer.Option(metavar="NAME", help=f"{' or '.join(PRESETS)}.")] = "quick",
-    minutes: Annotated[float | None, typer.Option(help="Finish within this time.")] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="In place of the preset's.")] = None,
-    learning_rate: Annotated[float | None, typer.Option(help="In place of the preset's.")] = None,
+    preset: Annotated[
+        str, typer.Option(metavar="NAME", help=f"The schedule: {' or '.join(PRESETS)}.")
+    ] = "quick",
+    minutes: Annotated[
+        float | None,
+        typer.Option(metavar="M", help="The time budget, in minutes. Default: at most 10 for quick."),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A budget in steps. Default: the preset's.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="X", help="The peak rate. Default: the preset's.")
+    ] = None,
     classifier: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For the semantic loss. sdae needs one.")
     ] = None,
-    semantic_weight: Annotated[float | None, typer.Option(help="In place of the method's own.")] = None,
+    semantic_weight: Annotated[
+        float | None, typer.Option(metavar="X", help="The semantic loss's weight. Default: the method's own.")
+    ] = None,
     start: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A denoiser to fine-tune. For fast: the shipped one.")
     ] = None,
@@ -79,13 +96,16 @@ def train(
     imagenet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="ResNet-34's weights, in place of the download.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    seed: SeedOption = 0,
     device: DeviceOption = "auto",
     restart: RestartOption = False,
-    overwrite: OverwriteOption = False,
+    overwrite: ReplaceModelOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a classifier or a denoiser on labelled scans. The same command resumes a stopped run."""
+    """Train a classifier or a denoiser on labelled scans.
+
+    Ctrl+C stops it, and the same command resumes.
+    """
     if method.removeprefix(PREFIX) not in TRAINABLE:
         raise UncombError(f"There is no OCT method named {method}: choose one of {', '.join(TRAINABLE)}.")
     if start and fresh:
@@ -110,16 +130,19 @@ def evaluate(
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For report.html and scores.csv.")
     ] = None,
     model: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A trained denoiser. Repeat it for more.")
+        list[Path] | None, typer.Option(metavar="FILE", help="A trained denoiser. May be repeated.")
     ] = None,
     classifier: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Adds a column of F1. Repeat it for more.")
+        list[Path] | None, typer.Option(metavar="FILE", help="Adds a column of F1. May be repeated.")
     ] = None,
     device: DeviceOption = "auto",
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Score the baselines, the shipped denoiser and your own on unseen patients, as in Laves 2019."""
+    """Score denoisers on unseen patients, as in Laves 2019.
+
+    The baselines and the shipped denoiser are always scored.
+    """
     from uncomb.app.cli.tables import as_text
     from uncomb.app.storage.durable import is_vacant
     from uncomb.app.workflows.oct.evaluate import Evaluator
@@ -127,6 +150,8 @@ def evaluate(
     if output and not (is_vacant(output) or (overwrite and output.is_dir())):
         raise UncombError(f"{output} is not an empty folder: choose another, or add --overwrite.")
     evaluator = Evaluator(scans, model or (), classifier or (), device)
+    for fault in evaluator.unreadable:
+        say(f"Left out a scan. {fault}")
     if evaluator.left_out:
         say(f"Left out {counted(evaluator.left_out, 'test scan')} of patients whom a model has seen.")
     if not classifier:
@@ -146,7 +171,7 @@ def evaluate(
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Retinal OCT scans.", no_args_is_help=True, rich_markup_mode=None)
+    group = typer.Typer(help="Denoise retinal OCT scans; train and score denoisers.", no_args_is_help=True)
     for command in (denoise, train, evaluate):
         group.command()(command)
     app.add_typer(group, name="oct")

@@ -5,26 +5,25 @@ from typing import Annotated
 
 import typer
 
+from uncomb.app.cli.options import RigOption, SecondsOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
 from uncomb.models.errors import UncombError
 
-_LONGEST_S = 24 * 3600
-
 
 def record(
-    seconds: Annotated[float, typer.Option(metavar="S", help="How long to record. Ctrl+C stops early.")],
+    seconds: SecondsOption,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CLIP", help="The folder to make.")],
-    rig: Annotated[Path | None, typer.Option(metavar="RIG.toml", help="Default: the simulated rig.")] = None,
+    rig: RigOption = None,
     light: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="The level of a light that Uncomb controls.")
+        float | None,
+        typer.Option(metavar="PERCENT", help="The level of a light that Uncomb controls, which starts off."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Record the FB camera's raw frames, losslessly, with their times, settings and calibration."""
-    if not 0 < seconds <= _LONGEST_S:
-        raise UncombError(
-            f"A clip cannot last {seconds:g} s: give --seconds above 0 and up to {_LONGEST_S:,}."
-        )
+    """Record the FB camera's raw frames as a clip.
+
+    It is lossless, and keeps the times, settings and calibration. Ctrl+C stops early and keeps the clip.
+    """
     from uncomb.app.workflows.record.headless import open_for_recording, record_clip
 
     with open_for_recording(rig, output, light) as (session, devices):

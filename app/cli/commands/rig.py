@@ -1,30 +1,24 @@
 """`uncomb rig`."""
 
 from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from uncomb.app.cli.options import RigOption, SecondsOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig.check import CameraReport, RigReport
 
-_LONGEST_S = 86_400
-
 
 def check(
-    rig: Annotated[
-        Path | None, typer.Option(metavar="RIG.toml", help="Rig file. Default: the simulated rig.")
-    ] = None,
-    seconds: Annotated[float, typer.Option(help="How long to stream.")] = 2,
+    rig: RigOption = None,
+    seconds: SecondsOption = 2,
     as_json: JsonOption = False,
 ) -> None:
     """Open and stream the devices, and count frames. A real light stays off."""
-    if not 0 < seconds <= _LONGEST_S:
-        raise UncombError(f"--seconds is {seconds:g}: give more than 0 and at most {_LONGEST_S:,}.")
     from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
     from uncomb.app.workflows.rig.check import check_rig
 
@@ -74,6 +68,6 @@ def _as_lines(found: "RigReport") -> list[str]:
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Cameras and light.", no_args_is_help=True, rich_markup_mode=None)
+    group = typer.Typer(help="Check the cameras and the light.", no_args_is_help=True)
     group.command()(check)
     app.add_typer(group, name="rig")

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
-from uncomb.app.cli.scoring import DatasetArgument, DeviceOption, ModelsOption, counting_bar
+from uncomb.app.cli.scoring import DatasetArgument, ModelsOption, counting_bar
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="From `uncomb study create`.")]
 
@@ -17,14 +18,18 @@ def create(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="STUDY", help="A new or empty folder.")],
     methods: Annotated[
         list[str] | None,
-        typer.Option("--method", metavar="NAME", help="May be repeated. Default: map, kriging and corenet."),
+        typer.Option(
+            "--method",
+            metavar="NAME",
+            help="A method to grade. May be repeated. Default: map, kriging and corenet.",
+        ),
     ] = None,
     models: ModelsOption = None,
     pairs: Annotated[int, typer.Option(min=1, metavar="N", help="At most this many test pairs.")] = 24,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Restore test pairs with each method, and store the results under random names."""
+    """Restore test pairs by each method, under random names."""
     from uncomb.app.workflows.study.create import create_study
 
     with counting_bar("Restoring") as advance:
@@ -36,7 +41,7 @@ def create(
 
 def rate(
     study: StudyArgument,
-    rater: Annotated[str, typer.Option(metavar="NAME", help="Give the same name again to resume.")],
+    rater: Annotated[str, typer.Option(metavar="NAME", help="Who is grading. The same name resumes.")],
 ) -> None:
     """Open the rating window. Keys 1 to 5 grade, and Backspace goes back."""
     from uncomb.app.workflows.study.rating import open_rating
@@ -49,7 +54,10 @@ def rate(
 
 
 def report_scores(study: StudyArgument, as_json: JsonOption = False) -> None:
-    """Print the mean opinion scores, and write report.html and grades.csv in the study's folder."""
+    """Print the mean opinion scores.
+
+    It also writes report.html and grades.csv in the study's folder.
+    """
     from uncomb.app.cli.tables import as_text
     from uncomb.app.workflows.study.results import read_results, write_results
 

@@ -5,32 +5,42 @@ from typing import Annotated, Literal
 
 import typer
 
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption
-from uncomb.app.cli.scoring import DeviceOption
-from uncomb.app.cli.training import RestartOption, train_and_report
+from uncomb.app.cli.training import (
+    NewModelOption,
+    ReplaceModelOption,
+    RestartOption,
+    SeedOption,
+    train_and_report,
+)
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import DEFAULT_METHOD, TRAINABLE
 
 
 def train(
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Collected or imported pairs.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.safetensors")],
+    output: NewModelOption,
     method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
     minutes: Annotated[
-        float | None, typer.Option(metavar="M", help="The time budget. Default: 2 for corenet, else 10.")
+        float | None,
+        typer.Option(metavar="M", help="The time budget, in minutes. Default: 2 for corenet, else 10."),
     ] = None,
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="A budget in steps, which makes a run repeatable.")
     ] = None,
     preset: Annotated[
-        Literal["quick", "paper"], typer.Option(help="paper: 50 + 50 epochs in batches of 128.")
+        Literal["quick", "paper"],
+        typer.Option(metavar="quick|paper", help="The schedule. paper is 100 epochs in batches of 128."),
     ] = "quick",
     adversarial: Annotated[
         bool, typer.Option("--adversarial", help="Give corenet an adversarial stage, as garnn has.")
     ] = False,
     beta: Annotated[
         float | None,
-        typer.Option(help="The adversarial weight: 0.15 by default, and 0.6 for the paper's histology."),
+        typer.Option(
+            metavar="X", help="The adversarial weight; Shao 2019 has 0.6 for histology. Default: 0.15."
+        ),
     ] = None,
     from_scratch: Annotated[
         bool, typer.Option("--from-scratch", help="Do not start corenet from the shipped weights.")
@@ -41,10 +51,10 @@ def train(
     imagenet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="ResNet-34 weights for --semantic. Default: download.")
     ] = None,
-    seed: int = 0,
+    seed: SeedOption = 0,
     device: DeviceOption = "auto",
     restart: RestartOption = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing model.")] = False,
+    overwrite: ReplaceModelOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a network on a dataset's pairs. Ctrl+C stops it, and the same command resumes."""

@@ -41,7 +41,7 @@ def test_a_report_is_written_and_replaced_only_on_request(files, tmp_path):
     assert (ran.code, ran.out[:4]) == (0, "FAIL")
     assert "gt.tif" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "--overwrite" in uncomb(*command).err
-    assert "web page" in uncomb(*command[:-1], files.fb, "--overwrite").err
+    assert "end its name in .html" in uncomb(*command[:-1], files.fb, "--overwrite").err
 
 
 def test_align_says_why_it_cannot_measure(files):
