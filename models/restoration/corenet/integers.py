@@ -24,7 +24,7 @@ class Layer(NamedTuple):
     """features = sums * scales + noise * biases, in the next layer's units or at last in the input's."""
 
     filters: Shorts
-    """(outputs / 16, y, x, inputs / 2, 16, 2), flat."""
+    """(outputs / 16, 3, x, inputs / 2, 16, 2), flat. The 3 are both rows' sum, the upper and the lower."""
     scales: Floats
     biases: Floats
 
@@ -38,14 +38,15 @@ def to_layers(tensors: Mapping[str, Image]) -> tuple[Layer, ...]:
         if index == 0:
             weights -= weights.mean(axis=1, keepdims=True)
         # However large the features, no sum overflows 32 bits.
-        steps = np.maximum(np.abs(weights).sum(axis=1) / 65_000, np.abs(weights).max(axis=1) / 32_000) + 1e-30
+        steps = np.maximum(np.abs(weights).sum(axis=1) / 65_000, np.abs(weights).max(axis=1) / 16_000) + 1e-30
         # Rounding the running total keeps a sum of zero exact, so an even field stays even.
         whole = np.diff(np.rint(np.cumsum(weights / steps[:, None], axis=1)), prepend=0)
         biases = tensors.get(f"biases.{index}", np.zeros(len(weights)))
         units = np.linalg.norm(weights, axis=1) + np.maximum(biases, 1e-12) * MOST_NOISE / LARGEST
         if index == len(FILTER_SHAPES) - 1:
             units = np.ones(len(weights))
-        filters = whole.reshape(-1, LANES, shape[1] // 2, 2, *shape[2:]).transpose(0, 4, 5, 2, 1, 3)
+        upper, lower = whole.reshape(-1, LANES, shape[1] // 2, 2, *shape[2:]).transpose(4, 0, 5, 2, 1, 3)
+        filters = np.stack([upper + lower, upper, lower], axis=1)
         layers.append(
             Layer(
                 aligned(filters, np.int16).ravel(), *(aligned(a / units, np.float32) for a in (steps, biases))

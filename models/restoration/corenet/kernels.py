@@ -22,6 +22,8 @@ from uncomb.models.restoration.grid import POINTS, SHORTEST_RUN, Grid
 
 REACH = 2
 """The rows of blocks that the network reads above and below a block."""
+_LARGEST_INPUT = LARGEST // 2
+"""So that the difference of two fits as well."""
 
 
 class CpuCoreNet(NamedTuple):
@@ -52,7 +54,7 @@ def correct_rows(
     row_size, scale = blocks.shape[1] * POINTS, 1 / (span * INPUT_UNIT)
     for at in range(max(first - REACH, 0) * row_size, min(last + REACH, len(runs)) * row_size, LANES):
         centred = lanes.fma(lanes.load(blocks, at, LANES), 1, -(low + high) / 2)
-        lanes.store(inputs[0], at, lanes.clip(lanes.fma(centred, scale, 0), -LARGEST, LARGEST))
+        lanes.store(inputs[0], at, lanes.clip(lanes.fma(centred, scale, 0), -_LARGEST_INPUT, _LARGEST_INPUT))
     for index in range(len(layers)):
         later = len(layers) - 1 - index
         rows = max(first - (later + 1) // 2, 0), min(last + later // 2, len(runs))
@@ -77,35 +79,55 @@ def _convolve(
 ) -> None:
     """features = relu(filtered + factor * biases); with no features, corrected = blocks + factor * filtered.
 
+    Rows go in pairs, with three products for four (Winograd's method). From source rows p, q and r,
+    filter rows u and l give (u + l) q + u (p - q) and (u + l) q + l (r - q).
     Six blocks at once: their sums just fill the registers of AVX2.
     """
     filters, columns, depth, width = layer.filters, source.shape[1], source.shape[2], len(layer.scales)
-    for row in range(*rows):
-        for start in range(runs[row, 0], runs[row, 1], SHORTEST_RUN):
-            block = row * columns + min(start, runs[row, 1] - SHORTEST_RUN)
-            tap = 0
+    line = columns * depth
+    terms = np.empty(3 * line, np.int16)
+    for row in range(rows[0], rows[1], 2):
+        last, left, right = min(row + 1, rows[1] - 1), columns, 0
+        for y in (row, last):
+            if runs[y, 1]:
+                left, right = min(left, runs[y, 0]), max(right, runs[y, 1])
+        # Beyond the grid's edge lies only what a row with no run would read.
+        p, q, r = max(row + offset, 0), row + offset + 1, min(row + offset + 2, len(runs) - 1)
+        for at in range((left + offset) * depth, (right + offset + 1) * depth):
+            shared = lanes.peek(source, q * line + at)
+            terms[np.uint64(at)] = shared
+            terms[np.uint64(line + at)] = lanes.peek(source, p * line + at) - shared
+            terms[np.uint64(2 * line + at)] = lanes.peek(source, r * line + at) - shared
+        for start in range(left, right, SHORTEST_RUN):
+            column = min(start, right - SHORTEST_RUN)
             for channel in range(0, width, LANES):
-                a = b = c = d = e = f = lanes.no_sums(LANES)
-                for y in range(offset, offset + 2):
-                    corner = (block + y * columns + offset) * depth
+                none, tap = lanes.no_sums(LANES), channel * 6 * depth
+                common = none, none, none, none, none, none
+                scales = lanes.load(layer.scales, channel, LANES)
+                biases = lanes.fma(lanes.load(layer.biases, channel, LANES), factor, 0)
+                for term in range(2 + last - row):
+                    a, b, c, d, e, f = common
+                    corner = term * line + (column + offset) * depth
                     for at in range(corner, corner + 2 * depth, 2):
-                        a = lanes.add_pairs(a, filters, tap, source, at)
-                        b = lanes.add_pairs(b, filters, tap, source, at + depth)
-                        c = lanes.add_pairs(c, filters, tap, source, at + 2 * depth)
-                        d = lanes.add_pairs(d, filters, tap, source, at + 3 * depth)
-                        e = lanes.add_pairs(e, filters, tap, source, at + 4 * depth)
-                        f = lanes.add_pairs(f, filters, tap, source, at + 5 * depth)
+                        a = lanes.add_pairs(a, filters, tap, terms, at)
+                        b = lanes.add_pairs(b, filters, tap, terms, at + depth)
+                        c = lanes.add_pairs(c, filters, tap, terms, at + 2 * depth)
+                        d = lanes.add_pairs(d, filters, tap, terms, at + 3 * depth)
+                        e = lanes.add_pairs(e, filters, tap, terms, at + 4 * depth)
+                        f = lanes.add_pairs(f, filters, tap, terms, at + 5 * depth)
                         tap += 2 * LANES
-                at, scales = block * width + channel, lanes.load(layer.scales, channel, LANES)
-                if len(features):
-                    biases = lanes.fma(lanes.load(layer.biases, channel, LANES), factor, 0)
+                    if term == 0:
+                        common = a, b, c, d, e, f
+                        continue
+                    x, y = column, row + term - 1
+                    low, high = runs[y, 0], runs[y, 1]
                     for sums in (a, b, c, d, e, f):
+                        at = (y * columns + x) * width + channel
                         result = lanes.fma(lanes.floats(sums), scales, biases)
-                        lanes.store(features, at, lanes.clip(result, 0, LARGEST))
-                        at += width
-                else:
-                    scales = lanes.fma(scales, factor, 0)
-                    for sums in (a, b, c, d, e, f):
-                        result = lanes.fma(lanes.floats(sums), scales, lanes.load(blocks, at, LANES))
-                        lanes.store(corrected, at, result)
-                        at += width
+                        if low <= x < high and len(features):
+                            lanes.store(features, at, lanes.clip(result, 0, LARGEST))
+                        elif low <= x < high:
+                            lanes.store(
+                                corrected, at, lanes.fma(result, factor, lanes.load(blocks, at, LANES))
+                            )
+                        x += 1
