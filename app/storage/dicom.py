@@ -44,8 +44,7 @@ class Series:
 
 
 def frames_in_a_file(header: Header) -> int:
-    frame_bytes = int(np.prod(header.shape)) * np.dtype(header.dtype).itemsize
-    return max(1, min(_MOST_FRAMES, _MOST_BYTES // frame_bytes))
+    return max(1, min(_MOST_FRAMES, _MOST_BYTES // header.frame_bytes))
 
 
 def write_dicom(

@@ -1,7 +1,7 @@
 """The GT's brightness for methods that never learned it. Without it they lose to a mismatch of gain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -26,6 +26,11 @@ class Moments:
         mean = ours.mean(axis=0)
         return cls(mean, theirs.mean(axis=0), ours.var(axis=0), np.mean((ours - mean) * theirs, axis=0))
 
+    @staticmethod
+    def stack(pairs: Sequence["Moments"]) -> Doubles:
+        """(fields, pairs, channels)."""
+        return np.array([astuple(pair) for pair in pairs]).swapaxes(0, 1)
+
 
 @dataclass(frozen=True)
 class BrightnessMap:
@@ -40,9 +45,7 @@ class BrightnessMap:
 
     @classmethod
     def fit(cls, pairs: Sequence[Moments]) -> "BrightnessMap":
-        means, truths, variances, covariances = np.array([list(vars(p).values()) for p in pairs]).T.swapaxes(
-            0, 1
-        )
+        means, truths, variances, covariances = Moments.stack(pairs).swapaxes(1, 2)
         weights = np.sqrt([1] * len(pairs) + [_PULL_TO_BLACK])
         lines = [
             np.linalg.lstsq(np.vander(np.r_[x, 0], 2) * weights[:, None], np.r_[y, 0] * weights)[0]

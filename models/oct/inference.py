@@ -11,11 +11,12 @@ from uncomb.models.arrays import Floats, Image
 from uncomb.models.oct.denoiser import Denoiser
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
-from uncomb.models.oct.weights import OctModel, placed
+from uncomb.models.oct.weights import OctModel
 from uncomb.models.restoration.devices import choose_device, describe_device
 from uncomb.models.restoration.folding import fold_batch_norm
 from uncomb.models.restoration.replay import Replay
 from uncomb.models.restoration.tiles import in_tiles
+from uncomb.models.training.placing import placed
 
 _TILE_PX = 2048
 

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
-from uncomb.models.oct.weights import placed, pretrained_classifier
+from uncomb.models.oct.weights import pretrained_classifier
 from uncomb.models.training.monitor import Monitor
+from uncomb.models.training.placing import placed
 from uncomb.models.training.schedule import Schedule
 from uncomb.models.training.step import mixed_precision
 

@@ -10,7 +10,7 @@ from uncomb.models.oct.batches import Batches
 from uncomb.models.oct.levels import MOST_NOISE
 from uncomb.models.oct.protocol import SIGMA
 from uncomb.models.oct.semantic import SemanticLoss, as_score
-from uncomb.models.oct.weights import placed
+from uncomb.models.training.placing import placed
 from uncomb.models.training.step import mixed_precision
 
 _PAPERS_SHARE = 5 / 8

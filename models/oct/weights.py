@@ -23,10 +23,6 @@ IMAGENET = "timm/resnet34.tv_in1k"
 SHIPPED = shipped_path(PREFIX + DEFAULT_METHOD)
 
 
-def placed(network: nn.Module, device: str) -> nn.Module:
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
-
 def new_denoising_network(method: str) -> ErfNet | FastNet:
     return FastNet() if method == "fast" else ErfNet()
 

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from uncomb.models.restoration.corenet.network import CoreNet
+from uncomb.models.training.placing import placed
 from uncomb.models.training.simulated import Patches
 
-_EDGE = 2
+EDGE = 2
 """Blocks at a patch's edge, which lack the context that they would have in a frame."""
 
 
@@ -16,7 +17,7 @@ class CoreNetTask:
     def __init__(
         self, network: CoreNet, training: Patches, validation: Patches, device: str, batch: int
     ) -> None:
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = placed(network, device)
         self._training, self._validation = (
             [torch.from_numpy(array).to(device) for array in vars(patches).values()]
             for patches in (training, validation)
@@ -39,8 +40,6 @@ class CoreNetTask:
     ) -> Tensor:
         blocks, truth, inside = (t.permute(0, 3, 1, 2).float() for t in (blocks, truth, inside))
         restored = self.network(blocks, noise, active[:, None])
-        errors = ((torch.stack([restored, blocks]) - truth).square() * inside)[
-            ..., _EDGE:-_EDGE, _EDGE:-_EDGE
-        ]
+        errors = ((torch.stack([restored, blocks]) - truth).square() * inside)[..., EDGE:-EDGE, EDGE:-EDGE]
         ours, krigings = errors.mean((2, 3, 4)) + 1e-7
         return torch.div(ours, krigings)

@@ -15,7 +15,7 @@ from uncomb.models.training.schedule import Progress, Schedule, Trained
 from uncomb.models.training.step import Stepper, under
 from uncomb.models.training.task import Task
 
-__all__ = ["Checkpoint", "Progress", "Schedule", "Task", "Trained", "train"]
+__all__ = ["Checkpoint", "Schedule", "train"]
 
 _CHECKPOINT_EVERY_S = 5
 _CHECKPOINT_SHARE = 0.01

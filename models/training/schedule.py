@@ -6,8 +6,6 @@ from typing import Literal
 
 from uncomb.models.arrays import Image
 
-Decay = Literal["cosine", "constant", "plateau"]
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -19,7 +17,7 @@ class Schedule:
     validations: int = 20
     """Evenly spaced. Under a time budget, some are skipped if they take over a fifth of the time."""
     seed: int = 0
-    decay: Decay = "cosine"
+    decay: Literal["cosine", "plateau"] = "cosine"
     """ "plateau" cuts the rate tenfold when the training loss stalls for over `patience` validations."""
     patience: int = 5
     warm_up_steps: int = 50

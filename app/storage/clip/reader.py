@@ -84,7 +84,7 @@ class Clip:
         return read_image(path) if path.exists() else None
 
     def _read(self, index: int) -> Image | None:
-        size = _frame_bytes(self.header)
+        size = self.header.frame_bytes
         with (self.folder / records.PIXELS).open("rb") as file:
             file.seek(index * size)
             content = file.read(size)
@@ -115,7 +115,7 @@ def open_clip(folder: Path) -> Clip:
         if not path.is_file():
             raise _damaged(path)
     entries, end = _read_index(folder / records.INDEX)
-    stored = (folder / records.PIXELS).stat().st_size // _frame_bytes(header)
+    stored = (folder / records.PIXELS).stat().st_size // header.frame_bytes
     clip = Clip(folder, header, entries[:stored], _INTERRUPTED if end is None else end)
     if end is None and len(clip):
         clip = replace(clip, entries=clip.entries[: _first_torn(clip)])
@@ -162,10 +162,6 @@ def _parse(stored: dict[str, float], last: Entry | None) -> Entry:
 def _first_torn(clip: Clip) -> int:
     first = clip.index_at(clip.entries[-1].time_s - records.LONGEST_UNSYNCED_S - 1)
     return next((index for index in range(first, len(clip)) if clip._read(index) is None), len(clip))
-
-
-def _frame_bytes(header: Header) -> int:
-    return math.prod(header.shape) * np.dtype(header.dtype).itemsize
 
 
 def _damaged(path: Path) -> ClipError:

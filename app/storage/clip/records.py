@@ -1,5 +1,6 @@
 """What a clip says about itself and its frames, and where it keeps that."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -40,6 +41,10 @@ class Header:
     software: str
     case: str | None
     """The case's id. Nothing else about the patient is in a clip."""
+
+    @property
+    def frame_bytes(self) -> int:
+        return math.prod(self.shape) * (1 if self.dtype == "uint8" else 2)
 
 
 @dataclass(frozen=True)

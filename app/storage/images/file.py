@@ -48,6 +48,12 @@ class ImageFile:
                     )
                 yield np.ascontiguousarray(frame)
 
+    def only_frame(self) -> Image:
+        if self.count > 1:
+            raise ImageFileError(f"{self.path} holds {self.count} frames: give a file with one.")
+        with closing(iter(self)) as frames:
+            return next(frames)
+
     def name_of(self, index: int) -> str:
         """Where a frame is, for a message."""
         return str(self.path) if self.count == 1 else f"{self.path}, page {index + 1}"

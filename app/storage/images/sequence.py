@@ -1,7 +1,6 @@
 """Finding and opening image files, whatever their format."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,11 +75,7 @@ def open_sequence(*paths: Path) -> Sequence:
 
 def read_image(path: Path) -> Image:
     """The one frame that a file holds."""
-    file = open_file(path)
-    if len(file) > 1:
-        raise ImageFileError(f"{path} holds {len(file)} frames: give a file with one.")
-    with closing(iter(file)) as frames:
-        return next(frames)
+    return open_file(path).only_frame()
 
 
 def read_mean(sequence: Sequence) -> tuple[Image, int | None]:

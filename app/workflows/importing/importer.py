@@ -11,7 +11,7 @@ from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Placeme
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.dataset.writer import region_id
 from uncomb.app.storage.durable import DiskFullError
-from uncomb.app.storage.images import open_file, read_image
+from uncomb.app.storage.images import open_file
 from uncomb.app.workflows.importing.matching import FilePair
 from uncomb.app.workflows.importing.pattern import Frames
 from uncomb.app.workflows.importing.placing import Placer, clearest
@@ -97,10 +97,11 @@ class Importer:
         return [NewPair(level, self._read(fb), self._read(gt)) for level, fb, gt in files]
 
     def _read(self, path: Path) -> NewFrame:
-        image = read_image(path)
+        file = open_file(path)
+        image = file.only_frame()
         require_image(image, f"image {path}", UncombError)
         # The option is for the camera whose bits do not fill its files.
-        white_level = 255 if image.dtype == np.uint8 else self._white_level or open_file(path).white_level
+        white_level = 255 if image.dtype == np.uint8 else self._white_level or file.white_level
         if white_level and image.max() > white_level:
             raise UncombError(
                 f"{path} reaches {image.max()}, above the white level of {white_level}: correct that."

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from uncomb.app.storage.durable import naming_full_disk
-from uncomb.app.storage.images import open_file, read_image
+from uncomb.app.storage.images import open_file
 from uncomb.app.workflows.oct.catalogue import Scan
 from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
@@ -28,13 +28,14 @@ Made = TypeVar("Made")
 
 
 def read_grey(scan: Scan) -> Floats:
-    image = read_image(scan.path)
+    file = open_file(scan.path)
+    image = file.only_frame()
     require_image(image, f"scan {scan.path}", UncombError)
-    return as_grey(image, open_file(scan.path).white_level)
+    return as_grey(image, file.white_level)
 
 
 def map_readable(
-    work: Callable[[int, Floats], Made], scans: Sequence[Scan], say: Callable[[str], object]
+    work: Callable[[int, Floats], Made], scans: Sequence[Scan], on_unreadable: Callable[[str], object]
 ) -> Iterator[tuple[Scan, Made]]:
     """Gives `work` each scan's index and pixels, on every core. A bad file is named and left out."""
 
@@ -54,7 +55,7 @@ def map_readable(
                 elif (faults := faults + 1) > max(1, _MOST_UNREADABLE * len(scans)) or len(scans) == 1:
                     raise UncombError(f"Too many scans cannot be read to leave them out. {made}") from made
                 else:
-                    say(f"Left out a scan. {made}")
+                    on_unreadable(str(made))
 
 
 def read_clean(scan: Scan) -> Floats:
@@ -85,7 +86,7 @@ def prepare_views(
     labels: list[int] = []
     folder.mkdir(parents=True, exist_ok=True)
     with naming_full_disk(folder / "the prepared scans"), tempfile.TemporaryFile(dir=folder) as file:
-        for scan, views in map_readable(views_of, scans, say):
+        for scan, views in map_readable(views_of, scans, lambda fault: say(f"Left out a scan. {fault}")):
             on_progress(len(labels))
             file.write(views.tobytes())
             labels.append(scan.label)

@@ -22,9 +22,9 @@ from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.training.bundle.lesson import CRITIC_PX, channels_of, planes_of
 from uncomb.models.training.bundle.patches import Sheet
+from uncomb.models.training.corenet_task import EDGE
+from uncomb.models.training.placing import placed
 
-_EDGE = 2
-"""Blocks at a patch's edge, which lack the context that they would have in a frame."""
 _LEAST_CONTRAST = 0.003
 """Of a sheet's brightest value, as the least that counts as its error. Less would not survive float16."""
 
@@ -51,7 +51,7 @@ class CoreNetLesson:
     """A sheet is scaled so that kriging's error on it is 1, which makes the loss follow the mean PSNR."""
 
     layers = 2 * POINTS + 2
-    window = validation_window = 2 * CRITIC_PX // BLOCK + 2 * _EDGE
+    window = validation_window = 2 * CRITIC_PX // BLOCK + 2 * EDGE
     stride = 3
 
     def __init__(self, sample: Iterable[tuple[Case, Pixels]], device: str, pretrained: bool) -> None:
@@ -59,7 +59,7 @@ class CoreNetLesson:
         network = (
             CoreNet.from_arrays(ModelFile.load(shipped_path("corenet")).tensors) if pretrained else CoreNet()
         )
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = placed(network, device)
         self._device = device
         self._tools = lru_cache(maxsize=8)(_build_tools)
         moments, white_level, channels = [], 1.0, 0
@@ -125,7 +125,7 @@ class CoreNetLesson:
 
 
 def _middle(blocks: Tensor) -> Tensor:
-    return functional.pixel_shuffle(blocks[..., _EDGE:-_EDGE, _EDGE:-_EDGE], BLOCK)
+    return functional.pixel_shuffle(blocks[..., EDGE:-EDGE, EDGE:-EDGE], BLOCK)
 
 
 def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
@@ -136,9 +136,7 @@ def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
 def _fit_line(pairs: list[Moments]) -> tuple[Doubles, Doubles]:
     """Least squares over all points, with dim pairs counting as much as bright ones."""
     if pairs:
-        means, truths, variances, covariances = np.array(
-            [list(vars(pair).values()) for pair in pairs]
-        ).swapaxes(0, 1)
+        means, truths, variances, covariances = Moments.stack(pairs)
         weights = 1 / (variances + 0.05 * variances.mean(axis=0) + 1e-30)
         weights /= weights.sum(axis=0)
         mean, truth = (weights * means).sum(axis=0), (weights * truths).sum(axis=0)

@@ -18,6 +18,7 @@ from uncomb.models.restoration.paper.restorer import moved
 from uncomb.models.restoration.paper.whitening import Levels, Whitening
 from uncomb.models.training.bundle.lesson import channels_of, planes_of
 from uncomb.models.training.bundle.patches import Sheet
+from uncomb.models.training.placing import placed
 
 _MOST_RECORDED_POINTS = 1000
 
@@ -26,7 +27,7 @@ class PaperLesson:
     layers, window, stride, validation_window = 2, 40, 20, 80
 
     def __init__(self, method: str, first: Pixels, device: str) -> None:
-        self.network = NETWORKS[method]().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = placed(NETWORKS[method](), device)
         self._method, self._device = method, device
         self._channels, self._white_level = channels_of(first), first.fb_white_level
         self._points: dict[Case, list[tuple[float, ...]]] = {}

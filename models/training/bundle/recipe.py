@@ -25,7 +25,7 @@ from uncomb.models.training.monitor import Monitor, Preview
 
 __all__ = ["Recipe", "train_model"]
 
-SHELF_BYTES = 2**30
+_SHELF_BYTES = 2**30
 """The paper's 316 pairs take 0.8 of this."""
 _MOST_FITTING_PAIRS = 32
 _MOST_VALIDATION_PAIRS = 32
@@ -40,7 +40,6 @@ def train_model(
     *,
     classes: Mapping[str, int] | None = None,
     learn_extra_loss: Callable[[PatchTask], ExtraLoss] | None = None,
-    shelf_bytes: int = SHELF_BYTES,
 ) -> ModelFile:
     """With no validation pairs, it validates on training pairs. `classes` is by region id."""
     if not training:
@@ -75,14 +74,14 @@ def train_model(
     watcher = monitor
     batch = -(-recipe.batch(on_processor) // ranks.count()) * ranks.count()
     epochs = Epochs(
-        new_shelf(shelf_bytes, lesson.window, lesson.stride),
+        new_shelf(_SHELF_BYTES, lesson.window, lesson.stride),
         lambda chosen: sheets([training[index] for index in chosen], True, watcher),
         len(training),
         batch,
         recipe.seed,
     )
     held_out = spread(validation or training, _MOST_VALIDATION_PAIRS)
-    checking = new_shelf(shelf_bytes // 2, lesson.validation_window, lesson.validation_window // 2)
+    checking = new_shelf(_SHELF_BYTES // 2, lesson.validation_window, lesson.validation_window // 2)
     for pair in sheets(held_out, False, monitor):
         checking.add(pair)
     # From here on the loop decides when to stop, so that it can save first.

@@ -10,6 +10,7 @@ from uncomb.models.restoration.paper.networks import discriminator
 from uncomb.models.training import ranks
 from uncomb.models.training.bundle.lesson import CRITIC_PX, Lesson
 from uncomb.models.training.bundle.patches import Epochs, Patches, Shelf
+from uncomb.models.training.placing import placed
 from uncomb.models.training.task import Attempt
 
 ExtraLoss = Callable[[Tensor, Tensor], Tensor]
@@ -42,7 +43,7 @@ class PatchTask:
     def critic(self) -> nn.Module:
         torch.manual_seed(0)
         critic: nn.Module = discriminator(self._critic_width)
-        return critic.to(self._held_out.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+        return placed(critic, self._held_out.device)
 
     def feed(self, step: int) -> None:
         batch = self._epochs.batch(step)[ranks.rank() :: ranks.count()]
