@@ -73,6 +73,14 @@ def mosaic_follower(side: int, template: float, resize: float) -> Callable[[Imag
     return follow
 
 
+def stitcher(side: int) -> Callable[[Image], object]:
+    """Adds each square picture to its Mosaic, at its default settings."""
+    from pybundle import Mosaic
+
+    add: Callable[[Image], object] = Mosaic(2 * side).add
+    return add
+
+
 def _settings(flat: Image, black: float, filter_size: float) -> dict[str, object]:
     middle = (len(flat) - 1) / 2
     place = {"centreX": middle, "centreY": middle, "radius": middle}

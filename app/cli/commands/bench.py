@@ -1,7 +1,9 @@
 """uncomb bench"""
 
+import math
 from importlib import import_module
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,14 +12,17 @@ from uncomb.app.cli.output import JsonOption, report, say
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
-    from uncomb.models.benchmark.measurement import Measurement
+    from uncomb.models.benchmark.measurement import BenchOptions, Result
 
 SUITES = {
     "speed": "models.benchmark.speed",
     "quality": "models.benchmark.quality",
     "window": "app.ui.benchmarks.window",
     "gpu": "models.benchmark.gpu",
-    "sizes": "models.benchmark.sizes",
+    "matrix": "app.workflows.benchmarks.matrix",
+    "sizes": "app.workflows.benchmarks.sizes",
+    "scaling": "app.workflows.benchmarks.scaling",
+    "batch": "app.workflows.benchmarks.batch",
     "simulator": "app.workflows.benchmarks.simulator",
     "rig": "app.workflows.benchmarks.rig",
     "alignment": "app.workflows.benchmarks.alignment",
@@ -30,8 +35,14 @@ SUITES = {
     "mosaic": "models.benchmark.mosaic",
     "recording": "app.ui.benchmarks.recording",
     "oct": "app.workflows.benchmarks.oct",
+    "stalls": "app.ui.benchmarks.stalls",
+    "soak": "app.ui.benchmarks.soak",
 }
 _HEADLINE = ["speed", "quality", "window", "gpu"]
+_NOT_IN_ALL = ("sizes", "soak")
+"""One is part of matrix, and the other takes half an hour by itself."""
+_USUAL_DATA = Path("..", "shared", "data")
+_LONGEST_S = 600
 
 
 def register(app: typer.Typer) -> None:
@@ -41,48 +52,75 @@ def register(app: typer.Typer) -> None:
 def bench(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(help=f"all, or any of: {', '.join(SUITES)}. Default: the first four."),
+        typer.Argument(help=f"Any of: {', '.join(SUITES)}; or all. Default: the first four."),
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="Real images: a folder with bundle/, histology/ and oct/.")
     ] = None,
+    route: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Of matrix: python, cli or window.")
+    ] = None,
+    feature: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Of matrix or scaling: such as fusion or export.")
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Of matrix: such as 800x800, colour, 100k or all."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="How long to sample each cell of matrix.")] = 1,
     quick: Annotated[bool, typer.Option("--quick", help="A short trial, too rough to quote.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure speed and quality against their targets, beside PyFibreBundle."""
+    """Measure speed and quality against their targets, beside PyFibreBundle.
+
+    `all` leaves out soak. --route, --feature and --case may be repeated, and with no suite choose matrix.
+    """
     from uncomb.models.benchmark.measurement import BenchOptions
 
-    chosen = list(SUITES) if suites == ["all"] else suites or _HEADLINE
+    chosen = suites or (["matrix"] if route or feature or case else _HEADLINE)
+    if chosen == ["all"]:
+        chosen = [name for name in SUITES if name not in _NOT_IN_ALL]
     if unknown := [name for name in chosen if name not in SUITES]:
         raise UncombError(f"There is no benchmark called {unknown[0]}: choose from {', '.join(SUITES)}.")
-    if data is None:
-        data = next((path for path in [Path("..", "shared", "data")] if path.is_dir()), None)
-    elif not data.is_dir():
-        raise UncombError(f"There is no folder {data}: check --data.")
+    if not 0 < seconds <= _LONGEST_S:
+        raise UncombError(f"A cell cannot be sampled for {seconds:g} s: give above 0 and up to {_LONGEST_S}.")
+    if data is None and _USUAL_DATA.is_dir():
+        data = _USUAL_DATA
     if data is None:
         say("Without --data, scenes are generated and the figures on real images are left out.")
-    results: dict[str, list[dict[str, object]]] = {}
-    for name in chosen:
-        typer.echo(f"\n{name}", err=as_json)
-        results[name] = []
-        for measurement in import_module(f"uncomb.{SUITES[name]}").run(BenchOptions(data, quick)):
-            typer.echo(_line(measurement), err=as_json)
-            results[name].append(
-                vars(measurement) | {"value": _finite(measurement.value), "met": measurement.met}
-            )
-        if not results[name]:
-            say("  Nothing to measure on this machine.")
+    elif not data.is_dir():
+        raise UncombError(f"There is no folder {data}: check --data.")
+    options = BenchOptions(data, quick, tuple(route or ()), tuple(feature or ()), tuple(case or ()), seconds)
+    results = {name: _run(name, options, as_json) for name in chosen}
     verdicts = [row["met"] for rows in results.values() for row in rows if row["met"] is not None]
     report(as_json, results, f"\n{verdicts.count(True)} of {len(verdicts)} targets met.")
 
 
-def _finite(value: float) -> float | None:
-    return float(value) if abs(value) < float("inf") else None
+def _run(name: str, options: "BenchOptions", as_json: bool) -> list[dict[str, object]]:
+    """Prints each result as it comes, and returns them as JSON's rows."""
+    try:
+        suite = import_module(f"uncomb.{SUITES[name]}")
+    except ModuleNotFoundError as error:
+        if error.name != "psutil":
+            raise
+        raise UncombError(
+            f"The {name} benchmark needs psutil: install Uncomb with its bench extra."
+        ) from None
+    typer.echo(f"\n{name}", err=as_json)
+    rows, heading = [], ""
+    result: Result
+    for result in suite.run(options):
+        if result.heading != heading:
+            heading = result.heading
+            typer.echo(f"\n{indent(heading, '  ')}", err=as_json)
+        typer.echo(f"  {result.line}".rstrip(), err=as_json)
+        rows.append({key: _for_json(value) for key, value in (vars(result) | {"met": result.met}).items()})
+    if not rows:
+        say("  Nothing to measure on this machine.")
+    return rows
 
 
-def _line(measurement: "Measurement") -> str:
-    bounds = {"at least": measurement.at_least, "at most": measurement.at_most}
-    target = " and ".join(f"{words} {bound:.3g}" for words, bound in bounds.items() if bound is not None)
-    verdict = {True: f"met: {target}", False: f"MISSED: {target}", None: ""}[measurement.met]
-    value = f"{measurement.value:,.0f}" if abs(measurement.value) >= 1000 else f"{measurement.value:.4g}"
-    return f"  {measurement.name:<76} {value:>9} {measurement.unit:<9} {verdict}".rstrip()
+def _for_json(value: object) -> object:
+    """JSON has no infinity, and takes none of numpy's own numbers."""
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

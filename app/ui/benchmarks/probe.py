@@ -13,15 +13,14 @@ from PySide6.QtCore import Qt, QTimer
 
 from uncomb.app.ui import launch
 from uncomb.app.ui.window import Window
+from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.models.arrays import Doubles
 
 if TYPE_CHECKING:
     from uncomb.app.ui.workspaces.live.page import LivePage
 
-_TICK_MS = 5
-CAMERA_HZ = 61
-"""Just over the target, so that meeting it is no matter of rounding."""
+TICK_MS = 5
 _FASTEST_HZ = 200
 _IN_TIME_MS = 40
 
@@ -38,7 +37,7 @@ class Probe:
         self._window, script = window, self._script()
         # These figures are plain corenet's. Fusion has a benchmark of its own.
         self._page.column.fusion.click()
-        timer = QTimer(window, interval=_TICK_MS, timerType=Qt.TimerType.PreciseTimer)
+        timer = QTimer(window, interval=TICK_MS, timerType=Qt.TimerType.PreciseTimer)
 
         def tick() -> None:
             now_s = time.perf_counter()

@@ -1,16 +1,13 @@
-"""Recording beside live view in the real window, what a crash costs, and how fast clips export."""
+"""Recording beside live view in the real window, and what a crash costs."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
 
 from uncomb.app.storage.cases import list_cases, list_clips
 from uncomb.app.storage.clip.reader import open_clip
-from uncomb.app.ui.benchmarks.window import is_offscreen, probe_window
-from uncomb.app.workflows.review.export import Export, Format, export_clip
-from uncomb.app.workflows.review.player import Player, Treatment
+from uncomb.app.ui.benchmarks.window import probe_window
+from uncomb.app.workflows.benchmarks.watched import is_offscreen
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 
@@ -27,8 +24,3 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         yield Measurement(f"{name}: corenet live meanwhile", figures["live_rate"], "frames/s", at_least=60)
         yield Measurement(f"{name}: longest GUI stall", figures["stall_ms"], "ms", at_most=50)
         yield Measurement(f"{name}: lost when the process dies", crash_s, "s", at_most=1)
-        for format_ in get_args(Format):
-            start_s = time.perf_counter()
-            export_clip(Player(crashed), Export(format_, folder / "exports", Treatment()))
-            rate = len(crashed) / (time.perf_counter() - start_s)
-            yield Measurement(f"export to {format_}, restored by corenet, 800 x 800", rate, "frames/s")

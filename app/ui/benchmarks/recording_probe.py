@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from uncomb.app.ui import launch
-from uncomb.app.ui.benchmarks.probe import CAMERA_HZ, Probe, pause, until
+from uncomb.app.ui.benchmarks.probe import Probe, pause, until
+from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 
 
 class RecordingProbe(Probe):

@@ -1,30 +1,19 @@
-"""The real window, in a process of its own on two cores: its start, its pace, its stalls and its memory."""
+"""The real window, in a process of its own: its start, its pace, its stalls and its memory."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import psutil
-
-from uncomb.app.storage.images import write_tiff
-from uncomb.models import Bundle, load_restorer
+from uncomb.app.workflows.benchmarks.features import USUAL
+from uncomb.app.workflows.benchmarks.inputs import Inputs
+from uncomb.app.workflows.benchmarks.watched import is_offscreen, run_watched
+from uncomb.models import load_restorer
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.errors import UncombError
-from uncomb.models.optics.fibre import Fibre, FibreSpec
-from uncomb.models.optics.sensor import Sensor
-from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.restoration.methods import DEFAULT_METHOD
 
-_FRAMES = 30
-_LEVEL = 0.7
-_PATIENCE_S = 300
+_VIEWS = 16
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
@@ -49,45 +38,14 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     yield measured("memory_mb", "peak memory", "MB", at_most=1000)
 
 
-def is_offscreen() -> bool:
-    """Without a display, nothing is copied to a screen."""
-    has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    return not has_display or os.environ.get("QT_QPA_PLATFORM") == "offscreen"
-
-
-def _record(folder: Path, count: int) -> None:
-    """Moving lens tissue through the default simulated bundle, with its flat."""
-    fibre, sensor, rng = Fibre.generate(FibreSpec(), 0), Sensor(), np.random.default_rng(0)
-    tissue = lens_tissue(fibre.spec.shape, 0.77, rng)
-    scenes = [np.ones_like(tissue), *(np.roll(tissue, 3 * step, axis=1) for step in range(count))]
-    flat, *frames = (sensor.expose(fibre.render(fibre.collect(scene)), _LEVEL, rng) for scene in scenes)
-    write_tiff(folder / "flat.tif", flat)
-    write_tiff(folder / "frames.tif", frames, count=count)
-    # Kernels compile once for each installation, which is no part of a start.
-    load_restorer(DEFAULT_METHOD, Bundle.from_flat(flat))(frames[0])
-
-
 def probe_window(probe: str, folder: Path, options: BenchOptions) -> dict[str, float]:
     """Runs a probe's module, with `folder` as its home and a recording to play, and returns its figures."""
-    _record(folder / "recording", 2 if options.quick else _FRAMES)
-    environment = os.environ | {"UNCOMB_HOME": str(folder)}
-    if is_offscreen():
-        environment["QT_QPA_PLATFORM"] = "offscreen"
-    arguments = folder, 0.5 if options.quick else 10, time.time()
-    command = [sys.executable, "-m", f"uncomb.app.ui.benchmarks.{probe}", *map(str, arguments)]
-    peak_bytes, deadline_s = 0, time.monotonic() + _PATIENCE_S
-    with subprocess.Popen(command, env=environment) as child:
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(child.pid)
-            if hasattr(process, "cpu_affinity"):
-                process.cpu_affinity(process.cpu_affinity()[:2])
-            while child.poll() is None and time.monotonic() < deadline_s:
-                # On Windows, an environment's python.exe starts the real one as its child.
-                family = [process, *process.children()] if sys.platform == "win32" else [process]
-                peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in family))
-                time.sleep(0.1)
-        child.kill()
-    if not (result := folder / "figures.json").exists():
-        raise UncombError("The window's benchmark did not finish: check that `uncomb` opens and shows video.")
+    inputs = Inputs(folder / "recording", USUAL[0], views=2 if options.quick else _VIEWS)
+    inputs.path("flat.tif")
+    inputs.path("loop.tif")
+    # Kernels compile once for each installation, which is no part of a start.
+    load_restorer(DEFAULT_METHOD, inputs.bundle)(inputs.frames[0])
+    arguments, result = (folder, 0.5 if options.quick else 10, time.time()), folder / "figures.json"
+    peak_mb = run_watched(f"uncomb.app.ui.benchmarks.{probe}", list(map(str, arguments)), result)
     figures: dict[str, float] = json.loads(result.read_bytes())
-    return figures | {"memory_mb": peak_bytes / 1e6}
+    return figures | {"memory_mb": peak_mb}

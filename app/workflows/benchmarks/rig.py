@@ -4,21 +4,21 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from uncomb.app.storage.images import write_tiff
+from uncomb.app.workflows.benchmarks.features import USUAL
+from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig
 from uncomb.drivers.gentl_producer import emulated_producer
 from uncomb.drivers.pylon import emulator_features
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Image
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.optics.fibre import Fibre, FibreSpec
-from uncomb.models.optics.sensor import Sensor
-from uncomb.models.optics.specimens import lens_tissue
 
 _FILES = 50
 _PAIR_RATE_HZ = 100
@@ -27,19 +27,15 @@ _LIVE_RATE_HZ = 200
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
-    fibre, rng = Fibre.generate(FibreSpec(), 0), np.random.default_rng(0)
-    shape = fibre.spec.shape
-    flat = Sensor().expose(fibre.render(fibre.collect(np.ones(shape, np.float32))), 0.55, rng)
-    irradiance = fibre.render(fibre.collect(lens_tissue(shape, 1.0, rng)))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for index in range(_FILES):
-            frame = Sensor().expose(irradiance, 0.55, rng)
+        inputs = Inputs(folder, USUAL[0])
+        for index, frame in zip(range(_FILES), cycle(inputs.frames), strict=False):
             # Each frame carries its own number, so loss and mispairing are judged from the pixels.
             frame[0, 0] = index
             write_tiff(folder / f"{index:02}.tif", frame)
         yield from _pairs(folder, seconds=1 if options.quick else 60)
-        yield from _live(folder, Bundle.from_flat(flat), frame, seconds=0.3 if options.quick else 2)
+        yield from _live(folder, inputs.bundle, frame, seconds=0.3 if options.quick else 2)
 
 
 def _emulated(folder: Path, serial: str, rate_hz: float) -> CameraConfig:

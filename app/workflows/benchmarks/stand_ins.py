@@ -1,12 +1,22 @@
-"""Regions of noise, for measuring a dataset's storage without a rig."""
+"""Datasets and clips that stand in for a rig's."""
 
+import itertools
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.storage.clip.records import Conditions, Moment
+from uncomb.app.storage.clip.writer import ClipWriter, Origin
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
+from uncomb.app.workflows.live.recipes import read_recipe
+from uncomb.drivers.camera import CameraSettings, Frame, Region
+from uncomb.models import Bundle
+from uncomb.models.arrays import Image
+from uncomb.models.restoration.methods import DEFAULT_METHOD
 
 
 def noise_pairs(seed: int, side_px: int) -> list[NewPair]:
@@ -24,3 +34,36 @@ def fill_dataset(folder: Path, regions: int, side_px: int) -> None:
         setup = writer.add_setup(None, simulated=True)
         for number in range(regions):
             writer.add_region(noise_pairs(number, side_px), setup, IN_PLACE, Sample(slide=f"{number // 50}"))
+
+
+def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
+    """Writes a clip as fast as the disk takes it, with a sync after each second's worth of frames."""
+    recipe = read_recipe(DEFAULT_METHOD)
+    conditions = Conditions(CameraSettings(), None, bundle.fingerprint, None, recipe.view)
+    began_s = time.perf_counter()
+    moments = (
+        Moment(
+            Frame(image, index, began_s + index / CAMERA_HZ, white_level=255),
+            conditions,
+            bundle,
+            recipe.model,
+        )
+        for index, image in enumerate(frames)
+    )
+    first = next(moments)
+    writer = ClipWriter(folder, Origin("recording", "simulated", "Benchmark"), first)
+    for moment in itertools.chain([first], moments):
+        writer.add(moment)
+        if writer.frames % CAMERA_HZ == 0:
+            writer.sync()
+    writer.close()
+
+
+def collect_simulated(folder: Path, regions: int) -> None:
+    from uncomb.app.workflows.collect.collector import Collector
+    from uncomb.app.workflows.collect.headless import Operator, Tally, collect_regions
+    from uncomb.app.workflows.rig import open_rig
+
+    with open_rig(None, calibrated=False) as rig, DatasetWriter(folder) as writer:
+        nobody = Operator(lambda _: None, lambda _: None)
+        collect_regions(Collector(rig, writer), regions, Sample(), nobody, Tally())

@@ -1,22 +1,18 @@
 """CoreNet against the paper's generator on the simulated rig: in speed, in score, and in time to train."""
 
-import multiprocessing
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import psutil
 import torch
 
-from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
-from uncomb.app.workflows.collect.collector import Collector
-from uncomb.app.workflows.collect.headless import Operator, Tally, collect_regions
+from uncomb.app.storage.dataset import open_dataset
+from uncomb.app.workflows.benchmarks.stand_ins import collect_simulated
+from uncomb.app.workflows.benchmarks.stopwatch import Order
+from uncomb.app.workflows.benchmarks.watched import JOBS, run_timed
 from uncomb.app.workflows.evaluate.cases import splits_of
-from uncomb.app.workflows.rig import open_rig
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.pairs import train_on_dataset
 from uncomb.models import load_restorer
@@ -34,7 +30,7 @@ _PAPERS_PAIRS = 79 * 4
 def run(options: BenchOptions) -> Iterator[Measurement]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "pairs")
-        _collect(folder, 3 if options.quick else 12)
+        collect_simulated(folder, 3 if options.quick else 12)
         splits = splits_of(open_dataset(folder))
         yield from speed(splits["test"][-1], turns=1 if options.quick else 3)
         yield from fine_tuning(folder, minutes=0.03 if options.quick else 2)
@@ -93,22 +89,8 @@ def levels_left_out(splits: Splits, steps: int) -> Iterator[Measurement]:
 
 
 def memory(folder: Path, pairs: int) -> Iterator[Measurement]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        peak_gb = pool.submit(_peak_gb, folder, pairs).result()
+    peak_gb = run_timed(JOBS, Order(["train_on_copies", str(folder), str(pairs)], None)).peak_mb / 1e3
     yield Measurement(f"Peak memory while grnn trains on {pairs:,} pairs", peak_gb, "GB", at_most=3)
-
-
-def _peak_gb(folder: Path, pairs: int) -> float:
-    """The same few files stand in for many regions: nothing caches them."""
-    few = splits_of(open_dataset(folder))["train"]
-    many = [replace(few[index % len(few)], region=str(index)) for index in range(pairs)]
-    peak = 0
-    with ThreadPoolExecutor(1) as pool:
-        training = pool.submit(train_model, Recipe("grnn", steps=2, device="cpu"), many, [])
-        while wait([training], 0.02).not_done:
-            peak = max(peak, psutil.Process().memory_info().rss)
-    training.result()
-    return peak / 1e9
 
 
 def _score(recipe: Recipe, splits: Splits, tests: Sequence[Case]) -> float:
@@ -116,9 +98,3 @@ def _score(recipe: Recipe, splits: Splits, tests: Sequence[Case]) -> float:
         train_model(recipe, splits["train"], splits["validation"]).save(path := Path(scratch, "model"))
         scores = evaluate([Entrant.of_model("model", path)], {**splits, "test": tests}).scores
     return fmean(score.psnr_db for score in scores)
-
-
-def _collect(folder: Path, regions: int) -> None:
-    with open_rig(None, calibrated=False) as rig, DatasetWriter(folder) as writer:
-        nobody = Operator(lambda _: None, lambda _: None)
-        collect_regions(Collector(rig, writer), regions, Sample(), nobody, Tally())

@@ -1,10 +1,12 @@
 import json
 from importlib import import_module
 
+import pytest
 from typer.testing import CliRunner
 
 from uncomb.app.cli.commands.bench import SUITES
 from uncomb.app.cli.main import app
+from uncomb.models.errors import UncombError
 
 
 def test_every_suite_can_be_found():
@@ -18,3 +20,55 @@ def test_quality_is_judged_against_its_targets_beside_the_peer(tmp_path, monkeyp
     assert rows["5 px: corenet's gain"]["value"] > rows["5 px: kriging's gain"]["value"] > 1.4
     assert rows["5 px: kriging's gain"]["met"] is True
     assert "scenes are generated" in result.stderr
+
+
+def bench(*arguments):
+    result = CliRunner().invoke(app, ["bench", *arguments, "--quick", "--json"], catch_exceptions=False)
+    (rows,) = json.loads(result.stdout).values()
+    return rows, result.stderr
+
+
+def test_a_feature_is_timed_by_each_route_beside_its_rival():
+    rows, table = bench("--feature", "kriging")
+    cells = {(row["route"], row["feature"]): row for row in rows}
+    assert [route for route, feature in cells if feature == "kriging"] == ["python", "cli", "window"]
+    for row in rows:
+        assert (row["failure"], row["case"]) == ("", "256x256-2.5k-mono")
+        assert 0 < row["median_ms"] <= row["slowest_ms"]
+        assert row["start_s"] > 0
+        assert row["peak_mb"] > 50
+    for route in ("python", "cli"):
+        ours, theirs = cells[route, "kriging"], cells[route, "PyFibreBundle"]
+        assert ours["ratio"] == ours["per_second"] / theirs["per_second"]
+        assert ours["met"] == (ours["ratio"] >= 2)
+    assert cells["window", "kriging"]["stall_ms"] > 0
+    assert "window (offscreen)" in table
+
+
+def test_growth_is_measured_at_ten_times_the_size():
+    ((row,), _) = bench("scaling", "--feature", "restore-files")
+    assert row["counts"] == [3, 30]
+    assert min(*row["start_s"], *row["work_s"], *row["peak_mb"]) > 0
+
+
+def test_a_batch_is_timed_stage_by_stage():
+    rows, _ = bench("batch")
+    figures = {
+        row["name"].removeprefix("corenet on slow storage (simulated): "): row["value"] for row in rows
+    }
+    assert min(figures["read"], figures["write"], figures["together"]) >= 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["sped"], "no benchmark called sped"),
+        (["--route", "web"], "no route called web"),
+        (["--feature", "fission"], "no feature called fission"),
+        (["--case", "640x480"], "no case called 640x480"),
+        (["--seconds", "nan"], "cannot be sampled"),
+    ],
+)
+def test_a_wrong_choice_is_named(arguments, cause):
+    with pytest.raises(UncombError, match=cause):
+        bench(*arguments)

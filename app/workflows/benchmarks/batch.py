@@ -1,0 +1,69 @@
+"""Whether a batch reads, computes and writes at once: each stage alone, then all of them together."""
+
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from uncomb.app.storage.images import ImageFile, write_tiff
+from uncomb.app.storage.images.file import Frames
+from uncomb.app.workflows.batch import Batch, plan_batch
+from uncomb.app.workflows.benchmarks.features import TINY, USUAL
+from uncomb.app.workflows.benchmarks.inputs import Inputs
+from uncomb.app.workflows.restore import FileRestorer
+from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
+
+_SOURCES = {"a TIFF stack": "stack.tif", "PNG files": "stills", "an MP4": "video.mp4"}
+
+
+def run(options: BenchOptions) -> Iterator[Measurement]:
+    turns = 1 if options.quick else 3
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = Inputs(Path(scratch), *((TINY, 10) if options.quick else (USUAL[0], 200)))
+        restorer = FileRestorer(inputs.bundle, device="cpu")
+        for kind, name in _SOURCES.items():
+            batch = plan_batch([inputs.path(name)], Path(scratch, "out"), overwrite=True)
+            yield from _measure(kind, batch, restorer, 0, turns)
+        batch = plan_batch([inputs.path("stack.tif")], Path(scratch, "out"), overwrite=True)
+        yield from _measure("slow storage (simulated)", batch, restorer, 0.003, turns)
+
+
+def _measure(
+    kind: str, batch: Batch, restorer: FileRestorer, wait_s: float, turns: int
+) -> Iterator[Measurement]:
+    """Reading and writing each wait `wait_s` a frame, as on a network drive, which takes no processor."""
+
+    def wait() -> None:
+        if wait_s:
+            time.sleep(wait_s)
+
+    def slowly(frames: Callable[[], Iterator[np.ndarray]]) -> Frames:
+        for frame in frames():
+            wait()
+            yield frame
+
+    def slowed(file: ImageFile) -> ImageFile:
+        return replace(file, decode=lambda: slowly(file.decode))
+
+    batch = replace(batch, jobs=[replace(job, source=slowed(job.source)) for job in batch.jobs])
+    held = [(job, list(job.source)) for job in batch.jobs]
+    stages: dict[str, Callable[[], object]] = {
+        "read": lambda: [deque(job.source, 0) for job in batch.jobs],
+        "compute": lambda: deque(
+            (restorer.restore(job.source, f) for job, frames in held for f in frames), 0
+        ),
+        "write": lambda: [write_tiff(job.target, slowly(frames.__iter__)) for job, frames in held],
+    }
+    times = time_in_turns(stages | {"together": lambda: restorer.run(batch, wait)}, turns, turns)
+    ms = {name: float(np.median(each)) / batch.frames for name, each in times.items()}
+    yield from (Measurement(f"corenet on {kind}: {name}", value, "ms/frame") for name, value in ms.items())
+    together = ms.pop("together")
+    name = f"corenet on {kind}: together, over"
+    yield Measurement(f"{name} one after another", together / sum(ms.values()), "x", at_most=1)
+    # With fast storage the stages compete for the processor, and no pipeline can hide that.
+    limit = 1.2 if wait_s else None
+    yield Measurement(f"{name} the slowest stage", together / max(ms.values()), "x", at_most=limit)

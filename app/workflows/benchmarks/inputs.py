@@ -1,0 +1,192 @@
+"""Simulated files of every kind that the product reads, for one bundle on one camera."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tomlkit
+
+from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
+from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
+from uncomb.app.storage.images import write_tiff
+from uncomb.app.storage.movie import write_mp4
+from uncomb.app.workflows.benchmarks.stand_ins import write_clip
+from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
+from uncomb.models import Bundle
+from uncomb.models.arrays import Floats, Image
+from uncomb.models.benchmark.misaligned_pairs import CORE_SPACING_UM
+from uncomb.models.optics.fibre import Fibre, FibreSpec
+from uncomb.models.optics.packing import bundle_radius
+from uncomb.models.optics.sensor import Sensor
+from uncomb.models.optics.specimens import lens_tissue
+from uncomb.models.restoration.methods import PAPER_NETWORKS
+from uncomb.models.restoration.model_file import ModelFile, shipped_path
+
+_LEVEL = 0.65
+_TINTS = (1, 0.85, 0.7)
+_STEP = 1.3
+"""In pitches a frame."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """A bundle that just fits the frame of an 8-bit camera."""
+
+    width: int
+    height: int
+    cores: int
+    colour: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.width}x{self.height}-{self.cores / 1000:g}k-{'colour' if self.colour else 'mono'}"
+
+    @property
+    def pitch_px(self) -> float:
+        return min(self.width, self.height) / 2 / (bundle_radius(self.cores) + 1.5)
+
+    @property
+    def frame_bytes(self) -> int:
+        return self.width * self.height * (3 if self.colour else 1)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A probe glides over lens tissue for `views` frames, then back and forth, to make `count` in all."""
+
+    folder: Path
+    case: Case
+    count: int = 16
+    views: int = 8
+
+    def path(self, name: str) -> Path:
+        """A file or folder, which is written when it is first asked for."""
+        if not (top := self.folder / Path(name).parts[0]).exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            getattr(self, f"_write_{'paper' if top.stem in PAPER_NETWORKS else top.stem}")(top)
+        return self.folder / name
+
+    def words(self, job: str) -> list[str]:
+        """Splits a job, and puts a path in the place of each @name."""
+        return [str(self.path(word[1:])) if word.startswith("@") else word for word in job.split()]
+
+    @cached_property
+    def flat(self) -> Image:
+        return self._through_bundle(np.ones((self.case.height, self.case.width), np.float32))
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return Bundle.from_flat(self.flat)
+
+    @cached_property
+    def frames(self) -> list[Image]:
+        return [self._through_bundle(scene) for scene in self._scenes]
+
+    def _write_flat(self, path: Path) -> None:
+        write_tiff(path, self.flat)
+
+    def _write_flats(self, path: Path) -> None:
+        write_tiff(path, self._all([self.flat]), count=self.count)
+
+    def _write_bundle(self, path: Path) -> None:
+        self.bundle.save(path)
+
+    def _write_loop(self, path: Path) -> None:
+        """Its end joins its start."""
+        write_tiff(path, _there_and_back(self.frames), count=2 * self.views - 2)
+
+    def _write_stack(self, path: Path) -> None:
+        write_tiff(path, self._all(self.frames), count=self.count)
+
+    def _write_video(self, path: Path) -> None:
+        times_s = [index / CAMERA_HZ for index in range(self.count)]
+        write_mp4(path, self._all(self.frames), times_s, CAMERA_HZ, "Simulated")
+
+    def _write_stills(self, path: Path) -> None:
+        path.mkdir()
+        encoded = [cv2.imencode(".png", frame)[1] for frame in self.frames]
+        for index, png in enumerate(self._all(encoded)):
+            (path / f"{index}.png").write_bytes(png.tobytes())
+
+    def _write_scans(self, path: Path) -> None:
+        """Noisy pictures with no honeycomb, which take an OCT denoiser as long as scans of their size."""
+        scans = [self._expose(scene, Sensor(full_well_e=100)) for scene in self._scenes]
+        write_tiff(path, self._all(scans), count=self.count)
+
+    def _write_fb(self, path: Path) -> None:
+        for index, frame in enumerate(self.frames):
+            write_tiff(path / f"{index}.tif", frame)
+
+    def _write_gt(self, path: Path) -> None:
+        for index, scene in enumerate(self._scenes):
+            write_tiff(path / f"{index}.tif", self._expose(scene))
+
+    def _write_dataset(self, path: Path) -> None:
+        with DatasetWriter(path) as writer:
+            setup = writer.add_setup(self.bundle, simulated=True)
+            for frame, scene in zip(self.frames, self._scenes, strict=True):
+                fb, gt = (NewFrame(each, Exposure(white_level=255)) for each in (frame, self._expose(scene)))
+                writer.add_region([NewPair(1, fb, gt)], setup, IN_PLACE, Sample())
+
+    def _write_clip(self, path: Path) -> None:
+        write_clip(path, self._all(self.frames), self.bundle)
+
+    def _write_rig(self, path: Path) -> None:
+        self._write_replay(path, fb_camera="loop.tif")
+
+    def _write_pair_rig(self, path: Path) -> None:
+        self._write_replay(path, fb_camera="fb/0.tif", gt_camera="gt/0.tif")
+
+    def _write_replay(self, path: Path, **files: str) -> None:
+        rig = {
+            role: {"driver": "replay", "path": str(self.path(name)), "frame_rate_hz": CAMERA_HZ}
+            for role, name in files.items()
+        }
+        rig["fb_camera"]["bundle"] = str(self.path("bundle.npz"))
+        path.write_text(tomlkit.dumps(rig), encoding="utf-8")
+
+    def _write_paper(self, path: Path) -> None:
+        """Shipped weights, set free of the probe that they learned. Their time is the same on any."""
+        model = ModelFile.load(shipped_path(path.stem))
+        model.record["probes"] = []
+        model.save(path)
+
+    def _all(self, images: list[Image]) -> Iterator[Image]:
+        return itertools.islice(itertools.cycle(_there_and_back(images)), self.count)
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    @cached_property
+    def _fibre(self) -> Fibre:
+        return Fibre.generate(
+            FibreSpec((self.case.height, self.case.width), self.case.cores, self.case.pitch_px)
+        )
+
+    @cached_property
+    def _scenes(self) -> list[Floats]:
+        case, views = self.case, np.arange(self.views)
+        lefts, tops = (
+            np.rint(_STEP * case.pitch_px * each).astype(int) for each in (views, 2 + 2 * np.sin(views / 2))
+        )
+        shape = case.height + tops.max(), case.width + lefts.max()
+        slide = lens_tissue(shape, CORE_SPACING_UM / case.pitch_px, np.random.default_rng(1))
+        return [slide[y : y + case.height, x : x + case.width] for x, y in zip(lefts, tops, strict=True)]
+
+    def _through_bundle(self, scene: Floats) -> Image:
+        return self._expose(self._fibre.render(self._fibre.collect(np.ascontiguousarray(scene))))
+
+    def _expose(self, irradiance: Floats, sensor: Sensor = Sensor()) -> Image:  # noqa: B008
+        planes = [
+            sensor.expose(irradiance, _LEVEL * tint, self._rng) for tint in _TINTS[: 1 + 2 * self.case.colour]
+        ]
+        return np.asarray(cv2.merge(planes))
+
+
+def _there_and_back(images: list[Image]) -> list[Image]:
+    return images + images[-2:0:-1]

@@ -1,0 +1,216 @@
+"""The jobs that are timed without the window, each in a process of its own.
+
+Each imports what it needs when run, so that its start and its memory are those of a user's script.
+"""
+
+import runpy
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from uncomb.app.workflows.benchmarks.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from uncomb.models.arrays import Image
+
+_IN_TURN = 4
+"""Enough frames that none stays in the cache, and few enough to add little memory."""
+
+
+def uncomb(watch: Stopwatch, *arguments: str) -> None:
+    sys.argv = ["uncomb", *arguments]
+    try:
+        runpy.run_module("uncomb.app", run_name="__main__")
+    except SystemExit as ending:
+        if ending.code:
+            raise
+
+
+def calibrate(watch: Stopwatch, flat: str) -> None:
+    from uncomb.models import Bundle
+
+    _each(watch, Bundle.from_flat, flat)
+
+
+def restore(watch: Stopwatch, method: str, frames: str, bundle: str) -> None:
+    from uncomb.models import Bundle, load_restorer
+
+    _each(watch, load_restorer(method, Bundle.load(Path(bundle)), "cpu"), frames)
+
+
+def fuse(watch: Stopwatch, loop: str, bundle_file: str) -> None:
+    from uncomb.models import Bundle, load_restorer
+    from uncomb.models.restoration.fusion import Fuser
+
+    bundle = Bundle.load(Path(bundle_file))
+    _each(watch, Fuser(load_restorer("corenet", bundle, "cpu"), bundle), loop, None)
+
+
+def mosaic(watch: Stopwatch, loop: str, bundle_file: str) -> None:
+    from uncomb.models import Bundle, load_restorer
+    from uncomb.models.registration.motion import MotionTracker
+    from uncomb.models.restoration.mosaic import Mosaic
+
+    bundle = Bundle.load(Path(bundle_file))
+    restorer, canvas = load_restorer("corenet", bundle, "cpu"), Mosaic(bundle.mask)
+    tracker = MotionTracker(bundle.mask, bundle.pitch_px)
+
+    def add(frame: "Image") -> None:
+        picture = restorer(frame)
+        canvas.add(picture, tracker.follow(picture))
+
+    _each(watch, add, loop, None)
+
+
+def align(watch: Stopwatch, fb_folder: str, gt_folder: str, bundle: str) -> None:
+    """The first pair is registered from cold, and the rest are tracked."""
+    from uncomb.app.storage.images import open_sequence
+    from uncomb.models import Bundle
+    from uncomb.models.registration.registrar import Registrar
+
+    registrar, found = Registrar(Bundle.load(Path(bundle))), None
+    pairs = zip(*(open_sequence(Path(folder)) for folder in (fb_folder, gt_folder)), strict=True)
+    for fb, gt in cycle([next(pairs) for _ in range(_IN_TURN)]):
+        found = registrar.register(fb, gt, found)
+        watch.lap()
+
+
+def import_pairs(watch: Stopwatch, fb_folder: str, gt_folder: str, bundle: str) -> None:
+    from uncomb.app.storage.dataset import DatasetWriter, Sample
+    from uncomb.app.workflows.importing.importer import Importer
+    from uncomb.app.workflows.importing.matching import match_folders
+    from uncomb.models import Bundle
+
+    importer = Importer(DatasetWriter(Path("dataset")), Sample(), Bundle.load(Path(bundle)))
+    if failed := importer.run(match_folders(Path(fb_folder), Path(gt_folder)).regions).failed:
+        sys.exit(str(failed))
+
+
+def collect(watch: Stopwatch) -> None:
+    from uncomb.app.workflows.benchmarks.stand_ins import collect_simulated
+
+    collect_simulated(Path("dataset"), 1000)
+
+
+def record(watch: Stopwatch, loop: str, bundle: str) -> None:
+    from uncomb.app.workflows.benchmarks.stand_ins import write_clip
+    from uncomb.models import Bundle
+
+    write_clip(Path("clip"), _frames(loop, _IN_TURN), Bundle.load(Path(bundle)))
+
+
+def export(watch: Stopwatch, clip: str, format_: str) -> None:
+    from uncomb.app.storage.clip.reader import open_clip
+    from uncomb.app.workflows.review.export import Export, Format, export_clip
+    from uncomb.app.workflows.review.player import Player, Treatment
+
+    request = Export(cast(Format, format_), Path(), Treatment())
+    export_clip(Player(open_clip(Path(clip)), "cpu"), request, watch.lap)
+
+
+def denoise(watch: Stopwatch, scans: str) -> None:
+    from uncomb.models.oct.denoiser import load_denoiser
+
+    _each(watch, load_denoiser(device="cpu"), scans)
+
+
+def train(watch: Stopwatch, dataset: str, method: str) -> None:
+    from uncomb.app.workflows.training.kind import Request
+    from uncomb.app.workflows.training.pairs import train_on_dataset
+    from uncomb.models.training.monitor import Monitor
+
+    train_on_dataset(Request("bundle", Path(dataset), method, Path(), device="cpu"), Monitor())
+
+
+def train_on_copies(watch: Stopwatch, dataset: str, pairs: str) -> None:
+    """The same few files stand in for many regions: nothing caches them."""
+    from uncomb.app.storage.dataset import open_dataset
+    from uncomb.app.workflows.evaluate.cases import splits_of
+    from uncomb.models.training.bundle.recipe import Recipe, train_model
+
+    few = cycle(splits_of(open_dataset(Path(dataset)))["train"])
+    many = [replace(next(few), region=str(index)) for index in range(int(pairs))]
+    train_model(Recipe("grnn", steps=2, device="cpu"), many, [])
+
+
+def evaluate(watch: Stopwatch, dataset: str) -> None:
+    from uncomb.app.workflows.evaluate.compare import evaluate_dataset
+
+    evaluate_dataset(Path(dataset), device="cpu")
+
+
+def peer_calibrate(watch: Stopwatch, flat: str, pitch_px: str) -> None:
+    from uncomb.models.benchmark import peer
+
+    _each(watch, lambda image: peer.fastest(image, float(pitch_px)), flat)
+
+
+def peer_restore(watch: Stopwatch, frames: str, flat: str, pitch_px: str) -> None:
+    _each(watch, _peer(flat, pitch_px), frames)
+
+
+def peer_mosaic(watch: Stopwatch, loop: str, flat: str, pitch_px: str) -> None:
+    from uncomb.models.benchmark import peer
+
+    process, add = _peer(flat, pitch_px), peer.stitcher(min(next(_frames(flat, 1)).shape[:2]))
+    _each(watch, lambda frame: add(process(frame)), loop, None)
+
+
+def peer_script(watch: Stopwatch, stack: str, flat: str, pitch_px: str) -> None:
+    """It has no command, so this is the loop that its user would write."""
+    import tifffile
+
+    process = _peer(flat, pitch_px)
+    with tifffile.TiffFile(stack) as source, tifffile.TiffWriter("restored.tif", bigtiff=True) as target:
+        for page in source.pages:
+            frame = page.asarray()
+            target.write((process(frame) * 255).clip(0, 255).astype(frame.dtype), contiguous=True)
+            watch.lap()
+
+
+def eager(watch: Stopwatch, name: str, frames: str) -> None:
+    """A paper's network as its authors would run it. Its weights have no bearing on its time."""
+    import torch
+
+    from uncomb.models.oct.networks.erfnet import ErfNet
+    from uncomb.models.restoration.paper.networks import NETWORKS
+
+    network = ErfNet().layers if name == "erfnet" else NETWORKS[name]()
+
+    @torch.inference_mode()
+    def run(frame: "Image") -> None:
+        for plane in torch.atleast_3d(torch.from_numpy(frame)).unbind(2):
+            network.eval()(plane[None, None] / 255)
+
+    _each(watch, run, frames)
+
+
+def _peer(flat: str, pitch_px: str) -> Callable[["Image"], "Image"]:
+    from uncomb.models.benchmark import peer
+
+    return peer.fastest(next(_frames(flat, 1)), float(pitch_px))
+
+
+def _frames(path: str, most: int | None) -> Iterator["Image"]:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        return cycle([page.asarray() for page in file.pages[:most]])
+
+
+def _each(
+    watch: Stopwatch, step: Callable[["Image"], object], path: str, most: int | None = _IN_TURN
+) -> None:
+    for frame in _frames(path, most):
+        step(frame)
+        watch.lap()
+
+
+if __name__ == "__main__":
+    stopwatch = Stopwatch()
+    job, *words = stopwatch.order.job
+    globals()[job](stopwatch, *words)
+    stopwatch.finish()
