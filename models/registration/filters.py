@@ -32,6 +32,12 @@ def blur(image: Floats, sigma: float, mask: Mask | None = None) -> Floats:
     return np.asarray(blur(image * weights, sigma) / np.maximum(blur(weights, sigma), 1e-6), np.float32)
 
 
+def quantile(values: Floats, share: float) -> float:
+    """One of the values. numpy's own takes ten times as long on a few thousand."""
+    rank = int(share * values.size)
+    return float(np.partition(values, rank, axis=None)[rank])
+
+
 def erode(mask: Mask, pixels: int) -> Mask:
     """The frame's border counts as outside."""
     box = np.ones((2 * pixels + 1,) * 2, np.uint8)

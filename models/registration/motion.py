@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
 from uncomb.models.registration.rigid import Fit, Layer, Pose, fit_pose
 
@@ -60,9 +62,8 @@ class MotionTracker:
 
     def follow(self, picture: Image) -> Motion:
         """`picture` is restored, grey or colour, and of the mask's shape."""
-        small = shrink(picture.astype(np.float32), self._fine.step)
-        if small.ndim == 3:
-            small = np.asarray(cv2.transform(small, np.ones((1, 3))), np.float32)
+        kind = picture.dtype if picture.dtype in (np.uint8, np.uint16) else np.float32
+        small = _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._fine.step)
         view = _View(self._fine.layer(small), self._coarse.layer(shrink(small, self._coarser)))
         motion = self._locate(view)
         if motion is None:
@@ -102,6 +103,25 @@ def _holds(fit: Fit) -> bool:
     return fit.match > _LEAST_MATCH and fit.overlap > _LEAST_OVERLAP
 
 
+@kernel
+def _sum_blocks(picture: Image, step: int) -> Floats:
+    """`shrink` but for a factor, over all channels, and without a copy of the picture in floats."""
+    height, width, channels = picture.shape
+    sums, columns = (
+        np.zeros((height // step, width // step), np.float32),
+        np.empty(width * channels, np.float32),
+    )
+    for row in range(len(sums)):
+        columns[:] = 0
+        for y in range(row * step, (row + 1) * step):
+            for x in range(len(columns)):
+                columns[x] += np.float32(peek(picture, y * len(columns) + x))
+        for within in range(step * channels):
+            for x in range(sums.shape[1]):
+                sums[row, x] += peek(columns, x * step * channels + within)
+    return sums
+
+
 class _Band:
     """One scale of detail, without the shading that stays with the probe and the light."""
 
@@ -109,7 +129,7 @@ class _Band:
         self.step, self._sigmas = step, (finest, coarsest)
         inside = shrink_mask(mask, step)
         self._inside = inside.astype(np.float32)
-        self._shares = [1 / np.maximum(blur(self._inside, sigma), 1e-3) for sigma in self._sigmas]
+        self._shares = [self._inside / np.maximum(blur(self._inside, sigma), 1e-3) for sigma in self._sigmas]
         # Near the rim the filters are lopsided, and shift what they show.
         self._valid = erode(inside, 2)
         depth = cv2.distanceTransform(self._valid.astype(np.uint8), cv2.DIST_L2, 3)
@@ -124,9 +144,9 @@ class _Band:
         detail, shading = (
             blur(inside, sigma) * share for sigma, share in zip(self._sigmas, self._shares, strict=True)
         )
-        band = (detail - shading) * self._inside
+        band = detail - shading
         # What is left of an even picture is rounding, which would match itself.
-        if np.abs(band).max() <= 1e-4 * np.abs(inside).max():
+        if cv2.norm(band, cv2.NORM_INF) <= 1e-4 * cv2.norm(inside, cv2.NORM_INF):
             band[:] = 0
         return Layer(np.ascontiguousarray(band, np.float32), self._weights, self.step)
 

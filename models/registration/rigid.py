@@ -1,14 +1,17 @@
 """A shift and a rotation, and fitting one between two images."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.jit import kernel
 from uncomb.models.lanes import peek
+from uncomb.models.registration.filters import quantile
 
 Points = NDArray[np.complex128]
 """x + iy."""
@@ -16,6 +19,7 @@ _Place = TypeVar("_Place", complex, Points)
 
 _MOST_STEPS = 12
 _PATCH = 8
+_AMPLE_ROWS = 160
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,15 @@ class Layer:
     """How much each pixel counts; zero within two pixels of the border."""
     step: int
 
+    @property
+    def stride(self) -> int:
+        """Between the rows that a fit goes by. The image is smooth, so half of a large one tells as much."""
+        return 1 + (len(self.image) > _AMPLE_ROWS)
+
+    @cached_property
+    def strength(self) -> float:
+        return max(cv2.norm(self.image, cv2.NORM_L1), 1e-30)
+
     def to_pixels(self, pose: Pose) -> Pose:
         return enlarging(self.step) @ pose @ enlarging(self.step).inverse
 
@@ -79,10 +92,10 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
     """
     height, width = moving.image.shape
     middle = complex(width - 1, height - 1) / 2
-    pose, gain = moving.from_pixels(start), _gain(moving, fixed)
+    pose, gain = moving.from_pixels(start), moving.strength / fixed.strength
     for step in range(_MOST_STEPS):
         terms = np.array([*pose.matrix.ravel(), gain], np.float32)
-        patches = _sum_patches(moving.image, fixed.image, moving.weights, terms)
+        patches = _sum_patches(moving.image, fixed.image, moving.weights, terms, moving.stride)
         area, own, other, both = patches[:4].sum(axis=1, dtype=np.float64)
         if min(own, other) <= 0:
             return Fit(start, 0, 0)
@@ -95,19 +108,16 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
         pose, gain = pose @ Pose(turn, middle - turn * middle + complex(x, y)), np.sqrt(own / other)
         if step and np.hypot(x, y) + abs(angle * middle) < tolerance:
             break
-    return Fit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(area / moving.weights.sum()))
+    overlap = area / moving.weights[1 :: moving.stride].sum()
+    return Fit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(overlap))
 
 
 def _agreement(misfits: Floats, steepness: Floats) -> Floats:
     """A weight for each patch, which falls if it looks further out of place than most."""
-    offsets = misfits / (steepness + 0.1 * steepness.mean() + 1e-30)
-    telling = np.sort(offsets[steepness >= 0.3 * steepness.mean()])
-    usual = telling[len(telling) // 3]
+    typical = float(steepness.sum()) / len(steepness)
+    offsets = misfits / (steepness + (0.1 * typical + 1e-30))
+    usual = quantile(offsets[steepness >= 0.3 * typical], 1 / 3)
     return np.asarray(1 / (1 + (offsets / (3 * usual + 1e-6)) ** 2), np.float32)
-
-
-def _gain(moving: Layer, fixed: Layer) -> float:
-    return float(np.abs(moving.image).sum() / max(np.abs(fixed.image).sum(), 1e-30))
 
 
 @kernel
@@ -119,14 +129,14 @@ def _between(image: Floats, at: int, width: int, across: np.float32, down: np.fl
 
 
 @kernel
-def _sum_patches(moving: Floats, fixed: Floats, weights: Floats, terms: Floats) -> Floats:
+def _sum_patches(moving: Floats, fixed: Floats, weights: Floats, terms: Floats, stride: int) -> Floats:
     """(14, patches): the area, three powers, the misfit, and the normal equations in x, y and angle."""
     height, width = moving.shape
     gain, half, columns = terms[6], np.float32(0.5), -(-width // _PATCH)
     sums = np.zeros((14, -(-height // _PATCH) * columns), np.float32)
     # Rows are warped first, so that the compiler can vectorise the sums.
     seen, shared = np.zeros(columns * _PATCH, np.float32), np.zeros(columns * _PATCH, np.float32)
-    for y in range(1, height - 2):
+    for y in range(1, height - 2, stride):
         for x in range(width):
             shared[x] = 0
             if peek(weights, y * width + x) > 0:

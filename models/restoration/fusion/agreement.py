@@ -1,6 +1,6 @@
 """Whether the past still holds. The canvas foretells each new frame, and is judged by how well it does.
 
-Lengths are in cells. The allowances were set on validation slides, generated specimens and real frames.
+The allowances were set on validation slides, generated specimens and real frames.
 """
 
 from dataclasses import dataclass
@@ -8,20 +8,27 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats
-from uncomb.models.registration.filters import blur
-from uncomb.models.restoration.fusion.cells import TINY, Cells
+from uncomb.models import lanes
+from uncomb.models.arrays import Floats, Indices
+from uncomb.models.jit import kernel
+from uncomb.models.registration.filters import blur, quantile, shrink
+from uncomb.models.restoration.fusion.cells import BLOCK, CELL, TINY, Cells, to_cells
 
-_LIGHT_REACH = 5
-_WIDE, _NARROW = 2.4, 0.8
+WIDE, _LIGHT_REACH = 1.1, 2.5
+"""In blocks."""
+_NARROW = 0.8
+"""In cells."""
+_CELLS_PER_BLOCK = (BLOCK // CELL) ** 2
 
 
 @dataclass(frozen=True)
 class Reading:
     """A new frame. Each array has a number for each core."""
 
-    cells: Cells
     values: Floats
+    """With the light that leaks between cores put back."""
+    uncorrected: Floats
+    """The same before the learned gains."""
     noise: Floats
     """The variance from the sensor."""
     pattern: Floats
@@ -29,13 +36,32 @@ class Reading:
     detail: Floats
     """The power at the cores' own scale, which sets how far one frame alone can be off."""
 
-    def detail_over(self, noise: Floats) -> Floats:
-        """A map of the scene's detail over a variance, once that variance's own part is taken out."""
-        detail, noise = (blur(self.cells.total(each), _WIDE) for each in (self.detail, noise))
-        return np.asarray(detail / (noise + TINY) - 1.2, np.float32)
+
+@dataclass(frozen=True)
+class Moments:
+    """How the misses go with the canvas's shapes nearby: its value, slopes along x and y, and curvature.
+
+    Each is (4, rows, columns), in blocks.
+    """
+
+    pulls: Floats
+    """Miss times shape."""
+    chance: Floats
+    """The variance that `pulls` would have if the misses were unrelated."""
+    powers: Floats
+    """Shape squared."""
+
+    @classmethod
+    def of(cls, blocks: Cells, misses: Floats, shapes: Floats) -> "Moments":
+        pulls, squares, powers = _sum_moments(blocks.index, misses, shapes, blocks.side)
+        # The square of a Gaussian window is a narrower one.
+        chance = blur(squares, WIDE / 2**0.5) / (4 * np.pi * WIDE**2)
+        return cls(
+            *(each.transpose(2, 0, 1).copy() for each in (blur(pulls, WIDE), chance, blur(powers, WIDE)))
+        )
 
 
-def change_of_light(reading: Reading, expected: Floats, known: Floats) -> Floats:
+def change_of_light(blocks: Cells, reading: Reading, expected: Floats, known: Floats) -> Floats:
     """A smooth map of the new frame's brightness over the canvas's. `known` marks the cores to go by."""
     floor = np.sqrt(reading.noise.mean())
     now, before = (np.sum(known * (np.abs(each) + floor)) + TINY for each in (reading.values, expected))
@@ -43,41 +69,48 @@ def change_of_light(reading: Reading, expected: Floats, known: Floats) -> Floats
     errors = known * (reading.values - expected)
     squares = errors * errors
     # Something that moves on its own is no change of light.
-    calm = known / (1 + squares / (9 * np.median(squares[::8]) + floor**2 + (0.1 * expected) ** 2))
+    calm = known / (1 + squares / (9 * quantile(squares[::8], 0.5) + floor**2 + (0.1 * expected) ** 2))
     extra, usual = (
-        blur(reading.cells.total(calm * each), _LIGHT_REACH)
-        for each in (errors, np.abs(expected) + 3 * floor)
+        blocks.around(calm * each, _LIGHT_REACH) for each in (errors, np.abs(expected) + 3 * floor)
     )
-    return np.asarray(now / before * np.clip(1 + extra / (usual + 10 * floor), 0.5, 2), np.float32)
+    return to_cells(now / before * np.clip(1 + extra / (usual + 10 * _CELLS_PER_BLOCK * floor), 0.5, 2))
 
 
 def measure_surprise(
-    reading: Reading, misses: Floats, shapes: Floats, known: Floats, frames: Floats
+    cells: Cells, reading: Reading, misses: Floats, moments: Moments, known: Floats, frames: Floats
 ) -> Floats:
-    """A map of the `misses` over the most that unchanged tissue gives, with a map of `frames` to go by.
+    """A map of cells: the `misses` over the most that unchanged tissue gives, with `frames` to go by.
 
     Real cores are not quite as modelled, but each errs in its own way, and fusion averages that out. So the
-    strict test is for misses that go together, by following the canvas's `shapes`: its value, slopes and
-    curvature, as when the light, the tissue's form or the focus changes. Other misses have to be larger,
-    either over a wide area or over a few cores.
+    strict test is for misses that go together, by following the canvas's shapes, as when the light, the
+    tissue's form or the focus changes. Other misses have to be larger, either over a wide area or over a few
+    cores.
     """
-    cells, scarcity = reading.cells, np.reciprocal(np.maximum(frames, 1))
+    scarcity = np.reciprocal(np.maximum(frames, 1))
     detail, noise = (cells.total(known * each) for each in (reading.detail, reading.noise + reading.pattern))
     allowed = np.asarray((0.25 + 0.3 * scarcity) * detail + (0.8 + scarcity) * noise, np.float32)
     excess = cells.total(misses * misses - known * reading.noise)
-    allowed_widely = blur(allowed, _WIDE) + TINY
-    widely = blur(excess, _WIDE) / allowed_widely
-    narrowly = blur(excess, _NARROW) / (2.5 * (blur(allowed, _NARROW) + allowed_widely))
-    following = sum(_power_along(cells, misses, shape) for shape in shapes)
-    together = following / (blur((0.018 + 0.012 * scarcity) * detail + 0.3 * noise, _WIDE) + TINY)
-    surprise = np.maximum(np.maximum(widely, narrowly), together)
-    return blur(np.asarray(cv2.dilate(surprise, np.ones((3, 3), np.uint8)), np.float32), _NARROW)
+    allowed_widely = _widely(allowed) + TINY
+    narrowly = blur(excess, _NARROW) / (2.5 * (blur(allowed, _NARROW) + to_cells(allowed_widely)))
+    following = ((moments.pulls**2 - 1.3 * moments.chance) / (moments.powers + TINY)).sum(axis=0)
+    allowed_together = _widely((0.018 + 0.012 * scarcity) * detail + 0.3 * noise) + TINY
+    widely = np.maximum(_widely(excess) / allowed_widely, following / (_CELLS_PER_BLOCK * allowed_together))
+    surprise = cv2.dilate(np.maximum(to_cells(widely), narrowly), np.ones((3, 3), np.uint8))
+    return blur(np.asarray(surprise, np.float32), _NARROW)
 
 
-def _power_along(cells: Cells, misses: Floats, shape: Floats) -> Floats:
-    """A map of the misses' power that `shape` explains, beyond what it would by chance."""
-    products = misses * shape
-    # The square of a Gaussian window is a narrower one.
-    chance = blur(cells.total(products * products), _WIDE / 2**0.5) / (4 * np.pi * _WIDE**2)
-    explained = blur(cells.total(products), _WIDE) ** 2 - 1.3 * chance
-    return np.asarray(explained / (blur(cells.total(shape * shape), _WIDE) + TINY), np.float32)
+def _widely(cell_map: Floats) -> Floats:
+    """A map of blocks: the mean of the cells nearby."""
+    return blur(shrink(cell_map, BLOCK // CELL), WIDE)
+
+
+@kernel
+def _sum_moments(index: Indices, misses: Floats, shapes: Floats, side: int) -> Floats:
+    sums, each = np.zeros((3, side, side, 4), np.float32), 4 * side * side
+    for sample in range(len(index)):
+        shape, at = lanes.load(shapes, 4 * sample, 4), 4 * index[sample]
+        pull = lanes.fma(shape, misses[sample], 0)
+        lanes.store(sums, at, lanes.fma(pull, 1, lanes.load(sums, at, 4)))
+        lanes.store(sums, at + each, lanes.fma(pull, pull, lanes.load(sums, at + each, 4)))
+        lanes.store(sums, at + 2 * each, lanes.fma(shape, shape, lanes.load(sums, at + 2 * each, 4)))
+    return sums

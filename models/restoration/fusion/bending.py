@@ -6,36 +6,34 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats
-from uncomb.models.registration.filters import blur
-from uncomb.models.restoration.fusion.cells import TINY, Cells, to_points
+from uncomb.models.registration.filters import blur, quantile
+from uncomb.models.restoration.fusion.agreement import WIDE, Moments
+from uncomb.models.restoration.fusion.cells import TINY, Cells, to_cells, to_points
 
-_REACH = 2.2
-"""In cells."""
 _LEAST, _MOST = 0.1, 1.5
 """In canvas points. A slope foretells no further than the second."""
+_SLOPES = slice(1, 3)
 
 
-def measure_bend(cells: Cells, misses: Sequence[Floats], slopes: Sequence[Floats]) -> Floats | None:
+def measure_bend(blocks: Cells, moments: Sequence[Moments], shapes: Sequence[Floats]) -> Floats | None:
     """(2, rows, columns), in points: where on the canvas each cell's tissue lay. None if nothing has moved.
 
-    For each channel, `misses` has the cores' errors, and `slopes` the canvas's along x and y.
+    `moments` and `shapes` have an item for each channel.
     """
-    errors, (across, down) = np.array(misses), np.stack(slopes, axis=1)
-
-    def local(products: Floats, reach: float = _REACH) -> Floats:
-        return blur(cells.total(products.sum(axis=0)), reach)
-
-    xx, xy, yy = local(across * across), local(across * down), local(down * down)
-    pulls = errors * across, errors * down
-    x, y, steepness = local(pulls[0]), local(pulls[1]), xx + yy + TINY
-    chance = local(pulls[0] ** 2 + pulls[1] ** 2, _REACH / 2**0.5) / (4 * np.pi * _REACH**2)
+    x, y = np.sum([each.pulls[_SLOPES] for each in moments], axis=0)
+    xx, yy = np.sum([each.powers[_SLOPES] for each in moments], axis=0)
+    xy = blocks.around(np.sum([each[:, 1] * each[:, 2] for each in shapes], axis=0), WIDE)
+    chance, steepness = np.sum([each.chance[_SLOPES] for each in moments], axis=(0, 1)), xx + yy + TINY
     # The shifts' variance nearby, beyond chance, says how far to believe each. On rigid tissue it is nil.
-    variance = blur((x * x + y * y - 2 * chance) / steepness, 2.5 * _REACH) / blur(steepness, 2.5 * _REACH)
-    ridge = chance / steepness / np.maximum(2 * variance, 1e-6) + 0.02 * (steepness + np.median(steepness))
+    variance = blur((x * x + y * y - 2 * chance) / steepness, 2.5 * WIDE) / blur(steepness, 2.5 * WIDE)
+    ridge = chance / steepness / np.maximum(2 * variance, 1e-6) + 0.02 * (
+        steepness + quantile(steepness, 0.5)
+    )
     xx, yy = xx + ridge, yy + ridge
     bend = np.stack([yy * x - xy * y, xx * y - xy * x]) / (xx * yy - xy * xy + TINY**2)
-    moved = np.mean(cells.read(np.abs(bend).max(axis=0)) > _LEAST)
-    return np.clip(bend, -_MOST, _MOST) if moved > 0.02 else None
+    if np.count_nonzero(blocks.read(np.abs(bend).max(axis=0)) > _LEAST) <= 0.02 * len(blocks.index):
+        return None
+    return np.stack([to_cells(each) for each in np.clip(bend, -_MOST, _MOST)])
 
 
 def bent(canvas: Floats, bend: Floats) -> Floats:

@@ -1,4 +1,7 @@
-"""Coarse maps over the canvas, for what varies slowly: agreement, coverage and light."""
+"""Coarse maps over the canvas, for what varies slowly: agreement, coverage and light.
+
+A cell holds a few cores. Statistics that reach much further are kept in blocks of 2 x 2 cells.
+"""
 
 import cv2
 import numpy as np
@@ -6,71 +9,85 @@ import numpy as np
 from uncomb.models.arrays import Floats, Indices
 from uncomb.models.jit import kernel
 from uncomb.models.lanes import peek
+from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
 
-_CELL_BITS = 2
-CELL = 1 << _CELL_BITS
-"""A cell's side, in canvas points."""
+CELL, BLOCK = 4, 8
+"""Their sides, in canvas points."""
 TINY = np.float32(1e-12)
 """Keeps a ratio finite where there are no samples, or no light."""
 
 
 class Cells:
-    """Which cell each of some samples lies in. Those beyond the canvas count as in its border."""
+    """Which cell, or block, each of some samples lies in. Those beyond the canvas count as in its border."""
 
-    def __init__(self, places: Indices, side: int) -> None:
+    def __init__(self, places: Indices, side: int, size: int = CELL) -> None:
         """`side` is the canvas's, in points."""
-        self._side = side // CELL
-        self._index = _locate(places, self._side)
+        self.side = side // size
+        self.index = _locate(places, self.side, PHASE_BITS + size.bit_length() - 1)
 
     def total(self, amounts: Floats) -> Floats:
         """A map of the sum in each cell."""
-        return _total(amounts, self._index, self._side)
+        return sum_by(self.index, amounts, self.side**2).reshape(self.side, self.side)
+
+    def around(self, amounts: Floats, sigma: float) -> Floats:
+        return blur(self.total(amounts), sigma)
 
     def read(self, cell_map: Floats) -> Floats:
         """The map's value at each sample."""
-        return _read(cell_map, self._index)
-
-    def scale(self, amounts: Floats, cell_map: Floats) -> None:
-        """Multiplies each sample's amount by the map, in place. `amounts` may have room for more samples."""
-        _scale(amounts.reshape(-1), cell_map, self._index)
+        return _read(cell_map, self.index)
 
     def move(self, places: Indices, steps: Floats) -> None:
         """Moves the samples by a (2, rows, columns) map in points, in place."""
-        _move(places, np.rint(PHASES * steps).astype(np.int32), self._index)
+        _move(places, np.rint(PHASES * steps).astype(np.int32), self.index)
 
 
 def to_points(cell_map: Floats) -> Floats:
     return np.asarray(cv2.resize(cell_map, None, fx=CELL, fy=CELL), np.float32)
 
 
+def to_cells(block_map: Floats) -> Floats:
+    return np.asarray(cv2.resize(block_map, None, fx=BLOCK // CELL, fy=BLOCK // CELL), np.float32)
+
+
 def scroll(image: Floats, step: complex) -> Floats:
-    """Moves the content by a whole step, repeating the border."""
-    move = np.array([[1, 0, step.real], [0, 1, step.imag]])
-    moved = cv2.warpAffine(image, move, image.shape, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(moved, np.float32)
+    """Moves the content of a square by a whole step, repeating the border."""
+    side = len(image)
+    x, y = (int(min(max(each, 1 - side), side - 1)) for each in (step.real, step.imag))
+    top, bottom, left, right = max(y, 0), max(-y, 0), max(x, 0), max(-x, 0)
+    kept = image[bottom : side - top, right : side - left]
+    return np.asarray(cv2.copyMakeBorder(kept, top, bottom, left, right, cv2.BORDER_REPLICATE), np.float32)
 
 
 def ramp(values: Floats, zero_at: float, one_at: float) -> Floats:
-    return np.asarray(np.clip((values - zero_at) * (1 / (one_at - zero_at)), 0, 1), np.float32)
+    return _ramp(values, np.float32(zero_at), np.float32(1 / (one_at - zero_at)))
 
 
 @kernel
-def _locate(places: Indices, side: int) -> Indices:
-    index = np.empty(len(places), np.int32)
-    for sample in range(len(places)):
-        x = (peek(places, 2 * sample) + PHASES // 2) >> (PHASE_BITS + _CELL_BITS)
-        y = (peek(places, 2 * sample + 1) + PHASES // 2) >> (PHASE_BITS + _CELL_BITS)
-        index[sample] = min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1)
-    return index
-
-
-@kernel
-def _total(amounts: Floats, index: Indices, side: int) -> Floats:
-    totals = np.zeros(side * side, np.float32)
+def sum_by(index: Indices, amounts: Floats, count: int) -> Floats:
+    totals = np.zeros(count, np.float32)
     for sample in range(len(index)):
         totals[np.uint32(index[sample])] += peek(amounts, sample)
-    return totals.reshape(side, side)
+    return totals
+
+
+@kernel
+def _ramp(values: Floats, zero_at: np.float32, slope: np.float32) -> Floats:
+    ramped, zero, one = np.empty(values.size, np.float32), np.float32(0), np.float32(1)
+    for at in range(values.size):
+        value = (peek(values, at) - zero_at) * slope
+        ramped[at] = (value if value < one else one) if value > zero else zero
+    return ramped.reshape(values.shape)
+
+
+@kernel
+def _locate(places: Indices, side: int, bits: int) -> Indices:
+    index = np.empty(len(places), np.int32)
+    for sample in range(len(places)):
+        x = (peek(places, 2 * sample) + PHASES // 2) >> bits
+        y = (peek(places, 2 * sample + 1) + PHASES // 2) >> bits
+        index[sample] = min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1)
+    return index
 
 
 @kernel
@@ -79,12 +96,6 @@ def _read(cell_map: Floats, index: Indices) -> Floats:
     for sample in range(len(index)):
         values[sample] = peek(cell_map, index[sample])
     return values
-
-
-@kernel
-def _scale(amounts: Floats, cell_map: Floats, index: Indices) -> None:
-    for sample in range(len(index)):
-        amounts[sample] *= peek(cell_map, index[sample])
 
 
 @kernel

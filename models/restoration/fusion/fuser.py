@@ -1,6 +1,7 @@
 """A restorer that adds what earlier frames saw between the cores."""
 
 from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,13 +15,22 @@ from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.engine import Restorer
+from uncomb.models.restoration.fusion.agreement import Reading
 from uncomb.models.restoration.fusion.bending import measure_bend
 from uncomb.models.restoration.fusion.layout import Layout, Step
-from uncomb.models.restoration.fusion.picture import Pictures
+from uncomb.models.restoration.fusion.picture import Pictures, Plane
 from uncomb.models.restoration.fusion.scene import Forecast, Scene
 from uncomb.models.restoration.fusion.solver import CpuSolver, Solver
+from uncomb.models.restoration.fusion.threads import both
 
 MOST_FRAMES = 64
+
+
+class _Channel(NamedTuple):
+    scene: Scene
+    reading: Reading
+    clipped: Floats
+    single: Plane
 
 
 class Fuser:
@@ -49,6 +59,7 @@ class Fuser:
         self._sampler = CoreSampler(bundle)
         self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
         self._layout = Layout(bundle, frames)
+        self._peaks = np.rint(self._layout.centres).astype(np.intp) @ [1, bundle.shape[1]]
         self._pictures = Pictures(bundle.mask, self._layout)
         self._solver = _load_solver(self._layout, device if restorer.device.startswith("CUDA") else "cpu")
         self._scenes: list[Scene] = []
@@ -67,28 +78,24 @@ class Fuser:
         if len(self._scenes) != len(located.planes):
             self.reset()
             self._scenes = [Scene(self._layout, self._solver) for _ in located.planes]
-        self.motion = self._tracker.follow(single)
+        ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
+        self.motion, channels = both(
+            partial(self._tracker.follow, single), partial(self._read, located, single, ceiling)
+        )
         if not self.motion.tracked:
             self._layout.reset()
             for scene in self._scenes:
                 scene.forget_frames()
         step = self._layout.place(self.motion.pose, self.motion.match)
-        ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
-        cores = self._sampler.values(located).take(self._layout.order, axis=1)
+        forecasts, novelty = both(
+            lambda: [each.scene.foretell(each.reading, step) for each in channels],
+            partial(self._layout.novelty, step),
+        )
         planes, frames = [], []
-        forecasts = self._foretell(cores, located.noise, step)
-        for scene, forecast, values, clipped, pixels, peak in zip(
-            self._scenes,
-            forecasts,
-            cores,
-            self._find_clipped(located, ceiling),
-            to_planes(single),
-            located.layout.peak,
-            strict=True,
-        ):
-            plane = self._pictures.match(pixels, values, peak, ceiling, step.to_canvas)
-            fused = scene.absorb(forecast, clipped, step, partial(self._pictures.restart, plane))
-            planes.append(self._pictures.blend(plane, fused, ceiling))
+        for (scene, _, clipped, plane), forecast in zip(channels, self._bend(forecasts, step), strict=True):
+            restart = partial(self._pictures.restart, plane, step.to_canvas)
+            fused = scene.absorb(forecast, novelty, clipped, restart)
+            planes.append(self._pictures.blend(plane, step.to_canvas, fused, ceiling))
             frames.append(fused.frames)
         self.frames_contributing = round(float(np.mean(frames)))
         picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
@@ -96,22 +103,30 @@ class Fuser:
             picture = np.rint(picture).astype(single.dtype)
         return np.asarray(picture)
 
-    def _find_clipped(self, located: LocatedFrame, ceiling: float) -> Floats:
-        x, y = np.rint(self._layout.centres + located.drift_px).astype(np.intp).T
-        planes = located.planes
-        peaks = planes.reshape(len(planes), -1).take(y * planes.shape[2] + x, axis=1, mode="clip")
-        return np.asarray(peaks >= min(ceiling, self._white_level), np.float32)
+    def _read(self, located: LocatedFrame, single: Image, ceiling: float) -> list[_Channel]:
+        cores = self._sampler.values(located).take(self._layout.order, axis=1)
+        x, y = np.rint(located.drift_px).astype(int)
+        peaks = self._peaks + (y * single.shape[1] + x)
+        return [
+            _Channel(
+                scene,
+                scene.read(values, located.noise),
+                np.asarray(raw.take(peaks, mode="clip") >= min(ceiling, self._white_level), np.float32),
+                self._pictures.match(pixels, values, peak, ceiling),
+            )
+            for scene, values, raw, pixels, peak in zip(
+                self._scenes, cores, located.planes, to_planes(single), located.layout.peak, strict=True
+            )
+        ]
 
-    def _foretell(self, cores: Floats, noise: float, step: Step) -> list[Forecast]:
+    def _bend(self, forecasts: list[Forecast], step: Step) -> list[Forecast]:
         """All channels bend together, or edges would get coloured fringes."""
-        scenes = self._scenes
-        forecasts = [scene.foretell(values, noise, step) for scene, values in zip(scenes, cores, strict=True)]
-        misses, slopes = [each.misses for each in forecasts], [each.shapes[1:3] for each in forecasts]
-        bend = measure_bend(step.new_cells, misses, slopes)
+        moments, shapes = [each.moments for each in forecasts], [each.shapes for each in forecasts]
+        bend = measure_bend(step.new_blocks, moments, shapes)
         if bend is None:
             return forecasts
         self._layout.bend(step, bend)
-        return [scene.bend(forecast, bend, step) for scene, forecast in zip(scenes, forecasts, strict=True)]
+        return [scene.bend(forecast, bend) for scene, forecast in zip(self._scenes, forecasts, strict=True)]
 
 
 def _load_solver(layout: Layout, device: str) -> Solver:

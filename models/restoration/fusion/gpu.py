@@ -1,5 +1,7 @@
 """The solver's steps on a GPU: the same as in `solver`, in torch."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from torch.nn import functional
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.restoration.fusion.cells import CELL
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
-from uncomb.models.restoration.fusion.solver import STEPS, Problem
+from uncomb.models.restoration.fusion.solver import LEAST, Problem
 from uncomb.models.restoration.replay import Replay
 
 
@@ -16,20 +18,21 @@ class GpuSolver:
     def __init__(self, side: int, taps: Floats, most_samples: int, device: str) -> None:
         self._side, self._most_samples, self._device = side, most_samples, torch.device(device)
         self._taps = torch.tensor(taps, device=self._device)
-        steps = torch.arange(taps.shape[1], device=self._device)
-        self._window = (side * steps[:, None] + steps).flatten()
-        self._replay: Replay | None = None
+        offsets = torch.arange(taps.shape[1], device=self._device)
+        self._window = (side * offsets[:, None] + offsets).flatten()
+        self._replays: dict[int, Replay] = {}
 
     def improve(self, canvas: Floats, problem: Problem) -> None:
         samples = (self._padded(each) for each in (problem.places, problem.values, problem.weights))
         arrays = [
             canvas,
             *samples,
-            np.stack([problem.stiffness, problem.scales]),
+            np.stack([problem.stiffness, problem.resistance]),
             np.array([problem.tension]),
         ]
-        self._replay = self._replay or Replay(self._solve, arrays, self._device)
-        canvas[:] = self._replay(*arrays)
+        if problem.steps not in self._replays:
+            self._replays[problem.steps] = Replay(partial(self._solve, problem.steps), arrays, self._device)
+        canvas[:] = self._replays[problem.steps](*arrays)
 
     def _padded(self, array: Image) -> Image:
         """A graph has fixed shapes, so a window that is still filling gets samples of no weight."""
@@ -39,10 +42,17 @@ class GpuSolver:
         )
 
     def _solve(
-        self, canvas: Tensor, places: Tensor, values: Tensor, weights: Tensor, maps: Tensor, tension: Tensor
+        self,
+        steps: int,
+        canvas: Tensor,
+        places: Tensor,
+        values: Tensor,
+        weights: Tensor,
+        maps: Tensor,
+        tension: Tensor,
     ) -> Tensor:
-        stiffness, scales = functional.interpolate(maps[None], scale_factor=CELL, mode="bilinear")[0]
-        scales = functional.pad(scales[2:-2, 2:-2], (2, 2, 2, 2))
+        stiffness, resistance = functional.interpolate(maps[None], scale_factor=CELL, mode="bilinear")[0]
+        scales = functional.pad(resistance[2:-2, 2:-2].reciprocal(), (2, 2, 2, 2))
         corners = (places.long() >> PHASE_BITS) - 1
         within = corners.clamp(0, self._side - self._taps.shape[1])
         weights = weights * (corners == within).all(dim=1)
@@ -59,13 +69,13 @@ class GpuSolver:
         residual = -gradient(canvas, values)
         direction = scales * residual
         size = (direction * residual).sum()
-        for _ in range(STEPS):
+        for _ in range(steps):
             change = gradient(direction, 0)
-            length = size / (direction * change).sum().clamp(min=1e-20)
+            length = size / (direction * change).sum().clamp(min=LEAST)
             canvas, residual = canvas + length * direction, residual - length * change
             scaled, last = scales * residual, size
             size = (scaled * residual).sum()
-            direction = scaled + size / last.clamp(min=1e-20) * direction
+            direction = scaled + size / last.clamp(min=LEAST) * direction
         return canvas
 
 

@@ -3,23 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Floats, Indices
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
 from uncomb.models.optics.packing import CELL_AREA
 from uncomb.models.registration.filters import blur
 from uncomb.models.registration.rigid import Pose
-from uncomb.models.restoration.fusion.cells import CELL, Cells
-from uncomb.models.restoration.fusion.samples import PHASES, design_taps, gather, scatter
+from uncomb.models.restoration.fusion.cells import BLOCK, CELL, Cells
+from uncomb.models.restoration.fusion.neighbours import Neighbours
+from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, scatter
 from uncomb.models.restoration.grid import POINTS_PER_PITCH
 
 _ACCEPTANCE = 0.22
 """In pitches: the sigma of what a core gathers, beyond the blur of the objective."""
 _MARGIN = 4 * CELL
-_PATCH = 8
-"""A patch's side, in pitches."""
 _SAME_PLACE = 0.15
 """In pitches: a frame this near to a later one adds little."""
 _LONGEST_STAY = 4
@@ -31,6 +30,8 @@ class Step:
     """The layout once a frame is placed. Samples run frame by frame, in the order of the slots."""
 
     frames: int
+    age: int
+    """How many frames the run has had, with this one."""
     slot: int
     """Where the new frame goes, in place of an older one or after the last."""
     to_canvas: Pose
@@ -41,10 +42,9 @@ class Step:
     cells: Cells
     new_places: Indices
     new_cells: Cells
+    new_blocks: Cells
     footprint: Floats
     """A map of cells: about 1 under the new frame, and 0 away from it."""
-    novelty: Floats
-    """Of each sample: 0 on top of one of the new frame's, and 1 on average elsewhere."""
     travelled: bool
     """Whether the cores have come over other tissue since this was last true."""
     match: float
@@ -62,16 +62,11 @@ class Layout:
         self._arms = (centres - self._middle).astype(np.complex64)
         self._radius_px = float(np.abs(self._arms).max())
         self._scale = POINTS_PER_PITCH / bundle.pitch_px
-        self.side = 2 * CELL * int((self._scale * self._radius_px + _MARGIN) / CELL + 1)
+        self.side = BLOCK * int((self._scale * self._radius_px + _MARGIN) / CELL + 1)
         self.taps = design_taps(_ACCEPTANCE * POINTS_PER_PITCH)
         self.cores_per_cell = (CELL / POINTS_PER_PITCH) ** 2 / CELL_AREA
-        nearest = cKDTree(self.centres).query(self.centres, 7)[1][:, 1:]
-        shares = np.full(nearest.size, 1 / 6, np.float32)
-        self.neighbours = sparse.csr_array((shares, nearest.ravel(), np.arange(0, nearest.size + 1, 6)))
-        """Times the cores' values, it gives the mean around each."""
-        squares = self.centres // (_PATCH * bundle.pitch_px) @ [1, 1j]
-        self.patches = np.unique(squares, return_inverse=True)[1].astype(np.int32)
-        """Which patch of the field each core is in."""
+        self._nearness_taps = design_taps(2**0.5 * _ACCEPTANCE * POINTS_PER_PITCH)
+        self.neighbours = Neighbours(self.centres, bundle.pitch_px)
         self._places = np.zeros((frames, bundle.cores, 2), np.int32)
         self.reset()
 
@@ -91,8 +86,8 @@ class Layout:
         self._origin += CELL * scrolled
         to_canvas = Pose(self._scale, self._origin) @ pose
         held = self._places[: len(self._held)]
-        held[..., 0] += int(CELL * PHASES * scrolled.real)
-        held[..., 1] += int(CELL * PHASES * scrolled.imag)
+        if scrolled:
+            _shift(held.reshape(-1), int(CELL * PHASES * scrolled.real), int(CELL * PHASES * scrolled.imag))
         points = np.complex64(PHASES * to_canvas.turn) * self._arms + np.complex64(
             PHASES * to_canvas(self._middle)
         )
@@ -104,6 +99,7 @@ class Layout:
         new_cells = Cells(held[slot], self.side)
         return Step(
             len(held),
+            self._count,
             slot,
             to_canvas,
             scrolled,
@@ -111,8 +107,8 @@ class Layout:
             Cells(places, self.side),
             held[slot],
             new_cells,
+            Cells(held[slot], self.side, BLOCK),
             self.per_core(new_cells.total(np.ones(len(points), np.float32)), 1),
-            self._novelty(held, slot),
             travelled,
             match,
         )
@@ -122,6 +118,14 @@ class Layout:
         newest = step.new_places.copy()
         step.cells.move(step.places, -bend)
         step.new_places[:] = newest
+
+    def novelty(self, step: Step) -> Floats:
+        """Of each sample: 0 on top of one of the new frame's, and 1 on average elsewhere."""
+        marks = np.zeros((self.side, self.side), np.float32)
+        scatter(np.ones(len(self.order), np.float32), self._nearness_taps, step.new_places, marks)
+        return _rate_novelty(
+            marks, self._places[: step.frames], step.slot, self.cores_per_cell / CELL**2
+        ).ravel()
 
     def per_core(self, totals: Floats, sigma: float) -> Floats:
         """A smoothed map of cells, scaled so that one frame of ones gives 1."""
@@ -142,13 +146,29 @@ class Layout:
         shift, swing = abs(first(self._middle) - second(self._middle)), abs(first.turn - second.turn)
         return max(shift, 0.5 * swing * self._radius_px) / self._pitch_px
 
-    def _novelty(self, held: Indices, slot: int) -> Floats:
-        marks = np.zeros((self.side, self.side), np.float32)
-        scatter(np.ones(held.shape[1], np.float32), self.taps, held[slot], marks)
-        nearness = gather(marks, self.taps, held.reshape(-1, 2)).reshape(held.shape[:2])
-        anywhere = self.cores_per_cell / CELL**2
-        own = float(nearness[slot].mean())
-        return np.asarray((own - nearness) * (1 / (own - anywhere)), np.float32).ravel()
+
+@kernel
+def _shift(places: Indices, x: int, y: int) -> None:
+    for sample in range(len(places) // 2):
+        places[2 * sample] += x
+        places[2 * sample + 1] += y
+
+
+@kernel
+def _rate_novelty(marks: Floats, places: Indices, slot: int, anywhere: float) -> Floats:
+    """`marks` is high near the new frame's cores, and `anywhere` on average."""
+    (frames, cores, _), side = places.shape, len(marks)
+    nearness = np.empty(frames * cores, np.float32)
+    for sample in range(frames * cores):
+        x = (peek(places, 2 * sample) + PHASES // 2) >> PHASE_BITS
+        y = (peek(places, 2 * sample + 1) + PHASES // 2) >> PHASE_BITS
+        nearness[sample] = peek(marks, min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1))
+    novelty, own = nearness.reshape(frames, cores), nearness[slot * cores : (slot + 1) * cores].copy()
+    scale = np.float32(1 / (own.mean() - anywhere))
+    for frame in range(frames):
+        for core in range(cores):
+            novelty[frame, core] = scale * (own[core] - novelty[frame, core])
+    return novelty
 
 
 def _spread_out(bundle: Bundle) -> Indices:

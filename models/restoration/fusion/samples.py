@@ -4,6 +4,8 @@ A place is (x, y) in 1/64 of a canvas point. A core sees 4 x 4 points, and one w
 canvas sees nothing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from uncomb.models import lanes
@@ -40,12 +42,18 @@ def _window(places: Indices, sample: int, side: int) -> tuple[int, int, int]:
 
 
 @kernel
-def read_window(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> np.float32:
+def read_strip(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> Any:
+    """Four lanes, whose sum is what the place sees."""
     strip = lanes.zeros(_TAPS)
     for row in range(_TAPS):
         points = lanes.load(canvas, corner + row * len(canvas), _TAPS)
         strip = lanes.fma(points, lanes.peek(taps, y + row), strip)
-    return np.float32(lanes.total(lanes.fma(strip, lanes.load(taps, x, _TAPS), 0)))
+    return lanes.fma(strip, lanes.load(taps, x, _TAPS), 0)
+
+
+@kernel
+def read_window(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> np.float32:
+    return np.float32(lanes.total(read_strip(canvas, taps, corner, x, y)))
 
 
 @kernel
@@ -57,45 +65,32 @@ def _add(canvas: Floats, taps: Floats, corner: int, x: int, y: int, amount: np.f
 
 
 @kernel
-def gather(canvas: Floats, taps: Floats, places: Indices) -> Floats:
-    """What each of the (samples, 2) places sees."""
-    values = np.zeros(len(places), np.float32)
-    for sample in range(len(places)):
-        corner, x, y = _window(places, sample, len(canvas))
-        if corner >= 0:
-            values[sample] = read_window(canvas, taps, corner, x, y)
-    return values
-
-
-@kernel
 def gather_shapes(canvas: Floats, taps: Floats, places: Indices) -> Floats:
-    """(4, samples): what each place sees, its slopes along x and y, and its curvature."""
-    side = len(canvas)
-    shapes = np.zeros((4, len(places)), np.float32)
+    """(samples, 4): what each place sees, its slopes along x and y, and its curvature."""
+    side, half = len(canvas), np.float32(0.5)
+    shapes = np.zeros((len(places), 4), np.float32)
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, side)
         if side < corner < side * (side - _TAPS - 1):
             middle = read_window(canvas, taps, corner, x, y)
-            left, right = (
-                read_window(canvas, taps, corner - 1, x, y),
-                read_window(canvas, taps, corner + 1, x, y),
-            )
-            up, down = (
-                read_window(canvas, taps, corner - side, x, y),
-                read_window(canvas, taps, corner + side, x, y),
-            )
-            shapes[0, sample], shapes[1, sample], shapes[2, sample] = (
-                middle,
-                (right - left) / 2,
-                (down - up) / 2,
-            )
-            shapes[3, sample] = left + right + up + down - 4 * middle
+            left = read_window(canvas, taps, corner - 1, x, y)
+            right = read_window(canvas, taps, corner + 1, x, y)
+            up = read_window(canvas, taps, corner - side, x, y)
+            down = read_window(canvas, taps, corner + side, x, y)
+            shapes[sample, 0], shapes[sample, 3] = middle, left + right + up + down - np.float32(4) * middle
+            shapes[sample, 1], shapes[sample, 2] = half * (right - left), half * (down - up)
     return shapes
 
 
 @kernel
+def scale_shapes(shapes: Floats, factors: Floats) -> None:
+    for sample in range(len(factors)):
+        lanes.store(shapes, 4 * sample, lanes.fma(lanes.load(shapes, 4 * sample, 4), factors[sample], 0))
+
+
+@kernel
 def scatter(amounts: Floats, taps: Floats, places: Indices, canvas: Floats) -> None:
-    """Adds the transpose of `gather` to the canvas."""
+    """Adds each amount to the points that its place sees."""
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
@@ -106,9 +101,21 @@ def scatter(amounts: Floats, taps: Floats, places: Indices, canvas: Floats) -> N
 def add_misfit(
     canvas: Floats, taps: Floats, places: Indices, wanted: Floats, weights: Floats, out: Floats
 ) -> None:
-    """scatter(weights * (gather(canvas) - wanted)), in one pass."""
+    """Scatters, weighted, how much more than `wanted` each place sees."""
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
             misfit = read_window(canvas, taps, corner, x, y) - lanes.peek(wanted, sample)
             _add(out, taps, corner, x, y, lanes.peek(weights, sample) * misfit)
+
+
+@kernel
+def power_seen(canvas: Floats, taps: Floats, places: Indices, weights: Floats) -> float:
+    """The weighted sum of the squares of what each place sees."""
+    power = 0.0
+    for sample in range(len(places)):
+        corner, x, y = _window(places, sample, len(canvas))
+        if corner >= 0:
+            seen = read_window(canvas, taps, corner, x, y)
+            power += float(lanes.peek(weights, sample) * seen * seen)
+    return power

@@ -2,18 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from uncomb.models.arrays import Floats
+from uncomb.models.arrays import Floats, Indices
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import blur
-from uncomb.models.restoration.fusion.agreement import Reading, change_of_light, measure_surprise
+from uncomb.models.restoration.fusion.agreement import (
+    WIDE,
+    Moments,
+    Reading,
+    change_of_light,
+    measure_surprise,
+)
 from uncomb.models.restoration.fusion.bending import bent
-from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_points
+from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_cells, to_points
 from uncomb.models.restoration.fusion.gains import Gains
 from uncomb.models.restoration.fusion.layout import Layout, Step
-from uncomb.models.restoration.fusion.samples import gather_shapes
+from uncomb.models.restoration.fusion.samples import gather_shapes, scale_shapes
 from uncomb.models.restoration.fusion.solver import Problem, Solver
+from uncomb.models.restoration.fusion.threads import both
 
 _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
@@ -22,28 +32,35 @@ _NOISE_FLOOR = 0.003
 _ONE_LAYER = 0.93
 """Below this match, two layers may be sliding over each other, and the past gets less credit."""
 _STIFFNESS = 0.005
+_SETTLED = 8
+"""In frames."""
 
 Restart = Callable[[Floats, Floats], None]
-"""Blends the single-frame picture into a canvas, by a share for each point."""
+"""Blends the single-frame picture into a canvas, by a map of cells."""
 
 
 @dataclass(frozen=True)
 class Forecast:
     """A new frame beside what the canvas foretold for it."""
 
+    step: Step
     reading: Reading
-    uncorrected: Floats
-    """The reading's values before the gains."""
     frames: Floats
     """A map of cells: how many frames it had to go by."""
+    light: Floats
+    """A map of cells: the new frame's brightness over the earlier ones'."""
     known: Floats
     """For each core, 1 if the canvas has seen its place, else 0."""
     shapes: Floats
     """As from `gather_shapes`, and zero where not known."""
 
-    @property
+    @cached_property
     def misses(self) -> Floats:
-        return np.asarray(self.known * self.reading.values - self.shapes[0], np.float32)
+        return np.asarray(self.known * self.reading.values - self.shapes[:, 0], np.float32)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.step.new_blocks, self.misses, self.shapes)
 
 
 @dataclass(frozen=True)
@@ -56,11 +73,12 @@ class Fused:
 
 
 class Scene:
-    """For each frame, call `foretell`, then `bend` if the tissue has deformed, then `absorb`."""
+    """For each frame, call `read`, `foretell`, `bend` if the tissue has deformed, and `absorb`."""
 
     def __init__(self, layout: Layout, solver: Solver) -> None:
         self._layout, self._solver = layout, solver
-        self._gains = Gains(layout.patches, layout.neighbours)
+        self._gains = Gains(layout.neighbours)
+        self._lesson: Forecast | None = None
         self._canvas = np.zeros((layout.side,) * 2, np.float32)
         self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)
         self._values, self._kept = np.zeros((2, layout.frames, len(layout.order)), np.float32)
@@ -74,86 +92,119 @@ class Scene:
         self._canvas[:] = 0.5
         self._variances[:] = 1
 
-    def foretell(self, values: Floats, noise: float, step: Step) -> Forecast:
-        """Brings the past to the new frame's place and light. `noise` is the deviation of `values`."""
-        if step.scrolled:
-            self._canvas = scroll(self._canvas, CELL * step.scrolled)
-            self._trust, self._seen = (scroll(each, step.scrolled) for each in (self._trust, self._seen))
-        uncorrected, reading = self._read(values, noise, step)
-        self._kept[step.slot] = 0
-        frames = self._count_frames(step)
-        self._seen *= frames > 0.3
-        known = step.new_cells.read(self._seen)
-        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
-        light = change_of_light(reading, shapes[0], known)
-        shapes *= known * step.new_cells.read(light)
-        # Where no sample holds the canvas, the least bias in the light would make it grow without end.
-        self._canvas *= to_points(np.where(frames > 0.01, light, np.float32(1)))
-        step.cells.scale(self._values, light)
-        self._variances[: step.frames] *= light.mean() ** 2
-        return Forecast(reading, uncorrected, frames, known, shapes)
-
-    def bend(self, forecast: Forecast, bend: Floats, step: Step) -> Forecast:
-        self._canvas = bent(self._canvas, bend)
-        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
-        return replace(forecast, shapes=forecast.known * shapes)
-
-    def absorb(self, forecast: Forecast, clipped: Floats, step: Step, restart: Restart) -> Fused:
-        """`clipped` is 1 for each core that saturates the sensor, else 0."""
-        reading, misses = forecast.reading, forecast.misses
-        if step.travelled and step.match > _ONE_LAYER:
-            self._learn_gains(forecast, misses)
-        surprise = measure_surprise(reading, misses, forecast.shapes, forecast.known, forecast.frames)
-        surprise *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
-        # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
-        # but one or two frames foretell fine detail badly, so they are given time.
-        self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
-        step.cells.scale(self._kept, ramp(surprise * ramp(forecast.frames, 0, 3) ** 2, 3, 1.2))
-
-        older = self._count_frames(step)
-        # Samples that lie on top of the new ones tell nothing of what is between them.
-        novelty = step.cells.total(self._kept[: step.frames].ravel() * step.novelty)
-        share = self._trust * ramp(self._layout.per_core(novelty, 1.5), 0.1, 1.5)
-        # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
-        share *= ramp(reading.detail_over(reading.noise), 0.15, 1.3)
-        share *= ramp(self._layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
-        sound = np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
-        restart(self._canvas, to_points((1 - sound) * ramp(step.footprint, 0, 0.05)))
-        self._seen = np.maximum(self._seen, step.footprint > 0.8)
-
-        self._values[step.slot], self._kept[step.slot] = forecast.uncorrected, 1
-        self._variances[step.slot] = reading.noise.mean()
-        self._solver.improve(self._canvas, self._pose_problem(reading, step, older + 1))
-        return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
-
-    def _read(self, values: Floats, noise: float, step: Step) -> tuple[Floats, Reading]:
-        """The values with the light that leaks between cores put back, before and after the gains."""
-        detail = values - self._layout.neighbours @ values
+    def read(self, values: Floats, noise: float) -> Reading:
+        """All that needs no motion, and so can run beside the tracker. `noise` is the values' deviation."""
+        if self._lesson:
+            self._learn_gains(self._lesson)
+            self._lesson = None
+        detail = values - self._layout.neighbours.mean_around(values)
         values = values + _LEAK * detail
-        detail -= self._layout.neighbours @ detail
+        detail -= self._layout.neighbours.mean_around(detail)
         brightness = np.abs(values)
         level = brightness.mean() + TINY
         variance = ((1 + _LEAK) * noise) ** 2 + (_NOISE_FLOOR * level) ** 2 + TINY
         # Most of it is shot noise.
         noises = variance * (0.3 + 0.7 / level * brightness)
         corrected, pattern = values * self._gains.corrections, self._gains.variance * values * values
-        return values, Reading(step.new_cells, corrected, noises, pattern, detail * detail)
+        return Reading(corrected, values, noises, pattern, detail * detail)
 
-    def _count_frames(self, step: Step) -> Floats:
-        return self._layout.per_core(step.cells.total(self._kept[: step.frames].ravel()), 1)
+    def foretell(self, reading: Reading, step: Step) -> Forecast:
+        """Brings the canvas to the new frame's place and light."""
+        if step.scrolled:
+            self._canvas = scroll(self._canvas, CELL * step.scrolled)
+            self._trust, self._seen = (scroll(each, step.scrolled) for each in (self._trust, self._seen))
+        self._kept[step.slot] = 0
+        frames = self._layout.per_core(step.cells.total(self._kept.ravel()), 1)
+        self._seen *= frames > 0.3
+        known = step.new_cells.read(self._seen)
+        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
+        light = change_of_light(step.new_blocks, reading, shapes[:, 0].copy(), known)
+        scale_shapes(shapes, known * step.new_cells.read(light))
+        # Where no sample holds the canvas, the least bias in the light would make it grow without end.
+        self._canvas *= to_points(np.where(frames > 0.01, light, np.float32(1)))
+        return Forecast(step, reading, frames, light, known, shapes)
 
-    def _learn_gains(self, forecast: Forecast, misses: Floats) -> None:
-        cells, known = forecast.reading.cells, forecast.known
-        usual = blur(cells.total(misses * misses), 2) / (blur(cells.total(known), 2) + TINY)
-        precision = known / (cells.read(usual) + forecast.reading.noise)
-        self._gains.learn(forecast.uncorrected, forecast.shapes[0], precision)
+    def bend(self, forecast: Forecast, bend: Floats) -> Forecast:
+        self._canvas = bent(self._canvas, bend)
+        shapes = gather_shapes(self._canvas, self._layout.taps, forecast.step.new_places)
+        scale_shapes(shapes, forecast.known)
+        return replace(forecast, shapes=shapes)
 
-    def _pose_problem(self, reading: Reading, step: Step, frames: Floats) -> Problem:
+    def absorb(self, forecast: Forecast, novelty: Floats, clipped: Floats, restart: Restart) -> Fused:
+        """`novelty` is the layout's. `clipped` is 1 for each core that saturates the sensor, else 0."""
+        step, reading, layout = forecast.step, forecast.reading, self._layout
+        if step.travelled and step.match > _ONE_LAYER:
+            self._lesson = forecast
+        surprise = measure_surprise(
+            step.new_cells, reading, forecast.misses, forecast.moments, forecast.known, forecast.frames
+        )
+        surprise *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
+        # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
+        # but one or two frames foretell fine detail badly, so they are given time.
+        self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
+        keep = ramp(surprise * ramp(forecast.frames, 0, 3) ** 2, 3, 1.2)
+        counts, novel = _age(self._values, self._kept, step.cells.index, forecast.light, keep, novelty)
+        older = layout.per_core(counts, 1)
+        self._variances[: step.frames] *= forecast.light.mean() ** 2
+        self._values[step.slot], self._kept[step.slot] = reading.uncorrected, 1
+        self._variances[step.slot] = reading.noise.mean()
+
+        unsound = 1 - np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
+        self._seen = np.maximum(self._seen, step.footprint > 0.8)
+
+        def plan() -> tuple[Floats, Problem]:
+            detail, noise, pattern = (
+                step.new_blocks.around(each, WIDE)
+                for each in (reading.detail, reading.noise, reading.pattern)
+            )
+            # Samples that lie on top of the new ones tell nothing of what is between them.
+            share = self._trust * ramp(layout.per_core(novel, 1.5), 0.1, 1.5)
+            # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
+            share *= ramp(_detail_over(detail, noise), 0.15, 1.3)
+            if clipped.any():
+                share *= ramp(layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
+            return share, self._pose_problem(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
+
+        (share, problem), _ = both(
+            plan, partial(restart, self._canvas, unsound * ramp(step.footprint, 0, 0.05))
+        )
+        self._solver.improve(self._canvas, problem)
+        return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
+
+    def _learn_gains(self, forecast: Forecast) -> None:
+        step, known = forecast.step, forecast.known
+        misses, count = (step.new_blocks.around(each, 1) for each in (forecast.misses**2, known))
+        precision = known / (step.new_cells.read(to_cells(misses / (count + TINY))) + forecast.reading.noise)
+        self._gains.learn(forecast.reading.uncorrected, forecast.shapes[:, 0].copy(), precision)
+
+    def _pose_problem(self, step: Step, clarity: Floats, frames: Floats) -> Problem:
         held = slice(step.frames)
         weights = self._kept[held] * np.minimum(self._variances[step.slot] / self._variances[held, None], 1)
         # Where there is little but noise, the canvas is held smoother.
-        noisiness = 1 / np.maximum(reading.detail_over(reading.noise + 0.2 * reading.pattern), 0.2)
+        noisiness = 1 / np.maximum(clarity, 0.2)
         stiffness = np.asarray(_STIFFNESS + noisiness * (0.035 + 0.1 * noisiness), np.float32)
         values = self._values[held] * self._gains.corrections
         density = self._layout.cores_per_cell * frames
-        return Problem(step.places, values.ravel(), weights.ravel(), stiffness, density)
+        # Once settled, one step keeps up, and leaves the canvas a memory of frames that have left the window.
+        steps = 1 if step.age > _SETTLED <= step.frames else 3
+        return Problem(step.places, values.ravel(), weights.ravel(), stiffness, density, steps)
+
+
+def _detail_over(detail: Floats, variance: Floats) -> Floats:
+    """From maps of blocks to one of cells, with the variance's own part of the detail taken out."""
+    return to_cells(detail / (variance + TINY) - 1.2)
+
+
+@kernel
+def _age(
+    values: Floats, kept: Floats, cells: Indices, light: Floats, keep: Floats, novelty: Floats
+) -> Floats:
+    """Scales the samples' values and weights by the two maps. Returns maps of their weight and novelty."""
+    all_values, all_kept, totals = values.reshape(-1), kept.reshape(-1), np.zeros((2, keep.size), np.float32)
+    for sample in range(len(cells)):
+        cell = np.uint32(cells[sample])
+        all_values[sample] *= peek(light, cell)
+        all_kept[sample] = weight = all_kept[sample] * peek(keep, cell)
+        totals[0, cell] += weight
+        totals[1, cell] += weight * novelty[sample]
+    return totals.reshape(2, *keep.shape)

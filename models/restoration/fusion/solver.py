@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
 from uncomb.models.jit import kernel
 from uncomb.models.parallel import run_together
 from uncomb.models.restoration.fusion.cells import CELL, to_points
-from uncomb.models.restoration.fusion.samples import add_misfit
+from uncomb.models.restoration.fusion.samples import add_misfit, power_seen
+from uncomb.models.restoration.fusion.threads import both
 
+LEAST = 1e-20
+"""Keeps a step finite once nothing is left to improve."""
 _FOUR = np.float32(4)
-STEPS = 3
 _TENSION = 0.3
 """The penalty on slope, as a share of the least penalty on curvature."""
 
@@ -27,15 +30,16 @@ class Problem:
     """A map of cells: the penalty on curvature."""
     density: Floats
     """A map of cells: the samples' smoothed total weight."""
+    steps: int
 
     @property
     def tension(self) -> np.float32:
         return np.float32(_TENSION * self.stiffness.min())
 
     @property
-    def scales(self) -> Floats:
-        """A map of cells: the size of step that suits the local weight of the samples and the penalty."""
-        return np.asarray(1 / (self.density / CELL**2 + 10 * self.stiffness + 0.05), np.float32)
+    def resistance(self) -> Floats:
+        """A map of cells: how hard the samples and the penalty hold each point. Steps are divided by it."""
+        return np.asarray(self.density / CELL**2 + 40 * self.stiffness + 0.3, np.float32)
 
 
 class Solver(Protocol):
@@ -51,37 +55,63 @@ class CpuSolver:
         self._residual, self._direction, self._moments, *self._parts = np.zeros((5, side, side), np.float32)
 
     def improve(self, canvas: Floats, problem: Problem) -> None:
-        stiffness, scales, tension = to_points(problem.stiffness), to_points(problem.scales), problem.tension
+        stiffness, scales, tension = (
+            to_points(problem.stiffness),
+            to_points(problem.resistance),
+            problem.tension,
+        )
+        np.reciprocal(scales, out=scales)
         # The border has no curvature, so it stays as it is.
         scales[:2] = scales[-2:] = scales[:, :2] = scales[:, -2:] = 0
         residual, direction, (first, second) = self._residual, self._direction, self._parts
         # The thread that also has the penalties takes fewer samples.
         split = max(0, len(problem.places) // 2 - canvas.size // 20)
 
+        parts = slice(split), slice(split, None)
+
         def gradient(image: Floats, wanted: Floats) -> None:
-            def misfit(part: slice, out: Floats) -> None:
+            def add(part: slice, out: Floats) -> None:
+                if out is first:
+                    _penalise(image, stiffness, tension, self._moments, out)
+                else:
+                    out[:] = 0
                 add_misfit(image, self._taps, problem.places[part], wanted[part], problem.weights[part], out)
 
-            def with_penalties() -> None:
-                _penalise(image, stiffness, tension, self._moments, first)
-                misfit(slice(split), first)
+            run_together([partial(add, *each) for each in zip(parts, (first, second), strict=True)])
 
-            second[:] = 0
-            run_together([with_penalties, partial(misfit, slice(split, None), second)])
+        def power(part: slice) -> float:
+            return power_seen(direction, self._taps, problem.places[part], problem.weights[part])
+
+        def with_penalties() -> float:
+            return _penalty(direction, stiffness, tension) + power(parts[0])
 
         gradient(canvas, problem.values)
         residual[:] = direction[:] = 0
         size = _advance(canvas, residual, direction, first, second, scales, np.float32(1))
-        nothing, carried = np.zeros_like(problem.values), 0.0
-        for _ in range(STEPS):
-            _turn(direction, residual, scales, np.float32(carried))
-            gradient(direction, nothing)
-            curvature = _dot_sum(direction, first, second)
-            if min(size, curvature) <= 1e-20:
-                break
-            last = size
-            size = _advance(canvas, residual, direction, first, second, scales, np.float32(size / curvature))
-            carried = size / last
+        _turn(direction, residual, scales, np.float32(0))
+        for _ in range(problem.steps - 1):
+            gradient(direction, np.zeros_like(problem.values))
+            last, length = size, size / max(_dot_sum(direction, first, second), LEAST)
+            size = _advance(canvas, residual, direction, first, second, scales, np.float32(length))
+            _turn(direction, residual, scales, np.float32(size / max(last, LEAST)))
+        # The last step needs only its length, which takes half the time of a gradient.
+        curvature = sum(both(with_penalties, partial(power, parts[1])))
+        cv2.scaleAdd(direction, size / max(curvature, LEAST), canvas, canvas)
+
+
+@kernel
+def _penalty(image: Floats, stiffness: Floats, tension: np.float32) -> float:
+    """The image times `_penalise` of it, if its border is zero."""
+    total = 0.0
+    for y in range(len(image) - 2):
+        row = np.float32(0)
+        for x in range(len(image) - 2):
+            middle = image[y + 1, x + 1]
+            around = image[y, x + 1] + image[y + 2, x + 1] + image[y + 1, x] + image[y + 1, x + 2]
+            curve = around - _FOUR * middle
+            row += curve * (stiffness[y + 1, x + 1] * curve - tension * middle)
+        total += float(row)
+    return total
 
 
 @kernel

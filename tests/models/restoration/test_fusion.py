@@ -12,7 +12,7 @@ from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import gt_view, scored_pixels
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.fusion.gpu import GpuSolver
-from uncomb.models.restoration.fusion.samples import PHASES, design_taps, gather, scatter
+from uncomb.models.restoration.fusion.samples import PHASES, add_misfit, design_taps, scatter
 
 
 def score(picture, scene):
@@ -29,13 +29,19 @@ def gains_db(kind, seed):
     return {name: gain_over_single(clip, probe(), bundle(), restorer()) for name, clip in clips}
 
 
-def test_scatter_is_the_transpose_of_gather_even_off_the_canvas():
+def test_the_misfit_reads_by_the_transpose_of_scatter_even_off_the_canvas():
     rng = np.random.default_rng(0)
-    canvas, amounts = rng.random((40, 40), np.float32), rng.random(500, np.float32)
-    places, taps = rng.integers(-5 * PHASES, 45 * PHASES, (500, 2), np.int32), design_taps(0.6)
-    drawn = np.zeros_like(canvas)
-    scatter(amounts, taps, places, drawn)
-    assert (drawn * canvas).sum() == pytest.approx(gather(canvas, taps, places) @ amounts, rel=1e-5)
+    canvas, places = (
+        rng.random((40, 40), np.float32),
+        rng.integers(-5 * PHASES, 45 * PHASES, (500, 2), np.int32),
+    )
+    (wanted, weights), taps = rng.random((2, 500), np.float32), design_taps(0.6)
+    windows, gradient = np.zeros((500, 40, 40), np.float32), np.zeros_like(canvas)
+    for sample, window in enumerate(windows):
+        scatter(np.ones(1, np.float32), taps, places[sample : sample + 1], window)
+    add_misfit(canvas, taps, places, wanted, weights, gradient)
+    expected = np.tensordot(weights * (np.tensordot(windows, canvas) - wanted), windows, 1)
+    np.testing.assert_allclose(gradient, expected, atol=1e-5)
 
 
 def test_each_frame_adds_detail_in_the_newest_view():
@@ -184,13 +190,13 @@ def test_a_long_run_through_darkness_and_turns_stays_sound():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
 def test_torch_solves_as_the_kernels_do(device, monkeypatch):
-    frames = [frame.astype(np.float32) for frame in glide()[1]]
-    expected = fuse(new_fuser(4), frames)
+    frames = [frame.astype(np.float32) for frame in glide(10)[1]]
+    expected = fuse(new_fuser(), frames)
     monkeypatch.setattr(
         "uncomb.models.restoration.fusion.fuser.CpuSolver",
-        lambda side, taps: GpuSolver(side, taps, 4 * bundle().cores, device),
+        lambda side, taps: GpuSolver(side, taps, 8 * bundle().cores, device),
     )
-    np.testing.assert_allclose(fuse(new_fuser(4), frames), expected, atol=0.1)
+    np.testing.assert_allclose(fuse(new_fuser(), frames), expected, atol=0.1)
 
 
 @pytest.mark.cuda
