@@ -35,7 +35,7 @@ def run(
         software = version("uncomb"), sys.platform, sys.version.split()[0]
         _log.info("Uncomb %s on %s, Python %s", *map(Public, software))
         application = create_application()
-        window = Window(Session())
+        window = Window(Session(frames_first=True))
         sys.excepthook = lambda _, error, __: window.failed.emit(explain(error))
         threading.excepthook = lambda hook: window.failed.emit(explain(hook.exc_value or hook.exc_type()))
         # Python may run the handler in the middle of a paint.

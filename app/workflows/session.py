@@ -36,7 +36,9 @@ class Scale:
 class Session:
     """Any thread may read it. The methods that open or close a rig block, and take turns."""
 
-    def __init__(self) -> None:
+    def __init__(self, frames_first: bool = False) -> None:
+        """With `frames_first`, a rig's frames do not wait for its calibration."""
+        self._frames_first = frames_first
         self.rig: Rig | None = None
         self.opening = True
         """Whether a rig is on its way, as one is at the start."""
@@ -131,7 +133,7 @@ class Session:
             try:
                 if not drivers <= _VIRTUAL_DRIVERS:
                     self._replace(None)
-                rig = Rig(config, path)
+                rig = Rig(config, path, frames_first=self._frames_first)
                 self._replace(rig)
                 _log.info("Opened a %s rig with %s", Public(rig.source), Public(", ".join(sorted(drivers))))
                 self._scale = rig.store.read("scale", Scale) if rig.source == "live" else None

@@ -89,6 +89,8 @@ class _Pipeline:
         start_s = time.perf_counter()
         if self.restorers:
             result = self.restorers.restore(frame.image, selection, frozen)
+        elif self._rig.is_calibrating or self._rig.bundle:
+            result = Restoration(self._smooth(frame.image), Outcome.PREPARING, SMOOTHED)
         else:
             note = self._rig.calibration_note
             result = Restoration(self._smooth(frame.image), Outcome.UNCALIBRATED, SMOOTHED, cause=note)

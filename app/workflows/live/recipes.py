@@ -10,7 +10,6 @@ from uncomb.models.restoration.methods import METHODS
 FALLBACK = "kriging"
 SMOOTHING = "plain smoothing"
 FUSED_FRAMES = 8
-DISAGREES = "Differs from what was measured: press Kriging"
 
 
 @dataclass(frozen=True)

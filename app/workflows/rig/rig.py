@@ -1,5 +1,7 @@
 """The running rig: cameras, pairs, the light and the calibration. Any thread may use it."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from uncomb.app.storage.home import home_folder
+from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
 from uncomb.app.workflows.rig.config import SIMULATED, RigConfig, Source
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
@@ -21,7 +24,9 @@ from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.registry import open_light
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.errors import CalibrationError, UncombError
+from uncomb.models.errors import CalibrationError
+
+_LOADING = "The calibration is loading."
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,23 @@ class _Calibration:
 class Rig:
     """Devices connect, and reconnect, in the background; `wait_ready` waits for them. Close it when done.
 
-    With `calibrated=False` no calibration is loaded or made.
+    With `calibrated=False` no calibration is loaded or made. Otherwise it is ready before the first frame,
+    unless `frames_first`: then frames come at once, and `is_calibrating` until it follows.
     """
 
     def __init__(
-        self, config: RigConfig = SIMULATED, path: Path | None = None, calibrated: bool = True
+        self,
+        config: RigConfig = SIMULATED,
+        path: Path | None = None,
+        calibrated: bool = True,
+        frames_first: bool = False,
     ) -> None:
         self.path, self._config = path, config
         self._names_emulator = any(map(names_emulator, config.cameras.values()))
         self.store = RigStore.beside(path or home_folder() / config.source)
         self.simulator = make_simulator(config)
-        self._calibration = _Calibration()
+        self._calibration, self._calibration_lock = _Calibration(), threading.Lock()
+        self._calibrator = ThreadPoolExecutor(1, "calibration") if frames_first else None
 
         replays = [camera.driver for camera in config.cameras.values()] == ["replay", "replay"]
         clock = TriggerClock()
@@ -104,6 +115,10 @@ class Rig:
         """Why `bundle` is None."""
         return self._calibration.note
 
+    @property
+    def is_calibrating(self) -> bool:
+        return self._calibration.note == _LOADING
+
     def wait_ready(self, timeout_s: float = CONNECT_S) -> Self:
         """Raises DeviceError, with the cause, unless every device connects."""
         for camera in self.cameras.values():
@@ -150,7 +165,8 @@ class Rig:
         _require_fit(bundle, info, self.fb.newest())
         if self._config.fb_camera.driver not in ("simulated", "replay"):
             bundle.save(self.store.calibration_path(info))
-        self._calibration = _Calibration(geometry_key(info), bundle, "")
+        with self._calibration_lock:
+            self._calibration = _Calibration(geometry_key(info), bundle, "")
         self.fb.mark_change()
 
     def save(self, path: Path) -> None:
@@ -162,6 +178,8 @@ class Rig:
 
     def close(self) -> None:
         with ExitStack() as closing:
+            if self._calibrator:
+                closing.callback(self._calibrator.shutdown, cancel_futures=True)
             for camera in self.cameras.values():
                 closing.callback(camera.close)
             self.light.close()
@@ -186,11 +204,22 @@ class Rig:
     def _find_calibration(self, info: CameraInfo) -> None:
         if (key := geometry_key(info)) == self._calibration.key:
             return
-        self._calibration = _Calibration(note="The calibration is loading.")
+        with self._calibration_lock:
+            self._calibration = loading = _Calibration(key, None, _LOADING)
+        # A real camera's is only read from a file, which is too quick to be worth a frame without it.
+        if self._calibrator and self._config.source != "live":
+            self._calibrator.submit(self._finish_loading, loading, info)
+        else:
+            self._finish_loading(loading, info)
+
+    def _finish_loading(self, loading: _Calibration, info: CameraInfo) -> None:
         try:
-            self._calibration = _Calibration(key, self._load_bundle(info), "")
-        except (UncombError, OSError) as error:
-            self._calibration = _Calibration(key, None, str(error))
+            found = replace(loading, bundle=self._load_bundle(info), note="")
+        except Exception as error:
+            found = replace(loading, note=explain(error))
+        with self._calibration_lock:
+            if self._calibration is loading:
+                self._calibration = found
 
     def _load_bundle(self, info: CameraInfo) -> Bundle:
         camera = self._config.fb_camera
