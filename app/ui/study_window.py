@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
 
 from uncomb.app.ui.launch import create_application
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, StateLabel, label, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import StateLabel, label, row
 from uncomb.app.ui.widgets.image_view import ImageView, Viewport
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.workflows.faults import explain

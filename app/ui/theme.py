@@ -20,11 +20,15 @@ HOVER = "#2d3540"
 LINE = "#2a313b"
 TEXT = "#e6eaee"
 MUTED = "#98a3af"
+FAINT = "#77828e"
 DISABLED = "#5b6571"
 ACCENT = "#4cc9d6"
 ON_ACCENT = "#06181b"
 SELECTED = "#193a41"
 SATURATED = "#ff4d6d"
+
+LARGE_LABELS = 1.4
+"""How much larger the labels on a picture are in clinical mode."""
 
 
 class Tone(StrEnum):
@@ -65,6 +69,12 @@ def set_variant(widget: QWidget, name: str, value: str) -> None:
         widget.style().polish(widget)
 
 
+def set_large(widget: QWidget, large: bool) -> None:
+    """For gloved hands, in clinical mode. Restyling is slow, so it is done only to what can be seen then."""
+    if large != bool(widget.styleSheet()):
+        widget.setStyleSheet(_LARGE_CONTROLS if large else "")
+
+
 def line_icon(path: Path) -> QIcon:
     """An SVG drawn in `currentColor`: muted, and in the accent colour when its button is checked."""
     icon = QIcon()
@@ -88,7 +98,7 @@ def apply_theme(application: QApplication) -> None:
         ((role.AlternateBase,), PANEL),
         ((role.Highlight,), SELECTED),
         ((role.Accent, role.Link), ACCENT),
-        ((role.PlaceholderText,), DISABLED),
+        ((role.PlaceholderText,), FAINT),
         ((role.WindowText, role.Text, role.ButtonText, role.HighlightedText), TEXT),
     ):
         for each in roles:
@@ -99,23 +109,23 @@ def apply_theme(application: QApplication) -> None:
     application.setStyleSheet(_STYLE + "".join(_TONE_STYLE.format(tone=tone) for tone in Tone))
 
 
-LARGE_CONTROLS = """
+_LARGE_CONTROLS = """
 QLabel, QCheckBox, QLineEdit, QComboBox, QListView { font-size: 16px; }
 QLabel[role="title"] { font-size: 21px; }
-QLabel[role="heading"], QLabel[role="hint"], QAbstractSpinBox QLineEdit { font-size: 14px; }
+QLabel[role="heading"], QLabel[role="hint"], QAbstractSpinBox { font-size: 14px; }
 QCheckBox::indicator { width: 28px; height: 28px; }
 QPushButton { font-size: 17px; min-height: 38px; }
 QLineEdit, QAbstractSpinBox, QComboBox { min-height: 28px; }
+QListWidget::item { padding: 12px 4px; }
 QSlider { min-height: 36px; }
 QSlider::handle:horizontal { width: 34px; margin: -15px 0; border-radius: 17px; }
 QFrame[role="strip"] QPushButton { min-height: 30px; }
 QFrame[role="strip"] QLabel { font-size: 14px; }
 """
-"""For gloved hands, in clinical mode."""
 
 _TONE_STYLE = """
 QLabel[tone="{tone.value}"] {{ color: {tone.colour}; }}
-QFrame[role="notice"][tone="{tone.value}"] {{ border-left: 3px solid {tone.colour}; }}
+QFrame[role="notice"][tone="{tone.value}"] {{ border-color: {tone.colour}; }}
 """
 
 _STYLE = f"""
@@ -142,8 +152,7 @@ QFrame[role="toolbar"] {{ background: {WINDOW}; border-bottom: 1px solid {LINE};
 QScrollArea[role="panel"] {{ background: {PANEL}; border: none; border-left: 1px solid {LINE}; }}
 QFrame[role="panel"] {{ background: {PANEL}; }}
 QFrame[role="section"] {{ background: {PANEL}; border-bottom: 1px solid {LINE}; }}
-QFrame[role="card"] {{ background: {PANEL}; border: 1px solid {LINE}; border-radius: 8px; }}
-QFrame[role="notice"] {{ background: {RAISED}; border: 1px solid {HOVER}; }}
+QFrame[role="notice"] {{ background: {RAISED}; border: 1px solid {DISABLED}; border-radius: 6px; }}
 
 QLabel[role="title"] {{ font-size: 19px; font-weight: 600; }}
 QLabel[role="heading"] {{ color: {MUTED}; font-size: 11px; font-weight: 600; letter-spacing: 1px; }}
@@ -157,17 +166,21 @@ QPushButton:focus {{ border-color: {MUTED}; }}
 QPushButton:checked, QPushButton:pressed {{ background: {SELECTED}; border-color: {ACCENT}; }}
 QPushButton[role="primary"] {{ background: {ACCENT}; border-color: {ACCENT}; color: {ON_ACCENT}; }}
 QPushButton[role="primary"]:hover, QPushButton[role="primary"]:focus {{ border-color: {TEXT}; }}
-QPushButton[role="danger"] {{ background: #3a1f20; border-color: #8a4340; padding: 4px 12px; }}
+QPushButton[role="danger"] {{ background: #3a1f20; border-color: #8a4340; }}
+QFrame[role="strip"] QPushButton[role="danger"] {{ padding: 4px 12px; }}
 QPushButton[role="danger"]:hover {{ background: #56292a; }}
-QPushButton[role="quiet"] {{ background: none; border-color: transparent; color: {MUTED}; padding: 6px 8px; }}
+QPushButton[role="quiet"] {{ background: none; border-color: transparent; color: {MUTED}; }}
 QPushButton[role="quiet"]:hover, QPushButton[role="quiet"]:focus {{ background: {HOVER}; color: {TEXT}; }}
 QFrame[role="segments"] {{ background: {RAISED}; border-radius: 7px; }}
 QFrame[role="segments"] QPushButton:!checked:!focus {{ border-color: transparent; }}
 QPushButton:disabled {{ background: {PANEL}; border-color: {LINE}; color: {DISABLED}; }}
+QPushButton:checked:disabled {{ background: {RAISED}; border-color: {DISABLED}; }}
+QPushButton:checked:focus, QPushButton[role="danger"]:focus {{ border-color: {TEXT}; }}
+QPushButton[role="quiet"]:disabled {{ background: none; border-color: transparent; }}
 
-QLineEdit, QAbstractSpinBox, QComboBox, QPlainTextEdit {{
+QLineEdit, QAbstractSpinBox, QComboBox {{
     background: {WINDOW}; border: 1px solid {HOVER}; border-radius: 6px; padding: 5px 8px; }}
-QLineEdit:focus, QAbstractSpinBox:focus, QComboBox:focus, QPlainTextEdit:focus {{ border-color: {ACCENT}; }}
+QLineEdit:focus, QAbstractSpinBox:focus, QComboBox:focus {{ border-color: {ACCENT}; }}
 QLineEdit:disabled, QAbstractSpinBox:disabled, QComboBox:disabled {{ color: {DISABLED}; }}
 QComboBox {{ background: {RAISED}; combobox-popup: 0; }}
 QComboBox::drop-down {{ border: none; width: 24px; }}
@@ -181,22 +194,28 @@ QCheckBox {{ spacing: 8px; }}
 QCheckBox::indicator {{ width: 14px; height: 14px; border: 1px solid {DISABLED}; border-radius: 4px; }}
 QCheckBox::indicator:checked {{
     background: {ACCENT}; border-color: {ACCENT}; image: url("{ICONS.as_posix()}/tick.svg"); }}
+QCheckBox::indicator:checked:disabled {{ background: {DISABLED}; border-color: {DISABLED}; }}
+QCheckBox::indicator:focus {{ border-color: {TEXT}; }}
 QSlider {{ min-height: 18px; }}
 QSlider::groove:horizontal {{ height: 4px; background: {HOVER}; border-radius: 2px; }}
 QSlider::sub-page:horizontal {{ background: {ACCENT}; border-radius: 2px; }}
 QSlider::handle:horizontal {{ background: {TEXT}; width: 14px; margin: -5px 0; border-radius: 7px; }}
+QSlider::handle:horizontal:focus {{ background: {ACCENT}; }}
 QSlider::sub-page:horizontal:disabled, QSlider::handle:horizontal:disabled {{ background: {HOVER}; }}
 QProgressBar {{
     background: {RAISED}; border: none; border-radius: 3px; max-height: 6px; color: transparent; }}
 QProgressBar::chunk {{ background: {ACCENT}; border-radius: 3px; }}
 
 QAbstractItemView {{ border: 1px solid {LINE}; gridline-color: {LINE}; }}
+QListWidget, QTableWidget {{ border-radius: 6px; outline: none; }}
+QListWidget:focus, QTableWidget:focus {{ border-color: {MUTED}; }}
+QListWidget::item {{ padding: 6px 4px; }}
+QListWidget::item:selected {{ background: {SELECTED}; color: {TEXT}; }}
 QHeaderView {{ border: none; }}
 QHeaderView::section {{ background: {PANEL}; color: {MUTED}; border: none; padding: 5px 8px; }}
 QTabWidget::pane {{ border: none; border-top: 1px solid {LINE}; }}
 QTabBar::tab {{ color: {MUTED}; padding: 8px 14px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {TEXT}; border-color: {ACCENT}; }}
-QSplitter::handle {{ background: {LINE}; }}
 QScrollBar {{ background: none; }}
 QScrollBar:vertical {{ width: 10px; }}
 QScrollBar:horizontal {{ height: 10px; }}

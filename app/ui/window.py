@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, QEvent, QObject, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QMainWindow, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QMainWindow, QVBoxLayout, QWidget
 
 from uncomb.app.storage.cases import Case
 from uncomb.app.storage.clip.records import is_clip
@@ -15,12 +15,13 @@ from uncomb.app.ui.jobs import Jobs
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.preferences import Preferences
 from uncomb.app.ui.shell.menus import CLINICAL_PAGES, build_menus
-from uncomb.app.ui.shell.notices import Notices
+from uncomb.app.ui.shell.notices import UNFINISHED, Notices
 from uncomb.app.ui.shell.pages import Pages
 from uncomb.app.ui.shell.pedals import Pedals
 from uncomb.app.ui.shell.rail import Rail
 from uncomb.app.ui.shell.status_strip import StatusStrip
-from uncomb.app.ui.theme import LARGE_CONTROLS, Tone
+from uncomb.app.ui.theme import Tone, set_large
+from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.workspaces import Workspace, discover
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.status import LightState
@@ -96,7 +97,7 @@ class Window(QMainWindow):
             self.jobs.run(change, finish, partial(self.notices.post, tone=Tone.FAULT, key="rig"), "rig")
 
         if work := self.pages.unfinished_work():
-            self.notices.post(work, Tone.WARNING, ("Change rig anyway", start), "rig")
+            self.notices.post(work, Tone.WARNING, ("Change rig anyway", start), UNFINISHED)
         else:
             start()
 
@@ -114,12 +115,12 @@ class Window(QMainWindow):
 
     def set_clinical(self, clinical: bool) -> None:
         """Full screen, large controls, and only Live and Review. It lasts through a restart."""
-        self.clinical = self.strip.clinical = clinical
+        self.clinical = self.strip.clinical = self.notices.large = clinical
         self.preferences.set("clinical", clinical)
         for action in self._engineering:
             action.setEnabled(not clinical)
         self.setAcceptDrops(not clinical)
-        self.setStyleSheet(LARGE_CONTROLS if clinical else "")
+        set_large(self.strip, clinical)
         self.pages.set_clinical(clinical)
         self.show_page("live")
         self._fill_screen(clinical)
@@ -132,9 +133,7 @@ class Window(QMainWindow):
             # It needs the rig's heavy imports, which are in by now.
             from uncomb.app.ui.widgets.calibration import CalibrationDialog
 
-            self.calibration = CalibrationDialog(self.context, self.session.rig, self)
-            if self.clinical:
-                self.calibration.resize(1040, 690)
+            self.calibration = CalibrationDialog(self.context, self.session.rig, self.clinical, self)
             self.calibration.finished.connect(self._forget_calibration_dialog)
         self.calibration.show()
         self.calibration.activateWindow()
@@ -165,7 +164,7 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if not self._may_quit and (work := self.pages.unfinished_work()):
-            self.notices.post(work, Tone.WARNING, ("Quit anyway", self.quit_now), "quit")
+            self.notices.post(work, Tone.WARNING, ("Quit anyway", self.quit_now), UNFINISHED)
             event.ignore()
             return
         if not self.isFullScreen():
@@ -198,18 +197,9 @@ class Window(QMainWindow):
             self.open_recording(path)
 
     def _lay_out(self, stage: QWidget) -> None:
-        inner = QVBoxLayout(stage)
-        inner.setContentsMargins(0, 0, 0, 0)
-        inner.addWidget(self.pages)
-        self.setCentralWidget(QWidget())
-        grid = QGridLayout(self.centralWidget())
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        grid.addWidget(self.rail, 0, 0)
-        grid.addWidget(stage, 0, 1)
-        grid.addWidget(self.strip, 1, 0, 1, 2)
-        grid.setColumnStretch(1, 1)
-        grid.setRowStretch(0, 1)
+        pack(QVBoxLayout(stage), self.pages)
+        self.setCentralWidget(central := QWidget())
+        pack(QVBoxLayout(central), pack(QHBoxLayout(), self.rail, stage), self.strip)
 
     def _fill_screen(self, full: bool) -> None:
         state, flag = self.windowState(), Qt.WindowState.WindowFullScreen
@@ -231,6 +221,9 @@ class Window(QMainWindow):
         self.pages.follow_rig()
         self.strip.refresh()
         self._relay_light_message()
+        if UNFINISHED in self.notices.shown and not self.pages.unfinished_work():
+            self.notices.withdraw(UNFINISHED)
+        self.notices.arrange()
         if warning := self.session.abandoned_light:
             self.session.abandoned_light = ""
             self.notices.fault(warning)

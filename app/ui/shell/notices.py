@@ -2,18 +2,25 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtCore import QObject, QPoint, QRect, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.annotations import MARGIN
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label
+from uncomb.app.ui.widgets.image_view import ImageView
 
 Action = tuple[str, Callable[[], object]]
 
+UNFINISHED = "unfinished work"
+"""The key of a notice that the window withdraws once no page has unfinished work."""
+
 _MOST = 3
-_WIDTH = 620
-_LIFE_MS = 6000
+_WIDTH, _NARROWEST = 620, 420
+_LIFE_MS, _OFFER_LIFE_MS = 6000, 12_000
+_SCALE_BAR_HEIGHT = 58
 
 
 class Notice(QFrame):
@@ -21,9 +28,9 @@ class Notice(QFrame):
         self, text: str, tone: Tone, action: Action | None, dismiss: Callable[[], None], parent: QWidget
     ) -> None:
         super().__init__(parent)
-        self.text, self.tone = text, tone
+        self.text, self.tone, self._dismiss = text, tone, dismiss
         self.setProperty("role", "notice")
-        self.setProperty("tone", tone.value)
+        theme.set_tone(self, tone)
         mark = label(tone.mark)
         theme.set_tone(mark, tone)
         layout = QHBoxLayout(self)
@@ -36,48 +43,66 @@ class Notice(QFrame):
             button.clicked.connect(lambda: action[1]())
             layout.addWidget(button)
         layout.addWidget(Button("Dismiss", dismiss, "quiet"))
-        if tone in (Tone.NEUTRAL, Tone.GOOD) and not action:
-            QTimer.singleShot(_LIFE_MS, self, dismiss)
+        self.life = QTimer(self, interval=_OFFER_LIFE_MS if action else _LIFE_MS)
+        self.life.timeout.connect(self._fade)
+
+    def _fade(self) -> None:
+        if not self.underMouse():
+            self._dismiss()
 
 
 class Notices(QObject):
-    """Good news fades. Warnings, faults and offers stay until they are dismissed or withdrawn."""
+    """Good news fades. Warnings and faults stay until they are dismissed or withdrawn."""
 
     def __init__(self, area: QWidget) -> None:
         super().__init__(area)
         self._area = area
+        self.large = False
         self.shown: dict[str, Notice] = {}
-        area.installEventFilter(self)
 
-    def post(self, text: str, tone: Tone = Tone.NEUTRAL, action: Action | None = None, key: str = "") -> None:
+    def post(
+        self,
+        text: str,
+        tone: Tone = Tone.NEUTRAL,
+        action: Action | None = None,
+        key: str = "",
+        stays: bool = False,
+    ) -> None:
         """Replaces the notice with the same key, or without a key the one with the same text."""
         key = key or text
         self.withdraw(key)
         if len(self.shown) == _MOST:
             self.withdraw(min(self.shown, key=lambda each: self.shown[each].tone == Tone.FAULT))
-        self.shown[key] = Notice(text, tone, action, lambda: self.withdraw(key), self._area)
-        self.shown[key].show()
-        self._arrange()
+        notice = self.shown[key] = Notice(text, tone, action, lambda: self.withdraw(key), self._area)
+        theme.set_large(notice, self.large)
+        notice.show()
+        if tone in (Tone.NEUTRAL, Tone.GOOD) and not stays:
+            notice.life.start()
+        self.arrange()
 
     def fault(self, text: str) -> None:
         self.post(text, Tone.FAULT)
 
     def withdraw(self, key: str) -> None:
         if notice := self.shown.pop(key, None):
+            notice.life.stop()
             notice.hide()
             notice.deleteLater()
-            self._arrange()
+            self.arrange()
 
-    def eventFilter(self, _: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self._arrange()
-        return False
-
-    def _arrange(self) -> None:
-        # Clear of a view's scale bar, and of the panel on the right.
-        width, bottom = min(_WIDTH, self._area.width() - 24), self._area.height() - 58
+    def arrange(self) -> None:
+        """Over the page's pictures and above their scale bar, so that no control is covered."""
+        if not self.shown:
+            return
+        area, place = self._area, QRect()
+        for view in area.findChildren(ImageView):
+            if view.isVisible():
+                place |= QRect(view.mapTo(area, QPoint()), view.size())
+        if place.width() < _NARROWEST:
+            place = area.rect()
+        width, bottom = min(_WIDTH, place.width() - 2 * MARGIN), place.bottom() - _SCALE_BAR_HEIGHT
         for notice in reversed(self.shown.values()):
             height = notice.heightForWidth(width)
-            notice.setGeometry(12, bottom - height, width, height)
+            notice.setGeometry(place.left() + MARGIN, bottom - height, width, height)
             notice.raise_()
             bottom -= height + 8

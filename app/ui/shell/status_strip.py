@@ -7,7 +7,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout
 
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, StateLabel, label
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import StateLabel, label
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.status import LightState, LightStatus
 
@@ -24,6 +25,7 @@ class StatusStrip(QFrame):
         self._session = session
         self.rig, self.fb, self.gt, self.light = StateLabel(), StateLabel(), StateLabel(), StateLabel()
         self.recording = StateLabel()
+        self.rig.setMaximumWidth(240)
         self.clinical = False
         self.light_off = Button("Light off", light_off, "danger", "F12")
         self.light_off.key.setContext(Qt.ShortcutContext.ApplicationShortcut)

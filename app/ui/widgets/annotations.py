@@ -1,7 +1,7 @@
 """What an image view writes over its picture."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -10,6 +10,7 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import breakable
 
 MARGIN = 12
 _HEIGHT = 26
@@ -89,15 +90,17 @@ def draw_scale_bar(painter: QPainter, length: float, text: str, area: QRectF) ->
     painter.drawText(box.adjusted(0, 2, 0, -12), Qt.AlignmentFlag.AlignCenter, text)
 
 
-def draw_message(painter: QPainter, title: str, detail: str, area: QRectF) -> None:
+def draw_message(painter: QPainter, title: str, detail: str, area: QRectF, above_middle: bool) -> None:
     flags = Qt.AlignmentFlag.AlignHCenter | Qt.TextFlag.TextWordWrap
     column = QRectF(0, 0, min(460, area.width() - 56), area.height())
-    lines = [(title, theme.font(19, bold=True), theme.TEXT), (detail, theme.font(13), theme.MUTED)]
+    lines = [(title, theme.font(19, bold=True), theme.TEXT), (breakable(detail), theme.font(13), theme.MUTED)]
     sizes = [QFontMetricsF(font).boundingRect(column, flags, text).size() for text, font, _ in lines if text]
     box = QRectF(
         0, 0, max(size.width() for size in sizes) + 48, sum(size.height() + 6 for size in sizes) + 30
     )
     box.moveCenter(area.center())
+    if above_middle:
+        box.moveBottom(area.center().y())
     _draw_backing(painter, box)
     column.moveCenter(area.center())
     column.moveTop(box.top() + 18)
@@ -106,6 +109,14 @@ def draw_message(painter: QPainter, title: str, detail: str, area: QRectF) -> No
         painter.setPen(QColor(colour))
         painter.drawText(column, flags, text)
         column.translate(0, size.height() + 6)
+
+
+def draw_outlined(painter: QPainter, draw: Callable[[], object], width: float) -> None:
+    """Draws in the accent colour over a dark line, which keeps it visible on bright tissue."""
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for colour, extra in ((theme.CANVAS, 2), (theme.ACCENT, 0)):
+        painter.setPen(QPen(QColor(colour), width + extra))
+        draw()
 
 
 def _draw_backing(painter: QPainter, box: QRectF) -> None:

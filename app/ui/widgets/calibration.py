@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtCore import QPointF, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
-from PySide6.QtWidgets import QDialog, QHBoxLayout, QLabel, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QHBoxLayout, QVBoxLayout, QWidget
 
-from uncomb.app.ui import theme
 from uncomb.app.ui.jobs import Job
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Button, frame, label, row
+from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.controls import Label, bar, label, pack, row
 from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.light_controls import LightControls
 from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.widgets.rig_state import why_no_frames
 from uncomb.app.workflows import guided_calibration as steps
 from uncomb.app.workflows.guided_calibration import Reference
 from uncomb.app.workflows.live.contrast import FieldSampler, find_saturation
@@ -31,13 +32,15 @@ from uncomb.models.bundle.bundle import Bundle
 T = TypeVar("T")
 _CALIBRATIONS = "Calibrations (*.npz)"
 _MOST_RINGS = 2000
+_sampler = lru_cache(maxsize=1)(FieldSampler)
 
 
 class CalibrationDialog(QDialog):
     """It is not modal, so the light-off button stays in reach."""
 
-    def __init__(self, context: Context, rig: Rig, parent: QWidget) -> None:
+    def __init__(self, context: Context, rig: Rig, large: bool, parent: QWidget) -> None:
         super().__init__(parent)
+        set_large(self, large)
         self._context, self._rig = context, rig
         self._dark: Reference | None = None
         self._job: Job | None = None
@@ -60,9 +63,10 @@ class CalibrationDialog(QDialog):
         self._while_open = ExitStack()
         self._while_open.enter_context(steps.sample_removed(rig))
         self.setWindowTitle("Calibrate the bundle")
-        self.resize(980, 600)
+        self.resize(*((1040, 690) if large else (980, 600)))
         self._timer = QTimer(self, interval=80)
         self._timer.timeout.connect(self._refresh)
+        self._timer.timeout.connect(self._show_camera)
         self._timer.start()
         self.finished.connect(self._stop)
         self.view.setFocus()
@@ -89,23 +93,17 @@ class CalibrationDialog(QDialog):
         flat.add(label(advice[1], "muted", wrap=True))
         flat.add(row(self.light_on, self.take_flat, self.flat_file))
         panel.section("Result").add(self.result_state)
-        _tell(self.dark_state, "None yet.", Tone.NEUTRAL)
-        _tell(self.result_state, "It follows the flat.", Tone.NEUTRAL)
+        self.dark_state.tell("None yet.", Tone.NEUTRAL)
+        self.result_state.tell("Waiting for the flat.", Tone.NEUTRAL)
 
-        strip = frame("strip")
-        QHBoxLayout(strip).addWidget(row(self.load, self.save, None, self.finish))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(1, 1, 1, 1)
-        column.setSpacing(0)
-        column.addWidget(row(self.view, panel, spacing=0), 1)
-        column.addWidget(strip)
+        strip = bar("strip", self.load, self.save, None, self.finish)
+        pack(QVBoxLayout(self), pack(QHBoxLayout(), self.view, panel), strip).setContentsMargins(1, 1, 1, 1)
 
     def _refresh(self) -> None:
         if self._context.session.rig is not self._rig:
             self.reject()
             return
         self.light.refresh()
-        self._show_camera()
         idle, dark = self._job is None, self.light.is_light_off()
         for button in (
             self.take_dark,
@@ -130,17 +128,15 @@ class CalibrationDialog(QDialog):
             next_step = self.take_dark
         else:
             next_step = self.light_on if dark else self.take_flat
-        for button in (self.finish, self.flat_file, self.take_dark, self.take_flat, self.light_on):
-            theme.set_variant(button, "role", "primary" if button is next_step else "")
+        advise(next_step, self.finish, self.flat_file, self.take_dark, self.take_flat, self.light_on)
 
     def _show_camera(self) -> None:
-        status, newest = self._rig.fb.status(), self._rig.fb.newest()
-        title = "" if status.state == "streaming" else f"{self._rig.fb.name} {status.state}"
-        self.view.show_message(title, status.message)
+        self.view.show_message(*why_no_frames(self._rig.fb))
+        newest = self._rig.fb.newest()
         if newest is None or newest is self._frame:
             return
         self._frame, image, white = newest, newest.image, newest.white_level
-        peak = FieldSampler(image.shape).measure(image, white).peak
+        peak = _sampler(image.shape).measure(image, white).peak
         self.view.show_pictures(Picture(image, (0, white), "Raw", find_saturation(image, white)[0]))
         verdict = ": too bright" if peak > 0.95 else ": dim" if peak < 0.3 else ""
         self.view.show_badges([Badge(f"Peak {peak:.0%}{verdict}", Tone.WARNING if verdict else Tone.GOOD)])
@@ -192,13 +188,13 @@ class CalibrationDialog(QDialog):
         self.bundle = None
         self._run(work, self.result_state, keep)
 
-    def _run(self, work: Callable[[], T], state: QLabel, describe: Callable[[T], str]) -> None:
+    def _run(self, work: Callable[[], T], state: Label, describe: Callable[[T], str]) -> None:
         def end(text: str, tone: Tone) -> None:
             self._job = None
-            _tell(state, text, tone)
+            state.tell(text, tone)
             self._refresh()
 
-        _tell(state, "Working…", Tone.NEUTRAL)
+        state.tell("Working…", Tone.NEUTRAL)
         self._job = self._context.jobs.run(
             work, lambda result: end(describe(result), Tone.GOOD), partial(end, tone=Tone.FAULT), "calibrate"
         )
@@ -209,8 +205,3 @@ class CalibrationDialog(QDialog):
         self._while_open.close()
         if self._job:
             self._job.abandon()
-
-
-def _tell(state: QLabel, text: str, tone: Tone) -> None:
-    state.setText(f"{tone.mark} {text}")
-    theme.set_tone(state, tone)

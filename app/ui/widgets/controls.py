@@ -1,22 +1,21 @@
-"""Labels, buttons and choices. Every label here is plain text, so a user's words are never markup."""
+"""Labels, drop-down lists and layouts. Every label here is plain text, so a user's words are never markup."""
 
 import html
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping
 from typing import Literal
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QColor, QFontMetrics, QKeySequence, QPainter, QPaintEvent, QShortcut, QWheelEvent
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
-    QButtonGroup,
+    QBoxLayout,
     QComboBox,
     QFrame,
     QHBoxLayout,
     QLabel,
-    QPushButton,
     QSizePolicy,
     QStyle,
     QStyledItemDelegate,
-    QStyleOptionButton,
     QStyleOptionComboBox,
     QStylePainter,
     QWidget,
@@ -26,16 +25,35 @@ from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
 
 LabelRole = Literal["", "title", "heading", "muted", "hint"]
-ButtonRole = Literal["", "primary", "quiet", "danger"]
-FrameRole = Literal["card", "toolbar", "panel", "section", "notice", "segments", "rail", "strip"]
+FrameRole = Literal["toolbar", "panel", "section", "strip"]
+
+_LONG_RUN = re.compile(r"[^\s/-]{20}(?=\w)")
 
 
-def label(text: str = "", role: LabelRole = "", wrap: bool = False) -> QLabel:
-    result = QLabel()
+def breakable(text: str) -> str:
+    """Qt wraps only between words, and would cut off a long file name."""
+    return _LONG_RUN.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
+
+
+class Label(QLabel):
+    def setText(self, text: str) -> None:
+        super().setText(breakable(text) if self.wordWrap() else text)
+
+    def text(self) -> str:
+        return super().text().replace("\N{ZERO WIDTH SPACE}", "")
+
+    def tell(self, text: str, tone: Tone | None = None) -> None:
+        """A tone colours the text and puts its mark in front."""
+        self.setText(f"{tone.mark} {text}" if tone and text else text)
+        theme.set_tone(self, tone)
+
+
+def label(text: str = "", role: LabelRole = "", wrap: bool = False) -> Label:
+    result = Label()
     result.setTextFormat(Qt.TextFormat.PlainText)
+    result.setWordWrap(wrap)
     result.setText(text.upper() if role == "heading" else text)
     result.setProperty("role", role)
-    result.setWordWrap(wrap)
     if wrap:
         # Otherwise one long file name would widen the whole column.
         result.setMinimumWidth(1)
@@ -59,9 +77,9 @@ class StateLabel(QLabel):
     def __init__(self) -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
-        self.tone = Tone.NEUTRAL
+        self.tone: Tone | None = Tone.NEUTRAL
 
-    def show_state(self, text: str, tone: Tone = Tone.NEUTRAL, detail: str = "") -> None:
+    def show_state(self, text: str, tone: Tone | None = Tone.NEUTRAL, detail: str = "") -> None:
         self.setToolTip(plain_tip(detail or text))
         if (text, tone) != (self.text(), self.tone):
             self.tone = tone
@@ -78,98 +96,13 @@ class StateLabel(QLabel):
         if not self.text():
             return
         with QPainter(self) as painter:
-            painter.setPen(QColor(self.tone.colour))
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.tone.mark)
-            if self.tone in (Tone.NEUTRAL, Tone.GOOD):
+            if self.tone:
+                painter.setPen(QColor(self.tone.colour))
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.tone.mark)
+            if self.tone not in (Tone.WARNING, Tone.FAULT):
                 painter.setPen(QColor(theme.TEXT))
             text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width() - 18)
             painter.drawText(self.rect().adjusted(18, 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, text)
-
-
-class Button(QPushButton):
-    """A button that shows its key. The key works while the button is visible."""
-
-    def __init__(
-        self,
-        text: str,
-        on_click: Callable[[], object] | None = None,
-        role: ButtonRole = "",
-        key: str = "",
-        checkable: bool = False,
-    ) -> None:
-        super().__init__(text)
-        self.setProperty("role", role)
-        self.setCheckable(checkable)
-        self.setAutoDefault(False)
-        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.key = QShortcut(QKeySequence(key), self, autoRepeat=False)
-        self.key.activated.connect(self.click)
-        if on_click:
-            self.clicked.connect(lambda: on_click())
-
-    def sizeHint(self) -> QSize:
-        return super().sizeHint() + QSize(self._key_width(), 0)
-
-    def minimumSizeHint(self) -> QSize:
-        return self.sizeHint()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if self.key.key().isEmpty():
-            super().paintEvent(event)
-            return
-        option = QStyleOptionButton()
-        self.initStyleOption(option)
-        painter = QStylePainter(self)
-        with painter:
-            painter.drawControl(QStyle.ControlElement.CE_PushButtonBevel, option)
-            option.rect = self.rect().adjusted(0, 0, -self._key_width(), 0)
-            painter.drawControl(QStyle.ControlElement.CE_PushButtonLabel, option)
-            lit = theme.SELECTED if self.property("role") == "primary" else theme.MUTED
-            painter.setPen(QColor(lit if self.isEnabled() else theme.DISABLED))
-            painter.setFont(theme.font(11))
-            place = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-            painter.drawText(self.rect().adjusted(0, 1, -11, 0), place, self._key_text())
-
-    def _key_text(self) -> str:
-        return self.key.key().toString(QKeySequence.SequenceFormat.NativeText)
-
-    def _key_width(self) -> int:
-        return (
-            0
-            if self.key.key().isEmpty()
-            else QFontMetrics(theme.font(11)).horizontalAdvance(self._key_text()) + 8
-        )
-
-
-class Segments(QFrame):
-    """A row of exclusive choices, given as value -> text. `chosen` fires only for the user's choice."""
-
-    chosen = Signal(str)
-
-    def __init__(self, choices: Mapping[str, str], keys: Mapping[str, str] | None = None) -> None:
-        super().__init__()
-        self.setProperty("role", "segments")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(0)
-        self._group = QButtonGroup(self)
-        self.buttons: dict[str, Button] = {}
-        for value, text in choices.items():
-            self.buttons[value] = Button(text, key=(keys or {}).get(value, ""), checkable=True)
-            self._group.addButton(self.buttons[value])
-            row.addWidget(self.buttons[value])
-        self._group.buttonClicked.connect(self._announce)
-        self.show_value(next(iter(choices)))
-
-    def value(self) -> str:
-        return next(value for value, button in self.buttons.items() if button.isChecked())
-
-    def show_value(self, value: str) -> None:
-        if value in self.buttons:
-            self.buttons[value].setChecked(True)
-
-    def _announce(self) -> None:
-        self.chosen.emit(self.value())
 
 
 class Choice(QComboBox):
@@ -216,7 +149,7 @@ class Choice(QComboBox):
         box = QStyle.ComplexControl.CC_ComboBox
         room = self.style().subControlRect(box, option, QStyle.SubControl.SC_ComboBoxEditField, self).width()
         option.currentText = self.fontMetrics().elidedText(
-            self.currentText(), Qt.TextElideMode.ElideRight, room
+            self.currentText() or self.placeholderText(), Qt.TextElideMode.ElideRight, room
         )
         painter.setPen(self.palette().text().color())
         painter.drawComplexControl(box, option)
@@ -233,12 +166,26 @@ class Choice(QComboBox):
 def row(*widgets: QWidget | None, spacing: int = 8) -> QWidget:
     """Widgets side by side. None is a gap that stretches."""
     result = QWidget()
-    layout = QHBoxLayout(result)
+    pack(QHBoxLayout(result), *widgets, spacing=spacing)
+    return result
+
+
+def bar(role: FrameRole, *widgets: QWidget | None, spacing: int = 8) -> QFrame:
+    """A row above or below a picture."""
+    result = frame(role)
+    pack(QHBoxLayout(result), *widgets, spacing=spacing).setContentsMargins(10, 6, 10, 6)
+    return result
+
+
+def pack(layout: QBoxLayout, *parts: QWidget | QBoxLayout | None, spacing: int = 0) -> QBoxLayout:
+    """Fills a layout, with no margins."""
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(spacing)
-    for widget in widgets:
-        if widget is None:
+    for part in parts:
+        if part is None:
             layout.addStretch()
+        elif isinstance(part, QWidget):
+            layout.addWidget(part)
         else:
-            layout.addWidget(widget)
-    return result
+            layout.addLayout(part, 1)
+    return layout

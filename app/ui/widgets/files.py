@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from uncomb.app.ui.preferences import Preferences
@@ -28,6 +29,11 @@ def ask_new_file(
 ) -> None:
     """Proposes `name`, adds its extension if the user leaves it out, and asks before replacing a file."""
     _ask(parent, title, kinds, QFileDialog.FileMode.AnyFile, chosen, name)
+
+
+def open_outside(path: Path) -> None:
+    """In the program that the desktop has for it."""
+    QDesktopServices.openUrl(QUrl.fromLocalFile(path))
 
 
 def _ask(

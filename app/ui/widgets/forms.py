@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QFormLayout,
     QFrame,
     QHBoxLayout,
+    QLabel,
     QScrollArea,
     QSlider,
     QVBoxLayout,
@@ -17,6 +18,7 @@ from PySide6.QtWidgets import (
 
 from uncomb.app.ui.widgets.controls import frame, label
 
+_FIELD_HEIGHT = 30
 _SLIDER_STEPS = 1000
 _DRAG_STEP_S = 0.1
 """Between the edits of one drag, so that a device has time to show each."""
@@ -35,8 +37,10 @@ class _Form(QFormLayout):
 class Section(QFrame):
     """A heading over rows of controls."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, names_px: int = 66) -> None:
+        """Sections with the same `names_px` line their fields up."""
         super().__init__()
+        self._names_px = names_px
         self.setProperty("role", "section")
         self.form = _Form(self)
         self.form.setContentsMargins(16, 12, 16, 14)
@@ -50,7 +54,10 @@ class Section(QFrame):
         """Without a name, the widget takes the whole width."""
         if name:
             caption = label(name, "muted")
-            caption.setMinimumHeight(widget.sizeHint().height())
+            # Not from size hints, which would style each widget again at each change of its parent.
+            caption.setMinimumHeight(0 if isinstance(widget, QLabel) else _FIELD_HEIGHT)
+            spare = self._names_px - caption.fontMetrics().horizontalAdvance(name)
+            caption.setContentsMargins(0, 0, max(0, spare), 0)
             widget.setAccessibleName(name)
             self.form.addRow(caption, widget)
         else:
@@ -130,6 +137,11 @@ class NumberField(QWidget):
         self.box.editingFinished.connect(self.box.clearFocus)
         self.slider.valueChanged.connect(self._slid)
         self.slider.sliderReleased.connect(self._finish_drag)
+
+    def setAccessibleName(self, name: str) -> None:
+        """The parts take the focus, so they carry the name."""
+        self.box.setAccessibleName(name)
+        self.slider.setAccessibleName(name)
 
     def value(self) -> float:
         return self.box.value()

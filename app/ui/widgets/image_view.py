@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QObject, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QTransform, QWheelEvent
-from PySide6.QtWidgets import QApplication, QSizePolicy, QWidget
+from PySide6.QtWidgets import QApplication, QSizePolicy, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.widgets import annotations
@@ -61,6 +61,7 @@ class ImageView(QWidget):
         self.label_size = 1.0
         """Enlarges the badges, the caption and the message."""
         self._shrink = 1.0
+        self._remedy: QWidget | None = None
         self._pressed_at: QPointF | None = None
         self._centre_at_press = QPointF()
         self._dragging = ""
@@ -93,6 +94,13 @@ class ImageView(QWidget):
             self.message = (title, detail)
             self.update()
 
+    def add_remedy(self, buttons: QWidget) -> None:
+        """While they are visible, the buttons stand under the message."""
+        self._remedy = buttons
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 72, 0, 0)
+        column.addWidget(buttons, alignment=Qt.AlignmentFlag.AlignCenter)
+
     def show_scale_bar(self, um_per_px: float | None, shrink: float = 1) -> None:
         """Without a scale, the bar is in pixels. One pixel of the picture spans `shrink` of the camera's."""
         if (True, um_per_px, shrink) != (self.has_scale_bar, self.um_per_px, self._shrink):
@@ -119,7 +127,9 @@ class ImageView(QWidget):
             painter.scale(self.label_size, self.label_size)
             area.setSize(area.size() / self.label_size)
             if self.message[0]:
-                annotations.draw_message(painter, *self.message, area)
+                annotations.draw_message(
+                    painter, *self.message, area, bool(self._remedy and self._remedy.isVisible())
+                )
             caption = self.pictures[0].caption if len(self.pictures) == 1 else ""
             annotations.draw_badges(painter, self.badges, caption, area)
 

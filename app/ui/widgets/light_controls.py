@@ -5,7 +5,8 @@ from functools import partial
 
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.live.controls import set_exposure
 from uncomb.drivers.lights.status import LightState, LightStatus

@@ -36,17 +36,20 @@ class Readout(QWidget):
 
     def paintEvent(self, _: QPaintEvent) -> None:
         large = theme.font(self._large.pixelSize())
-        room, needed = self.width() - self._unit_width(), QFontMetrics(large).horizontalAdvance(self.text)
+        # A true minus is as wide as a plus, so the digits stand still as a value crosses zero.
+        text = self.text.replace("-", "\N{MINUS SIGN}")
+        room, needed = self.width() - self._unit_width(), QFontMetrics(large).horizontalAdvance(text)
         if needed > room:
             large.setPixelSize(max(8, large.pixelSize() * room // needed))
         baseline = _CAPTION_HEIGHT + QFontMetrics(self._large).ascent()
         with QPainter(self) as painter:
             painter.setFont(large)
-            painter.setPen(QColor(self.tone.colour if self.tone else theme.TEXT))
-            painter.drawText(0, baseline, self.text)
+            plain = theme.DISABLED if text == "—" else theme.TEXT
+            painter.setPen(QColor(self.tone.colour if self.tone else plain))
+            painter.drawText(0, baseline, text)
             painter.setPen(QColor(theme.MUTED))
             painter.setFont(self._small)
-            painter.drawText(QFontMetrics(large).horizontalAdvance(self.text), baseline, f" {self.unit}")
+            painter.drawText(QFontMetrics(large).horizontalAdvance(text), baseline, f" {self.unit}")
             painter.setFont(theme.font(12))
             caption = f"{self.tone.mark} {self.caption}" if self.tone else self.caption
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignTop, caption)

@@ -19,7 +19,6 @@ from uncomb.app.storage.dataset import (
     Setup,
 )
 from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
-from uncomb.app.storage.dataset.splits import slide_key
 from uncomb.app.workflows.align.saved import SignOff, nominal_scale, signed_off
 from uncomb.app.workflows.collect import start
 from uncomb.app.workflows.collect.checks import EdgeWidths, Inspection, Inspector
@@ -33,6 +32,7 @@ from uncomb.app.workflows.rig import Pair, Rig
 from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.names import name_key
 from uncomb.models.registration.geometry import PASS_PX, Registration
 from uncomb.models.registration.refusal import CannotMeasureError
 
@@ -149,7 +149,7 @@ class Collector:
             self._announce("Checking")
             sample = self.stage.describe(sample) if self.stage else sample
             saved = {region.number: region for region in self.writer.dataset.regions}
-            edges = [widths for n, widths in self._edges[slide_key(sample.slide)].items() if n in saved]
+            edges = [widths for n, widths in self._edges[name_key(sample.slide)].items() if n in saved]
             inspection = locked.inspector.inspect(shots, self.reference, edges)
             findings = list(inspection.findings)
             self._learn_saved_regions()
@@ -183,7 +183,7 @@ class Collector:
         if measured and (drift_px is None or drift_px >= PASS_PX):
             self.reference = registration
         if take.inspection.edges:
-            self._edges[slide_key(take.sample.slide)][region.number] = take.inspection.edges
+            self._edges[name_key(take.sample.slide)][region.number] = take.inspection.edges
         return region
 
     def _follow_sign_off(self) -> None:

@@ -121,7 +121,7 @@ def test_a_manual_light_shows_its_mark_and_can_be_stopped(open_window, tmp_path,
     journey.click("Capture")
     journey.wait(page.steps.gauge.isVisible)
     assert "25%" in page.steps.advice.text()
-    assert "Dimmer" in page.steps.advice.text()
+    assert page.steps.title.text() == "Dimmer"
     journey.click("Stop")
     journey.settle()
     assert "Nothing was saved" in page.steps.outcome.text()

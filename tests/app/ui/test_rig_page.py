@@ -67,7 +67,7 @@ def test_clipping_is_told_in_words(open_window, tmp_path):
     user = open_window(RigConfig(fb_camera=emulated("0815-0000", tmp_path, [image])))
     view = user.page("rig").previews["fb_camera"].view
     user.wait(lambda: any("25.0% clipped" in badge.text for badge in view.badges))
-    assert view.badges[0].text.startswith("Simulated")
+    assert view.badges[0].text == "SIMULATED"
 
 
 def test_an_empty_search_is_explained(open_window, monkeypatch, tmp_path):
@@ -76,13 +76,13 @@ def test_an_empty_search_is_explained(open_window, monkeypatch, tmp_path):
     page = user.page("rig")
     user.click("Find devices")
     user.wait(lambda: "No camera was found" in user.notices())
-    assert page.previews["fb_camera"].view.message[0] == "No rig"
+    assert page.previews["fb_camera"].view.message[0] == "No rig is open"
 
 
 def test_a_fault_dims_the_preview_and_says_why(open_window, tmp_path):
     user = open_window(RigConfig(fb_camera=emulated("0815-0007", tmp_path, numbered(1))))
     view = user.page("rig").previews["fb_camera"].view
-    user.wait(lambda: view.message[0].lower() == CameraState.MISSING)
+    user.wait(lambda: view.message[0] == f"FB camera {CameraState.MISSING}")
     assert "0815-0007" in view.message[1]
 
 
@@ -102,3 +102,15 @@ def test_the_controller_form_names_a_mistake_and_applies_the_rest(open_window, t
     user.click("Apply")
     user.wait(lambda: (rig := user.session.rig) and rig.light.status.max_percent == 40)
     assert "light.port" not in user.notices()
+
+
+def test_a_refused_setting_can_be_reset_and_the_others_stay(open_window, tmp_path):
+    camera = emulated("0815-0000", tmp_path, numbered(1))
+    camera = camera.model_copy(update={"pixel_format": "Mono9", "exposure_ms": 4})
+    user = open_window(RigConfig(fb_camera=camera))
+    form = user.page("rig").camera
+    user.wait(form.resets["pixel_format"].isVisible)
+    form.resets["pixel_format"].click()
+    user.wait(form.choices["pixel_format"].isVisible)
+    assert user.session.rig.fb.info.settings.exposure_ms == 4
+    assert not any(button.isVisible() for button in form.resets.values())

@@ -11,12 +11,12 @@ from uncomb.models.restoration.model_file import ModelFile
 def test_a_run_survives_a_crash_stops_and_goes_live(open_window, tmp_path):
     journey = open_window(None)
     page = journey.page("train")
-    journey.click("Choose dataset")
+    journey.click("Choose dataset…")
     journey.answer_file_dialog(tmp_path)
     journey.wait(lambda: "uncomb collect" in page.form.data_note.text())
     assert not page.start.isEnabled()
 
-    journey.click("Choose dataset")
+    journey.click("Choose dataset…")
     journey.answer_file_dialog(write_dataset(tmp_path / "pairs", [Sample()] * 4).folder)
     journey.type_number(page.form.minutes, 1)
     journey.click("Start")
@@ -33,7 +33,7 @@ def test_a_run_survives_a_crash_stops_and_goes_live(open_window, tmp_path):
     journey.wait(page.use.isVisible)
     assert ModelFile.load(output).record["settings"]["seconds"] > 4
     assert page.resume.isVisible()
-    journey.click("Use in Live")
+    page.use.click()
     journey.page("live")
     assert Path(journey.session.method) == output
 

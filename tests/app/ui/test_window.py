@@ -1,4 +1,3 @@
-import logging
 import subprocess
 import sys
 
@@ -8,7 +7,6 @@ from PySide6.QtGui import QDropEvent
 
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from uncomb.app.ui import workspaces
-from uncomb.app.ui.launch import rotating_log
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.workspaces.live import WORKSPACE as LIVE
 
@@ -132,15 +130,6 @@ def test_the_layout_is_remembered(open_window):
     assert (live.mode.value(), live.view.split, second.session.method) == ("split", 0.25, "kriging")
 
 
-def test_the_log_rotates(private_home):
-    with rotating_log():
-        for _ in range(80):
-            logging.getLogger("uncomb.test").info("x" * 100_000)
-    sizes = [path.stat().st_size for path in (private_home / "logs").iterdir()]
-    assert len(sizes) == 5
-    assert max(sizes) <= 1 << 20
-
-
 def test_the_window_shows_before_any_heavy_library_loads():
     script = """
 import sys
@@ -163,3 +152,29 @@ def test_a_mistaken_rig_option_ends_with_one_sentence(tmp_path):
     assert result.returncode == 1
     assert "typo.toml" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_an_offer_with_good_news_fades_and_a_warning_stays(open_window, monkeypatch):
+    monkeypatch.setattr("uncomb.app.ui.shell.notices._OFFER_LIFE_MS", 1)
+    app = open_window(None)
+    app.window.notices.post("Look.", Tone.WARNING, ("Open", print))
+    app.window.notices.post("Exported.", Tone.GOOD, ("Open folder", print))
+    app.wait(lambda: app.notices() == "Look.")
+
+
+def test_the_question_about_unfinished_work_goes_with_the_work(add_workspace, open_window):
+    add_workspace("guest_at_work", GUEST)
+    app = open_window(None)
+    page = app.page("guest_at_work")
+    page.work = "Training is running."
+    app.menu("Quit")
+    assert app.notices()
+    page.work = ""
+    app.wait(lambda: not app.notices())
+
+
+def test_without_a_rig_the_picture_offers_a_way_on(open_window):
+    app = open_window(None)
+    app.page("live")
+    app.click("Set up a rig")
+    assert app.window.pages.name == "rig"

@@ -86,22 +86,23 @@ class FocusMeter(QWidget):
 
     def paintEvent(self, _: QPaintEvent) -> None:
         share = self.reading.share_of_best if self.reading else None
-        has_varied = self.reading is not None and self.reading.has_varied
+        # Before the screw is turned, a badly blurred view would read 100%.
+        is_known = share is not None and self.reading is not None and self.reading.has_varied
         bar = QRectF(0, self.height() - 12, self.width(), 12)
         line = QRectF(0, 16, self.width(), 34)
         with QPainter(self) as painter:
             painter.fillRect(bar, QColor(theme.HOVER))
-            if share is not None:
+            if share and is_known:
                 bar.setWidth(share * bar.width())
                 colour = theme.ACCENT if share >= _AT_BEST else Tone.WARNING.colour
-                painter.fillRect(bar, QColor(colour if has_varied else theme.DISABLED))
-            painter.setPen(QColor(theme.TEXT))
+                painter.fillRect(bar, QColor(colour))
+            painter.setPen(QColor(theme.TEXT if is_known else theme.DISABLED))
             painter.setFont(theme.font(26))
-            painter.drawText(line, Qt.AlignmentFlag.AlignVCenter, "—" if share is None else f"{share:.0%}")
+            painter.drawText(line, Qt.AlignmentFlag.AlignVCenter, f"{share:.0%}" if is_known else "—")
             painter.setPen(QColor(theme.MUTED))
             painter.setFont(theme.font(12))
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignTop, self.title)
             if self.reading:
-                meaning = "of best so far" if has_varied else "turn to find peak"
+                meaning = "of best so far" if is_known else "turn to find peak"
                 figure = self.reading.figure if share is None else f"{meaning}\n{self.reading.figure}"
                 painter.drawText(line, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, figure)

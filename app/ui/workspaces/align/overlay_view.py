@@ -1,13 +1,16 @@
 """The two cameras on one grid, with insets at the rim."""
 
 import time
+from functools import partial
 
 import cv2
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QTransform
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
+from uncomb.app.ui.widgets.annotations import draw_outlined
+from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.workflows.align.engine import Snapshot
@@ -39,18 +42,12 @@ class OverlayView(QWidget):
         self.beside = ImageView(self.main.viewport)
         self.insets = {name: ImageView() for name in NAMES}
         self._windows: dict[str, Window] = {}
+        self._flipped_s, self._shows_gt = 0.0, False
         self.main.overlays.append(self._outline_insets)
         self._inset_column = QWidget()
         self._inset_column.setFixedWidth(132)
-        column = QVBoxLayout(self._inset_column)
-        layout = QHBoxLayout(self)
-        for each in (column, layout):
-            each.setContentsMargins(0, 0, 0, 0)
-            each.setSpacing(2)
-        for inset in self.insets.values():
-            column.addWidget(inset)
-        for widget in (self.main, self.beside, self._inset_column):
-            layout.addWidget(widget)
+        pack(QVBoxLayout(self._inset_column), *self.insets.values(), spacing=2)
+        pack(QHBoxLayout(self), self.main, self.beside, self._inset_column, spacing=2)
         self.beside.hide()
 
     def show_snapshot(self, snapshot: Snapshot | None, mode: str, registered: bool) -> None:
@@ -68,8 +65,10 @@ class OverlayView(QWidget):
                 shown = Picture(fb, caption="FB")
                 self.beside.show_pictures(Picture(gt, caption="GT"))
             elif mode == "flicker":
-                is_gt = time.perf_counter() // _FLICKER_S % 2
-                shown = Picture(gt if is_gt else fb, caption="GT" if is_gt else "FB")
+                # Not by the clock's phase, with which a slow camera could keep step.
+                if time.perf_counter() - self._flipped_s >= _FLICKER_S:
+                    self._flipped_s, self._shows_gt = time.perf_counter(), not self._shows_gt
+                shown = Picture(gt, caption="GT") if self._shows_gt else Picture(fb, caption="FB")
             else:
                 how, caption = _BLENDS[mode]
                 shown = Picture(blend(fb, gt, how), caption=caption)
@@ -89,13 +88,14 @@ class OverlayView(QWidget):
                 view.show_pictures()
 
     def _outline_insets(self, painter: QPainter, transform: QTransform) -> None:
-        painter.setPen(QColor(theme.ACCENT))
-        painter.setFont(theme.font(13, bold=True))
+        painter.setFont(theme.font(12, bold=True))
         for name, (rows, columns) in self._windows.items():
             side = rows.stop - rows.start
             box = transform.mapRect(QRectF(columns.start - 0.5, rows.start - 0.5, side, side))
-            painter.drawRect(box)
-            painter.drawText(box.adjusted(4, 2, 0, 0), name)
+            draw_outlined(painter, partial(painter.drawRect, box), 1)
+            tag = QRectF(box.left(), box.top(), 16, 16)
+            painter.fillRect(tag, QColor(theme.PANEL))
+            painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
 
 
 def _place(snapshot: Snapshot, gt: Image, matrix: Doubles) -> Image:

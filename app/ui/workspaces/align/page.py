@@ -5,16 +5,20 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QFrame, QGridLayout, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
 
-from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Button, FrameRole, Segments, frame, row
+from uncomb.app.ui.widgets.buttons import Segments, Toggle, advise
+from uncomb.app.ui.widgets.controls import bar, pack
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.rig_state import (
+    RigOffer,
+    source_badge,
+    why_no_frames,
+    why_no_rig,
+)
 from uncomb.app.ui.workspaces.align.gauges import FocusMeter
 from uncomb.app.ui.workspaces.align.overlay_view import MODES, OverlayView
 from uncomb.app.ui.workspaces.align.practice import PracticeSection
@@ -41,22 +45,21 @@ class AlignPage(Page):
         self.engine = AlignEngine(context.session)
         self.shown: Snapshot | None = None
         """None also while the newest snapshot is not current."""
-        self._is_current_page = False
         self._panel_due_s = 0.0
 
         self.view = OverlayView()
         self.mode = Segments(MODES, {mode: str(number) for number, mode in enumerate(MODES, 1)})
         self.mode.show_value(context.preferences.get("align/mode", "colour"))
-        self.registered = Button("Warp", self._paint, key="W", checkable=True)
+        self.registered = Toggle("Warp", "W", self._paint)
         self.registered.setToolTip("Show the overlay after software registration, instead of as built")
         self.meters = {meter: FocusMeter(title) for meter, title in METERS.items()}
         self.scoreboard = Scoreboard(self.engine.restart, self._sign_off)
-        self.setup, self.resolution = (
-            SetUp(context, self.engine.restart),
-            ResolutionSection(context, self.engine),
-        )
+        self.setup = SetUp(context, self.engine.restart)
+        self.resolution = ResolutionSection(context, self.engine)
         self.practice = PracticeSection(context, self.engine.restart)
         self.tabs, self.panel = Segments(_TABS), Panel(290)
+        self._rig_offer = RigOffer(context)
+        self.view.main.add_remedy(self._rig_offer)
         self._lay_out()
 
         self.mode.chosen.connect(self._paint)
@@ -74,6 +77,7 @@ class AlignPage(Page):
             self._paint()
         if time.perf_counter() > self._panel_due_s:
             self._panel_due_s = time.perf_counter() + _PANEL_S
+            self._rig_offer.refresh()
             self.setup.refresh()
             self.practice.refresh()
             self._offer_sign_off()
@@ -88,19 +92,17 @@ class AlignPage(Page):
         self.view.main.viewport.fit()
         self.shown = None
         self._paint()
-        self._show_sign_off(None)
+        self.setup.show_sign_off(None)
         if rig:
-            self.context.jobs.run(partial(_last_sign_off, rig), self._show_sign_off, key="align/last")
-        if self._is_current_page:
+            self.context.jobs.run(partial(_last_sign_off, rig), self.setup.show_sign_off, key="align/last")
+        if self.timer.isActive():
             self.practice.insert_target()
 
     def entered(self) -> None:
-        self._is_current_page = True
         self.practice.insert_target()
         self.engine.resume()
 
     def left(self) -> None:
-        self._is_current_page = False
         self.engine.pause()
         self.practice.remove_target()
         self.context.notices.withdraw(_SIGNING)
@@ -119,15 +121,11 @@ class AlignPage(Page):
         self.panel.section("").add(self.tabs)
         for tab in (self.setup, self.resolution, self.practice):
             self.panel.add(tab)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        grid.addWidget(_bar("toolbar", row(self.mode, None, self.registered, spacing=4)), 0, 0)
-        grid.addWidget(self.view, 1, 0)
-        grid.addWidget(_bar("strip", row(*self.meters.values(), spacing=20)), 2, 0)
-        grid.addWidget(self.scoreboard, 0, 1, 3, 1)
-        grid.addWidget(self.panel, 0, 2, 3, 1)
-        grid.setRowStretch(1, 1)
+        toolbar = bar("toolbar", self.mode, None, self.registered, spacing=0)
+        meters = bar("strip", *self.meters.values(), spacing=20)
+        pictures = pack(QVBoxLayout(), toolbar, self.view, meters)
+        pictures.setStretch(1, 1)
+        pack(QHBoxLayout(self), pictures, self.scoreboard, self.panel)
 
     def _show_tab(self) -> None:
         for name, tab in zip(_TABS, (self.setup, self.resolution, self.practice), strict=True):
@@ -137,10 +135,10 @@ class AlignPage(Page):
         """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
         session = self.context.session
         if (rig := session.rig) is None:
-            return ("Opening the rig…", "") if session.opening else ("No rig is open", session.fault)
+            return why_no_rig(session)
         for camera in rig.cameras.values():
-            if (status := camera.status()).state != "streaming":
-                return f"{camera.name} {status.state}", status.message
+            if (obstacle := why_no_frames(camera))[0]:
+                return obstacle
         if self.engine.fault:
             return "The picture cannot be shown", self.engine.fault
         if snapshot is None:
@@ -159,7 +157,7 @@ class AlignPage(Page):
 
     def _badges(self, snapshot: Snapshot) -> list[Badge]:
         rig = snapshot.rig
-        badges = [Badge(rig.source.upper(), Tone.GOOD if rig.source == "live" else Tone.NEUTRAL)]
+        badges = [source_badge(rig.source)]
         if self.registered.isChecked() and snapshot.registration:
             badges.append(Badge("After software registration", Tone.WARNING))
         elif snapshot.gt:
@@ -175,7 +173,7 @@ class AlignPage(Page):
         busy, failing = self.context.jobs.is_busy(_SIGNING), found is not None and not found.passes
         button.setEnabled(found is not None and not busy)
         button.setText("Signing off…" if busy else "Sign off as failing" if failing else "Sign off")
-        theme.set_variant(button, "role", "" if failing else "primary")
+        advise(None if failing else button, button)
 
     def _sign_off(self) -> None:
         failing = not (self.shown and self.shown.misalignment and self.shown.misalignment.passes)
@@ -186,20 +184,13 @@ class AlignPage(Page):
         self._offer_sign_off()
 
     def _signed(self, outcome: tuple[SignOff, Path]) -> None:
-        record, report = outcome
-        self._show_sign_off(record)
+        record, _ = outcome
+        self.setup.show_sign_off(record)
         self.context.notices.post(
-            f"Signed off{'' if record.passes else ' as failing'}. The report is {report}",
+            f"Signed off{'' if record.passes else ' as failing'}. The report is kept with the rig.",
             Tone.GOOD if record.passes else Tone.WARNING,
-            action=("Open the report", partial(QDesktopServices.openUrl, QUrl.fromLocalFile(report))),
+            action=("Open the report", self.setup.open_report),
             key=_SIGNING,
-        )
-
-    def _show_sign_off(self, record: SignOff | None) -> None:
-        self.setup.last_sign_off.setText(
-            f"Last signed off {record.time:%Y-%m-%d %H:%M}, {'passing' if record.passes else 'failing'}."
-            if record
-            else "Not signed off with these cameras and settings."
         )
 
 
@@ -209,11 +200,3 @@ def _last_sign_off(rig: Rig) -> SignOff | None:
         for camera in rig.cameras.values():
             camera.wait_ready()
     return signed_off(rig)
-
-
-def _bar(role: FrameRole, content: QWidget) -> QFrame:
-    bar = frame(role)
-    layout = QHBoxLayout(bar)
-    layout.setContentsMargins(10, 6, 10, 6)
-    layout.addWidget(content)
-    return bar

@@ -7,7 +7,8 @@ from typing import cast
 from PySide6.QtWidgets import QCheckBox
 
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.widgets.controls import Button, Choice, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import Choice, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.align.practice import TARGETS, PracticeTarget
 from uncomb.drivers.simulated.bench import KNOBS
@@ -24,6 +25,7 @@ class PracticeSection(Section):
         super().__init__("")
         self._context, self._restart, self._target = context, restart, PracticeTarget()
         self.target = Choice(TARGETS)
+        self.target.setAccessibleName("Target")
         self.mirrored = QCheckBox("The GT arm is mirrored")
         self.knobs: dict[str, NumberField] = {}
         self.add(row(Button("Knock it", self._knock, key="K"), Button("Put it right", self._put_right)))

@@ -4,10 +4,10 @@ from functools import partial
 
 from PySide6.QtSvgWidgets import QSvgWidget
 
-from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label, row
+from uncomb.app.ui.widgets.buttons import Button, Toggle
+from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.align.engine import AlignEngine
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult
@@ -26,7 +26,7 @@ class ResolutionSection(Section):
         self.pointer: Pointer | None = None
         """The last one that led to a result."""
         self.measure = Button("Measure the target", self.start, key="M")
-        self.point = Button("Point at an element", self._explain_pointing, key="P", checkable=True)
+        self.point = Toggle("Point at an element", "P", self._explain_pointing)
         self.group, self.element = NumberField("", GROUPS[0], GROUPS[-1]), NumberField("", 1, 6)
         self.group.show_value(6)
         self.element.show_value(2)
@@ -65,8 +65,7 @@ class ResolutionSection(Section):
             self.start(Pointer(x_px, y_px, round(self.group.value()), round(self.element.value())))
 
     def _explain_pointing(self) -> None:
-        self.note.setText("Set its group and element below, then click it." if self.point.isChecked() else "")
-        theme.set_tone(self.note, None)
+        self.note.tell("Set its group and element below, then click it." if self.point.isChecked() else "")
 
     def _show_result(self, result: TargetResult, feeds_scale_bar: bool) -> None:
         rows = [*result.rows(), ("Scale", f"{result.um_per_px:.4g} µm/px")]
@@ -82,7 +81,6 @@ class ResolutionSection(Section):
 
     def _show(self, result: TargetResult | None, note: str, tone: Tone | None = None) -> None:
         self.result = result
-        self.note.setText(note)
-        theme.set_tone(self.note, tone)
+        self.note.tell(note, tone)
         for widget in (self._figures, self.chart):
             self.show_row(widget, result is not None)

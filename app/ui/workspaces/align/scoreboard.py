@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.ui.workspaces.align.gauges import Trend
 from uncomb.app.workflows.align.engine import Snapshot
@@ -25,14 +26,14 @@ class Axis(QWidget):
         """The advice is an arrow, a space and its words."""
         super().__init__()
         self._advice = {True: if_positive, False: if_negative}
-        self.readout, self.arrow, self.note = Readout(caption, unit, pixels=38), label(), label(role="muted")
+        self.readout, self.arrow, self.note = Readout(caption, unit, pixels=34), label(), label(role="muted")
         self.readout.setFixedWidth(150)
-        self.arrow.setStyleSheet("font-size: 48px")
-        self.arrow.setFixedSize(56, 56)
+        self.arrow.setStyleSheet("font-size: 44px")
+        self.arrow.setFixedSize(52, 52)
         self.arrow.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.note.setMinimumWidth(1)
         line = QHBoxLayout(self)
-        line.setContentsMargins(0, 0, 0, 0)
+        line.setContentsMargins(0, 0, 0, 8)
         line.addWidget(self.readout)
         line.addWidget(self.arrow, 0, Qt.AlignmentFlag.AlignBottom)
         line.addWidget(self.note, 1)
@@ -62,9 +63,9 @@ class Scoreboard(QFrame):
         self.detail = label(role="muted", wrap=True)
         self.detail.setFixedHeight(3 * self.detail.fontMetrics().lineSpacing() + 2)
         self.detail.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.across = Axis("x", "px", "← Move left", "→ Move right")
-        self.down = Axis("y", "px", "↑ Move up", "↓ Move down")
-        self.rotation = Axis("Rotation", "°", "↺ Anticlockwise", "↻ Clockwise")
+        self.across = Axis("Shift in x", "px", "← Move left", "→ Move right")
+        self.down = Axis("Shift in y", "px", "↑ Move up", "↓ Move down")
+        self.rotation = Axis("Rotation", "deg", "↺ Anticlockwise", "↻ Clockwise")
         self.scale = Axis("Scale", "%", "⊖ Shrink", "⊕ Enlarge")
         self._axes = (self.across, self.down, self.rotation, self.scale)
         self.trend, self.best, self.residual = Trend(), label(role="muted"), label(role="muted")
@@ -75,8 +76,9 @@ class Scoreboard(QFrame):
         column.setSpacing(2)
         for widget in (self.worst, self.verdict, self.detail, *self._axes):
             column.addWidget(widget)
-        column.addWidget(row(self.best, None, Button("Reset bests", restart, "quiet", "R")))
+        column.addWidget(row(self.best, None, Button("Reset", restart, "quiet", "R")))
         column.addWidget(self.trend, 1)
+        column.addSpacing(4)
         column.addWidget(self.residual)
         column.addSpacing(4)
         column.addWidget(self.sign_off)
@@ -88,9 +90,10 @@ class Scoreboard(QFrame):
         self.best.setText("Best so far: " + ("—" if best_px is None else f"{best_px:.2f} px"))
         if not (snapshot and snapshot.registration and (found := snapshot.misalignment)):
             self.worst.show_value(None)
-            self._say(
-                "Cannot measure", Tone.FAULT, snapshot.refusal if snapshot else "There is no current picture."
-            )
+            if snapshot:
+                self._say("Cannot measure", Tone.FAULT, snapshot.refusal)
+            else:
+                self._say("Cannot measure", Tone.NEUTRAL, "There is no current picture.")
             self.residual.setText("Left after software registration: —")
             for axis in self._axes:
                 axis.clear()
@@ -114,6 +117,5 @@ class Scoreboard(QFrame):
         self.residual.setText(f"Left after software registration: {snapshot.registration.residual_px:.2f} px")
 
     def _say(self, verdict: str, tone: Tone, detail: str) -> None:
-        self.verdict.setText(f"{tone.mark} {verdict}")
-        theme.set_tone(self.verdict, tone)
+        self.verdict.tell(verdict, tone)
         self.detail.setText(detail)

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label, pack
+from uncomb.app.ui.widgets.files import open_outside
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.ui.widgets.light_controls import LightControls
-from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale
+from uncomb.app.workflows.align.saved import SignOff, nominal_scale, set_nominal_scale
 from uncomb.app.workflows.rig import Rig
 from uncomb.models.registration.registrar import NOMINAL_SCALES
 
@@ -27,29 +30,44 @@ class SetUp(QWidget):
         self.nominal_scale.box.setSingleStep(0.01)
         self.signed_by = QLineEdit(context.preferences.get("align/signed_by", ""), maxLength=100)
         self.signed_by.editingFinished.connect(self._keep_name)
-        self._gt, signing = Section("GT camera"), Section("Sign-off")
+        self._gt, self._signing = Section("GT camera"), Section("Sign-off")
         self._gt.add(self.gt_exposure, "Exposure")
-        self._gt.add(self.nominal_scale, "Nominal scale")
-        self._gt.add(label("FB pixels to one GT pixel, as designed.", "hint", wrap=True))
+        self._gt.add(self.nominal_scale, "Scale")
+        self._gt.add(label("The nominal scale: FB pixels to one GT pixel, as designed.", "hint", wrap=True))
+        self._report: Path | None = None
+        self._open = Button("Open the report", self.open_report)
         self.last_sign_off = label(role="hint", wrap=True)
-        signing.add(self.signed_by, "Signed by")
-        signing.add(self.last_sign_off)
-        signing.add(Button("Calibrate the bundle…", context.calibrate))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        for section in (self.light, self._gt, signing):
-            column.addWidget(section)
+        self._signing.add(self.signed_by, "Signed by")
+        self._signing.add(self.last_sign_off)
+        self._signing.add(self._open)
+        self._calibrate, bundle = Button("Calibrate…", context.calibrate), Section("Bundle")
+        bundle.add(self._calibrate)
+        pack(QVBoxLayout(self), self.light, self._gt, bundle, self._signing)
         self.gt_exposure.edited.connect(self._set_exposure)
         self.nominal_scale.edited.connect(self._set_nominal_scale)
 
     def show_rig(self, rig: Rig | None) -> None:
         self._gt.setVisible(rig is not None and rig.gt is not None)
+        self._calibrate.setEnabled(rig is not None)
         self.nominal_scale.show_value(1)
         if rig:
             self._context.jobs.run(
                 partial(nominal_scale, rig), self.nominal_scale.show_value, key="align/nominal"
             )
+
+    def show_sign_off(self, record: SignOff | None) -> None:
+        rig = self._context.session.rig
+        self._report = rig.store.folder / record.report if rig and record else None
+        self._signing.show_row(self._open, self._report is not None)
+        self.last_sign_off.setText(
+            f"Last signed off {record.time:%Y-%m-%d %H:%M}, {'passing' if record.passes else 'failing'}."
+            if record
+            else "Not signed off with these cameras and settings."
+        )
+
+    def open_report(self) -> None:
+        if self._report:
+            open_outside(self._report)
 
     def refresh(self) -> None:
         self.light.refresh()

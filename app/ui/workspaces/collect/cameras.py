@@ -6,8 +6,13 @@ from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.widgets.rig_state import (
+    source_badge,
+    why_no_frames,
+)
 from uncomb.app.workflows.collect.start import Proposal
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraThread, Rig
@@ -36,18 +41,12 @@ class CameraView(ImageView):
             self.show_badges(())
             self.show_message(f"This rig has no {self._caption} camera" if rig else "No rig is open")
             return
-        status = camera.status()
-        if status.state != "streaming":
-            self.show_message(f"{camera.name} {status.state}", status.message)
-        elif (
-            frame
-            and time.perf_counter() - frame.arrived_s > _STALE_S + (frame.settings.exposure_ms or 0) / 1e3
-        ):
-            self.show_message("No new picture")
-        else:
-            self.show_message()
-        tone = Tone.GOOD if rig.source == "live" else Tone.NEUTRAL
-        self.show_badges([] if self.message[0] else [Badge(rig.source.upper(), tone)])
+        obstacle = why_no_frames(camera)
+        if frame and not obstacle[0]:
+            late_s = time.perf_counter() - frame.arrived_s - (frame.settings.exposure_ms or 0) / 1e3
+            obstacle = ("No new picture" if late_s > _STALE_S else "", "")
+        self.show_message(*obstacle)
+        self.show_badges([] if obstacle[0] else [source_badge(rig.source)])
 
     def show_flat(self, flat: Image, white_level: int) -> None:
         if not (self.pictures and self.pictures[0].image is flat):
@@ -65,11 +64,7 @@ class CameraViews(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.fb, self.gt = CameraView("FB", _FB_WHITE), CameraView("GT", 1)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(1)
-        layout.addWidget(self.fb)
-        layout.addWidget(self.gt)
+        pack(QHBoxLayout(self), self.fb, self.gt, spacing=2)
 
     def follow(self, rig: Rig | None) -> None:
         self.fb.follow(rig, rig.fb if rig else None)

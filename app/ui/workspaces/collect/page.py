@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QApplication, QBoxLayout, QGridLayout, QHBoxLayout
+from PySide6.QtWidgets import QApplication, QBoxLayout, QHBoxLayout, QVBoxLayout
 
 from uncomb.app.storage.dataset import Region
 from uncomb.app.ui.page import Context, Page
+from uncomb.app.ui.shell.notices import UNFINISHED
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, Segments, StateLabel, frame
+from uncomb.app.ui.widgets.buttons import Button, Segments
+from uncomb.app.ui.widgets.controls import StateLabel, bar, pack
 from uncomb.app.ui.widgets.files import ask_folder, ask_new_file
 from uncomb.app.ui.workspaces.collect.cameras import CameraViews
 from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
@@ -35,7 +37,7 @@ class CollectPage(Page):
         self.desk = Desk(context.session)
         self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(), ContactSheet()
         self.review, self.steps = ReviewPane(context.jobs), self.panel.steps
-        self.mode = Segments({"capture": "Cameras", "review": "Review"}, {"capture": "C", "review": "R"})
+        self.mode = Segments({"capture": "Cameras", "review": "Regions"}, {"capture": "C", "review": "R"})
         self._undo = Button("Undo", self._undo_newest, "quiet", "Ctrl+Z")
         self._aside = Button("Set aside", self._toggle_selected, "quiet")
         self._name = StateLabel()
@@ -49,14 +51,14 @@ class CollectPage(Page):
         self.steps.go.clicked.connect(self._go)
         self.steps.keep.clicked.connect(self._keep)
         self.steps.reason.returnPressed.connect(self.steps.keep.click)
-        self.steps.discard.clicked.connect(self._discard)
-        self.steps.again.clicked.connect(self._start_over)
-        self.steps.light_on.clicked.connect(self._light_up)
-        self.steps.stop.clicked.connect(self._stop)
+        self.steps.discard.clicked.connect(lambda: self._run(self.desk.move_on))
+        self.steps.again.clicked.connect(lambda: self._run(self.desk.start_over))
+        self.steps.light_on.clicked.connect(lambda: self._run(self.desk.light_up))
+        self.steps.stop.clicked.connect(lambda: self.desk.stop())
         self.panel.goal.edited.connect(self._set_goal)
         self.mode.chosen.connect(self._show_mode)
         self.sheet.chosen.connect(self._show_selected)
-        self.sheet.clicked.connect(self._review_clicked)
+        self.sheet.clicked.connect(lambda: self._show_mode("review"))
         self._show_mode("capture")
         last = context.preferences.get("collect/dataset", "")
         if last and Path(last).is_dir():
@@ -64,7 +66,9 @@ class CollectPage(Page):
 
     def open_dataset(self, folder: Path) -> None:
         if self.unfinished_work():
-            self.context.notices.post(f"{self.unfinished_work()} Finish that first.", Tone.WARNING)
+            self.context.notices.post(
+                f"{self.unfinished_work()} Finish that first.", Tone.WARNING, key=UNFINISHED
+            )
         else:
             self._run(partial(self.desk.open, folder), lambda _: self._opened())
 
@@ -106,24 +110,11 @@ class CollectPage(Page):
         self.desk.close()
 
     def _lay_out(self) -> None:
-        toolbar = frame("toolbar")
-        bar = QHBoxLayout(toolbar)
-        bar.setContentsMargins(10, 6, 10, 6)
-        for widget in (self.mode, self._undo, self._aside):
-            bar.addWidget(widget)
-        bar.addStretch()
-        bar.addWidget(self._name)
-        bar.addWidget(Button("New…", self._ask_new, "quiet"))
-        bar.addWidget(Button("Open…", self._ask_existing, "quiet"))
+        new, existing = Button("New…", self._ask_new, "quiet"), Button("Open…", self._ask_existing, "quiet")
+        toolbar = bar("toolbar", self.mode, self._undo, self._aside, None, self._name, new, existing)
         for pane in (self.cameras, self.review, self.sheet):
             self._area.addWidget(pane, 1)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        grid.addWidget(toolbar, 0, 0)
-        grid.addLayout(self._area, 1, 0)
-        grid.addWidget(self.panel, 0, 1, 2, 1)
-        grid.setRowStretch(1, 1)
+        pack(QHBoxLayout(self), pack(QVBoxLayout(), toolbar, self._area), self.panel)
 
     def _show_mode(self, mode: str) -> None:
         """The contact sheet is a strip under the cameras, and a grid beside the review."""
@@ -141,9 +132,6 @@ class CollectPage(Page):
         self.sheet.setMaximumSize(*size)
         (self.sheet if reviewing else self).setFocus()
         self._show_selected()
-
-    def _review_clicked(self) -> None:
-        self._show_mode("review")
 
     def _show_selected(self) -> None:
         entry, writer = self.sheet.current, self.desk.writer
@@ -211,18 +199,6 @@ class CollectPage(Page):
         self.setFocus()
         self._run(partial(self.desk.save, self.steps.reason.text().strip()), self._captured)
 
-    def _discard(self) -> None:
-        self._run(self.desk.move_on)
-
-    def _start_over(self) -> None:
-        self._run(self.desk.start_over)
-
-    def _light_up(self) -> None:
-        self._run(self.desk.light_up)
-
-    def _stop(self) -> None:
-        self.desk.stop()
-
     def _set_goal(self, goal: float) -> None:
         self.context.jobs.run(partial(self.desk.set_goal, round(goal)), key="collect goal")
 
@@ -235,7 +211,7 @@ class CollectPage(Page):
             self._toggle_aside(entry.region, entry.aside)
 
     def _toggle_aside(self, region: Region, was_aside: bool) -> None:
-        done = "is back" if was_aside else "is set aside. Review can put it back"
+        done = "is back" if was_aside else "is set aside. Put it back under Regions"
         self._run(
             partial(self.desk.toggle_aside, region),
             lambda _: self._tell_findings(f"Region {region.number} {done}."),

@@ -8,9 +8,13 @@ from uncomb.app.storage.dataset import Dataset, Region
 from uncomb.app.ui.jobs import Job, Jobs
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Choice, Segments, frame, label, row
+from uncomb.app.ui.widgets.buttons import Segments
+from uncomb.app.ui.widgets.controls import Choice, frame, label, pack, row
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.widgets.rig_state import (
+    source_badge,
+)
 from uncomb.app.ui.workspaces.collect.contact_sheet import Entry
 from uncomb.app.workflows.collect.measures import peak
 from uncomb.app.workflows.collect.review import Review, review
@@ -31,11 +35,7 @@ class ReviewPane(QWidget):
         details = QVBoxLayout(strip)
         details.addWidget(row(self.mode, self.level, None))
         details.addWidget(self.record)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.view, 1)
-        column.addWidget(strip)
+        pack(QVBoxLayout(self), self.view, strip)
         self.mode.chosen.connect(self._paint)
         self.level.chosen.connect(self._load)
 
@@ -72,8 +72,8 @@ class ReviewPane(QWidget):
     def _show(self, shown: Review) -> None:
         self.shown, region = shown, shown.pair.region
         self.view.show_message()
-        simulated = [Badge("SIMULATED", Tone.NEUTRAL)] if region.simulated else []
-        self.view.show_badges([Badge(f"Region {region.number}"), *simulated])
+        simulated = [source_badge("simulated")] if region.simulated else []
+        self.view.show_badges([*simulated, Badge(f"Region {region.number}")])
         self._paint()
 
     def _paint(self) -> None:

@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.collect import start
 from uncomb.app.workflows.collect.desk import Desk, Phase
@@ -14,6 +15,7 @@ from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Knob
 from uncomb.app.workflows.rig import Rig
 
 _GAUGE_RANGE = 1.15
+_TONES = {Phase.FAILED_CHECKS: Tone.WARNING, Phase.UNSAVED: Tone.FAULT}
 
 
 class KnobGauge(QWidget):
@@ -39,11 +41,8 @@ class KnobGauge(QWidget):
 class Steps(Section):
     def __init__(self) -> None:
         super().__init__("")
-        self.title, self.advice, self.outcome = (
-            label(role="title"),
-            label(role="muted", wrap=True),
-            label(wrap=True),
-        )
+        self.title, self.advice = label(role="title", wrap=True), label(role="muted", wrap=True)
+        self.outcome = label(wrap=True)
         self.levels = [NumberField("%", 0.1, 100, decimals=1) for _ in start.SHARES]
         self.gauge = KnobGauge()
         self.go = Button("", role="primary", key="Space")
@@ -55,7 +54,7 @@ class Steps(Section):
         )
         self.again = Button("Set up again", role="quiet")
         self.light_on = Button("Switch the light on")
-        self.go.setMinimumHeight(44)
+        self.go.setStyleSheet("min-height: 32px; font-size: 15px")
         for number, field in enumerate(self.levels, 1):
             field.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
             field.box.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -81,10 +80,10 @@ class Steps(Section):
         if knob:
             gap = knob.wanted - knob.measured
             way = "Hold it there" if abs(gap) <= KNOB_TOLERANCE else "Brighter" if gap > 0 else "Dimmer"
-            advice = f"{knob.instruction}.\n{way}: it is at {max(knob.measured, 0):.0%}."
+            title, advice = way, f"{knob.instruction}. It is at {max(knob.measured, 0):.0%}."
             self.gauge.knob = knob
             self.gauge.update()
-        self.title.setText(title)
+        self.title.tell(title, None if busy else _TONES.get(phase))
         self.advice.setText(advice)
         self.go.setText(action)
         self.go.setEnabled(not busy)
@@ -124,7 +123,8 @@ def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
     if phase is Phase.PROPOSED and (proposal := desk.proposal):
         fb, gt = proposal.peaks
         found = f"At the brightest, an empty field fills {fb:.0%} of the FB range and {gt:.0%} of the GT's."
-        return "Lock the light levels", f"{found}\n{start.describe_exposures(proposal.lighting)}", "Lock"
+        exposures = start.describe_exposures(proposal.lighting)
+        return "Lock the light levels", f"{found}\n{exposures}\nEach region is taken at these levels:", "Lock"
     if phase is Phase.READY and lighting:
         hands = "The simulated stage moves by itself." if simulated else "Bring a fresh region into focus."
         knob = " Start with the light at its brightest." if manual else ""
@@ -138,9 +138,9 @@ def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
         otherwise = (
             ", or keep it with a reason" if can_keep else ". To keep it anyway, sign off on Align first"
         )
-        return "Not saved: check failed", f"Put it right and retake{otherwise}.", "Retake"
+        return "Check failed", f"This region is not saved. Put it right and retake{otherwise}.", "Retake"
     if phase is Phase.UNSAVED:
-        return "Not saved yet", "The region waits in memory.", "Save again"
+        return "Not saved yet", "The region waits in memory. Do not quit until it is saved.", "Save again"
     empty = "The simulator takes its sample out." if simulated else "Take the sample out of the field."
     light = (
         "Turn the light to the brightest level you will use, and mark it."

@@ -4,15 +4,14 @@ import threading
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QHBoxLayout, QListWidget, QProgressBar, QStackedWidget
 
 from uncomb.app.storage.evaluation_report import write_evaluation
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, label, plain_tip, row
-from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder
+from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.controls import label, pack, plain_tip, row
+from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder, open_outside
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.workspaces.evaluate.results import Results
@@ -39,36 +38,29 @@ class EvaluatePage(Page):
         )
         self._stack = QStackedWidget()
         self._stack.addWidget(self.message)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self._stack, 1)
-        layout.addWidget(self._build_panel())
+        pack(QHBoxLayout(self), self._stack, self._build_panel())
         self.refresh()
 
     def _build_panel(self) -> Panel:
-        self._dataset_name, self._list = label("None chosen", wrap=True), QListWidget()
+        self._dataset_name, self._list = label("None chosen", "hint", wrap=True), QListWidget()
         self._list.setFixedHeight(110)
         self._bar = QProgressBar()
-        self._choose = Button("Choose dataset", partial(ask_folder, self, "Dataset", self._use_dataset))
-        self._add = Button("Add model", partial(ask_file, self, "Model", MODELS, self._add_model))
+        self._choose = Button("Choose dataset…", partial(ask_folder, self, "Dataset", self._use_dataset))
+        self._add = Button("Add model…", partial(ask_file, self, "Model", MODELS, self._add_model))
         self._remove = Button("Remove", self._remove_model)
-        self._start = Button("Evaluate", self._evaluate, role="primary")
+        self._start = Button("Evaluate", self._evaluate)
         self._halt = Button("Stop", self._stop.set)
-        self._save = Button("Save report", partial(ask_folder, self, "Folder for the report", self._save_in))
-        panel = Panel(280)
-        for title, widgets in {
-            "Dataset": (self._dataset_name, self._choose),
-            "Models": (
-                self._list,
-                row(self._add, self._remove),
-                label(
-                    "Raw, the classical methods and the shipped corenet are scored too.", "hint", wrap=True
-                ),
-            ),
-            "Scores": (row(self._start, self._halt), self._bar, self._save),
-        }.items():
-            section = panel.section(title)
+        self._save = Button("Save report…", partial(ask_folder, self, "Folder for the report", self._save_in))
+        panel = Panel()
+        hint = label(
+            "Raw, the classical methods and the shipped corenet are always scored.", "hint", wrap=True
+        )
+        dataset, self._own, self._scores = map(panel.section, ("Dataset", "Your models", "Scores"))
+        for section, widgets in (
+            (dataset, (self._choose, self._dataset_name)),
+            (self._own, (self._list, row(self._add, self._remove), hint)),
+            (self._scores, (self._start, self._halt, self._bar, self._save)),
+        ):
             for widget in widgets:
                 section.add(widget)
         return panel
@@ -76,7 +68,7 @@ class EvaluatePage(Page):
     def entered(self) -> None:
         """The Train workspace hands over its dataset and its new model through the preferences."""
         preferences = self.context.preferences
-        if dataset := preferences.get("evaluate/dataset", ""):
+        if dataset := preferences.get("evaluate/dataset", "") or preferences.get("collect/dataset", ""):
             self._use_dataset(Path(dataset))
         if model := preferences.get("evaluate/model", ""):
             self._add_model(Path(model))
@@ -90,7 +82,12 @@ class EvaluatePage(Page):
         self._start.setEnabled(not busy and self._dataset is not None)
         self._halt.setEnabled(busy and not self._stop.is_set())
         self._save.setEnabled(self._shown is not None)
-        done, total = self._progress if busy else (0, 1)
+        self._own.show_row(self._list, bool(self._models))
+        for widget in (self._start, self._halt, self._bar):
+            self._scores.show_row(widget, busy != (widget is self._start))
+        next_step = self._save if self._shown else self._start if self._dataset else self._choose
+        advise(next_step, self._choose, self._start, self._save)
+        done, total = self._progress
         self._bar.setMaximum(total)
         self._bar.setValue(done)
 
@@ -118,7 +115,7 @@ class EvaluatePage(Page):
             return
         self._stop.clear()
         self._progress = (0, 1)
-        self._show_message("Scoring", f"The test regions of {self._dataset.name}")
+        self._show_message("Scoring…", f"The test regions of {self._dataset.name}")
         self.context.jobs.run(
             partial(evaluate_dataset, self._dataset, models=tuple(self._models), report=self._report),
             partial(self._show, self._dataset.name),
@@ -155,7 +152,7 @@ class EvaluatePage(Page):
         self.context.jobs.run(save, self._announce)
 
     def _announce(self, report: Path) -> None:
-        show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(report))
+        show = partial(open_outside, report)
         self.context.notices.post(
-            f"Saved the report and CSV files in {report.parent}.", Tone.GOOD, action=("Open", show)
+            f"Saved the report and CSV files in {report.parent}.", Tone.GOOD, action=("Open the report", show)
         )

@@ -15,6 +15,7 @@ from uncomb.models.evaluation.tables import all_tables
 
 _ROW_PX = 27
 _MOST_ROWS_IN_VIEW = 10
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class Results(QWidget):
@@ -79,9 +80,9 @@ def _score_grid(rows: int) -> QTableWidget:
     grid.verticalHeader().setDefaultSectionSize(_ROW_PX)
     header = grid.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    header.setStretchLastSection(True)
+    header.setMinimumSectionSize(96)
     header.setHighlightSections(False)
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    header.setDefaultAlignment(_RIGHT)
     grid.setStyleSheet("QTableView::item { padding: 0 6px; }")
     grid.setFixedHeight(_ROW_PX * (min(rows, _MOST_ROWS_IN_VIEW) + 1) + 14)
     return grid
@@ -90,10 +91,14 @@ def _score_grid(rows: int) -> QTableWidget:
 def _fill(grid: QTableWidget, table: Table) -> None:
     grid.setColumnCount(len(table.columns))
     grid.setHorizontalHeaderLabels(list(table.columns))
+    if names := grid.horizontalHeaderItem(0):
+        names.setTextAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+    grid.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     grid.setToolTip(plain_tip(table.note))
     for at, (name, cells) in enumerate(table.rows.items()):
         grid.setItem(at, 0, QTableWidgetItem(name))
         for place, cell in enumerate(cells, 1):
             item = QTableWidgetItem(str(cell))
             item.setFont(theme.font(13, bold=cell.best))
+            item.setTextAlignment(_RIGHT)
             grid.setItem(at, place, item)

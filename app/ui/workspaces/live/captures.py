@@ -52,7 +52,7 @@ class Captures(QObject):
             )
         elif action == "recent":
             keep = partial(self.desk.keep_recent, frozen=self._on_screen()[1])
-            self._save("The video", keep, lambda done: f"Last {done.seconds:.0f} s saved")
+            self._save("The video", keep, lambda done: f"Last {done.length} saved")
         elif time.perf_counter() - self._toggled_s > _BOUNCE_S:
             self._toggled_s = time.perf_counter()
             self._toggle_recording()
@@ -101,12 +101,12 @@ class Captures(QObject):
     def _tell_of_recordings(self) -> None:
         for done, is_closed in self.desk.take_ended():
             if done.fault:
-                kept = f"The first {done.seconds:.0f} s are kept." if done.frames else "Nothing was saved."
+                kept = f"The first {done.length} are kept." if done.frames else "Nothing was saved."
                 text = f"Recording stopped. {done.fault} {kept if is_closed else ''}".strip()
                 self._context.notices.post(text, Tone.FAULT, key="recording")
                 self._context.captured()
             elif is_closed and done.frames:
-                self._announce(f"Recording of {done.seconds:.0f} s saved", done)
+                self._announce(f"Recording of {done.length} saved", done)
 
     def _announce(self, text: str, done: Progress) -> None:
         self._news, self._news_until_s = text, time.perf_counter() + _NEWS_S

@@ -1,6 +1,7 @@
 """The clinician's controls. In clinical mode they are all that stands beside the picture."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtGui import QKeySequence
@@ -8,11 +9,15 @@ from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.widgets.controls import Button, StateLabel, row
+from uncomb.app.ui.widgets.buttons import Button, Toggle
+from uncomb.app.ui.widgets.controls import StateLabel, row
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.rig_state import (
+    UNENHANCED,
+)
 from uncomb.app.workflows.record.desk import RECENT_S
 
-_WIDTHS = {False: 196, True: 340}
+_WIDTHS = {False: 204, True: 340}
 PEDAL_TITLES = {"snapshot": "Snapshot", "record": "Record", "recent": f"Keep last {RECENT_S} s"}
 
 
@@ -22,31 +27,27 @@ class ActionColumn(Panel):
     def __init__(self, context: Context, act: Callable[[str], object]) -> None:
         super().__init__()
         self._context = context
-        self.patient = StateLabel()
+        self.patient, self.patient_id = StateLabel(), StateLabel()
         self.case, self.close_case = Button("New case…"), Button("Close case")
         self.pedals = {action: Button(text, partial(act, action)) for action, text in PEDAL_TITLES.items()}
-        self.freeze = Button("Freeze", key="Space", checkable=True)
-        self.kriging = Button("Kriging", key="K", checkable=True)
-        self.kriging.setToolTip("Only what this frame's cores measured: no network and no fusion")
-        self.fusion = Button("Fusion", key="U", checkable=True)
+        self.freeze = Toggle("Freeze", "Space")
+        self.kriging = Toggle(UNENHANCED, "K")
+        self.kriging.setToolTip("Only what this frame's cores measured, by kriging: no network and no fusion")
+        self.fusion = Toggle("Fusion", "U")
         self.fusion.setToolTip("Finer detail from several frames, while the probe moves")
-        self.mosaic = Button("Mosaic", key="M", checkable=True)
+        self.mosaic = Toggle("Mosaic", "M")
         self.darker, self.brighter = Button("Darker"), Button("Brighter")
         self.pedal_keys = Button("Pedal keys…", role="quiet")
         self.clinical = Button("Clinical mode", partial(context.set_clinical, True))
         review = Button("Review", partial(context.show_page, "review"))
         leave = Button("Leave clinical", partial(context.set_clinical, False), "quiet")
 
-        self._pairs = [
-            row(self.case, self.close_case),
-            row(self.freeze, self.kriging),
-            row(self.fusion, self.mosaic),
-        ]
+        self._pairs = [row(self.case, self.close_case), row(self.fusion, self.mosaic)]
         self._only_clinical = [row(self.darker, self.brighter), review, leave]
         groups: list[list[QWidget]] = [
-            [self.patient, self._pairs[0]],
+            [self.patient, self.patient_id, self._pairs[0]],
             [*self.pedals.values()],
-            [*self._pairs[1:], self._only_clinical[0]],
+            [self.freeze, self.kriging, self._pairs[1], self._only_clinical[0]],
             [self.clinical, review, row(self.pedal_keys, leave)],
         ]
         for group in groups:
@@ -79,12 +80,16 @@ class ActionColumn(Panel):
     def refresh(self) -> None:
         session = self._context.session
         case, record = session.case, self.pedals["record"]
+        # On a line of its own, so that a long name never hides it.
+        self.patient_id.setVisible(bool(case and case.patient.id))
         if case is None:
             self.patient.show_state("No case open")
         else:
-            self.patient.show_state(
-                case.patient.title or f"Unnamed case, {case.opened:%H:%M}", theme.Tone.GOOD
-            )
+            name = replace(case.patient, id="").title or f"Unnamed, {case.opened:%H:%M}"
+            self.patient.show_state(name, theme.Tone.GOOD)
+            self.patient_id.show_state(f"ID {case.patient.id}", None)
+        for button in self.pedals.values():
+            button.setEnabled(session.rig is not None)
         self.case.setText("Details…" if case else "New case…")
         self.close_case.setEnabled(case is not None)
         record.setText("Stop recording" if session.recording else PEDAL_TITLES["record"])

@@ -2,8 +2,9 @@
 
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.rig_state import DISAGREES, source_badge, why_no_frames, why_no_rig
 from uncomb.app.workflows.live.engine import Snapshot
-from uncomb.app.workflows.live.recipes import DISAGREES, method_title
+from uncomb.app.workflows.live.recipes import method_title
 from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.app.workflows.session import Session
 
@@ -17,7 +18,7 @@ def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool, clin
         state = "FROZEN" if frozen else "NOT CURRENT"
         result = [Badge(state if source == "live" else f"{state} · {source}", Tone.WARNING)]
     else:
-        result = [Badge(source.upper(), Tone.GOOD if source == "live" else Tone.NEUTRAL)]
+        result = [source_badge(source)]
     match restoration.outcome:
         case Outcome.PREPARING:
             result.append(Badge(f"Preparing {method_title(session.method)}…", Tone.NEUTRAL))
@@ -37,7 +38,7 @@ def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool, clin
         low = "Too dark" if clinical else "Low signal"
         result.append(Badge("The light is off" if is_off else low, Tone.WARNING))
     if restoration.disagrees:
-        result.append(Badge(DISAGREES, Tone.FAULT))
+        result.append(DISAGREES)
     return result
 
 
@@ -57,13 +58,11 @@ def obstacle(snapshot: Snapshot | None, session: Session, fault: str) -> tuple[s
     """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
     rig = session.rig
     if rig is None:
-        if session.opening:
-            return "Opening the rig…", ""
-        return "No rig is open", f"{session.fault}\nThe File menu opens a rig or a recording.".strip()
-    status = rig.fb.status()
+        return why_no_rig(session)
+    title, detail = why_no_frames(rig.fb)
     age = f"\nThis picture is {snapshot.age_s():.0f} s old." if snapshot and snapshot.age_s() >= 1 else ""
-    if status.state != "streaming":
-        return f"{rig.fb.name} {status.state}", (status.message + age).strip()
+    if title:
+        return title, (detail + age).strip()
     if fault:
         return "The picture cannot be shown", fault
     if snapshot is None:

@@ -4,13 +4,14 @@ from functools import partial
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Button, frame, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import bar, pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.live.captures import Captures
@@ -23,12 +24,8 @@ class MosaicPane(QWidget):
 
     def __init__(self, context: Context, engine: LiveEngine, captures: Captures) -> None:
         super().__init__()
-        self._session, self._jobs, self._engine, self._captures = (
-            context.session,
-            context.jobs,
-            engine,
-            captures,
-        )
+        self._session, self._jobs = context.session, context.jobs
+        self._engine, self._captures = engine, captures
         self.mapper: Mapper | None = None
         self._state: MosaicState | None = None
         self._um_per_px: float | None = None
@@ -36,13 +33,8 @@ class MosaicPane(QWidget):
         self.view = ImageView()
         self.view.overlays.append(self._ring_probe)
         self._save = Button("Save mosaic", self._keep)
-        strip = frame("strip")
-        QHBoxLayout(strip).addWidget(row(self._save, Button("Start afresh", self.clear)))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(1, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.view, 1)
-        column.addWidget(strip)
+        strip = bar("strip", self._save, Button("Start afresh", self.clear))
+        pack(QVBoxLayout(self), self.view, strip).setContentsMargins(1, 0, 0, 0)
         self.hide()
 
     @property

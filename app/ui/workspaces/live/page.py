@@ -6,18 +6,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtGui import QKeySequence, QShortcut
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.storage.cases import Patient
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, Segments, frame, label, row
+from uncomb.app.ui.shell.notices import UNFINISHED
+from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
+from uncomb.app.ui.widgets.buttons import Button, Segments
+from uncomb.app.ui.widgets.case_form import CaseForm
+from uncomb.app.ui.widgets.controls import bar, label, pack, row
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.widgets.rig_state import (
+    RigOffer,
+)
 from uncomb.app.ui.workspaces.live import labels
 from uncomb.app.ui.workspaces.live.advice import Advice
 from uncomb.app.ui.workspaces.live.captures import Captures
-from uncomb.app.ui.workspaces.live.case_form import CaseForm
 from uncomb.app.ui.workspaces.live.column import ActionColumn
 from uncomb.app.ui.workspaces.live.fusion_switch import FusionSwitch
 from uncomb.app.ui.workspaces.live.mosaic_pane import MosaicPane
@@ -34,7 +39,6 @@ _MODES = {"raw": "Raw", "split": "Split", "restored": "Restored"}
 _PANEL_S = 0.2
 _ZOOM_STEP = 2**0.5
 _LIGHT_STEP = 1.25
-_CLINICAL_LABELS = 1.4
 
 
 class LivePage(Page):
@@ -61,7 +65,8 @@ class LivePage(Page):
         self._fusion = FusionSwitch(context, self.engine, self.column.fusion)
         self.mosaic = MosaicPane(context, self.engine, self.captures)
         self.case_form, self.pedal_form = CaseForm(context), PedalForm(context.pedals)
-        self._toolbar = frame("toolbar")
+        self._rig_offer = RigOffer(context)
+        self.view.add_remedy(self._rig_offer)
         self.full_screen = Button("Full screen", context.toggle_full_screen, "quiet", "F")
         self._zoom = label(role="muted")
         self._lay_out()
@@ -95,7 +100,7 @@ class LivePage(Page):
     def case_changed(self) -> None:
         self._start_afresh()
         self._show_form(None)
-        self.context.notices.withdraw("case")
+        self.context.notices.withdraw(UNFINISHED)
         self._panel_due_s = 0.0
         self.refresh()
 
@@ -116,11 +121,12 @@ class LivePage(Page):
         self.full_screen.setText("Leave full screen" if full else "Full screen")
 
     def set_clinical(self, clinical: bool) -> None:
+        set_large(self, clinical)
         self._clinical = self._advice.clinical = clinical
         self._toolbar.setVisible(not clinical)
         self.column.set_clinical(clinical)
         self.case_form.storage.setVisible(not clinical)
-        self.view.label_size = self.mosaic.view.label_size = _CLINICAL_LABELS if clinical else 1
+        self.view.label_size = self.mosaic.view.label_size = LARGE_LABELS if clinical else 1
         if clinical:
             # Their controls are about to go out of reach.
             self.mode.show_value("restored")
@@ -150,23 +156,16 @@ class LivePage(Page):
     def _lay_out(self) -> None:
         viewport = self.view.viewport
         zoom_in = Button("Zoom in", partial(viewport.zoom_by, _ZOOM_STEP), "quiet", "+")
-        zoom_out = Button("Out", partial(viewport.zoom_by, 1 / _ZOOM_STEP), "quiet", "-")
+        zoom_out = Button("Zoom out", partial(viewport.zoom_by, 1 / _ZOOM_STEP), "quiet", "-")
         fit = Button("Fit", viewport.fit, "quiet", "0")
         QShortcut(QKeySequence("="), self).activated.connect(zoom_in.click)
-        bar = QHBoxLayout(self._toolbar)
-        bar.setContentsMargins(10, 6, 10, 6)
-        bar.addWidget(self.mode)
-        bar.addWidget(row(None, self._zoom, zoom_in, zoom_out, fit, self.full_screen, spacing=2), 1)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        pictures = QHBoxLayout()
-        pictures.addWidget(self.view, 2)
-        pictures.addWidget(self.mosaic, 3)
-        grid.addWidget(self._toolbar, 0, 0)
-        grid.addLayout(pictures, 1, 0)
-        for place, side in enumerate((self.column, self.panel, self.case_form, self.pedal_form), 1):
-            grid.addWidget(side, 0, place, 2, 1)
+        tools = row(self._zoom, zoom_in, zoom_out, fit, self.full_screen, spacing=0)
+        self._toolbar = bar("toolbar", self.mode, None, tools)
+        pictures = pack(QHBoxLayout(), self.view, self.mosaic)
+        pictures.setStretch(0, 2)
+        pictures.setStretch(1, 3)
+        middle = pack(QVBoxLayout(), self._toolbar, pictures)
+        pack(QHBoxLayout(self), middle, self.column, self.panel, self.case_form, self.pedal_form)
         self._show_form(None)
 
     def _connect_column(self) -> None:
@@ -198,13 +197,13 @@ class LivePage(Page):
 
     def _edit_case(self) -> None:
         self._show_form(self.case_form)
-        self.case_form.begin()
+        self.case_form.begin(self.context.session.case)
 
     def _close_case(self) -> None:
         close = partial(self.context.change_case, None)
         if self.context.session.recording or self.mosaic.is_unsaved:
             self.context.notices.post(
-                self.unfinished_work(), Tone.WARNING, ("Close case anyway", close), "case"
+                self.unfinished_work(), Tone.WARNING, ("Close case anyway", close), UNFINISHED
             )
         else:
             close()
@@ -217,6 +216,7 @@ class LivePage(Page):
         snapshot, session, frozen = self.shown, self.context.session, self.freeze.isChecked()
         self._obstacle = ("", "") if frozen else labels.obstacle(snapshot, session, self.engine.fault)
         self.view.show_message(*self._obstacle)
+        self._rig_offer.refresh(self._clinical)
         self.view.show_scale_bar(session.um_per_px)
         self._show_badges()
         self.freeze.setEnabled(snapshot is not None)
@@ -235,8 +235,8 @@ class LivePage(Page):
             self.panel.histogram.show_counts(np.empty(0), (0, 1), 0)
 
     def _show_badges(self) -> None:
-        snapshot, frozen, stale = self.shown, self.freeze.isChecked(), bool(self._obstacle[0])
-        session = self.context.session
+        snapshot, frozen, session = self.shown, self.freeze.isChecked(), self.context.session
+        stale = bool(self._obstacle[0] or (snapshot and snapshot.is_stale()))
         badges = labels.badges(snapshot, session, frozen, stale, self._clinical) if snapshot else []
         self.view.show_badges(badges + labels.capture_badges(session, self.captures.news))
 
@@ -280,5 +280,5 @@ class LivePage(Page):
         self.captures.desk.hold(held)
         self.meter.paints.clear()
         self._show_badges()
-        # Leaves time for a new frame, or letting go would flash a warning.
+        # Leaves time for a new frame, or letting go would flash a message.
         self._panel_due_s = time.perf_counter() + (0 if self.freeze.isChecked() else _PANEL_S)

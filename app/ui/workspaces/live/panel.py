@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox
 
-from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.histogram import Histogram
@@ -21,13 +21,13 @@ from uncomb.models.restoration.methods import METHODS
 
 _ASK = "?"
 _FOLDER = "folder"
-_SPECIMENS = {
+_SPECIMEN_CHOICES = {
     "tissue": "Lens tissue",
     "usaf": "USAF target",
     "usaf-negative": "USAF target, negative",
     "fluorescence": "Fluorescent cells",
+    _FOLDER: "A folder of images…",
 }
-_SPECIMEN_CHOICES = _SPECIMENS | {_FOLDER: "A folder of images…"}
 
 
 class LivePanel(Panel):
@@ -35,10 +35,8 @@ class LivePanel(Panel):
         super().__init__()
         self._context, self._engine = context, engine
         self._listed_method = ""
-        self.rate, self.latency = (
-            Readout("Frame rate", "frames/s", digits=3),
-            Readout("Latency", "ms", digits=3),
-        )
+        self.rate = Readout("Frame rate", "frames/s", digits=3)
+        self.latency = Readout("Latency", "ms", digits=3)
         self.method, self._about = Choice(), label(role="hint", wrap=True)
         self.device = label(wrap=True)
         self.histogram = Histogram()
@@ -51,8 +49,8 @@ class LivePanel(Panel):
         restoration = self.section("")
         restoration.add(row(self.rate, self.latency))
         restoration.add(self.method, "Method")
-        restoration.add(self.device, "Device")
         restoration.add(self._about)
+        restoration.add(self.device, "Device")
         contrast = self.section("Contrast")
         contrast.add(self.histogram)
         contrast.add(row(self.auto_contrast, None, self.mark_saturation))
@@ -88,7 +86,7 @@ class LivePanel(Panel):
             f"{bundle.cores:,} cores\n{bundle.pitch_px:.2f} px apart" if bundle else "Not calibrated"
         )
         self.calibrate.setEnabled(rig is not None)
-        theme.set_variant(self.calibrate, "role", "primary" if unfit else "")
+        advise(self.calibrate if unfit else None, self.calibrate)
         simulator = rig.simulator if rig and rig.source == "simulated" else None
         self._bundle.show_row(self.specimen, simulator is not None)
         if simulator and not self._context.jobs.is_busy("specimen"):

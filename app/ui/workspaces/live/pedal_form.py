@@ -6,7 +6,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QHideEvent
 
 from uncomb.app.ui.shell.pedals import Pedals
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.workspaces.live.column import PEDAL_TITLES
 
@@ -27,6 +29,8 @@ class PedalForm(Panel):
             section.add(button, PEDAL_TITLES[action])
         advice = "These keys then do nothing else in Uncomb, even while you type. F12 and Esc cannot be used."
         section.add(label(advice, "muted", wrap=True))
+        self.warning = label(wrap=True)
+        section.add(self.warning)
         section.add(Button("Done", self.finished.emit, "primary"))
         pedals.changed.connect(self._show_keys)
         self._show_keys()
@@ -38,6 +42,11 @@ class PedalForm(Panel):
         self._pedals.learn("" if self._pedals.learning == action else action)
 
     def _show_keys(self) -> None:
+        typed = ", ".join(key for key in self._pedals.keys.values() if len(key) == 1 or key == "Space")
+        remedy = "Set the pedal itself to send a function key, if it can."
+        self.warning.tell(
+            typed and f"A patient's name or ID cannot now be typed with {typed}. {remedy}", Tone.WARNING
+        )
         for action, button in self.buttons.items():
             button.setChecked(action == self._pedals.learning)
             button.setText(

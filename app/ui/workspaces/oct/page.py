@@ -4,12 +4,13 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSlider, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QSlider, QVBoxLayout, QWidget
 
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Button, Segments, frame, label
+from uncomb.app.ui.widgets.buttons import Button, Segments, advise
+from uncomb.app.ui.widgets.controls import bar, label, pack
 from uncomb.app.ui.widgets.files import IMAGES, MODELS, ask_file, ask_folder
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
@@ -66,6 +67,7 @@ class OctPage(Page):
     def refresh(self) -> None:
         export, panel = self._export, self.panel
         panel.export.setEnabled(self.shown is not None or export is not None)
+        advise(panel.export if self.shown else panel.open_file, panel.export, panel.open_file)
         panel.export.setText("Stop export" if export else "Export all…")
         panel.export_state.setText(
             f"{export.done:,} of {len(export.volume):,} scans"
@@ -90,25 +92,15 @@ class OctPage(Page):
             self._export.stop()
 
     def _lay_out(self) -> QWidget:
-        toolbar, scroller = frame("toolbar"), frame("toolbar")
-        above, below = QHBoxLayout(toolbar), QHBoxLayout(scroller)
-        for bar in (above, below):
-            bar.setContentsMargins(10, 6, 10, 6)
-        above.addWidget(self.mode)
-        above.addStretch()
-        above.addWidget(Button("Fit", self.view.viewport.fit, "quiet", "0"))
-        for text, key, step in (("Previous", "Left", -1), ("Next", "Right", 1)):
-            button = Button(text, partial(self._step, step), "quiet", key)
+        toolbar = bar("toolbar", self.mode, None, Button("Fit", self.view.viewport.fit, "quiet", "0"))
+        steps = [
+            Button(text, partial(self._step, step), "quiet", key)
+            for text, key, step in (("Previous", "Left", -1), ("Next", "Right", 1))
+        ]
+        for button in steps:
             button.key.setAutoRepeat(True)
-            below.addWidget(button)
-        below.addWidget(self.slider, 1)
-        below.addWidget(self._place)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(0)
-        for place, widget in enumerate((toolbar, self.view, scroller)):
-            grid.addWidget(widget, place, 0)
-        grid.addWidget(self.panel, 0, 1, 3, 1)
+        scroller = bar("strip", *steps, self.slider, self._place)
+        pack(QHBoxLayout(self), pack(QVBoxLayout(), toolbar, self.view, scroller), self.panel)
         return scroller
 
     def _step(self, step: int) -> None:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.forms import NumberField, Panel
 from uncomb.app.workflows.oct.viewer import ORIGINAL, Method, Shown
 from uncomb.models.oct.methods import CLASSES, MOST_STRENGTH, READY, TITLES
@@ -25,10 +26,10 @@ class OctPanel(Panel):
         self.open_folder = Button("Folder…")
         self.method, self.reference = Choice(), Choice()
         self.strength = NumberField("\N{MULTIPLICATION SIGN}", 0, MOST_STRENGTH, decimals=1, slider=True)
-        self.add_model = Button("Add a trained model…", role="quiet")
-        self.export = Button("Export all…", role="primary", key="E")
+        self.add_model = Button("Add a trained model…")
+        self.export = Button("Export all…", key="E")
         self.forget_classifier = Button("Hide class scores", role="quiet")
-        self.export_state = label(role="muted", wrap=True)
+        self.export_state = label(role="hint", wrap=True)
         self._name, self._noise = label(role="muted", wrap=True), label()
         self._scores = {name: label() for name in CLASSES}
         self._models: dict[str, str] = {}
@@ -41,8 +42,8 @@ class OctPanel(Panel):
         denoising.add(self.reference, "Against")
         denoising.add(self.strength, "Strength")
         denoising.add(self._noise, "Noise")
-        denoising.add(row(self.add_model, None))
-        exporting = self.section("")
+        denoising.add(self.add_model)
+        exporting = self.section("Export")
         exporting.add(self.export)
         exporting.add(self.export_state)
         self.classes = self.section("Class scores")
@@ -51,7 +52,7 @@ class OctPanel(Panel):
         )
         for name, score in self._scores.items():
             self.classes.add(score, name)
-        self.classes.add(row(self.forget_classifier, None))
+        self.classes.add(self.forget_classifier)
 
         self.strength.show_value(1)
         self._list_methods()
@@ -67,7 +68,7 @@ class OctPanel(Panel):
         if shown is None:
             self._name.setText("No scan is shown.")
             for value in (self._noise, *self._scores.values()):
-                value.setText("\N{EN DASH}")
+                value.setText("—")
             return
         height, width = shown.original.shape[:2]
         self._name.setText(f"{shown.name}\n{width} \N{MULTIPLICATION SIGN} {height} px")

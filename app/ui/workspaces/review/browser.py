@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QFrame, QListWidget, QVBoxLayout
 
 from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.widgets.controls import Button, Choice, label
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import Choice, label, pack
 from uncomb.app.ui.widgets.files import ask_folder
 from uncomb.app.workflows.review.shelf import Shelf, read_shelf
 
@@ -30,17 +31,15 @@ class Browser(QFrame):
         self.clips.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._back = Button("Back to live", partial(context.show_page, "live"), "primary")
         self._open = Button("Open a folder…", partial(ask_folder, self, "Open a clip or a case", self.open))
-        column = QVBoxLayout(self)
-        column.setContentsMargins(12, 12, 12, 12)
-        column.setSpacing(8)
-        for widget in (self._back, label("Case", "heading"), self.cases, self.clips, self._open):
-            column.addWidget(widget)
+        parts = self._back, label("Case", "heading"), self.cases, self.clips, self._open
+        pack(QVBoxLayout(self), *parts, spacing=8).setContentsMargins(12, 12, 12, 12)
+        self.cases.setAccessibleName("Case")
+        self.clips.setAccessibleName("Captures")
         self.cases.chosen.connect(lambda folder: self.open(Path(folder) if folder else None))
         self.clips.currentRowChanged.connect(lambda row: self._select(self._listed[row]))
 
     def set_clinical(self, clinical: bool) -> None:
         self.setFixedWidth(270 if clinical else 236)
-        self.clips.setStyleSheet(f"QListView::item {{ padding: {12 if clinical else 6}px 4px; }}")
         self._back.setVisible(clinical)
         self._open.setVisible(not clinical)
 

@@ -6,15 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QCheckBox, QProgressBar
 
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, Segments, label, row
-from uncomb.app.ui.widgets.files import ask_folder
+from uncomb.app.ui.widgets.buttons import Button, Segments
+from uncomb.app.ui.widgets.controls import label, row
+from uncomb.app.ui.widgets.files import ask_folder, open_outside
 from uncomb.app.ui.widgets.forms import Section
 from uncomb.app.workflows.review.export import Export, Exported, Format, export_clip
 from uncomb.app.workflows.review.player import Player, Treatment
@@ -36,15 +35,15 @@ class Exports(Section):
         self.named = QCheckBox("With the patient's details")
         self.named.setChecked(True)
         self._whole = Button("Export clip", partial(self._export, False), "primary")
-        self._still = Button("This frame", partial(self._export, True))
+        self._still = Button("Export frame", partial(self._export, True))
         self._bar, self._folder = QProgressBar(), label(role="hint", wrap=True)
         self._progress = row(self._bar, Button("Cancel", self.cancel))
         self._change = Button(
             "Change folder…", partial(ask_folder, self, "Export to", self._export_to), "quiet"
         )
-        for widget in (self.format, self.named, row(self._whole, self._still), self._progress, self._folder):
+        buttons = row(self._whole, self._still)
+        for widget in (self.format, self.named, buttons, self._progress, self._folder, self._change):
             self.add(widget)
-        self.add(self._change)
 
     @property
     def is_busy(self) -> bool:
@@ -105,7 +104,7 @@ class Exports(Section):
 
     def _finish(self, done: Exported) -> None:
         first, more = done.files[0], f" and {len(done.files) - 1} more" * (len(done.files) > 1)
-        show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(first.parent))
+        show = partial(open_outside, first.parent)
         self._context.notices.post(
             " ".join([f"Exported {first.name}{more}.", *done.warnings]),
             Tone.WARNING if done.warnings else Tone.GOOD,

@@ -6,20 +6,27 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
 
+from uncomb.app.storage.cases import Case, Patient, case_of
 from uncomb.app.ui.jobs import Job
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.buttons import Button, Toggle
+from uncomb.app.ui.widgets.case_form import CaseForm
+from uncomb.app.ui.widgets.controls import Choice, label, pack
 from uncomb.app.ui.widgets.files import MODELS, ask_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
+from uncomb.app.ui.widgets.rig_state import (
+    DISAGREES,
+    UNENHANCED,
+)
 from uncomb.app.ui.workspaces.review.browser import Browser
 from uncomb.app.ui.workspaces.review.exports import Exports, Shown
 from uncomb.app.ui.workspaces.review.ruler import Ruler
 from uncomb.app.ui.workspaces.review.transport import Transport
-from uncomb.app.workflows.live.recipes import DISAGREES, FALLBACK, FUSED_FRAMES, method_title
+from uncomb.app.workflows.live.recipes import FALLBACK, FUSED_FRAMES, method_title
 from uncomb.app.workflows.review.player import AS_SEEN, RAW, Player, Treatment
 from uncomb.app.workflows.review.screen import Screen, Still
 from uncomb.app.workflows.review.shelf import open_for_review
@@ -48,13 +55,19 @@ class ReviewPage(Page):
         self._shown: _Request | None = None
         self._method, self._clinical = AS_SEEN, False
         self._followed_case = ""
+        self._case: Case | None = None
+        """Of the capture in view."""
         self.browser, self.view, self.transport = Browser(context), ImageView(), Transport()
         self.method, self.ruler = Choice(), Ruler(self.view)
-        self.fusion = Button("Fusion", key="U", checkable=True)
-        self.kriging = Button("Kriging", key="K", checkable=True)
+        self.fusion = Toggle("Fusion", "U")
+        self.kriging = Toggle(UNENHANCED, "K")
         self.patient, self.details = label(role="title", wrap=True), label(role="muted", wrap=True)
         self.exports = Exports(context, self._to_export)
+        self._panel, self.case_form = Panel(), CaseForm(context)
+        self._edit = Button("", self._edit_case)
         self._lay_out()
+        self.case_form.finished.connect(self._close_form)
+        self.case_form.saved.connect(lambda: self._open(self.browser.clip))
         self.method.chosen.connect(self._choose_method)
         self.browser.selected.connect(self._open)
         self._open(None)
@@ -69,6 +82,7 @@ class ReviewPage(Page):
 
     def left(self) -> None:
         self.transport.pause()
+        self._close_form()
 
     def captured(self) -> None:
         """Live leaves the list to be read when this page is next shown."""
@@ -85,7 +99,8 @@ class ReviewPage(Page):
         self.browser.open(None)
 
     def set_clinical(self, clinical: bool) -> None:
-        self._clinical, self.view.label_size = clinical, 1.4 if clinical else 1
+        set_large(self, clinical)
+        self._clinical, self.view.label_size = clinical, LARGE_LABELS if clinical else 1
         self.browser.set_clinical(clinical)
         self.exports.set_clinical(clinical)
         self._choose_method(self._method)
@@ -110,31 +125,34 @@ class ReviewPage(Page):
             self._job = self.context.jobs.run(work, partial(self._show, request), self._fail, _KEY)
 
     def _lay_out(self) -> None:
-        panel = Panel()
-        about = panel.section("")
-        about.add(self.patient)
-        about.add(self.details)
-        picture = panel.section("")
-        picture.add(self.method, "Method")
-        self._switches = row(self.kriging, self.fusion)
-        picture.add(self._switches)
-        picture.add(self.ruler.button)
-        picture.add(self.ruler.reading)
-        panel.add(self.exports)
-        middle = QVBoxLayout()
-        middle.addWidget(self.view, 1)
-        middle.addWidget(self.transport)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(self.browser)
-        layout.addLayout(middle, 1)
-        layout.addWidget(panel)
+        self._about = self._panel.section("")
+        for widget in (self.patient, self.details, self._edit):
+            self._about.add(widget)
+        self._tools = self._panel.section("")
+        self._tools.add(self.method, "Method")
+        for tool in (self.kriging, self.fusion, self.ruler.button, self.ruler.reading):
+            self._tools.add(tool)
+        self._panel.add(self.exports)
+        self.case_form.storage.hide()
+        middle = pack(QVBoxLayout(), self.view, self.transport)
+        pack(QHBoxLayout(self), self.browser, middle, self._panel, self.case_form)
+
+    def _edit_case(self) -> None:
+        self._panel.hide()
+        self.case_form.show()
+        self.case_form.begin(self._case)
+
+    def _close_form(self) -> None:
+        if self.case_form.isVisible():
+            self.view.setFocus()
+        self.case_form.hide()
+        self.case_form.fill(Patient())
+        self._panel.show()
 
     def _treatment(self) -> Treatment:
         if self.kriging.isChecked():
             return Treatment(FALLBACK)
-        fused = self.fusion.isEnabled() and self.fusion.isChecked()
+        fused = not self.fusion.isHidden() and self.fusion.isChecked()
         return Treatment(self._method, FUSED_FRAMES if fused else None)
 
     def _choose_method(self, method: str) -> None:
@@ -147,35 +165,39 @@ class ReviewPage(Page):
         self.method.set_choices(_METHODS | own | ({} if self._clinical else {_ASK: "A model file…"}))
         self.method.show_value(self._method)
         is_video = self._screen is not None and len(self._screen.player.clip) > 1
-        self.fusion.setEnabled(is_video and self._method not in (AS_SEEN, RAW))
+        self._tools.show_row(self.fusion, is_video and self._method not in (AS_SEEN, RAW))
 
     def _open(self, folder: Path | None) -> None:
         if self._job:
             self._job.abandon()
-        self._screen = self._asked = self._shown = None
+        self._screen = self._asked = self._shown = self._case = None
+        self._close_form()
         self._fail("")
         self.view.viewport.fit()
         self.transport.load(None)
         self.patient.setText("No capture")
         self._choose_method(AS_SEEN)
-        self._enable_switches(False)
+        self._offer_tools()
         if folder:
             self.view.show_message("Opening…")
-            self._job = self.context.jobs.run(partial(open_for_review, folder), self._begin, self._fail, _KEY)
+            self._job = self.context.jobs.run(partial(_read, folder), self._begin, self._fail, _KEY)
         else:
             self.view.show_message("Nothing to show", "Choose a case. Captures made in Live appear here.")
 
-    def _begin(self, opened: tuple[Player, str]) -> None:
-        player, patient = opened
+    def _begin(self, opened: tuple[Player, str, Case | None]) -> None:
+        player, patient, self._case = opened
         self._screen = Screen(player)
         self.patient.setText(patient)
         self.transport.load(player.clip)
         self._choose_method(AS_SEEN)
-        self._enable_switches(player.clip.header.kind != "mosaic")
+        self._offer_tools()
 
-    def _enable_switches(self, enabled: bool) -> None:
-        self.method.setEnabled(enabled)
-        self._switches.setEnabled(enabled)
+    def _offer_tools(self) -> None:
+        self._tools.setEnabled(self._screen is not None)
+        for switch in (self.method, self.kriging):
+            switch.setEnabled(not (self._screen and self._screen.player.clip.header.kind == "mosaic"))
+        self._about.show_row(self._edit, self._case is not None)
+        self._edit.setText("Details…" if self._case and self._case.patient.title else "Name this case…")
 
     def _show(self, request: _Request, still: Still) -> None:
         assert self._screen
@@ -187,7 +209,7 @@ class ReviewPage(Page):
         if still.rendered.unfit:
             badges.append(Badge("No calibration fits", Tone.WARNING))
         if still.disagrees:
-            badges.append(Badge(DISAGREES, Tone.FAULT))
+            badges.append(DISAGREES)
         self.view.show_message()
         self.view.show_badges(badges)
         self.view.show_scale_bar(clip.entries[request.index].conditions.um_per_px)
@@ -207,3 +229,8 @@ class ReviewPage(Page):
         if self._screen and self._shown:
             return self._screen.player.clip, self._shown.index, self._shown.treatment
         return None
+
+
+def _read(folder: Path) -> tuple[Player, str, Case | None]:
+    player, patient = open_for_review(folder)
+    return player, patient, case_of(folder, player.clip.header.case)

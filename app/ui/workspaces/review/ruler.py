@@ -2,12 +2,12 @@
 
 import math
 
-from PySide6.QtCore import QObject, QPointF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QTransform
+from PySide6.QtCore import QObject, QPointF
+from PySide6.QtGui import QPainter, QTransform
 
-from uncomb.app.ui import theme
-from uncomb.app.ui.widgets.annotations import Badge, draw_badge
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.annotations import Badge, draw_badge, draw_outlined
+from uncomb.app.ui.widgets.buttons import Toggle
+from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.image_view import ImageView
 
 
@@ -16,7 +16,7 @@ class Ruler(QObject):
         super().__init__(view)
         self._view = view
         self._points: list[QPointF] = []
-        self.button = Button("Measure", self.clear, key="M", checkable=True)
+        self.button = Toggle("Measure", "M", self.clear)
         self.reading = label(role="muted", wrap=True)
         view.clicked.connect(self._add)
         view.overlays.append(self._draw)
@@ -47,13 +47,13 @@ class Ruler(QObject):
 
     def _draw(self, painter: QPainter, transform: QTransform) -> None:
         ends = [transform.map(point) for point in self._points]
-        painter.setBrush(Qt.BrushStyle.NoBrush)
-        # The dark line beneath keeps it visible on bright tissue.
-        for colour, width in ((theme.CANVAS, 4), (theme.ACCENT, 2)):
-            painter.setPen(QPen(QColor(colour), width))
+
+        def draw() -> None:
             painter.drawPolyline(ends)
             for end in ends:
                 painter.drawEllipse(end, 5, 5)
+
+        draw_outlined(painter, draw, 2)
         if len(ends) == 2:
             lower = max(ends, key=QPointF.y)
             draw_badge(painter, Badge(self._distance()), lower + QPointF(-40, 12), 200)

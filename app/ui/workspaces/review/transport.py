@@ -8,7 +8,8 @@ from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QSlider, QStyle, QStyleOptionSlider
 
 from uncomb.app.storage.clip.reader import Clip
-from uncomb.app.ui.widgets.controls import Button, label
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label
 
 
 class _Scrubber(QSlider):
@@ -35,8 +36,9 @@ class Transport(QFrame):
         self.play = Button("Play", key="Space", checkable=True)
         self.slider = _Scrubber(Qt.Orientation.Horizontal)
         self.slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.slider.setAccessibleName("Frame")
         self._clock = label(role="muted")
-        back = Button("Back", partial(self._step, -1), "quiet", "Left")
+        back = Button("Previous", partial(self._step, -1), "quiet", "Left")
         forward = Button("Next", partial(self._step, 1), "quiet", "Right")
         layout = QHBoxLayout(self)
         layout.setContentsMargins(10, 6, 12, 6)

@@ -1,24 +1,31 @@
 """A camera's controls. Each shows what the device reads back, and only those that it has are shown."""
 
+from dataclasses import fields
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QAbstractSpinBox, QWidget
+from PySide6.QtWidgets import QAbstractSpinBox, QSizePolicy, QWidget
 
-from uncomb.app.ui.widgets.controls import Button, Choice, Segments, label, row
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.buttons import Button, Segments
+from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.workflows.rig import CameraState, CameraThread
 from uncomb.app.workflows.rig.status import ROLE_NAMES
-from uncomb.drivers.camera import CameraInfo, Region
+from uncomb.drivers.camera import CameraInfo, CameraSettings, Region
 
+NAMES_PX = 88
 _TRIGGERS = {"free": "Free run", "software": "Software", "hardware": "Hardware"}
 
 
 class CameraForm(Section):
     edited = Signal(str, object)
     """A field of CameraSettings, and its new value."""
+    withdrawn = Signal(str)
+    """A field of CameraSettings that is to go back to its default."""
 
     def __init__(self) -> None:
-        super().__init__("")
+        super().__init__("", NAMES_PX)
         self.role = Segments(ROLE_NAMES)
         self.numbers = {
             "exposure_ms": NumberField("ms", 0.01, 1000, 2, slider=True, logarithmic=True),
@@ -50,6 +57,12 @@ class CameraForm(Section):
         }
         for name, widget in self._fields.items():
             self.add(widget, name)
+        self._asked = {field.name: label(wrap=True) for field in fields(CameraSettings)}
+        self.resets = {name: Button("Reset", partial(self.withdrawn.emit, name)) for name in self._asked}
+        self._asked_rows = {name: row(text, self.resets[name]) for name, text in self._asked.items()}
+        for name, asked_row in self._asked_rows.items():
+            self.resets[name].setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+            self.add(asked_row)
         self.whole.setAccessibleName(self.whole.text())
         for name, number in self.numbers.items():
             number.edited.connect(partial(self.edited.emit, name))
@@ -60,10 +73,17 @@ class CameraForm(Section):
             number.box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
             number.edited.connect(self._crop)
 
-    def show_camera(self, info: CameraInfo | None, message: str, settled: bool) -> None:
+    def show_camera(self, camera: CameraThread | None, settled: bool) -> None:
         """Until a change has `settled`, the fields keep what was asked."""
-        self._message.setText(message)
-        self.show_row(self._message, bool(message))
+        status = camera.status() if camera else None
+        failed = status is not None and status.state.is_fault
+        info = status.info if status and not failed else None
+        self._message.tell(
+            status.message if status else "This role has no camera.", Tone.FAULT if failed else None
+        )
+        self.show_row(self._message, bool(self._message.text()))
+        may_be_a_setting = status and status.state in (CameraState.FAILED, CameraState.SILENT)
+        self._list_asked(camera.requested if camera and may_be_a_setting else CameraSettings())
         shown = self._available(info) if info else []
         for widget in self._fields.values():
             self.show_row(widget, widget in shown)
@@ -72,6 +92,15 @@ class CameraForm(Section):
         self._info = info
         if info and settled:
             self._read_back(info)
+
+    def _list_asked(self, settings: CameraSettings) -> None:
+        """A camera that refuses a setting gives no limits to build fields from, so it can only be reset."""
+        for field in fields(settings):
+            value = getattr(settings, field.name)
+            self._asked[field.name].setText(
+                f"{field.name} = {list(value) if isinstance(value, tuple) else value}"
+            )
+            self.show_row(self._asked_rows[field.name], value != field.default)
 
     def _offer(self, info: CameraInfo) -> None:
         for name, number in self.numbers.items():
@@ -111,7 +140,8 @@ class CameraForm(Section):
         shown: list[QWidget] = [number for name, number in self.numbers.items() if name in numbers]
         shown += [self.choices["pixel_format"], self.choices["trigger"]]
         shown += [self.choices["binning"]] if "binning" in info.limits else []
-        shown += [self.choices["trigger_line"]] if wired else []
+        # Also while it is not in use, since a camera refuses a hardware trigger on a line that it lacks.
+        shown += [self.choices["trigger_line"]] if "hardware" in info.triggers else []
         if info.can_crop:
             shown += self._region_rows
             shown += [self.whole] if info.settings.region != (0, 0, *info.sensor_size) else []

@@ -1,14 +1,18 @@
 """The light's level, and a form for its controller made from that driver's settings model."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QLineEdit
 
-from uncomb.app.ui.widgets.controls import Button, Choice, label, plain_tip
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import Choice, label, plain_tip
 from uncomb.app.ui.widgets.forms import NumberField, Section
+from uncomb.app.ui.workspaces.rig.camera_form import NAMES_PX
 from uncomb.drivers.lights.discovery import LightPort
 from uncomb.drivers.lights.settings import LIGHT_SETTINGS, LightSettings, ManualSettings
 from uncomb.drivers.lights.status import LightState, LightStatus
@@ -19,7 +23,7 @@ class LightForm(Section):
     """The [light] table, as typed."""
 
     def __init__(self) -> None:
-        super().__init__("Light")
+        super().__init__("Light", NAMES_PX)
         self.level = NumberField("%", 0, 100, slider=True)
         self.driver = Choice({name: model.title for name, model in LIGHT_SETTINGS.items()})
         self.fields: dict[str, QLineEdit | QComboBox] = {}
@@ -41,7 +45,10 @@ class LightForm(Section):
     def show_light(self, status: LightStatus | None, settled: bool) -> None:
         ready = status is not None and status.state is LightState.READY and not status.manual
         self.show_row(self.level, ready)
-        self._message.setText(status.message if status else "")
+        failed = status is not None and status.state is LightState.FAULT
+        self._message.tell(
+            status.message if status and not status.manual else "", Tone.FAULT if failed else None
+        )
         self.show_row(self._message, bool(self._message.text()))
         if status and settled:
             self.level.set_range(0, status.max_percent)
@@ -67,6 +74,8 @@ class LightForm(Section):
                 self.add(self.fields[name], spec.title or name)
         self.apply.setText("Apply" if current else "Connect")
         self.add(self.apply)
+        for first, second in pairwise((self.driver, *self.fields.values(), self.apply)):
+            self.setTabOrder(first, second)
 
     def _port_field(self, driver: str, text: str) -> QComboBox:
         field = Choice()

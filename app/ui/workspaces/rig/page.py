@@ -1,17 +1,22 @@
 """The Rig page. It edits the running rig, so each change is seen at once. Saving is a separate step."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout
+from PySide6.QtWidgets import QGridLayout
 
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, StateLabel, frame, label, row
+from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.controls import StateLabel, bar, label, row
 from uncomb.app.ui.widgets.files import ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.rig_state import (
+    why_no_rig,
+)
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
 from uncomb.app.ui.workspaces.rig.light_form import LightForm
 from uncomb.app.ui.workspaces.rig.preview import Preview
@@ -20,6 +25,7 @@ from uncomb.app.workflows.rig.camera_thread import CONNECT_S
 from uncomb.app.workflows.rig.rig_file import parse_rig
 from uncomb.app.workflows.rig.status import ROLE_NAMES
 from uncomb.app.workflows.rig.survey import Survey, assign, honeycombs, propose, survey
+from uncomb.drivers.camera import CameraSettings
 from uncomb.models.errors import UncombError
 
 _HONEYCOMB_EVERY_S = 1.5
@@ -46,15 +52,14 @@ class RigPage(Page):
         self.calibrate_button = Button("Calibrate…", context.calibrate)
         self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), StateLabel()
         # It comes and goes by itself, so in the panel it would move the fields under the pointer.
-        self._swap_bar = frame("toolbar")
+        self._swap_bar = bar("strip", label("Only the GT camera shows a honeycomb."), None, self.swap_button)
         self._swap_bar.hide()
-        hint = label("Only the GT camera shows a honeycomb.")
-        QHBoxLayout(self._swap_bar).addWidget(row(hint, None, self.swap_button))
 
         panel = Panel(360)
         self._summary = panel.section("Rig")
         self._summary.add(row(self.find_button, self.save_button))
-        for widget in (self.saved, self.paired, row(self.calibrated, None, self.calibrate_button)):
+        self._calibration = row(self.calibrated, None, self.calibrate_button)
+        for widget in (self.saved, self.paired, self._calibration):
             self._summary.add(widget)
         panel.add(self.camera)
         panel.add(self.light)
@@ -69,6 +74,7 @@ class RigPage(Page):
         layout.addWidget(self._swap_bar, 1, 0, 1, 2)
         layout.addWidget(panel, 0, 2, 2, 1)
         self.camera.edited.connect(self._change_camera)
+        self.camera.withdrawn.connect(self._withdraw_setting)
         self.light.submitted.connect(self._change_controller)
         self.light.level.edited.connect(self._change_level)
 
@@ -89,10 +95,7 @@ class RigPage(Page):
             preview.show_camera(camera, rig.source if rig else "", self._why_absent())
             preview.choice.setEnabled(not jobs.is_busy("rig"))
         camera = rig.cameras.get(self.camera.role.value()) if rig else None
-        status = camera.status() if camera else None
-        info = status.info if status and not status.state.is_fault else None
-        message = status.message if status else "This role has no camera."
-        self.camera.show_camera(info, message, settled=not jobs.is_busy("rig camera"))
+        self.camera.show_camera(camera, settled=not jobs.is_busy("rig camera"))
         self.light.show_light(rig.light.status if rig else None, settled=not jobs.is_busy("rig light"))
         self.light.setEnabled(rig is not None)
         self._show_summary(rig)
@@ -104,20 +107,20 @@ class RigPage(Page):
         return self._rig is not None and self._rig.config.source == "live"
 
     def _why_absent(self) -> tuple[str, str]:
-        session = self.context.session
         if self._rig:
             return "No GT camera", "Live needs none. Align and Collect do: press Find devices and choose one."
-        return (
-            ("Opening the rig…", "")
-            if session.opening
-            else ("No rig", session.fault or "Press Find devices.")
-        )
+        title, detail = why_no_rig(self.context.session)
+        return title, detail or ("" if self.context.session.opening else "Press Find devices.")
 
     def _show_summary(self, rig: Rig | None) -> None:
         busy = self.context.jobs.is_busy("rig")
         self.find_button.setEnabled(not busy)
         self.save_button.setEnabled(rig is not None and not busy)
-        self.calibrate_button.setEnabled(rig is not None)
+        self._summary.show_row(self._calibration, rig is not None)
+        unsaved = self.save_button if rig and rig is self._edited_rig else None
+        advise(
+            unsaved or (None if self._has_devices() else self.find_button), self.find_button, self.save_button
+        )
         fb_pitch, gt_pitch = (preview.pitch_px for preview in self.previews.values())
         self._swap_bar.setVisible(bool(gt_pitch and not fb_pitch and not busy))
         self._summary.show_row(self.paired, rig is not None and rig.gt is not None)
@@ -217,6 +220,13 @@ class RigPage(Page):
             # Asked here, not in the job, because a job that waits is replaced by the next one.
             change = camera.change(**{name: value})
             self.context.jobs.run(partial(change.result, CONNECT_S), key="rig camera")
+
+    def _withdraw_setting(self, name: str) -> None:
+        """A failed camera takes no requests, so the rig is opened again without the setting."""
+        role = self.camera.role.value()
+        if (rig := self._rig) and (camera := rig.config.cameras.get(role)):
+            settings = replace(camera.settings, **{name: getattr(CameraSettings(), name)})
+            self._open(rig.config.model_copy(update={role: camera.with_settings(settings)}), rig.path)
 
     def _change_level(self, percent: float) -> None:
         if self._rig:

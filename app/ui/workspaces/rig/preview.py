@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.controls import Choice, frame, label
+from uncomb.app.ui.widgets.controls import Choice, bar, label, pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.workflows.rig import CameraConfig, CameraState, CameraThread
+from uncomb.app.ui.widgets.rig_state import (
+    source_badge,
+    why_no_frames,
+)
+from uncomb.app.workflows.live.contrast import find_saturation
+from uncomb.app.workflows.rig import CameraConfig, CameraThread
 from uncomb.app.workflows.rig.status import ROLE_NAMES
 from uncomb.app.workflows.rig.survey import Candidate
 from uncomb.drivers.camera import Frame
@@ -35,16 +39,9 @@ class Preview(QWidget):
         self.choice, self.view = Choice(), ImageView()
         self.choice.setAccessibleName(ROLE_NAMES[role])
         self.choice.chosen.connect(self._announce)
-        bar = frame("toolbar")
-        heading = QHBoxLayout(bar)
-        heading.addWidget(label(ROLE_NAMES[role]))
-        heading.addWidget(label(_PURPOSES[role], "muted"))
-        heading.addWidget(self.choice, 1)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(bar)
-        layout.addWidget(self.view, 1)
+        self.choice.setPlaceholderText("None")
+        heading = bar("toolbar", label(ROLE_NAMES[role]), label(_PURPOSES[role], "muted"), self.choice)
+        pack(QVBoxLayout(self), heading, self.view)
 
     def offer(self, current: CameraConfig | None, found: Sequence[Candidate]) -> None:
         listed = [(_describe(camera), camera.config) for camera in found]
@@ -66,21 +63,13 @@ class Preview(QWidget):
         """`absent` is the title and detail to show without a camera."""
         if (newest := camera.newest() if camera else None) is not self._frame:
             self._frame = newest
-            pictures = [_picture(newest)] if newest else []
-            marks = pictures[0].marks if pictures else None
-            self._clipped_share = 0 if marks is None else np.count_nonzero(marks) / marks.size
-            self.view.show_pictures(*pictures)
-        if camera is None:
+            self._show_frame(newest)
+        obstacle = why_no_frames(camera) if camera else absent
+        self.view.show_message(*obstacle)
+        if camera is None or obstacle[0]:
             self.view.show_badges(())
-            self.view.show_message(*absent)
             return
-        status = camera.status()
-        if status.state is not CameraState.STREAMING:
-            self.view.show_badges(())
-            self.view.show_message(str(status.state).capitalize(), status.message)
-            return
-        self.view.show_message()
-        badges = [Badge(f"{source.title()}, raw, {status.fps:.0f} frames/s")]
+        status, badges = camera.status(), [source_badge(source)]
         if status.dropped:
             badges.append(Badge(f"{status.dropped:,} lost, {status.incomplete:,} incomplete", Tone.WARNING))
         if self._clipped_share >= 0.001:
@@ -90,6 +79,16 @@ class Preview(QWidget):
             badges.append(Badge(f"Honeycomb, {self.pitch_px:.1f} px pitch", tone))
         self.view.show_badges(badges)
 
+    def _show_frame(self, shown: Frame | None) -> None:
+        """At true brightness, since this is where the exposure is judged."""
+        if shown is None:
+            self._clipped_share = 0
+            self.view.show_pictures()
+            return
+        marks, clipped = find_saturation(shown.image, shown.white_level)
+        self._clipped_share = 0 if marks is None else clipped / marks.size
+        self.view.show_pictures(Picture(shown.image, (0, shown.white_level), "Raw", marks))
+
     def _announce(self, key: str) -> None:
         if key != self._current:
             self.chosen.emit(self._options[key])
@@ -98,12 +97,3 @@ class Preview(QWidget):
 def _describe(camera: Candidate) -> str:
     remark = " (did not open)" if camera.fault else " (honeycomb)" if camera.pitch_px else ""
     return f"{camera.model} {camera.config.serial}{remark}"
-
-
-def _picture(shown: Frame) -> Picture:
-    """At true brightness, since this is where the exposure is judged."""
-    clipped = shown.image >= shown.white_level
-    if clipped.ndim == 3:
-        clipped = clipped[..., 0] | clipped[..., 1] | clipped[..., 2]
-    marks = clipped.view(np.uint8) * np.uint8(255) if clipped.any() else None
-    return Picture(shown.image, (0, shown.white_level), marks=marks)

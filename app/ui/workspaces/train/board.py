@@ -12,14 +12,13 @@ from uncomb.app.workflows.training.process import Status
 from uncomb.models.training.monitor import Preview
 
 _BAR_STEPS = 1000
-_BRIGHTNESS_TAB = 1
 
 
 class Board(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.title, self._bar = label(role="title", wrap=True), QProgressBar(maximum=_BAR_STEPS)
-        self.left, self.spent = Readout("Time left", digits=6), Readout("Trained for", digits=6)
+        self.left, self.spent = Readout("Time left", digits=8), Readout("Trained for", digits=8)
         self.score = Readout("Validation", "dB", digits=5)
         viewport = Viewport(self)
         self.views = [ImageView(viewport) for _ in range(3)]
@@ -40,19 +39,23 @@ class Board(QWidget):
         self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
 
     def begin(self, score_title: str) -> None:
+        if self._shown.history:
+            self.curves.show_history((), score_title)
         self._shown, self._score_title = Status(), score_title
-        self.curves.show_history((), score_title)
-        self.tabs.setTabVisible(_BRIGHTNESS_TAB, False)
+        self.tabs.setCurrentIndex(0)
+        self.tabs.tabBar().hide()
         for view in self.views:
             view.show_pictures()
+        self.views[1].show_message("Waiting for a preview…")
 
     def show_status(self, status: Status, title: str) -> None:
         shown, self._shown = self._shown, status
         self.title.setText(title)
         self._bar.setValue(round(_BAR_STEPS * status.done))
-        self.left.show_value(
-            None if status.ended or status.seconds_left is None else _clock(status.seconds_left)
-        )
+        self.left.setVisible(not status.ended)
+        self.left.show_value(None if status.seconds_left is None else _clock(status.seconds_left))
+        if status.ended:
+            self.views[1].show_message()
         self.spent.show_value(_clock(status.seconds) if status.seconds else None)
         self.score.show_value(f"{status.history[-1].score:.2f}" if status.history else None)
         if status.history != shown.history:
@@ -61,7 +64,7 @@ class Board(QWidget):
             self._show_preview(status.preview)
         if status.result and status.result is not shown.result and "whitening" in status.result.record:
             self.lines.show_whitening(status.result.record["whitening"])
-            self.tabs.setTabVisible(_BRIGHTNESS_TAB, True)
+            self.tabs.tabBar().show()
 
     def _show_preview(self, preview: Preview) -> None:
         """The result shares the truth's levels, so that a wrong brightness shows."""
@@ -71,12 +74,15 @@ class Board(QWidget):
         pictures = (
             Picture(preview.before, own, "Before"),
             Picture(preview.after, truths, "After"),
-            Picture(preview.truth, truths, "Truth"),
+            Picture(preview.truth, truths, "Ground truth"),
         )
         for view, picture in zip(self.views, pictures, strict=True):
+            view.show_message()
             view.show_pictures(picture)
 
 
 def _clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60} h {minutes % 60:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"

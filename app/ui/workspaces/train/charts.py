@@ -1,6 +1,7 @@
 """The curves of a run, and the two lines of brightness that the paper's networks fit."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from PySide6.QtWidgets import QHBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.controls import pack
 from uncomb.models.training.schedule import Progress
 
 _STAGE_COLOURS = (theme.ACCENT, Tone.WARNING.colour)
@@ -19,10 +21,13 @@ class _Pair(QWidget):
 
     def __init__(self, *titles: tuple[str, str]) -> None:
         super().__init__()
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        self.plots = [pg.PlotWidget(background=theme.WINDOW, enableMenu=False) for _ in titles]
-        for plot, (across, up) in zip(self.plots, titles, strict=True):
+        self._titles, self._row = titles, pack(QHBoxLayout(self), spacing=6)
+
+    @cached_property
+    def plots(self) -> list[pg.PlotWidget]:
+        """Made when first drawn on, since that is slow."""
+        plots = [pg.PlotWidget(background=theme.WINDOW, enableMenu=False) for _ in self._titles]
+        for plot, (across, up) in zip(plots, self._titles, strict=True):
             for side, title in (("bottom", across), ("left", up)):
                 axis = plot.getAxis(side)
                 axis.setPen(theme.DISABLED)
@@ -35,10 +40,11 @@ class _Pair(QWidget):
             plot.hideButtons()
             plot.setAntialiasing(True)
             plot.getPlotItem().setContentsMargins(4, 8, 12, 4)
-            layout.addWidget(plot)
+            self._row.addWidget(plot)
             # pyqtgraph builds its menu even when that is off, and gives it no owner.
             menu = plot.getPlotItem().ctrlMenu
             menu.setParent(self, menu.windowFlags())
+        return plots
 
 
 class Curves(_Pair):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
-from uncomb.app.ui.widgets.controls import Button, plain_tip
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import plain_tip
 
 _LONGEST_NAME = 12
 

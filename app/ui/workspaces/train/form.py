@@ -8,8 +8,9 @@ from PySide6.QtWidgets import QCheckBox, QVBoxLayout, QWidget
 
 from uncomb.app.storage.home import home_folder
 from uncomb.app.ui.page import Context
-from uncomb.app.ui.theme import Tone, set_tone
-from uncomb.app.ui.widgets.controls import Button, Choice, Segments, label, plain_tip
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.buttons import Button, Segments
+from uncomb.app.ui.widgets.controls import Choice, label, pack, plain_tip
 from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder, ask_new_file
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.ui.workspaces.train.file_field import FileField
@@ -29,7 +30,7 @@ class Form(QWidget):
         self.method, self.preset = Choice(), Choice()
         self.minutes, self.seed = NumberField("min", 0, _MOST_MINUTES, decimals=1), NumberField("", 0, 10**6)
         self.minutes.box.setSpecialValueText("As the preset")
-        self._choose, self.data_note = Button("", self._ask_data), label(role="hint", wrap=True)
+        self.choose, self.data_note = Button("", self._ask_data), label(role="hint", wrap=True)
         self._about, self._preset_note = label(role="hint", wrap=True), label(role="hint", wrap=True)
         self.save_as = FileField(
             "A new file…",
@@ -41,9 +42,8 @@ class Form(QWidget):
         }
 
         data, self._settings = Section("Data"), Section("Network")
-        for widget in (self.kinds, self._choose, self.data_note):
+        for widget in (self.kinds, self.choose, self.data_note):
             data.add(widget)
-        data.show_row(self.kinds, len(self._kinds) > 1)
         self._settings.add(self.method, "Method")
         self._settings.add(self._about)
         for option, control in self.options.items():
@@ -53,11 +53,7 @@ class Form(QWidget):
         self._settings.add(self.minutes, "Time")
         self._settings.add(self.seed, "Seed")
         self._settings.add(self.save_as, "Save as")
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addWidget(data)
-        layout.addWidget(self._settings)
+        pack(QVBoxLayout(self), data, self._settings)
 
         self.kinds.chosen.connect(self._show_kind)
         self.method.chosen.connect(self._show_method)
@@ -106,7 +102,7 @@ class Form(QWidget):
     def _show_kind(self) -> None:
         self.method.set_choices({name: name for name in self.kind.methods})
         self.preset.set_choices({name: name for name in self.kind.presets})
-        self._choose.setText(f"Choose {self.kind.data_title.lower()}")
+        self.choose.setText(f"Choose {self.kind.data_title.lower()}…")
         self._show_method()
         self.look_again()
 
@@ -123,7 +119,7 @@ class Form(QWidget):
 
     def _use_data(self, folder: Path | None) -> None:
         self.data, kind = None, self.kind
-        self._note("None chosen" if folder is None else f"Reading {folder.name}")
+        self.data_note.tell("None chosen" if folder is None else f"Reading {folder.name}")
         if folder is None:
             return
         key, preferences = f"train/{kind.name}/data", self._context.preferences
@@ -132,10 +128,8 @@ class Form(QWidget):
         def answer(fit: bool, text: str) -> None:
             if kind is self.kind and preferences.get(key, "") == str(folder):
                 self.data = folder if fit else None
-                self._note(f"{folder.name}\n{text}".strip() if fit else text, None if fit else Tone.WARNING)
+                self.data_note.tell(
+                    f"{folder.name}\n{text}".strip() if fit else text, None if fit else Tone.WARNING
+                )
 
         self._context.jobs.run(partial(kind.describe, folder), partial(answer, True), partial(answer, False))
-
-    def _note(self, text: str, tone: Tone | None = None) -> None:
-        self.data_note.setText(text)
-        set_tone(self.data_note, tone)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from PySide6.QtWidgets import QHBoxLayout, QStackedWidget, QVBoxLayout
+from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QStackedWidget, QVBoxLayout
 
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import Tone, set_tone, set_variant
-from uncomb.app.ui.widgets.controls import Button, frame, label, plain_tip, row
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.controls import bar, label, pack, plain_tip
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.workspaces.train.board import Board
@@ -40,23 +41,15 @@ class TrainPage(Page):
         self._stack = QStackedWidget()
         self._stack.addWidget(self._welcome)
         self._stack.addWidget(self.board)
-        bar = frame("toolbar")
-        actions = QHBoxLayout(bar)
-        actions.setContentsMargins(16, 10, 16, 10)
-        actions.addWidget(self.verdict, 1)
-        actions.addWidget(row(self.evaluate, self.use, self.resume, self.stop, self.start))
-        panel, column = Panel(300), QVBoxLayout()
+        strip = bar("strip", self.verdict, self.evaluate, self.use, self.resume, self.stop, self.start)
+        self.verdict.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        panel = Panel()
         panel.add(self.form)
-        column.addWidget(self._stack, 1)
-        column.addWidget(bar)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(0)
-        layout.addLayout(column, 1)
-        layout.addWidget(panel)
+        pack(QHBoxLayout(self), pack(QVBoxLayout(), self._stack, strip), panel)
 
     def entered(self) -> None:
         self.form.look_again()
+        self.context.notices.withdraw("train")
 
     def left(self) -> None:
         # It goes on polling, to tell of the end on whichever page the user then is.
@@ -82,12 +75,15 @@ class TrainPage(Page):
             self.start: not running,
             self.stop: running,
         }
-        advised = (
-            self.use if result and result.recommended else self.resume if self._unfinished else self.start
-        )
         for button, visible in shown.items():
             button.setVisible(visible)
-            set_variant(button, "role", "primary" if button is advised else "")
+        if result and result.recommended:
+            next_step = self.use
+        else:
+            next_step = (
+                self.resume if self._unfinished else self.start if self.form.data else self.form.choose
+            )
+        advise(next_step, *shown, self.form.choose)
 
     def unfinished_work(self) -> str:
         return "Training is running." if self.process and not self.process.status.ended else ""
@@ -121,6 +117,7 @@ class TrainPage(Page):
 
     def _end(self, request: Request, status: Status) -> None:
         self._has_ended, result = True, status.result
+        self.start.setText("Train again")
         self._find_unfinished()
         text, tone = status.fault or status.activity, Tone.FAULT if status.fault else Tone.NEUTRAL
         if result:
@@ -133,7 +130,7 @@ class TrainPage(Page):
         if not self.isVisible():
             self.timer.stop()
             show = ("Show", lambda: self.context.show_page("train"))
-            self.context.notices.post(f"Training has ended. {text}", tone, show, "train")
+            self.context.notices.post(f"Training has ended. {text}", tone, show, "train", stays=True)
 
     def _find_unfinished(self) -> None:
         last = self.context.preferences.get(_LAST_OUTPUT, "")
@@ -147,9 +144,8 @@ class TrainPage(Page):
             )
 
     def _tell(self, text: str, tone: Tone | None = None, tip: str = "") -> None:
-        self.verdict.setText(f"{tone.mark} {text}" if tone else text)
+        self.verdict.tell(text, tone)
         self.verdict.setToolTip(plain_tip(tip))
-        set_tone(self.verdict, tone)
 
     def _use(self) -> None:
         if self.process:

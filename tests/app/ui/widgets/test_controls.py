@@ -76,3 +76,10 @@ def test_a_long_choice_can_be_read_whole_in_its_list(qtbot):
     choice.showPopup()
     assert choice.view().width() > choice.fontMetrics().horizontalAdvance(text)
     choice.hidePopup()
+
+
+def test_a_long_word_wraps_instead_of_being_cut(qtbot):
+    name = "kidney_" * 20
+    wrapped = label(name, wrap=True)
+    assert wrapped.heightForWidth(280) > 2 * wrapped.fontMetrics().height()
+    assert wrapped.text() == name

@@ -130,6 +130,7 @@ def test_a_pedal_beats_a_text_field_a_shortcut_an_open_list_and_a_dialog(app, op
     app.live.pedal_form.buttons["snapshot"].click()
     for key in ("F12", "K"):
         app.press(key)
+    assert "cannot now be typed with K" in app.live.pedal_form.warning.text()
     app.press("K")
     app.click("Details…")
     app.press("K")
@@ -260,7 +261,7 @@ def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
     assert badges(app.live.view) == ["SIMULATED"]
     app.live.engine._load = load
     start_case(app)
-    app.wait(lambda: "Differs from what was measured: press Kriging" in badges(app.live.view))
+    app.wait(lambda: "Differs from what was measured: press Unenhanced" in badges(app.live.view))
     app.press("K")
     shows(app, "Restored by kriging")
     assert badges(app.live.view) == ["SIMULATED"]
@@ -357,3 +358,18 @@ def test_the_benchmark_records_in_the_real_window():
     }
     assert figures["frames missing from the clip"] == 0
     assert figures["recorded"] > 0
+
+
+def test_a_closed_case_is_named_in_review_and_the_open_one_is_left_alone(app):
+    app.press("F7")
+    (clip,) = saved(app)
+    app.click("Close case")
+    start_case(app, id="H-2")
+    app.window.open_recording(clip.folder)
+    review = app.page("review")
+    app.click("Name this case…")
+    review.case_form.fields["family_name"].setText("Okafor")
+    app.click("Save details")
+    app.wait(lambda: review.patient.text() == "Okafor")
+    assert read_case(clip.folder.parent).patient.family_name == "Okafor"
+    assert app.session.case.patient.title == read_case(app.session.case.folder).patient.title == "H-2"

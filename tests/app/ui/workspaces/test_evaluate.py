@@ -19,9 +19,9 @@ def dataset(tmp_path_factory):
 def test_a_leaked_model_is_refused_then_the_rest_are_scored_and_saved(open_window, dataset, tmp_path):
     journey = open_window(None)
     page = journey.page("evaluate")
-    journey.click("Choose dataset")
+    journey.click("Choose dataset…")
     journey.answer_file_dialog(dataset.folder)
-    journey.click("Add model")
+    journey.click("Add model…")
     journey.answer_file_dialog(write_model(tmp_path / "m.safetensors", [r.id for r in dataset.regions]))
     journey.click("Evaluate", page)
     journey.wait(lambda: "m was trained on" in page.message.message[1])
@@ -34,7 +34,7 @@ def test_a_leaked_model_is_refused_then_the_rest_are_scored_and_saved(open_windo
     assert results.views[1].badges[0].text.startswith("map: ")
     journey.choose(results.table_choice, "1")
     assert results.table.horizontalHeaderItem(2).text() == "Level 2"
-    journey.click("Save report")
+    journey.click("Save report…")
     journey.answer_file_dialog(tmp_path)
     journey.wait(lambda: "Saved the report" in journey.notices())
     assert results.table.item(0, 2).text() in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -62,7 +62,7 @@ def test_an_export_is_what_is_shown_and_never_replaces_another(app, tmp_path):
     app.press("K")
     shows(app, "Restored by kriging")
     for _ in range(2):
-        app.click("This frame")
+        app.click("Export frame")
         app.settle()
     files = sorted((tmp_path / "exports").iterdir())
     assert [path.name for path in files] == ["clip-kriging-frame2-2.dcm", "clip-kriging-frame2.dcm"]
@@ -78,7 +78,7 @@ def test_no_button_is_cut_off_after_an_export(app):
         )
 
     app.wait(is_whole)
-    app.click("This frame")
+    app.click("Export frame")
     app.settle()
     QTest.qWait(50)
     app.wait(is_whole)

@@ -8,10 +8,10 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit
 
 from uncomb.app.storage.cases import Case, CaseError, Patient
-from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.controls import Button, Choice, label, row
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.files import ask_folder
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.workflows.record.captures import save_case
@@ -22,6 +22,7 @@ _SEXES = {"": "Not given", "F": "Female", "M": "Male", "O": "Other"}
 
 class CaseForm(Panel):
     finished = Signal()
+    saved = Signal()
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -33,7 +34,6 @@ class CaseForm(Panel):
         self._title, self._about = label(role="title"), label(role="muted", wrap=True)
         self._folder = label(role="hint", wrap=True)
         self._accept = Button("", self._save, "primary")
-        theme.set_tone(self.mistake, Tone.FAULT)
 
         section = self.section("")
         section.add(self._title)
@@ -48,13 +48,14 @@ class CaseForm(Panel):
         self.storage.add(self._folder)
         self.storage.add(Button("Change folder…", partial(ask_folder, self, "Keep cases in", self._keep_in)))
 
-    def begin(self) -> None:
-        """For the open case, or else for a new one."""
-        self._case = case = self._context.session.case
+    def begin(self, case: Case | None) -> None:
+        """For any case, open or closed, or with None for a new one."""
+        self._case = case
         self.fill(case.patient if case else Patient())
         self._title.setText("This case" if case else "New case")
         self._about.setText(
-            f"These apply to all captures since {case.opened:%H:%M}. For another patient, close the case."
+            f"These apply to every capture of the case begun on {case.opened:%d %b at %H:%M}, but not to "
+            "files already exported. Another patient needs a new case."
             if case
             else "All are optional. They go into DICOM exports, and never into file names or logs. "
             "Starting a case clears the last seconds and the mosaic."
@@ -67,6 +68,7 @@ class CaseForm(Panel):
         """Also empties each field's undo history."""
         for name, field in self.fields.items():
             field.setText(getattr(patient, name))
+            field.home(False)
         self.sex.show_value(patient.sex)
         self.mistake.clear()
 
@@ -76,25 +78,31 @@ class CaseForm(Panel):
         try:
             patient = Patient(**texts, sex=self.sex.value()).checked()
         except CaseError as error:
-            self.mistake.setText(f"{Tone.FAULT.mark} {error}")
+            self.mistake.tell(str(error), Tone.FAULT)
             return
         if session.case and not self._case:
             # A pedal has started a case meanwhile, and only the user knows whose it is.
-            self.begin()
+            self.begin(session.case)
             self.fill(patient)
             return
-        if session.case:
-            case = session.case = replace(session.case, patient=patient)
+        if self._case:
+            case = replace(self._case, patient=patient)
+            if session.case and session.case.id == case.id:
+                session.case = case
         else:
             case = Case.new(session.cases_folder, patient)
             self._context.change_case(case)
         self._context.jobs.run(
             partial(save_case, case),
-            lambda _: self._context.captured(),
+            self._announce,
             lambda cause: self._context.notices.fault(f"The case's details were not saved. {cause}"),
             key=case.id,
         )
         self.finished.emit()
+
+    def _announce(self, _: None) -> None:
+        self._context.captured()
+        self.saved.emit()
 
     def _keep_in(self, folder: Path) -> None:
         self._context.session.cases_folder = folder
