@@ -3,6 +3,7 @@
 import inspect
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
@@ -20,7 +21,7 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     compiled = numba.njit(
-        function, cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy"
+        function, nogil=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy"
     )
     # Numba watches only the kernel's own file. After an update it would keep the old constants and kernels
     # that were compiled in from other files.
@@ -30,7 +31,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         if isinstance(value, int | float) or numba.extending.is_jitted(value)
     ]
     files = [_checksum(file) for file in (__file__, lanes.__file__, inspect.getfile(function))]
-    compiled.stamp = compiled._cache._cache_file._source_stamp = zlib.crc32(repr(imported + files).encode())
+    compiled.stamp = zlib.crc32(repr(imported + files).encode())
+    with suppress(RuntimeError):  # No folder is writable, as on some clusters.
+        compiled.enable_caching()
+        compiled._cache._cache_file._source_stamp = compiled.stamp
     return cast(Callable[P, R], compiled)
 
 

@@ -7,8 +7,11 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import cv2
+
+R = TypeVar("R")
 
 
 @cache
@@ -17,15 +20,18 @@ def cores_available() -> int:
     return min(cv2.getNumberOfCPUs(), 16)
 
 
-def run_together(jobs: Sequence[Callable[[], object]]) -> None:
+def run_together(jobs: Sequence[Callable[[], R]]) -> list[R]:
     """Runs the first job here and the rest on other threads. They overlap only if they release the GIL."""
     others = [_pool(os.getpid()).submit(job) for job in jobs[1:]]
     try:
-        jobs[0]()
+        first = jobs[0]()
     finally:
-        for future, job in zip(others, jobs[1:], strict=True):
-            # On a busy machine it is quicker to do the job than to wait for a thread to wake.
+        # On a busy machine it is quicker to do a job than to wait for a thread to wake.
+        rest = [
             job() if future.cancel() else future.result()
+            for future, job in zip(others, jobs[1:], strict=True)
+        ]
+    return [first, *rest]
 
 
 @cache

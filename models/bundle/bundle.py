@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,17 @@ from uncomb.models.bundle.calibration import calibrate
 from uncomb.models.errors import CalibrationError
 
 FORMAT_VERSION = 1
+_DAMAGE = (
+    KeyError,
+    ValueError,
+    TypeError,
+    EOFError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,27 +112,26 @@ class Bundle:
         path = Path(path)
         if not path.is_file():
             raise CalibrationError(f"There is no calibration at {path}: make one with `uncomb calibrate`.")
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-                if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 16 * MAX_PIXELS:
-                    raise ValueError("too large")
-                newer = int(stored["uncomb_bundle_version"]) > FORMAT_VERSION
-                bundle = None if newer else cls._from_arrays({f.name: stored[f.name] for f in fields(cls)})
-        except (
-            KeyError,
-            ValueError,
-            TypeError,
-            EOFError,
-            MemoryError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise CalibrationError(
-                f"{path.name} is damaged or is not a calibration: make one with `uncomb calibrate`."
-            ) from error
+        with path.open("rb") as file:
+            try:
+                bundle = cls._read(file)
+            except _DAMAGE as error:
+                raise CalibrationError(
+                    f"{path.name} is damaged or is not a calibration: make one with `uncomb calibrate`."
+                ) from error
         if bundle is None:
             raise CalibrationError(f"{path.name} was saved by a newer Uncomb: upgrade to open it.")
         return bundle
+
+    @classmethod
+    def _read(cls, file: BinaryIO) -> "Bundle | None":
+        """None for a newer version."""
+        with np.lib.npyio.NpzFile(file) as stored:
+            if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 16 * MAX_PIXELS:
+                raise ValueError("too large")
+            if int(stored["uncomb_bundle_version"]) > FORMAT_VERSION:
+                return None
+            return cls._from_arrays({field.name: stored[field.name] for field in fields(cls)})
 
     @classmethod
     def _from_arrays(cls, stored: dict[str, Any]) -> "Bundle":

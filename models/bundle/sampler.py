@@ -67,9 +67,9 @@ class CoreSampler:
                 f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
                 f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
             )
-        if self._is_on_a_smaller_scale(frame):
+        if scale := self._other_scale(frame):
             raise FrameMismatchError(
-                "The frame's values are on a smaller scale than the flat's, so its black level does not "
+                f"The frame's values are on a {scale} scale than the flat's, so its black level does not "
                 "apply: give both in the same pixel format."
             )
         # Channels compare ten times as fast once they are planes.
@@ -91,13 +91,18 @@ class CoreSampler:
         values *= layout.scales
         return values
 
-    def _is_on_a_smaller_scale(self, frame: Image) -> bool:
-        """8 bits against a deeper flat, or floats from 0 to 1 against counts."""
-        if self.bundle.black < 2:
-            return False
+    def _other_scale(self, frame: Image) -> str | None:
+        """8 bits against 16, floats from 0 to 1 against counts, or 12 bits aligned high against low."""
+        black, peak = self.bundle.black, self.bundle.peak.max()
+        if black < 2:
+            return None
         if frame.dtype.kind == "f":
-            return bool(0.05 < frame.max() <= 1)
-        return bool(frame.dtype == np.uint8 and self.bundle.peak.max() > 255)
+            return "smaller" if 0.05 < frame.max() <= 1 else None
+        if frame.dtype == np.uint8:
+            return "smaller" if peak > 255 else None
+        sample = frame[::13, ::37]
+        widened = peak <= 255 or (peak <= 4095 and not (sample & 15).any())
+        return "larger" if widened and sample.min() > 6 * black and sample.max() > 4 * peak else None
 
     @cached_property
     def _ripple(self) -> Ripple:

@@ -15,7 +15,6 @@ _KEPT_ROWS = 2 * BLOCK
 
 class Strokes(NamedTuple):
     runs: Indices
-    """(runs, 3): the mask's pixels, as y, first x and last x + 1."""
     first_rows: Indices
     down: Floats
     """For each row of pixels, the first of its four rows of points, and their weights."""
@@ -42,9 +41,9 @@ class Painter:
         groups = np.c_[
             np.searchsorted(reach[:, 1], grid.runs[:, 0]), np.searchsorted(reach[:, 0], grid.runs[:, 1])
         ].astype(np.int32)
-        edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
-        runs = np.ascontiguousarray(np.c_[edges[::2], edges[1::2, 1]], np.int32)
-        self._strokes = Strokes(runs, *_cubic(np.arange(height), grid, axis=1), first_columns, across, groups)
+        self._strokes = Strokes(
+            mask_runs(mask), *_cubic(np.arange(height), grid, axis=1), first_columns, across, groups
+        )
 
     def paint(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
         """`plane` is (height, width), contiguous and zero; outside the mask it stays so."""
@@ -55,6 +54,12 @@ class Painter:
         runs = self._strokes.runs
         starts = self._strokes.first_rows[runs[:, 0]] // BLOCK
         return self._strokes._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
+
+
+def mask_runs(mask: Mask) -> Indices:
+    """(runs, 3): y, first x and last x + 1."""
+    edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
+    return np.ascontiguousarray(np.c_[edges[::2], edges[1::2, 1]], np.int32)
 
 
 def rounding(plane: Image) -> float:

@@ -109,6 +109,20 @@ def test_a_saved_calibration_comes_back_whole(tmp_path):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(bundle, name))
 
 
+def test_a_flipped_bit_in_the_files_directory_is_refused_or_harmless(tmp_path):
+    path, bundle, refused = tmp_path / "bundle.npz", calibrated()[1], 0
+    bundle.save(path)
+    whole = path.read_bytes()
+    for place in range(whole.rindex(b"PK\x01\x02"), len(whole)):
+        for bit in (1, 64):
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ bit]) + whole[place + 1 :])
+            try:
+                assert Bundle.load(path).fingerprint == bundle.fingerprint
+            except CalibrationError:
+                refused += 1
+    assert refused > 20
+
+
 def test_refuses_a_damaged_newer_or_inconsistent_file(tmp_path):
     path = tmp_path / "bundle.npz"
     calibrated()[1].save(path)

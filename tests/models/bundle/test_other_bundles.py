@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage
 
 from tests.models.bundle.lattice import Lattice, lattice_and_bundle
+from tests.models.small_bundle import calibrated
 from uncomb.models import Bundle, CalibrationError, FrameMismatchError, load_restorer
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.bundle.readout import CoreReader, to_places, to_planes
@@ -136,6 +137,15 @@ def test_values_that_overflow_are_refused():
     lattice, bundle = lattice_and_bundle()
     with pytest.raises(FrameMismatchError, match="huge"):
         load_restorer("kriging", bundle, "cpu")(lattice.frame() * 1e60)
+
+
+def test_a_frame_on_a_larger_scale_than_its_flat_is_refused_but_a_brighter_one_is_not():
+    for bits, factor in ((8, 257), (12, 16)):
+        small, bundle = calibrated(bits=bits)
+        with pytest.raises(FrameMismatchError, match="larger scale"):
+            values(bundle, small.frame(small.scene()) * np.uint16(factor))
+    dim = Bundle.from_flat(small.frame(level=0.12))
+    assert np.median(values(dim, small.frame(level=0.72))) == pytest.approx(6, rel=0.03)
 
 
 def test_a_frame_on_a_smaller_scale_than_its_flat_is_refused():
