@@ -4,7 +4,6 @@ import logging
 import math
 import queue
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
@@ -248,7 +247,7 @@ class LightGuard:
         # Nothing is known of the light during a fault, so each way in or out of one counts as a change.
         changed |= changes.get("state", before.state) is not self._announced
         if changed:
-            changes |= {"generation": before.generation + 1, "changed_at": time.perf_counter()}
+            changes["generation"] = before.generation + 1
         self._status = replace(
             before,
             on=reading.on,

@@ -29,5 +29,3 @@ class LightStatus:
     """The time left, while the idle warning shows."""
     generation: int = 0
     """Rises at each change of light."""
-    changed_at: float = 0
-    """On `time.perf_counter`, taken after the change was read back."""

@@ -37,8 +37,8 @@ from uncomb.models.restoration.methods import DEFAULT_METHOD
 
 Act = Callable[[], Steps]
 _COUNTS = ("errors", "timeouts", "lost", "litter", "captures", "frames")
-_QUICK_METHODS = ("kriging", "triangular", "gaussian")
-_TORCH_METHODS = ("map", "grnn")
+_METHODS = ("kriging", "triangular", "gaussian", "map", "grnn")
+"""Of the last two, one is too slow for video and one has no weights."""
 _CURRENT = ("LIVE", "SIMULATED", "REPLAY")
 _WARM_UP_ROUNDS = 2
 _FULL = "disk is full"
@@ -76,7 +76,8 @@ class Soak(logging.Handler):
         user = self._user
         user.window.failed.connect(lambda text: self.emit(logging.makeLogRecord({"msg": text})))
         yield from user.await_("the first picture", partial(user.shows, DEFAULT_METHOD))
-        while not self._censuses or time.perf_counter() - self._started_s < self._seconds:
+        least_rounds = _WARM_UP_ROUNDS + 2 if self._seconds else 1
+        while len(self._censuses) < least_rounds or time.perf_counter() - self._started_s < self._seconds:
             for faults, meanwhile in self._plan():
                 try:
                     yield from self._episode(faults, meanwhile)
@@ -197,7 +198,8 @@ class Soak(logging.Handler):
 
     def _switch_methods(self) -> Steps:
         user, live = self._user, self._user.live
-        for method in (*_QUICK_METHODS, *(_TORCH_METHODS if self._seconds else ()), DEFAULT_METHOD):
+        others = _METHODS if self._seconds and not self._faults else self._random.sample(_METHODS[:3], 1)
+        for method in (*others, DEFAULT_METHOD):
             user.choose(live.panel.method, method)
             yield from user.click("Fusion")
             yield from self._if_working(f"a picture by {method}", partial(self._has_tried, method))

@@ -1,10 +1,12 @@
 """Holds the pages, and builds each when it is first shown."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from uncomb.app.ui.page import Context, Page
@@ -14,6 +16,8 @@ from uncomb.app.workflows.faults import explain
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
+
+_BREATH_S = 0.01
 
 
 class Pages(QStackedWidget):
@@ -25,7 +29,8 @@ class Pages(QStackedWidget):
         self._workspaces = {workspace.name: workspace for workspace in workspaces}
         self._context = context
         self._rig: Rig | None = None
-        self._full_screen = self._clinical = False
+        self._full_screen = self._clinical = self._minimised = False
+        self._told_clinical: dict[Page, bool] = {}
         self._stand_in = label(role="muted", wrap=True)
         self._stand_in.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.addWidget(self._stand_in)
@@ -36,16 +41,15 @@ class Pages(QStackedWidget):
             return
         self._leave()
         self.name = name
+        workspace = self._workspaces[name]
+        if at_once and name not in self.built:
+            self._build(name, workspace.load())
         if name in self.built:
             self._enter()
             return
-        workspace = self._workspaces[name]
-        if at_once:
-            self._build(name, workspace.load())
-            return
         self._stand_in.setText(f"Opening {workspace.title}…")
         self.setCurrentWidget(self._stand_in)
-        self._context.jobs.run(workspace.load, partial(self._build, name), partial(self._fail, name), "page")
+        self._context.jobs.run(workspace.load, partial(self._open, name), partial(self._fail, name), "page")
 
     def follow_rig(self) -> None:
         if (rig := self._context.session.rig) is not self._rig:
@@ -59,9 +63,10 @@ class Pages(QStackedWidget):
             page.set_full_screen(full)
 
     def set_clinical(self, clinical: bool) -> None:
+        """Restyling is slow, so a hidden page hears of it when it is next shown."""
         self._clinical = clinical
-        for page in self.built.values():
-            page.set_clinical(clinical)
+        if self.current:
+            self._tell_clinical(self.current)
 
     def unfinished_work(self) -> str:
         return " ".join(filter(None, (page.unfinished_work() for page in self.built.values())))
@@ -75,9 +80,29 @@ class Pages(QStackedWidget):
             except Exception as error:
                 explain(error)
 
+    def hideEvent(self, event: QHideEvent) -> None:
+        """A minimised window leaves the processor to other programs. A recording runs on."""
+        if event.spontaneous() and not self._minimised:
+            self._pause()
+            self._minimised = True
+
+    def showEvent(self, _: QShowEvent) -> None:
+        if self._minimised:
+            self._minimised = False
+            self._resume()
+
+    def _open(self, name: str, page_class: type[Page]) -> None:
+        """Building and showing each take a turn of the event loop, to halve the wait for both."""
+
+        def enter(_: None) -> None:
+            if name == self.name and name in self.built and not self.current:
+                self._enter()
+
+        if name == self.name and name not in self.built:
+            self._build(name, page_class)
+            self._context.jobs.run(partial(time.sleep, _BREATH_S), enter, key="page")
+
     def _build(self, name: str, page_class: type[Page]) -> None:
-        if name != self.name or name in self.built:
-            return
         try:
             page = page_class(self._context)
         except Exception as error:
@@ -88,8 +113,6 @@ class Pages(QStackedWidget):
         self.addWidget(page)
         page.rig_changed(self._rig)
         page.set_full_screen(self._full_screen)
-        page.set_clinical(self._clinical)
-        self._enter()
 
     def _fail(self, name: str, cause: str) -> None:
         if name == self.name:
@@ -97,14 +120,27 @@ class Pages(QStackedWidget):
 
     def _enter(self) -> None:
         self.current = self.built[self.name]
+        self._tell_clinical(self.current)
         self.setCurrentWidget(self.current)
         self.current.setFocus()
-        self.current.entered()
-        self.current.timer.start()
-        self.current.refresh()
+        self._resume()
 
     def _leave(self) -> None:
-        page, self.current = self.current, None
-        if page:
+        self._pause()
+        self.current = None
+
+    def _resume(self) -> None:
+        if (page := self.current) and not self._minimised:
+            page.entered()
+            page.timer.start()
+            page.refresh()
+
+    def _pause(self) -> None:
+        if (page := self.current) and not self._minimised:
             page.timer.stop()
             page.left()
+
+    def _tell_clinical(self, page: Page) -> None:
+        if self._told_clinical.get(page) != self._clinical:
+            self._told_clinical[page] = self._clinical
+            page.set_clinical(self._clinical)

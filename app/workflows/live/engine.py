@@ -75,7 +75,7 @@ def is_stale(frame: Frame) -> bool:
 
 
 class _Pipeline:
-    """All that belongs to one rig, calibration, size of frame and case."""
+    """All that belongs to one rig, calibration and size of frame."""
 
     def __init__(self, rig: "Rig", bundle: "Bundle | None", frame: Frame, load: Load) -> None:
         self._rig, self._bundle, self._smooth = rig, bundle, Smoother()
@@ -84,6 +84,11 @@ class _Pipeline:
         self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
         self._method, self._fusion_pace = "", Pace()
+
+    def forget_frames(self) -> None:
+        self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
+        if self.restorers:
+            self.restorers.forget_frames()
 
     def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> Snapshot:
         start_s = time.perf_counter()
@@ -144,6 +149,7 @@ class LiveEngine:
         self._attempt, self._model_saved_at = 0, 0
         self._pipeline: _Pipeline | None = None
         self._pipeline_key: tuple[object, ...] = ()
+        self._cleared_s = session.cleared_s
         self._retired: list[Restorers] = []
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="live", daemon=True)
@@ -198,6 +204,9 @@ class LiveEngine:
         while self._wanted.wait() and not self._stopping.is_set():
             rig, held, selection = self._session.rig, self._own(self._held), self.selection
             if rig is None:
+                # A closed rig's frames and tables are large.
+                self._retire()
+                self._newest = seen = None
                 self._stopping.wait(_POLL_S)
             elif held:
                 if (job := (held, rig.bundle, selection)) != settled and self._settle(held, selection):
@@ -223,14 +232,16 @@ class LiveEngine:
         self, rig: "Rig", frame: Frame, light: LightStatus, selection: Selection, frozen: bool
     ) -> Snapshot | None:
         bundle = rig.bundle
-        # A new case gets a new pipeline, since fusion remembers frames.
-        key = rig, bundle, frame.image.shape, frame.white_level, self._session.cleared_s
+        key, cleared_s = (rig, bundle, frame.image.shape, frame.white_level), self._session.cleared_s
         if not self._session.admits(frame):
             return None
         try:
             if self._pipeline is None or self._pipeline_key != key:
                 self._retire()
                 self._pipeline, self._pipeline_key = _Pipeline(rig, bundle, frame, self._load), key
+            if cleared_s != self._cleared_s:
+                self._pipeline.forget_frames()
+                self._cleared_s = cleared_s
             snapshot = self._pipeline.process(frame, light, selection, frozen)
         except Exception as error:
             self.fault = explain(error)

@@ -166,6 +166,12 @@ class Restorers:
             return result
         return self._stand_in(Restoration(self._smooth(image), Outcome.PREPARING, SMOOTHED), single)
 
+    def forget_frames(self) -> None:
+        """For a new case, since fusion remembers the last one's frames."""
+        for loaded in list(self._ready.values()):
+            if loaded.fuser:
+                loaded.fuser.reset()
+
     def join(self, timeout_s: float) -> None:
         if self._loader:
             self._loader.join(timeout_s)

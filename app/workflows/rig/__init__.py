@@ -2,7 +2,7 @@
 
 from uncomb.app.workflows.rig.camera_thread import CameraThread
 from uncomb.app.workflows.rig.config import SIMULATED, CameraConfig, RigConfig, SimulatorConfig
-from uncomb.app.workflows.rig.feed import BacklogError, Subscription
+from uncomb.app.workflows.rig.feed import BacklogError
 from uncomb.app.workflows.rig.pairing import Pair
 from uncomb.app.workflows.rig.recordings import replay_config
 from uncomb.app.workflows.rig.rig import Rig, open_rig
@@ -13,7 +13,7 @@ from uncomb.app.workflows.rig.rig_file import (
     remember_rig,
     write_rig_file,
 )
-from uncomb.app.workflows.rig.status import CameraState, CameraStatus, RigStatus
+from uncomb.app.workflows.rig.status import CameraState, CameraStatus
 from uncomb.app.workflows.rig.store import geometry_key
 
 __all__ = [
@@ -27,9 +27,7 @@ __all__ = [
     "Rig",
     "RigConfig",
     "RigFileError",
-    "RigStatus",
     "SimulatorConfig",
-    "Subscription",
     "geometry_key",
     "last_rig",
     "open_rig",

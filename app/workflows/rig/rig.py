@@ -22,7 +22,6 @@ from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import CameraInfo, Frame
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.registry import open_light
-from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import CalibrationError
 
@@ -152,12 +151,6 @@ class Rig:
             return pair.fb.generation >= fb_generation and pair.gt.generation >= gt_generation
 
         return await_item(partial(self.pairs.wait_for, is_fresh), self.fb, self.gt)
-
-    def calibrate(self, flat: Image, dark: Image | None = None) -> Bundle:
-        """Calibrates from the FB camera's images, such as `fb.average()`, and uses the result."""
-        bundle = Bundle.from_flat(flat, dark, self.fb.wait_ready().white_level)
-        self.use_bundle(bundle)
-        return bundle
 
     def use_bundle(self, bundle: Bundle) -> None:
         """A real camera's calibration is also saved with the rig."""

@@ -44,7 +44,7 @@ def read_rig_file(path: Path) -> RigConfig:
             f"{path.name} is not valid TOML ({error}): put text in straight quotes, "
             "and Windows paths in 'single' ones."
         ) from error
-    if (version := tables.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := tables.pop("version", FORMAT_VERSION)) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise RigFileError(
             f"{path.name} has version = {version!r}, but this Uncomb reads {FORMAT_VERSION}: upgrade it."
         )

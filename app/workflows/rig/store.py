@@ -9,11 +9,13 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from uncomb.app.storage.documents import read_json
 from uncomb.app.workflows.rig.rig_file import RigFileError
 from uncomb.drivers.camera import CameraInfo
 from uncomb.models.atomic import atomic_path
 
 T = TypeVar("T")
+_FORMAT_VERSION = 1
 
 
 def geometry_key(info: CameraInfo) -> str:
@@ -40,21 +42,20 @@ class RigStore:
     def calibration_path(self, info: CameraInfo) -> Path:
         return self.folder / f"calibration-{geometry_key(info)}.npz"
 
-    def write(self, name: str, record: object, version: int = 1) -> None:
+    def write(self, name: str, record: object) -> None:
         """Keeps a dataclass or pydantic model as `<name>.json`."""
         values = TypeAdapter(type(record)).dump_python(record, mode="json")
         with atomic_path(self.folder / f"{name}.json") as partial:
-            partial.write_text(json.dumps({"version": version, name: values}, indent=1), encoding="utf-8")
+            partial.write_text(json.dumps({"version": _FORMAT_VERSION, name: values}, indent=1), "utf-8")
 
-    def read(self, name: str, kind: type[T], version: int = 1) -> T | None:
+    def read(self, name: str, kind: type[T]) -> T | None:
         """None if nothing was kept. Raises RigFileError for a damaged or newer file."""
-        path = self.folder / f"{name}.json"
-        if not path.exists():
+        if not (path := self.folder / f"{name}.json").exists():
             return None
-        try:
-            stored = json.loads(path.read_bytes())
-            if stored["version"] > version:
-                raise RigFileError(f"{path} was saved by a newer Uncomb: upgrade to open it.")
-            return TypeAdapter(kind).validate_python(stored[name])
-        except (ValueError, KeyError, TypeError) as error:
-            raise RigFileError(f"{path} is damaged: delete it and make the {name} again.") from error
+        return read_json(
+            path,
+            _FORMAT_VERSION,
+            lambda stored: TypeAdapter(kind).validate_python(stored[name]),
+            RigFileError,
+            f"delete it and make the {name} again",
+        )

@@ -12,6 +12,7 @@ from uncomb.app.workflows.live import restorers
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.restorers import Outcome, load_restorer
 from uncomb.app.workflows.session import Session
+from uncomb.models import Bundle
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
@@ -234,3 +235,35 @@ def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch
         restoration = shown(engine, Outcome.FELL_BACK, "corenet").restoration
     assert restoration.cause.startswith("Fusion failed")
     assert restoration.recipe.view.fuse == 1
+
+
+def test_a_new_case_keeps_the_method_loaded_and_fuses_none_of_the_last_cases_frames(session, monkeypatch):
+    loads, fused, fuse = [], [], Fuser.__call__
+
+    def note(fuser, frame):
+        picture = fuse(fuser, frame)
+        fused.append((frame, fuser.frames_contributing))
+        return picture
+
+    monkeypatch.setattr(Fuser, "__call__", note)
+    with running(session, lambda *how: loads.append(how) or load_restorer(*how)) as engine:
+        engine.fuse = True
+        wait_until(lambda: (now := engine.newest()) and now.restoration.frames_contributing > 2, 120)
+        with session.rig.fb.subscribe() as frames:
+            before = len(loads)
+            session.change_case(None)
+            shown(engine, Outcome.RESTORED, "corenet")
+        new = {id(frame.image): frame for frame in iter(lambda: frames.get(0), None) if session.admits(frame)}
+    assert next(count for image, count in fused if id(image) in new) == 1
+    assert len(loads) == before
+
+
+def test_frames_can_come_ahead_of_a_slow_calibration(monkeypatch):
+    gate, from_flat = threading.Event(), Bundle.from_flat
+    monkeypatch.setattr(Bundle, "from_flat", lambda *images: gate.wait(60) and from_flat(*images))
+    with closing(Session(frames_first=True)) as session, running(session) as engine:
+        session.open(small_simulated_rig(monkeypatch))
+        early = wait_until(engine.newest)
+        gate.set()
+        assert (early.bundle, early.restoration.outcome) == (None, Outcome.PREPARING)
+        assert shown(engine, Outcome.RESTORED, "corenet").bundle is session.rig.bundle

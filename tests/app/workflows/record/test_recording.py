@@ -15,7 +15,7 @@ from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.app.workflows.record import recording as module
 from uncomb.app.workflows.record import tape as tape_module
-from uncomb.app.workflows.record.recording import Recording
+from uncomb.app.workflows.record.recording import Progress, Recording
 from uncomb.app.workflows.record.tape import Tape
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.settings import SimulatedSettings
@@ -134,3 +134,8 @@ def test_the_last_seconds_are_bounded_in_time_and_in_memory(session, monkeypatch
         monkeypatch.setattr(tape_module, "_MEMORY_BYTES", 2 * first.frame.image.nbytes)
         wait_until(lambda: len(tape.recent()) == 2)
     assert tape.recent() == []
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0.1 s"), (0.43, "0.4 s"), (0.97, "1 s"), (12.2, "12 s")])
+def test_no_clip_is_told_as_empty(seconds, text):
+    assert Progress(None, 1, seconds).length == text

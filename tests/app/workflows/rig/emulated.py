@@ -13,8 +13,9 @@ def emulated(serial, folder, images, **settings):
 
 def plug_in(monkeypatch, folder, images_by_serial):
     """Makes a search find emulated cameras that show these images, and keeps it off the network."""
+    # The emulator reads a lone file only once. Two are read at each frame, so a test can change them.
     features = {
-        serial: emulator_features(write_frames(folder / serial, [image]))
+        serial: emulator_features(write_frames(folder / serial, [image, image]))
         for serial, image in images_by_serial.items()
     }
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)

@@ -11,6 +11,7 @@ from tests.app.workflows.rig.emulated import emulated, plug_in
 from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, producer, write_frames
 from tests.waiting import wait_until
 from uncomb.app.storage.images import read_image, write_tiff
+from uncomb.app.workflows.guided_calibration import calibrate, take_flat
 from uncomb.app.workflows.rig import (
     SIMULATED,
     CameraConfig,
@@ -111,7 +112,7 @@ def test_an_emulator_under_another_name_is_known_once_it_connects(tmp_path):
 def test_a_camera_that_sends_less_than_its_region_can_be_calibrated(tmp_path):
     camera = emulated("0815-0000", tmp_path, [small_rig.fb_frame(small_rig.EMPTY)], region=None)
     with Rig(RigConfig(fb_camera=camera), tmp_path / "lab.toml") as rig:
-        rig.calibrate(rig.fb.average(2))
+        calibrate(rig, take_flat(rig), None)
     with Rig(RigConfig(fb_camera=camera), tmp_path / "lab.toml") as rig:
         assert rig.wait_ready().bundle.shape == (256, 256)
 
@@ -178,7 +179,7 @@ def test_a_calibration_is_saved_with_the_rig_and_tied_to_the_cameras_geometry(tm
     camera = emulated("0815-0000", tmp_path / "flat", [small_rig.fb_frame(small_rig.EMPTY)])
     with Rig(RigConfig(fb_camera=camera)) as rig:
         assert rig.wait_ready().bundle is None
-        fingerprint = rig.calibrate(rig.fb.average(2)).fingerprint
+        fingerprint = calibrate(rig, take_flat(rig), None).fingerprint
         rig.fb.change(exposure_ms=2).result(PATIENCE_S)
         rig.save(tmp_path / "lab.toml")
     with open_rig(tmp_path / "lab.toml") as rig:

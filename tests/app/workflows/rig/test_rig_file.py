@@ -96,8 +96,9 @@ class Record:
 def test_a_record_is_kept_with_its_version(tmp_path):
     store = RigStore.beside(tmp_path / "lab.toml")
     assert store.read("alignment", Record) is None
-    store.write("alignment", Record((1.5, 2)), version=2)
-    assert store.read("alignment", Record, version=2) == Record((1.5, 2))
+    store.write("alignment", Record((1.5, 2)))
+    assert store.read("alignment", Record) == Record((1.5, 2))
+    (tmp_path / "lab.uncomb" / "alignment.json").write_text('{"version": 2}')
     with pytest.raises(RigFileError, match="newer"):
         store.read("alignment", Record)
     (tmp_path / "lab.uncomb" / "alignment.json").write_text("[")
