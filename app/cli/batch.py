@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from uncomb.app.workflows.batch import Batch, BatchResult
 
 InputsArgument = Annotated[
-    list[Path], typer.Argument(metavar="INPUT...", help="Images, multi-page TIFFs, videos or folders.")
+    list[Path], typer.Argument(metavar="INPUT", help="Images, multi-page TIFFs, videos or folders.")
 ]
 FolderOption = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where results go.")]
-OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace results that already exist.")]
+OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace output that already exists.")]
 WhiteLevelOption = Annotated[
     int | None,
     typer.Option(
-        min=1, max=65535, help="The value at which pixels clip, if the files don't say: 4095 for 12 bits."
+        metavar="N",
+        min=1,
+        max=65535,
+        help="The value at which pixels clip, if the files don't say: 4095 for 12 bits.",
     ),
 ]
 

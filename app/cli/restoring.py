@@ -14,9 +14,11 @@ MethodOption = Annotated[
 ModelOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A trained model, in place of a method.")
 ]
-DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 FuseOption = Annotated[
-    int, typer.Option(metavar="N", help="Sharpen each frame from the last N of a moving probe; 1 for none.")
+    int,
+    typer.Option(
+        metavar="N", help="Sharpen each frame from the last N of a moving probe: 2 to 64, or 1 for none."
+    ),
 ]
 
 

@@ -1,21 +1,28 @@
 """Turning each of many input files into FOLDER/<stem>.tif, a frame at a time."""
 
+import os
 import unicodedata
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from uncomb.app.storage.durable import DiskFullError, naming_full_disk
-from uncomb.app.storage.images import ImageFile, list_inputs, open_file, write_tiff
+from uncomb.app.storage.images import IMAGE_SUFFIXES, ImageFile, list_inputs, open_file, write_tiff
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
 
 Process = Callable[[ImageFile], Callable[[Image], Image]]
 """Called at the start of each file, for the function that its frames go through."""
+_WRITERS = 4
+"""Each file waits for the disk to confirm it, which takes longer than restoring one frame."""
+_MOST_FAILURES_TOLD = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +53,15 @@ class BatchResult:
 
     def problems(self) -> list[str]:
         """Why some inputs have no new result, in sentences."""
+        causes = list(self.failed.values())
+        if len(causes) > _MOST_FAILURES_TOLD + 1:
+            more = len(causes) - _MOST_FAILURES_TOLD
+            causes[_MOST_FAILURES_TOLD:] = [f"{more:,} more inputs failed: add --json to list them all."]
         if not self.existing:
-            return list(self.failed.values())
+            return causes
         first, *others = self.existing
         exists = f"{first} and {len(others)} more already exist" if others else f"{first} already exists"
-        return [*self.failed.values(), f"{exists}: add --overwrite to replace, or choose another folder."]
+        return [*causes, f"{exists}: add --overwrite to replace, or choose another folder."]
 
 
 _Step = tuple[Job, Image | UncombError]
@@ -59,9 +70,9 @@ _Steps = Generator[_Step, None, None]
 
 def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False) -> Batch:
     """Works out what to write, and refuses a batch whose results would replace an input or each other."""
-    if folder.exists() and not folder.is_dir():
-        raise UncombError(f"{folder} is a file: give a folder for the results.")
-    sources = list({path.parent.resolve() / path.name: path for path in list_inputs(inputs)}.values())
+    require_output_folder(folder)
+    resolve = cache(Path.resolve)
+    sources = list({(resolve(path.parent), path.name): path for path in list_inputs(inputs)}.values())
     targets = [folder / f"{source.stem}.tif" for source in sources]
     _refuse_collisions(sources, targets)
     refuse_replacing(sources, targets)
@@ -70,13 +81,24 @@ def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False)
         try:
             file = open_file(source)
         except (UncombError, OSError) as error:
-            batch.unreadable[source] = str(error)
+            batch.unreadable[source] = _cause(error, f"{source} cannot be read")
             continue
         if target.exists() and not overwrite:
             batch.existing.append(target)
         else:
             batch.jobs.append(Job(file, target))
     return batch
+
+
+def require_output_folder(folder: Path) -> None:
+    """Refuses, before any work, a place where results cannot go. It makes nothing."""
+    nearest = next((path for path in (folder, *folder.absolute().parents) if path.exists()), folder)
+    if nearest.is_file():
+        raise UncombError(f"{nearest} is a file: give a folder for the results.")
+    if nearest != folder and folder.suffix.lower() in IMAGE_SUFFIXES:
+        raise UncombError(f"Uncomb names the results itself: give a folder in place of {folder}.")
+    if not os.access(nearest, os.W_OK):
+        raise UncombError(f"{nearest} cannot be written to: check its permissions, or choose another folder.")
 
 
 def refuse_replacing(sources: Iterable[Path], targets: Iterable[Path]) -> None:
@@ -95,37 +117,61 @@ def run_batch(
     white_level: int | None = None,
     notes: dict[str, Any] | None = None,
 ) -> BatchResult:
-    """Reads, computes and writes on a thread each. A file that fails leaves no result, and the rest go on.
+    """Reads, computes and writes at once. A file that fails leaves no result, and the rest go on.
 
     `white_level` is recorded in the results, in place of each input's own.
     """
     failed = dict(batch.unreadable)
     given_up: set[Job] = set()
-    written, frames = [], 0
+    done: list[Job] = []
+    saving: deque[tuple[Job, Future[None]]] = deque()
+
+    def save(job: Job, steps: Iterable[_Step], on_page: Callable[[], None] = lambda: None) -> None:
+        with naming_full_disk(job.target):
+            write_tiff(
+                job.target,
+                _results(steps, on_page),
+                count=len(job.source),
+                white_level=white_level or job.source.white_level,
+                frame_rate_hz=job.source.frame_rate_hz,
+                notes=notes,
+            )
+
+    @contextmanager
+    def outcome_of(job: Job) -> Iterator[None]:
+        try:
+            yield
+        except DiskFullError:
+            raise
+        except (UncombError, OSError) as error:
+            given_up.add(job)
+            failed[job.source.path] = _cause(error, f"{job.target} cannot be written")
+        else:
+            done.append(job)
+
+    def wait_until_saving(most: int) -> None:
+        while len(saving) > most:
+            job, saved = saving.popleft()
+            with outcome_of(job):
+                saved.result()
+                on_frame()
+
     with (
         closing(prefetch(_read(batch.jobs, given_up))) as raw,
         closing(prefetch(_compute(raw, process, given_up))) as computed,
+        ThreadPoolExecutor(_WRITERS, "batch-writer") as writers,
     ):
         for job, steps in groupby(computed, lambda step: step[0]):
-            try:
-                with naming_full_disk(job.target):
-                    write_tiff(
-                        job.target,
-                        _results(steps, on_frame),
-                        count=len(job.source),
-                        white_level=white_level or job.source.white_level,
-                        frame_rate_hz=job.source.frame_rate_hz,
-                        notes=notes,
-                    )
-            except DiskFullError:
-                raise
-            except (UncombError, OSError) as error:
-                given_up.add(job)
-                failed[job.source.path] = str(error)
+            if len(job.source) == 1:
+                wait_until_saving(_WRITERS - 1)
+                saving.append((job, writers.submit(save, job, list(steps))))
             else:
-                written.append(job.target)
-                frames += len(job.source)
-    return BatchResult(written, frames, batch.existing, failed)
+                wait_until_saving(0)
+                with outcome_of(job):
+                    save(job, steps, on_frame)
+        wait_until_saving(0)
+    frames = sum(len(job.source) for job in done)
+    return BatchResult([job.target for job in done], frames, batch.existing, failed)
 
 
 def _read(jobs: Sequence[Job], given_up: set[Job]) -> _Steps:
@@ -137,7 +183,7 @@ def _read(jobs: Sequence[Job], given_up: set[Job]) -> _Steps:
                         break
                     yield job, frame
         except (UncombError, OSError) as error:
-            yield job, UncombError(str(error))
+            yield job, UncombError(_cause(error, f"{job.source.path} cannot be read"))
 
 
 def _compute(raw: Iterator[_Step], process: Process, given_up: set[Job]) -> _Steps:
@@ -156,12 +202,18 @@ def _compute(raw: Iterator[_Step], process: Process, given_up: set[Job]) -> _Ste
                 break
 
 
-def _results(steps: Iterator[_Step], on_frame: Callable[[], None]) -> Iterator[Image]:
+def _results(steps: Iterable[_Step], on_frame: Callable[[], None]) -> Iterator[Image]:
     for _, result in steps:
         if isinstance(result, UncombError):
             raise result
         yield result
         on_frame()
+
+
+def _cause(error: UncombError | OSError, subject: str) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{subject} ({error.strerror}): check its permissions, and that no other program holds it."
+    return str(error)
 
 
 def _refuse_collisions(sources: Sequence[Path], targets: Sequence[Path]) -> None:

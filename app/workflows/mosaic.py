@@ -1,20 +1,20 @@
 """Mosaics from files."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.images import ImageFile, Sequence, write_tiff
-from uncomb.app.workflows.batch import refuse_replacing
+from uncomb.app.workflows.batch import refuse_replacing, require_output_folder
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.restore import FileRestorer
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError, UncombError
-from uncomb.models.registration.motion import MotionTracker
+from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.restoration.mosaic import Mosaic, Piece
 
 _MEGABYTES = 2048
@@ -38,8 +38,7 @@ class MosaicResult:
 
 def check_folder(folder: Path, clip: Sequence, *, overwrite: bool) -> None:
     """Refuses, before any work, a folder where the pieces cannot go."""
-    if folder.suffix.lower() in (".tif", ".tiff") or folder.is_file():
-        raise UncombError(f"A mosaic may come in several pieces: give a folder in place of {folder}.")
+    require_output_folder(folder)
     earlier = sorted(folder.glob(_PIECES))
     refuse_replacing([file.path for file in clip.files], earlier)
     if earlier and not overwrite:
@@ -59,8 +58,11 @@ def mosaic_files(
     """Writes folder/piece-001.tif and so on. They replace an earlier mosaic there once all are made."""
     mosaic, tracker = Mosaic(bundle.mask, _MEGABYTES), MotionTracker(bundle.mask, bundle.pitch_px)
     result, white_level = MosaicResult(), restorer.white_level or clip.white_level
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", ".", folder) as staging, closing(prefetch(_read(clip))) as frames:
+    with (
+        _staging_in(folder) as staging,
+        closing(prefetch(_read(clip))) as frames,
+        closing(prefetch(_restore(frames, restorer))) as pictures,
+    ):
 
         def save(piece: Piece) -> None:
             name = f"piece-{len(result.pieces) + 1:03}.tif"
@@ -74,13 +76,12 @@ def mosaic_files(
                 )
             result.pieces.append(SavedPiece(folder / name, piece.shape[1], piece.shape[0], piece.frames))
 
-        for file, index, frame in frames:
-            try:
-                picture = restorer.restore(file, frame)
-            except FrameMismatchError as error:
-                result.refused.append(f"{file.name_of(index)}: {error}")
+        for restored in pictures:
+            if isinstance(restored, str):
+                result.refused.append(restored)
             else:
-                mosaic.add(picture, restorer.fuser.motion if restorer.fuser else tracker.follow(picture))
+                picture, motion = restored
+                mosaic.add(picture, motion or tracker.follow(picture))
             while len(mosaic.pieces) > 1:
                 save(mosaic.pieces.pop(0))
             on_frame()
@@ -103,3 +104,30 @@ def _read(clip: Sequence) -> Generator[tuple[ImageFile, int, Image], None, None]
     for file in clip.files:
         for index, frame in enumerate(file):
             yield file, index, frame
+
+
+def _restore(
+    frames: Iterator[tuple[ImageFile, int, Image]], restorer: FileRestorer
+) -> Generator[tuple[Image, Motion | None] | str, None, None]:
+    """Each picture with its motion, if fusion has measured that; or why the frame was refused."""
+    for file, index, frame in frames:
+        try:
+            picture = restorer.restore(file, frame)
+        except FrameMismatchError as error:
+            yield f"{file.name_of(index)}: {error}"
+        else:
+            yield picture, restorer.fuser.motion if restorer.fuser else None
+
+
+@contextmanager
+def _staging_in(folder: Path) -> Iterator[str]:
+    """A folder that was made for the mosaic goes again if nothing comes of it."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with TemporaryDirectory(".partial", ".", folder) as staging:
+            yield staging
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from uncomb.app.workflows.batch import Batch, BatchResult, run_batch
 from uncomb.models import Bundle, Restorer, load_restorer
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError, ModelError
-from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.methods import DEFAULT_METHOD
+
+if TYPE_CHECKING:
+    from uncomb.models.restoration.fusion import Fuser
 
 
 class FileRestorer:
@@ -32,26 +35,26 @@ class FileRestorer:
         fuse: int = 1,
     ) -> None:
         @cache
-        def load(level: int | None) -> Restorer:
+        def load(level: float | None) -> tuple[Restorer, "Fuser | None"]:
             restorer = load_restorer(method, bundle, device=device, white_level=level)
             if fuse == 1:
-                return restorer
+                return restorer, None
             if bundle is None:
                 raise ModelError(
                     "Fusion needs a calibration: make one with `uncomb calibrate` and pass --bundle."
                 )
-            return Fuser(restorer, bundle, fuse, level, device)
+            from uncomb.models.restoration.fusion import Fuser
+
+            fuser = Fuser(restorer, bundle, fuse, level, device)
+            return fuser, fuser
 
         self._load, self._bundle, self.white_level, self._fuse = load, bundle, white_level, fuse
+        self._calibrated_level = bundle.white_level if bundle else None
         self._clip: Path | None = None
-        self._fuser: Fuser | None = None
-        first = load(white_level)
-        self.method, self.device = first.method, first.device
-
-    @property
-    def fuser(self) -> Fuser | None:
+        self.fuser: Fuser | None = None
         """The one that made the last result."""
-        return self._fuser
+        first, _ = load(white_level or self._calibrated_level)
+        self.method, self.device = first.method, first.device
 
     @property
     def notes(self) -> dict[str, object]:
@@ -69,23 +72,22 @@ class FileRestorer:
     def restore(self, file: ImageFile, frame: Image) -> Image:
         """The next frame of a clip."""
         white_level = self.white_level or file.white_level
-        calibrated = self._bundle.white_level if self._bundle else None
-        if white_level is None and frame.dtype == np.uint16 and calibrated == 255:
+        if white_level is None and frame.dtype == np.uint16 and self._calibrated_level == 255:
             white_level = 65535  # An 8-bit flat says nothing of where deeper frames clip.
-        limit = white_level or calibrated
-        if limit and frame.dtype.kind == "u" and frame.max() > limit:
+        limit = white_level or self._calibrated_level
+        if limit and frame.dtype.kind == "u" and limit < np.iinfo(frame.dtype).max and frame.max() > limit:
             raise FrameMismatchError(
                 f"The frame reaches {frame.max()}, above the white level of {limit:g}: "
                 "give the right one with --white-level."
             )
-        restorer = self._load(white_level)
-        if isinstance(restorer, Fuser) and restorer is not self._fuser:
-            restorer.reset()
-            self._fuser = restorer
+        restorer, fuser = self._load(limit)
+        if fuser and fuser is not self.fuser:
+            fuser.reset()
+            self.fuser = fuser
         return restorer(frame)
 
     def _start_file(self, file: ImageFile) -> Callable[[Image], Image]:
         clip = file.path if len(file) > 1 else file.path.parent
         if clip != self._clip:
-            self._clip, self._fuser = clip, None
+            self._clip, self.fuser = clip, None
         return partial(self.restore, file)

@@ -28,7 +28,7 @@ class _GreedyDark(TyperCommand):
 def calibrate(
     flats: Annotated[
         list[Path],
-        typer.Argument(metavar="FLAT...", help="An empty, lit field. Several frames are averaged."),
+        typer.Argument(metavar="FLAT", help="An empty, lit field. Several frames are averaged."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="BUNDLE.npz", help="The file to write.")],
     dark: Annotated[

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from uncomb.app.cli.batch import FolderOption, InputsArgument, OverwriteOption, WhiteLevelOption
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
-from uncomb.app.cli.restoring import DeviceOption, FuseOption, MethodOption, ModelOption, chosen_method
+from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method
 from uncomb.models.errors import UncombError
 
 
@@ -16,9 +17,11 @@ def mosaic(
     inputs: InputsArgument,
     output: FolderOption,
     bundle: Annotated[Path, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")],
-    um_per_px: Annotated[float | None, typer.Option(help="The scale, as `uncomb align` measures it.")] = None,
+    um_per_px: Annotated[
+        float | None, typer.Option(metavar="X", help="The scale in µm, as `uncomb align` measures it.")
+    ] = None,
     pitch_um: Annotated[
-        float | None, typer.Option(help="The scale, as the cores' spacing on the sample.")
+        float | None, typer.Option(metavar="X", help="The scale, as the cores' spacing on the sample in µm.")
     ] = None,
     fuse: FuseOption = 8,
     method: MethodOption = None,
@@ -28,7 +31,10 @@ def mosaic(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Stitch a moving probe's frames into FOLDER/piece-001.tif, with a new piece where tracking is lost."""
+    """Stitch a moving probe's frames into a wider picture.
+
+    It goes to FOLDER/piece-001.tif, with a new piece wherever tracking is lost.
+    """
     chosen = chosen_method(method, model)
     scales = [scale for scale in (um_per_px, pitch_um) if scale is not None]
     if len(scales) > 1 or not all(0.001 <= scale <= 10_000 for scale in scales):

@@ -12,8 +12,9 @@ from uncomb.app.cli.batch import (
     WhiteLevelOption,
     run_and_report,
 )
+from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption
-from uncomb.app.cli.restoring import DeviceOption, FuseOption, MethodOption, ModelOption, chosen_method
+from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method
 
 
 def restore(

@@ -93,3 +93,8 @@ def test_what_makes_no_mosaic_is_told_and_leaves_no_file(frames, options, cause)
     write_tiff(Path("clip.tif"), frames())
     ran = run("mosaic", "clip.tif", *options)
     assert (ran.code, cause in ran.err, list(Path().glob("out/*"))) == (1, True, [])
+
+
+def test_a_refused_mosaic_leaves_no_folder():
+    write_tiff(Path("one.tif"), sweep()[0])
+    assert (run("mosaic", "one.tif").code, Path("out").exists()) == (1, False)

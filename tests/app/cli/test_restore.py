@@ -1,3 +1,6 @@
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -18,6 +21,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def restore(*arguments):
     return uncomb("restore", *arguments, "--bundle", "probe.npz", "--method", "kriging", "-o", "out")
+
+
+def test_a_file_that_states_the_calibration_s_white_level_loads_the_method_once(monkeypatch):
+    loads = mock.Mock(wraps=load_restorer)
+    monkeypatch.setattr("uncomb.app.workflows.restore.load_restorer", loads)
+    Bundle.from_flat(fb_frame(EMPTY, bits=12), white_level=4095).save("probe.npz")
+    write_tiff(Path("a.tif"), fb_frame(EMPTY, bits=12), white_level=4095)
+    assert (restore("a.tif").code, loads.call_count) == (0, 1)
 
 
 def test_calibrate_reports_the_bundle_that_it_saves():

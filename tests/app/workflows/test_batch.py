@@ -81,3 +81,58 @@ def test_an_interrupted_batch_leaves_no_file_and_no_thread(tmp_path, fault, rais
         run_batch(long_batch(tmp_path, lambda: None), invert, interrupt)
     assert not list(tmp_path.iterdir())
     assert set(threading.enumerate()) <= threads
+
+
+def stills(folder, count):
+    for number in range(count):
+        write_tiff(folder / f"{number}.tif", FRAME + number)
+    return folder
+
+
+def test_single_images_wait_for_the_disk_together_and_keep_their_order(tmp_path, monkeypatch):
+    batch = plan_batch([stills(tmp_path / "in", 8)], tmp_path / "out")
+    meeting = threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(os, "fsync", lambda _: meeting.wait())
+    ticks = []
+    result = run_batch(batch, invert, lambda: ticks.append(threading.get_ident()))
+    assert result.written == [job.target for job in batch.jobs]
+    assert ticks == [threading.get_ident()] * 8
+    assert [read_image(path)[0, 0] for path in result.written] == [255 - number for number in range(8)]
+
+
+def test_a_full_disk_ends_a_batch_of_single_images(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "full")
+
+    batch = plan_batch([stills(tmp_path / "in", 12)], tmp_path / "out")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(UncombError, match="disk is full"):
+        run_batch(batch, invert)
+    assert not list(batch.folder.iterdir())
+
+
+def test_a_result_that_cannot_be_written_is_named_and_the_rest_are_made(tmp_path):
+    (tmp_path / "out/1.tif").mkdir(parents=True)
+    result = run_batch(plan_batch([stills(tmp_path / "in", 3)], tmp_path / "out", overwrite=True), invert)
+    assert [path.name for path in result.written] == ["0.tif", "2.tif"]
+    assert result.problems()[0].startswith(f"{tmp_path / 'out/1.tif'} cannot be written (")
+
+
+def test_many_failures_are_told_in_a_few_lines(tmp_path):
+    def refuse(file):
+        raise UncombError("Wrong probe.")
+
+    result = run_batch(plan_batch([stills(tmp_path / "in", 20)], tmp_path / "out"), refuse)
+    assert (len(result.failed), len(result.problems())) == (20, 6)
+    assert result.problems()[-1].startswith("15 more inputs failed")
+
+
+@pytest.mark.parametrize(
+    ("folder", "cause"),
+    [("out.TIF", "give a folder in place of"), ("in/0.tif/out", "is a file"), ("out", "permis")],
+)
+def test_an_unfit_place_for_the_results_is_refused_before_any_work(tmp_path, monkeypatch, folder, cause):
+    inputs = stills(tmp_path / "in", 1)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(UncombError, match=cause):
+        plan_batch([inputs], tmp_path / folder)
