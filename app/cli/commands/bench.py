@@ -52,10 +52,13 @@ def register(app: typer.Typer) -> None:
 def bench(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(help=f"Any of: {', '.join(SUITES)}; or all. Default: the first four."),
+        typer.Argument(
+            metavar="SUITE", help=f"Any of: {', '.join(SUITES)}; or all. Default: the first four."
+        ),
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="Real images: a folder with bundle/, histology/ and oct/.")
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Real images: a folder with bundle/, histology/ and oct/."),
     ] = None,
     route: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Of matrix: python, cli or window.")
@@ -71,9 +74,10 @@ def bench(
     quick: Annotated[bool, typer.Option("--quick", help="A short trial, too rough to quote.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure speed and quality against their targets, beside PyFibreBundle.
+    """Measure speed and quality against their targets.
 
-    `all` leaves out soak. --route, --feature and --case may be repeated, and with no suite choose matrix.
+    PyFibreBundle is measured beside Uncomb if it is installed. `all` leaves out soak.
+    --route, --feature and --case may be repeated, and with no suite choose matrix.
     """
     from uncomb.models.benchmark.measurement import BenchOptions
 

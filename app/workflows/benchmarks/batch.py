@@ -51,12 +51,17 @@ def _measure(
 
     batch = replace(batch, jobs=[replace(job, source=slowed(job.source)) for job in batch.jobs])
     held = [(job, list(job.source)) for job in batch.jobs]
+
+    def write() -> None:
+        for job, frames in held:
+            write_tiff(job.target, slowly(frames.__iter__))
+
     stages: dict[str, Callable[[], object]] = {
         "read": lambda: [deque(job.source, 0) for job in batch.jobs],
         "compute": lambda: deque(
             (restorer.restore(job.source, f) for job, frames in held for f in frames), 0
         ),
-        "write": lambda: [write_tiff(job.target, slowly(frames.__iter__)) for job, frames in held],
+        "write": write,
     }
     times = time_in_turns(stages | {"together": lambda: restorer.run(batch, wait)}, turns, turns)
     ms = {name: float(np.median(each)) / batch.frames for name, each in times.items()}

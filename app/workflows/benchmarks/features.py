@@ -81,7 +81,7 @@ def _method(
     ways = {
         "python": Way(f"restore {name} @loop.tif @bundle.npz", python),
         "cli": Way(_restoring(f"--method {name}"), others, PROGRESS),
-        "window": Way(f"live @rig.toml {name}", others),
+        "window": Way(f"show @rig.toml {name}", others),
     }
     return Feature(name, "frame", ways, _PEER, at_least)
 
@@ -90,7 +90,7 @@ def _network(name: str, eager: Feature, python: Sequence[Case]) -> Feature:
     ways = {
         "python": Way(f"restore @{name}.safetensors @loop.tif @bundle.npz", python),
         "cli": Way(_restoring(f"--model @{name}.safetensors"), SMALLEST, PROGRESS),
-        "window": Way(f"live @rig.toml @{name}.safetensors", SMALLEST),
+        "window": Way(f"show @rig.toml @{name}.safetensors", SMALLEST),
     }
     return Feature(name, "frame", ways, eager, at_least=1)
 
@@ -133,7 +133,7 @@ FEATURES = [
         "frame",
         Way("fuse @loop.tif @bundle.npz"),
         Way(_restoring(f"--fuse {_FUSED_FRAMES}"), step=PROGRESS),
-        Way("live @rig.toml corenet fusion"),
+        Way("show @rig.toml corenet fusion"),
         rival=_PEER,
         warm_up=_FUSED_FRAMES,
     ),
@@ -142,7 +142,7 @@ FEATURES = [
         "frame",
         Way("mosaic @loop.tif @bundle.npz"),
         Way("uncomb mosaic @stack.tif --bundle @bundle.npz --fuse 1 --device cpu -o out", step=PROGRESS),
-        Way("live @rig.toml corenet mosaic"),
+        Way("show @rig.toml corenet mosaic"),
         rival=_rival("PyFibreBundle mosaic", Way("peer_mosaic @loop.tif @flat.tif {pitch}")),
         warm_up=3,
     ),
@@ -173,7 +173,7 @@ FEATURES = [
         "frame",
         Way("record @loop.tif @bundle.npz", step=_SAVED_FRAME),
         Way("uncomb record --rig @rig.toml --seconds 600 -o clip", step=_SAVED_FRAME),
-        Way("live @rig.toml corenet record"),
+        Way("show @rig.toml corenet record"),
         warm_up=10,
     ),
     _export("dicom", SPREAD),

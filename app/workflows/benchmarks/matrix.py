@@ -163,8 +163,6 @@ def _expected_step_s(case: Case, cells: dict[Case, Cell]) -> float:
 
 
 def _filled(cell: Cell, timing: Timing) -> Cell:
-    if timing.start_s is None:
-        raise UncombError("The job ended with no result.")
     cell = replace(cell, start_s=timing.start_s, peak_mb=timing.peak_mb, stall_ms=timing.stall_ms)
     if not (steps := timing.steps_ms):
         return cell

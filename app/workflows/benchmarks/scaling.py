@@ -16,6 +16,8 @@ _MOST_TIME = 1.25 * _FACTOR
 """With room for noise, and for data that leaves the processor's cache."""
 _STREAMED = 1.25
 """The most that memory may grow by, in a job that holds a few frames at a time."""
+_OPENED = "uncomb.app.storage.images:Sequence.__init__"
+_PREPARED = "uncomb.models.evaluation.runner:Runner.__init__"
 _SMALL = Case(512, 512, 10_000)
 _COLUMNS = "{:<22}{:>19}" + "{:>18}{:>7}" * 3 + "  {}"
 
@@ -50,7 +52,7 @@ _JOBS = {
     "restore-video": _Job(_restore("video.mp4"), 100, "frames", _SMALL),
     "restore-files": _Job(_restore("stills"), 200, "files", TINY),
     "restore-fused": _Job(f"{_restore('stack.tif')} --fuse 8", 60, "frames", _SMALL),
-    "calibrate-stack": _Job("uncomb calibrate @flats.tif -o bundle.npz", 20, "frames", step=""),
+    "calibrate-stack": _Job("uncomb calibrate @flats.tif -o bundle.npz", 100, "frames", step=_OPENED),
     "export-clip": _Job("uncomb export @clip --format dicom --device cpu -o out", 100, "frames"),
     "calibrate-cores": _on_cores("calibrate @flat.tif"),
     "restore-cores": _on_cores("restore corenet @loop.tif @bundle.npz"),
@@ -59,7 +61,7 @@ _JOBS = {
     ),
     "check-regions": _on_regions("uncomb dataset check @dataset", PROGRESS),
     "train-regions": _on_regions("train @dataset corenet", TRAINING_STEP, _FACTOR, is_sampled=True),
-    "evaluate-regions": _on_regions("uncomb evaluate @dataset --device cpu", ""),
+    "evaluate-regions": _on_regions("uncomb evaluate @dataset --device cpu", _PREPARED),
     "mosaic-length": _Job(
         "uncomb mosaic @stack.tif --bundle @bundle.npz --device cpu -o out",
         60,
@@ -79,10 +81,10 @@ class Growth:
     name: str
     unit: str
     counts: tuple[int, int]
-    start_s: tuple[float, float] | None
-    """From the launch to the first result."""
+    start_s: tuple[float, float]
+    """From the launch to the first result, or for a job with one result until its inputs are open."""
     work_s: tuple[float, float]
-    """From there to the end, or the whole run if it gives one result."""
+    """From there to the end, or the mean step of a job that has no end."""
     peak_mb: tuple[float, float]
     most_memory: float
 
@@ -94,14 +96,14 @@ class Growth:
     def line(self) -> str:
         texts = []
         for pair in (self.start_s, self.work_s, self.peak_mb):
-            texts += [" to ".join(map(figure, pair)), figure(pair[1] / pair[0])] if pair else ["-", "-"]
+            texts += [" to ".join(map(figure, pair)), figure(pair[1] / pair[0])]
         verdict = f"{'met' if self.met else 'MISSED'}: time {_MOST_TIME:g}, memory {self.most_memory:g}"
         return _COLUMNS.format(self.name, f"{self.counts[0]:,} {self.unit}", *texts, verdict)
 
     @property
     def met(self) -> bool:
         limits = (self.start_s, _MOST_TIME), (self.work_s, _MOST_TIME), (self.peak_mb, self.most_memory)
-        return all(pair[1] <= limit * pair[0] for pair, limit in limits if pair)
+        return all(pair[1] <= limit * pair[0] for pair, limit in limits)
 
 
 def run(options: BenchOptions) -> Iterator[Growth]:
@@ -111,7 +113,7 @@ def run(options: BenchOptions) -> Iterator[Growth]:
             job = replace(job, case=TINY, count=TINY.cores if job.unit == "cores" else 3)
         counts = job.count, _FACTOR * job.count
         usual, large = (_time(job, count, options) for count in counts)
-        starts = (usual.start_s, large.start_s) if usual.start_s and large.start_s else None
+        starts = usual.start_s, large.start_s
         works, peaks = (_work_s(job, usual), _work_s(job, large)), (usual.peak_mb, large.peak_mb)
         yield Growth(name, job.unit, counts, starts, works, peaks, job.most_memory)
 
@@ -128,4 +130,4 @@ def _time(job: _Job, count: int, options: BenchOptions) -> Timing:
 
 
 def _work_s(job: _Job, timing: Timing) -> float:
-    return timing.elapsed_s / len(timing.steps_ms) if job.is_sampled else timing.end_s - (timing.start_s or 0)
+    return timing.elapsed_s / len(timing.steps_ms) if job.is_sampled else timing.end_s - timing.start_s

@@ -32,7 +32,7 @@ class Order:
 
 @dataclass
 class Timing:
-    start_s: float | None = None
+    start_s: float = 0
     """Until the first step's end."""
     steps_ms: list[float] = field(default_factory=list)
     elapsed_s: float = 0

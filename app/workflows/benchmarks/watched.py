@@ -34,7 +34,10 @@ def run_timed(module: str, order: Order) -> Timing:
         order = replace(order, launched_s=time.time())
         result = Path(scratch, TIMING_FILE)
         peak_mb = run_watched(module, [json.dumps(asdict(order))], result, 10 * (order.seconds or 0))
-        return replace(Timing(**json.loads(result.read_bytes())), peak_mb=peak_mb)
+        timing = replace(Timing(**json.loads(result.read_bytes())), peak_mb=peak_mb)
+    if order.step and not timing.start_s:
+        raise UncombError(f"The benchmark ended without reaching {order.step}.")
+    return timing
 
 
 def run_watched(module: str, arguments: Sequence[str], result: Path, extra_s: float = 0) -> float:

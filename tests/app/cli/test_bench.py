@@ -1,12 +1,9 @@
-import json
 from importlib import import_module
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.app.cli.running import uncomb
 from uncomb.app.cli.commands.bench import SUITES
-from uncomb.app.cli.main import app
-from uncomb.models.errors import UncombError
 
 
 def test_every_suite_can_be_found():
@@ -15,17 +12,17 @@ def test_every_suite_can_be_found():
 
 def test_quality_is_judged_against_its_targets_beside_the_peer(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = CliRunner().invoke(app, ["bench", "quality", "--quick", "--json"], catch_exceptions=False)
-    rows = {row["name"]: row for row in json.loads(result.stdout)["quality"]}
+    result = uncomb("bench", "quality", "--quick", "--json")
+    rows = {row["name"]: row for row in result.json["quality"]}
     assert rows["5 px: corenet's gain"]["value"] > rows["5 px: kriging's gain"]["value"] > 1.4
     assert rows["5 px: kriging's gain"]["met"] is True
-    assert "scenes are generated" in result.stderr
+    assert "scenes are generated" in result.err
 
 
 def bench(*arguments):
-    result = CliRunner().invoke(app, ["bench", *arguments, "--quick", "--json"], catch_exceptions=False)
-    (rows,) = json.loads(result.stdout).values()
-    return rows, result.stderr
+    result = uncomb("bench", *arguments, "--quick", "--json")
+    (rows,) = result.json.values()
+    return rows, result.err
 
 
 def test_a_feature_is_timed_by_each_route_beside_its_rival():
@@ -70,5 +67,5 @@ def test_a_batch_is_timed_stage_by_stage():
     ],
 )
 def test_a_wrong_choice_is_named(arguments, cause):
-    with pytest.raises(UncombError, match=cause):
-        bench(*arguments)
+    ran = uncomb("bench", *arguments)
+    assert (ran.code, cause in ran.err) == (1, True)

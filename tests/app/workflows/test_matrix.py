@@ -63,7 +63,13 @@ def test_a_slow_cell_is_left_out_until_it_is_given_the_time(cells):
 
 
 def test_a_failed_cell_misses_its_target_and_the_rest_go_on(cells):
-    rows = cells(lambda case: Timing(None if case == SPREAD[0] else 1))
+    def time(case):
+        if case == SPREAD[0]:
+            raise UncombError("It crashed.")
+        return Timing(1)
+
+    rows = cells(time)
+    assert "FAILED: It crashed." in rows[0].line
     assert [row.met for row in rows] == [False, None, None, None]
 
 
