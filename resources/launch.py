@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import venv
@@ -36,6 +37,8 @@ LIBRARIES = {
 
 
 def run(*command: str | Path) -> None:
+    # Ctrl+C reaches the child too. Raised here, it would kill the child before that could switch a light off.
+    signal.signal(signal.SIGINT, lambda *_: None)
     if code := subprocess.call(command):
         sys.exit(code)
 
@@ -45,10 +48,11 @@ def install_system_libraries() -> None:
     if not missing:
         return
     print(f"Qt needs these system packages: {' '.join(missing)}", file=sys.stderr)
-    if shutil.which("apt-get"):
-        as_root = [] if os.geteuid() == 0 else ["sudo"]
-        run(*as_root, "apt-get", "update", "-qq")
-        run(*as_root, "apt-get", "install", "-y", "-qq", *missing)
+    as_root = [] if os.geteuid() == 0 else ["sudo"]
+    # Someone who may not install them can still use the commands.
+    if all(map(shutil.which, [*as_root, "apt-get"])):
+        subprocess.call([*as_root, "apt-get", "update", "-qq"])
+        subprocess.call([*as_root, "apt-get", "install", "-y", "-qq", *missing])
 
 
 def install(extras: str) -> None:
@@ -59,7 +63,8 @@ def install(extras: str) -> None:
         return
     if sys.platform == "linux":
         install_system_libraries()
-    if not PYTHON.exists():
+    # Where Python lacks ensurepip, a first attempt leaves an environment with no pip.
+    if not shutil.which("pip", path=PYTHON.parent):
         venv.create(ENVIRONMENT, with_pip=True)
     print("Installing Uncomb and its libraries in .venv, which takes a few minutes once.", file=sys.stderr)
     run(PYTHON, "-m", "pip", "install", "--quiet", TESTED_TORCH, "--editable", f"{CHECKOUT}{extras}")
