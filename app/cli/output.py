@@ -15,7 +15,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as on
 
 def report(as_json: bool, result: Mapping[str, object], text: str) -> None:
     """Prints a command's result, for a program or for a person."""
-    typer.echo(json.dumps(result, default=str, allow_nan=False) if as_json else text)
+    if as_json:
+        # JSON has no NaN or infinity, such as the PSNR of a perfect copy, so those become null.
+        text = json.dumps(json.loads(json.dumps(result, default=str), parse_constant=lambda _: None))
+    typer.echo(text)
 
 
 def say(message: str) -> None:

@@ -24,7 +24,7 @@ of the manual.
 | 0 | Done |
 | 1 | Refused, or partly failed. The message gives the cause and the remedy |
 | 2 | An option is missing, unknown or out of range |
-| 130 | Stopped by Ctrl+C |
+| 130 | Stopped by Ctrl+C. `record` takes that as its end, and exits with 0 |
 """
 
 

@@ -125,11 +125,7 @@ def _print(
     from uncomb.app.cli.tables import as_text
     from uncomb.models.evaluation.tables import all_tables, summary_rows
 
-    # JSON has no infinity, which is the PSNR of a perfect copy.
-    rows = [
-        {key: None if value == math.inf else value for key, value in row.items()}
-        for row in summary_rows(evaluation)
-    ]
+    rows = summary_rows(evaluation)
     regions = len({score.region for score in evaluation.scores})
     result = {"simulated": evaluation.simulated, "regions": regions, "summary": rows, "files": files}
     heading = f"{name}{', simulated' * evaluation.simulated}: means over {counted(regions, 'test region')}"

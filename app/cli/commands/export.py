@@ -1,8 +1,7 @@
 """`uncomb export`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,16 +13,10 @@ from uncomb.models.errors import UncombError
 from uncomb.models.restoration.methods import METHODS
 
 
-class Format(StrEnum):
-    DICOM = "dicom"
-    TIFF = "tiff"
-    MP4 = "mp4"
-
-
 def export(
     clip: Annotated[Path, typer.Argument(metavar="CLIP", help="A clip's folder.")],
     format_: Annotated[
-        Format,
+        Literal["dicom", "tiff", "mp4"],
         typer.Option("--format", metavar="dicom|tiff|mp4", case_sensitive=False, help="Only mp4 is lossy."),
     ],
     output: FolderOption,
@@ -60,7 +53,7 @@ def export(
 
     player = Player(open_clip(clip), device)
     request = Export(
-        format_.value,
+        format_,
         output,
         Treatment(RAW if raw else str(model.absolute()) if model else method or AS_SEEN, fuse),
         None if frame is None else frame - 1,

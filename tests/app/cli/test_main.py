@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 from importlib.metadata import version
@@ -6,6 +7,7 @@ import pytest
 
 from tests.app.cli.running import uncomb
 from tests.docs.commands_page import commands
+from uncomb.app.cli.output import report
 from uncomb.app.storage import dataset
 from uncomb.app.storage.log import log_folder
 
@@ -53,6 +55,11 @@ def test_the_systems_refusal_gets_a_remedy(monkeypatch):
     ran = fail_with(monkeypatch, PermissionError(13, "Permission denied", "pairs"))
     assert ran.code == 1
     assert ran.err == "Error: Permission denied at pairs: check its permissions, or choose another place.\n"
+
+
+def test_json_has_null_for_what_it_cannot_hold(capsys):
+    report(True, {"psnr": [math.inf, math.nan, 1.5]}, "")
+    assert capsys.readouterr().out == '{"psnr": [null, null, 1.5]}\n'
 
 
 def test_ctrl_c_is_quiet(monkeypatch):
