@@ -1,5 +1,6 @@
 """Running one torch function on frame after frame with the least overhead that the device allows."""
 
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,9 +9,11 @@ from torch import Tensor
 
 from uncomb.models.arrays import Image
 
+_BUFFERS = 5
+
 
 class Replay:
-    """Arrays of fixed shapes in, an array out. On CUDA, the copies through pinned memory and the function
+    """Arrays of fixed shapes in, an array out. On CUDA, the copies in from pinned memory and the function
     are captured as one graph; elsewhere the function just runs.
 
     torch does little with uint16, so those arrays pass as int16 with the same bits: see `as_float`.
@@ -21,6 +24,7 @@ class Replay:
     ) -> None:
         self._function, self._device = function, device
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._free: list[Tensor] = []
         self._inputs = [torch.from_numpy(_signed(example).copy()) for example in examples]
         if device.type == "cuda":
             self._inputs = [tensor.pin_memory() for tensor in self._inputs]
@@ -31,12 +35,32 @@ class Replay:
         for staging, array in zip(self._staging, arrays, strict=True):
             np.copyto(staging, _signed(array))
         if self._graph is None:
-            result = self._compute().cpu().numpy()
+            self._output = self._compute()
         else:
             self._graph.replay()
-            torch.cuda.current_stream(self._device).synchronize()
-            result = self._output.numpy().copy()
+        result = self._fetch()
         return result.view(np.uint16) if result.dtype == np.int16 else result
+
+    def _fetch(self) -> Image:
+        """Lends the buffer that the device wrote to, until the array and its views are gone, to save a copy.
+
+        The last free one is copied from instead, so a caller who keeps every result pins no more memory.
+        """
+        output, on_cuda = self._output, self._graph is not None
+        if not self._free:
+            self._free += [
+                torch.empty(output.shape, dtype=output.dtype, pin_memory=on_cuda) for _ in range(_BUFFERS)
+            ]
+        is_spare = len(self._free) > 1
+        buffer = self._free.pop() if is_spare else self._free[0]
+        buffer.copy_(output, non_blocking=on_cuda)
+        if on_cuda:
+            torch.cuda.current_stream(self._device).synchronize()
+        array = buffer.numpy()
+        if not is_spare:
+            return array.copy()
+        weakref.finalize(array, self._free.append, buffer)
+        return array
 
     @torch.no_grad()
     def _compute(self) -> Tensor:
@@ -51,10 +75,10 @@ class Replay:
             # Libraries choose their algorithms and allocate on the first runs, which a capture must not see.
             with torch.cuda.stream(stream):
                 for _ in range(3):
-                    self._output = self._compute().cpu().pin_memory()
+                    self._compute().cpu()
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
-                self._output.copy_(self._compute(), non_blocking=True)
+                self._output = self._compute()
 
 
 def as_float(pixels: Tensor) -> Tensor:

@@ -16,10 +16,12 @@ def in_tiles(
     All tiles have one shape, of at most about `side_px`. Their corners and sides are multiples of `multiple`,
     as the image's sides must be.
     """
-    result = np.empty(image.shape, np.float32)
     rows, columns = (
         _spans(size // multiple, -(-reach_px // multiple), side_px // multiple) for size in image.shape
     )
+    if len(rows) == len(columns) == 1:
+        return function(np.ascontiguousarray(image))
+    result = np.empty(image.shape, np.float32)
     for spans in product(rows, columns):
         read, keep, write = (
             tuple(slice(start * multiple, stop * multiple) for start, stop in pair)

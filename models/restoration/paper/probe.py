@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Mask
+from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.pitch import find_ring
+from uncomb.models.bundle.pitch import find_ring, to_grey
 from uncomb.models.optics.spots import Spots
 
 SEARCH_PX = 40
@@ -33,27 +33,33 @@ class Probe:
     field: Mask | None
     """Inside the bundle, if a calibration or the light showed where that is."""
 
-    def find(self, grey: Floats) -> tuple[int, int] | None:
-        """The (rows, columns) by which this probe has moved in a frame, or None if it does not show there."""
-        if grey.shape != self.shape:
+    def find(self, frame: Image, last: tuple[int, int] = (0, 0)) -> tuple[int, int] | None:
+        """The (rows, columns) by which this probe has moved in a frame, or None if it does not show there.
+
+        It is quicker if the probe is still where it was `last`.
+        """
+        if frame.shape[:2] != self.shape:
             return None
-        seen, pattern = _honeycomb(self.around(grey), self.pitch_px), self.pattern
+        seen, pattern = _honeycomb(self._around(frame), self.pitch_px), self.pattern
+        top, left = (min(start, SEARCH_PX) for start in self.corner)
+        if _peaks_at(seen, pattern, top + last[0], left + last[1]):
+            return last
         match = cv2.matchTemplate(seen, pattern, cv2.TM_CCORR_NORMED)
         if not (match.max() > _CLEAR_MATCH or match.max() > _CLEAR_PEAK * match.std()):
             return None
         row, column = np.unravel_index(match.argmax(), match.shape)
-        return int(row) - min(self.corner[0], SEARCH_PX), int(column) - min(self.corner[1], SEARCH_PX)
+        return int(row) - top, int(column) - left
 
-    def could_be_hidden(self, grey: Floats) -> bool:
+    def could_be_hidden(self, frame: Image) -> bool:
         """Whether a frame of its size shows no honeycomb to judge by, as when it is dark."""
-        return grey.shape == self.shape and find_ring(self.around(grey)) is None
+        return frame.shape[:2] == self.shape and find_ring(self._around(frame)) is None
 
-    def around(self, grey: Floats) -> Floats:
+    def _around(self, frame: Image) -> Floats:
         rows, columns = (
             slice(max(start - SEARCH_PX, 0), start + size + SEARCH_PX)
             for start, size in zip(self.corner, self.pattern.shape, strict=True)
         )
-        return np.ascontiguousarray(grey[rows, columns])
+        return to_grey(frame[rows, columns])
 
     def fits(self, bundle: Bundle) -> bool:
         spots = Spots.at(bundle.shape, bundle.centres, 0.22 * bundle.pitch_px)
@@ -95,6 +101,17 @@ class ProbeSurvey:
             shape = grey.shape[0], grey.shape[1]
             field = _outline(grey, valid, ring.pitch_px) if field is None else field
             self._probes.append(Probe(shape, ring.pitch_px, (int(corner[0]), int(corner[1])), pattern, field))
+
+
+def _peaks_at(seen: Floats, pattern: Floats, row: int, column: int) -> bool:
+    """Whether the match is clear with the pattern's corner there, and worse a pixel away."""
+    height, width = pattern.shape
+    if not (0 < row < len(seen) - height and 0 < column < seen.shape[1] - width):
+        return False
+    places = (row, column), (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)
+    parts = [seen[top : top + height, left : left + width] for top, left in places]
+    here, *beside = (float(np.einsum("ij,ij", part, pattern)) for part in parts)
+    return here > max(*beside, _CLEAR_MATCH * cv2.norm(parts[0]) * cv2.norm(pattern))
 
 
 def _outline(grey: Floats, valid: Mask | None, pitch_px: float) -> Mask | None:

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels, require_image
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.pitch import to_grey
+from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError, ModelError
 from uncomb.models.restoration.devices import describe_device
 from uncomb.models.restoration.model_file import guess_white_level
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import NETWORKS, PaperNetwork
+from uncomb.models.restoration.paper.probe import Probe
 from uncomb.models.restoration.paper.whitening import Levels
 from uncomb.models.restoration.replay import Replay
 from uncomb.models.restoration.tiles import in_tiles
@@ -55,6 +56,8 @@ class PaperRestorer:
         network.fold()
         self._network = network.to(self._device, self._precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._replay: tuple[tuple[int, ...], Replay] | None = None
+        self._found: tuple[Probe | None, tuple[int, int], Mask | None] = None, (0, 0), None
+        """The last probe seen, its shift, and its field there."""
 
     def __call__(self, frame: Image) -> Image:
         frame = np.asarray(frame)
@@ -63,30 +66,34 @@ class PaperRestorer:
         field = self._find_field(frame)
         top = np.inf if frame.dtype.kind == "f" else np.iinfo(frame.dtype).max
         white = min(self._white_level or guess_white_level(frame, self._model.white_level), top)
-        shares = np.atleast_3d(np.divide(frame, white, dtype=np.float32))
-        channels = max(shares.shape[2], len(self._model.whitening))
-        planes = [self._restore(shares[..., c % shares.shape[2]].copy(), c, field) for c in range(channels)]
-        image = np.maximum(planes[0] if channels == 1 else np.dstack(planes), 0) * np.float32(white)
-        if frame.dtype.kind == "f":
-            return np.asarray(image, np.float32)
-        return np.asarray(np.rint(np.minimum(image, white)), frame.dtype)
+        raw, limit = to_planes(frame), np.inf if frame.dtype.kind == "f" else white
+        channels = range(max(len(raw), len(self._model.whitening)))
+        planes = [self._restore(raw[channel % len(raw)], channel, field, white) for channel in channels]
+        image = planes[0] if len(planes) == 1 else cv2.merge(planes)
+        np.clip(image, 0, limit, out=image)
+        return image if frame.dtype.kind == "f" else np.rint(image, out=image).astype(frame.dtype)
 
     def _find_field(self, frame: Image) -> Mask | None:
         if self._sampler:
             self.drift_px = self._sampler.locate(frame).drift_px
             return self._sampler.bundle.mask
-        grey, probes = to_grey(frame), self._model.probes
+        probes, (last, last_shift, field) = self._model.probes, self._found
         for probe in probes:
-            if (shift := probe.find(grey)) is not None:
-                return None if probe.field is None else moved(probe.field.view(np.uint8), shift[::-1]) > 0
+            if (shift := probe.find(frame, last_shift)) is not None:
+                if probe is not last or shift != last_shift:
+                    field = (
+                        None if probe.field is None else moved(probe.field.view(np.uint8), shift[::-1]) > 0
+                    )
+                    self._found = probe, shift, field
+                return field
         for probe in probes:
-            if probe.could_be_hidden(grey):
+            if probe.could_be_hidden(frame):
                 return probe.field
         if probes:
             raise FrameMismatchError(self._wrong_probe())
         return None
 
-    def _restore(self, plane: Floats, channel: int, field: Mask | None) -> Floats:
+    def _restore(self, plane: Image, channel: int, field: Mask | None, white: float) -> Floats:
         levels, reach = Levels.of(plane), self._network.reach_px
         part = (slice(None), slice(None))
         if field is not None:
@@ -98,11 +105,15 @@ class PaperRestorer:
             )
         whitening = self._model.whitening[channel % len(self._model.whitening)]
         whitened = in_tiles(self._run, levels.whiten(plane[part]), reach, side_px=_TILE_PX[self._device.type])
-        restored = np.zeros_like(plane)
-        restored[part] = whitening.expected(levels).undo(whitened)
+        restored = whitening.expected(levels.times(1 / white)).times(white).undo(whitened)
+        if restored.shape != plane.shape:
+            restored, inner = np.zeros(plane.shape, np.float32), restored
+            restored[part] = inner
         if any(self.drift_px):
             restored = moved(restored, (-self.drift_px[0], -self.drift_px[1]))
-        return restored if field is None else restored * field
+        if field is not None:
+            restored *= field
+        return restored
 
     def _run(self, tile: Floats) -> Floats:
         if self._replay is None or self._replay[0] != tile.shape:

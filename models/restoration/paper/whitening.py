@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Doubles, Floats, Mask
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
 
 _LEAST_DEVIATION = 1e-9
 _FADES_BELOW = 0.2
@@ -19,15 +19,22 @@ class Levels(NamedTuple):
     deviation: float
 
     @classmethod
-    def of(cls, plane: Floats, mask: Mask | None = None) -> "Levels":
+    def of(cls, plane: Image, mask: Mask | None = None) -> "Levels":
         mean, deviation = cv2.meanStdDev(plane, mask=None if mask is None else mask.astype(np.uint8))
         return cls(float(mean[0, 0]), max(float(deviation[0, 0]), _LEAST_DEVIATION))
 
-    def whiten(self, plane: Floats) -> Floats:
-        return (plane - np.float32(self.mean)) / np.float32(self.deviation)
+    def times(self, factor: float) -> "Levels":
+        return Levels(factor * self.mean, factor * self.deviation)
+
+    def whiten(self, plane: Image) -> Floats:
+        whitened = np.subtract(plane, self.mean, dtype=np.float32)
+        whitened *= np.float32(1 / self.deviation)
+        return whitened
 
     def undo(self, whitened: Floats) -> Floats:
-        return whitened * np.float32(self.deviation) + np.float32(self.mean)
+        plane = whitened * np.float32(self.deviation)
+        plane += np.float32(self.mean)
+        return plane
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,48 @@
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+import torch
 
 from tests.models.small_bundle import calibrated
 from uncomb.models import load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.restoration import devices
 from uncomb.models.restoration.gpu import GpuPath
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.restoration.replay import Replay
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("kind", [np.uint16, np.float32])
+def test_a_result_lasts_as_long_as_any_view_of_it_and_then_its_memory_is_reused(device, kind):
+    replay = Replay(lambda image: image + 1, [np.zeros((2, 3), kind)], torch.device(device))
+    assert len({replay(np.zeros((2, 3), kind)).ctypes.data for _ in range(20)}) == 1
+    kept = [replay(np.full((2, 3), 40_000 + index, kind))[1][1:] for index in range(20)]
+    assert [each.tolist() for each in kept] == [[40_001 + index] * 2 for index in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("build", "driver", "asked"),
+    [
+        ("2.11.0+cpu", True, False),
+        ("2.11.0", False, False),
+        ("2.11.0", True, True),
+        ("2.11+rocm7", False, True),
+    ],
+)
+def test_torch_is_asked_for_a_gpu_only_if_it_could_have_one(monkeypatch, build, driver, asked):
+    monkeypatch.setattr(devices, "version", lambda _: build)
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr(
+        devices, "ctypes", SimpleNamespace(CDLL=Mock(side_effect=None if driver else OSError))
+    )
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert devices.choose_device() == ("cuda:0" if asked else "cpu")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])

@@ -129,12 +129,28 @@ def test_a_drifted_frame_comes_back_on_the_calibrations_grid(identity_model):
     assert np.abs(still.astype(int) - moved).mean() < 0.5
 
 
+def test_without_a_calibration_the_field_follows_the_probe(identity_model):
+    restore, mask = load_restorer(identity_model), small_rig.bundle().mask
+    for shift in (0, 0, 1, 1, -2, 0):
+        assert np.array_equal(restore(np.roll(frame(2), shift, axis=1)) > 0, np.roll(mask, shift, axis=1))
+
+
+@pytest.mark.cuda
+def test_the_gpu_gives_the_processors_picture():
+    raw = simulated_rigs_view()[1].astype(np.uint8)
+    gpu, cpu = (load_restorer("grnn", None, device) for device in ("cuda", "cpu"))
+    first = gpu(raw)
+    assert (gpu(raw // 2) != first).any()
+    assert np.abs(first.astype(int) - cpu(raw)).max() <= 2
+
+
 def test_the_probe_is_known_in_dim_sparse_and_shifted_frames_and_others_are_not():
     (probe,) = probes()
     sparse = fluorescence(small_rig.SHAPE, 1.0, np.random.default_rng(0))
     for scene, level in ((small_rig.tissue(5), 0.02), (sparse, 0.5), (small_rig.EMPTY, 2)):
         seen = small_rig.fb_frame(scene, level).astype(np.float32)
-        assert probe.find(np.roll(seen, (3, -7), (0, 1))) == (3, -7)
+        for last in ((0, 0), (3, -7), (3, -6), (2, -8), (-40, 40)):
+            assert probe.find(np.roll(seen, (3, -7), (0, 1)), last) == (3, -7)
         for other in (1, 2):
             assert probe.find(small_rig.fb_frame(scene, level, probe=other).astype(np.float32)) is None
 
