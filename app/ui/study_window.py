@@ -3,7 +3,7 @@
 import signal
 from functools import partial
 
-from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from uncomb.app.ui.launch import create_application
 from uncomb.app.ui.theme import Tone
@@ -34,9 +34,6 @@ class StudyWindow(QWidget):
         }
         for button in self.grades.values():
             button.setMinimumSize(130, 44)
-        views = QHBoxLayout()
-        views.addWidget(self.reference)
-        views.addWidget(self.result)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(16, 14, 16, 12)
         layout.setSpacing(10)
@@ -44,7 +41,7 @@ class StudyWindow(QWidget):
             row(label("How sharp and faithful is the right picture?", "title"), None, self.place)
         )
         layout.addWidget(self._bar)
-        layout.addLayout(views, 1)
+        layout.addWidget(row(self.reference, self.result), 1)
         layout.addWidget(row(None, *self.grades.values(), None))
         hint = label("Wheel to zoom, drag to pan, double-click to fit", "hint")
         layout.addWidget(row(self._back, self.state, None, hint))
@@ -67,6 +64,7 @@ class StudyWindow(QWidget):
 
     def _show_current(self) -> None:
         rating, shown = self._rating, self._show_pictures()
+        self.reference.setVisible(shown)
         for grade, button in self.grades.items():
             button.setEnabled(shown)
             button.setChecked(grade == rating.current_grade)
@@ -87,7 +85,6 @@ class StudyWindow(QWidget):
                 self.result.show_pictures(Picture(result, caption="To grade"))
                 self.result.show_message()
                 return True
-        self.reference.show_pictures()
         self.result.show_pictures()
         self.result.show_message(*message)
         return False

@@ -20,7 +20,11 @@ class Readout(QWidget):
         self.caption, self.unit, self.text = caption, unit, "—"
         self.tone: Tone | None = None
         self._digits = digits
+        self.set_pixels(pixels)
+
+    def set_pixels(self, pixels: int) -> None:
         self._large, self._small = theme.font(pixels), theme.font(max(12, pixels // 3))
+        self.updateGeometry()
 
     def show_value(self, text: str | None, tone: Tone | None = None) -> None:
         """None shows a dash. A tone colours the value and puts its mark before the caption."""

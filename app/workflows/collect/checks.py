@@ -47,8 +47,6 @@ class Inspection:
     registration: Registration | None
     edges: EdgeWidths | None
     preview: Image
-    decombed: Floats | None
-    """The brightest FB frame."""
 
 
 class Inspector:
@@ -97,14 +95,14 @@ class Inspector:
                 Finding(Check.ALIGNMENT, f"The cameras have drifted {drift_px:.1f} px apart: align them.")
             )
         if not has_picture or len(views) < len(shots):
-            return Inspection(findings, registration, None, preview, None)
+            return Inspection(findings, registration, None, preview)
 
         fbs = [shrink(view.image, STEP) for view in views]
         findings += [*_check_motion("FB", fbs, self._fb_mask), *_check_motion("GT", gts, self._gt_mask)][:1]
         placed = registration or reference
         edges = self._edge_widths(views[-1], top.gt.image, placed.scale if placed else 1)
         findings += self._check_focus(top.fb.image, edges, earlier_edges)
-        return Inspection(findings, registration, edges, preview, views[-1].image)
+        return Inspection(findings, registration, edges, preview)
 
     def _check_light(self, shots: Sequence[Shot]) -> Iterator[Finding]:
         percents = self._proposal.lighting.percents

@@ -110,6 +110,8 @@ class AlignPage(Page):
 
     def set_full_screen(self, full: bool) -> None:
         self.panel.setVisible(not full)
+        room = self.screen().size()
+        self.scoreboard.magnify(max(1, min(room.width() / 1366, room.height() / 768)) if full else 1)
 
     def unfinished_work(self) -> str:
         return "The alignment is being signed off." if self.context.jobs.is_busy(_SIGNING) else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
@@ -26,10 +26,7 @@ class Axis(QWidget):
         """The advice is an arrow, a space and its words."""
         super().__init__()
         self._advice = {True: if_positive, False: if_negative}
-        self.readout, self.arrow, self.note = Readout(caption, unit, pixels=34), label(), label(role="muted")
-        self.readout.setFixedWidth(150)
-        self.arrow.setStyleSheet("font-size: 44px")
-        self.arrow.setFixedSize(52, 52)
+        self.readout, self.arrow, self.note = Readout(caption, unit), label(), label(role="muted")
         self.arrow.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.note.setMinimumWidth(1)
         line = QHBoxLayout(self)
@@ -37,6 +34,13 @@ class Axis(QWidget):
         line.addWidget(self.readout)
         line.addWidget(self.arrow, 0, Qt.AlignmentFlag.AlignBottom)
         line.addWidget(self.note, 1)
+
+    def magnify(self, factor: float) -> None:
+        self.readout.set_pixels(round(34 * factor))
+        self.readout.setFixedWidth(round(150 * factor))
+        self.arrow.setFont(theme.font(round(44 * factor)))
+        self.arrow.setFixedSize(QSize(52, 52) * factor)
+        self.note.setFont(theme.font(round(13 * factor)))
 
     def show_error(self, value: float, decimals: int, cost_px: float, note: str) -> None:
         settled = abs(cost_px) < _NEAR_ENOUGH_PX
@@ -56,10 +60,10 @@ class Scoreboard(QFrame):
     def __init__(self, restart: Callable[[], object], sign_off: Callable[[], object]) -> None:
         super().__init__()
         self.setProperty("role", "panel")
-        self.setFixedWidth(350)
-        self.worst = Readout("Misalignment: the worst error over the field", "px", pixels=88)
+        # Or the magnified figures would keep the window tall after full screen.
+        self.setMinimumHeight(620)
+        self.worst = Readout("Misalignment: the worst error over the field", "px")
         self.verdict = label(wrap=True)
-        self.verdict.setStyleSheet("font-size: 26px; font-weight: 600")
         self.detail = label(role="muted", wrap=True)
         self.detail.setFixedHeight(3 * self.detail.fontMetrics().lineSpacing() + 2)
         self.detail.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -82,6 +86,14 @@ class Scoreboard(QFrame):
         column.addWidget(self.residual)
         column.addSpacing(4)
         column.addWidget(self.sign_off)
+        self.magnify(1)
+
+    def magnify(self, factor: float) -> None:
+        self.setFixedWidth(round(350 * factor))
+        self.worst.set_pixels(round(88 * factor))
+        self.verdict.setFont(theme.font(round(26 * factor), bold=True))
+        for axis in self._axes:
+            axis.magnify(factor)
 
     def show_snapshot(self, snapshot: Snapshot | None, um_per_px: float | None) -> None:
         """None clears every figure, as when the frames are not current."""

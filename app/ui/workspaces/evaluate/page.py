@@ -51,7 +51,7 @@ class EvaluatePage(Page):
         self._start = Button("Evaluate", self._evaluate)
         self._halt = Button("Stop", self._stop.set)
         self._save = Button("Save report…", partial(ask_folder, self, "Folder for the report", self._save_in))
-        panel = Panel()
+        panel = Panel(260)
         hint = label(
             "Raw, the classical methods and the shipped corenet are always scored.", "hint", wrap=True
         )

@@ -80,7 +80,7 @@ def _score_grid(rows: int) -> QTableWidget:
     grid.verticalHeader().setDefaultSectionSize(_ROW_PX)
     header = grid.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    header.setMinimumSectionSize(96)
+    header.setStretchLastSection(True)
     header.setHighlightSections(False)
     header.setDefaultAlignment(_RIGHT)
     grid.setStyleSheet("QTableView::item { padding: 0 6px; }")
@@ -93,7 +93,6 @@ def _fill(grid: QTableWidget, table: Table) -> None:
     grid.setHorizontalHeaderLabels(list(table.columns))
     if names := grid.horizontalHeaderItem(0):
         names.setTextAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-    grid.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     grid.setToolTip(plain_tip(table.note))
     for at, (name, cells) in enumerate(table.rows.items()):
         grid.setItem(at, 0, QTableWidgetItem(name))

@@ -90,6 +90,7 @@ class Captures(QObject):
 
         def finish(done: Progress) -> None:
             self._saving -= 1
+            self._context.notices.withdraw(what)
             self._announce(describe(done), done)
 
         self._saving += 1

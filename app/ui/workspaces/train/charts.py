@@ -34,6 +34,7 @@ class _Pair(QWidget):
                 axis.setTextPen(theme.MUTED)
                 axis.setTickFont(theme.font(11))
                 axis.setStyle(maxTickLevel=1)
+                axis.setTickDensity(0.6)
                 axis.enableAutoSIPrefix(False)
                 axis.setLabel(title)
             plot.setMouseEnabled(False, False)
@@ -63,7 +64,7 @@ class Curves(_Pair):
                 marks = {"symbol": "ot"[stage % 2], "symbolSize": 6, "symbolPen": None, "symbolBrush": colour}
                 plot.plot(
                     np.array(points),
-                    pen=pg.mkPen(colour, width=1.5),
+                    pen=pg.mkPen(colour, width=1.5 * self.devicePixelRatioF()),
                     connect="finite",
                     antialias=True,
                     **marks,
