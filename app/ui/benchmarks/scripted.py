@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uncomb.app.ui.benchmarks.window import is_offscreen
+from uncomb.app.workflows.benchmarks.watched import is_offscreen
 
 FIGURES = "figures.json"
 

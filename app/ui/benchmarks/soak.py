@@ -11,7 +11,7 @@ from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 _MINUTES = 30
 _OVERRUN_S = 900
-_OWN_DISK = 'mount -t tmpfs -o size=1500m soak "$0" && exec "$@"'
+_OWN_DISK = 'mount -t tmpfs -o size=2g soak "$0" && exec "$@"'
 
 
 def run(options: BenchOptions, minutes: float = _MINUTES) -> Iterator[Measurement]:

@@ -121,7 +121,7 @@ class Soak(logging.Handler):
             user.doing = act.__name__.strip("_").replace("_", " ")
             yield from act()
             yield from user.visit("live")
-            # The soak's disk holds about a minute of video.
+            # The soak's disk holds under two minutes of video.
             if is_recording:
                 yield from ledger.end_recording()
                 is_recording = False
@@ -299,7 +299,7 @@ def _census(user: User) -> dict[str, float]:
         "memory_mb": process.memory_info().rss / 1e6,
         "objects": sys.getallocatedblocks(),
         "threads": process.num_threads(),
-        "files": process.num_handles() if sys.platform == "win32" else process.num_fds(),
+        "files": getattr(process, "num_handles" if psutil.WINDOWS else "num_fds")(),
         "qt": len({*user.window.findChildren(QObject), *QApplication.allWidgets()}),
     }
 

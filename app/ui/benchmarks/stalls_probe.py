@@ -4,16 +4,22 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QTimer
 
+from uncomb.app.storage.home import home_folder
 from uncomb.app.ui.benchmarks.probe import pause
 from uncomb.app.ui.benchmarks.scripted import FIGURES
 from uncomb.app.ui.benchmarks.user import Steps, User
 from uncomb.models.restoration.methods import DEFAULT_METHOD
+
+if TYPE_CHECKING:
+    from uncomb.app.ui.workspaces.train.page import TrainPage
 
 
 class Tour:
@@ -28,7 +34,7 @@ class Tour:
 
     def _script(self) -> Steps:
         user = self._user
-        moments = {
+        moments: dict[str, Callable[[], bool]] = {
             "window": user.window.windowHandle().isExposed,
             "picture": lambda: user.live.shown is not None and not user.live.view.message[0],
             f"picture by {DEFAULT_METHOD}": partial(user.shows, DEFAULT_METHOD),
@@ -40,6 +46,8 @@ class Tour:
         if self._look_s:
             yield from self._capture()
             yield from self._tour()
+            if self._look_s >= 1:
+                yield from self._work()
             yield from self._rest()
         self._figures |= {f"stall:{what}": ms for what, ms in user.stalls_ms.items()}
         (self._folder / FIGURES).write_text(json.dumps(self._figures), encoding="utf-8")
@@ -81,6 +89,23 @@ class Tour:
         yield from do("loading torch")
         for _ in range(2):
             yield from do("switching clinical mode", self._menu("Clinical mode"))
+
+    def _work(self) -> Steps:
+        """The engineer's, the operator's and the researcher's day."""
+        user, do = self._user, self._do
+        yield from do("aligning", user.visit("align"))
+        yield from do("aligning", user.click("Sign off"))
+        user.dismiss_notices()
+        yield from do("later visits", user.visit("collect"))
+        yield from do("opening a file dialog", user.click("New dataset…"))
+        yield from do("collecting", user.answer_dialog(home_folder() / "dataset"))
+        for text in ("Start", "Lock", "Capture", "Capture", "Capture"):
+            yield from do("collecting", user.click(text))
+        yield from do("training", user.visit("train"))
+        cast("TrainPage", user.window.pages.current).form.minutes.box.setValue(0.1)
+        yield from do("training", user.click("Start"))
+        yield from do("training", user.click("Evaluate"))
+        yield from do("evaluating", user.click("Evaluate"))
 
     def _rest(self) -> Steps:
         """Every page has been built, so this includes whatever the hidden ones do."""

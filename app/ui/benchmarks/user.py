@@ -4,12 +4,13 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QWidget
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QWidget
 
 from uncomb.app.ui import launch
 from uncomb.app.ui.widgets.controls import Choice
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Steps = Iterator[None]
 _TICK_MS = 5
-_PATIENCE_S = 60
+_PATIENCE_S = 90
 
 
 class User:
@@ -57,6 +58,7 @@ class User:
             self.timer.timeout.connect(tick)
             self.timer.start()
 
+        QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
         return launch.run(None, attach)
 
     @property
@@ -97,7 +99,7 @@ class User:
         """Waits for a visible, enabled button that says one of these."""
 
         def find() -> QAbstractButton | None:
-            buttons = (within or self.window.pages.currentWidget()).findChildren(QAbstractButton)
+            buttons = (within or self.window.pages.current or self.window).findChildren(QAbstractButton)
             return next((b for b in buttons if b.text() in texts and b.isVisible() and b.isEnabled()), None)
 
         (yield from self.await_(f"the button {texts[0]}", find)).click()
@@ -114,6 +116,15 @@ class User:
     def menu(self, text: str) -> None:
         actions = self.window.findChildren(QAction)
         next(action for action in actions if action.text().replace("&", "") == text).trigger()
+
+    def answer_dialog(self, path: Path) -> Steps:
+        def find() -> QFileDialog | None:
+            return next(filter(QWidget.isVisible, self.window.findChildren(QFileDialog)), None)
+
+        dialog = yield from self.await_("the file dialog", find)
+        cast(QLineEdit, dialog.findChild(QLineEdit, "fileNameEdit")).setText(str(path))
+        dialog.accept()
+        self.window.activateWindow()
 
     def dismiss_notices(self) -> None:
         for key in list(self.window.notices.shown):

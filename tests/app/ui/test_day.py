@@ -4,14 +4,17 @@ import numpy as np
 import pydicom
 import pytest
 
+from tests.app.ui.benches import EmulatedBench, SimulatedBench
 from tests.app.ui.test_collect import press_when
-from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
+from tests.app.workflows.collect.quick_rig import small_bench  # noqa: F401
 from uncomb.app.storage.cases import list_clips
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import model_path
 from uncomb.app.storage.dataset import open_dataset
+from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.workspaces import discover
 from uncomb.app.workflows.align.saved import signed_off
+from uncomb.app.workflows.rig import last_rig, read_rig_file
 from uncomb.models import load_restorer
 from uncomb.models.restoration.model_file import ModelFile
 
@@ -20,47 +23,65 @@ def shows(app, view, caption):
     app.wait(lambda: [picture.caption for picture in view.pictures] == [caption])
 
 
-def open_rig(app, path):
-    app.page("live")
-    app.menu("Open rig file…")
+def set_up_rig(app, bench, path):
+    page = app.page("rig")
+    rate = page.camera.numbers["frame_rate_hz"]
+    bench.connect()
+    for role in ("FB camera", "GT camera"):
+        app.click(role, page.camera)
+        app.wait(lambda: rate.isVisible() and rate.value() != 60)
+        app.type_number(rate, 60)
+        app.settle()
+    app.click("Save rig")
     app.answer_file_dialog(path)
-    app.wait(lambda: app.session.rig and app.session.rig.bundle)
+    app.wait(lambda: f"Saved {path.name}" in app.notices())
+    assert [camera.frame_rate_hz for camera in read_rig_file(last_rig()).cameras.values()] == [60, 60]
+
+    # The rest of the day runs on what was saved.
+    app.menu("Use the last rig")
+    app.settle()
     for workspace in discover():
         app.page(workspace.name)
-    shows(app, app.page("live").view, "Restored by corenet")
-    return app.session.rig
+    app.page("live")
+    return app.session.rig.wait_ready()
 
 
-def calibrate(app):
+def calibrate(app, bench):
     before = app.session.rig.bundle
     app.menu("Calibrate…")
     dialog = app.window.calibration
-    for step in ("Take the dark", "Switch the light on", "Take the flat"):
-        app.click(step, dialog)
+    bench.switch_light_off()
+    app.click("Take the dark", dialog)
+    app.settle()
+    bench.switch_light_on()
+    app.click("Take the flat", dialog)
     app.wait(lambda: app.session.rig.bundle is not before)
     app.settle()
     app.click("Close", dialog)
+    shows(app, app.page("live").view, "Restored by corenet")
 
 
-def align(app):
-    page, rig = app.page("align"), app.session.rig
-    knob, verdict = page.practice.knobs["x_px"], page.scoreboard.verdict
-    app.settle()
-    rig.simulator.adjust(x_px=6)
-    app.wait(lambda: verdict.text().endswith("Adjust") and knob.value() == 6)
-    app.type_number(knob, 0)
-    app.wait(lambda: verdict.text().endswith("Pass"))
+def align(app, bench):
+    bench.show("target")
+    verdict = app.page("align").scoreboard.verdict
+    for x_px, word in ((6, "Adjust"), (0, "Pass")):
+        bench.move_gt(x_px)
+        app.wait(lambda word=word: verdict.text().endswith(word))
     app.press("S")
     app.wait(lambda: "Signed off." in app.notices())
-    return signed_off(rig)
+    return signed_off(app.session.rig)
 
 
-def collect(app, folder):
+def collect(app, bench, folder):
+    bench.show("nothing")
     page = app.page("collect")
     press_when(app, page, "New dataset…")
     app.answer_file_dialog(folder)
-    for step in ("Start", "Lock", "Capture", "Capture", "Capture"):
+    for step in ("Start", "Lock"):
         press_when(app, page, step)
+    for region in range(3):
+        bench.show(region)
+        press_when(app, page, "Capture")
     return open_dataset(folder)
 
 
@@ -89,24 +110,26 @@ def record(app, live, caption):
     app.wait(lambda: live.shown and app.session.admits(live.shown.frame))
     shows(app, live.view, caption)
     app.press("F8")
-    app.wait(lambda: app.session.recording.progress().seconds > 0.3)
+    app.wait(lambda: app.session.recording.progress().seconds > 0.6)
     app.press("F8")
     app.wait(lambda: not live.captures.unfinished_work())
     (folder,) = list_clips(app.session.case.folder)
     return open_clip(folder)
 
 
-def test_a_day_from_calibration_to_export(open_window, tmp_path):
+@pytest.mark.parametrize("make_bench", [SimulatedBench, EmulatedBench])
+def test_a_day_from_setting_up_the_rig_to_export(open_window, monkeypatch, tmp_path, make_bench):
     app = open_window(None)
-    rig = open_rig(app, rig_file(tmp_path))
-    calibrate(app)
-    signed = align(app)
+    bench = make_bench(app, monkeypatch, tmp_path)
+    rig = set_up_rig(app, bench, tmp_path / "lab.toml")
+    calibrate(app, bench)
+    signed = align(app, bench)
     assert (signed.passes, signed.calibration) == (True, rig.bundle.fingerprint)
 
-    dataset = collect(app, tmp_path / "día 1")
+    dataset = collect(app, bench, tmp_path / "día 1")
     assert (len(dataset.regions), dataset.pairs, dataset.simulated) == (3, 12, True)
     for region in dataset.regions:
-        assert np.array(region.placement.gt_to_fb) == pytest.approx(rig.simulator.true_gt_to_fb(), abs=0.3)
+        assert np.array(region.placement.gt_to_fb) == pytest.approx(bench.gt_to_fb, abs=0.3)
 
     model = train(app)
     seen = ModelFile.load(model).record["data"]["regions"]
@@ -119,7 +142,8 @@ def test_a_day_from_calibration_to_export(open_window, tmp_path):
     live = app.wait(lambda: app.window.pages.name == "live" and app.window.pages.current)
     shows(app, live.view, caption)
     app.wait(lambda: [badge.text for badge in live.view.badges] == ["SIMULATED"])
-    assert (app.notices(), rig.simulator.bench.moving) == ("", True)
+    assert not [notice.text for notice in app.window.notices.shown.values() if notice.tone is not Tone.GOOD]
+    assert rig.simulator is None or rig.simulator.bench.moving
     clip = record(app, live, caption)
     conditions = clip.entries[0].conditions
     assert (clip.fault, conditions.calibration) == ("", rig.bundle.fingerprint)
@@ -136,15 +160,19 @@ def test_a_day_from_calibration_to_export(open_window, tmp_path):
     assert (exported.PatientID, exported.NumberOfFrames) == ("H-0042", len(clip))
     assert np.array_equal(exported.pixel_array[0], review.view.pictures[0].image)
     assert np.abs(exported.pixel_array[0] - expected.astype(float)).mean() < 0.5
-    assert conditions.um_per_px == pytest.approx(rig.simulator.um_per_px, rel=0.01)
+    assert conditions.um_per_px == pytest.approx(bench.um_per_px, rel=0.01)
 
     # The rig is still aligned, and the sitting goes on where it stopped.
     verdict = app.page("align").scoreboard.verdict
-    app.wait(lambda: rig.simulator.specimen == "usaf" and verdict.text().endswith("Pass"))
+    app.settle()
+    app.wait(lambda: verdict.text().endswith("Pass"))
+    bench.show(3)
     page = app.page("collect")
     app.settle()
     press_when(app, page, "Capture")
-    assert [region.stage.index for region in open_dataset(dataset.folder).regions] == [0, 1, 2, 3]
+    regions = open_dataset(dataset.folder).regions
+    assert len(regions) == 4
+    assert rig.simulator is None or [region.stage.index for region in regions] == [0, 1, 2, 3]
 
     assert (app.window.width(), app.window.height()) == (1366, 700)
     app.menu("Quit")
