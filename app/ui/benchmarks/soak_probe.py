@@ -62,7 +62,9 @@ class Soak(logging.Handler):
         logging.getLogger().addHandler(self)
         status = self._user.run(self._script(), self._check_label)
         left = [each for each in threading.enumerate() if not each.name.startswith(("Main", "uncomb-kernel"))]
-        figures = {"threads_left": float(len(left))}
+        for thread in left:
+            thread.join(2)
+        figures = {"threads_left": float(sum(thread.is_alive() for thread in left))}
         if self._light:
             figures["light_percent"] = 100 * self._light.output_at(time.perf_counter())
         self._write(figures)
@@ -176,8 +178,9 @@ class Soak(logging.Handler):
             user.dismiss_notices()
             # Long enough for the window's own full collection, with no last seconds building up.
             yield from user.visit("train")
-            yield from pause(5.5)
-            user.window.change_case(None)
+            for _ in range(24):
+                user.window.change_case(None)
+                yield from pause(0.25)
             yield from user.settle()
         self._censuses.append(census := _census(user))
         tell(

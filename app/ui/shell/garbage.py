@@ -1,17 +1,21 @@
-"""Collects Python's cyclic garbage in small steps, on the GUI thread alone.
+"""Collects Python's cyclic garbage in small steps, on the GUI thread alone, and gives freed memory back.
 
 Left to itself, the collector stops every thread for a tenth of a second once numba or torch is loaded, and
 may destroy a Qt object on a worker's thread.
 """
 
+import ctypes
 import gc
 import sys
+import threading
 
 from PySide6.QtCore import QObject, QTimer
 
 _TICK_MS = 100
 _TICKS_TO_FULL = 50
 _SURGE_BLOCKS = 100_000
+# glibc keeps the most that each thread ever held, which over a day of recordings adds up to gigabytes.
+_give_back = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 class GarbageCollector(QTimer):
@@ -28,4 +32,7 @@ class GarbageCollector(QTimer):
         if (blocks := sys.getallocatedblocks()) > self._frozen_blocks + _SURGE_BLOCKS:
             self._frozen_blocks = blocks
             gc.freeze()
-        gc.collect(1 if self._ticks % _TICKS_TO_FULL else 2)
+        is_full = self._ticks % _TICKS_TO_FULL == 0
+        gc.collect(2 if is_full else 1)
+        if is_full and _give_back:
+            threading.Thread(target=_give_back, args=(ctypes.c_size_t(0),), name="trim").start()
