@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 import av.container
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
 from uncomb.models.arrays import MAX_PIXELS, Image
@@ -37,8 +38,10 @@ def open_video(path: Path) -> ImageFile:
             stream = container.streams.video[0]
             # Without this a decoder paints over damage with what the last frame showed.
             stream.codec_context.options = {"err_detect": "explode"}
+            # Each keeps its tables, which a frame's own methods would build again.
+            converter, shrinker = VideoReformatter(), VideoReformatter()
             for frame in container.decode(stream):
-                yield _pixels(frame)
+                yield _pixels(frame, converter, shrinker)
 
     white_level = (1 << bits) - 1 if 8 < bits < 16 else None
     return ImageFile(path, count, decode, white_level, float(rate) if rate else None)
@@ -80,21 +83,21 @@ def _matroska_size(path: Path) -> int:
     return segment.end() + int.from_bytes(segment[1]) if segment else 0
 
 
-def _pixels(frame: av.VideoFrame) -> Image:
+def _pixels(frame: av.VideoFrame, converter: VideoReformatter, shrinker: VideoReformatter) -> Image:
     layout = frame.format
     bits = layout.components[0].bits
     yuv = not (layout.is_rgb or layout.has_palette) and len(layout.components) >= 3
-    neutral = yuv and _has_neutral_chroma(frame)
+    neutral = yuv and _has_neutral_chroma(frame, shrinker)
     grey = neutral or not (yuv or layout.is_rgb or layout.has_palette)
     shallow, deep = ("gray", "gray16le") if grey else ("rgb24", "rgb48le")
-    pixels: Image = frame.to_ndarray(format=shallow if bits <= 8 else deep)
+    pixels: Image = converter.reformat(frame, format=shallow if bits <= 8 else deep).to_ndarray()
     if 8 < bits < 16:
         pixels = pixels >> (16 - bits)
     # As three equal channels, a blank frame of a colour video is not taken for a grey one.
     return np.broadcast_to(pixels[..., None], (*pixels.shape, 3)) if neutral else pixels
 
 
-def _has_neutral_chroma(frame: av.VideoFrame) -> bool:
-    small = frame.reformat(max(1, frame.width // 4), max(1, frame.height // 4), "yuv444p")
+def _has_neutral_chroma(frame: av.VideoFrame, shrinker: VideoReformatter) -> bool:
+    small = shrinker.reformat(frame, max(1, frame.width // 4), max(1, frame.height // 4), "yuv444p")
     chroma = small.to_ndarray()[1:].astype(np.int16)
     return bool(np.abs(chroma - 128).max() <= _CHROMA_NOISE)
