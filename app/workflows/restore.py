@@ -53,7 +53,7 @@ class FileRestorer:
         self._clip: Path | None = None
         self.fuser: Fuser | None = None
         """The one that made the last result."""
-        first, _ = load(white_level or self._calibrated_level)
+        first, _ = load(self._limit(white_level))
         self.method, self.device = first.method, first.device
 
     @property
@@ -74,7 +74,7 @@ class FileRestorer:
         white_level = self.white_level or file.white_level
         if white_level is None and frame.dtype == np.uint16 and self._calibrated_level == 255:
             white_level = 65535  # An 8-bit flat says nothing of where deeper frames clip.
-        limit = white_level or self._calibrated_level
+        limit = self._limit(white_level)
         if limit and frame.dtype.kind == "u" and limit < np.iinfo(frame.dtype).max and frame.max() > limit:
             raise FrameMismatchError(
                 f"The frame reaches {frame.max()}, above the white level of {limit:g}: "
@@ -85,6 +85,10 @@ class FileRestorer:
             fuser.reset()
             self.fuser = fuser
         return restorer(frame)
+
+    def _limit(self, white_level: int | None) -> float | None:
+        """Always a float, or the cache would take 4095 and 4095.0 for two and load the method twice."""
+        return float(white_level) if white_level else self._calibrated_level
 
     def _start_file(self, file: ImageFile) -> Callable[[Image], Image]:
         clip = file.path if len(file) > 1 else file.path.parent
