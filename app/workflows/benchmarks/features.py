@@ -1,9 +1,10 @@
 """The matrix's two tables: the cases, and how each feature is reached by each route."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from uncomb.app.workflows.benchmarks.inputs import Case
+from uncomb.models.benchmark import peer
 
 EVERY = [
     Case(512, 512, 10_000),
@@ -21,7 +22,7 @@ SPREAD = [EVERY[0], EVERY[2], EVERY[5], EVERY[7]]
 USUAL = [EVERY[2]]
 SMALLEST = [EVERY[0]]
 TINY = Case(256, 256, 2500)
-"""For quick trials, and for jobs whose cost lies in the number of files."""
+"""For quick trials, for the slowest networks, and for jobs whose cost lies in the number of files."""
 
 PROGRESS = "rich.progress:Progress.advance"
 SAVED_REGION = "uncomb.app.storage.dataset:DatasetWriter.add_region"
@@ -51,24 +52,34 @@ class Feature:
     name: str
     unit: str
     """What one step deals with."""
-    ways: Mapping[str, Way]
-    """By route."""
+    python: Way
+    cli: Way | None = None
+    window: Way | None = None
     rival: "Feature | None" = None
     at_least: float | None = None
     """A target for the ratio to the rival."""
     warm_up: int = 1
-    needs_peer: bool = False
+    """As an Order's. The paper's networks have none: a step takes seconds, and the first takes no longer."""
+
+    @property
+    def ways(self) -> dict[str, Way]:
+        routes = {"python": self.python, "cli": self.cli, "window": self.window}
+        return {route: way for route, way in routes.items() if way}
 
 
-def _rival(name: str, python: Way, unit: str = "frame", **others: Way) -> Feature:
-    return Feature(name, unit, {"python": python, **others}, needs_peer=name.startswith("PyFibreBundle"))
+def _eager(
+    name: str, network: str, unit: str = "frame", source: str = "loop.tif", warm_up: int = 0
+) -> Feature:
+    return Feature(f"eager {name}", unit, Way(f"eager {network} @{source}"), warm_up=warm_up)
 
 
-_PEER = _rival(
-    "PyFibreBundle",
+_PEER = Feature(
+    peer.NAME,
+    "frame",
     Way("peer_restore @loop.tif @flat.tif {pitch}"),
-    cli=Way("peer_script @stack.tif @flat.tif {pitch}"),
+    Way("peer_script @stack.tif @flat.tif {pitch}"),
 )
+_GENERATOR = _eager("generator", "grnn")
 
 
 def _restoring(choice: str) -> str:
@@ -78,57 +89,60 @@ def _restoring(choice: str) -> str:
 def _method(
     name: str, python: Sequence[Case], others: Sequence[Case], at_least: float | None = None
 ) -> Feature:
-    ways = {
-        "python": Way(f"restore {name} @loop.tif @bundle.npz", python),
-        "cli": Way(_restoring(f"--method {name}"), others, PROGRESS),
-        "window": Way(f"show @rig.toml {name}", others),
-    }
-    return Feature(name, "frame", ways, _PEER, at_least)
+    return Feature(
+        name,
+        "frame",
+        Way(f"restore {name} @loop.tif @bundle.npz", python),
+        Way(_restoring(f"--method {name}"), others, PROGRESS),
+        Way(f"show @rig.toml {name}", others),
+        _PEER,
+        at_least,
+    )
 
 
-def _network(name: str, eager: Feature, python: Sequence[Case]) -> Feature:
-    ways = {
-        "python": Way(f"restore @{name}.safetensors @loop.tif @bundle.npz", python),
-        "cli": Way(_restoring(f"--model @{name}.safetensors"), SMALLEST, PROGRESS),
-        "window": Way(f"show @rig.toml @{name}.safetensors", SMALLEST),
-    }
-    return Feature(name, "frame", ways, eager, at_least=1)
+def _network(name: str, eager: Feature, python: Sequence[Case], others: Sequence[Case]) -> Feature:
+    return Feature(
+        name,
+        "frame",
+        Way(f"restore @{name}.safetensors @loop.tif @bundle.npz", python),
+        Way(_restoring(f"--model @{name}.safetensors"), others, PROGRESS),
+        Way(f"show @rig.toml @{name}.safetensors", others),
+        eager,
+        at_least=1,
+        warm_up=0,
+    )
 
 
-def _export(format_: str, cases: Sequence[Case]) -> Feature:
-    ways = {
-        "python": Way(f"export @clip {format_}"),
-        "cli": Way(f"uncomb export @clip --format {format_} --device cpu -o out", cases, PROGRESS),
-        "window": Way(f"export @rig.toml @clip {format_}", cases, _RENDERED),
-    }
-    return Feature(f"export-{format_}", "frame", ways, warm_up=2)
+def _export(format_: str, others: Sequence[Case]) -> Feature:
+    return Feature(
+        f"export-{format_}",
+        "frame",
+        Way(f"export @clip {format_}"),
+        Way(f"uncomb export @clip --format {format_} --device cpu -o out", others, PROGRESS),
+        Way(f"export @rig.toml @clip {format_}", others, _RENDERED),
+        warm_up=2,
+    )
 
 
-def _feature(name: str, unit: str, python: Way, cli: Way, window: Way | None, **details: object) -> Feature:
-    ways = {"python": python, "cli": cli} | ({"window": window} if window else {})
-    return Feature(name, unit, ways, **details)  # type: ignore[arg-type]
-
-
-_GENERATOR = _rival("eager generator", Way("eager grnn @loop.tif"))
 FEATURES = [
-    _feature(
+    Feature(
         "calibrate",
         "flat",
         Way("calibrate @flat.tif", EVERY),
         Way("uncomb calibrate @flat.tif -o bundle.npz", step=SAVED_BUNDLE),
         Way("calibrate @rig.toml @flat.tif"),
-        rival=_rival("PyFibreBundle calibrate", Way("peer_calibrate @flat.tif {pitch}"), "flat"),
+        rival=Feature(f"{peer.NAME} calibrate", "flat", Way("peer_calibrate @flat.tif {pitch}")),
         at_least=1,
     ),
-    _method("corenet", EVERY, EVERY, at_least=1),
+    _method("corenet", EVERY, [*SPREAD, EVERY[-1]], at_least=1),
     _method("kriging", EVERY, SPREAD, at_least=2),
     _method("triangular", SPREAD, USUAL, at_least=2),
     _method("gaussian", SPREAD, USUAL),
     _method("map", SPREAD, USUAL),
-    _network("grnn", _GENERATOR, SPREAD),
-    _network("garnn", _GENERATOR, SMALLEST),
-    _network("red30", _rival("eager red30", Way("eager red30 @loop.tif")), SMALLEST),
-    _feature(
+    _network("grnn", _GENERATOR, SPREAD, SMALLEST),
+    _network("garnn", _GENERATOR, SMALLEST, [TINY]),
+    _network("red30", _eager("red30", "red30"), SMALLEST, [TINY]),
+    Feature(
         "fusion",
         "frame",
         Way("fuse @loop.tif @bundle.npz"),
@@ -137,16 +151,16 @@ FEATURES = [
         rival=_PEER,
         warm_up=_FUSED_FRAMES,
     ),
-    _feature(
+    Feature(
         "mosaic",
         "frame",
         Way("mosaic @loop.tif @bundle.npz"),
         Way("uncomb mosaic @stack.tif --bundle @bundle.npz --fuse 1 --device cpu -o out", step=PROGRESS),
         Way("show @rig.toml corenet mosaic"),
-        rival=_rival("PyFibreBundle mosaic", Way("peer_mosaic @loop.tif @flat.tif {pitch}")),
+        rival=Feature(f"{peer.NAME} mosaic", "frame", Way("peer_mosaic @loop.tif @flat.tif {pitch}")),
         warm_up=3,
     ),
-    _feature(
+    Feature(
         "align",
         "pair",
         Way("align @fb @gt @bundle.npz"),
@@ -154,21 +168,20 @@ FEATURES = [
         Way("align @pair_rig.toml"),
         warm_up=2,
     ),
-    _feature(
+    Feature(
         "collect",
         "region",
         Way("collect", USUAL, SAVED_REGION, has_one_case=True),
         Way("uncomb collect --dataset dataset --regions 1000", USUAL, SAVED_REGION, has_one_case=True),
         Way("collect -", USUAL, SAVED_REGION, has_one_case=True),
     ),
-    _feature(
+    Feature(
         "import",
         "pair",
         Way("import_pairs @fb @gt @bundle.npz", step=SAVED_REGION),
         Way("uncomb dataset import @fb @gt --bundle @bundle.npz --dataset dataset", step=SAVED_REGION),
-        None,
     ),
-    _feature(
+    Feature(
         "record",
         "frame",
         Way("record @loop.tif @bundle.npz", step=_SAVED_FRAME),
@@ -179,16 +192,16 @@ FEATURES = [
     _export("dicom", SPREAD),
     _export("tiff", USUAL),
     _export("mp4", USUAL),
-    _feature(
+    Feature(
         "oct",
         "scan",
         Way("denoise @scans.tif"),
         Way("uncomb oct denoise @scans.tif --device cpu -o out", step=PROGRESS),
         Way("browse_scans @rig.toml @scans.tif", USUAL),
-        rival=_rival("eager ERFNet", Way("eager erfnet @scans.tif"), "scan"),
+        rival=_eager("ERFNet", "erfnet", "scan", "scans.tif", warm_up=1),
         at_least=2,
     ),
-    _feature(
+    Feature(
         "train",
         "step",
         Way("train @dataset corenet", step=TRAINING_STEP),
@@ -196,7 +209,7 @@ FEATURES = [
         Way("train @rig.toml @dataset", USUAL),
         warm_up=3,
     ),
-    _feature(
+    Feature(
         "evaluate",
         "dataset",
         Way("evaluate @dataset", step=_EVALUATED),

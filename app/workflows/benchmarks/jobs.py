@@ -5,6 +5,7 @@ Each imports what it needs when run, so that its start and its memory are those 
 
 import runpy
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle
@@ -205,8 +206,9 @@ def _each(
     watch: Stopwatch, step: Callable[["Image"], object], path: str, most: int | None = _IN_TURN
 ) -> None:
     for frame in _frames(path, most):
+        began_s = time.perf_counter()
         step(frame)
-        watch.lap()
+        watch.lap(began_s)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ class _Matrix:
     def table(self, route: str, feature: Feature, cases: Sequence[Case]) -> Iterator[Cell]:
         """The rival's rows follow the first table that needs them."""
         rival = feature.rival if route != "window" else None
-        if rival and rival.needs_peer and not peer.is_installed():
+        if rival and rival.name.startswith(peer.NAME) and not peer.is_installed():
             rival = None
         if rival is None:
             yield from (self._cell(route, feature, case) for case in cases)

@@ -24,7 +24,7 @@ class Order:
     seconds: float | None
     """How long to go on for after the warm-up. None is to the job's end."""
     warm_up: int = 1
-    """Steps that are not sampled, the first among them."""
+    """Steps that are not sampled."""
     step: str = ""
     """A method, as "module:Class.name", each return from which ends a step."""
     launched_s: float = 0
@@ -52,7 +52,7 @@ class Stopwatch:
 
     def restart(self) -> None:
         """Forgets any steps so far, and counts the start from now."""
-        self._zero_s, self._laps = time.time(), 0
+        self._zero_s, self._laps, self._last_s = time.time(), 0, 0.0
         self.timing.steps_ms, self.timing.elapsed_s = [], 0
 
     def lap(self, began_s: float | None = None, ended_s: float | None = None) -> None:
@@ -61,9 +61,9 @@ class Stopwatch:
         self._laps += 1
         if self._laps == 1:
             timing.start_s = time.time() - self._zero_s
-        elif self._laps > self.order.warm_up:
-            timing.steps_ms.append(1e3 * (now_s - (began_s or self._last_s)))
-            timing.elapsed_s += now_s - self._last_s
+        if self._laps > self.order.warm_up and (last_s := self._last_s or began_s):
+            timing.steps_ms.append(1e3 * (now_s - (began_s or last_s)))
+            timing.elapsed_s += now_s - last_s
             if self.order.seconds is not None and (
                 timing.elapsed_s >= self.order.seconds or len(timing.steps_ms) == _MOST_STEPS
             ):
