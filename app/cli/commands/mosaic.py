@@ -18,7 +18,7 @@ def mosaic(
     output: FolderOption,
     bundle: Annotated[Path, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")],
     um_per_px: Annotated[
-        float | None, typer.Option(metavar="X", help="The scale in µm, as `uncomb align` measures it.")
+        float | None, typer.Option(metavar="X", help="The scale in µm, as `uncomb usaf` measures it.")
     ] = None,
     pitch_um: Annotated[
         float | None, typer.Option(metavar="X", help="The scale, as the cores' spacing on the sample in µm.")
