@@ -53,7 +53,10 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
     }
     gain, model = trained.score - trained.first_score, ModelFile(request.method, trained.tensors, record)
     if gain < LEAST_GAIN_DB:
-        verdict = f"Not recommended: on validation patients, training gained under {LEAST_GAIN_DB} dB."
+        little = (
+            "barely lowered its loss" if recipe.method == "classifier" else f"gained under {LEAST_GAIN_DB} dB"
+        )
+        verdict = f"Not recommended: on validation patients, training {little}."
     elif recipe.method == "classifier":
         verdict = f"Its cross-entropy on validation patients is {10 ** (-trained.score / 10):.3f}."
     else:
