@@ -156,7 +156,7 @@ def speed(options: BenchOptions) -> Iterator[Measurement]:
     }
     times = time_frames(jobs, moving_frames(probe, 4.3, 12), 10 if options.quick else 200)["fusion"]
     name = f"fusion with corenet, 800 x 800, {bundle.cores:,} cores"
-    yield Measurement(name, 1e3 / float(times.mean()), "frames/s", at_least=30)
+    yield Measurement(name, 1e3 / float(times.mean()), "frames/s", at_least=60)
     yield Measurement(f"{name}, 99th percentile", float(np.quantile(times, 0.99)), "ms")
 
 

@@ -75,6 +75,11 @@ class Fuser:
         located = self._sampler.locate(np.asarray(frame))
         single = self._restorer(frame)
         self.drift_px = located.drift_px
+        if np.atleast_3d(single).shape[2] != len(located.planes):
+            # A network of the paper's gives grey for a colour camera's black frame, or colour for grey.
+            self.reset()
+            self.motion = self._tracker.follow(single)
+            return single
         if len(self._scenes) != len(located.planes):
             self.reset()
             self._scenes = [Scene(self._layout, self._solver) for _ in located.planes]

@@ -10,12 +10,13 @@ from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
 from uncomb.models.jit import kernel
 from uncomb.models.lanes import peek
-from uncomb.models.parallel import run_together
+from uncomb.models.parallel import cores_available, run_together
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion.cells import to_points
 from uncomb.models.restoration.fusion.layout import Layout
 from uncomb.models.restoration.fusion.samples import PHASES, design_taps, find_window, read_strip
 from uncomb.models.restoration.fusion.scene import Fused
+from uncomb.models.restoration.painter import mask_runs
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Plane:
 class Pictures:
     def __init__(self, mask: Mask, layout: Layout) -> None:
         self._neighbours = layout.neighbours
-        edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
-        self._runs = np.c_[edges[::2], edges[1::2, 1]].astype(np.int32)
+        self._runs = mask_runs(mask)
         nearest = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
         self._nearest_inside = np.ravel_multi_index(tuple(nearest), mask.shape).astype(np.int32)
         x, y = np.clip(np.rint(layout.centres), 0, np.array(mask.shape[::-1]) - 1).astype(int).T
@@ -58,13 +58,13 @@ class Pictures:
     def blend(self, plane: Plane, to_canvas: Pose, fused: Fused, ceiling: float) -> Image:
         """A new plane, which is the single-frame picture wherever the share is zero."""
         pixels = plane.pixels.copy()
-        if not fused.share.any():
-            return pixels
         rounding = 0 if pixels.dtype.kind == "f" else 0.5
         terms = np.array([plane.gain, plane.offset, rounding, ceiling], np.float32)
         matrix = PHASES * to_canvas.matrix
         blend = partial(_blend, fused.canvas, to_points(fused.share), self._taps, matrix, terms, pixels)
-        run_together([partial(blend, runs) for runs in np.array_split(self._runs, 2)])
+        # With nothing to blend it is still called, so that warming up on a still frame compiles it.
+        parts = np.array_split(self._runs, cores_available()) if fused.share.any() else [self._runs[:0]]
+        run_together([partial(blend, runs) for runs in parts])
         return pixels
 
 
@@ -91,7 +91,7 @@ def _restart(pixels: Image, nearest_inside: Indices, terms: Floats, shares: Floa
 def _blend(
     canvas: Floats, shares: Floats, taps: Floats, matrix: Doubles, terms: Floats, pixels: Image, runs: Indices
 ) -> None:
-    """Each run is (row, start, stop). Only the second loop over it is left for the compiler to do singly."""
+    """Each run is (row, start, stop). It takes three loops, so that the first and last are vectorised."""
     gain, offset, rounding, ceiling, zero = terms[0], terms[1], terms[2], terms[3], np.float32(0)
     side, width = len(canvas), pixels.shape[1]
     corners, across, down = np.empty(width, np.int32), np.empty(width, np.int32), np.empty(width, np.int32)
@@ -103,10 +103,8 @@ def _blend(
         first_x = np.float32(matrix[0, 0] * start + matrix[0, 1] * y + matrix[0, 2] + 0.5)
         first_y = np.float32(matrix[1, 0] * start + matrix[1, 1] * y + matrix[1, 2] + 0.5)
         for x in range(len(row)):
-            corner, across[x], down[x] = find_window(
-                np.int32(first_x + np.float32(x) * step_x), np.int32(first_y + np.float32(x) * step_y), side
-            )
-            corners[x] = corner
+            u, v = np.int32(first_x + np.float32(x) * step_x), np.int32(first_y + np.float32(x) * step_y)
+            corners[x], across[x], down[x] = find_window(int(u), int(v), side)
         for x in range(len(row)):
             share[x] = zero
             if corners[x] >= 0:

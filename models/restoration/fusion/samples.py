@@ -46,7 +46,7 @@ def read_strip(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> Any
     """Four lanes, whose sum is what the place sees."""
     strip = lanes.zeros(_TAPS)
     for row in range(_TAPS):
-        points = lanes.load(canvas, corner + row * len(canvas), _TAPS)
+        points = lanes.load(canvas, corner + row * canvas.shape[1], _TAPS)
         strip = lanes.fma(points, lanes.peek(taps, y + row), strip)
     return lanes.fma(strip, lanes.load(taps, x, _TAPS), 0)
 

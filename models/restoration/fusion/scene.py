@@ -20,6 +20,7 @@ from uncomb.models.restoration.fusion.agreement import (
 from uncomb.models.restoration.fusion.bending import bent
 from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_cells, to_points
 from uncomb.models.restoration.fusion.gains import Gains
+from uncomb.models.restoration.fusion.layers import LayerWatch
 from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.samples import gather_shapes, scale_shapes
 from uncomb.models.restoration.fusion.solver import Problem, Solver
@@ -78,6 +79,7 @@ class Scene:
     def __init__(self, layout: Layout, solver: Solver) -> None:
         self._layout, self._solver = layout, solver
         self._gains = Gains(layout.neighbours)
+        self._layers = LayerWatch(layout.neighbours)
         self._lesson: Forecast | None = None
         self._canvas = np.zeros((layout.side,) * 2, np.float32)
         self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)
@@ -152,24 +154,31 @@ class Scene:
         unsound = 1 - np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
         self._seen = np.maximum(self._seen, step.footprint > 0.8)
 
-        def plan() -> tuple[Floats, Problem]:
-            detail, noise, pattern = (
-                step.new_blocks.around(each, WIDE)
-                for each in (reading.detail, reading.noise, reading.pattern)
-            )
-            # Samples that lie on top of the new ones tell nothing of what is between them.
-            share = self._trust * ramp(layout.per_core(novel, 1.5), 0.1, 1.5)
-            # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
-            share *= ramp(_detail_over(detail, noise), 0.15, 1.3)
-            if clipped.any():
-                share *= ramp(layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
-            return share, self._pose_problem(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
-
-        (share, problem), _ = both(
-            plan, partial(restart, self._canvas, unsound * ramp(step.footprint, 0, 0.05))
+        planned, _ = both(
+            partial(self._plan, forecast, older, novel, clipped),
+            partial(restart, self._canvas, unsound * ramp(step.footprint, 0, 0.05)),
         )
+        share, problem = planned
         self._solver.improve(self._canvas, problem)
         return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
+
+    def _plan(
+        self, forecast: Forecast, older: Floats, novel: Floats, clipped: Floats
+    ) -> tuple[Floats, Problem]:
+        """The canvas's share of the picture, and what it is to be solved for."""
+        step, reading, layout = forecast.step, forecast.reading, self._layout
+        blocks, gain_error = step.new_blocks, self._gains.variance**0.5
+        detail, noise, pattern = (
+            blocks.around(each, WIDE) for each in (reading.detail, reading.noise, reading.pattern)
+        )
+        # Samples that lie on top of the new ones tell nothing of what is between them.
+        share = self._trust * ramp(layout.per_core(novel, 1.5), 0.1, 1.5)
+        # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
+        share *= ramp(_detail_over(detail, noise), 0.15, 1.3)
+        share *= self._layers.credit(blocks, reading, forecast.misses, forecast.known, gain_error)
+        if clipped.any():
+            share *= ramp(layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
+        return share, self._pose_problem(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
 
     def _learn_gains(self, forecast: Forecast) -> None:
         step, known = forecast.step, forecast.known
@@ -192,7 +201,7 @@ class Scene:
 
 def _detail_over(detail: Floats, variance: Floats) -> Floats:
     """From maps of blocks to one of cells, with the variance's own part of the detail taken out."""
-    return to_cells(detail / (variance + TINY) - 1.2)
+    return to_cells(np.asarray(detail / (variance + TINY) - 1.2, np.float32))
 
 
 @kernel

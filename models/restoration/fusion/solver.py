@@ -12,7 +12,6 @@ from uncomb.models.jit import kernel
 from uncomb.models.parallel import run_together
 from uncomb.models.restoration.fusion.cells import CELL, to_points
 from uncomb.models.restoration.fusion.samples import add_misfit, power_seen
-from uncomb.models.restoration.fusion.threads import both
 
 LEAST = 1e-20
 """Keeps a step finite once nothing is left to improve."""
@@ -95,7 +94,7 @@ class CpuSolver:
             size = _advance(canvas, residual, direction, first, second, scales, np.float32(length))
             _turn(direction, residual, scales, np.float32(size / max(last, LEAST)))
         # The last step needs only its length, which takes half the time of a gradient.
-        curvature = sum(both(with_penalties, partial(power, parts[1])))
+        curvature = sum(run_together([with_penalties, partial(power, parts[1])]))
         cv2.scaleAdd(direction, size / max(curvature, LEAST), canvas, canvas)
 
 

@@ -1,7 +1,7 @@
 """Two parts of a frame's work at once."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from uncomb.models.parallel import run_together
 
@@ -10,8 +10,6 @@ B = TypeVar("B")
 
 
 def both(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
-    """`run_together` for two jobs that have results."""
-    firsts: list[A] = []
-    seconds: list[B] = []
-    run_together([lambda: firsts.append(first()), lambda: seconds.append(second())])
-    return firsts[0], seconds[0]
+    """`run_together` for two jobs whose results differ in type."""
+    jobs: list[Callable[[], object]] = [first, second]
+    return cast(tuple[A, B], tuple(run_together(jobs)))

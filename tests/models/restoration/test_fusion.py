@@ -7,9 +7,10 @@ from tests.models.moving_probe import PITCH_PX, SHAPE, bundle, clip_along, glide
 from uncomb.models import Bundle, FrameMismatchError, ModelError, load_restorer
 from uncomb.models.benchmark import fusion as benchmark
 from uncomb.models.benchmark.fusion import fuse, gain_over_single
-from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, poses_along
+from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, poses_along, view_of
 from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import gt_view, scored_pixels
+from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.fusion.gpu import GpuSolver
 from uncomb.models.restoration.fusion.samples import PHASES, add_misfit, design_taps, scatter
@@ -60,9 +61,7 @@ def test_each_frame_adds_detail_in_the_newest_view():
 
 @pytest.mark.parametrize(("kind", "seed"), [("tissue", 1), ("fluorescence", 3)])
 def test_it_never_ghosts(kind, seed):
-    losses = {name: gains.min() for name, gains in gains_db(kind, seed).items() if gains.min() < -0.2}
-    # Two see-through layers over the whole field are a known limit, which docs/fusion.md states.
-    assert not {name: loss for name, loss in losses.items() if "second layer" not in name}
+    assert not {name: gains.min() for name, gains in gains_db(kind, seed).items() if gains.min() < -0.2}
 
 
 @pytest.mark.parametrize(
@@ -71,6 +70,14 @@ def test_it_never_ghosts(kind, seed):
 )
 def test_it_gives_up_no_more_than_it_must(name):
     assert gains_db("tissue", 1)[name][8:].min() > 1.5
+
+
+@pytest.mark.parametrize("layer", [0.25, 0.37, 0.5, 0.7])
+def test_a_see_through_layer_on_the_probe_leaves_no_ghost(layer):
+    scenes = clip_along(hand_held(12, PITCH_PX, SHAPE, 54), kind="fluorescence", seed=3).scenes
+    fixed = view_of(slide("fluorescence", 3), Pose(1j, 100), SHAPE)
+    clip = Clip([scene + layer * (fixed - scene) for scene in scenes])
+    assert gain_over_single(clip, probe(), bundle(), restorer()).min() > -0.2
 
 
 def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
@@ -165,6 +172,17 @@ def test_it_keeps_a_models_own_brightness():
     frames = [frame.astype(np.float32) for frame in glide()[1]]
     expected = (1.5 * fuse(new_fuser(), frames) + 20) * bundle().mask
     assert np.abs(fuse(Fuser(Brighter(), bundle()), frames) - expected).max() < 2
+
+
+def test_a_model_that_adds_colour_is_passed_through():
+    class Colouring:
+        method, device, drift_px = "colouring", "CPU", (0.0, 0.0)
+
+        def __call__(self, frame):
+            return np.dstack([restorer()(frame)] * 3)
+
+    frames = glide()[1]
+    assert (fuse(Fuser(Colouring(), bundle()), frames) == Colouring()(frames[-1])).all()
 
 
 def test_each_colour_is_fused():
