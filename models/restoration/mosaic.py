@@ -3,19 +3,27 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.bundle.readout import to_planes
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.jit import kernel
+from uncomb.models.lanes import peek
+from uncomb.models.parallel import run_together
 from uncomb.models.registration.filters import erode, shrink
 from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose, enlarging
+from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, read_window
 
 TILE = 256
 MEGABYTES = 512
 
+_TAPS = design_taps(0)
 _LEAST_MOVE = 0.04
 """In field widths: a picture is laid down once the probe has moved this far."""
 _FEATHER = 0.2
@@ -67,27 +75,21 @@ class Piece:
         first, last = np.floor(outline.min(axis=0)).astype(int), np.ceil(outline.max(axis=0)).astype(int) + 1
         corners = np.vstack([self._bounds, first, last])
         self._bounds = np.array([corners.min(axis=0), corners.max(axis=0)])
-        source = picture.astype(np.float32)
-        self._brightest = max(self._brightest, float(picture.max()))
-        for key in product(
-            *(range(low // TILE, (high - 1) // TILE + 1) for low, high in zip(first, last, strict=True))
-        ):
-            matrix = (Pose(1, -TILE * complex(*key)) @ pose).matrix
-            added = cv2.warpAffine(weights, matrix, (TILE, TILE))
-            if not added.any():
-                continue
-            if key not in self._tiles:
-                self._tiles[key] = (
-                    np.zeros((TILE, TILE, *self._channels), np.float32),
-                    np.zeros((TILE, TILE), np.float32),
-                )
-            blend, weight = self._tiles[key]
-            # The past fades under each new picture, so that changed tissue is not averaged with what it was.
-            weight *= 1 - 0.4 * added
-            weight += added
-            share = (added / np.maximum(weight, 1e-20)).reshape(TILE, TILE, *[1] * len(self._channels))
-            blend += share * (cv2.warpAffine(source, matrix, (TILE, TILE), flags=cv2.INTER_CUBIC) - blend)
-            self._thumbnails.pop(key, None)
+        planes = to_planes(picture)
+        self._brightest = max(self._brightest, float(planes.max()))
+
+        def lay_on(key: tuple[int, ...]) -> None:
+            blend, weight = self._tiles.get(key) or (
+                np.zeros((TILE, TILE, *self._channels), np.float32),
+                np.zeros((TILE, TILE), np.float32),
+            )
+            matrix = (Pose(PHASES) @ pose.inverse @ Pose(1, TILE * complex(*key))).matrix
+            if _lay(planes, weights, _TAPS, matrix, blend.reshape(TILE, TILE, -1), weight):
+                self._tiles[key] = blend, weight
+                self._thumbnails.pop(key, None)
+
+        spans = (range(low // TILE, (high - 1) // TILE + 1) for low, high in zip(first, last, strict=True))
+        run_together([partial(lay_on, key) for key in product(*spans)])
 
     def image(self) -> Image:
         """At full size, and black where the probe has not been."""
@@ -116,17 +118,47 @@ class Piece:
         return np.ascontiguousarray(image[top:bottom, left:right])
 
     def _as_pixels(self, blend: Floats) -> Image:
-        # The cubic filter overshoots, and must not pass the white level.
+        # The filter overshoots, and must not pass the white level.
         return (np.clip(blend, 0, self._brightest) + (0 if self.dtype.kind == "f" else 0.5)).astype(
             self.dtype
         )
+
+
+@kernel
+def _lay(
+    planes: Image, weights: Floats, taps: Floats, matrix: Doubles, blend: Floats, weight: Floats
+) -> bool:
+    """Whether the picture touched the tile. `matrix` takes the tile's pixels to places in the picture."""
+    (height, width), touched = weights.shape, False
+    # Fixed point, with 16 bits below a place's last.
+    step_u, step_v = int(65536 * matrix[0, 0]), int(65536 * matrix[1, 0])
+    for y in range(TILE):
+        first_u = int(65536 * (matrix[0, 1] * y + matrix[0, 2] + 0.5))
+        first_v = int(65536 * (matrix[1, 1] * y + matrix[1, 2] + 0.5))
+        for x in range(TILE):
+            u, v = first_u + x * step_u >> 16, first_v + x * step_v >> 16
+            left, top = (u >> PHASE_BITS) - 1, (v >> PHASE_BITS) - 1
+            if not (0 <= left < width - 3 and 0 <= top < height - 3):
+                continue
+            corner = top * width + left
+            added = peek(weights, corner + width + 1)
+            if added > 0:
+                # The past fades under each new picture, so changed tissue is not averaged with what it was.
+                weight[y, x] += added * (np.float32(1) - np.float32(0.4) * weight[y, x])
+                share, touched = added / weight[y, x], True
+                for channel in range(len(planes)):
+                    seen = read_window(
+                        planes[channel], taps, corner, 4 * (u & PHASES - 1), 4 * (v & PHASES - 1)
+                    )
+                    blend[y, x, channel] += share * (seen - blend[y, x, channel])
+    return touched
 
 
 class Mosaic:
     """For one thread at a time. It holds about `megabytes` at most, by letting go of its oldest pieces."""
 
     def __init__(self, mask: Mask, megabytes: float = MEGABYTES) -> None:
-        # The cubic filter that lays a picture down reaches two pixels toward the black outside.
+        # The filter that lays a picture down reaches two pixels toward the black outside.
         inside = erode(mask, 3).astype(np.uint8)
         width_px = 2 * math.sqrt(mask.sum() / math.pi)
         depth = cv2.distanceTransform(inside, cv2.DIST_L2, 5)
@@ -148,6 +180,10 @@ class Mosaic:
 
     def add(self, picture: Image, motion: Motion) -> None:
         """`picture` is restored, and `motion` is its own. The mosaic keeps a reference to it."""
+        if picture.shape[:2] != self._weights.shape:
+            raise FrameMismatchError(
+                "The picture is not the size of the mosaic's mask: restore it with that bundle."
+            )
         self.lost = not motion.tracked and bool(self.pieces or self._waiting)
         if not motion.tracked:
             # A piece starts only with a second picture that matches, or each blank frame would make one.
@@ -175,9 +211,13 @@ class Mosaic:
         return Preview(image, round(1 / abs(to_image.turn)), self._outline(to_image @ self._pose))
 
     def _start(self, picture: Image, motion: Motion) -> None:
-        self.pieces.append(Piece(picture))
-        if self._waiting and self._waiting[1].run == motion.run != self._run:
-            self.pieces[-1].frames += 1
+        self.pieces.append(piece := Piece(picture))
+        if (
+            self._waiting
+            and self._waiting[1].run == motion.run != self._run
+            and piece.accepts(self._waiting[0])
+        ):
+            piece.frames += 1
             picture, motion = self._waiting
         self._run = motion.run
         self._lay(picture, motion.pose)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.models.moving_probe import MIDDLE, SHAPE, bundle, slide
+from uncomb.models import FrameMismatchError
 from uncomb.models.benchmark.moving_scenes import poses_along, view_of
 from uncomb.models.registration.filters import blur, erode
 from uncomb.models.registration.motion import Motion
@@ -102,3 +103,12 @@ def test_colour_and_depth_are_kept_and_never_overshoot():
     image = mosaic.pieces[0].image()
     assert (image.dtype, image.shape[2], image.max()) == (np.uint16, 3, 4095)
     assert mosaic.preview(64).image.shape[2] == 3
+
+
+def test_a_piece_holds_only_pictures_of_one_kind_and_size():
+    mosaic, grey = Mosaic(bundle().mask), bundle().mask * np.uint8(100)
+    mosaic.add(np.dstack([grey] * 3), Motion(Pose(), 0, False))
+    mosaic.add(grey, Motion(Pose(1, 30), 0, True))
+    assert [(len(piece.shape), piece.frames) for piece in mosaic.pieces] == [(2, 1)]
+    with pytest.raises(FrameMismatchError):
+        mosaic.add(grey[:200], Motion(Pose(1, 60), 0, True))
