@@ -11,6 +11,7 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
+from uncomb.models.parallel import run_together
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.devices import choose_device
@@ -61,7 +62,7 @@ class Fuser:
         self._layout = Layout(bundle, frames)
         self._peaks = np.rint(self._layout.centres).astype(np.intp) @ [1, bundle.shape[1]]
         self._pictures = Pictures(bundle.mask, self._layout)
-        self._solver = _load_solver(self._layout, device if restorer.device.startswith("CUDA") else "cpu")
+        self._gpu = _load_gpu(self._layout, device) if restorer.device.startswith("CUDA") else None
         self._scenes: list[Scene] = []
 
     def reset(self) -> None:
@@ -82,7 +83,10 @@ class Fuser:
             return single
         if len(self._scenes) != len(located.planes):
             self.reset()
-            self._scenes = [Scene(self._layout, self._solver) for _ in located.planes]
+            self._scenes = [
+                Scene(self._layout, self._gpu or CpuSolver(self._layout.side, self._layout.taps))
+                for _ in located.planes
+            ]
         ceiling = np.inf if single.dtype.kind == "f" else min(self._white_level, np.iinfo(single.dtype).max)
         self.motion, channels = both(
             partial(self._tracker.follow, single), partial(self._read, located, single, ceiling)
@@ -93,16 +97,19 @@ class Fuser:
                 scene.forget_frames()
         step = self._layout.place(self.motion.pose, self.motion.match)
         forecasts, novelty = both(
-            lambda: [each.scene.foretell(each.reading, step) for each in channels],
+            partial(run_together, [partial(each.scene.foretell, each.reading, step) for each in channels]),
             partial(self._layout.novelty, step),
         )
-        planes, frames = [], []
-        for (scene, _, clipped, plane), forecast in zip(channels, self._bend(forecasts, step), strict=True):
-            restart = partial(self._pictures.restart, plane, step.to_canvas)
-            fused = scene.absorb(forecast, novelty, clipped, restart)
-            planes.append(self._pictures.blend(plane, step.to_canvas, fused, ceiling))
-            frames.append(fused.frames)
-        self.frames_contributing = round(float(np.mean(frames)))
+
+        def fuse(channel: _Channel, forecast: Forecast) -> tuple[Image, float]:
+            restart = partial(self._pictures.restart, channel.single, step.to_canvas)
+            fused = channel.scene.absorb(forecast, novelty, channel.clipped, restart)
+            return self._pictures.blend(channel.single, step.to_canvas, fused, ceiling), fused.frames
+
+        jobs = [partial(fuse, *each) for each in zip(channels, self._bend(forecasts, step), strict=True)]
+        # A GPU's solver is shared by the colours, and stays on this thread.
+        planes, frames = zip(*([job() for job in jobs] if self._gpu else run_together(jobs)), strict=True)
+        self.frames_contributing = round(sum(frames) / len(frames))
         picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
         if picture.dtype != single.dtype:
             picture = np.rint(picture).astype(single.dtype)
@@ -134,9 +141,7 @@ class Fuser:
         return [scene.bend(forecast, bend) for scene, forecast in zip(self._scenes, forecasts, strict=True)]
 
 
-def _load_solver(layout: Layout, device: str) -> Solver:
-    if device == "cpu":
-        return CpuSolver(layout.side, layout.taps)
+def _load_gpu(layout: Layout, device: str) -> Solver:
     from uncomb.models.restoration.fusion.gpu import GpuSolver
 
     return GpuSolver(layout.side, layout.taps, layout.frames * len(layout.order), choose_device(device))

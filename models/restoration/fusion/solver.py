@@ -1,5 +1,6 @@
 """The canvas that best explains the samples: weighted least squares with a penalty on curvature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -94,7 +95,8 @@ class CpuSolver:
             size = _advance(canvas, residual, direction, first, second, scales, np.float32(length))
             _turn(direction, residual, scales, np.float32(size / max(last, LEAST)))
         # The last step needs only its length, which takes half the time of a gradient.
-        curvature = sum(run_together([with_penalties, partial(power, parts[1])]))
+        jobs: list[Callable[[], float]] = [with_penalties, partial(power, parts[1])]
+        curvature = sum(run_together(jobs))
         cv2.scaleAdd(direction, size / max(curvature, LEAST), canvas, canvas)
 
 

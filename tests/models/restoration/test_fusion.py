@@ -1,4 +1,5 @@
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,6 @@ from uncomb.models.benchmark.quality import mean_psnr
 from uncomb.models.benchmark.scenes import gt_view, scored_pixels
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.fusion.gpu import GpuSolver
 from uncomb.models.restoration.fusion.samples import PHASES, add_misfit, design_taps, scatter
 
 
@@ -207,14 +207,12 @@ def test_a_long_run_through_darkness_and_turns_stays_sound():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
-def test_torch_solves_as_the_kernels_do(device, monkeypatch):
-    frames = [frame.astype(np.float32) for frame in glide(10)[1]]
-    expected = fuse(new_fuser(), frames)
-    monkeypatch.setattr(
-        "uncomb.models.restoration.fusion.fuser.CpuSolver",
-        lambda side, taps: GpuSolver(side, taps, 8 * bundle().cores, device),
-    )
-    np.testing.assert_allclose(fuse(new_fuser(), frames), expected, atol=0.1)
+def test_torch_solves_as_the_kernels_do(device):
+    # Colour, and past the frame at which the number of steps falls.
+    frames = [np.dstack([frame, 0.8 * frame, 0.6 * frame]).astype(np.float32) for frame in glide(10)[1]]
+    as_if_on_gpu = Mock(side_effect=restorer(), device="CUDA")
+    fused = fuse(Fuser(as_if_on_gpu, bundle(), device=device), frames)
+    assert 0 < np.abs(fused - fuse(new_fuser(), frames)).max() < 0.1
 
 
 @pytest.mark.cuda
