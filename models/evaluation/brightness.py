@@ -22,9 +22,13 @@ class Moments:
 
     @classmethod
     def of(cls, image: Floats, truth: Floats, mask: Mask) -> "Moments":
-        ours, theirs = (np.atleast_3d(each)[mask].astype(np.float64) for each in (image, truth))
-        mean = ours.mean(axis=0)
-        return cls(mean, theirs.mean(axis=0), ours.var(axis=0), np.mean((ours - mean) * theirs, axis=0))
+        def of_plane(ours: Floats, theirs: Floats) -> tuple[float, ...]:
+            x, y = ours[mask].astype(np.float64), theirs[mask].astype(np.float64)
+            return x.mean(), y.mean(), x.var(), np.mean((x - x.mean()) * y)
+
+        # A plane at a time, since numpy masks and sums interleaved channels several times more slowly.
+        planes = np.broadcast_arrays(*(np.moveaxis(np.atleast_3d(each), 2, 0) for each in (image, truth)))
+        return cls(*np.transpose(list(map(of_plane, *planes))))
 
     @staticmethod
     def stack(pairs: Sequence["Moments"]) -> Doubles:

@@ -47,10 +47,15 @@ def ssim(
     def local_mean(values: Image) -> Image:
         return np.asarray(cv2.sepFilter2D(values, -1, taps, taps))
 
-    x, y = (np.divide(each, data_range, dtype=np.float64) for each in (image, truth))
-    mean_x, mean_y = local_mean(x), local_mean(y)
-    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-    covariance = unbiased * (local_mean(x * y) - product)
-    variances = unbiased * (local_mean(x * x + y * y) - squares)
-    similarity = (2 * product + _C1) * (2 * covariance + _C2) / ((squares + _C1) * (variances + _C2))
-    return float(similarity[inside > 0].mean())
+    def of_plane(*planes: Image) -> float:
+        x, y = (np.divide(each, data_range, dtype=np.float64) for each in planes)
+        mean_x, mean_y = local_mean(x), local_mean(y)
+        product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
+        covariance = unbiased * (local_mean(x * y) - product)
+        variances = unbiased * (local_mean(x * x + y * y) - squares)
+        similarity = (2 * product + _C1) * (2 * covariance + _C2) / ((squares + _C1) * (variances + _C2))
+        return float(similarity[inside > 0].mean())
+
+    # A channel at a time takes a third of the memory.
+    channels = (np.moveaxis(np.atleast_3d(each), 2, 0) for each in (image, truth))
+    return float(np.mean([of_plane(*planes) for planes in zip(*channels, strict=True)]))
