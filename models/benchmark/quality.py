@@ -1,6 +1,6 @@
 """PSNR beside PyFibreBundle, the cost of drift, and what is left of the honeycomb in real frames."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
@@ -86,7 +86,7 @@ def _compare(
     case: str,
     probe: Probe,
     options: BenchOptions,
-    targets: "dict[str, float] | dict[str, None]",
+    targets: Mapping[str, float | None],
     light: float = 1,
     zoom: float = 1,
 ) -> Iterator[Measurement]:

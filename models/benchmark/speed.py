@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from uncomb.models import Bundle, load_restorer
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Doubles, Image
 from uncomb.models.benchmark import peer
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 from uncomb.models.benchmark.scenes import generated_probe, held_out_scenes
@@ -37,7 +37,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
 
 def time_frames(
     restorers: Mapping[str, Callable[[Image], Image]], frames: Sequence[Image], repeats: int
-) -> dict[str, np.typing.NDArray[np.float64]]:
+) -> dict[str, Doubles]:
     """The frames take turns, so that none stays in the cache."""
 
     def job(restore: Callable[[Image], Image], source: Iterator[Image]) -> Callable[[], object]:
