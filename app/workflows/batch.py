@@ -21,7 +21,7 @@ from uncomb.models.errors import UncombError
 Process = Callable[[ImageFile], Callable[[Image], Image]]
 """Called at the start of each file, for the function that its frames go through."""
 _WRITERS = 4
-"""Each file waits for the disk to confirm it, which takes longer than restoring one frame."""
+"""Each file waits for the disk to confirm it. On a busy or slow disk, that outlasts restoring a frame."""
 _MOST_FAILURES_TOLD = 5
 
 

@@ -100,6 +100,13 @@ def test_single_images_wait_for_the_disk_together_and_keep_their_order(tmp_path,
     assert [read_image(path)[0, 0] for path in result.written] == [255 - number for number in range(8)]
 
 
+def test_stacks_and_single_images_are_computed_in_their_order(tmp_path):
+    write_tiff(stills(tmp_path / "in", 12) / "5.tif", [FRAME + 5] * 3, count=3)
+    seen = []
+    run_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), lambda _: lambda f: seen.append(f[0, 0]) or f)
+    assert seen == sorted([*range(12), 5, 5])
+
+
 def test_a_full_disk_ends_a_batch_of_single_images(tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "full")
