@@ -216,11 +216,11 @@ QHeaderView::section {{ background: {PANEL}; color: {MUTED}; border: none; paddi
 QTabWidget::pane {{ border: none; border-top: 1px solid {LINE}; }}
 QTabBar::tab {{ color: {MUTED}; padding: 8px 14px; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {TEXT}; border-color: {ACCENT}; }}
-QScrollBar {{ background: none; }}
+QScrollBar {{ background: transparent; border: none; }}
 QScrollBar:vertical {{ width: 10px; }}
 QScrollBar:horizontal {{ height: 10px; }}
 QScrollBar::handle {{
     background: {DISABLED}; border-radius: 3px; margin: 2px; min-height: 24px; min-width: 6px; }}
-QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; border: none; }}
+QScrollBar::add-line, QScrollBar::sub-line {{ width: 0; height: 0; border: none; background: transparent; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
 """

@@ -80,10 +80,9 @@ def _score_grid(rows: int) -> QTableWidget:
     grid.verticalHeader().setDefaultSectionSize(_ROW_PX)
     header = grid.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    header.setStretchLastSection(True)
     header.setHighlightSections(False)
     header.setDefaultAlignment(_RIGHT)
-    grid.setStyleSheet("QTableView::item { padding: 0 6px; }")
+    grid.setStyleSheet("QTableView::item { padding: 0 3px; }")
     grid.setFixedHeight(_ROW_PX * (min(rows, _MOST_ROWS_IN_VIEW) + 1) + 14)
     return grid
 

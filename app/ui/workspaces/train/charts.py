@@ -34,7 +34,6 @@ class _Pair(QWidget):
                 axis.setTextPen(theme.MUTED)
                 axis.setTickFont(theme.font(11))
                 axis.setStyle(maxTickLevel=1)
-                axis.setTickDensity(0.6)
                 axis.enableAutoSIPrefix(False)
                 axis.setLabel(title)
             plot.setMouseEnabled(False, False)

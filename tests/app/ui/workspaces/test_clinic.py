@@ -260,7 +260,7 @@ def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
 
     assert badges(app.live.view) == ["SIMULATED"]
     app.live.engine._load = load
-    start_case(app)
+    app.session.open(app.session.rig.config)
     app.wait(lambda: "Differs from what was measured: press Unenhanced" in badges(app.live.view))
     app.press("K")
     shows(app, "Restored by kriging")
