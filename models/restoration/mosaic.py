@@ -129,7 +129,10 @@ def _lay(
     planes: Image, weights: Floats, taps: Floats, matrix: Doubles, blend: Floats, weight: Floats
 ) -> bool:
     """Whether the picture touched the tile. `matrix` takes the tile's pixels to places in the picture."""
-    (height, width), touched = weights.shape, False
+    (channels, height, width), touched, zero = planes.shape, False, np.float32(0)
+    rows = planes.reshape(channels * height, width)
+    corners, across, down = np.empty(TILE, np.int32), np.empty(TILE, np.int32), np.empty(TILE, np.int32)
+    shares = np.empty(TILE, np.float32)
     # Fixed point, with 16 bits below a place's last.
     step_u, step_v = int(65536 * matrix[0, 0]), int(65536 * matrix[1, 0])
     for y in range(TILE):
@@ -138,19 +141,25 @@ def _lay(
         for x in range(TILE):
             u, v = first_u + x * step_u >> 16, first_v + x * step_v >> 16
             left, top = (u >> PHASE_BITS) - 1, (v >> PHASE_BITS) - 1
-            if not (0 <= left < width - 3 and 0 <= top < height - 3):
-                continue
-            corner = top * width + left
-            added = peek(weights, corner + width + 1)
-            if added > 0:
-                # The past fades under each new picture, so changed tissue is not averaged with what it was.
-                weight[y, x] += added * (np.float32(1) - np.float32(0.4) * weight[y, x])
-                share, touched = added / weight[y, x], True
-                for channel in range(len(planes)):
-                    seen = read_window(
-                        planes[channel], taps, corner, 4 * (u & PHASES - 1), 4 * (v & PHASES - 1)
-                    )
-                    blend[y, x, channel] += share * (seen - blend[y, x, channel])
+            inside = (left >= 0) & (left < width - 3) & (top >= 0) & (top < height - 3)
+            corners[x] = top * width + left if inside else -1
+            across[x], down[x] = 4 * (u & PHASES - 1), 4 * (v & PHASES - 1)
+        covered = False
+        for x in range(TILE):
+            shares[x] = added = peek(weights, corners[x] + width + 1) if corners[x] >= 0 else zero
+            covered |= bool(added > zero)
+        if not covered:
+            continue
+        touched = True
+        for x in range(TILE):
+            # The past fades under each new picture, so changed tissue is not averaged with what it was.
+            weight[y, x] += shares[x] * (np.float32(1) - np.float32(0.4) * weight[y, x])
+            shares[x] /= weight[y, x] + np.float32(1e-20)
+        for channel in range(channels):
+            for x in range(TILE):
+                if shares[x] > zero:
+                    seen = read_window(rows, taps, corners[x] + channel * weights.size, across[x], down[x])
+                    blend[y, x, channel] += shares[x] * (seen - blend[y, x, channel])
     return touched
 
 
