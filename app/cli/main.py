@@ -73,8 +73,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    # Idle torch threads would otherwise spin, and starve the cameras and the window of their cores.
+    # Idle torch and OpenBLAS threads would otherwise spin, and starve the cameras and the window.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # It spins for 2 to this power of clock ticks.
     try:
         with ExitStack() as until_exit:
             app(prog_name="uncomb", obj=until_exit)

@@ -33,12 +33,7 @@ def run_script(
     with tempfile.TemporaryDirectory() as temporary:
         home, figures = Path(temporary, "home"), Path(temporary, FIGURES)
         home.mkdir()
-        settings = {
-            "OMP_WAIT_POLICY": "PASSIVE",
-            **os.environ,
-            **(environment or {}),
-            "UNCOMB_HOME": str(home),
-        }
+        settings = {**os.environ, **(environment or {}), "UNCOMB_HOME": str(home)}
         if is_offscreen():
             settings["QT_QPA_PLATFORM"] = "offscreen"
         python = sys.executable, "-X", "faulthandler", "-m", f"{__package__}.{module}"
