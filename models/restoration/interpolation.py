@@ -124,8 +124,13 @@ def _triangular(mesh: Delaunay, cores: Indices, points: Doubles) -> Floats:
 
 
 def _mesh(centres: Doubles) -> Delaunay:
+    from threadpoolctl import threadpool_limits
+
     mesh = Delaunay(centres)
-    mesh.find_simplex(centres[0])  # Fills its lazy tables, before several threads ask for them.
+    # Fills its lazy tables before several threads ask for them. That is one tiny LAPACK call a triangle,
+    # and waking BLAS's threads for each takes a minute on a busy machine.
+    with threadpool_limits(1, "blas"):
+        mesh.find_simplex(centres[0])
     return mesh
 
 
