@@ -1,11 +1,13 @@
 """Starts the window. Nothing on the way to it imports torch, numba or scipy."""
 
+import faulthandler
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +16,7 @@ import cv2
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
-from uncomb.app.storage.log import Public, rotating_log
+from uncomb.app.storage.log import Public, log_folder, rotating_log
 from uncomb.app.ui.shell.garbage import GarbageCollector
 from uncomb.app.ui.shell.preload import TorchPreloader
 from uncomb.app.ui.theme import apply_theme
@@ -31,7 +33,7 @@ def run(
     rig_file: Path | None, on_shown: Callable[[Window], object] = lambda _: None, clinical: bool = False
 ) -> int:
     """Shows the window until it is closed, and returns the exit status."""
-    with rotating_log():
+    with rotating_log(), _crash_log():
         software = version("uncomb"), sys.platform, sys.version.split()[0]
         _log.info("Uncomb %s on %s, Python %s", *map(Public, software))
         application = create_application()
@@ -64,6 +66,17 @@ def run(
     if mistakes:
         raise UncombError(mistakes[0])
     return status
+
+
+@contextmanager
+def _crash_log() -> Iterator[None]:
+    """A crash in native code raises nothing. Under `-X faulthandler`, its trace stays on standard error."""
+    with ExitStack() as undo:
+        if not faulthandler.is_enabled():
+            with suppress(OSError):
+                faulthandler.enable(undo.enter_context((log_folder() / "crash.log").open("ab")))
+                undo.callback(faulthandler.disable)
+        yield
 
 
 def prepare_qt() -> None:

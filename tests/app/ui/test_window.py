@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -152,6 +153,27 @@ def test_a_mistaken_rig_option_ends_with_one_sentence(tmp_path):
     assert result.returncode == 1
     assert "typo.toml" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_two_threads_may_reach_for_a_new_qt_class_at_once():
+    script = """
+import sys, uncomb.app.ui
+from concurrent.futures import ThreadPoolExecutor
+from PySide6 import QtCore, QtGui, QtWidgets
+sys.setswitchinterval(1e-5)
+def classes(_):
+    return [getattr(each, name) for each in (QtCore, QtGui, QtWidgets) for name in dir(each)]
+first, second = ThreadPoolExecutor(2).map(classes, range(2))
+assert first == second
+"""
+    lazy = os.environ | {"PYSIDE6_OPTION_LAZY": "1"}
+    assert subprocess.call([sys.executable, "-c", script], env=lazy) == 0
+
+
+def test_a_crash_in_native_code_leaves_its_trace_with_the_logs(private_home):
+    script = "import os; from uncomb.app.ui import launch; launch.run(None, lambda window: os.abort())"
+    assert subprocess.call([sys.executable, "-c", script], cwd=private_home) != 0
+    assert "launch.py" in (private_home / "logs" / "crash.log").read_text(encoding="utf-8")
 
 
 def test_an_offer_with_good_news_fades_and_a_warning_stays(open_window, monkeypatch):
