@@ -1,14 +1,20 @@
-"""The keys of a foot pedal. They come before any widget, shortcut or menu, in any of the app's windows."""
+"""The keys of a foot pedal. They come before any widget, shortcut or menu, in any of the app's windows.
+
+Typing is the exception: a name with a letter missing would be wrong data.
+"""
 
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QAbstractSpinBox, QApplication, QComboBox, QLineEdit
 
 from uncomb.app.ui.preferences import Preferences
 
 DEFAULT_KEYS = {"snapshot": "F7", "record": "F8", "recent": "F9"}
 _RESERVED = ("F12", "Esc")
 _MODIFIERS = (Qt.Key.Key_Shift, Qt.Key.Key_Control, Qt.Key.Key_Alt, Qt.Key.Key_AltGr, Qt.Key.Key_Meta)
+_CHORD = (
+    Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier | Qt.KeyboardModifier.MetaModifier
+)
 _KEY_EVENTS = (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress, QEvent.Type.KeyRelease)
 
 
@@ -42,7 +48,7 @@ class Pedals(QObject):
             return False
         key = QKeySequence(event.keyCombination()).toString()
         action = next((action for action, each in self.keys.items() if each == key), "")
-        if not key or key in _RESERVED or not (action or self.learning):
+        if not key or key in _RESERVED or not (self.learning or (action and not _is_typing(event))):
             return False
         # Accepting the override keeps the key from any shortcut, and brings it here as a press.
         event.accept()
@@ -67,3 +73,12 @@ class Pedals(QObject):
         for window in (QApplication.focusWindow(), popup and popup.windowHandle()):
             if window:
                 window.installEventFilter(self)
+
+
+def _is_typing(event: QKeyEvent) -> bool:
+    text, field = event.text(), QApplication.focusWidget()
+    if not (text and text.isprintable()) or event.modifiers() & _CHORD:
+        return False
+    if isinstance(field, QAbstractSpinBox):
+        return not (text.isalpha() or text.isspace())
+    return isinstance(field, QLineEdit) or (isinstance(field, QComboBox) and field.isEditable())

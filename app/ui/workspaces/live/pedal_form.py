@@ -1,5 +1,6 @@
 """Giving each pedal its action."""
 
+import re
 from functools import partial
 
 from PySide6.QtCore import Signal
@@ -11,6 +12,8 @@ from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.workspaces.live.column import PEDAL_TITLES
+
+_PRINTABLE = re.compile(r"(Shift\+)?(Num\+)?(.|Space)")
 
 
 class PedalForm(Panel):
@@ -27,7 +30,7 @@ class PedalForm(Panel):
         section.add(label("Click an action's key, then press its pedal.", "muted", wrap=True))
         for action, button in self.buttons.items():
             section.add(button, PEDAL_TITLES[action])
-        advice = "These keys then do nothing else in Uncomb, even while you type. F12 and Esc cannot be used."
+        advice = "These keys then lose any other use as shortcuts. F12 and Esc cannot be used."
         section.add(label(advice, "muted", wrap=True))
         self.warning = label(wrap=True)
         section.add(self.warning)
@@ -42,11 +45,12 @@ class PedalForm(Panel):
         self._pedals.learn("" if self._pedals.learning == action else action)
 
     def _show_keys(self) -> None:
-        typed = ", ".join(key for key in self._pedals.keys.values() if len(key) == 1 or key == "Space")
-        remedy = "Set the pedal itself to send a function key, if it can."
-        self.warning.tell(
-            typed and f"A patient's name or ID cannot now be typed with {typed}. {remedy}", Tone.WARNING
+        typed = ", ".join(filter(_PRINTABLE.fullmatch, self._pedals.keys.values()))
+        warning = (
+            f"In a text field, such as a patient's name, {typed} will type and not capture. "
+            "Set the pedal itself to send a function key, if it can."
         )
+        self.warning.tell(typed and warning, Tone.WARNING)
         for action, button in self.buttons.items():
             button.setChecked(action == self._pedals.learning)
             button.setText(

@@ -125,16 +125,22 @@ def test_quitting_anyway_closes_the_clip(app):
     assert open_clip(folder).fault == ""
 
 
-def test_a_pedal_beats_a_text_field_a_shortcut_an_open_list_and_a_dialog(app, open_window):
+def test_a_pedal_beats_a_shortcut_a_list_and_a_dialog_but_its_letter_can_be_typed(app, open_window):
     app.click("Pedal keys…")
     app.live.pedal_form.buttons["snapshot"].click()
     for key in ("F12", "K"):
         app.press(key)
-    assert "cannot now be typed with K" in app.live.pedal_form.warning.text()
+    assert "K will type and not capture" in app.live.pedal_form.warning.text()
     app.press("K")
     app.click("Details…")
-    app.press("K")
-    assert (app.live.case_form.fields["family_name"].text(), app.live.engine.kriging) == ("", False)
+    for letter in "okk":
+        QTest.keyClick(app.window.windowHandle(), letter)
+    assert app.live.case_form.fields["family_name"].text() == "okk"
+    assert len(saved(app)) == 1
+    app.press("F9")
+    assert len(saved(app)) == 2
+    app.live.case_form.sex.setFocus()
+    assert not app.live.engine.kriging
     repeat = QKeyEvent(QKeyEvent.Type.KeyPress, Qt.Key.Key_K, Qt.KeyboardModifier.NoModifier, "k", True)
     QApplication.sendEvent(app.window.windowHandle(), repeat)
     app.live.case_form.sex.showPopup()
