@@ -1,5 +1,6 @@
 """Running one torch function on frame after frame with the least overhead that the device allows."""
 
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,8 @@ from torch import Tensor
 from uncomb.models.arrays import Image
 
 _BUFFERS = 5
+_capturing = threading.Lock()
+"""A capture begins by synchronising the whole device, which would void another thread's capture."""
 
 
 class Replay:
@@ -69,7 +72,7 @@ class Replay:
         )
 
     def _capture(self) -> None:
-        with torch.cuda.device(self._device):
+        with _capturing, torch.cuda.device(self._device):
             stream = torch.cuda.Stream()
             stream.wait_stream(torch.cuda.current_stream())
             # Libraries choose their algorithms and allocate on the first runs, which a capture must not see.
