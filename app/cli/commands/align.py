@@ -94,7 +94,7 @@ def usaf(
         str | None,
         typer.Option(
             metavar="G-E@X,Y",
-            help="Group, element and a pixel on it, such as 6-2@820,610. Default: found from the numerals.",
+            help="Group, element and a pixel on it, such as 6-2@300,330. Default: found from the numerals.",
         ),
     ] = None,
     as_json: JsonOption = False,
@@ -136,7 +136,7 @@ def _parse_pointer(text: str) -> "Pointer":
     number = r"(\d{1,6}(?:\.\d*)?)"
     if not (parts := re.fullmatch(rf"(-?\d{{1,2}})-(\d)@{number},{number}", text.replace(" ", ""))):
         raise UncombError(
-            f"--element is {text}: give the group, element and a point on it, like 6-2@820,610."
+            f"--element is {text}: give the group, element and a point on it, like 6-2@300,330."
         )
     return Pointer(float(parts[3]), float(parts[4]), int(parts[1]), int(parts[2]))
 
