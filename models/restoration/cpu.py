@@ -10,7 +10,8 @@ from uncomb.models.arrays import Floats, Image, Indices, Shorts
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.jit import kernel
 from uncomb.models.parallel import cores_available, run_together
-from uncomb.models.restoration.corenet.kernels import REACH, CpuCoreNet, correct_rows, prepare
+from uncomb.models.restoration.corenet.kernels import REACH
+from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
 from uncomb.models.restoration.interpolation import Interpolator, interpolate
 from uncomb.models.restoration.painter import Painter, Strokes, paint, rounding
 
@@ -32,7 +33,7 @@ class CpuPath:
         bands = max(1, min(cores_available(), most))
         cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
         blocks, painter = interpolator.new_blocks(), Painter(grid, mask)
-        network, reach = (prepare(corenet, grid), REACH) if corenet else (None, 0)
+        network, reach = (prepare_both(corenet, grid), REACH) if corenet else (None, 0)
         self._bands = [
             partial(
                 _restore_band,
@@ -52,27 +53,29 @@ class CpuPath:
             self._sampler.values(located), located.layout.peak, planes, strict=True
         ):
             values = self._interpolator.denoised(values, located.noise)
-            levels = float(values.min()), float(values.max()), located.noise
+            levels = ranges(values, np.inf if plane.dtype.kind == "f" else float(peak))
             scaling = float(peak), rounding(plane), float(ceiling)
-            run_together([partial(band, values, levels, scaling, plane) for band in self._bands])
+            run_together(
+                [partial(band, values, levels, located.noise, scaling, plane) for band in self._bands]
+            )
         return planes
 
 
 @kernel
 def _restore_band(
     tables: tuple[Indices, Indices, Shorts],
-    network: CpuCoreNet | None,
+    network: TwoRanges | None,
     rows: tuple[int, int],
     strokes: Strokes,
     blocks: Floats,
     values: Floats,
     levels: tuple[float, float, float],
+    noise: float,
     scaling: tuple[float, float, float],
     plane: Image,
 ) -> None:
     """One kernel, since a thread that came back for the GIL between steps would wait for the window."""
     interpolate(values, *tables, blocks)
     if network is not None:
-        correct_rows(network, blocks, *levels, *rows)
-        blocks = network.corrected
+        blocks = correct(network, blocks, levels, noise, rows)
     paint(strokes, blocks, *scaling, plane)

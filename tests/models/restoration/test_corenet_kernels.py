@@ -9,6 +9,7 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.restoration import cpu
 from uncomb.models.restoration.corenet.kernels import correct_rows, prepare
 from uncomb.models.restoration.corenet.network import CoreNet
+from uncomb.models.restoration.corenet.two_ranges import correct, prepare_both, ranges
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.restoration.model_file import ModelFile, shipped_path
@@ -27,6 +28,16 @@ def untrained():
     tensors["filters.1"][0] = 0
     tensors["biases.1"][0] = 500
     return tensors
+
+
+@torch.no_grad()
+def in_floats(tensors, grid, blocks, noise):
+    expected = CoreNet.from_arrays(tensors).double()(
+        torch.tensor(blocks).double().permute(2, 0, 1)[None],
+        torch.tensor([noise]),
+        torch.tensor(grid.active)[None, None],
+    )
+    return expected[0].permute(1, 2, 0).numpy()
 
 
 VALUES = {
@@ -49,21 +60,30 @@ def test_integers_give_what_floats_do(weights, kind):
     low, high = float(values.min()), float(values.max())
     for noise in (0.0, 0.1 * (high - low)):
         correct_rows(network, blocks, low, high, noise, 0, len(blocks))
-        with torch.no_grad():
-            expected = CoreNet.from_arrays(tensors).double()(
-                torch.tensor(blocks).double().permute(2, 0, 1)[None],
-                torch.tensor([noise]),
-                torch.tensor(grid.active)[None, None],
-            )
-        errors = (network.corrected - expected[0].permute(1, 2, 0).numpy())[grid.active] / (high - low)
+        errors = (network.corrected - in_floats(tensors, grid, blocks, noise))[grid.active] / (high - low)
         assert errors.std() < 5e-4
         assert np.abs(errors).max() < 3e-3
+
+
+def test_dim_tissue_beside_a_bright_spot_is_as_exact_as_without_it():
+    _, bundle = calibrated()
+    grid, middle = Grid.over(bundle.mask, bundle.pitch_px), bundle.centres.mean(axis=0)
+    kriging = Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
+    values = np.random.default_rng(0).random(bundle.cores, np.float32)
+    values[np.hypot(*(bundle.centres - middle).T) < 10] = 1000
+    blocks = kriging.apply(values, kriging.new_blocks())
+    corrected = correct(prepare_both(shipped(), grid), blocks, ranges(values, 60), 0.01, (0, len(blocks)))
+    errors = (corrected - in_floats(shipped(), grid, blocks, 0.01))[grid.active]
+    far = np.linalg.norm(grid.points(grid.active) - middle, axis=2) > 50
+    assert errors[far].std() < 0.01
+    assert np.abs(errors).max() < 3
 
 
 @pytest.mark.parametrize("method", ["kriging", "corenet"])
 def test_the_picture_is_the_same_on_any_number_of_threads(method, monkeypatch):
     small, bundle = calibrated(bits=16)
     frames, pictures = [small.frame(small.scene(seed)) for seed in range(2)], []
+    frames.append(small.frame(np.where(small.scene() > 0.945, 1, small.scene() / 300)))
     for name in ("_LEAST_BAND_ROWS", "_LEAST_BAND_PIXELS"):
         monkeypatch.setattr(cpu, name, 1)
     monkeypatch.setattr(readout, "_LEAST_TAPS", 1)
