@@ -97,12 +97,17 @@ class CoreSampler:
         if black < 2:
             return None
         if frame.dtype.kind == "f":
-            return "smaller" if 0.05 < frame.max() <= 1 else None
+            return "smaller" if 0 < frame.max() <= 1 else None
         if frame.dtype == np.uint8:
             return "smaller" if peak > 255 else None
         sample = frame[::13, ::37]
-        widened = peak <= 255 or (peak <= 4095 and not (sample & 15).any())
-        return "larger" if widened and sample.min() > 6 * black and sample.max() > 4 * peak else None
+        if sample.max() <= max(4 * peak, self.bundle.white_level or 0) or sample.min() <= 6 * black:
+            return None
+        # Where the bundle fills the frame, a bright scene raises the darkest pixel too.
+        shows_black = self.bundle.mask[::13, ::37].mean() < 0.9
+        eight_bits = self.bundle.white_level == 255 or (peak <= 255 and shows_black)
+        stretched = peak <= 4095 and not ((sample & 15).any() and (sample % 257).any())
+        return "larger" if eight_bits or stretched else None
 
     @cached_property
     def _ripple(self) -> Ripple:

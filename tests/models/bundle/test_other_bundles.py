@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from tests.models.bundle.lattice import Lattice, lattice_and_bundle
-from tests.models.small_bundle import calibrated
+from tests.models.small_bundle import SmallBundle, calibrated
 from uncomb.models import Bundle, CalibrationError, FrameMismatchError, load_restorer
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.bundle.readout import CoreReader, to_places, to_planes
@@ -148,10 +148,21 @@ def test_a_frame_on_a_larger_scale_than_its_flat_is_refused_but_a_brighter_one_i
     assert np.median(values(dim, small.frame(level=0.72))) == pytest.approx(6, rel=0.03)
 
 
+def test_a_bright_frame_fits_a_dim_flat_where_the_bundle_fills_the_sensor():
+    small, inside = SmallBundle(bits=12), np.s_[60:-60, 70:-70]
+    dim = Bundle.from_flat(small.frame(level=0.03)[inside], small.dark[inside])
+    assert dim.peak.max() < 255
+    assert np.median(values(dim, small.frame(level=0.9)[inside])) == pytest.approx(30, rel=0.05)
+
+
 def test_a_frame_on_a_smaller_scale_than_its_flat_is_refused():
     lattice, bundle = lattice_and_bundle()
     frame = lattice.frame()
-    for calibration, rescaled in ((bundle, frame / 255), (Bundle.from_flat(frame * np.uint16(16)), frame)):
+    for calibration, rescaled in (
+        (bundle, frame / 255),
+        (bundle, frame / 65535),
+        (Bundle.from_flat(frame * np.uint16(16)), frame),
+    ):
         with pytest.raises(FrameMismatchError, match="smaller scale"):
             values(calibration, rescaled)
 

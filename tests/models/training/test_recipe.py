@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.app import small_rig
-from uncomb.models import UncombError, load_restorer
+from uncomb.models import Bundle, UncombError, load_restorer
 from uncomb.models.evaluation.cases import Case, Pixels
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.metrics import psnr
@@ -16,8 +16,8 @@ def pixels_of(scene, light=1.0, drift_px=0):
     )
 
 
-def case_of(pixels):
-    return Case(str(pixels.gt.sum()), "region", "", 1, True, small_rig.bundle(), lambda: pixels)
+def case_of(pixels, bundle=None):
+    return Case(str(pixels.gt.sum()), "region", "", 1, True, bundle or small_rig.bundle(), lambda: pixels)
 
 
 def test_each_colour_gets_its_own_brightness_in_twelve_bits(tmp_path):
@@ -26,10 +26,11 @@ def test_each_colour_gets_its_own_brightness_in_twelve_bits(tmp_path):
         gt = np.dstack([grey.gt * share for share in (0.3, 0.6, 1)]).astype(np.uint8)
         return Pixels(fb, gt, grey.mask, 4095, 255)
 
-    cases = [case_of(in_colour(pixels_of(0, light))) for light in (0.4, 1)]
+    bundle = Bundle.from_flat(small_rig.fb_frame(small_rig.EMPTY, bits=12))
+    cases = [case_of(in_colour(pixels_of(0, light)), bundle) for light in (0.4, 1)]
     train_model(Recipe(steps=1, device="cpu"), cases, []).save(tmp_path / "model.safetensors")
     held_out = in_colour(pixels_of(1, 0.7))
-    restored = load_restorer(tmp_path / "model.safetensors", small_rig.bundle())(held_out.fb)
+    restored = load_restorer(tmp_path / "model.safetensors", bundle)(held_out.fb)
     assert psnr(restored / 4095, held_out.gt / 255, 1, held_out.mask) > 30
 
 
