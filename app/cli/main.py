@@ -1,6 +1,8 @@
 """The entry point: gathers the commands and turns a user's mistake into one sentence."""
 
+import atexit
 import errno
+import gc
 import importlib
 import os
 import pkgutil
@@ -63,6 +65,8 @@ def open_window(
         raise UncombError("--clinical applies only to the window: leave it out, or give no command.")
     from uncomb.app.storage.log import rotating_log
 
+    # Python would otherwise search all of numba's and torch's objects for cycles, on its way out.
+    atexit.register(gc.freeze)
     # A cluster's home folder may be read-only, and no command needs the log to do its work.
     with suppress(OSError):
         context.obj.enter_context(rotating_log())
