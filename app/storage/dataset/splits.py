@@ -11,11 +11,10 @@ from uncomb.models.evaluation.names import name_key
 
 HELD_OUT_SHARE = 1 / 7
 """For each of test and validation: 13 of 92 regions, as Shao 2019 tested on."""
-slide_key = name_key
 
 
 def has_several_slides(regions: Iterable[Region]) -> bool:
-    return len({slide_key(region.sample.slide) for region in regions}) > 1
+    return len({name_key(region.sample.slide) for region in regions}) > 1
 
 
 def deal_region(regions: Sequence[Region]) -> Split:
@@ -24,9 +23,9 @@ def deal_region(regions: Sequence[Region]) -> Split:
 
 def deal_slide(slide: str, regions: Sequence[Region], undone: Sequence[Region]) -> Split:
     """The first slide trains, so the change from one slide to several moves no trained region into test."""
-    dealt = {slide_key(region.sample.slide): region.slide_split for region in regions}
-    earlier = {slide_key(region.sample.slide): region.slide_split for region in undone} | dealt
-    return earlier.get(slide_key(slide)) or _neediest(dealt.values())
+    dealt = {name_key(region.sample.slide): region.slide_split for region in regions}
+    earlier = {name_key(region.sample.slide): region.slide_split for region in undone} | dealt
+    return earlier.get(name_key(slide)) or _neediest(dealt.values())
 
 
 def _neediest(dealt: Iterable[Split]) -> Split:
