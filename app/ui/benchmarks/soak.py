@@ -30,13 +30,15 @@ def run(options: BenchOptions, minutes: float = _MINUTES) -> Iterator[Measuremen
     yield measured("camera_faults", "cameras unplugged, shown and recovered", at_least=2)
     yield measured("light_faults", "light failures, shown and recovered", at_least=1)
     yield measured("disk_faults", f"full disks ({disk}), shown and recovered", at_least=1)
-    yield measured("oldest_live_s", "oldest picture that was labelled current", "s", at_most=1.5)
+    # At zero, it never saw such a label.
+    yield measured("oldest_live_s", "oldest picture labelled current", "s", at_least=0.001, at_most=1.5)
     yield measured("captures", "captures that the window confirmed", at_least=1)
     yield measured("frames", "frames read back from them", "frames", at_least=1)
     yield measured("lost", "confirmed captures that are missing, short or damaged", at_most=0)
     yield measured("litter", "failed captures that left something unreadable", at_most=0)
     yield measured("memory_mb", "memory between rounds, at the end", "MB")
     if not options.quick:
+        yield measured("stopped", "recordings that stopped with no fault to stop them", at_most=0)
         # The allocator keeps what it has freed, by tens of MB from one round to the next.
         yield measured("memory_mb_growth", "growth after warm-up, memory", "MB", at_most=60)
         yield measured(

@@ -65,6 +65,7 @@ class Ledger:
         yield from user.await_("the recording's end", lambda: not user.live.captures.unfinished_work())
         done, notice = recording.progress(), self._withdraw("Recording stopped")
         if done.fault and not cause:
+            self._tally["stopped"] += 1
             tell(f"A recording stopped by itself: {done.fault}")
         if done.folder and "Nothing was saved" not in notice:
             self._confirmed[done.folder] = done.frames if done.fault else max(sent, 1)

@@ -17,6 +17,7 @@ import psutil
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QApplication
 
+from uncomb.app.storage.home import home_folder
 from uncomb.app.ui.benchmarks.probe import pause
 from uncomb.app.ui.benchmarks.scripted import FIGURES
 from uncomb.app.ui.benchmarks.soak_captures import Ledger, tell
@@ -36,7 +37,7 @@ from uncomb.drivers.simulated.light import SimulatedLight
 from uncomb.models.restoration.methods import DEFAULT_METHOD
 
 Act = Callable[[], Steps]
-_COUNTS = ("errors", "timeouts", "lost", "litter", "captures", "frames")
+_COUNTS = ("errors", "timeouts", "stopped", "lost", "litter", "captures", "frames")
 _METHODS = ("kriging", "triangular", "gaussian", "map", "grnn")
 """Of the last two, one is too slow for video and one has no weights."""
 _CURRENT = ("LIVE", "SIMULATED", "REPLAY")
@@ -308,4 +309,6 @@ def _census(user: User) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    if not home_folder().parent.samefile(sys.argv[1]):
+        sys.exit("The soak deletes cases, so it needs a home of its own: run `uncomb bench soak`.")
     sys.exit(Soak(Path(sys.argv[1]), float(sys.argv[2])).run())
