@@ -1,6 +1,5 @@
 """uncomb bench"""
 
-import math
 from importlib import import_module
 from pathlib import Path
 from textwrap import indent
@@ -125,6 +124,5 @@ def _run(name: str, options: "BenchOptions", as_json: bool) -> list[dict[str, ob
 
 
 def _for_json(value: object) -> object:
-    """JSON has no infinity, and takes none of numpy's own numbers."""
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """JSON takes none of numpy's own numbers."""
+    return value.item() if hasattr(value, "item") else value

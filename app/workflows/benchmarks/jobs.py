@@ -31,9 +31,10 @@ def uncomb(watch: Stopwatch, *arguments: str) -> None:
 
 
 def calibrate(watch: Stopwatch, flat: str) -> None:
-    from uncomb.models import Bundle
+    """With the default method's tables, since the rival's calibration includes its own."""
+    from uncomb.models import Bundle, load_restorer
 
-    _each(watch, Bundle.from_flat, flat)
+    _each(watch, lambda image: load_restorer("corenet", Bundle.from_flat(image), "cpu"), flat)
 
 
 def restore(watch: Stopwatch, method: str, frames: str, bundle: str) -> None:
@@ -162,13 +163,13 @@ def peer_mosaic(watch: Stopwatch, loop: str, flat: str, pitch_px: str) -> None:
 
 def peer_script(watch: Stopwatch, stack: str, flat: str, pitch_px: str) -> None:
     """It has no command, so this is the loop that its user would write."""
+    import cv2
     import tifffile
 
     process = _peer(flat, pitch_px)
     with tifffile.TiffFile(stack) as source, tifffile.TiffWriter("restored.tif", bigtiff=True) as target:
         for page in source.pages:
-            frame = page.asarray()
-            target.write((process(frame) * 255).clip(0, 255).astype(frame.dtype), contiguous=True)
+            target.write(cv2.convertScaleAbs(process(page.asarray()), alpha=255), contiguous=True)
             watch.lap()
 
 
