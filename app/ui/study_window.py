@@ -38,7 +38,7 @@ class StudyWindow(QWidget):
         layout.setContentsMargins(16, 14, 16, 12)
         layout.setSpacing(10)
         layout.addWidget(
-            row(label("How sharp and faithful is the right picture?", "title"), None, self.place)
+            row(label("How sharp and faithful is the picture on the right?", "title"), None, self.place)
         )
         layout.addWidget(self._bar)
         layout.addWidget(row(self.reference, self.result), 1)

@@ -195,8 +195,9 @@ def test_the_question_about_unfinished_work_goes_with_the_work(add_workspace, op
     app.wait(lambda: not app.notices())
 
 
-def test_without_a_rig_the_picture_offers_a_way_on(open_window):
+@pytest.mark.parametrize("page", ["live", "align", "collect"])
+def test_without_a_rig_the_picture_offers_a_way_on(open_window, page):
     app = open_window(None)
-    app.page("live")
+    app.page(page)
     app.click("Set up a rig")
     assert app.window.pages.name == "rig"

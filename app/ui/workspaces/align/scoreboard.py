@@ -120,7 +120,7 @@ class Scoreboard(QFrame):
         self._say("Pass" if found.passes else "Adjust", tone, f"{advice}\nThe GT arm is {mirror}{turn}.")
         for axis, px in ((self.across, found.x_px), (self.down, found.y_px)):
             axis.show_error(
-                px, 2 if abs(px) < 10 else 1, px, f"{px * um_per_px:+z.2f} µm" if um_per_px else ""
+                px, 2 if abs(px) < 10 else 1, px, f"{abs(px) * um_per_px:.2f} µm" if um_per_px else ""
             )
         self.rotation.show_error(
             found.rotation_deg, 2, found.rotation_px, f"{found.rotation_px:.1f} px at rim"

@@ -4,15 +4,13 @@ import time
 
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
+from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.ui.widgets.rig_state import (
-    source_badge,
-    why_no_frames,
-)
+from uncomb.app.ui.widgets.rig_state import RigOffer, source_badge, why_no_frames
 from uncomb.app.workflows.collect.start import Proposal
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraThread, Rig
@@ -61,12 +59,16 @@ class CameraView(ImageView):
 
 
 class CameraViews(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__()
+        self._offer = RigOffer(context)
         self.fb, self.gt = CameraView("FB", _FB_WHITE), CameraView("GT", 1)
         pack(QHBoxLayout(self), self.fb, self.gt, spacing=2)
+        self.fb.add_remedy(self._offer)
 
     def follow(self, rig: Rig | None) -> None:
+        self._offer.refresh()
+        self.gt.setVisible(rig is not None)
         self.fb.follow(rig, rig.fb if rig else None)
         self.gt.follow(rig, rig.gt if rig else None)
 

@@ -35,7 +35,7 @@ class CollectPage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.desk = Desk(context.session)
-        self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(), ContactSheet()
+        self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(context), ContactSheet()
         self.review, self.steps = ReviewPane(context.jobs), self.panel.steps
         self.mode = Segments({"capture": "Cameras", "review": "Regions"}, {"capture": "C", "review": "R"})
         self._undo = Button("Undo", self._undo_newest, "quiet", "Ctrl+Z")

@@ -182,7 +182,7 @@ class ReviewPage(Page):
             self.view.show_message("Opening…")
             self._job = self.context.jobs.run(partial(_read, folder), self._begin, self._fail, _KEY)
         else:
-            self.view.show_message("Nothing to show", "Choose a case. Captures made in Live appear here.")
+            self.view.show_message("Nothing to show", "Choose a case that has captures. Live makes them.")
 
     def _begin(self, opened: tuple[Player, str, Case | None]) -> None:
         player, patient, self._case = opened

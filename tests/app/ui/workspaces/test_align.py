@@ -34,7 +34,7 @@ def test_following_the_figures_aligns_a_knocked_rig_and_signs_it_off(app):
     app.wait(lambda: knobs["x_px"].value() == 17)
     axes = {"x_px": board.across, "y_px": board.down, "rotation_deg": board.rotation, "scale": board.scale}
     assert [axis.arrow.text() for axis in axes.values()] == ["←", "↓", "↺", "⊕"]
-    assert board.across.note.text().startswith("Move left\n+13.")
+    assert board.across.note.text().startswith("Move left\n13.")
     assert board.sign_off.text() == "Sign off as failing"
 
     errors = {name: float(axis.readout.text) / (100 if name == "scale" else 1) for name, axis in axes.items()}
