@@ -1,6 +1,8 @@
 """Time from host to host on the GPU, and how closely its pictures match the processor's."""
 
+import argparse
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -65,3 +67,18 @@ def _generator(scene: Floats, repeats: int) -> Iterator[Measurement]:
     truth, lit = [gt_view(scene, fibre.pitch_px)], np.hypot(*np.indices(scene.shape) - 399.5) < 380
     on_gpu, on_cpu = (mean_psnr([restore(frame)], truth, lit) for restore in (gpu, cpu))
     yield Measurement("grnn's PSNR, GPU against CPU (simulated)", abs(on_gpu - on_cpu), "dB", at_most=0.05)
+
+
+def _main() -> None:
+    """`uncomb bench gpu` for a compute node, which may lack the command line's libraries."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="Real images: a folder with histology/.")
+    options = BenchOptions(parser.parse_args().data)
+    if choose_device() == "cpu":
+        parser.exit(1, "There is no GPU that torch can use.\n")
+    for measurement in run(options):
+        print(measurement.line, flush=True)
+
+
+if __name__ == "__main__":
+    _main()
