@@ -43,9 +43,6 @@ class PairMaker:
         )
         self.bundle = Bundle.from_flat(flat, dark, self._sensor.white_level)
 
-    def reseed(self, seed: int) -> None:
-        self.rng = np.random.default_rng(seed)
-
     def scene(self, specimen: str) -> Floats:
         """On the FB's scale, with the FB frame in its middle."""
         shape = _WORLD * self.shape[0], _WORLD * self.shape[1]

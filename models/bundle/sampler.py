@@ -9,6 +9,7 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices, drop_unused_channels, require_image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.calibration import read_dark
+from uncomb.models.bundle.depth import depth_factor
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, shifted, to_places, to_planes
 from uncomb.models.bundle.ripple import Ripple, RippleChange
 from uncomb.models.bundle.tracking import DriftTracker
@@ -50,13 +51,14 @@ class LocatedFrame:
 class CoreSampler:
     """For one thread at a time: it starts each search from the last frame's drift."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
+    def __init__(self, bundle: Bundle, white_level: float | None = None) -> None:
+        """`white_level` is the frames', where it is not the flat's."""
+        self.bundle, self._white_level = bundle, white_level
         self.reader = CoreReader(bundle.pitch_px)
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
         self._scales, self._dark = 1 / bundle.flat_readings, to_planes(bundle.dark.transpose(1, 2, 0))
-        self._layouts: dict[tuple[tuple[int, int], int], tuple[CoreLayout, _Rippled | None]] = {}
+        self._layouts: dict[tuple[tuple[int, int], int, int], tuple[CoreLayout, _Rippled | None]] = {}
 
     def locate(self, frame: Image) -> LocatedFrame:
         """Raises FrameMismatchError for a frame that the calibration does not fit."""
@@ -67,19 +69,15 @@ class CoreSampler:
                 f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
                 f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
             )
-        if scale := self._other_scale(frame):
-            raise FrameMismatchError(
-                f"The frame's values are on a {scale} scale than the flat's, so its black level does not "
-                "apply: give both in the same pixel format."
-            )
+        depth = depth_factor(frame, bundle, self._white_level)
         # Channels compare ten times as fast once they are planes.
         frame = drop_unused_channels(to_planes(frame).transpose(1, 2, 0))
         # A colour camera's frame is grey when it is black or saturated.
         planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
         grey = planes[0] if len(planes) == 1 else _mean_plane(planes)
         lock = self._tracker.locate(grey)
-        layout, rippled = self._recall(lock.shift, len(planes))
-        if rippled and rippled[0].shows_in(grey, self.reader, self.bundle.black):
+        layout, rippled = self._recall(lock.shift, len(planes), depth)
+        if rippled and rippled[0].shows_in(grey, self.reader, bundle.black * depth):
             layout = rippled[1]
         return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5)
 
@@ -91,37 +89,23 @@ class CoreSampler:
         values *= layout.scales
         return values
 
-    def _other_scale(self, frame: Image) -> str | None:
-        """8 bits against 16, floats from 0 to 1 against counts, or 12 bits aligned high against low."""
-        black, peak = self.bundle.black, self.bundle.peak.max()
-        if black < 2:
-            return None
-        if frame.dtype.kind == "f":
-            return "smaller" if 0 < frame.max() <= 1 else None
-        if frame.dtype == np.uint8:
-            return "smaller" if peak > 255 else None
-        sample = frame[::13, ::37]
-        if sample.max() <= max(4 * peak, self.bundle.white_level or 0) or sample.min() <= 6 * black:
-            return None
-        # Where the bundle fills the frame, a bright scene raises the darkest pixel too.
-        shows_black = self.bundle.mask[::13, ::37].mean() < 0.9
-        eight_bits = self.bundle.white_level == 255 or (peak <= 255 and shows_black)
-        stretched = peak <= 4095 and not ((sample & 15).any() and (sample % 257).any())
-        return "larger" if eight_bits or stretched else None
-
     @cached_property
     def _ripple(self) -> Ripple:
         return Ripple(self.bundle)
 
-    def _recall(self, shift: tuple[int, int], channels: int) -> tuple[CoreLayout, _Rippled | None]:
+    def _recall(
+        self, shift: tuple[int, int], channels: int, depth: int
+    ) -> tuple[CoreLayout, _Rippled | None]:
         """A bundle at rest jitters among a few drifts, so the latest layouts are kept."""
-        found = self._layouts.pop((shift, channels), None) or self._lay_out(shift, channels)
-        self._layouts[shift, channels] = found
+        found = self._layouts.pop((shift, channels, depth), None) or self._lay_out(shift, channels, depth)
+        self._layouts[shift, channels, depth] = found
         if len(self._layouts) > _KEPT_LAYOUTS:
             del self._layouts[next(iter(self._layouts))]
         return found
 
-    def _lay_out(self, shift: tuple[int, int], channels: int) -> tuple[CoreLayout, _Rippled | None]:
+    def _lay_out(
+        self, shift: tuple[int, int], channels: int, depth: int
+    ) -> tuple[CoreLayout, _Rippled | None]:
         bundle = self.bundle
         places = shifted(self._places, shift)
         windows = self.reader.windows(places, bundle.shape)
@@ -130,7 +114,7 @@ class CoreSampler:
             shift,
             windows,
             # The dark belongs to the sensor, so it stays put while the cores move.
-            np.broadcast_to(read_dark(self.reader, self._dark, windows), shape),
+            np.broadcast_to(read_dark(self.reader, self._dark, windows) * depth, shape),
             np.broadcast_to(self._scales, shape),
             np.broadcast_to(bundle.peak, channels),
         )

@@ -110,7 +110,7 @@ def _load_on_cores(
 ) -> Restorer:
     if bundle is None:
         raise ModelError(f"{method} needs a calibration: make one with `uncomb calibrate` and pass --bundle.")
-    sampler = CoreSampler(bundle)
+    sampler = CoreSampler(bundle, white_level)
     if method == "map":
         from uncomb.models.restoration.map import MapPath
 

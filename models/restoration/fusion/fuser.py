@@ -57,7 +57,7 @@ class Fuser:
         self.motion = Motion(Pose(), -1, False)
         """Of the last frame."""
         self._restorer, self._white_level = restorer, white_level or bundle.white_level or np.inf
-        self._sampler = CoreSampler(bundle)
+        self._sampler = CoreSampler(bundle, white_level)
         self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
         self._layout = Layout(bundle, frames)
         self._peaks = np.rint(self._layout.centres).astype(np.intp) @ [1, bundle.shape[1]]

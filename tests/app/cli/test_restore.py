@@ -90,10 +90,6 @@ def test_a_wrong_white_level_never_clips_a_result(tmp_path):
     Bundle.from_flat(fb_frame(EMPTY), white_level=255).save("probe.npz")
     write_tiff(tmp_path / "a.tif", fb_frame(EMPTY, bits=12))
     assert "above the white level of 1023" in restore("a.tif", "--white-level", "1023").err
-    assert "on a larger scale" in restore("a.tif").err
-    # With no black level to rescale, the frame is restored at its own depth.
-    flat = fb_frame(EMPTY)
-    Bundle.from_flat(flat, np.zeros_like(flat), 255).save("probe.npz")
     assert restore("a.tif").code == 0
     assert tifffile.imread("out/a.tif")[100:150, 100:150].mean() > 1500
 

@@ -139,11 +139,18 @@ def test_values_that_overflow_are_refused():
         load_restorer("kriging", bundle, "cpu")(lattice.frame() * 1e60)
 
 
-def test_a_frame_on_a_larger_scale_than_its_flat_is_refused_but_a_brighter_one_is_not():
-    for bits, factor in ((8, 257), (12, 16)):
-        small, bundle = calibrated(bits=bits)
+def test_a_deeper_frame_than_its_flat_gets_the_flats_black_level_on_its_own_scale():
+    for bits, factor in ((8, 16), (8, 257), (12, 16)):
+        small, _ = calibrated(bits=bits)
+        frame, bundle = small.frame(small.scene()), Bundle.from_flat(small.flat)
+        deeper = frame * np.uint16(factor)
+        np.testing.assert_allclose(values(bundle, deeper) / factor, values(bundle, frame), atol=1e-3)
+        # Its results would stop at the flat's white level.
         with pytest.raises(FrameMismatchError, match="larger scale"):
-            values(bundle, small.frame(small.scene()) * np.uint16(factor))
+            values(Bundle.from_flat(small.flat, white_level=small.sensor.white_level), deeper)
+    inside = np.s_[60:-60, 70:-70]
+    with pytest.raises(FrameMismatchError, match="larger scale"):
+        values(Bundle.from_flat(small.flat[inside], small.dark[inside]), deeper[inside])
     dim = Bundle.from_flat(small.frame(level=0.12))
     assert np.median(values(dim, small.frame(level=0.72))) == pytest.approx(6, rel=0.03)
 

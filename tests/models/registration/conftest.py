@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from uncomb.models.benchmark.misaligned_pairs import PairMaker
@@ -17,4 +18,4 @@ def registrar(maker):
 
 @pytest.fixture(autouse=True)
 def _same_noise_in_any_order(maker):
-    maker.reseed(0)
+    maker.rng = np.random.default_rng(0)

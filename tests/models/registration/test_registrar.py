@@ -22,7 +22,7 @@ def error_px(found, pose):
 
 @pytest.mark.parametrize("specimen", SPECIMENS)
 def test_locks_from_cold_on_random_misalignments(maker, registrar, specimen):
-    maker.reseed(SPECIMENS.index(specimen))
+    maker.rng = np.random.default_rng(SPECIMENS.index(specimen))
     scene = maker.scene(specimen)
     fb = maker.fb(scene)
     for _ in range(3):
