@@ -46,3 +46,15 @@ def require_image(image: Image, name: str, error: type[UncombError]) -> None:
         raise error(f"The {name} has over {MAX_PIXELS // 10**6} megapixels: crop it to the bundle.")
     if image.dtype.kind == "f" and not max(float(image.max()), -float(image.min())) < _LARGEST_VALUE:
         raise error(f"The {name} holds NaN, infinite or huge values: pass the camera's own pixels.")
+
+
+class Scratch:
+    """Like `np.zeros`, but hands back its last array if that fits: fresh memory is slow to touch."""
+
+    def __init__(self) -> None:
+        self._kept: Image = np.zeros(0)
+
+    def __call__(self, shape: tuple[int, ...], kind: np.dtype) -> Image:
+        if (self._kept.shape, self._kept.dtype) != (shape, kind):
+            self._kept = np.zeros(shape, kind)
+        return self._kept

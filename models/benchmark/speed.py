@@ -43,7 +43,8 @@ def time_frames(
     def job(restore: Callable[[Image], Image], source: Iterator[Image]) -> Callable[[], object]:
         return lambda: restore(next(source))
 
-    return time_in_turns({name: job(restore, cycle(frames)) for name, restore in restorers.items()}, repeats)
+    jobs = {name: job(restore, cycle(frames)) for name, restore in restorers.items()}
+    return time_in_turns(jobs, repeats, turns=max(5, repeats // 20))
 
 
 def _calibration(repeats: int) -> Iterator[Measurement]:

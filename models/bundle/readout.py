@@ -1,5 +1,6 @@
 """Measuring an image at given sub-pixel places: each core's value, and the shape of its spot."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from itertools import pairwise
@@ -42,11 +43,11 @@ def shifted(places: Indices, shift: tuple[int, int] | Image) -> Indices:
     return np.asarray(places + np.tile(np.asarray(shift, np.int32), (len(places), 1)))
 
 
-def to_planes(image: Image) -> Image:
-    """(channels, height, width), contiguous, in a type that the kernels read."""
+def to_planes(image: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] = np.empty) -> Image:
+    """(channels, height, width), contiguous, in a type that the kernels read. Colour goes into `empty`."""
     kind = image.dtype if image.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
     if image.ndim == 3 and image.shape[2] > 1 and image.flags.c_contiguous and image.dtype == kind:
-        planes = np.empty((image.shape[2], *image.shape[:2]), kind)
+        planes = empty((image.shape[2], *image.shape[:2]), kind).view()
         cv2.split(image, list(planes))
     else:
         planes = np.ascontiguousarray(

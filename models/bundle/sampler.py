@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Indices, drop_unused_channels, require_image
+from uncomb.models.arrays import Floats, Image, Indices, Scratch, drop_unused_channels, require_image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.calibration import read_dark
 from uncomb.models.bundle.depth import depth_factor
@@ -58,10 +58,14 @@ class CoreSampler:
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
         self._scales, self._dark = 1 / bundle.flat_readings, to_planes(bundle.dark.transpose(1, 2, 0))
+        self._planes, self._mean = Scratch(), Scratch()
         self._layouts: dict[tuple[tuple[int, int], int, int], tuple[CoreLayout, _Rippled | None]] = {}
 
-    def locate(self, frame: Image) -> LocatedFrame:
-        """Raises FrameMismatchError for a frame that the calibration does not fit."""
+    def locate(self, frame: Image, *, lend: bool = False) -> LocatedFrame:
+        """Raises FrameMismatchError for a frame that the calibration does not fit.
+
+        With `lend`, which is quicker, the next call may overwrite the result's planes.
+        """
         bundle = self.bundle
         require_image(frame, "frame", FrameMismatchError)
         if frame.shape[:2] != bundle.shape:
@@ -71,10 +75,10 @@ class CoreSampler:
             )
         depth = depth_factor(frame, bundle, self._white_level)
         # Channels compare ten times as fast once they are planes.
-        frame = drop_unused_channels(to_planes(frame).transpose(1, 2, 0))
+        frame = drop_unused_channels(to_planes(frame, self._planes if lend else np.empty).transpose(1, 2, 0))
         # A colour camera's frame is grey when it is black or saturated.
         planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
-        grey = planes[0] if len(planes) == 1 else _mean_plane(planes)
+        grey = planes[0] if len(planes) == 1 else self._mean_plane(planes)
         lock = self._tracker.locate(grey)
         layout, rippled = self._recall(lock.shift, len(planes), depth)
         if rippled and rippled[0].shows_in(grey, self.reader, bundle.black * depth):
@@ -88,6 +92,10 @@ class CoreSampler:
         values -= layout.offsets
         values *= layout.scales
         return values
+
+    def _mean_plane(self, planes: Image) -> Image:
+        mean = cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0, self._mean(planes.shape[1:], planes.dtype))
+        return np.asarray(to_planes(cv2.addWeighted(mean, 2 / 3, planes[1], 1 / 3, 0, mean))[0])
 
     @cached_property
     def _ripple(self) -> Ripple:
@@ -120,8 +128,3 @@ class CoreSampler:
         )
         change = self._ripple.change(shift, places) if any(shift) else None
         return layout, (change, replace(layout, scales=layout.scales / change.factors)) if change else None
-
-
-def _mean_plane(planes: Image) -> Image:
-    mean = cv2.addWeighted(cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0), 2 / 3, planes[1], 1 / 3, 0)
-    return np.asarray(to_planes(mean)[0])

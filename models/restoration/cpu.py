@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Indices, Shorts
+from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.jit import kernel
 from uncomb.models.parallel import cores_available, run_together
@@ -28,6 +28,7 @@ class CpuPath:
     ) -> None:
         grid, mask = interpolator.grid, sampler.bundle.mask
         self._sampler, self._interpolator = sampler, interpolator
+        self._planes = Scratch()
         work = np.cumsum(grid.active.sum(axis=1))
         most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
         bands = max(1, min(cores_available(), most))
@@ -47,8 +48,9 @@ class CpuPath:
         ]
 
     def run(self, located: LocatedFrame, ceiling: float) -> Image:
-        """(channels, height, width), of the same type as the frame's planes."""
-        planes = np.zeros(located.planes.shape, located.planes.dtype)
+        """(channels, height, width), like the frame's planes. The next call overwrites colour planes."""
+        zeros = self._planes if len(located.planes) > 1 else np.zeros
+        planes = zeros(located.planes.shape, located.planes.dtype)
         for values, peak, plane in zip(
             self._sampler.values(located), located.layout.peak, planes, strict=True
         ):

@@ -143,7 +143,7 @@ class _CoreRestorer:
 
     def __call__(self, frame: Image) -> Image:
         frame = np.asarray(frame)
-        located = self._sampler.locate(frame)
+        located = self._sampler.locate(frame, lend=True)
         self.drift_px = located.drift_px
         if self._brightness:
             white = self._white_level or guess_white_level(frame, self._brightness.white_level)

@@ -19,7 +19,7 @@ SUITES = {
     "window": "app.ui.benchmarks.window",
     "gpu": "models.benchmark.gpu",
     "matrix": "app.workflows.benchmarks.matrix",
-    "sizes": "app.workflows.benchmarks.sizes",
+    "sizes": "models.benchmark.sizes",
     "scaling": "app.workflows.benchmarks.scaling",
     "batch": "app.workflows.benchmarks.batch",
     "simulator": "app.workflows.benchmarks.simulator",

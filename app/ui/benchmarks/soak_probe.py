@@ -286,13 +286,14 @@ class Soak(logging.Handler):
 
 
 def growth(censuses: Sequence[dict[str, float]]) -> dict[str, float]:
-    """After the warm-up, how far the last third's least is above the first third's median."""
+    """After the warm-up, how far the last third's median is above the first third's."""
     settled = censuses[_WARM_UP_ROUNDS:]
     if len(settled) < 2:
         return {}
     first, last = settled[: (third := max(1, len(settled) // 3))], settled[-third:]
     return {
-        f"{key}_growth": min(each[key] for each in last) - statistics.median_high(each[key] for each in first)
+        f"{key}_growth": statistics.median_low(each[key] for each in last)
+        - statistics.median_high(each[key] for each in first)
         for key in settled[0]
     }
 

@@ -74,7 +74,14 @@ def to_screen(image: Image, levels: tuple[float, float], size: tuple[int, int], 
 
 
 def _shrink(image: Image, size: tuple[int, int]) -> Image:
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    """By halves, since OpenCV averages by any other factor at a third of the speed."""
+    while image.shape[1] > 2.5 * size[0] and image.shape[0] > 2:
+        image = _halve(image)
+    return _halve(cv2.resize(image, (2 * size[0], 2 * size[1])))
+
+
+def _halve(image: Image) -> Image:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _span(

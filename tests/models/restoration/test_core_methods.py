@@ -101,7 +101,10 @@ def test_colour_keeps_its_channels_apart(tint):
             assert mean_psnr([image[..., index]], [scenes[index]], scored_pixels(bundle)) > 24
         else:
             assert np.quantile(image[..., index], 0.999) <= 4
-    assert restore(np.zeros_like(frame)).shape == frame.shape
+    kept = image.copy()
+    assert not restore(np.zeros_like(frame)).any()
+    assert restore(frame // 2).shape == frame.shape
+    np.testing.assert_array_equal([image, restore(frame)], [kept, kept])
 
 
 def test_any_layout_of_the_same_pixels_gives_the_same_picture():
