@@ -89,7 +89,7 @@ def prepare_qt() -> None:
 def create_application() -> QApplication:
     prepare_qt()
     # One paint hands the GIL over dozens of times, and would wait the default 5 ms at each while a job runs.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
     sys.meta_path.insert(0, TorchPreloader())
     application = QApplication(["uncomb"])
     application.setApplicationName("Uncomb")

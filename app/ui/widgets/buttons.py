@@ -1,6 +1,7 @@
 """Buttons that show their key."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Literal
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
@@ -77,26 +78,32 @@ class Button(QPushButton):
         colour = QColor(lit if self.isEnabled() else theme.DISABLED)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(colour)
-        painter.setFont(self._key_font())
+        painter.setFont(_key_font(self.font().pixelSize()))
         painter.drawText(box, Qt.AlignmentFlag.AlignCenter, self._key_text())
         colour.setAlpha(70)
         painter.setPen(colour)
         painter.drawRoundedRect(box.adjusted(0.5, 0.5, -0.5, -0.5), 3, 3)
-
-    def _key_font(self) -> QFont:
-        return theme.font(max(11, self.font().pixelSize() - 4))
 
     def _key_text(self) -> str:
         text = self.key.key().toString(QKeySequence.SequenceFormat.NativeText)
         return _KEY_NAMES.get(text, text)
 
     def _cap(self) -> QSize:
-        """The size of the key's picture."""
-        if self.key.key().isEmpty():
-            return QSize(0, 0)
-        metrics = QFontMetrics(self._key_font())
-        side = metrics.height() + 3
-        return QSize(max(side, metrics.horizontalAdvance(self._key_text()) + 8), side)
+        return _cap_size(self._key_text(), self.font().pixelSize())
+
+
+def _key_font(button_pixels: int) -> QFont:
+    return theme.font(max(11, button_pixels - 4))
+
+
+@cache
+def _cap_size(key: str, button_pixels: int) -> QSize:
+    """Of the key's picture. Every layout and paint asks for it."""
+    if not key:
+        return QSize(0, 0)
+    metrics = QFontMetrics(_key_font(button_pixels))
+    side = metrics.height() + 3
+    return QSize(max(side, metrics.horizontalAdvance(key) + 8), side)
 
 
 class Toggle(Button):

@@ -2,8 +2,10 @@
 
 import math
 import time
+from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QObject, QRect, QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QRect, QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import (
     QDoubleSpinBox,
     QFormLayout,
@@ -94,6 +96,24 @@ class Panel(QScrollArea):
         return section
 
 
+class _Box(QDoubleSpinBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        _turn_if_focused(self, super().wheelEvent, event)
+
+
+class _Slider(QSlider):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        _turn_if_focused(self, super().wheelEvent, event)
+
+
+def _turn_if_focused(widget: QWidget, turn: Callable[[QWheelEvent], None], event: QWheelEvent) -> None:
+    """Scrolling a panel must not turn up the light. An event filter would take the GIL for every event."""
+    if widget.hasFocus():
+        turn(event)
+    else:
+        event.ignore()
+
+
 class NumberField(QWidget):
     """A number with its unit, and a slider if asked for. `edited` fires only for the user's change."""
 
@@ -112,9 +132,9 @@ class NumberField(QWidget):
         self._logarithmic = logarithmic
         self._range: tuple[float, float] | None = None
         self._announced_s, self._held_back = 0.0, False
-        self.box = QDoubleSpinBox(decimals=decimals, suffix=f" {unit}".rstrip())
+        self.box = _Box(decimals=decimals, suffix=f" {unit}".rstrip())
         self.box.setKeyboardTracking(False)
-        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider = _Slider(Qt.Orientation.Horizontal)
         self.slider.setMaximum(_SLIDER_STEPS)
         self.slider.setSingleStep(_SLIDER_STEPS // 100)
         self.slider.setPageStep(_SLIDER_STEPS // 20)
@@ -129,8 +149,6 @@ class NumberField(QWidget):
             self.box.setFixedWidth(92)
         self.box.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.slider.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.box.installEventFilter(self)
-        self.slider.installEventFilter(self)
         self.set_range(low, high)
         self.box.valueChanged.connect(self._typed)
         # Gives the page its one-letter keys back.
@@ -163,13 +181,6 @@ class NumberField(QWidget):
             with QSignalBlocker(self.box):
                 self.box.setValue(value)
         self._place_slider()
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """Scrolling a panel must not turn up the light."""
-        if event.type() == QEvent.Type.Wheel and isinstance(watched, QWidget) and not watched.hasFocus():
-            event.ignore()
-            return True
-        return False
 
     def _along(self, value: float) -> float:
         return math.log(value) if self._logarithmic else value
