@@ -15,7 +15,9 @@ _TICK_MS = 100
 _TICKS_TO_FULL = 50
 _SURGE_BLOCKS = 100_000
 # glibc keeps the most that each thread ever held, which over a day of recordings adds up to gigabytes.
-_give_back = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_give_back = getattr(_LIBC, "malloc_trim", None)
+_M_ARENA_MAX = -8
 
 
 class GarbageCollector(QTimer):
@@ -23,6 +25,8 @@ class GarbageCollector(QTimer):
         super().__init__(parent)
         self._ticks = self._frozen_blocks = 0
         gc.disable()
+        if _LIBC and _give_back:
+            _LIBC.mallopt(_M_ARENA_MAX, 1)  # Trimming leaves the top of every other arena as it is.
         self.timeout.connect(self._collect)
         self.start(_TICK_MS)
 
