@@ -30,10 +30,14 @@ class Ledger:
         self._withdraw("was not saved")
         before = self._folders(kind)
         yield from ask
-        yield from user.settle()
+        # The word fades after a moment, and another job may outlast it.
+        heard = False
+        for _ in user.settle():
+            heard |= "saved" in user.live.captures.news
+            yield
         if refusal := self._withdraw("was not saved"):
             return refusal
-        yield from user.await_(f"word of the {kind}", lambda: "saved" in user.live.captures.news)
+        yield from user.await_(f"word of the {kind}", lambda: heard or "saved" in user.live.captures.news)
         if not (made := self._folders(kind) - before):
             self._tally["lost"] += 1
             tell(f"A {kind} was confirmed, but it has no folder.")
