@@ -181,8 +181,8 @@ def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplo
     app.press("U")
     app.press("M")
     app.wait(lambda: app.live.mosaic.has_picture)
-    app.press("F7")
-    saved(app)
+    # A loaded machine may have no current picture just then, and refuse the snapshot.
+    app.wait(lambda: app.press("F7") or saved(app))
     review = app.page("review")
     app.wait(lambda: review.view.pictures)
     app.page("live")
