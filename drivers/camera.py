@@ -21,7 +21,7 @@ def buffers_for(frame_bytes: int) -> int:
     return min(max(BUFFER_BYTES // frame_bytes, 4), BUFFERS)
 
 
-class Region(NamedTuple):
+class SensorRegion(NamedTuple):
     """The part of the sensor that is read, in binned pixels."""
 
     x: int
@@ -38,7 +38,7 @@ class CameraSettings:
     gain: float | None = None
     """In the camera's own unit, which `Limits.unit` names."""
     frame_rate_hz: float | None = None
-    region: Region | None = None
+    region: SensorRegion | None = None
     """None asks for the whole sensor. A read-back always has one."""
     binning: int = 1
     pixel_format: str | None = None

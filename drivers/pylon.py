@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from uncomb.drivers.camera import IncompleteFrameError, Region
+from uncomb.drivers.camera import IncompleteFrameError, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
@@ -28,7 +28,7 @@ from uncomb.drivers.genicam.link import (
 
 _EMULATOR = "BaslerCamEmu"
 # The size that it starts with. Its whole "sensor" is 4096 x 4096, which it draws a few times a second.
-_TEST_PATTERN = Region(0, 0, 1024, 1040)
+_TEST_PATTERN = SensorRegion(0, 0, 1024, 1040)
 _IN_USE = re.compile(r"exclusively opened|controlled by another|in use", re.IGNORECASE)
 _TRIGGER_READY_MS = 500
 _opening = threading.Lock()

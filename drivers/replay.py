@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 
 import numpy as np
 
-from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Frame, Limits, Region
+from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Frame, Limits, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.pacing import Pacer
 from uncomb.models.arrays import Image
@@ -47,7 +47,7 @@ class ReplayCamera:
         if settings.pixel_format not in (None, pixel_format):
             raise DeviceError(f"{self._name} holds {pixel_format}: remove pixel_format.")
         self._settings = CameraSettings(
-            region=Region(0, 0, width, height),
+            region=SensorRegion(0, 0, width, height),
             pixel_format=pixel_format,
             frame_rate_hz=_RATES.clip(settings.frame_rate_hz or self._native_rate_hz),
             trigger=settings.trigger,

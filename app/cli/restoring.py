@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.methods import DEFAULT_METHOD, METHODS
+from uncomb.models.restoration.registry import DEFAULT_METHOD, METHODS
 
 MethodOption = Annotated[
     str | None, typer.Option(metavar="NAME", help=f"{', '.join(METHODS)}. Default: {DEFAULT_METHOD}.")

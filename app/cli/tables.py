@@ -1,6 +1,6 @@
 """Tables of scores in the terminal."""
 
-from uncomb.models.evaluation.exhibits import Table
+from uncomb.models.evaluation.figures import Table
 
 
 def as_text(table: Table) -> str:

@@ -13,7 +13,7 @@ _LETTER = 6.5
 
 
 @dataclass(frozen=True)
-class Series:
+class ChartSeries:
     name: str
     points: Sequence[tuple[float, float]]
     hollow: Sequence[int] = ()
@@ -22,7 +22,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    series: Sequence[Series]
+    series: Sequence[ChartSeries]
     x_label: str
     y_label: str
     size: tuple[int, int] = (440, 220)

@@ -21,7 +21,7 @@ from pydicom.tag import Tag
 from pydicom.uid import generate_uid
 
 from uncomb.app.storage.cases import OWNER_ONLY, Case, Patient
-from uncomb.app.storage.clip.records import Header
+from uncomb.app.storage.clip.records import ClipHeader
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 
@@ -32,10 +32,10 @@ _MOST_FRAMES = 5000
 
 
 @dataclass(frozen=True)
-class Series:
+class DicomSeries:
     """What the files of one export share."""
 
-    clip: Header
+    clip: ClipHeader
     case: Case | None
     derivation: str
     """How the pictures were made from the raw frames. Empty for the raw frames themselves."""
@@ -43,12 +43,12 @@ class Series:
     uid: str = field(default_factory=partial(generate_uid, None))
 
 
-def frames_in_a_file(header: Header) -> int:
+def frames_in_a_file(header: ClipHeader) -> int:
     return max(1, min(_MOST_FRAMES, _MOST_BYTES // header.frame_bytes))
 
 
 def write_dicom(
-    path: Path, frames: Iterable[Image], times_s: Sequence[float], series: Series, number: int = 1
+    path: Path, frames: Iterable[Image], times_s: Sequence[float], series: DicomSeries, number: int = 1
 ) -> None:
     """`times_s` count from the clip's start. The pixels pass through a file, so memory holds one frame."""
     white, path = series.clip.white_level, path.absolute()
@@ -75,7 +75,7 @@ def write_dicom(
         data.save_as(hidden, enforce_file_format=True)
 
 
-def _describe_study(data: Dataset, series: Series) -> None:
+def _describe_study(data: Dataset, series: DicomSeries) -> None:
     case, clip = series.case, series.clip
     patient, opened = (case.patient, case.opened) if case else (Patient(), clip.started)
     study = uuid.uuid5(uuid.NAMESPACE_OID, case.id if case else clip.id)
@@ -94,7 +94,7 @@ def _describe_study(data: Dataset, series: Series) -> None:
     data.Manufacturer, data.SoftwareVersions = "Uncomb", version("uncomb")
 
 
-def _describe_image(data: Dataset, series: Series, derivation: str, number: int, time: datetime) -> None:
+def _describe_image(data: Dataset, series: DicomSeries, derivation: str, number: int, time: datetime) -> None:
     data.SOPInstanceUID, data.InstanceNumber = generate_uid(None), number
     data.ContentDate, data.ContentTime = f"{time:%Y%m%d}", f"{time:%H%M%S.%f}"
     data.TimezoneOffsetFromUTC = f"{time:%z}"

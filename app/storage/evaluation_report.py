@@ -4,12 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from uncomb.app.storage.durable import naming_full_disk
-from uncomb.app.storage.exhibit_report import write_exhibits
+from uncomb.app.storage.experiment_report import write_figures
 from uncomb.app.storage.spreadsheet import write_csv
+from uncomb.models.evaluation.candidates import RAW
 from uncomb.models.evaluation.cases import regions_of, sample_types
-from uncomb.models.evaluation.entrants import RAW
-from uncomb.models.evaluation.exhibits import Cell, Gallery, Table
 from uncomb.models.evaluation.experiments import Experiment, Plan
+from uncomb.models.evaluation.figures import Cell, Gallery, Table
 from uncomb.models.evaluation.galleries import galleries
 from uncomb.models.evaluation.published import PUBLISHED
 from uncomb.models.evaluation.scoring import Evaluation
@@ -28,16 +28,16 @@ def write_evaluation(
 ) -> list[Path]:
     """Replaces the `FILES` in `folder`, and returns their paths."""
     page, scores, summary = paths = [folder / name for name in FILES]
-    exhibits: list[Table | Gallery] = [*all_tables(evaluation, plan)]
+    figures: list[Table | Gallery] = [*all_tables(evaluation, plan)]
     if plan:
-        exhibits.insert(2 if plan.experiment is Experiment.TYPES else 1, PUBLISHED[plan.experiment])
-    exhibits += [*_models(evaluation), *galleries(evaluation)]
+        figures.insert(2 if plan.experiment is Experiment.TYPES else 1, PUBLISHED[plan.experiment])
+    figures += [*_models(evaluation), *galleries(evaluation)]
     title = _TITLES[plan.experiment] if plan else "Evaluation"
     mark = {"simulated": evaluation.simulated}
     with naming_full_disk(folder):
         write_csv(scores, [asdict(score) | mark for score in evaluation.scores])
         write_csv(summary, [row | mark for row in summary_rows(evaluation)])
-        write_exhibits(page, title, _facts(evaluation, dataset, plan), exhibits, evaluation.simulated)
+        write_figures(page, title, _facts(evaluation, dataset, plan), figures, evaluation.simulated)
     return paths
 
 
@@ -53,7 +53,7 @@ def _facts(evaluation: Evaluation, dataset: str, plan: Plan | None) -> dict[str,
             f"{len(regions_of(training)):,} regions of {', '.join(sample_types(training))}"
         )
     whites = evaluation.white_levels_text
-    mapped = "; ".join(entrant.label for entrant in evaluation.entrants if entrant.needs_mapping)
+    mapped = "; ".join(candidate.label for candidate in evaluation.candidates if candidate.needs_mapping)
     return facts | {
         "Scores": f"inside the valid mask, against a white level of {whites}. Beside each mean is its 95% "
         "interval over regions, and the highest mean is bold.",
@@ -64,10 +64,11 @@ def _facts(evaluation: Evaluation, dataset: str, plan: Plan | None) -> dict[str,
 
 def _models(evaluation: Evaluation) -> list[Table]:
     rows = {
-        entrant.label + ("" if entrant.level is None else f": {entrant.level}"): [
-            Cell(text) for text in (entrant.path.name, entrant.method, str(len(entrant.seen)), entrant.budget)
+        candidate.label + ("" if candidate.level is None else f": {candidate.level}"): [
+            Cell(text)
+            for text in (candidate.path.name, candidate.method, str(len(candidate.seen)), candidate.budget)
         ]
-        for entrant in evaluation.entrants
-        if entrant.path
+        for candidate in evaluation.candidates
+        if candidate.path
     }
     return [Table("Models", ["Label", "File", "Method", "Regions seen", "Budget"], rows)] if rows else []

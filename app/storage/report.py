@@ -33,7 +33,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     rows: Sequence[Sequence[object]]
     """The first cell of a row names it."""
     header: Sequence[str] = ()
@@ -53,7 +53,7 @@ class Row:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Verdict | Table | Figure | Chart | Row
+Block = Heading | Paragraph | Verdict | ReportTable | Figure | Chart | Row
 
 
 def write_report(path: Path, title: str, subtitle: str, blocks: Sequence[Block]) -> None:

@@ -47,7 +47,7 @@ class Design(_Document):
     trials: Annotated[list[Trial], Field(min_length=1)]
 
 
-class Origin(BaseModel):
+class PictureOrigin(BaseModel):
     method: str
     region: str
     name: str
@@ -58,7 +58,7 @@ class Origin(BaseModel):
 class Key(_Document):
     dataset: str
     simulated: bool
-    origins: dict[Identifier, Origin]
+    origins: dict[Identifier, PictureOrigin]
 
 
 class Grades(_Document):

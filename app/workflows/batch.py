@@ -26,7 +26,7 @@ _MOST_FAILURES_TOLD = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class FileJob:
     source: ImageFile
     target: Path
 
@@ -34,7 +34,7 @@ class Job:
 @dataclass(frozen=True)
 class Batch:
     folder: Path
-    jobs: list[Job]
+    jobs: list[FileJob]
     existing: list[Path]
     """Results that are already there, and stay as they are."""
     unreadable: dict[Path, str]
@@ -64,7 +64,7 @@ class BatchResult:
         return [*causes, f"{exists}: add --overwrite to replace, or choose another folder."]
 
 
-_Step = tuple[Job, Image | UncombError]
+_Step = tuple[FileJob, Image | UncombError]
 _Steps = Generator[_Step, None, None]
 
 
@@ -86,7 +86,7 @@ def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False)
         if target.exists() and not overwrite:
             batch.existing.append(target)
         else:
-            batch.jobs.append(Job(file, target))
+            batch.jobs.append(FileJob(file, target))
     return batch
 
 
@@ -122,11 +122,11 @@ def run_batch(
     `white_level` is recorded in the results, in place of each input's own.
     """
     failed = dict(batch.unreadable)
-    given_up: set[Job] = set()
-    done: list[Job] = []
-    saving: deque[tuple[Job, Future[None]]] = deque()
+    given_up: set[FileJob] = set()
+    done: list[FileJob] = []
+    saving: deque[tuple[FileJob, Future[None]]] = deque()
 
-    def save(job: Job, steps: Iterable[_Step], on_page: Callable[[], None] = lambda: None) -> None:
+    def save(job: FileJob, steps: Iterable[_Step], on_page: Callable[[], None] = lambda: None) -> None:
         with naming_full_disk(job.target):
             write_tiff(
                 job.target,
@@ -138,7 +138,7 @@ def run_batch(
             )
 
     @contextmanager
-    def outcome_of(job: Job) -> Iterator[None]:
+    def outcome_of(job: FileJob) -> Iterator[None]:
         try:
             yield
         except DiskFullError:
@@ -174,7 +174,7 @@ def run_batch(
     return BatchResult([job.target for job in done], frames, batch.existing, failed)
 
 
-def _read(jobs: Sequence[Job], given_up: set[Job]) -> _Steps:
+def _read(jobs: Sequence[FileJob], given_up: set[FileJob]) -> _Steps:
     for job in jobs:
         try:
             with closing(iter(job.source)) as frames:
@@ -186,7 +186,7 @@ def _read(jobs: Sequence[Job], given_up: set[Job]) -> _Steps:
             yield job, UncombError(_cause(error, f"{job.source.path} cannot be read"))
 
 
-def _compute(raw: Iterator[_Step], process: Process, given_up: set[Job]) -> _Steps:
+def _compute(raw: Iterator[_Step], process: Process, given_up: set[FileJob]) -> _Steps:
     for job, steps in groupby(raw, lambda step: step[0]):
         transform = None
         for index, (_, frame) in enumerate(steps):

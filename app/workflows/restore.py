@@ -12,7 +12,7 @@ from uncomb.app.workflows.batch import Batch, BatchResult, run_batch
 from uncomb.models import Bundle, Restorer, load_restorer
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError, ModelError
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from uncomb.models.restoration.fusion import Fuser

@@ -12,7 +12,7 @@ from uncomb.app.storage.home import home_folder
 from uncomb.app.storage.log import Public
 from uncomb.drivers.camera import Frame
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 # The rig's package brings in scipy and numba, so it is imported only when a rig opens.
 if TYPE_CHECKING:

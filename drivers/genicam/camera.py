@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame, IncompleteFrameError, Region, buffers_for
+from uncomb.drivers.camera import (
+    CameraInfo,
+    CameraSettings,
+    Frame,
+    IncompleteFrameError,
+    SensorRegion,
+    buffers_for,
+)
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.features import FeatureValue, apply_settings
 from uncomb.drivers.genicam.link import Buffer, Link, translated
@@ -21,7 +28,7 @@ class GenicamCamera:
         serial: str,
         connect: Callable[[], Link],
         features: Mapping[str, FeatureValue] | None = None,
-        default_region: Region | None = None,
+        default_region: SensorRegion | None = None,
     ) -> None:
         self._default_region = default_region
         self._serial, self._connect, self._features = serial, connect, features or {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, Region, Trigger
+from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, SensorRegion, Trigger
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.link import Link, Span, is_emulator, translated
 from uncomb.drivers.genicam.pixels import PixelFormat, pixel_format
@@ -96,7 +96,7 @@ def apply_settings(
         frame_rate_hz=_set_rate(link, controls["frame_rate_hz"], settings),
         exposure_ms=controls["exposure_ms"].read(),
         gain=controls["gain"].read(),
-        region=Region(*(_get(link, name, 0) for name in ("OffsetX", "OffsetY", "Width", "Height"))),
+        region=SensorRegion(*(_get(link, name, 0) for name in ("OffsetX", "OffsetY", "Width", "Height"))),
         binning=round(controls["binning"].read() or 1),
         pixel_format=format_name,
         trigger=settings.trigger,
@@ -198,7 +198,7 @@ def _set_geometry(link: Link, settings: CameraSettings) -> tuple[int, int]:
     if (name := _choose_format(link, settings.pixel_format)) != link.get("PixelFormat"):
         _set(link, "PixelFormat", name)
     width, height = int(link.span("Width").high), int(link.span("Height").high)
-    region = settings.region or Region(0, 0, width, height)
+    region = settings.region or SensorRegion(0, 0, width, height)
     for name, value in zip(("Height", "Width", "OffsetY", "OffsetX"), reversed(region), strict=True):
         _set_number(link, name, value)
     return width, height

@@ -20,7 +20,7 @@ _generate_fibre = lru_cache(maxsize=2)(Fibre.generate)
 
 
 @dataclass(frozen=True)
-class Scene:
+class OpticalState:
     """All that the irradiance depends on, so an equal scene need not be drawn again."""
 
     bench: Bench
@@ -41,7 +41,7 @@ class Arms:
     def fibre(self) -> Fibre:
         return _generate_fibre(self.spec, self._seed)
 
-    def through_bundle(self, scene: Scene) -> Floats:
+    def through_bundle(self, scene: OpticalState) -> Floats:
         bench = scene.bench
         # A core's acceptance already holds the objective's own blur.
         light = self.fibre.collect(self._view(scene, np.eye(2, 3), self._defocus_px(bench.input_focus_um)))
@@ -49,7 +49,7 @@ class Arms:
             light, (bench.drift_x_px, bench.drift_y_px), self._defocus_px(bench.core_focus_um)
         )
 
-    def direct(self, scene: Scene) -> Floats:
+    def direct(self, scene: OpticalState) -> Floats:
         bench = scene.bench
         # A GT pixel that is larger than the picture's averages over more of it.
         pixel_variance = max(bench.scale**2 - 1, 0) / 12
@@ -59,7 +59,7 @@ class Arms:
     def _defocus_px(self, focus_um: float) -> float:
         return _SIGMA_PER_DEFOCUS * abs(focus_um) / self.um_per_px
 
-    def _view(self, scene: Scene, to_fb: Doubles, sigma_px: float) -> Floats:
+    def _view(self, scene: OpticalState, to_fb: Doubles, sigma_px: float) -> Floats:
         shape, region = self.spec.shape, scene.region
         if not scene.bench.sample_in:
             return np.ones(shape, np.float32)

@@ -10,8 +10,8 @@ import numpy as np
 from uncomb.drivers.camera import CameraInfo, CameraSettings, Frame
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
 from uncomb.drivers.pacing import Pacer
-from uncomb.drivers.simulated.arms import Scene
-from uncomb.drivers.simulated.sensor import BITS, DEFAULT_EXPOSURE_MS, LIMITS, TRIGGERS, Readout
+from uncomb.drivers.simulated.arms import OpticalState
+from uncomb.drivers.simulated.sensor import BITS, DEFAULT_EXPOSURE_MS, LIMITS, TRIGGERS, SensorMode
 from uncomb.models.arrays import Floats
 
 
@@ -22,8 +22,8 @@ class SimulatedCamera:
         self,
         serial: str,
         shape: tuple[int, int],
-        scene_at: Callable[[float], Scene],
-        arm: Callable[[Scene], Floats],
+        scene_at: Callable[[float], OpticalState],
+        arm: Callable[[OpticalState], Floats],
         level_at: Callable[[float], float],
     ) -> None:
         """`level_at` a time is the share of full scale for an empty field, at the default exposure."""
@@ -33,7 +33,7 @@ class SimulatedCamera:
         self._irradiance = lru_cache(maxsize=1)(arm)
         # Unseeded, so that no two frames share their noise, even across runs.
         self._rng = np.random.default_rng()
-        self._readout = Readout.nearest(CameraSettings(), shape)
+        self._readout = SensorMode.nearest(CameraSettings(), shape)
         self._triggered = False
         self._triggers: deque[float] = deque()
         self._pacer = Pacer()
@@ -48,7 +48,7 @@ class SimulatedCamera:
         self._check()
         if settings.trigger not in TRIGGERS:
             raise DeviceError('A simulated camera has no trigger input: set trigger to "free" or "software".')
-        readout = self._readout = Readout.nearest(settings, self._shape)
+        readout = self._readout = SensorMode.nearest(settings, self._shape)
         self._triggered = settings.trigger == "software"
         return CameraInfo(
             model="Simulated camera",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uncomb.drivers.camera import CameraSettings, Limits, Region, Trigger
+from uncomb.drivers.camera import CameraSettings, Limits, SensorRegion, Trigger
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.sensor import Sensor
@@ -24,18 +24,18 @@ _SMALLEST_SIDE = 16
 
 
 @dataclass(frozen=True)
-class Readout:
+class SensorMode:
     """Camera settings with every choice made."""
 
     exposure_ms: float
     gain_db: float
     frame_rate_hz: float
     binning: int
-    region: Region
+    region: SensorRegion
     pixel_format: str
 
     @classmethod
-    def nearest(cls, asked: CameraSettings, shape: tuple[int, int]) -> "Readout":
+    def nearest(cls, asked: CameraSettings, shape: tuple[int, int]) -> "SensorMode":
         pixel_format = asked.pixel_format or "Mono8"
         if pixel_format not in BITS:
             raise DeviceError(
@@ -48,12 +48,12 @@ class Readout:
             LIMITS["frame_rate_hz"].clip(asked.frame_rate_hz or _DEFAULT_RATE_HZ), 1000 / exposure_ms
         )
         binning = int(LIMITS["binning"].clip(asked.binning))
-        whole = Region(0, 0, shape[1] // binning, shape[0] // binning)
+        whole = SensorRegion(0, 0, shape[1] // binning, shape[0] // binning)
         region = asked.region or whole
         x, width = _fit(region.x, region.width, whole.width)
         y, height = _fit(region.y, region.height, whole.height)
         gain_db = LIMITS["gain"].clip(asked.gain or 0)
-        return cls(exposure_ms, gain_db, rate_hz, binning, Region(x, y, width, height), pixel_format)
+        return cls(exposure_ms, gain_db, rate_hz, binning, SensorRegion(x, y, width, height), pixel_format)
 
     @property
     def amplification(self) -> float:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from uncomb.drivers.camera import CameraSettings
-from uncomb.drivers.simulated.arms import Arms, Scene
+from uncomb.drivers.simulated.arms import Arms, OpticalState
 from uncomb.drivers.simulated.bench import KNOBS, Bench, knocked
 from uncomb.drivers.simulated.camera import SimulatedCamera
 from uncomb.drivers.simulated.light import SimulatedLight
-from uncomb.drivers.simulated.sensor import Readout
+from uncomb.drivers.simulated.sensor import SensorMode
 from uncomb.drivers.simulated.specimens import Specimen, StageRegion, region_source
 from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.errors import UncombError
@@ -110,8 +110,10 @@ class Simulator:
 
         The flat is lit to about half of full scale, whatever the exposure, so it never clips.
         """
-        readout, rng = Readout.nearest(settings, self.shape), np.random.default_rng(self._seed)
-        empty = self._arms.through_bundle(Scene(replace(self._bench, sample_in=False), self.region, (0, 0)))
+        readout, rng = SensorMode.nearest(settings, self.shape), np.random.default_rng(self._seed)
+        empty = self._arms.through_bundle(
+            OpticalState(replace(self._bench, sample_in=False), self.region, (0, 0))
+        )
 
         def averaged(level: float) -> Floats:
             frames = [readout.expose(empty, level, rng) for _ in range(_AVERAGED_FRAMES)]
@@ -127,8 +129,8 @@ class Simulator:
     def _travel_s(self, time_s: float) -> float:
         return self._travelled_s + (max(time_s - self._since_s, 0) if self._bench.moving else 0)
 
-    def _scene_at(self, time_s: float) -> Scene:
+    def _scene_at(self, time_s: float) -> OpticalState:
         with self._lock:
             turn, reach_px = 2 * math.pi * self._travel_s(time_s), _SWAY * min(self.shape)
             x, y = (reach_px * math.sin(turn / period_s) for period_s in _SWAY_PERIODS_S)
-            return Scene(self._bench, self.region, (x, y))
+            return OpticalState(self._bench, self.region, (x, y))

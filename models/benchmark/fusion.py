@@ -28,8 +28,8 @@ from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.registration.filters import blur, erode
 from uncomb.models.registration.usaf.bars import measure_bars
 from uncomb.models.registration.usaf.locate import find_target
-from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.runtime.devices import choose_device
 
 FRAMES = 8
 

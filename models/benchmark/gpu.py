@@ -15,7 +15,7 @@ from uncomb.models.benchmark.scenes import generated_probe, gt_view, held_out_sc
 from uncomb.models.benchmark.speed import time_frames
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
-from uncomb.models.restoration.devices import choose_device
+from uncomb.models.runtime.devices import choose_device
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

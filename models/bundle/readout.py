@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from scipy.special import comb
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
-from uncomb.models.jit import kernel
-from uncomb.models.parallel import cores_available, run_together
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import cores_available, run_together
 
 SUBPIXELS = 32
 """Places are whole numbers of 1/32 px, so that their filters come from a table."""
@@ -145,18 +145,18 @@ def _values(
         plane, values = planes[channel], out[channel]
         for core in range(np.uint64(first), np.uint64(last)):
             corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
-            total = lanes.zeros(_LANES)
+            total = simd.zeros(_LANES)
             for i in range(0, columns, _LANES):
-                strip = lanes.zeros(_LANES)
+                strip = simd.zeros(_LANES)
                 # Every window has at least five rows, and a loop of known length unrolls.
                 for j in range(5):
-                    pixels = lanes.load(plane, corner + j * width + i, _LANES)
-                    strip = lanes.fma(pixels, lanes.peek(down, y + j), strip)
+                    pixels = simd.load(plane, corner + j * width + i, _LANES)
+                    strip = simd.fma(pixels, simd.peek(down, y + j), strip)
                 for j in range(5, rows):
-                    pixels = lanes.load(plane, corner + j * width + i, _LANES)
-                    strip = lanes.fma(pixels, lanes.peek(down, y + j), strip)
-                total = lanes.fma(strip, lanes.load(across, x + i, _LANES), total)
-            values[core] = lanes.total(total)
+                    pixels = simd.load(plane, corner + j * width + i, _LANES)
+                    strip = simd.fma(pixels, simd.peek(down, y + j), strip)
+                total = simd.fma(strip, simd.load(across, x + i, _LANES), total)
+            values[core] = simd.total(total)
 
 
 @kernel
@@ -168,14 +168,14 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
         left, x = _window(places[core, 0], window, width)
         top, y = _window(places[core, 1], window, height)
         for i in range(0, window, _LANES):
-            smooth = slope = curve = noise = lanes.zeros(_LANES)
+            smooth = slope = curve = noise = simd.zeros(_LANES)
             for j in range(window):
-                pixels = lanes.load(plane, (top + j) * width + left + i, _LANES)
+                pixels = simd.load(plane, (top + j) * width + left + i, _LANES)
                 at = y * 4 * window + j
-                smooth = lanes.fma(pixels, lanes.peek(filters, at), smooth)
-                slope = lanes.fma(pixels, lanes.peek(filters, at + window), slope)
-                curve = lanes.fma(pixels, lanes.peek(filters, at + 2 * window), curve)
-                noise = lanes.fma(pixels, lanes.peek(filters, at + 3 * window), noise)
+                smooth = simd.fma(pixels, simd.peek(filters, at), smooth)
+                slope = simd.fma(pixels, simd.peek(filters, at + window), slope)
+                curve = simd.fma(pixels, simd.peek(filters, at + 2 * window), curve)
+                noise = simd.fma(pixels, simd.peek(filters, at + 3 * window), noise)
             at = x * 4 * window + i
             shapes[Shape.VALUE.value, core] += _dot(smooth, filters, at)
             shapes[Shape.DX.value, core] += _dot(smooth, filters, at + window)
@@ -189,4 +189,4 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
 
 @kernel
 def _dot(strip: object, filters: Floats, at: int) -> float:
-    return float(lanes.total(lanes.fma(strip, lanes.load(filters, at, _LANES), 0)))
+    return float(simd.total(simd.fma(strip, simd.load(filters, at, _LANES), 0)))

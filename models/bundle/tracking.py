@@ -10,7 +10,7 @@ from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.landmarks import find_landmarks
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
 from uncomb.models.errors import FrameMismatchError
-from uncomb.models.jit import kernel
+from uncomb.models.runtime.jit import kernel
 
 LARGEST_DRIFT = 0.6
 """In pitches; half a pitch with room for error."""

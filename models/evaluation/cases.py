@@ -44,7 +44,7 @@ class Pixels:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class ImagePair:
     """One light level of one region."""
 
     region: str
@@ -57,7 +57,7 @@ class Case:
     read: Callable[[], Pixels]
 
 
-Splits = Mapping[Literal["train", "validation", "test"], Sequence[Case]]
+Splits = Mapping[Literal["train", "validation", "test"], Sequence[ImagePair]]
 
 
 def type_key(sample_type: str) -> str:
@@ -65,18 +65,18 @@ def type_key(sample_type: str) -> str:
     return name_key(sample_type) or UNNAMED_TYPE
 
 
-def sample_types(cases: Iterable[Case]) -> list[str]:
+def sample_types(cases: Iterable[ImagePair]) -> list[str]:
     return sorted({type_key(case.sample_type) for case in cases})
 
 
-def is_calibrated(cases: Iterable[Case]) -> bool:
+def is_calibrated(cases: Iterable[ImagePair]) -> bool:
     return all(case.bundle is not None for case in cases)
 
 
-def spread(cases: Sequence[Case], most: int) -> list[Case]:
+def spread(cases: Sequence[ImagePair], most: int) -> list[ImagePair]:
     """A random few, the same each time, in their order."""
     return [cases[index] for index in sorted(np.random.default_rng(0).permutation(len(cases))[:most])]
 
 
-def regions_of(cases: Iterable[Case]) -> set[str]:
+def regions_of(cases: Iterable[ImagePair]) -> set[str]:
     return {case.region for case in cases}

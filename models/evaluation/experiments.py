@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from uncomb.models.errors import ModelError, UncombError
-from uncomb.models.evaluation.cases import Case, Splits, regions_of, sample_types, type_key
-from uncomb.models.evaluation.entrants import Entrant, baselines
+from uncomb.models.evaluation.candidates import Candidate, baselines
+from uncomb.models.evaluation.cases import ImagePair, Splits, regions_of, sample_types, type_key
 
 
 class Experiment(StrEnum):
@@ -25,8 +25,8 @@ class Run:
 
     name: str
     method: str
-    training: Sequence[Case]
-    validation: Sequence[Case]
+    training: Sequence[ImagePair]
+    validation: Sequence[ImagePair]
     left_out_level: int | None = None
 
     def path(self, folder: Path) -> Path:
@@ -44,28 +44,28 @@ class Plan:
         """Raises ModelError if the folder holds, under a run's name, a model that is not that run's."""
         for run in self.runs:
             if run.path(folder).exists():
-                self._entrant(run, folder)
+                self._candidate(run, folder)
         return [run for run in self.runs if not run.path(folder).exists()]
 
-    def entrants(self, folder: Path) -> list[Entrant]:
-        return baselines(self.splits["test"]) + [self._entrant(run, folder) for run in self.runs]
+    def candidates(self, folder: Path) -> list[Candidate]:
+        return baselines(self.splits["test"]) + [self._candidate(run, folder) for run in self.runs]
 
-    def _entrant(self, run: Run, folder: Path) -> Entrant:
+    def _candidate(self, run: Run, folder: Path) -> Candidate:
         label = run.method if run.left_out_level is None else left_out_label(run.method)
-        entrant = Entrant.of_model(label, run.path(folder), run.left_out_level)
+        candidate = Candidate.of_model(label, run.path(folder), run.left_out_level)
         allowed = regions_of([*run.training, *run.validation])
-        same_regions = regions_of(run.training) <= entrant.seen <= allowed
-        same_levels = {case.level for case in run.training} <= entrant.seen_levels
+        same_regions = regions_of(run.training) <= candidate.seen <= allowed
+        same_levels = {case.level for case in run.training} <= candidate.seen_levels
         if (
-            entrant.method != run.method
+            candidate.method != run.method
             or not (same_regions and same_levels)
-            or run.left_out_level in entrant.seen_levels
+            or run.left_out_level in candidate.seen_levels
         ):
             raise ModelError(
                 f"{run.path(folder)} is not a {run.method} trained on this experiment's pairs: "
                 "move it away, or keep the models in another folder."
             )
-        return entrant
+        return candidate
 
 
 def left_out_label(method: str) -> str:
@@ -108,7 +108,7 @@ def _withhold_types(splits: Splits, unseen: Sequence[str]) -> Splits:
             "on, and leave at least one to train on."
         )
 
-    def keep(cases: Sequence[Case], withheld: bool) -> list[Case]:
+    def keep(cases: Sequence[ImagePair], withheld: bool) -> list[ImagePair]:
         return [case for case in cases if (type_key(case.sample_type) in unseen) == withheld]
 
     return {

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from uncomb.models.evaluation.entrants import MAPPED_RAW, RAW, TRUTH
-from uncomb.models.evaluation.exhibits import Gallery, Tile
+from uncomb.models.evaluation.candidates import MAPPED_RAW, RAW, TRUTH
+from uncomb.models.evaluation.figures import Gallery, GalleryTile
 from uncomb.models.evaluation.scoring import Evaluation, Example, to_bytes, viewing_white
 
 _NOT_PICTURED = (RAW, MAPPED_RAW, "gaussian", "triangular")
@@ -34,10 +34,10 @@ def galleries(evaluation: Evaluation) -> list[Gallery]:
     return panels
 
 
-def _tiles(example: Example, columns: Sequence[str], scaled_with: Sequence[Example]) -> list[Tile]:
+def _tiles(example: Example, columns: Sequence[str], scaled_with: Sequence[Example]) -> list[GalleryTile]:
     white = max(viewing_white(other.crops[TRUTH]) for other in scaled_with)
     return [
-        Tile(
+        GalleryTile(
             to_bytes(example.crops[label], white),
             "" if label == TRUTH else f"{example.psnr_db[label]:.1f} dB",
         )

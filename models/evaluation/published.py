@@ -1,7 +1,7 @@
 """The figures of Shao et al., Optics Letters 44, 1080 (2019), to print beside ours."""
 
-from uncomb.models.evaluation.exhibits import Cell, Table
 from uncomb.models.evaluation.experiments import Experiment
+from uncomb.models.evaluation.figures import Cell, Table
 
 _NOTE = (
     "Measured on the authors' rig. Brightness alone moves their PSNR by 7 dB, so scores from another rig or "

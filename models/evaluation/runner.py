@@ -13,8 +13,8 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.brightness import BrightnessMap, Moments
-from uncomb.models.evaluation.cases import Case, Pixels, Splits, is_calibrated, spread
-from uncomb.models.evaluation.entrants import BLUR, MAPPED_RAW, RAW, Entrant, require_unseen
+from uncomb.models.evaluation.candidates import BLUR, MAPPED_RAW, RAW, Candidate, require_unseen
+from uncomb.models.evaluation.cases import ImagePair, Pixels, Splits, is_calibrated, spread
 from uncomb.models.restoration.engine import load_restorer
 from uncomb.models.restoration.plain import smooth_honeycomb
 
@@ -25,8 +25,8 @@ Report = Callable[[int, int], object]
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
-    entrant: Entrant
+class CandidateOutput:
+    candidate: Candidate
     image: Floats
     """Like `Pixels.truth`."""
     seconds: float
@@ -35,59 +35,63 @@ class Result:
 class Runner:
     """Refuses at once an entrant that has seen a test region."""
 
-    def __init__(self, entrants: Sequence[Entrant], splits: Splits, device: str) -> None:
+    def __init__(self, candidates: Sequence[Candidate], splits: Splits, device: str) -> None:
         if not splits["test"]:
             raise UncombError("The dataset has no test regions yet: add at least two regions.")
-        require_unseen(entrants, splits["test"])
-        self._entrants, self._device = entrants, device
+        require_unseen(candidates, splits["test"])
+        self._candidates, self._device = candidates, device
         self._fitting = _choose_fitting(splits)
-        self._maps: dict[Entrant, BrightnessMap] = {}
-        self._restorers: dict[Entrant, Callable[[Image], Image]] = {}
+        self._maps: dict[Candidate, BrightnessMap] = {}
+        self._restorers: dict[Candidate, Callable[[Image], Image]] = {}
         self._prepared_for: tuple[Bundle | None, float] | None = None
 
-    def run(self, cases: Sequence[Case], report: Report) -> Iterator[tuple[Case, Pixels, list[Result]]]:
+    def run(
+        self, cases: Sequence[ImagePair], report: Report
+    ) -> Iterator[tuple[ImagePair, Pixels, list[CandidateOutput]]]:
         total = len(self._fitting) + len(cases)
         report(0, total)
         self._fit_brightness(lambda done: report(done, total))
         for done, case in enumerate(cases, len(self._fitting) + 1):
             pixels = _read(case)
-            chosen = [entrant for entrant in self._entrants if entrant.level in (None, case.level)]
-            yield case, pixels, [self._restore(entrant, case, pixels) for entrant in chosen]
+            chosen = [candidate for candidate in self._candidates if candidate.level in (None, case.level)]
+            yield case, pixels, [self._restore(candidate, case, pixels) for candidate in chosen]
             report(done, total)
 
     def _fit_brightness(self, report: Callable[[int], object]) -> None:
         self._maps = {}
-        moments: dict[Entrant, list[Moments]] = defaultdict(list)
+        moments: dict[Candidate, list[Moments]] = defaultdict(list)
         for done, case in enumerate(self._fitting, 1):
             pixels = _read(case)
             truth = pixels.truth
-            for entrant in self._entrants:
-                if entrant.needs_mapping:
-                    image = self._restore(entrant, case, pixels).image
-                    moments[entrant].append(Moments.of(image, truth, pixels.mask))
+            for candidate in self._candidates:
+                if candidate.needs_mapping:
+                    image = self._restore(candidate, case, pixels).image
+                    moments[candidate].append(Moments.of(image, truth, pixels.mask))
             report(done)
-        self._maps = {entrant: BrightnessMap.fit(pairs) for entrant, pairs in moments.items()}
+        self._maps = {candidate: BrightnessMap.fit(pairs) for candidate, pairs in moments.items()}
 
-    def _restore(self, entrant: Entrant, case: Case, pixels: Pixels) -> Result:
+    def _restore(self, candidate: Candidate, case: ImagePair, pixels: Pixels) -> CandidateOutput:
         if self._prepared_for != (case.bundle, pixels.fb_white_level):
             self._prepared_for, self._restorers = (case.bundle, pixels.fb_white_level), {}
-        with _naming(f"{entrant.label} failed on {case.name}, level {case.level}"):
-            if entrant not in self._restorers:
-                self._restorers[entrant] = self._prepare(entrant, case, pixels)
+        with _naming(f"{candidate.label} failed on {case.name}, level {case.level}"):
+            if candidate not in self._restorers:
+                self._restorers[candidate] = self._prepare(candidate, case, pixels)
             start = time.perf_counter()
-            restored = self._restorers[entrant](pixels.fb)
+            restored = self._restorers[candidate](pixels.fb)
             seconds = time.perf_counter() - start
         image = pixels.comparable(restored, pixels.fb_white_level)
-        if entrant in self._maps:
-            image = self._maps[entrant].apply(image, pixels.mask)
-        return Result(entrant, image, seconds)
+        if candidate in self._maps:
+            image = self._maps[candidate].apply(image, pixels.mask)
+        return CandidateOutput(candidate, image, seconds)
 
-    def _prepare(self, entrant: Entrant, case: Case, pixels: Pixels) -> Callable[[Image], Image]:
-        if entrant.method in (RAW, MAPPED_RAW):
+    def _prepare(self, candidate: Candidate, case: ImagePair, pixels: Pixels) -> Callable[[Image], Image]:
+        if candidate.method in (RAW, MAPPED_RAW):
             return np.asarray
-        if entrant.method == BLUR:
+        if candidate.method == BLUR:
             return _blur
-        return load_restorer(entrant.path or entrant.method, case.bundle, self._device, pixels.fb_white_level)
+        return load_restorer(
+            candidate.path or candidate.method, case.bundle, self._device, pixels.fb_white_level
+        )
 
 
 def _blur(frame: Image) -> Image:
@@ -95,7 +99,7 @@ def _blur(frame: Image) -> Image:
     return smooth_honeycomb(frame, pitch_px) if pitch_px else frame
 
 
-def _choose_fitting(splits: Splits) -> list[Case]:
+def _choose_fitting(splits: Splits) -> list[ImagePair]:
     calibrated = is_calibrated(splits["test"])
     usable = [case for case in splits["train"] if case.bundle is not None or not calibrated]
     if not usable:
@@ -106,7 +110,7 @@ def _choose_fitting(splits: Splits) -> list[Case]:
     return spread(usable, _MOST_FITTING_PAIRS)
 
 
-def _read(case: Case) -> Pixels:
+def _read(case: ImagePair) -> Pixels:
     pixels = case.read()
     if not pixels.mask.any():
         raise UncombError(f"The two cameras share no pixel in {case.name}: remove that region.")

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.evaluation.cases import Case, Pixels, Splits, type_key
-from uncomb.models.evaluation.entrants import TRUTH, Entrant
-from uncomb.models.evaluation.runner import Report, Result, Runner
-from uncomb.models.parallel import run_together
-from uncomb.models.restoration.devices import choose_device, describe_device
+from uncomb.models.evaluation.candidates import TRUTH, Candidate
+from uncomb.models.evaluation.cases import ImagePair, Pixels, Splits, type_key
+from uncomb.models.evaluation.runner import CandidateOutput, Report, Runner
+from uncomb.models.runtime.devices import choose_device, describe_device
+from uncomb.models.runtime.parallel import run_together
 from uncomb.models.training.metrics import psnr, ssim
 
 _CROP_PX = 200
@@ -45,7 +45,7 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    entrants: Sequence[Entrant]
+    candidates: Sequence[Candidate]
     scores: Sequence[Score]
     examples: Sequence[Example]
     """Every level of the first test region of each sample type."""
@@ -60,17 +60,17 @@ class Evaluation:
 
     @property
     def labels(self) -> list[str]:
-        return list(dict.fromkeys(entrant.label for entrant in self.entrants))
+        return list(dict.fromkeys(candidate.label for candidate in self.candidates))
 
 
 def evaluate(
-    entrants: Sequence[Entrant], splits: Splits, device: str = "auto", report: Report = lambda *_: None
+    candidates: Sequence[Candidate], splits: Splits, device: str = "auto", report: Report = lambda *_: None
 ) -> Evaluation:
     device, tests = choose_device(device), splits["test"]
     scores: list[Score] = []
     examples, white_levels = [], set()
     pictured: dict[str, str] = {}
-    for case, pixels, results in Runner(entrants, splits, device).run(tests, report):
+    for case, pixels, results in Runner(candidates, splits, device).run(tests, report):
         scored = _score_all(case, pixels, results)
         scores += scored
         white_levels.add(pixels.gt_white_level)
@@ -79,7 +79,7 @@ def evaluate(
         if case.region in pictured.values():
             examples.append(_example(case, pixels, results, scored))
     simulated = any(case.simulated for case in tests)
-    return Evaluation(entrants, scores, examples, simulated, describe_device(device), sorted(white_levels))
+    return Evaluation(candidates, scores, examples, simulated, describe_device(device), sorted(white_levels))
 
 
 def viewing_white(truth: Floats) -> float:
@@ -91,14 +91,14 @@ def to_bytes(image: Floats, white: float) -> Image:
     return np.asarray(np.rint(np.clip(image / white, 0, 1) * 255), np.uint8)
 
 
-def _score_all(case: Case, pixels: Pixels, results: Sequence[Result]) -> list[Score]:
+def _score_all(case: ImagePair, pixels: Pixels, results: Sequence[CandidateOutput]) -> list[Score]:
     truth, scores = pixels.truth, {}
 
-    def score(result: Result) -> None:
+    def score(result: CandidateOutput) -> None:
         # The GT camera clips too. Floats have no top, so the truth's own is allowed.
         image = np.clip(result.image, min(0, truth.min()), max(1, truth.max()))
         scores[result] = Score(
-            result.entrant.label,
+            result.candidate.label,
             case.region,
             case.name,
             type_key(case.sample_type),
@@ -112,9 +112,11 @@ def _score_all(case: Case, pixels: Pixels, results: Sequence[Result]) -> list[Sc
     return [scores[result] for result in results]
 
 
-def _example(case: Case, pixels: Pixels, results: Sequence[Result], scores: Sequence[Score]) -> Example:
+def _example(
+    case: ImagePair, pixels: Pixels, results: Sequence[CandidateOutput], scores: Sequence[Score]
+) -> Example:
     middle = pixels.middle(_CROP_PX)
-    images = {TRUTH: pixels.truth} | {result.entrant.label: result.image for result in results}
+    images = {TRUTH: pixels.truth} | {result.candidate.label: result.image for result in results}
     crops = {label: image[middle].copy() for label, image in images.items()}
     by_label = {score.method: score.psnr_db for score in scores}
     return Example(case.name, type_key(case.sample_type), case.level, crops, by_label)

@@ -5,9 +5,9 @@ from itertools import product
 from statistics import median
 from typing import Any, Literal
 
-from uncomb.models.evaluation.entrants import BLUR, CLASSICAL, MAPPED_RAW, RAW
-from uncomb.models.evaluation.exhibits import Cell, Table, column, from_columns
+from uncomb.models.evaluation.candidates import BLUR, CLASSICAL, MAPPED_RAW, RAW
 from uncomb.models.evaluation.experiments import Experiment, Plan, left_out_label
+from uncomb.models.evaluation.figures import Cell, Table, column, from_columns
 from uncomb.models.evaluation.scoring import Evaluation, Score
 from uncomb.models.training.intervals import Interval, mean_interval
 

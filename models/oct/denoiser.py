@@ -8,7 +8,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, drop_unused_channels, require_image
 from uncomb.models.errors import ModelError, UncombError
-from uncomb.models.oct.levels import MOST_NOISE, Levels, dim_range, estimate_noise
+from uncomb.models.oct.levels import MOST_NOISE, ScanRange, dim_range, estimate_noise
 from uncomb.models.oct.methods import CLASSICAL, DEFAULT_METHOD, MOST_STRENGTH, READY
 
 _NO_NOISE = 1e-5
@@ -30,7 +30,7 @@ class Denoiser:
         require_image(scan, "scan", UncombError)
         self.check_strength(strength)
         scan = drop_unused_channels(scan)
-        levels = Levels.of(scan, white_level)
+        levels = ScanRange.of(scan, white_level)
         unit = levels.to_unit(scan)
         if unit.ndim == 2:
             return levels.from_unit(self._plane(unit, strength), scan)

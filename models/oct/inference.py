@@ -12,10 +12,10 @@ from uncomb.models.oct.denoiser import Denoiser
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
 from uncomb.models.oct.weights import OctModel
-from uncomb.models.restoration.devices import choose_device, describe_device
-from uncomb.models.restoration.folding import fold_batch_norm
-from uncomb.models.restoration.replay import Replay
-from uncomb.models.restoration.tiles import in_tiles
+from uncomb.models.runtime.cuda_graph import CudaGraph
+from uncomb.models.runtime.devices import choose_device, describe_device
+from uncomb.models.runtime.folding import fold_batch_norm
+from uncomb.models.runtime.tiles import in_tiles
 from uncomb.models.training.placing import placed
 
 _TILE_PX = 2048
@@ -32,9 +32,9 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
         return denoised[0, 0]
 
     @lru_cache(maxsize=4)
-    def replay_for(shape: tuple[int, ...]) -> Replay:
+    def replay_for(shape: tuple[int, ...]) -> CudaGraph:
         examples = [np.zeros(shape, np.float32), np.zeros((1, 1), np.float32)]
-        return Replay(denoise, examples, torch.device(device))
+        return CudaGraph(denoise, examples, torch.device(device))
 
     def apply(scan: Floats, noise: float) -> Floats:
         (height, width), level = scan.shape, np.full((1, 1), noise, np.float32)

@@ -23,12 +23,12 @@ _MEAN_STEP = 2 / math.sqrt(math.pi)
 
 
 @dataclass(frozen=True)
-class Levels:
+class ScanRange:
     black: float
     white: float
 
     @classmethod
-    def of(cls, scan: Image, white_level: float | None = None) -> "Levels":
+    def of(cls, scan: Image, white_level: float | None = None) -> "ScanRange":
         """With no white level stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
         lowest, peak = 0.0 if scan.dtype.kind == "u" else float(scan.min()), float(scan.max())
         black = min(0.0, lowest)
@@ -60,7 +60,7 @@ class Levels:
         # In float32, the largest 32-bit integers would round up and wrap.
         values = unit.astype(np.float64) if like.itemsize >= 4 and like.dtype.kind != "f" else unit
         values.clip(0, 1, out=values)
-        if self != Levels(0, 1):
+        if self != ScanRange(0, 1):
             values *= span
             values += self.black
         if like.dtype.kind != "f":
@@ -68,7 +68,7 @@ class Levels:
         return values.astype(like.dtype, copy=False)
 
 
-def dim_range(scan: Floats) -> Levels | None:
+def dim_range(scan: Floats) -> ScanRange | None:
     """The part of 0..1 that a grey scan uses, if that is too small a part for the networks.
 
     That is so for 12 bits in a file that says 16, above a pedestal, or under a few hot pixels.
@@ -82,13 +82,13 @@ def dim_range(scan: Floats) -> Levels | None:
         low, high = float(values[outliers]), float(values[-1 - outliers])
         if high - low >= _LEAST_SPAN:
             return None
-    return Levels(low, low + (high - low) / _USUAL_SPAN) if high > low else None
+    return ScanRange(low, low + (high - low) / _USUAL_SPAN) if high > low else None
 
 
 def as_grey(scan: Image, white_level: float | None = None) -> Floats:
     """In 0..1."""
     require_image(scan, "scan", UncombError)
-    unit = Levels.of(scan, white_level).to_unit(scan)
+    unit = ScanRange.of(scan, white_level).to_unit(scan)
     return unit if unit.ndim == 2 else unit.mean(axis=2)
 
 

@@ -15,8 +15,8 @@ from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
 from uncomb.models.oct.semantic import ClassifierTask, SemanticLoss
 from uncomb.models.oct.tasks import AdaptiveTask, DenoiserTask
 from uncomb.models.oct.weights import OctModel, new_denoising_network, pretrained_classifier
-from uncomb.models.restoration.devices import describe_device
-from uncomb.models.training.monitor import Monitor, Preview
+from uncomb.models.runtime.devices import describe_device
+from uncomb.models.training.monitor import Monitor, TrainingPreview
 from uncomb.models.training.schedule import Schedule, Trained
 
 _EPOCHS = 100
@@ -44,7 +44,7 @@ _FAST_SEMANTIC_WEIGHT = 3e-5
 
 
 @dataclass(frozen=True)
-class Recipe:
+class OctTrainingPlan:
     method: str
     preset: str = "quick"
     device: str = "cpu"
@@ -116,7 +116,7 @@ class Recipe:
 class Trainer:
     """Builds the networks at once, so that a wrong file is refused before any scan is read."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: OctTrainingPlan) -> None:
         self._recipe = recipe
         torch.manual_seed(recipe.seed)
         self._network: torch.nn.Module
@@ -151,7 +151,7 @@ class Trainer:
                 [schedule],
                 name="denoiser",
                 identity=identity,
-                preview=lambda: Preview(*denoising.example()),
+                preview=lambda: TrainingPreview(*denoising.example()),
             )
         return trained, {
             "preset": recipe.preset,

@@ -21,7 +21,7 @@ Classify = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
-class Score:
+class ScanScore:
     """Of one method on one scan."""
 
     psnr_db: float
@@ -33,9 +33,9 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ScanComparison:
     images: dict[str, Floats]
-    scores: dict[str, Score]
+    scores: dict[str, ScanScore]
 
 
 def tuned(method: str, validation: Sequence[Floats]) -> tuple[Method, Filter]:
@@ -55,7 +55,7 @@ def tuned(method: str, validation: Sequence[Floats]) -> tuple[Method, Filter]:
 
 def run_trials(
     scans: Iterable[Floats], methods: Mapping[str, Method], classifiers: Mapping[str, Classify]
-) -> Iterator[Trial]:
+) -> Iterator[ScanComparison]:
     """Every method gets the same noise, and they take turns, so that their times compare."""
     rng = np.random.default_rng(1)
     for clean in scans:
@@ -67,7 +67,7 @@ def run_trials(
         stack = np.stack(list(images.values()))
         classes = {name: classify(stack).argmax(1) for name, classify in classifiers.items()}
         scores = {
-            name: Score(
+            name: ScanScore(
                 psnr(image, clean, 1),
                 ssim(image, clean, 1, window="uniform"),
                 ssim(image, clean, 2, window="uniform"),
@@ -76,7 +76,7 @@ def run_trials(
             )
             for index, (name, image) in enumerate(images.items())
         }
-        yield Trial(images, scores)
+        yield ScanComparison(images, scores)
 
 
 def macro_f1(predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> float:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncomb.models.arrays import Doubles
-from uncomb.models.evaluation.exhibits import Cell, Table, from_columns
+from uncomb.models.evaluation.figures import Cell, Table, from_columns
 from uncomb.models.oct.methods import TITLES
-from uncomb.models.oct.scoring import CLEAN, NOISY, Score, macro_f1
+from uncomb.models.oct.scoring import CLEAN, NOISY, ScanScore, macro_f1
 from uncomb.models.training.intervals import Interval, bootstrap_interval
 
 PAPERS = Table(
@@ -54,9 +54,9 @@ class Summary:
     """The median."""
 
 
-class Results:
+class OctResults:
     def __init__(
-        self, scores: Sequence[dict[str, Score]], labels: Sequence[int], patients: Sequence[str]
+        self, scores: Sequence[dict[str, ScanScore]], labels: Sequence[int], patients: Sequence[str]
     ) -> None:
         self._scores, self._labels, self._patients = scores, np.array(labels), patients
         self._judges = list(scores[0][CLEAN].predictions)

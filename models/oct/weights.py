@@ -17,7 +17,7 @@ from uncomb.models.oct.methods import CLASSES, DEFAULT_METHOD, PREFIX, TRAINABLE
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
 from uncomb.models.oct.networks.resnet import Classifier
-from uncomb.models.restoration.model_file import LARGEST_BYTES, ModelFile, damaged, shipped_path
+from uncomb.models.runtime.model_file import LARGEST_BYTES, ModelFile, damaged, shipped_path
 
 IMAGENET = "timm/resnet34.tv_in1k"
 SHIPPED = shipped_path(PREFIX + DEFAULT_METHOD)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.jit import kernel
+from uncomb.models.runtime.jit import kernel
 
 _POOL = 1 << 20
 

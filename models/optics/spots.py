@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Indices
-from uncomb.models.jit import kernel
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 _LANES = 8
 
@@ -66,13 +66,13 @@ def _gather(image: Floats, corners: Indices, across: Floats, down: Floats) -> Fl
     values = np.empty(len(corners), np.float32)
     for spot in range(len(corners)):
         corner = corners[spot, 1] * width + corners[spot, 0]
-        total = lanes.zeros(_LANES)
+        total = simd.zeros(_LANES)
         for i in range(0, columns, _LANES):
-            strip = lanes.zeros(_LANES)
+            strip = simd.zeros(_LANES)
             for j in range(rows):
-                strip = lanes.fma(lanes.load(image, corner + j * width + i, _LANES), down[spot, j], strip)
-            total = lanes.fma(strip, lanes.load(across, spot * columns + i, _LANES), total)
-        values[spot] = lanes.total(total)
+                strip = simd.fma(simd.load(image, corner + j * width + i, _LANES), down[spot, j], strip)
+            total = simd.fma(strip, simd.load(across, spot * columns + i, _LANES), total)
+        values[spot] = simd.total(total)
     return values
 
 
@@ -84,7 +84,7 @@ def _draw(image: Floats, corners: Indices, across: Floats, down: Floats, totals:
         for spot in range(start, len(corners), 4):
             corner = corners[spot, 1] * width + corners[spot, 0]
             for i in range(0, columns, _LANES):
-                row = lanes.fma(lanes.load(across, spot * columns + i, _LANES), totals[spot], 0)
+                row = simd.fma(simd.load(across, spot * columns + i, _LANES), totals[spot], 0)
                 for j in range(rows):
                     at = corner + j * width + i
-                    lanes.store(image, at, lanes.fma(row, down[spot, j], lanes.load(image, at, _LANES)))
+                    simd.store(image, at, simd.fma(row, down[spot, j], simd.load(image, at, _LANES)))

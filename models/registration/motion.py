@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
-from uncomb.models.registration.rigid import Fit, Layer, Pose, fit_pose
+from uncomb.models.registration.rigid import Pose, PyramidLevel, RigidFit, fit_pose
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 _LEAST_MATCH = 0.5
 _LEAST_OVERLAP = 0.3
@@ -37,8 +37,8 @@ class Motion:
 
 @dataclass(frozen=True)
 class _View:
-    fine: Layer
-    coarse: Layer
+    fine: PyramidLevel
+    coarse: PyramidLevel
 
 
 class MotionTracker:
@@ -92,14 +92,14 @@ class MotionTracker:
                 return self._accept(view, last_pose, fit)
         return None
 
-    def _accept(self, view: _View, key_pose: Pose, fit: Fit) -> Motion:
+    def _accept(self, view: _View, key_pose: Pose, fit: RigidFit) -> Motion:
         pose = key_pose @ fit.pose
         if fit.overlap < _KEY_OVERLAP:
             self._key = view, pose
         return Motion(pose, self._run, True, fit.match)
 
 
-def _holds(fit: Fit) -> bool:
+def _holds(fit: RigidFit) -> bool:
     return fit.match > _LEAST_MATCH and fit.overlap > _LEAST_OVERLAP
 
 
@@ -139,7 +139,7 @@ class _Band:
         overlap = self._correlate(spectrum, spectrum) / max(self._valid.sum(), 1)
         self._fairness = (overlap > _LEAST_OVERLAP) / np.sqrt(np.maximum(overlap, _LEAST_OVERLAP))
 
-    def layer(self, image: Floats) -> Layer:
+    def layer(self, image: Floats) -> PyramidLevel:
         inside = image * self._inside
         detail, shading = (
             blur(inside, sigma) * share for sigma, share in zip(self._sigmas, self._shares, strict=True)
@@ -148,9 +148,9 @@ class _Band:
         # What is left of an even picture is rounding, which would match itself.
         if cv2.norm(band, cv2.NORM_INF) <= 1e-4 * cv2.norm(inside, cv2.NORM_INF):
             band[:] = 0
-        return Layer(np.ascontiguousarray(band, np.float32), self._weights, self.step)
+        return PyramidLevel(np.ascontiguousarray(band, np.float32), self._weights, self.step)
 
-    def search(self, moving: Layer, fixed: Layer, turn: complex) -> Pose:
+    def search(self, moving: PyramidLevel, fixed: PyramidLevel, turn: complex) -> Pose:
         """The best whole shift at the given rotation."""
         height, width = moving.image.shape
         middle = complex(width - 1, height - 1) / 2

@@ -30,7 +30,7 @@ def motion_rows(across: Floats, down: Floats, x: Floats, y: Floats) -> list[Floa
 
 
 @dataclass(frozen=True)
-class Fit:
+class AffineFit:
     fb_to_gt: Doubles
     field: Circle
     sigma_px: float
@@ -84,7 +84,7 @@ class Fit:
 
 def refine(
     samples: Samples, gt: GtView, fb_to_gt: Doubles, field: Circle, *, motions: int, tolerance_px: float
-) -> Fit | None:
+) -> AffineFit | None:
     """Gauss-Newton on the first `motions` motions. None if the pictures part or hardly overlap.
 
     The GT's uneven light, black level and difference in focus are fitted alongside.
@@ -130,7 +130,7 @@ def refine(
             break
         weights = _robust_weights(residuals / np.maximum(weights, 1e-6), (across**2 + down**2) * inside)
     variance = max(samples.sigma_px**2 + 2 * float(solution[motions]), 0)
-    return Fit(fb_to_gt, field, float(np.sqrt(variance)), rows, residuals, places, inverse)
+    return AffineFit(fb_to_gt, field, float(np.sqrt(variance)), rows, residuals, places, inverse)
 
 
 def _solve(rows: Floats, values: Floats) -> tuple[Floats, Doubles]:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncomb.models.arrays import Doubles, Floats
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import quantile
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 Points = NDArray[np.complex128]
 """x + iy."""
@@ -52,7 +52,7 @@ def enlarging(step: float) -> Pose:
 
 
 @dataclass(frozen=True)
-class Layer:
+class PyramidLevel:
     """A shrunk, band-passed picture."""
 
     image: Floats
@@ -77,7 +77,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Fit:
+class RigidFit:
     pose: Pose
     match: float
     """The correlation where the images overlap."""
@@ -85,7 +85,7 @@ class Fit:
     """As a share of the field."""
 
 
-def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003) -> Fit:
+def fit_pose(moving: PyramidLevel, fixed: PyramidLevel, start: Pose, tolerance: float = 0.003) -> RigidFit:
     """Gauss-Newton from `start`, free of brightness, and discounting the parts that disagree.
 
     Poses take the moving picture's full-size pixels to the fixed one's. `tolerance` is in the layers' pixels.
@@ -98,7 +98,7 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
         patches = _sum_patches(moving.image, fixed.image, moving.weights, terms, moving.stride)
         area, own, other, both = patches[:4].sum(axis=1, dtype=np.float64)
         if min(own, other) <= 0:
-            return Fit(start, 0, 0)
+            return RigidFit(start, 0, 0)
         sums = patches @ _agreement(patches[4], patches[5] + patches[8])
         xx, xy, xa, yy, ya, aa, *pulls = sums[5:].astype(np.float64)
         # The ridge holds still along a direction that the picture does not show, such as along stripes.
@@ -109,7 +109,7 @@ def fit_pose(moving: Layer, fixed: Layer, start: Pose, tolerance: float = 0.003)
         if step and np.hypot(x, y) + abs(angle * middle) < tolerance:
             break
     overlap = area / moving.weights[1 :: moving.stride].sum()
-    return Fit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(overlap))
+    return RigidFit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(overlap))
 
 
 def _agreement(misfits: Floats, steepness: Floats) -> Floats:

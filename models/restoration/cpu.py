@@ -8,12 +8,12 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
-from uncomb.models.jit import kernel
-from uncomb.models.parallel import cores_available, run_together
 from uncomb.models.restoration.corenet.kernels import REACH
 from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
 from uncomb.models.restoration.interpolation import Interpolator, interpolate
-from uncomb.models.restoration.painter import Painter, Strokes, paint, rounding
+from uncomb.models.restoration.upsampler import Upsampler, UpsamplingTables, rounding, upsample
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import cores_available, run_together
 
 _LEAST_BAND_ROWS = 24
 _LEAST_BAND_PIXELS = 150_000
@@ -33,7 +33,7 @@ class CpuPath:
         most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
         bands = max(1, min(cores_available(), most))
         cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
-        blocks, painter = interpolator.new_blocks(), Painter(grid, mask)
+        blocks, upsampler = interpolator.new_blocks(), Upsampler(grid, mask)
         network, reach = (prepare_both(corenet, grid), REACH) if corenet else (None, 0)
         self._bands = [
             partial(
@@ -41,7 +41,7 @@ class CpuPath:
                 interpolator.tables(first - reach, last + 1 + reach),
                 network,
                 (first, min(last + 1, len(work))),
-                painter.strokes(first, last),
+                upsampler.upsampling(first, last),
                 blocks,
             )
             for first, last in pairwise(cuts)
@@ -68,7 +68,7 @@ def _restore_band(
     tables: tuple[Indices, Indices, Shorts],
     network: TwoRanges | None,
     rows: tuple[int, int],
-    strokes: Strokes,
+    upsampling: UpsamplingTables,
     blocks: Floats,
     values: Floats,
     levels: tuple[float, float, float],
@@ -80,4 +80,4 @@ def _restore_band(
     interpolate(values, *tables, blocks)
     if network is not None:
         blocks = correct(network, blocks, levels, noise, rows)
-    paint(strokes, blocks, *scaling, plane)
+    upsample(upsampling, blocks, *scaling, plane)

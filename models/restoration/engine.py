@@ -15,14 +15,14 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.oct.methods import PREFIX as OCT_PREFIX
-from uncomb.models.restoration.corenet.brightness import Brightness
+from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.shape import is_corenet
 from uncomb.models.restoration.cpu import CpuPath
-from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import WEIGHERS, Interpolator
-from uncomb.models.restoration.methods import METHODS, PAPER_NETWORKS
-from uncomb.models.restoration.model_file import ModelFile, damaged, guess_white_level, shipped_path
+from uncomb.models.restoration.registry import METHODS, PAPER_NETWORKS
+from uncomb.models.runtime.devices import choose_device
+from uncomb.models.runtime.model_file import ModelFile, damaged, guess_white_level, shipped_path
 
 
 class Restorer(Protocol):
@@ -87,7 +87,9 @@ def load_restorer(
         raise damaged(path)
     with _checking(path):
         brightness = (
-            Brightness.from_record(model.record["brightness"]) if "brightness" in model.record else None
+            LearnedBrightness.from_record(model.record["brightness"])
+            if "brightness" in model.record
+            else None
         )
     return _load_on_cores("corenet", bundle, device, white_level, model.tensors, brightness)
 
@@ -106,7 +108,7 @@ def _load_on_cores(
     device: str,
     white_level: float | None,
     corenet: Mapping[str, Image] | None = None,
-    brightness: Brightness | None = None,
+    brightness: LearnedBrightness | None = None,
 ) -> Restorer:
     if bundle is None:
         raise ModelError(f"{method} needs a calibration: make one with `uncomb calibrate` and pass --bundle.")
@@ -134,7 +136,7 @@ class _CoreRestorer:
         sampler: CoreSampler,
         path: _Path,
         white_level: float | None,
-        brightness: Brightness | None,
+        brightness: LearnedBrightness | None,
     ) -> None:
         self.method, self.device, self.drift_px = method, path.device, (0.0, 0.0)
         self._sampler, self._path, self._brightness = sampler, path, brightness

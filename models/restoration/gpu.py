@@ -10,7 +10,6 @@ from torch.nn import functional
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
 from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.devices import describe_device
 from uncomb.models.restoration.grid import BLOCK, POINTS
 from uncomb.models.restoration.interpolation import (
     SHRINK_FLOOR,
@@ -19,7 +18,8 @@ from uncomb.models.restoration.interpolation import (
     WEIGHT_UNIT,
     Interpolator,
 )
-from uncomb.models.restoration.replay import Replay, as_float, as_pixels
+from uncomb.models.runtime.cuda_graph import CudaGraph, as_float, as_pixels
+from uncomb.models.runtime.devices import describe_device
 
 
 class GpuPath:
@@ -55,7 +55,7 @@ class GpuPath:
         planes, terms = located.planes, np.array([located.noise, ceiling], np.float32)
         if self._kind != (planes.dtype, len(planes)):
             self._tables = self._read_tables(located.layout)
-            self._replay = Replay(self._restore, [planes, terms], self._device)
+            self._replay = CudaGraph(self._restore, [planes, terms], self._device)
             self._kind = planes.dtype, len(planes)
         elif located.layout is not self._layout:
             # In place, since the graph holds these tensors' addresses.

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from scipy.spatial import Delaunay, cKDTree
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
-from uncomb.models.jit import kernel
-from uncomb.models.parallel import cores_available
 from uncomb.models.restoration.grid import POINTS, Grid
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import cores_available
 
 WEIGHT_UNIT = 8192
 """Weights are 16-bit multiples of 1/8192: applying them is bound by memory, not by arithmetic."""
@@ -152,8 +152,8 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
     def difference(core: int) -> np.float32:
         around = np.float32(0)
         for at in range(6 * core, 6 * core + 6):
-            around += lanes.peek(values, lanes.peek(neighbours, at))
-        return np.float32(lanes.peek(values, core) - around * np.float32(1 / 6))
+            around += simd.peek(values, simd.peek(neighbours, at))
+        return np.float32(simd.peek(values, core) - around * np.float32(1 / 6))
 
     variance, sampled = 0.0, -(-len(values) // SHRINK_STRIDE)
     for core in range(0, len(values), SHRINK_STRIDE):
@@ -170,14 +170,14 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
 @kernel
 def interpolate(values: Floats, blocks: Indices, cores: Indices, weights: Shorts, out: Floats) -> None:
     for block in range(len(blocks)):
-        even = odd = lanes.zeros(POINTS)
+        even = odd = simd.zeros(POINTS)
         for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):
-            even = lanes.fma(
-                lanes.load(weights, at * POINTS, POINTS), lanes.peek(values, lanes.peek(cores, at)), even
+            even = simd.fma(
+                simd.load(weights, at * POINTS, POINTS), simd.peek(values, simd.peek(cores, at)), even
             )
-            odd = lanes.fma(
-                lanes.load(weights, (at + 1) * POINTS, POINTS),
-                lanes.peek(values, lanes.peek(cores, at + 1)),
+            odd = simd.fma(
+                simd.load(weights, (at + 1) * POINTS, POINTS),
+                simd.peek(values, simd.peek(cores, at + 1)),
                 odd,
             )
-        lanes.store(out, blocks[block] * POINTS, lanes.fma(lanes.fma(even, 1, odd), 1 / WEIGHT_UNIT, 0))
+        simd.store(out, blocks[block] * POINTS, simd.fma(simd.fma(even, 1, odd), 1 / WEIGHT_UNIT, 0))

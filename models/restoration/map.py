@@ -16,7 +16,7 @@ from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.optics.spots import Spots
 from uncomb.models.restoration.grid import POINTS_PER_PITCH, Grid, to_blocks
-from uncomb.models.restoration.painter import Painter
+from uncomb.models.restoration.upsampler import Upsampler
 
 _CORE_SIGMA = 0.33
 """In pitches. Like the prior's weight, it was tuned on validation slides at three light levels."""
@@ -34,7 +34,7 @@ class MapPath:
         bundle = sampler.bundle
         self._sampler = sampler
         self._grid = Grid.over(bundle.mask, bundle.pitch_px)
-        self._painter = Painter(self._grid, bundle.mask)
+        self._upsampler = Upsampler(self._grid, bundle.mask)
         self._still = self._spots_at(bundle.centres)
 
     def run(self, located: LocatedFrame, ceiling: float) -> Image:
@@ -67,7 +67,7 @@ class MapPath:
         planes = np.zeros(first.planes.shape, first.planes.dtype)
         for channel, peak, plane in zip(values, first.layout.peak, planes, strict=True):
             image = solve(spots, channel, _prior_weight(channel, first.noise))
-            self._painter.paint(np.ascontiguousarray(to_blocks(image)), peak, ceiling, plane)
+            self._upsampler.upsample(np.ascontiguousarray(to_blocks(image)), peak, ceiling, plane)
         return planes
 
 

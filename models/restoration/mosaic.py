@@ -12,13 +12,13 @@ import numpy as np
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.errors import FrameMismatchError
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
-from uncomb.models.parallel import run_together
 from uncomb.models.registration.filters import erode, shrink
 from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose, enlarging
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, read_window
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import run_together
+from uncomb.models.runtime.simd import peek
 
 TILE = 256
 MEGABYTES = 512
@@ -31,7 +31,7 @@ _FEATHER = 0.2
 
 
 @dataclass(frozen=True)
-class Preview:
+class MosaicPreview:
     image: Image
     """The newest piece, of the pictures' type, and black where the probe has not been."""
     shrink: int
@@ -212,12 +212,12 @@ class Mosaic:
         if self._waiting and self._waiting[1].run == self._run and self._waiting[1].pose != self._laid:
             self._lay(self._waiting[0], self._waiting[1].pose)
 
-    def preview(self, longest_side: int = 800) -> Preview | None:
+    def preview(self, longest_side: int = 800) -> MosaicPreview | None:
         """None until two pictures have matched."""
         if not self.pieces:
             return None
         image, to_image = self.pieces[-1].overview(longest_side)
-        return Preview(image, round(1 / abs(to_image.turn)), self._outline(to_image @ self._pose))
+        return MosaicPreview(image, round(1 / abs(to_image.turn)), self._outline(to_image @ self._pose))
 
     def _start(self, picture: Image, motion: Motion) -> None:
         self.pieces.append(piece := Piece(picture))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.training.placing import placed
-from uncomb.models.training.simulated import Patches
+from uncomb.models.training.simulated import SimulatedPatches
 
 EDGE = 2
 """Blocks at a patch's edge, which lack the context that they would have in a frame."""
@@ -15,7 +15,12 @@ class CoreNetTask:
     """Errors count against kriging's on the same patch, so faint scenes matter as much as strong ones."""
 
     def __init__(
-        self, network: CoreNet, training: Patches, validation: Patches, device: str, batch: int
+        self,
+        network: CoreNet,
+        training: SimulatedPatches,
+        validation: SimulatedPatches,
+        device: str,
+        batch: int,
     ) -> None:
         self.network = placed(network, device)
         self._training, self._validation = (

@@ -22,7 +22,7 @@ class StoppedEarlyError(UncombError):
 
 
 @dataclass(frozen=True, eq=False)
-class Preview:
+class TrainingPreview:
     """Grey crops of one held-out image, as shares of the white level."""
 
     before: Floats
@@ -46,7 +46,7 @@ class Monitor:
     tick: Callable[[float, float], object] = _ignore
     """The share that is done and the seconds so far, after each step."""
     report: Callable[[Progress], object] = _ignore
-    preview: Callable[[Preview], object] | None = None
+    preview: Callable[[TrainingPreview], object] | None = None
 
     def require_going(self) -> None:
         """For the work that comes before training."""
@@ -59,7 +59,7 @@ class Monitor:
         schedule: Schedule | Sequence[Schedule],
         name: str = "network",
         identity: str = "",
-        preview: Callable[[], Preview] | None = None,
+        preview: Callable[[], TrainingPreview] | None = None,
     ) -> Trained:
         """The training loop, wired to this monitor. `preview` is called in eval mode, without gradients."""
         import torch

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, distributed
 
-from uncomb.models.restoration.devices import choose_device
+from uncomb.models.runtime.devices import choose_device
 
 
 @contextmanager

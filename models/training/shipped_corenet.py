@@ -7,8 +7,8 @@ import torch
 import typer
 
 from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.devices import choose_device, describe_device
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.devices import choose_device, describe_device
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.corenet_task import CoreNetTask
 from uncomb.models.training.loop import Schedule, train
 from uncomb.models.training.simulated import simulate_patches

@@ -21,10 +21,10 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
-from uncomb.models.parallel import cores_available
 from uncomb.models.restoration.grid import Grid, to_blocks
 from uncomb.models.restoration.interpolation import Interpolator
-from uncomb.models.training.slides import Tile
+from uncomb.models.runtime.parallel import cores_available
+from uncomb.models.training.slides import SlideTile
 
 PATCH_BLOCKS = 36
 _CORES = 7000
@@ -32,7 +32,7 @@ _SCENES_PER_BUNDLE = 24
 
 
 @dataclass(frozen=True)
-class Patches:
+class SimulatedPatches:
     """Each is (patches, rows, columns, 16) but the last two."""
 
     blocks: Image
@@ -42,17 +42,17 @@ class Patches:
     noise: Floats
 
     @classmethod
-    def join(cls, parts: Sequence["Patches"]) -> "Patches":
+    def join(cls, parts: Sequence["SimulatedPatches"]) -> "SimulatedPatches":
         return cls(
             *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
         )
 
 
-def simulate_patches(tiles: Sequence[Tile], seeds: range) -> Patches:
+def simulate_patches(tiles: Sequence[SlideTile], seeds: range) -> SimulatedPatches:
     """About 48 patches for each seed, which makes one bundle."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(cores_available(), context, _use_one_thread) as pool:
-        return Patches.join(
+        return SimulatedPatches.join(
             [part for parts in pool.map(partial(_one_bundle, tiles), seeds, chunksize=2) for part in parts]
         )
 
@@ -90,11 +90,11 @@ def _random_fibre(rng: np.random.Generator) -> Fibre:
 
 
 @cache
-def _read(tile: Tile, channel: str) -> Floats:
+def _read(tile: SlideTile, channel: str) -> Floats:
     return tile.read(channel)
 
 
-def _random_scenes(tiles: Sequence[Tile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
+def _random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
     """Images, each with the number of its pixels that a pitch typically spans."""
     generated = [(make((512, 512), 0.66, rng), 5.0) for make in (lens_tissue, fluorescence)] * 3
     # The soft sets have the most tiles, but the sharp one has the most to teach.
@@ -124,7 +124,7 @@ def _place(image: Floats, px_per_pitch: float, fibre: Fibre, rng: np.random.Gene
     return np.asarray(scene ** _log_uniform(rng, 0.8, 1.8), np.float32)
 
 
-def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
+def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]:
     rng = np.random.default_rng(seed)
     fibre = _random_fibre(rng)
     sensor = Sensor(int(rng.choice([8, 12])), _log_uniform(rng, 2500, 30_000), rng.uniform(2, 12))
@@ -163,5 +163,5 @@ def _one_bundle(tiles: Sequence[Tile], seed: int) -> list[Patches]:
             for layer in layers
         ]
         crops.append(np.full(2, located.noise / light, np.float32))
-        parts.append(Patches(*crops))
+        parts.append(SimulatedPatches(*crops))
     return parts

@@ -27,7 +27,7 @@ _SHRINK = {"nuinsseg": 0.5, "brecahad": 0.6}
 
 
 @dataclass(frozen=True)
-class Tile:
+class SlideTile:
     path: Path
     collection: str
 
@@ -40,14 +40,14 @@ class Tile:
         return np.asarray(picture.resize(size, Picture.Resampling.LANCZOS), np.float32) / np.float32(255)
 
 
-def list_tiles(histology: Path, split: Split) -> list[Tile]:
+def list_tiles(histology: Path, split: Split) -> list[SlideTile]:
     """From a folder whose manifest.csv has the columns file, set and group; a group is a slide."""
     manifest = histology / "manifest.csv"
     if not manifest.is_file():
         raise UncombError(f"There is no {manifest}: give the folder that holds bundle/ and histology/.")
     with manifest.open(encoding="utf-8-sig", newline="") as file:
         rows = [row for row in csv.DictReader(file) if _HELD_OUT.get(row["group"], "train") == split]
-    return [Tile(histology / row["file"], row["set"]) for row in rows]
+    return [SlideTile(histology / row["file"], row["set"]) for row in rows]
 
 
 def mirror_tile(image: Floats, shape: tuple[int, int]) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tests.app import small_rig
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 LIGHTS = {1: 0.4, 2: 1.0}
 ELEVEN = (Sample(),) * 11

@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 
 from tests.app import small_rig
-from uncomb.app.storage.clip.records import Conditions, Moment
-from uncomb.app.storage.clip.writer import ClipWriter, Origin
+from uncomb.app.storage.clip.records import Conditions, FrameRecord
+from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.drivers.camera import CameraSettings, Frame
 
-ORIGIN = Origin("recording", "simulated", "Test camera")
+ORIGIN = ClipOrigin("recording", "simulated", "Test camera")
 
 
 @cache
@@ -18,23 +18,25 @@ def moving_tissue(count=6):
     return [small_rig.fb_frame(np.roll(small_rig.tissue(), 3 * step, 1), seed=step) for step in range(count)]
 
 
-def moments(images, bundle=None, method="kriging", times_s=None, ids=None, white_level=255, um_per_px=0.8):
+def frame_records(
+    images, bundle=None, method="kriging", times_s=None, ids=None, white_level=255, um_per_px=0.8
+):
     recipe = read_recipe(method)
     settings = CameraSettings(exposure_ms=10, frame_rate_hz=25)
     conditions = Conditions(settings, 40, bundle and bundle.fingerprint, um_per_px, recipe.view)
     times_s = times_s or [number / 25 for number in range(len(images))]
     return [
-        Moment(
+        FrameRecord(
             Frame(image.copy(), id_, 100 + time_s, white_level=white_level), conditions, bundle, recipe.model
         )
         for image, id_, time_s in zip(images, ids or range(len(images)), times_s, strict=True)
     ]
 
 
-def write_clip(folder, moments, origin=ORIGIN):
-    writer = ClipWriter(folder, origin, moments[0])
-    for moment in moments:
-        writer.add(moment)
+def write_clip(folder, frame_records, origin=ORIGIN):
+    writer = ClipWriter(folder, origin, frame_records[0])
+    for frame_record in frame_records:
+        writer.add(frame_record)
     writer.close()
     return folder
 

@@ -14,9 +14,9 @@ import numpy as np
 from safetensors import safe_open
 
 from tests.app.scored_dataset import write_dataset
-from tests.app.small_clip import moments, write_clip
+from tests.app.small_clip import frame_records, write_clip
 from uncomb.app.storage.cases import Case, Patient
-from uncomb.app.storage.clip.writer import Origin
+from uncomb.app.storage.clip.writer import ClipOrigin
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera, Override, Placement
 from uncomb.app.storage.study import Grades, StudyFolder
@@ -115,8 +115,8 @@ def make_case(folder, bundle):
     case = replace(Case.new(folder, Patient("Testé", "Sample", "SIM-1", "1970-04-23", "O")), folder=folder)
     case.save()
     frames = [fb_frame(np.roll(tissue(0), 2 * step, 1)) for step in range(3)]
-    origin = Origin("recording", "simulated", "Simulated", case.id)
-    write_clip(folder / "clip", moments(frames, bundle, "corenet", ids=[4, 5, 7]), origin)
+    origin = ClipOrigin("recording", "simulated", "Simulated", case.id)
+    write_clip(folder / "clip", frame_records(frames, bundle, "corenet", ids=[4, 5, 7]), origin)
 
 
 def make_study(dataset, folder):

@@ -21,7 +21,7 @@ from uncomb.app.workflows.session import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training.checkpoint import Checkpoint
 
 

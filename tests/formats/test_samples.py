@@ -17,7 +17,7 @@ from uncomb.app.workflows.rig import geometry_key, open_rig
 from uncomb.app.workflows.session import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.checkpoint import Checkpoint
 
 FINGERPRINT = "ef294bd9b4a22a22"

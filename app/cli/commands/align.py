@@ -9,7 +9,7 @@ import typer
 
 from uncomb.app.cli.output import JsonOption, report, require_new_file, say
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from uncomb.models.arrays import Image

@@ -43,12 +43,17 @@ def collect(
     """
     from uncomb.app.storage.dataset import DatasetWriter, Sample
     from uncomb.app.workflows.collect.collector import Collector
-    from uncomb.app.workflows.collect.headless import MOST_SKIPS_IN_A_ROW, Operator, Tally, collect_regions
+    from uncomb.app.workflows.collect.headless import (
+        MOST_SKIPS_IN_A_ROW,
+        CollectionCounts,
+        Operator,
+        collect_regions,
+    )
     from uncomb.app.workflows.collect.start import both_cameras
     from uncomb.app.workflows.rig import open_rig
 
     sample = Sample(sample_type=sample_type, slide=slide, operator=operator, notes=notes, label=label)
-    tally = Tally()
+    tally = CollectionCounts()
     with open_rig(rig, calibrated=False) as devices:
         both_cameras(devices)
         if devices.source == "simulated":

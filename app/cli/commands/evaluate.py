@@ -97,7 +97,7 @@ def evaluate(
             name += f" (split by region where a type has too few slides: {', '.join(by_region)})"
         _train_missing(plan, output / "models", settings, device)
         with counting_bar("Scoring") as advance:
-            evaluation = scoring.evaluate(plan.entrants(output / "models"), plan.splits, device, advance)
+            evaluation = scoring.evaluate(plan.candidates(output / "models"), plan.splits, device, advance)
     else:
         with counting_bar("Scoring") as advance:
             evaluation = evaluate_dataset(dataset, methods or (), models or (), device, advance)

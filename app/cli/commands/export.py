@@ -10,7 +10,7 @@ from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
 from uncomb.app.cli.restoring import ModelOption
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.registry import METHODS
 
 
 def export(
@@ -48,11 +48,11 @@ def export(
     if method is not None and method not in METHODS:
         raise UncombError(f"There is no method called {method}: choose {', '.join(METHODS)} or --model.")
     from uncomb.app.storage.clip.reader import open_clip
-    from uncomb.app.workflows.review.export import Export, export_clip
+    from uncomb.app.workflows.review.export import ExportRequest, export_clip
     from uncomb.app.workflows.review.player import AS_SEEN, RAW, Player, Treatment
 
     player = Player(open_clip(clip), device)
-    request = Export(
+    request = ExportRequest(
         format_,
         output,
         Treatment(RAW if raw else str(model.absolute()) if model else method or AS_SEEN, fuse),

@@ -15,7 +15,7 @@ from uncomb.app.cli.training import (
     train_and_report,
 )
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.methods import DEFAULT_METHOD, TRAINABLE
+from uncomb.models.restoration.registry import DEFAULT_METHOD, TRAINABLE
 
 
 def train(

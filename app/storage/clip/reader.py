@@ -13,20 +13,20 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from uncomb.app.storage.clip import records
-from uncomb.app.storage.clip.records import ClipError, Conditions, Header
+from uncomb.app.storage.clip.records import ClipError, ClipHeader, Conditions
 from uncomb.app.storage.documents import read_json
 from uncomb.app.storage.images import read_image
 from uncomb.drivers.camera import DEFAULT_RATE_HZ
 from uncomb.models.arrays import MAX_PIXELS, Image
 
-_HEADER, _CONDITIONS = TypeAdapter(Header), TypeAdapter(Conditions)
+_HEADER, _CONDITIONS = TypeAdapter(ClipHeader), TypeAdapter(Conditions)
 _DIGEST = re.compile("[0-9a-f]{0,64}")
 _REMEDY = "copy the clip again"
 _INTERRUPTED = "The recording was cut off, or is still running."
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IndexEntry:
     id: int
     time_s: float
     crc32: int
@@ -36,8 +36,8 @@ class Entry:
 @dataclass(frozen=True, eq=False)
 class Clip:
     folder: Path
-    header: Header
-    entries: list[Entry]
+    header: ClipHeader
+    entries: list[IndexEntry]
     fault: str
     """Why the clip ends early, if it does."""
 
@@ -94,13 +94,13 @@ class Clip:
         return image.reshape(self.header.shape)
 
 
-def read_header(folder: Path) -> Header:
+def read_header(folder: Path) -> ClipHeader:
     if not records.is_clip(folder):
         raise ClipError(f"{folder} is not a clip: choose the folder that holds {records.HEADER}.")
     return read_json(folder / records.HEADER, records.FORMAT_VERSION, _parse_header, ClipError, _REMEDY)
 
 
-def _parse_header(stored: object) -> Header:
+def _parse_header(stored: object) -> ClipHeader:
     header = _HEADER.validate_python(stored)
     height, width, *channels = header.shape
     sound = min(height, width) > 0 and height * width <= MAX_PIXELS and channels in ([], [3])
@@ -126,9 +126,9 @@ def open_clip(folder: Path) -> Clip:
     return clip
 
 
-def _read_index(path: Path) -> tuple[list[Entry], str | None]:
+def _read_index(path: Path) -> tuple[list[IndexEntry], str | None]:
     """The frames, and the closing line's fault; None in its place if the clip was never closed."""
-    entries: list[Entry] = []
+    entries: list[IndexEntry] = []
     with path.open("rb") as lines:
         try:
             for line in filter(bytes.strip, lines):
@@ -143,7 +143,7 @@ def _read_index(path: Path) -> tuple[list[Entry], str | None]:
     return entries, None
 
 
-def _parse(stored: dict[str, float], last: Entry | None) -> Entry:
+def _parse(stored: dict[str, float], last: IndexEntry | None) -> IndexEntry:
     if last and "conditions" not in stored:
         conditions = last.conditions
     else:
@@ -153,7 +153,7 @@ def _parse(stored: dict[str, float], last: Entry | None) -> Entry:
             raise ValueError("not a digest")
         if not 0 <= (conditions.um_per_px or 0) < math.inf:
             raise ValueError("not a scale")
-    entry = Entry(int(stored["id"]), float(stored["time_s"]), int(stored["crc32"]), conditions)
+    entry = IndexEntry(int(stored["id"]), float(stored["time_s"]), int(stored["crc32"]), conditions)
     if not (last.time_s if last else -1) < entry.time_s < math.inf:
         raise ValueError("out of order")
     return entry

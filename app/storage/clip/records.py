@@ -28,7 +28,7 @@ class ClipError(UncombError):
 
 
 @dataclass(frozen=True)
-class Header:
+class ClipHeader:
     id: str
     kind: Kind
     started: datetime
@@ -76,7 +76,7 @@ class Conditions:
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class FrameRecord:
     """A frame on its way into a clip, with the things that its conditions name."""
 
     frame: Frame

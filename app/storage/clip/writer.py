@@ -18,7 +18,7 @@ from typing import Literal
 import numpy as np
 
 from uncomb.app.storage.clip import records
-from uncomb.app.storage.clip.records import ClipError, Conditions, Header, Kind, Moment
+from uncomb.app.storage.clip.records import ClipError, ClipHeader, Conditions, FrameRecord, Kind
 from uncomb.app.storage.durable import is_vacant
 from uncomb.drivers.camera import Frame
 from uncomb.models.atomic import atomic_path
@@ -28,7 +28,7 @@ _SPARE_BYTES = 100 << 20
 
 
 @dataclass(frozen=True)
-class Origin:
+class ClipOrigin:
     kind: Kind
     source: Literal["live", "replay", "simulated"]
     camera: str
@@ -43,12 +43,12 @@ def require_vacant(folder: Path) -> None:
 class ClipWriter:
     """One thread adds frames, and another may `sync` meanwhile. `first` sets the format, and is not added."""
 
-    def __init__(self, folder: Path, origin: Origin, first: Moment) -> None:
+    def __init__(self, folder: Path, origin: ClipOrigin, first: FrameRecord) -> None:
         frame = first.frame
         self.folder, self.frames, self.lost, self.seconds = folder, 0, 0, 0.0
         self._first, self._last_id = frame, frame.id
         self._conditions: Conditions | None = None
-        header = Header(
+        header = ClipHeader(
             uuid.uuid4().hex,
             origin.kind,
             datetime.now().astimezone() - timedelta(seconds=time.perf_counter() - frame.arrived_s),
@@ -71,17 +71,17 @@ class ClipWriter:
                 partial.write_text(json.dumps(stored, indent=1, default=datetime.isoformat), encoding="utf-8")
             self._files = files.pop_all()
 
-    def add(self, moment: Moment) -> None:
-        frame, first = moment.frame, self._first
+    def add(self, frame_record: FrameRecord) -> None:
+        frame, first = frame_record.frame, self._first
         if not is_same_format(frame, first):
             raise ClipError("The camera's frame size or format changed: start a new recording.")
         pixels = np.ascontiguousarray(frame.image, frame.image.dtype.newbyteorder("<")).data.cast("B")
         # An estimate of a frame's time may be revised backwards, and players need times that rise.
         seconds = max(frame.time_s - first.time_s, self.seconds + 1e-4) if self.frames else 0.0
         line: dict[str, object] = {"id": frame.id, "time_s": round(seconds, 6), "crc32": zlib.crc32(pixels)}
-        if moment.conditions != self._conditions:
-            self._keep_what_is_named(moment)
-            self._conditions, line["conditions"] = moment.conditions, asdict(moment.conditions)
+        if frame_record.conditions != self._conditions:
+            self._keep_what_is_named(frame_record)
+            self._conditions, line["conditions"] = frame_record.conditions, asdict(frame_record.conditions)
         _write_all(self._pixels, pixels)
         self._add_line(line)
         self.lost += records.frames_lost(self._last_id, frame.id)
@@ -101,16 +101,16 @@ class ClipWriter:
             self._add_line({"end": fault})
             os.fsync(self._index.fileno())
 
-    def _keep_what_is_named(self, moment: Moment) -> None:
-        if moment.bundle:
-            path = records.calibration_path(self.folder, moment.bundle.fingerprint)
+    def _keep_what_is_named(self, frame_record: FrameRecord) -> None:
+        if frame_record.bundle:
+            path = records.calibration_path(self.folder, frame_record.bundle.fingerprint)
             if not path.exists():
-                moment.bundle.save(path)
-        if moment.model and (digest := moment.conditions.view.model):
+                frame_record.bundle.save(path)
+        if frame_record.model and (digest := frame_record.conditions.view.model):
             path = records.model_path(self.folder, digest)
             if not path.exists():
                 with atomic_path(path) as partial:
-                    partial.write_bytes(moment.model)
+                    partial.write_bytes(frame_record.model)
 
     def _add_line(self, line: dict[str, object]) -> None:
         start = self._index.tell()

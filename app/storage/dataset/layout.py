@@ -17,8 +17,8 @@ SETUP_RECORD = "setup.json"
 PREVIEW = "preview.png"
 
 
-def region_folder(root: Path, number: int, shelf: str = REGIONS) -> Path:
-    return root / shelf / f"{number:06d}"
+def region_folder(root: Path, number: int, subfolder: str = REGIONS) -> Path:
+    return root / subfolder / f"{number:06d}"
 
 
 def setup_folder(root: Path, identifier: str) -> Path:
@@ -30,12 +30,12 @@ def frame_name(role: Role, level: int) -> str:
 
 
 def used_numbers(root: Path) -> list[int]:
-    return sorted({number for shelf in SHELVES for number in region_numbers(root, shelf)})
+    return sorted({number for subfolder in SHELVES for number in region_numbers(root, subfolder)})
 
 
-def region_numbers(root: Path, shelf: str) -> list[int]:
+def region_numbers(root: Path, subfolder: str) -> list[int]:
     """In order, and without what people and their file managers leave in a folder."""
-    if not (root / shelf).is_dir():
+    if not (root / subfolder).is_dir():
         return []
-    names = (path.name for path in (root / shelf).iterdir())
+    names = (path.name for path in (root / subfolder).iterdir())
     return sorted(int(name) for name in names if len(name) == 6 and name.isascii() and name.isdecimal())

@@ -9,7 +9,7 @@ from uncomb import models
 from uncomb.app.storage.dataset import layout
 from uncomb.app.storage.dataset.records import (
     DatasetError,
-    Header,
+    DatasetHeader,
     NewerDatasetError,
     Region,
     Role,
@@ -43,7 +43,7 @@ class Dataset:
     """The records as they stood on opening. Pixels are read on request, and their checksums verified."""
 
     folder: Path
-    header: Header
+    header: DatasetHeader
     regions: tuple[Region, ...]
     damaged: tuple[str, ...]
     """A sentence for each region that is left out because its record cannot be read."""
@@ -102,20 +102,20 @@ def open_dataset(folder: Path) -> Dataset:
     return Dataset(folder, read_header(folder), *read_regions(folder, layout.REGIONS))
 
 
-def read_header(folder: Path) -> Header:
+def read_header(folder: Path) -> DatasetHeader:
     if not (folder / layout.HEADER).is_file():
         cause = f"has no {layout.HEADER}" if folder.exists() else "does not exist"
         raise DatasetError(
             f"{folder} {cause}: give a folder made by `uncomb collect` or `uncomb dataset import`."
         )
-    return read_document(Header, folder / layout.HEADER)
+    return read_document(DatasetHeader, folder / layout.HEADER)
 
 
-def read_regions(folder: Path, shelf: str) -> tuple[tuple[Region, ...], tuple[str, ...]]:
+def read_regions(folder: Path, subfolder: str) -> tuple[tuple[Region, ...], tuple[str, ...]]:
     """The regions that can be read, and what is wrong with the others."""
     regions, damaged = [], []
-    for number in layout.region_numbers(folder, shelf):
-        place = layout.region_folder(folder, number, shelf)
+    for number in layout.region_numbers(folder, subfolder):
+        place = layout.region_folder(folder, number, subfolder)
         try:
             region = read_document(Region, place / layout.REGION_RECORD)
             if region.number != number:

@@ -46,7 +46,7 @@ class Document(Record):
         return self.model_dump_json(indent=1).encode()
 
 
-class Header(Document):
+class DatasetHeader(Document):
     format: Literal["uncomb-dataset"]
     goal: int | None = None
     """How many regions the operator means to collect."""
@@ -81,7 +81,7 @@ class StoredFrame(Exposure):
     shape: tuple[int, ...]
 
 
-class Pair(Record):
+class PairRecord(Record):
     level: Annotated[int, Field(ge=0)]
     light_percent: float | None = None
     """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
@@ -152,13 +152,13 @@ class Region(Document):
     overrides: tuple[Override, ...] = ()
     region_split: Split
     slide_split: Split
-    pairs: Annotated[tuple[Pair, ...], Field(min_length=1)]
+    pairs: Annotated[tuple[PairRecord, ...], Field(min_length=1)]
 
     @property
     def levels(self) -> tuple[int, ...]:
         return tuple(pair.level for pair in self.pairs)
 
-    def pair(self, level: int) -> Pair:
+    def pair(self, level: int) -> PairRecord:
         if level not in self.levels:
             raise DatasetError(f"Region {self.name} has no level {level}: choose one of {self.levels}.")
         return self.pairs[self.levels.index(level)]

@@ -19,11 +19,11 @@ from uncomb.app.storage.dataset.previews import make_preview
 from uncomb.app.storage.dataset.reader import Dataset, open_dataset, read_header, read_regions, sha256_of
 from uncomb.app.storage.dataset.records import (
     DatasetError,
+    DatasetHeader,
     Exposure,
-    Header,
     Lighting,
     Override,
-    Pair,
+    PairRecord,
     Placement,
     Region,
     Sample,
@@ -182,7 +182,9 @@ class DatasetWriter:
 
     def _move(self, region: Region, source: str, target: str) -> None:
         self._require_open()
-        move_folder(*(layout.region_folder(self.folder, region.number, shelf) for shelf in (source, target)))
+        move_folder(
+            *(layout.region_folder(self.folder, region.number, subfolder) for subfolder in (source, target))
+        )
 
     def _require_open(self) -> None:
         if not self._lock.is_locked:
@@ -198,16 +200,16 @@ def _create(folder: Path) -> None:
     if not is_vacant(folder):
         raise DatasetError(f"{folder} holds other files and is not a dataset: choose a new or empty folder.")
     with atomic_folder(folder) as partial:
-        _write_header(partial, Header(format="uncomb-dataset"))
+        _write_header(partial, DatasetHeader(format="uncomb-dataset"))
 
 
-def _write_header(folder: Path, header: Header) -> None:
+def _write_header(folder: Path, header: DatasetHeader) -> None:
     with naming_full_disk(folder), atomic_path(folder / layout.HEADER) as partial:
         partial.write_bytes(header.to_bytes())
 
 
-def _write_pair(folder: Path, pair: NewPair) -> Pair:
-    return Pair(
+def _write_pair(folder: Path, pair: NewPair) -> PairRecord:
+    return PairRecord(
         level=pair.level,
         light_percent=pair.light_percent,
         fb=_write_frame(folder / layout.frame_name("fb", pair.level), pair.fb),

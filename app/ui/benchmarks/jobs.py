@@ -57,7 +57,7 @@ class Jobs(User):
 
         yield from until(is_ready)
         if extra == "record":
-            page.captures.desk.start_recording()
+            page.captures.controller.start_recording()
             yield from self.await_(
                 "a recording", lambda: session.recording and session.recording.progress().frames
             )

@@ -16,7 +16,7 @@ class RecordingProbe(Probe):
         yield from self._watch(CAMERA_HZ, 0.1)
 
         sent: list[float] = []
-        captures.desk.start_recording()
+        captures.controller.start_recording()
         stop, self.doing = rig.fb.listen(lambda frame: sent.append(frame.time_s)), "recording"
         figures["live_rate"], _ = yield from self._watch(None, self._seconds)
         stop()
@@ -24,12 +24,12 @@ class RecordingProbe(Probe):
         # A frame that is being handed out has reached the recording by the time the next one has.
         newest = rig.fb.newest()
         yield from until(lambda: rig.fb.newest() is not newest)
-        captures.desk.stop_recording()
+        captures.controller.stop_recording()
         figures["stall_ms"] = self.stalls_ms[self.doing]
         yield from until(lambda: not captures.unfinished_work())
 
         sent.clear()
-        captures.desk.start_recording()
+        captures.controller.start_recording()
         rig.fb.listen(lambda frame: sent.append(frame.time_s))
         yield from pause(min(3, self._seconds))
         yield from until(

@@ -34,7 +34,7 @@ from uncomb.app.ui.benchmarks.soak_faults import (
 from uncomb.app.ui.benchmarks.user import Steps, User
 from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.drivers.simulated.light import SimulatedLight
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 Act = Callable[[], Steps]
 _COUNTS = ("errors", "timeouts", "stopped", "lost", "litter", "captures", "frames")
@@ -152,7 +152,7 @@ class Soak(logging.Handler):
         """After a failure, so that the rest of the soak still counts. A second one ends it."""
         user = self._user
         user.window.set_clinical(False)
-        user.live.captures.desk.stop_recording()
+        user.live.captures.controller.stop_recording()
         user.live.engine.use_method(DEFAULT_METHOD)
         yield from self._recover()
         yield from self._close_case()

@@ -16,7 +16,7 @@ from uncomb.app.storage.home import home_folder
 from uncomb.app.ui.benchmarks.probe import pause
 from uncomb.app.ui.benchmarks.scripted import FIGURES
 from uncomb.app.ui.benchmarks.user import Steps, User
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from uncomb.app.ui.workspaces.train.page import TrainPage

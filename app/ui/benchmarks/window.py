@@ -11,7 +11,7 @@ from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.benchmarks.watched import is_offscreen, run_watched
 from uncomb.models import load_restorer
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 _VIEWS = 16
 

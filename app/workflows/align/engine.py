@@ -10,7 +10,7 @@ from typing import TypeVar
 from uncomb.app.workflows.align.focus import Focus, FocusMeters, MeterReading, measure_focus
 from uncomb.app.workflows.align.saved import nominal_scale
 from uncomb.app.workflows.faults import explain
-from uncomb.app.workflows.rig import Pair, Rig
+from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Doubles, Image, Mask
@@ -34,7 +34,7 @@ _PATIENCE_S = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class AlignSnapshot:
     rig: Rig
     fb: Frame
     gt: Frame | None
@@ -73,7 +73,7 @@ class Tracker:
         self._best_px: float | None = None
         self._at_last_turn: tuple[Registration | None, Focus] = (None, {})
 
-    def follow(self, fb: Frame, gt: Frame | None) -> Snapshot:
+    def follow(self, fb: Frame, gt: Frame | None) -> AlignSnapshot:
         view, registration = self._measure(fb, gt)
         misalignment = registration.misalignment(self._scale) if registration else None
         now_s = time.perf_counter()
@@ -87,7 +87,7 @@ class Tracker:
             self._trend.popleft()
         if misalignment and (self._best_px is None or misalignment.worst_px < self._best_px):
             self._best_px = misalignment.worst_px
-        return Snapshot(
+        return AlignSnapshot(
             rig=self.rig,
             fb=fb,
             gt=gt,
@@ -144,13 +144,13 @@ class AlignEngine:
         self.fault = ""
         """Why the last frames gave no snapshot at all."""
         self._session = session
-        self._newest: Snapshot | None = None
+        self._newest: AlignSnapshot | None = None
         self._wanted, self._stopping, self._restart = (threading.Event() for _ in range(3))
         self._giving_way = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="align", daemon=True)
         self._thread.start()
 
-    def newest(self) -> Snapshot | None:
+    def newest(self) -> AlignSnapshot | None:
         """Never one from an earlier rig. It may be old: check `is_stale`."""
         snapshot = self._newest
         return snapshot if snapshot and snapshot.rig is self._session.rig else None
@@ -212,5 +212,5 @@ class AlignEngine:
 def _next_frames(rig: Rig, seen: Frame | None) -> tuple[Frame | None, Frame | None]:
     if rig.gt is None:
         return rig.fb.wait_newer(seen, _POLL_S), None
-    pair: Pair | None = rig.pairs.wait_for(lambda pair: pair.fb is not seen, _POLL_S)
+    pair: FramePair | None = rig.pairs.wait_for(lambda pair: pair.fb is not seen, _POLL_S)
     return (pair.fb, pair.gt) if pair else (None, None)

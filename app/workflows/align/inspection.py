@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.report import Block, Figure, Heading, Paragraph, Row, Table, Verdict, write_report
+from uncomb.app.storage.report import (
+    Block,
+    Figure,
+    Heading,
+    Paragraph,
+    ReportTable,
+    Row,
+    Verdict,
+    write_report,
+)
 from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
 from uncomb.app.workflows.align.insets import rim_windows
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
@@ -20,7 +29,7 @@ from uncomb.models.registration.views import FbView
 
 
 @dataclass(frozen=True, eq=False)
-class Inspection:
+class AlignInspection:
     view: FbView
     gt: Image
     registration: Registration
@@ -36,13 +45,15 @@ def inspect_pair(
     registrar: Registrar,
     method: str | Path,
     pointer: Pointer | None = None,
-) -> Inspection:
+) -> AlignInspection:
     view = registrar.decomb(fb)
     registration = registrar.register(view, gt)
     target = None
     with suppress(CannotMeasureError):
         target = measure_target(fb, registrar.decomb, method, pointer, (gt, registration))
-    return Inspection(view, gt, registration, registrar.nominal_scale, measure_focus(fb, view, gt), target)
+    return AlignInspection(
+        view, gt, registration, registrar.nominal_scale, measure_focus(fb, view, gt), target
+    )
 
 
 def verdict(misalignment: Misalignment) -> str:
@@ -78,7 +89,7 @@ def alignment_rows(
 
 
 def write_alignment_report(
-    path: Path, inspection: Inspection, subtitle: str, facts: list[tuple[str, str]]
+    path: Path, inspection: AlignInspection, subtitle: str, facts: list[tuple[str, str]]
 ) -> None:
     """`facts` say what was measured, such as the cameras or the files."""
     registration, target, view = inspection.registration, inspection.target, inspection.view
@@ -110,7 +121,12 @@ def write_alignment_report(
             ]
         ),
         Heading("Alignment and focus"),
-        Row([Table(alignment_rows(registration, inspection.nominal_scale, um_per_px)), Table(focus + facts)]),
+        Row(
+            [
+                ReportTable(alignment_rows(registration, inspection.nominal_scale, um_per_px)),
+                ReportTable(focus + facts),
+            ]
+        ),
         Paragraph(f"GT to FB: {np.round(registration.matrix, 6).tolist()}"),
         Heading("Resolution"),
         *(_resolution(target) if target else [Paragraph("Not measured: no USAF target was found.")]),
@@ -121,4 +137,7 @@ def write_alignment_report(
 def _resolution(target: TargetResult) -> list[Block]:
     rows = [*target.rows(), ("Restored by", target.method), ("Scale", f"{target.um_per_px:.4g} µm/px")]
     note = "Rings mark elements that are not resolved. " + ("" if target.named else UNNAMED)
-    return [Row([target.chart((420, 210)), Table(rows, ("", "Finest resolved element"))]), Paragraph(note)]
+    return [
+        Row([target.chart((420, 210)), ReportTable(rows, ("", "Finest resolved element"))]),
+        Paragraph(note),
+    ]

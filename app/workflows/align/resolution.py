@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uncomb.app.storage.charts import Chart, Series
+from uncomb.app.storage.charts import Chart, ChartSeries
 from uncomb.models import load_restorer
 from uncomb.models.arrays import Image, Mask, require_image
 from uncomb.models.bundle.pitch import find_pitch, to_grey
@@ -52,7 +52,7 @@ class TargetResult:
             shown = each.readings[:end]
             points = [(reading.line_pairs_per_mm, 100 * reading.contrast) for reading in shown]
             series.append(
-                Series(name, points, [n for n, reading in enumerate(shown) if not reading.resolved])
+                ChartSeries(name, points, [n for n, reading in enumerate(shown) if not reading.resolved])
             )
         return Chart(series, "Line pairs/mm", "Contrast, %", size)
 

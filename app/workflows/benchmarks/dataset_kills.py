@@ -101,4 +101,6 @@ def _count_lost(folder: Path, shelves: dict[int, str | None]) -> int:
 
     found = dict.fromkeys(layout.region_numbers(folder, layout.UNDONE), layout.UNDONE)
     found |= {region.number: layout.REGIONS for region in dataset.regions if is_exact(region)}
-    return sum(number not in found or shelf not in (None, found[number]) for number, shelf in shelves.items())
+    return sum(
+        number not in found or subfolder not in (None, found[number]) for number, subfolder in shelves.items()
+    )

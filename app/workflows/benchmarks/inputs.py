@@ -23,8 +23,8 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import lens_tissue
-from uncomb.models.restoration.methods import PAPER_NETWORKS
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.restoration.registry import PAPER_NETWORKS
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 _LEVEL = 0.65
 _TINTS = (1, 0.85, 0.7)

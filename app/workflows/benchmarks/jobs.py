@@ -106,10 +106,10 @@ def record(watch: Stopwatch, loop: str, bundle: str) -> None:
 
 def export(watch: Stopwatch, clip: str, format_: str) -> None:
     from uncomb.app.storage.clip.reader import open_clip
-    from uncomb.app.workflows.review.export import Export, Format, export_clip
+    from uncomb.app.workflows.review.export import ExportRequest, Format, export_clip
     from uncomb.app.workflows.review.player import Player, Treatment
 
-    request = Export(cast(Format, format_), Path(), Treatment())
+    request = ExportRequest(cast(Format, format_), Path(), Treatment())
     export_clip(Player(open_clip(Path(clip)), "cpu"), request, watch.lap)
 
 

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.clip.records import Conditions, Moment
-from uncomb.app.storage.clip.writer import ClipWriter, Origin
+from uncomb.app.storage.clip.records import Conditions, FrameRecord
+from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 from uncomb.app.workflows.live.recipes import read_recipe
-from uncomb.drivers.camera import CameraSettings, Frame, Region
+from uncomb.drivers.camera import CameraSettings, Frame, SensorRegion
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
-from uncomb.models.restoration.methods import DEFAULT_METHOD
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 
 def noise_pairs(seed: int, side_px: int) -> list[NewPair]:
     frames = np.random.default_rng(seed).integers(0, 256, (4, 2, side_px, side_px), np.uint8)
-    settings = CameraSettings(10.0, 0.0, 60.0, Region(0, 0, side_px, side_px), pixel_format="Mono8")
+    settings = CameraSettings(10.0, 0.0, 60.0, SensorRegion(0, 0, side_px, side_px), pixel_format="Mono8")
     exposure = Exposure(white_level=255, frame_id=seed, settings=settings)
     return [
         NewPair(level, NewFrame(fb, exposure), NewFrame(gt, exposure), 20.0 * level)
@@ -42,7 +42,7 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
     conditions = Conditions(CameraSettings(), None, bundle.fingerprint, None, recipe.view)
     began_s = time.perf_counter()
     moments = (
-        Moment(
+        FrameRecord(
             Frame(image, index, began_s + index / CAMERA_HZ, white_level=255),
             conditions,
             bundle,
@@ -51,7 +51,7 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
         for index, image in enumerate(frames)
     )
     first = next(moments)
-    writer = ClipWriter(folder, Origin("recording", "simulated", "Benchmark"), first)
+    writer = ClipWriter(folder, ClipOrigin("recording", "simulated", "Benchmark"), first)
     for moment in itertools.chain([first], moments):
         writer.add(moment)
         if writer.frames % CAMERA_HZ == 0:
@@ -61,9 +61,9 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
 
 def collect_simulated(folder: Path, regions: int) -> None:
     from uncomb.app.workflows.collect.collector import Collector
-    from uncomb.app.workflows.collect.headless import Operator, Tally, collect_regions
+    from uncomb.app.workflows.collect.headless import CollectionCounts, Operator, collect_regions
     from uncomb.app.workflows.rig import open_rig
 
     with open_rig(None, calibrated=False) as rig, DatasetWriter(folder) as writer:
         nobody = Operator(lambda _: None, lambda _: None)
-        collect_regions(Collector(rig, writer), regions, Sample(), nobody, Tally())
+        collect_regions(Collector(rig, writer), regions, Sample(), nobody, CollectionCounts())

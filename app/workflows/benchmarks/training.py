@@ -17,8 +17,8 @@ from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.pairs import train_on_dataset
 from uncomb.models import load_restorer
 from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
-from uncomb.models.evaluation.cases import Case, Splits
-from uncomb.models.evaluation.entrants import Entrant
+from uncomb.models.evaluation.candidates import Candidate
+from uncomb.models.evaluation.cases import ImagePair, Splits
 from uncomb.models.evaluation.scoring import evaluate
 from uncomb.models.restoration.paper.networks import Generator
 from uncomb.models.training.bundle.recipe import Recipe, train_model
@@ -39,7 +39,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         yield from memory(folder, 10 if options.quick else 10 * _PAPERS_PAIRS)
 
 
-def speed(case: Case, turns: int) -> Iterator[Measurement]:
+def speed(case: ImagePair, turns: int) -> Iterator[Measurement]:
     frame, generator = case.read().fb, Generator().eval()
     corenet, grnn = (load_restorer(method, case.bundle, "cpu") for method in ("corenet", "grnn"))
     image = torch.from_numpy(frame / np.float32(255))[None, None]
@@ -93,8 +93,8 @@ def memory(folder: Path, pairs: int) -> Iterator[Measurement]:
     yield Measurement(f"Peak memory while grnn trains on {pairs:,} pairs", peak_gb, "GB", at_most=3)
 
 
-def _score(recipe: Recipe, splits: Splits, tests: Sequence[Case]) -> float:
+def _score(recipe: Recipe, splits: Splits, tests: Sequence[ImagePair]) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         train_model(recipe, splits["train"], splits["validation"]).save(path := Path(scratch, "model"))
-        scores = evaluate([Entrant.of_model("model", path)], {**splits, "test": tests}).scores
+        scores = evaluate([Candidate.of_model("model", path)], {**splits, "test": tests}).scores
     return fmean(score.psnr_db for score in scores)

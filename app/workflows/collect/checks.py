@@ -42,7 +42,7 @@ class EdgeWidths:
 
 
 @dataclass(frozen=True, eq=False)
-class Inspection:
+class RegionInspection:
     findings: list[Finding]
     registration: Registration | None
     edges: EdgeWidths | None
@@ -68,7 +68,7 @@ class Inspector:
 
     def inspect(
         self, shots: Sequence[Shot], reference: Registration | None, earlier_edges: Sequence[EdgeWidths]
-    ) -> Inspection:
+    ) -> RegionInspection:
         """`shots` are dimmest first. `earlier_edges` are those of this slide's saved regions."""
         top = shots[-1].pair
         gts = [(shrink(to_grey(shot.pair.gt.image), STEP) - self._gt_dark) / self._gt_flat for shot in shots]
@@ -95,14 +95,14 @@ class Inspector:
                 Finding(Check.ALIGNMENT, f"The cameras have drifted {drift_px:.1f} px apart: align them.")
             )
         if not has_picture or len(views) < len(shots):
-            return Inspection(findings, registration, None, preview)
+            return RegionInspection(findings, registration, None, preview)
 
         fbs = [shrink(view.image, STEP) for view in views]
         findings += [*_check_motion("FB", fbs, self._fb_mask), *_check_motion("GT", gts, self._gt_mask)][:1]
         placed = registration or reference
         edges = self._edge_widths(views[-1], top.gt.image, placed.scale if placed else 1)
         findings += self._check_focus(top.fb.image, edges, earlier_edges)
-        return Inspection(findings, registration, edges, preview)
+        return RegionInspection(findings, registration, edges, preview)
 
     def _check_light(self, shots: Sequence[Shot]) -> Iterator[Finding]:
         percents = self._proposal.lighting.percents

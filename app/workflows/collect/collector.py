@@ -21,14 +21,14 @@ from uncomb.app.storage.dataset import (
 from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
 from uncomb.app.workflows.align.saved import SignOff, nominal_scale, signed_off
 from uncomb.app.workflows.collect import start
-from uncomb.app.workflows.collect.checks import EdgeWidths, Inspection, Inspector
+from uncomb.app.workflows.collect.checks import EdgeWidths, Inspector, RegionInspection
 from uncomb.app.workflows.collect.findings import Check, Finding
-from uncomb.app.workflows.collect.lamp import Knob, Lamp, Shot
+from uncomb.app.workflows.collect.lamp import Lamp, ManualLightPrompt, Shot
 from uncomb.app.workflows.collect.measures import brightness
 from uncomb.app.workflows.collect.repeats import RepeatFinder
 from uncomb.app.workflows.collect.stage import SimulatedStage
 from uncomb.app.workflows.collect.start import Proposal
-from uncomb.app.workflows.rig import Pair, Rig
+from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
@@ -43,7 +43,7 @@ class Take:
 
     shots: tuple[Shot, ...]
     sample: Sample
-    inspection: Inspection
+    inspection: RegionInspection
     findings: tuple[Finding, ...]
     registration: Registration | None
     """Its own if that could be measured, else the one in force. With neither, it cannot be saved."""
@@ -69,7 +69,7 @@ class Collector:
         self.stage = SimulatedStage(rig) if rig.simulator else None
         self.step = ""
         """What it is doing, for people."""
-        self.knob: Knob | None = None
+        self.knob: ManualLightPrompt | None = None
         self.reference: Registration | None = None
         """What drift is measured from: the rig's sign-off, else the first region, or the last override."""
         self._sign_off: SignOff | None = None
@@ -200,7 +200,7 @@ class Collector:
             # A sample's own brightness is unknown, so levels are shares of what the press found.
             full = max(brightness(lamp.settled().pair.gt.image) - black, 1e-6)
 
-            def share_of(pair: Pair) -> float:
+            def share_of(pair: FramePair) -> float:
                 return (brightness(pair.gt.image) - black) / full
 
         for level, percent in enumerate(percents, 1):
@@ -223,7 +223,7 @@ class Collector:
     def _announce(self, step: str) -> None:
         self.step = step
 
-    def _show_knob(self, knob: Knob | None) -> None:
+    def _show_knob(self, knob: ManualLightPrompt | None) -> None:
         if knob and self.knob is None:
             self._on_instruction(f"{knob.instruction}.")
         self.knob = knob

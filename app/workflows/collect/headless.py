@@ -14,7 +14,7 @@ _PASSING_FAULTS = {Check.MOTION, Check.BRIGHTNESS}
 
 
 @dataclass
-class Tally:
+class CollectionCounts:
     """Filled in as the work goes, so it stays true if a fault ends it."""
 
     saved: list[Region] = field(default_factory=list)
@@ -35,7 +35,7 @@ def collect_regions(
     count: int,
     sample: Sample,
     operator: Operator,
-    tally: Tally,
+    tally: CollectionCounts,
     accepted: Collection[Check] = (),
 ) -> None:
     """Sets up, then saves `count` regions, unless too many in a row fail. It overrides `accepted`."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from uncomb.app.workflows.collect.measures import brightness
-from uncomb.app.workflows.rig import Pair, Rig
+from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.errors import UncombError
 
@@ -24,7 +24,7 @@ class StoppedError(UncombError):
 
 
 @dataclass(frozen=True)
-class Knob:
+class ManualLightPrompt:
     """What a person is asked to do with a manual light, in shares of the brightest level."""
 
     wanted: float
@@ -41,7 +41,7 @@ class Knob:
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    pair: Pair
+    pair: FramePair
     percent: float | None
     """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
     steady: bool
@@ -50,7 +50,9 @@ class Shot:
 class Lamp:
     """For one job. Once anyone else switches the light off, it refuses to switch it on again."""
 
-    def __init__(self, rig: Rig, stop: threading.Event, on_knob: Callable[[Knob | None], None]) -> None:
+    def __init__(
+        self, rig: Rig, stop: threading.Event, on_knob: Callable[[ManualLightPrompt | None], None]
+    ) -> None:
         self._rig, self._stop, self._on_knob = rig, stop, on_knob
         self._generation = rig.light.status.generation
         self.manual = rig.light.status.manual
@@ -81,16 +83,16 @@ class Lamp:
                 return Shot(pair, percent, steady)
             last = pair
 
-    def by_hand(self, wanted: float, share_of: Callable[[Pair], float]) -> Shot:
+    def by_hand(self, wanted: float, share_of: Callable[[FramePair], float]) -> Shot:
         """Waits until the images show that the knob rests at a share of the brightest level."""
         self.set(wanted * self._rig.light.status.max_percent)
         deadline_s = time.perf_counter() + _KNOB_PATIENCE_S
-        resting: Pair | None = None
+        resting: FramePair | None = None
         try:
             while time.perf_counter() < deadline_s:
                 pair = self._rig.fresh_pair()
                 self.require_going()
-                knob = Knob(wanted, share_of(pair))
+                knob = ManualLightPrompt(wanted, share_of(pair))
                 self._on_knob(knob)
                 if abs(knob.measured - wanted) > KNOB_TOLERANCE:
                     resting = None
@@ -116,7 +118,7 @@ class Lamp:
             raise StoppedError(f"The light was {cause} part way through: try again.")
 
 
-def _is_as_bright(pair: Pair, other: Pair) -> bool:
+def _is_as_bright(pair: FramePair, other: FramePair) -> bool:
     for frame, earlier in ((pair.fb, other.fb), (pair.gt, other.gt)):
         level = brightness(frame.image)
         if abs(level - brightness(earlier.image)) > 0.01 * level + 0.0005 * frame.white_level:

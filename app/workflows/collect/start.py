@@ -10,7 +10,7 @@ import numpy as np
 from uncomb.app.storage.dataset.records import Lighting, LockedCamera
 from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Lamp
 from uncomb.app.workflows.collect.measures import brightness, peak
-from uncomb.app.workflows.rig import CameraThread, Pair, Rig
+from uncomb.app.workflows.rig import CameraThread, FramePair, Rig
 from uncomb.drivers.camera import CameraInfo
 from uncomb.drivers.errors import DeviceError
 from uncomb.models import Bundle
@@ -69,7 +69,7 @@ def propose(rig: Rig, lamp: Lamp, earlier: Lighting | None, on_step: Callable[[s
     fb_flat, gt_flat = _averages(cameras)
     on_step("Taking the dark")
 
-    def share_of(pair: Pair) -> float:
+    def share_of(pair: FramePair) -> float:
         # The black level is not known yet, but unlike light it has no honeycomb.
         return float(pair.fb.image[::3, ::3].std() / max(fb_flat[::3, ::3].std(), 1e-9))
 
@@ -149,7 +149,7 @@ def _still_suits(rig: Rig, lamp: Lamp, earlier: Lighting) -> bool:
     return all(_KEPT[0] <= share <= _KEPT[1] for share in _peaks(pair))
 
 
-def _peaks(pair: Pair) -> list[float]:
+def _peaks(pair: FramePair) -> list[float]:
     return [peak(frame.image) / frame.white_level for frame in (pair.fb, pair.gt)]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from uncomb.app.storage.dataset import Dataset, DatasetError, Region, Split
 from uncomb.app.storage.dataset.records import Role
 from uncomb.models.arrays import Mask
-from uncomb.models.evaluation.cases import Case, Pixels, Splits
+from uncomb.models.evaluation.cases import ImagePair, Pixels, Splits
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.views import Decomber
 
@@ -31,10 +31,10 @@ def splits_of(dataset: Dataset, regions: Mapping[Split, Sequence[Region]] | None
     }
 
 
-def _cases(dataset: Dataset, region: Region) -> list[Case]:
+def _cases(dataset: Dataset, region: Region) -> list[ImagePair]:
     bundle, sample_type = dataset.bundle(region), region.sample.sample_type
     return [
-        Case(
+        ImagePair(
             region.id,
             region.name,
             sample_type,

@@ -12,8 +12,8 @@ from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.cases import is_calibrated, type_key
 from uncomb.models.evaluation.experiments import Experiment, Plan, Run, plan
-from uncomb.models.restoration.methods import TRAINABLE
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.restoration.registry import TRAINABLE
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.monitor import Monitor
 

@@ -21,7 +21,7 @@ _HIGHEST_BLACK = 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class Brightness:
+class FieldBrightness:
     """All as shares of the white level."""
 
     histogram: Doubles
@@ -39,17 +39,17 @@ class FieldSampler:
         self._places: NDArray[np.intp] = np.sort(np.random.default_rng(0).choice(inside, _SAMPLES))
         self.pixels = len(inside)
 
-    def measure(self, image: Image, white_level: int) -> Brightness:
+    def measure(self, image: Image, white_level: int) -> FieldBrightness:
         values = image.reshape(image.shape[0] * image.shape[1], -1).take(self._places, axis=0).ravel()
         below = np.bincount(
             np.minimum(values, white_level, dtype=np.intp), minlength=white_level + 1
         ).cumsum()
         low, peak = below.searchsorted([0.004 * values.size, 0.997 * values.size]) / white_level
         edges = np.arange(1, BINS + 1) * white_level // BINS
-        return Brightness(np.diff(below[edges], prepend=0) / values.size, float(low), float(peak))
+        return FieldBrightness(np.diff(below[edges], prepend=0) / values.size, float(low), float(peak))
 
 
-def measure_covered(mosaic: Image, white_level: int) -> Brightness:
+def measure_covered(mosaic: Image, white_level: int) -> FieldBrightness:
     """Leaves out the black where the probe has not been."""
     sparse = np.ascontiguousarray(mosaic[::4, ::4])
     covered = np.atleast_3d(sparse).max(axis=2) > 0
@@ -64,7 +64,7 @@ class SteadyLevels:
         self._time_s = 0.0
         self._gliding = False
 
-    def follow(self, brightness: Brightness, time_s: float) -> tuple[float, float]:
+    def follow(self, brightness: FieldBrightness, time_s: float) -> tuple[float, float]:
         """(black, white), as shares of the white level."""
         white = min(1.0, max(1.06 * brightness.peak, _DARKEST_WHITE))
         black = min(brightness.low, _HIGHEST_BLACK * white)

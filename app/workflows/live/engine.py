@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
-from uncomb.app.workflows.live.contrast import Brightness, FieldSampler, SteadyLevels, find_saturation
+from uncomb.app.workflows.live.contrast import FieldBrightness, FieldSampler, SteadyLevels, find_saturation
 from uncomb.app.workflows.live.mapper import Mapper
 from uncomb.app.workflows.live.pace import Pace
 from uncomb.app.workflows.live.recipes import FUSED_FRAMES, SMOOTHING
@@ -37,25 +37,25 @@ _PATIENCE_S = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class MeasuredImage:
     """The raw or the restored picture, measured."""
 
     image: Image
-    brightness: Brightness
+    brightness: FieldBrightness
     auto_levels: tuple[float, float]
     """As shares of the white level."""
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class LiveSnapshot:
     rig: "Rig"
     bundle: "Bundle | None"
     selection: Selection
     light: LightStatus
     frame: Frame
     restoration: Restoration
-    raw: Layer
-    restored: Layer
+    raw: MeasuredImage
+    restored: MeasuredImage
     saturated: Image | None
     saturated_share: float
     fusion_lags: bool
@@ -90,7 +90,7 @@ class _Pipeline:
         if self.restorers:
             self.restorers.forget_frames()
 
-    def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> Snapshot:
+    def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> LiveSnapshot:
         start_s = time.perf_counter()
         if self.restorers:
             result = self.restorers.restore(frame.image, selection, frozen)
@@ -108,7 +108,7 @@ class _Pipeline:
             self._restored_levels = SteadyLevels()
         self._method = result.method
         saturated, count = find_saturation(frame.image, frame.white_level)
-        return Snapshot(
+        return LiveSnapshot(
             self._rig,
             self._bundle,
             selection,
@@ -122,9 +122,9 @@ class _Pipeline:
             self._fusion_pace.lags,
         )
 
-    def _measure(self, image: Image, frame: Frame, levels: SteadyLevels) -> Layer:
+    def _measure(self, image: Image, frame: Frame, levels: SteadyLevels) -> MeasuredImage:
         brightness = self._field.measure(image, frame.white_level)
-        return Layer(image, brightness, levels.follow(brightness, time.perf_counter()))
+        return MeasuredImage(image, brightness, levels.follow(brightness, time.perf_counter()))
 
 
 def _saved_at(method: str) -> int:
@@ -144,8 +144,8 @@ class LiveEngine:
         self.mapper: Mapper | None = None
         """Set one to grow its mosaic."""
         self._session, self._load = session, load
-        self._newest: Snapshot | None = None
-        self._held: Snapshot | None = None
+        self._newest: LiveSnapshot | None = None
+        self._held: LiveSnapshot | None = None
         self._attempt, self._model_saved_at = 0, 0
         self._pipeline: _Pipeline | None = None
         self._pipeline_key: tuple[object, ...] = ()
@@ -159,12 +159,12 @@ class LiveEngine:
     def selection(self) -> Selection:
         return Selection(self._session.method, self._attempt, FUSED_FRAMES if self.fuse else 1, self.kriging)
 
-    def newest(self) -> Snapshot | None:
+    def newest(self) -> LiveSnapshot | None:
         """Never one from an earlier rig or case. It may be old: check `is_stale`."""
         snapshot, held = self._own(self._newest), self._own(self._held)
         return held if held and (snapshot is None or snapshot.frame is not held.frame) else snapshot
 
-    def hold(self, snapshot: Snapshot | None) -> None:
+    def hold(self, snapshot: LiveSnapshot | None) -> None:
         """Freezes on a snapshot's frame, which a change of method restores afresh. None lets go."""
         self._held = snapshot
 
@@ -192,7 +192,7 @@ class LiveEngine:
         for restorers in self._retired:
             restorers.join(_PATIENCE_S)
 
-    def _own(self, snapshot: Snapshot | None) -> Snapshot | None:
+    def _own(self, snapshot: LiveSnapshot | None) -> LiveSnapshot | None:
         session = self._session
         return (
             snapshot if snapshot and snapshot.rig is session.rig and session.admits(snapshot.frame) else None
@@ -219,7 +219,7 @@ class LiveEngine:
                     if mapper and snapshot and snapshot.bundle is mapper.bundle and not selection.kriging:
                         mapper.add(snapshot.restoration, frame)
 
-    def _settle(self, held: Snapshot, selection: Selection) -> bool:
+    def _settle(self, held: LiveSnapshot, selection: Selection) -> bool:
         """Whether the frozen frame is now shown as selected. A fused picture cannot be made again."""
         is_same = (held.bundle, held.selection) == (held.rig.bundle, selection)
         if is_same and held.restoration.outcome is Outcome.RESTORED:
@@ -230,7 +230,7 @@ class LiveEngine:
 
     def _process(
         self, rig: "Rig", frame: Frame, light: LightStatus, selection: Selection, frozen: bool
-    ) -> Snapshot | None:
+    ) -> LiveSnapshot | None:
         bundle = rig.bundle
         key, cleared_s = (rig, bundle, frame.image.shape, frame.white_level), self._session.cleared_s
         if not self._session.admits(frame):

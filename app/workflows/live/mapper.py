@@ -17,7 +17,7 @@ from uncomb.models.arrays import Image
 if TYPE_CHECKING:
     from uncomb.models import Bundle
     from uncomb.models.registration.motion import MotionTracker
-    from uncomb.models.restoration.mosaic import Mosaic, Preview
+    from uncomb.models.restoration.mosaic import Mosaic, MosaicPreview
 
 _PREVIEW_PX = 800
 _PREVIEW_EVERY_S = 0.1
@@ -26,7 +26,7 @@ _LOSS_SHOWS_S = 2.0
 
 @dataclass(frozen=True, eq=False)
 class MosaicState:
-    preview: "Preview"
+    preview: "MosaicPreview"
     """Of the piece that is growing."""
     levels: tuple[float, float]
     """Its own, since the live picture may go dark."""

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from uncomb.app.storage.clip.records import View
 from uncomb.app.storage.log import Public
 from uncomb.app.workflows.faults import explain
-from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, Recipe, method_title, read_recipe
+from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, PinnedMethod, method_title, read_recipe
 from uncomb.models.arrays import Image
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.agreement import TOLERANCE, Agreement
-from uncomb.models.restoration.methods import PAPER_NETWORKS
 from uncomb.models.restoration.plain import smooth_honeycomb
+from uncomb.models.restoration.registry import PAPER_NETWORKS
 
 if TYPE_CHECKING:
     from uncomb.models import Bundle, Restorer
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Load = Callable[[str, "Bundle", str, float], "Restorer"]
 """As `load_restorer`."""
 
-SMOOTHED = Recipe(View(SMOOTHING))
+SMOOTHED = PinnedMethod(View(SMOOTHING))
 _USUAL_PITCH_PX = 5.0
 _PITCH_LASTS_S = 2.0
 _MISSES_TO_LOSE = 3
@@ -61,7 +61,7 @@ class Selection:
 class Restoration:
     image: Image
     outcome: Outcome
-    recipe: Recipe
+    recipe: PinnedMethod
     """What made the image. It is what was selected only if the outcome is RESTORED."""
     device: str = "CPU"
     cause: str = ""
@@ -107,7 +107,7 @@ class Smoother:
 class _Loaded:
     restorer: "Restorer"
     fuser: "Fuser | None"
-    recipe: Recipe
+    recipe: PinnedMethod
     frame_s: float
 
     def restore(self, image: Image) -> Restoration:
@@ -239,7 +239,7 @@ class Restorers:
             self._ready[request] = _Loaded(restorer, fuser, recipe, frame_s)
             _log.info("Loaded %s on %s", Public(restorer.method), Public(restorer.device))
 
-    def _load_with_recipe(self, request: Selection, device: str) -> tuple["Restorer", Recipe]:
+    def _load_with_recipe(self, request: Selection, device: str) -> tuple["Restorer", PinnedMethod]:
         """Again, if training replaced the model's file meanwhile."""
         while True:
             recipe = read_recipe(request.method, request.fuse)

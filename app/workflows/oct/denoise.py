@@ -33,7 +33,7 @@ class _StoppedError(Exception):
 
 
 @dataclass
-class Export:
+class VolumeExport:
     """Runs on one thread, while another watches `done` and may stop it."""
 
     volume: Volume

@@ -7,36 +7,36 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.exhibit_report import write_exhibits
+from uncomb.app.storage.experiment_report import write_figures
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
 from uncomb.app.workflows.oct.views import map_readable, read_clean, read_for_tuning, read_grey
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import UncombError
-from uncomb.models.evaluation.exhibits import Gallery, Table, Tile
+from uncomb.models.evaluation.figures import Gallery, GalleryTile, Table
 from uncomb.models.oct.classical import Filter
 from uncomb.models.oct.inference import ScanClassifier, network_denoiser
 from uncomb.models.oct.levels import REMOVED_GAIN, estimate_noise, removed
 from uncomb.models.oct.methods import CLASSES, CLASSICAL, TITLES
 from uncomb.models.oct.protocol import CROP, SIDE, SIGMA
-from uncomb.models.oct.scoring import CLEAN, Method, Score, Trial, run_trials, tuned
-from uncomb.models.oct.tables import PAPERS, Results
+from uncomb.models.oct.scoring import CLEAN, Method, ScanComparison, ScanScore, run_trials, tuned
+from uncomb.models.oct.tables import PAPERS, OctResults
 from uncomb.models.oct.weights import SHIPPED, OctModel
 
 _SHIPPED_TITLE = f"{TITLES['fast']}, shipped"
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class OctEvaluation:
     scans: list[Scan]
-    scores: list[dict[str, Score]]
-    results: Results
+    scores: list[dict[str, ScanScore]]
+    results: OctResults
     facts: dict[str, str]
     galleries: list[Gallery]
 
     def write(self, folder: Path) -> None:
-        exhibits: list[Table | Gallery] = [*self.results.tables(), PAPERS, *self.galleries]
-        write_exhibits(folder / "report.html", "OCT denoising", self.facts, exhibits)
+        figures: list[Table | Gallery] = [*self.results.tables(), PAPERS, *self.galleries]
+        write_figures(folder / "report.html", "OCT denoising", self.facts, figures)
         rows = [
             {"scan": scan.path.name, "class": CLASSES[scan.label], "method": method}
             | {key: value for key, value in asdict(score).items() if key != "predictions"}
@@ -79,24 +79,26 @@ class Evaluator:
                 f"The models have already seen every test patient in {folder}: give scans of other patients."
             )
 
-    def run(self, on_scan: Callable[[], None] = lambda: None) -> Evaluation:
+    def run(self, on_scan: Callable[[], None] = lambda: None) -> OctEvaluation:
         tuning = read_for_tuning(self._validation)
         methods: dict[str, Method] = {}
         filters: dict[str, Filter] = {}
         for name in CLASSICAL:
             methods[TITLES[name]], filters[name] = tuned(name, tuning)
         methods |= {name: partial(each, white_level=1) for name, each in self._denoisers.items()}
-        scores: list[dict[str, Score]] = []
-        shown: dict[int, tuple[Scan, Trial]] = {}
+        scores: list[dict[str, ScanScore]] = []
+        shown: dict[int, tuple[Scan, ScanComparison]] = {}
         trials = run_trials(map(read_clean, self.scans), methods, self._classifiers)
         for scan, trial in zip(self.scans, trials, strict=True):
             scores.append(trial.scores)
             shown.setdefault(scan.label, (scan, trial))
             on_scan()
-        results = Results(scores, [scan.label for scan in self.scans], [scan.patient for scan in self.scans])
+        results = OctResults(
+            scores, [scan.label for scan in self.scans], [scan.patient for scan in self.scans]
+        )
         examples = [shown[label] for label in sorted(shown)]
         galleries = [_with_added_noise(examples), self._as_they_come([scan for scan, _ in examples])]
-        return Evaluation(self.scans, scores, results, self._facts(filters, len(tuning)), galleries)
+        return OctEvaluation(self.scans, scores, results, self._facts(filters, len(tuning)), galleries)
 
     def _describe_judge(self, classifier: OctModel) -> str:
         pupils = [name for name, model in self._models.items() if classifier.fingerprint in model.teachers]
@@ -153,7 +155,7 @@ def _budget(model: OctModel) -> str:
     return ", then ".join(reversed(stages))
 
 
-def _with_added_noise(examples: Sequence[tuple[Scan, Trial]]) -> Gallery:
+def _with_added_noise(examples: Sequence[tuple[Scan, ScanComparison]]) -> Gallery:
     rows = {
         scan.path.name: [
             _tile(image, "" if name == CLEAN else f"{trial.scores[name].psnr_db:.1f} dB")
@@ -166,5 +168,5 @@ def _with_added_noise(examples: Sequence[tuple[Scan, Trial]]) -> Gallery:
     )
 
 
-def _tile(image: Floats, caption: str = "") -> Tile:
-    return Tile(np.rint(255 * image).astype(np.uint8), caption)
+def _tile(image: Floats, caption: str = "") -> GalleryTile:
+    return GalleryTile(np.rint(255 * image).astype(np.uint8), caption)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
 from uncomb.app.workflows.oct.views import prepare_views
-from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Outcome, Request
+from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Request, TrainingOutcome
 from uncomb.models.oct.batches import Views
 from uncomb.models.oct.methods import PREFIX
-from uncomb.models.oct.recipe import Recipe, Trainer
+from uncomb.models.oct.recipe import OctTrainingPlan, Trainer
 from uncomb.models.oct.weights import SHIPPED, OctModel
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.monitor import Monitor
 
 _ENOUGH_VIEWS = 12_000
@@ -19,7 +19,7 @@ _MOST_VIEWS_A_SCAN = 20
 _SAY_EVERY = 4096
 
 
-def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
+def train_on_scans(request: Request, monitor: Monitor) -> TrainingOutcome:
     """While it runs, the prepared scans lie beside the output: 50 kB for each view."""
     recipe = _recipe(request)
     splits = split_scans(list_scans(request.data))
@@ -63,17 +63,17 @@ def train_on_scans(request: Request, monitor: Monitor) -> Outcome:
         measure = "PSNR less the semantic loss" if recipe.teacher else "PSNR"
         rise = f"from {trained.first_score:.2f} to {trained.score:.2f} dB"
         verdict = f"On validation patients, {measure} rose {rise}."
-    return Outcome(model, verdict, gain >= LEAST_GAIN_DB, trained.stopped)
+    return TrainingOutcome(model, verdict, gain >= LEAST_GAIN_DB, trained.stopped)
 
 
-def _recipe(request: Request) -> Recipe:
+def _recipe(request: Request) -> OctTrainingPlan:
     method, options = request.method.removeprefix(PREFIX), request.options
     teacher, start, imagenet = (
         Path(options[name]) if options.get(name) else None for name in ("classifier", "start", "imagenet")
     )
     if method == "fast" and not (start or options.get("fresh")):
         start = SHIPPED
-    return Recipe(
+    return OctTrainingPlan(
         method,
         request.preset,
         request.device,

@@ -13,7 +13,7 @@ from uncomb.app.storage.images import ImageFile, list_inputs, open_file
 from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.levels import Levels, as_grey, estimate_noise
+from uncomb.models.oct.levels import ScanRange, as_grey, estimate_noise
 from uncomb.models.oct.methods import CLASSES
 from uncomb.models.oct.protocol import centre_view
 
@@ -49,7 +49,7 @@ class Volume:
         return levels.to_unit(pages[page]), name
 
     @staticmethod
-    def _read(file: ImageFile) -> tuple[list[Image], Levels]:
+    def _read(file: ImageFile) -> tuple[list[Image], ScanRange]:
         pages: list[Image] = []
         for page in file:
             if page.nbytes * len(file) > _MOST_BYTES:
@@ -60,7 +60,7 @@ class Volume:
             require_image(page, f"scan {file.name_of(len(pages))}", UncombError)
             pages.append(page)
         extremes = np.array([(page.min(), page.max()) for page in pages])
-        return pages, Levels.of(extremes, file.white_level)
+        return pages, ScanRange.of(extremes, file.white_level)
 
 
 def _try_opening(path: Path) -> ImageFile | str:

@@ -17,7 +17,7 @@ from uncomb.models.errors import UncombError
 from uncomb.models.oct.batches import Views
 from uncomb.models.oct.levels import as_grey
 from uncomb.models.oct.protocol import SIDE, centre_view, random_view
-from uncomb.models.parallel import cores_available
+from uncomb.models.runtime.parallel import cores_available
 
 _SCANS_AT_ONCE = 64
 _TUNING_SCANS = 32

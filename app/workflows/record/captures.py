@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 
 from uncomb.app.storage.cases import Case
-from uncomb.app.storage.clip.records import SEEN, ClipError, Conditions, Kind, Moment
-from uncomb.app.storage.clip.writer import ClipWriter, Origin
+from uncomb.app.storage.clip.records import SEEN, ClipError, Conditions, FrameRecord, Kind
+from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.record.recording import Progress, describe_failure
+from uncomb.app.workflows.record.recording import RecordingProgress, describe_failure
 from uncomb.models.arrays import Image
 
 MOSAIC_FILE = "mosaic.tif"
@@ -27,35 +27,37 @@ def new_capture(case: Case, kind: Kind) -> Path:
     return case.new_capture(kind, datetime.now())
 
 
-def save_clip(case: Case, origin: Origin, moments: Sequence[Moment], seen: Image | None = None) -> Progress:
+def save_clip(
+    case: Case, origin: ClipOrigin, frame_records: Sequence[FrameRecord], seen: Image | None = None
+) -> RecordingProgress:
     with _naming_failure():
         folder = new_capture(case, origin.kind)
         try:
-            writer = ClipWriter(folder, origin, moments[0])
+            writer = ClipWriter(folder, origin, frame_records[0])
         except OSError:
             with suppress(OSError):
                 folder.rmdir()
             raise
         try:
-            for moment in moments:
-                writer.add(moment)
+            for frame_record in frame_records:
+                writer.add(frame_record)
             if seen is not None:
-                write_tiff(folder / SEEN, seen, white_level=moments[0].frame.white_level)
+                write_tiff(folder / SEEN, seen, white_level=frame_records[0].frame.white_level)
         except Exception as error:
             writer.close(describe_failure(error))
             raise
         writer.close()
-    return Progress(folder, writer.frames, writer.seconds, writer.lost)
+    return RecordingProgress(folder, writer.frames, writer.seconds, writer.lost)
 
 
-def save_mosaic(case: Case, origin: Origin, mapper: Mapper, um_per_px: float | None) -> Progress:
+def save_mosaic(case: Case, origin: ClipOrigin, mapper: Mapper, um_per_px: float | None) -> RecordingProgress:
     """Each piece becomes a clip of one picture, for Review, with a TIFF in it. `frames` counts the pieces."""
     if (mosaic := mapper.pictures()) is None or not mosaic.images:
         raise ClipError("The mosaic is empty.")
     conditions = Conditions(mosaic.frame.settings, None, None, um_per_px, mosaic.view)
     for image in mosaic.images:
         folder = save_clip(
-            case, origin, [Moment(replace(mosaic.frame, image=image), conditions, None, None)]
+            case, origin, [FrameRecord(replace(mosaic.frame, image=image), conditions, None, None)]
         ).folder
         assert folder
         with _naming_failure():
@@ -66,7 +68,7 @@ def save_mosaic(case: Case, origin: Origin, mapper: Mapper, um_per_px: float | N
                 um_per_px=um_per_px,
                 notes={"source": origin.source},
             )
-    return Progress(folder, len(mosaic.images))
+    return RecordingProgress(folder, len(mosaic.images))
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from uncomb.app.storage.clip.writer import require_vacant
 from uncomb.app.workflows.live.recipes import read_recipe
-from uncomb.app.workflows.record.recording import Progress, Recording
-from uncomb.app.workflows.record.tape import Tape
+from uncomb.app.workflows.record.recording import Recording, RecordingProgress
+from uncomb.app.workflows.record.ring_buffer import RingBuffer
 from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
 from uncomb.app.workflows.session import Session
 from uncomb.models.errors import UncombError
@@ -32,11 +32,11 @@ def open_for_recording(
 
 def record_clip(
     session: Session, rig: Rig, folder: Path, seconds: float, on_second: Callable[[], object]
-) -> Progress:
+) -> RecordingProgress:
     """Ctrl+C ends it early, with the clip closed. The clip names the session's method as its own."""
     recipe, told = read_recipe(session.method), 0
-    with closing(Tape(session, rig, lambda: recipe)) as tape:
-        recording = Recording(tape, lambda: folder, seconds=seconds)
+    with closing(RingBuffer(session, rig, lambda: recipe)) as ring_buffer:
+        recording = Recording(ring_buffer, lambda: folder, seconds=seconds)
         try:
             with suppress(KeyboardInterrupt):
                 while not recording.wait(0.1):

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from uncomb.app.storage.clip.records import LONGEST_UNSYNCED_S, Moment
+from uncomb.app.storage.clip.records import LONGEST_UNSYNCED_S, FrameRecord
 from uncomb.app.storage.clip.writer import ClipWriter
 from uncomb.app.workflows.faults import explain
 
 if TYPE_CHECKING:
-    from uncomb.app.workflows.record.tape import Tape
+    from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
 _SYNC_EVERY_S = 0.25
 _POLL_S = 0.05
@@ -24,7 +24,7 @@ _TOO_SLOW = "The disk is too slow for this video: use a faster disk, or lower th
 
 
 @dataclass(frozen=True)
-class Progress:
+class RecordingProgress:
     folder: Path | None
     """None until there is a frame to put in it."""
     frames: int = 0
@@ -61,19 +61,24 @@ class Recording:
 
     def __init__(
         self,
-        tape: "Tape",
+        ring_buffer: "RingBuffer",
         make_folder: Callable[[], Path],
         case: str | None = None,
         seconds: float = math.inf,
     ) -> None:
-        self._tape, self._make_folder, self._case, self._seconds = tape, make_folder, case, seconds
+        self._ring_buffer, self._make_folder, self._case, self._seconds = (
+            ring_buffer,
+            make_folder,
+            case,
+            seconds,
+        )
         self._writer: ClipWriter | None = None
         self._fault = ""
         self._unsafe_s: deque[float] = deque()
         """When each frame arrived that is not yet synced."""
         self._stopping, self._drained = threading.Event(), threading.Event()
-        self._forget = tape.listen(self._watch_backlog)
-        self._moments = tape.subscribe()
+        self._forget = ring_buffer.listen(self._watch_backlog)
+        self._frame_records = ring_buffer.subscribe()
         self._syncer = threading.Thread(target=self._sync, name="clip-sync", daemon=True)
         self._thread = threading.Thread(target=self._run, name="clip-writer", daemon=True)
         self._thread.start()
@@ -82,17 +87,17 @@ class Recording:
     def is_taking_frames(self) -> bool:
         return not self._stopping.is_set()
 
-    def progress(self) -> Progress:
+    def progress(self) -> RecordingProgress:
         if writer := self._writer:
-            return Progress(
+            return RecordingProgress(
                 writer.folder, writer.frames, writer.seconds, writer.lost, self._behind_s(), self._fault
             )
-        return Progress(None, fault=self._fault)
+        return RecordingProgress(None, fault=self._fault)
 
     def stop(self, fault: str = "") -> None:
         """Takes no more frames. Those already taken are still written."""
         self._fault = self._fault or fault
-        self._moments.close()
+        self._frame_records.close()
         self._forget()
         self._stopping.set()
 
@@ -106,7 +111,7 @@ class Recording:
             return time.perf_counter() - self._unsafe_s[0]
         return 0
 
-    def _watch_backlog(self, _: Moment) -> None:
+    def _watch_backlog(self, _: FrameRecord) -> None:
         """On the camera's thread, since the other two may both be waiting for the disk."""
         self._unsafe_s.append(time.perf_counter())
         if self._behind_s() > LONGEST_UNSYNCED_S:
@@ -114,7 +119,7 @@ class Recording:
 
     def _run(self) -> None:
         with ExitStack() as ending:
-            ending.enter_context(self._tape.rig.light.in_use())
+            ending.enter_context(self._ring_buffer.rig.light.in_use())
             ending.callback(self._close)
             try:
                 self._write()
@@ -125,20 +130,20 @@ class Recording:
         end_s = math.inf
         while True:
             was_stopping = self._stopping.is_set()
-            if (moment := self._moments.get(0 if was_stopping else _POLL_S)) is None:
-                if was_stopping or self._tape.rig.fb.status().state == "closed":
+            if (frame_record := self._frame_records.get(0 if was_stopping else _POLL_S)) is None:
+                if was_stopping or self._ring_buffer.rig.fb.status().state == "closed":
                     return
-                self._tape.rig.fb.require_no_fault()
+                self._ring_buffer.rig.fb.require_no_fault()
                 continue
             if self._writer is None:
-                end_s = moment.frame.time_s + self._seconds
+                end_s = frame_record.frame.time_s + self._seconds
                 self._writer = ClipWriter(
-                    self._make_folder(), self._tape.origin("recording", self._case), moment
+                    self._make_folder(), self._ring_buffer.origin("recording", self._case), frame_record
                 )
                 self._syncer.start()
-            elif moment.frame.time_s >= end_s:
+            elif frame_record.frame.time_s >= end_s:
                 return
-            self._writer.add(moment)
+            self._writer.add(frame_record)
 
     def _sync(self) -> None:
         synced = 0

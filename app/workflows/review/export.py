@@ -23,7 +23,7 @@ _SUFFIXES = {"dicom": ".dcm", "tiff": ".tif", "mp4": ".mp4"}
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportRequest:
     format: Format
     folder: Path
     treatment: Treatment
@@ -41,13 +41,15 @@ class Exported:
     warnings: list[str]
 
 
-def export_clip(player: Player, export: Export, on_frame: Callable[[], object] = lambda: None) -> Exported:
+def export_clip(
+    player: Player, export: ExportRequest, on_frame: Callable[[], object] = lambda: None
+) -> Exported:
     """`on_frame` may raise, which cancels the export and leaves no file of it."""
     return _Exporter(player, export, on_frame).run()
 
 
 class _Exporter:
-    def __init__(self, player: Player, export: Export, on_frame: Callable[[], object]) -> None:
+    def __init__(self, player: Player, export: ExportRequest, on_frame: Callable[[], object]) -> None:
         self._player, self._clip, self._export, self._on_frame = player, player.clip, export, on_frame
         clip = player.clip
         if export.frame is not None and not 0 <= export.frame < len(clip):
@@ -165,11 +167,11 @@ class _Exporter:
         write_mp4(path, shown(), times_s, self._clip.frame_rate_hz, comment)
 
     def _write_dicom(self, paths: list[Path], parts: list[range]) -> None:
-        from uncomb.app.storage.dicom import Series, write_dicom
+        from uncomb.app.storage.dicom import DicomSeries, write_dicom
 
         clip = self._clip
         case = None if self._export.anonymous else case_of(clip.folder, clip.header.case)
-        series = Series(clip.header, case, self._derivation, self._um_per_px)
+        series = DicomSeries(clip.header, case, self._derivation, self._um_per_px)
         with ExitStack() as undo:
             for number, (path, part) in enumerate(zip(paths, parts, strict=True), 1):
                 write_dicom(path, self._pictures(part), self._times_s(part), series, number)

@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View, calibration_path, model_path
-from uncomb.app.workflows.live.contrast import Brightness, FieldSampler, measure_covered
+from uncomb.app.workflows.live.contrast import FieldBrightness, FieldSampler, measure_covered
 from uncomb.app.workflows.live.recipes import FALLBACK, SMOOTHING, caption, read_recipe
 from uncomb.app.workflows.live.restorers import Smoother
 from uncomb.models import Bundle, FrameMismatchError, Restorer, load_restorer
 from uncomb.models.arrays import Image
 from uncomb.models.restoration.agreement import TOLERANCE, Agreement
 from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.methods import METHODS, PAPER_NETWORKS
+from uncomb.models.restoration.registry import METHODS, PAPER_NETWORKS
 
 AS_SEEN, RAW = "as seen", "raw"
 
@@ -90,7 +90,7 @@ class Player:
             self._smooth(frame), View(SMOOTHING), caption(View(SMOOTHING)), view.method != SMOOTHING
         )
 
-    def brightness(self, index: int, image: Image) -> Brightness:
+    def brightness(self, index: int, image: Image) -> FieldBrightness:
         if self.clip.header.kind == "mosaic":
             return measure_covered(image, self.clip.header.white_level)
         sampler = self._sampler(self.clip.entries[index].conditions.calibration)

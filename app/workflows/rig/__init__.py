@@ -3,7 +3,7 @@
 from uncomb.app.workflows.rig.camera_thread import CameraThread
 from uncomb.app.workflows.rig.config import SIMULATED, CameraConfig, RigConfig, SimulatorConfig
 from uncomb.app.workflows.rig.feed import BacklogError
-from uncomb.app.workflows.rig.pairing import Pair
+from uncomb.app.workflows.rig.pairing import FramePair
 from uncomb.app.workflows.rig.recordings import replay_config
 from uncomb.app.workflows.rig.rig import Rig, open_rig
 from uncomb.app.workflows.rig.rig_file import (
@@ -23,7 +23,7 @@ __all__ = [
     "CameraState",
     "CameraStatus",
     "CameraThread",
-    "Pair",
+    "FramePair",
     "Rig",
     "RigConfig",
     "RigFileError",

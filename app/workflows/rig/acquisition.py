@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from uncomb.app.workflows.rig.status import Tally
+from uncomb.app.workflows.rig.status import FrameCounts
 from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import BUFFERS, DEFAULT_RATE_HZ, Camera, CameraInfo, Frame, IncompleteFrameError
 
@@ -37,7 +37,7 @@ class Acquisition:
         camera: Camera,
         info: CameraInfo,
         clock: TriggerClock,
-        tally: Tally,
+        tally: FrameCounts,
         latest_change: Callable[[], Change],
         publish: Callable[[Frame], None],
     ) -> None:

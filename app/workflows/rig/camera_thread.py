@@ -15,7 +15,7 @@ import numpy as np
 from uncomb.app.storage.log import Public
 from uncomb.app.workflows.rig.acquisition import Acquisition, Change, frame_time_s, silence_limit_s
 from uncomb.app.workflows.rig.feed import Feed
-from uncomb.app.workflows.rig.status import ROLE_NAMES, CameraState, CameraStatus, Tally
+from uncomb.app.workflows.rig.status import ROLE_NAMES, CameraState, CameraStatus, FrameCounts
 from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import Camera, CameraInfo, CameraSettings, Frame
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError
@@ -66,7 +66,7 @@ class CameraThread(Feed[Frame]):
         self.is_wanted: Callable[[], bool] = lambda: True
         """While this says no, the camera rests."""
         self._camera, self._clock, self._on_configured = camera, clock or TriggerClock(), on_configured
-        self._tally = Tally()
+        self._tally = FrameCounts()
         self._state = CameraState.CONNECTING, ""
         self._change = Change(0, time.perf_counter())
         self._change_lock = threading.Lock()

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from uncomb.drivers.camera import CameraSettings, Region, Trigger
+from uncomb.drivers.camera import CameraSettings, SensorRegion, Trigger
 from uncomb.drivers.lights.settings import LightSettings, ManualSettings, Number, SimulatedSettings
 from uncomb.drivers.simulated.specimens import SpecimenName
 
@@ -81,7 +81,7 @@ class CameraConfig(_Table):
     @property
     def settings(self) -> CameraSettings:
         values = {field.name: getattr(self, field.name) for field in fields(CameraSettings)}
-        values["region"] = self.region and Region(*self.region)
+        values["region"] = self.region and SensorRegion(*self.region)
         return CameraSettings(**values)
 
     def is_same_device(self, other: "CameraConfig") -> bool:

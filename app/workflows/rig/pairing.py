@@ -18,7 +18,7 @@ _TRANSFER_S = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class FramePair:
     fb: Frame
     gt: Frame
 
@@ -54,7 +54,7 @@ class _Side:
         return statistics.median(steps) if steps else None
 
 
-class Pairer(Feed[Pair]):
+class Pairer(Feed[FramePair]):
     """`by_id` is for two replays, whose ids are places in their recordings."""
 
     def __init__(self, by_id: bool = False) -> None:
@@ -81,7 +81,7 @@ class Pairer(Feed[Pair]):
                 lead = self._lead(self._fb.waiting[0], self._gt.waiting[0])
                 if lead == 0:
                     self.count += 1
-                    self.publish(Pair(self._fb.waiting.popleft(), self._gt.waiting.popleft()))
+                    self.publish(FramePair(self._fb.waiting.popleft(), self._gt.waiting.popleft()))
                 else:
                     self._orphan(self._fb if lead > 0 else self._gt)
 

@@ -13,7 +13,7 @@ from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
 from uncomb.app.workflows.rig.config import SIMULATED, RigConfig, Source
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
-from uncomb.app.workflows.rig.pairing import Pair, Pairer
+from uncomb.app.workflows.rig.pairing import FramePair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
 from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.status import RigStatus
@@ -139,7 +139,7 @@ class Rig:
         for camera in self.cameras.values():
             camera.mark_change()
 
-    def fresh_pair(self) -> Pair:
+    def fresh_pair(self) -> FramePair:
         """A pair exposed wholly after this call."""
         if self.gt is None:
             raise DeviceError("This rig has no GT camera: add one on the Rig page.")
@@ -147,7 +147,7 @@ class Rig:
         self.gt.wait_ready()
         fb_generation, gt_generation = self.fb.mark_change(), self.gt.mark_change()
 
-        def is_fresh(pair: Pair) -> bool:
+        def is_fresh(pair: FramePair) -> bool:
             return pair.fb.generation >= fb_generation and pair.gt.generation >= gt_generation
 
         return await_item(partial(self.pairs.wait_for, is_fresh), self.fb, self.gt)

@@ -56,7 +56,7 @@ class RigStatus:
     """Of the newest pair."""
 
 
-class Tally:
+class FrameCounts:
     """Written by a camera's thread alone."""
 
     def __init__(self) -> None:

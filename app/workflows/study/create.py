@@ -7,10 +7,10 @@ from pathlib import Path
 
 from uncomb.app.storage.dataset import open_dataset
 from uncomb.app.storage.durable import atomic_folder, is_vacant
-from uncomb.app.storage.study import Design, Key, Origin, StudyError, StudyFolder, Trial, new_name
+from uncomb.app.storage.study import Design, Key, PictureOrigin, StudyError, StudyFolder, Trial, new_name
 from uncomb.app.workflows.evaluate.cases import splits_of
-from uncomb.models.evaluation.cases import Case, is_calibrated, type_key
-from uncomb.models.evaluation.entrants import BLUR, line_up
+from uncomb.models.evaluation.candidates import BLUR, line_up
+from uncomb.models.evaluation.cases import ImagePair, is_calibrated, type_key
 from uncomb.models.evaluation.runner import Report, Runner
 from uncomb.models.evaluation.scoring import to_bytes, viewing_white
 
@@ -30,14 +30,14 @@ def create_study(
         raise StudyError(f"{folder} already holds files: give a new or empty folder.")
     splits = splits_of(open_dataset(dataset))
     methods = methods or (DEFAULT_METHODS if is_calibrated(splits["test"]) else ())
-    entrants = [
-        entrant
-        for entrant in line_up(splits["test"], methods, models)
-        if entrant.path or entrant.method in (*methods, BLUR)
+    candidates = [
+        candidate
+        for candidate in line_up(splits["test"], methods, models)
+        if candidate.path or candidate.method in (*methods, BLUR)
     ]
-    if len(entrants) < 2:
+    if len(candidates) < 2:
         raise StudyError("A study compares at least two methods: add a --method or a --model.")
-    runner, trials, origins = Runner(entrants, splits, device), [], {}
+    runner, trials, origins = Runner(candidates, splits, device), [], {}
     with atomic_folder(folder) as partial:
         study = StudyFolder(partial)
         for case, pixels, results in runner.run(_spread(splits["test"])[:pairs], report):
@@ -45,8 +45,8 @@ def create_study(
             images = {reference: pixels.truth}
             for result in results:
                 images[name := new_name()] = result.image
-                origins[name] = Origin(
-                    method=result.entrant.label,
+                origins[name] = PictureOrigin(
+                    method=result.candidate.label,
                     region=case.region,
                     name=case.name,
                     sample_type=type_key(case.sample_type),
@@ -65,9 +65,9 @@ def create_study(
     return design
 
 
-def _spread(cases: Sequence[Case]) -> list[Case]:
+def _spread(cases: Sequence[ImagePair]) -> list[ImagePair]:
     """Reordered so that any first few cover the sample types, regions and light levels evenly."""
-    types: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    types: dict[str, dict[str, list[ImagePair]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
         types[type_key(case.sample_type)][case.region].append(case)
     queues = []
@@ -77,5 +77,5 @@ def _spread(cases: Sequence[Case]) -> list[Case]:
     return _take_turns(queues)
 
 
-def _take_turns(queues: Sequence[Sequence[Case]]) -> list[Case]:
+def _take_turns(queues: Sequence[Sequence[ImagePair]]) -> list[ImagePair]:
     return [case for turn in zip_longest(*queues) for case in turn if case is not None]

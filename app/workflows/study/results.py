@@ -4,23 +4,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uncomb.app.storage.exhibit_report import write_exhibits
+from uncomb.app.storage.experiment_report import write_figures
 from uncomb.app.storage.spreadsheet import write_csv
-from uncomb.app.storage.study import Key, Origin, StudyError, StudyFolder
+from uncomb.app.storage.study import Key, PictureOrigin, StudyError, StudyFolder
 from uncomb.app.workflows.study.rating import GRADES
-from uncomb.models.evaluation.exhibits import Table, column, from_columns
+from uncomb.models.evaluation.figures import Table, column, from_columns
 from uncomb.models.training.intervals import Interval, mean_interval
 
 
 @dataclass(frozen=True)
 class Opinion:
     rater: str
-    origin: Origin
+    origin: PictureOrigin
     grade: int
 
 
 @dataclass(frozen=True)
-class Results:
+class StudyResults:
     key: Key
     opinions: Sequence[Opinion]
     """Only of pairs whose every result the rater has graded, so that all methods face the same pictures."""
@@ -62,7 +62,7 @@ class Results:
         return tables
 
 
-def read_results(study: Path) -> Results:
+def read_results(study: Path) -> StudyResults:
     folder = StudyFolder(study)
     trials, key, sheets = folder.design().trials, folder.key(), folder.all_grades()
     opinions = [
@@ -74,10 +74,10 @@ def read_results(study: Path) -> Results:
     ]
     if not opinions:
         raise StudyError(f"Nobody has graded every result of a pair in {study}: run `uncomb study rate`.")
-    return Results(key, opinions, {sheet.rater: len(sheet.grades) for sheet in sheets})
+    return StudyResults(key, opinions, {sheet.rater: len(sheet.grades) for sheet in sheets})
 
 
-def write_results(results: Results, study: Path) -> list[Path]:
+def write_results(results: StudyResults, study: Path) -> list[Path]:
     """Replaces the study's report.html and grades.csv."""
     page, sheet = study / "report.html", study / "grades.csv"
     finished = sum(count >= len(results.key.origins) for count in results.graded.values())
@@ -87,7 +87,7 @@ def write_results(results: Results, study: Path) -> list[Path]:
         "Grades counted": f"{len(results.opinions):,}, from pairs whose every result the rater has graded",
         "Intervals": "95%, Student's t",
     }
-    write_exhibits(page, "Opinion study", facts, results.tables(), results.key.simulated)
+    write_figures(page, "Opinion study", facts, results.tables(), results.key.simulated)
     write_csv(
         sheet,
         [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.monitor import Monitor
 
 LEAST_GAIN_DB = 0.1
@@ -27,7 +27,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
     model: ModelFile
     verdict: str
     """One sentence on how good it is."""
@@ -60,7 +60,7 @@ class Kind:
     """Like `methods`: each name with a line about it. The first is the default."""
     score_title: str
     """With its unit, which is dB."""
-    run: Callable[[Request, Monitor], Outcome]
+    run: Callable[[Request, Monitor], TrainingOutcome]
     page: str
     """The workspace that uses its models."""
     options: Sequence[Option] = ()

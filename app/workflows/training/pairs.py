@@ -8,12 +8,12 @@ from statistics import fmean
 
 from uncomb.app.storage.dataset import Dataset, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
-from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Outcome, Request
+from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Request, TrainingOutcome
 from uncomb.models.errors import UncombError
-from uncomb.models.evaluation.cases import Case, Splits, is_calibrated, regions_of, spread, type_key
-from uncomb.models.evaluation.entrants import BLUR, Entrant
+from uncomb.models.evaluation.candidates import BLUR, Candidate
+from uncomb.models.evaluation.cases import ImagePair, Splits, is_calibrated, regions_of, spread, type_key
 from uncomb.models.evaluation.scoring import Score, evaluate
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training import ranks
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
@@ -22,7 +22,7 @@ from uncomb.models.training.monitor import Monitor
 _CLASSIFIER_BATCH = 32
 
 
-def train_on_dataset(request: Request, monitor: Monitor) -> Outcome:
+def train_on_dataset(request: Request, monitor: Monitor) -> TrainingOutcome:
     options = dict(request.options)
     semantic, imagenet = options.pop("semantic", False), options.pop("imagenet", None)
     recipe = Recipe(request.method, request.preset, request.minutes, request.seed, request.device, **options)
@@ -53,10 +53,12 @@ def train_on_dataset(request: Request, monitor: Monitor) -> Outcome:
     if ranks.rank() == 0:
         monitor.say("Checking the result")
         verdict, recommended = _judge(model, splits, request.device)
-    return Outcome(model, verdict, recommended, model.record["settings"]["stopped"])
+    return TrainingOutcome(model, verdict, recommended, model.record["settings"]["stopped"])
 
 
-def _with_validation(training: Sequence[Case], validation: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+def _with_validation(
+    training: Sequence[ImagePair], validation: Sequence[ImagePair]
+) -> tuple[list[ImagePair], list[ImagePair]]:
     """A dataset of two slides has no third to validate on, so every seventh training region stands in."""
     lent = set() if validation else set(list(dict.fromkeys(case.region for case in training))[2::7])
     return (
@@ -65,7 +67,7 @@ def _with_validation(training: Sequence[Case], validation: Sequence[Case]) -> tu
     )
 
 
-def _classes(dataset: Dataset, cases: Sequence[Case]) -> dict[str, int]:
+def _classes(dataset: Dataset, cases: Sequence[ImagePair]) -> dict[str, int]:
     used = regions_of(cases)
     regions = [region for region in dataset.regions if region.id in used]
     for region in regions:
@@ -94,14 +96,14 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
         )
     slow = model.method != "corenet" and device == "cpu"
     tests = spread(unseen, 2 if slow else 64)
-    rival, title = Entrant(BLUR, BLUR), "plain smoothing"
+    rival, title = Candidate(BLUR, BLUR), "plain smoothing"
     if is_calibrated([*tests, *splits["train"]]):
-        rival, title = Entrant.of_model("shipped", shipped_path("corenet")), "the shipped corenet"
+        rival, title = Candidate.of_model("shipped", shipped_path("corenet")), "the shipped corenet"
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.safetensors"))
-        entrants = [Entrant.of_model("The new model", path), rival]
-        scores = evaluate(entrants, {**splits, "test": tests}, device).scores
-    own, rivals = (_psnr_by_region(scores, entrant.label) for entrant in entrants)
+        candidates = [Candidate.of_model("The new model", path), rival]
+        scores = evaluate(candidates, {**splits, "test": tests}, device).scores
+    own, rivals = (_psnr_by_region(scores, candidate.label) for candidate in candidates)
     ours, theirs = fmean(own), fmean(rivals)
     model.record["scores"] |= {
         "test_pairs": len(tests),

@@ -13,9 +13,9 @@ from typing import Any
 from uncomb.app.storage.log import outline
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.training.kind import Request
-from uncomb.app.workflows.training.run import Result, run_training, stopping_on_signals
+from uncomb.app.workflows.training.run import TrainingResult, run_training, stopping_on_signals
 from uncomb.models.errors import UncombError
-from uncomb.models.training.monitor import Monitor, Preview, StoppedEarlyError
+from uncomb.models.training.monitor import Monitor, StoppedEarlyError, TrainingPreview
 from uncomb.models.training.schedule import Progress
 
 _TICK_S = 0.2
@@ -28,10 +28,10 @@ class Status:
     done: float = 0
     seconds: float = 0
     history: tuple[Progress, ...] = ()
-    preview: Preview | None = None
+    preview: TrainingPreview | None = None
     stopping: bool = False
     ended: bool = False
-    result: Result | None = None
+    result: TrainingResult | None = None
     fault: str = ""
 
     @property

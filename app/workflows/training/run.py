@@ -25,7 +25,7 @@ _REQUEST_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Result:
+class TrainingResult:
     """The model has been saved at the request's output."""
 
     method: str
@@ -56,7 +56,7 @@ def unfinished_request(output: Path) -> Request | None:
 
 def run_training(
     request: Request, monitor: Monitor, *, restart: bool = False, overwrite: bool = False
-) -> Result | None:
+) -> TrainingResult | None:
     """Resumes an unfinished run unless told to restart. Under torchrun, only rank 0 has a result."""
     # Read when torch loads. Threads that spin while they wait make steps many times slower on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -86,7 +86,7 @@ def run_training(
                 replace(outcome.model, record=record).save(output)
             if not outcome.stopped:
                 _drop_checkpoints(folder)
-    return Result(
+    return TrainingResult(
         outcome.model.method, record, outcome.verdict, outcome.recommended, outcome.stopped, resumed
     )
 

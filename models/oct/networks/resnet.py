@@ -8,7 +8,7 @@ from torch.nn import functional
 _IMAGENET_CLASSES = 1000
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
@@ -28,7 +28,9 @@ class _Block(nn.Module):
 
 
 def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
-    return nn.Sequential(_Block(inputs, outputs), *(_Block(outputs, outputs) for _ in range(blocks - 1)))
+    return nn.Sequential(
+        _ResidualBlock(inputs, outputs), *(_ResidualBlock(outputs, outputs) for _ in range(blocks - 1))
+    )
 
 
 def resnet34() -> nn.Sequential:

@@ -10,7 +10,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.optics.usaf import Element
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.usaf.locate import Target
-from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Picture, Spot
+from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Spot, TargetImage
 
 LEAST_CONTRAST = 0.1
 
@@ -23,7 +23,7 @@ _LEAST_DIP = 0.35
 
 
 @dataclass(frozen=True)
-class Reading:
+class ElementReading:
     group: int
     element: int
     line_pairs_per_mm: float
@@ -39,11 +39,11 @@ class Reading:
 
 @dataclass(frozen=True)
 class Resolution:
-    readings: tuple[Reading, ...]
+    readings: tuple[ElementReading, ...]
     """Every element in view, from coarse to fine."""
 
     @property
-    def finest(self) -> Reading | None:
+    def finest(self) -> ElementReading | None:
         """The last to be resolved together with the one before it.
 
         A lone one after a failure is taken for aliasing, while two in a row show that the failure was dust.
@@ -60,8 +60,8 @@ def measure_bars(
     Cores too far apart turn bars into slanted or broken stripes, which have contrast but fail that test.
     For a raw frame, pass its de-combed picture as the `guide` on which the elements are found.
     """
-    picture = Picture(image, mask)
-    spots = _follow(picture if guide is None else Picture(guide, mask), target)
+    picture = TargetImage(image, mask)
+    spots = _follow(picture if guide is None else TargetImage(guide, mask), target)
     sign = 1 if target.negative else -1
     levels = {
         element: [_levels(each, sign) for each in _triplets(picture, spot)] for element, spot in spots.items()
@@ -73,7 +73,7 @@ def measure_bars(
         contrasts, whole = zip(*(_judge(each - black, sign, swing) for each in pair), strict=True)
         centre = spots[element].centre
         readings.append(
-            Reading(
+            ElementReading(
                 element.group,
                 element.number,
                 element.line_pairs_per_mm,
@@ -87,7 +87,7 @@ def measure_bars(
 
 def measure_um_per_px(image: Image, target: Target, mask: Mask | None = None) -> float:
     """From the bars' periods, which the standard fixes, and not from the layout, which makers vary."""
-    picture = Picture(image, mask)
+    picture = TargetImage(image, mask)
     sign = 1 if target.negative else -1
     scales, weights = [], []
     for element, spot in _follow(picture, target).items():
@@ -105,7 +105,7 @@ def measure_um_per_px(image: Image, target: Target, mask: Mask | None = None) ->
     return float(np.average(values, weights=np.where(abs(values / typical - 1) < 0.03, weights, 0)))
 
 
-def _follow(picture: Picture, target: Target) -> dict[Element, Spot]:
+def _follow(picture: TargetImage, target: Target) -> dict[Element, Spot]:
     """Finds each element near its place, taking over the offset of the one before it in its column."""
     sign = 1 if target.negative else -1
     offsets: dict[int, complex] = {}
@@ -121,7 +121,7 @@ def _follow(picture: Picture, target: Target) -> dict[Element, Spot]:
     return spots
 
 
-def _triplets(picture: Picture, spot: Spot) -> list[Floats]:
+def _triplets(picture: TargetImage, spot: Spot) -> list[Floats]:
     """Each with its bars upright, seven bar widths across."""
     return [
         picture.patch(

@@ -11,7 +11,7 @@ from uncomb.models.optics.usaf import Element, usaf_element, usaf_elements
 from uncomb.models.registration.geometry import transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.usaf.numerals import read_even_group
-from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Picture, Spot
+from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Spot, TargetImage
 
 GROUPS = range(-2, 12)
 
@@ -61,7 +61,7 @@ class Target:
     def to_px(self, point_um: complex) -> complex:
         return self.origin + self.per_um * (point_um.conjugate() if self.mirrored else point_um)
 
-    def in_view(self, picture: Picture, finest_bar_px: float) -> list[Element]:
+    def in_view(self, picture: TargetImage, finest_bar_px: float) -> list[Element]:
         """From coarse to fine."""
         wide = [each for each in _ELEMENTS if each.bar_um * abs(self.per_um) >= finest_bar_px]
         return [each for each in wide if picture.shows(*self.place(each))]
@@ -84,7 +84,7 @@ def find_target(
     """
     if min(image.shape[:2]) < 32 or (mask is not None and np.count_nonzero(mask[::8, ::8]) < 16):
         raise _no_target()
-    picture = Picture(image, mask)
+    picture = TargetImage(image, mask)
     if pointer:
         return _find_pointed(picture, pointer)
     side = float(np.sqrt(np.count_nonzero(picture.mask)))
@@ -115,7 +115,7 @@ def _no_target() -> CannotMeasureError:
     )
 
 
-def _find_pointed(picture: Picture, pointer: Pointer) -> Target:
+def _find_pointed(picture: TargetImage, pointer: Pointer) -> Target:
     point, side = complex(pointer.x_px, pointer.y_px), min(picture.mask.shape)
     seeds = [
         _seed(picture, point, bar, 6, refined=False) for bar in 2 ** np.arange(1, np.log2(side / 12), 1 / 6)
@@ -144,13 +144,13 @@ def _find_pointed(picture: Picture, pointer: Pointer) -> Target:
     return replace(target, named=True)
 
 
-def _seed(picture: Picture, middle: complex, bar_px: float, reach: float, refined: bool = True) -> Spot:
+def _seed(picture: TargetImage, middle: complex, bar_px: float, reach: float, refined: bool = True) -> Spot:
     spots = (picture.best_spot(middle, bar_px * turn, round(reach), 0, density=2) for turn in _TURNS)
     best = max(spots, key=lambda spot: abs(spot.score))
     return _refine(picture, best) if refined else best
 
 
-def _refine(picture: Picture, spot: Spot) -> Spot:
+def _refine(picture: TargetImage, spot: Spot) -> Spot:
     sign = 1 if spot.score > 0 else -1
     for step in (0.06, 0.03, 0.015, 0.007, 0.003):
         changes = (1 + step * complex(*each) for each in product((-1, 0, 1), repeat=2))
@@ -160,7 +160,7 @@ def _refine(picture: Picture, spot: Spot) -> Spot:
 
 
 def _grow(
-    picture: Picture, seed: Spot, element: Element, mirrored: bool
+    picture: TargetImage, seed: Spot, element: Element, mirrored: bool
 ) -> tuple[Target, dict[Element, float]]:
     """Supposes that the seed is `element`, and gathers the elements that then turn up, nearest first."""
     sign = 1 if seed.score > 0 else -1

@@ -11,7 +11,7 @@ import numpy as np
 from uncomb.models.arrays import Floats
 from uncomb.models.optics.usaf import bar_width_um, usaf_target
 from uncomb.models.registration.filters import blur
-from uncomb.models.registration.usaf.patches import Picture, correlate
+from uncomb.models.registration.usaf.patches import TargetImage, correlate
 
 _EVEN_GROUPS = (2, 4, 6, 8)
 _DENSITY = 8
@@ -23,7 +23,7 @@ _STRETCHES = [(wide, tall) for wide in (0.7, 0.85, 1, 1.15) for tall in (0.85, 1
 
 
 def read_even_group(
-    picture: Picture, origin: complex, per_um: complex, even: int, mirrored: bool, negative: bool
+    picture: TargetImage, origin: complex, per_um: complex, even: int, mirrored: bool, negative: bool
 ) -> int | None:
     """The true number of the group that the layout calls `even`, or None if it is in doubt."""
     upright = picture.patch(origin, per_um * bar_width_um(even, 1), (_SIDE, _SIDE), _DENSITY)

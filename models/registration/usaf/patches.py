@@ -30,7 +30,7 @@ class Spot:
     """Its correlation with the drawn element; negative for dark bars."""
 
 
-class Picture:
+class TargetImage:
     def __init__(self, image: Image, mask: Mask | None) -> None:
         grey = to_grey(image)
         self.mask = np.ones(grey.shape, np.bool_) if mask is None else mask

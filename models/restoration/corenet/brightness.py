@@ -10,7 +10,7 @@ from uncomb.models.bundle.sampler import CoreLayout
 
 
 @dataclass(frozen=True, eq=False)
-class Brightness:
+class LearnedBrightness:
     """GT = gain x restored + offset, for each channel, as shares of each camera's white level."""
 
     gain: Doubles
@@ -22,7 +22,7 @@ class Brightness:
         return {"gain": self.gain.tolist(), "offset": self.offset.tolist(), "white_level": self.white_level}
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Brightness":
+    def from_record(cls, record: dict[str, Any]) -> "LearnedBrightness":
         """Raises KeyError, TypeError or ValueError for a damaged record."""
         gain, offset = np.array([record["gain"], record["offset"]], np.float64)
         if gain.shape not in ((1,), (3,)) or not (np.isfinite(gain + offset) & (gain > 0)).all():

@@ -20,7 +20,7 @@ MOST_NOISE = 1 / 3
 """On that scale."""
 
 
-class Layer(NamedTuple):
+class QuantisedLayer(NamedTuple):
     """features = sums * scales + noise * biases, in the next layer's units or at last in the input's."""
 
     filters: Shorts
@@ -29,8 +29,8 @@ class Layer(NamedTuple):
     biases: Floats
 
 
-def to_layers(tensors: Mapping[str, Image]) -> tuple[Layer, ...]:
-    layers: list[Layer] = []
+def to_layers(tensors: Mapping[str, Image]) -> tuple[QuantisedLayer, ...]:
+    layers: list[QuantisedLayer] = []
     units = np.full(FILTER_SHAPES[0][1], INPUT_UNIT)
     for index, shape in enumerate(FILTER_SHAPES):
         weights = tensors[f"filters.{index}"] * units[:, None, None]
@@ -48,7 +48,7 @@ def to_layers(tensors: Mapping[str, Image]) -> tuple[Layer, ...]:
         upper, lower = whole.reshape(-1, LANES, shape[1] // 2, 2, *shape[2:]).transpose(4, 0, 5, 2, 1, 3)
         filters = np.stack([upper + lower, upper, lower], axis=1)
         layers.append(
-            Layer(
+            QuantisedLayer(
                 aligned(filters, np.int16).ravel(), *(aligned(a / units, np.float32) for a in (steps, biases))
             )
         )

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Floats, Image, Indices, Shorts
-from uncomb.models.jit import kernel
 from uncomb.models.restoration.corenet.integers import (
     INPUT_UNIT,
     LANES,
     LARGEST,
     MOST_NOISE,
-    Layer,
+    QuantisedLayer,
     aligned,
     to_layers,
 )
 from uncomb.models.restoration.corenet.shape import WIDTHS
 from uncomb.models.restoration.grid import POINTS, SHORTEST_RUN, Grid
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 REACH = 2
 """The rows of blocks that the network reads above and below a block."""
@@ -29,7 +29,7 @@ _LARGEST_INPUT = LARGEST // 2
 class CpuCoreNet(NamedTuple):
     """The same function as `network.CoreNet`, to about a ten-thousandth of the frame's range."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[QuantisedLayer, ...]
     runs: Indices
     inputs: tuple[Shorts, ...]
     """Each layer's, for one frame at a time."""
@@ -53,8 +53,8 @@ def correct_rows(
     span = max((high - low) / 2, noise / MOST_NOISE, 1e-20)
     row_size, scale = blocks.shape[1] * POINTS, 1 / (span * INPUT_UNIT)
     for at in range(max(first - REACH, 0) * row_size, min(last + REACH, len(runs)) * row_size, LANES):
-        centred = lanes.fma(lanes.load(blocks, at, LANES), 1, -(low + high) / 2)
-        lanes.store(inputs[0], at, lanes.clip(lanes.fma(centred, scale, 0), -_LARGEST_INPUT, _LARGEST_INPUT))
+        centred = simd.fma(simd.load(blocks, at, LANES), 1, -(low + high) / 2)
+        simd.store(inputs[0], at, simd.clip(simd.fma(centred, scale, 0), -_LARGEST_INPUT, _LARGEST_INPUT))
     for index in range(len(layers)):
         later = len(layers) - 1 - index
         rows = max(first - (later + 1) // 2, 0), min(last + later // 2, len(runs))
@@ -68,7 +68,7 @@ def correct_rows(
 @kernel
 def _convolve(
     source: Shorts,
-    layer: Layer,
+    layer: QuantisedLayer,
     offset: int,
     runs: Indices,
     rows: tuple[int, int],
@@ -94,27 +94,27 @@ def _convolve(
         # Beyond the grid's edge lies only what a row with no run would read.
         p, q, r = max(row + offset, 0), row + offset + 1, min(row + offset + 2, len(runs) - 1)
         for at in range((left + offset) * depth, (right + offset + 1) * depth):
-            shared = lanes.peek(source, q * line + at)
+            shared = simd.peek(source, q * line + at)
             terms[np.uint64(at)] = shared
-            terms[np.uint64(line + at)] = lanes.peek(source, p * line + at) - shared
-            terms[np.uint64(2 * line + at)] = lanes.peek(source, r * line + at) - shared
+            terms[np.uint64(line + at)] = simd.peek(source, p * line + at) - shared
+            terms[np.uint64(2 * line + at)] = simd.peek(source, r * line + at) - shared
         for start in range(left, right, SHORTEST_RUN):
             column = min(start, right - SHORTEST_RUN)
             for channel in range(0, width, LANES):
-                none, tap = lanes.no_sums(LANES), channel * 6 * depth
+                none, tap = simd.no_sums(LANES), channel * 6 * depth
                 common = none, none, none, none, none, none
-                scales = lanes.load(layer.scales, channel, LANES)
-                biases = lanes.fma(lanes.load(layer.biases, channel, LANES), factor, 0)
+                scales = simd.load(layer.scales, channel, LANES)
+                biases = simd.fma(simd.load(layer.biases, channel, LANES), factor, 0)
                 for term in range(2 + last - row):
                     a, b, c, d, e, f = common
                     corner = term * line + (column + offset) * depth
                     for at in range(corner, corner + 2 * depth, 2):
-                        a = lanes.add_pairs(a, filters, tap, terms, at)
-                        b = lanes.add_pairs(b, filters, tap, terms, at + depth)
-                        c = lanes.add_pairs(c, filters, tap, terms, at + 2 * depth)
-                        d = lanes.add_pairs(d, filters, tap, terms, at + 3 * depth)
-                        e = lanes.add_pairs(e, filters, tap, terms, at + 4 * depth)
-                        f = lanes.add_pairs(f, filters, tap, terms, at + 5 * depth)
+                        a = simd.add_pairs(a, filters, tap, terms, at)
+                        b = simd.add_pairs(b, filters, tap, terms, at + depth)
+                        c = simd.add_pairs(c, filters, tap, terms, at + 2 * depth)
+                        d = simd.add_pairs(d, filters, tap, terms, at + 3 * depth)
+                        e = simd.add_pairs(e, filters, tap, terms, at + 4 * depth)
+                        f = simd.add_pairs(f, filters, tap, terms, at + 5 * depth)
                         tap += 2 * LANES
                     if term == 0:
                         common = a, b, c, d, e, f
@@ -123,11 +123,9 @@ def _convolve(
                     low, high = runs[y, 0], runs[y, 1]
                     for sums in (a, b, c, d, e, f):
                         at = (y * columns + x) * width + channel
-                        result = lanes.fma(lanes.floats(sums), scales, biases)
+                        result = simd.fma(simd.floats(sums), scales, biases)
                         if low <= x < high and len(features):
-                            lanes.store(features, at, lanes.clip(result, 0, LARGEST))
+                            simd.store(features, at, simd.clip(result, 0, LARGEST))
                         elif low <= x < high:
-                            lanes.store(
-                                corrected, at, lanes.fma(result, factor, lanes.load(blocks, at, LANES))
-                            )
+                            simd.store(corrected, at, simd.fma(result, factor, simd.load(blocks, at, LANES)))
                         x += 1

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.jit import kernel
 from uncomb.models.restoration.corenet.kernels import REACH, CpuCoreNet, correct_rows, prepare
 from uncomb.models.restoration.grid import POINTS, Grid
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 _DIM_SHARE = 1 / 32
 """Of the frame's range: what the second pass covers."""
@@ -72,6 +72,6 @@ def correct(
     for y in range(first, last):
         for x in range(width):
             at = (y * width + x) * POINTS
-            chosen = lanes.load(bright, at, POINTS) if near_bright[y, x] else lanes.load(fine, at, POINTS)
-            lanes.store(merged, at, chosen)
+            chosen = simd.load(bright, at, POINTS) if near_bright[y, x] else simd.load(fine, at, POINTS)
+            simd.store(merged, at, chosen)
     return merged

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.jit import kernel
 from uncomb.models.registration.filters import blur, quantile, shrink
 from uncomb.models.restoration.fusion.cells import BLOCK, CELL, TINY, Cells, to_cells
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 WIDE, _LIGHT_REACH = 1.1, 2.5
 """In blocks."""
@@ -22,7 +22,7 @@ _CELLS_PER_BLOCK = (BLOCK // CELL) ** 2
 
 
 @dataclass(frozen=True)
-class Reading:
+class CoreMeasurement:
     """A new frame. Each array has a number for each core."""
 
     values: Floats
@@ -38,7 +38,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Moments:
+class ResidualMoments:
     """How the misses go with the canvas's shapes nearby: its value, slopes along x and y, and curvature.
 
     Each is (4, rows, columns), in blocks.
@@ -52,7 +52,7 @@ class Moments:
     """Shape squared."""
 
     @classmethod
-    def of(cls, blocks: Cells, misses: Floats, shapes: Floats) -> "Moments":
+    def of(cls, blocks: Cells, misses: Floats, shapes: Floats) -> "ResidualMoments":
         pulls, squares, powers = _sum_moments(blocks.index, misses, shapes, blocks.side)
         # The square of a Gaussian window is a narrower one.
         chance = blur(squares, WIDE / 2**0.5) / (4 * np.pi * WIDE**2)
@@ -61,7 +61,7 @@ class Moments:
         )
 
 
-def change_of_light(blocks: Cells, reading: Reading, expected: Floats, known: Floats) -> Floats:
+def change_of_light(blocks: Cells, reading: CoreMeasurement, expected: Floats, known: Floats) -> Floats:
     """A smooth map of the new frame's brightness over the canvas's. `known` marks the cores to go by."""
     floor = np.sqrt(reading.noise.mean())
     now, before = (np.sum(known * (np.abs(each) + floor)) + TINY for each in (reading.values, expected))
@@ -77,7 +77,12 @@ def change_of_light(blocks: Cells, reading: Reading, expected: Floats, known: Fl
 
 
 def measure_surprise(
-    cells: Cells, reading: Reading, misses: Floats, moments: Moments, known: Floats, frames: Floats
+    cells: Cells,
+    reading: CoreMeasurement,
+    misses: Floats,
+    moments: ResidualMoments,
+    known: Floats,
+    frames: Floats,
 ) -> Floats:
     """A map of cells: the `misses` over the most that unchanged tissue gives, with `frames` to go by.
 
@@ -108,9 +113,9 @@ def _widely(cell_map: Floats) -> Floats:
 def _sum_moments(index: Indices, misses: Floats, shapes: Floats, side: int) -> Floats:
     sums, each = np.zeros((3, side, side, 4), np.float32), 4 * side * side
     for sample in range(len(index)):
-        shape, at = lanes.load(shapes, 4 * sample, 4), 4 * index[sample]
-        pull = lanes.fma(shape, misses[sample], 0)
-        lanes.store(sums, at, lanes.fma(pull, 1, lanes.load(sums, at, 4)))
-        lanes.store(sums, at + each, lanes.fma(pull, pull, lanes.load(sums, at + each, 4)))
-        lanes.store(sums, at + 2 * each, lanes.fma(shape, shape, lanes.load(sums, at + 2 * each, 4)))
+        shape, at = simd.load(shapes, 4 * sample, 4), 4 * index[sample]
+        pull = simd.fma(shape, misses[sample], 0)
+        simd.store(sums, at, simd.fma(pull, 1, simd.load(sums, at, 4)))
+        simd.store(sums, at + each, simd.fma(pull, pull, simd.load(sums, at + each, 4)))
+        simd.store(sums, at + 2 * each, simd.fma(shape, shape, simd.load(sums, at + 2 * each, 4)))
     return sums

@@ -7,7 +7,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats
 from uncomb.models.registration.filters import blur, quantile
-from uncomb.models.restoration.fusion.agreement import WIDE, Moments
+from uncomb.models.restoration.fusion.agreement import WIDE, ResidualMoments
 from uncomb.models.restoration.fusion.cells import TINY, Cells, to_cells, to_points
 
 _LEAST, _MOST = 0.1, 1.5
@@ -15,7 +15,9 @@ _LEAST, _MOST = 0.1, 1.5
 _SLOPES = slice(1, 3)
 
 
-def measure_bend(blocks: Cells, moments: Sequence[Moments], shapes: Sequence[Floats]) -> Floats | None:
+def measure_bend(
+    blocks: Cells, moments: Sequence[ResidualMoments], shapes: Sequence[Floats]
+) -> Floats | None:
     """(2, rows, columns), in points: where on the canvas each cell's tissue lay. None if nothing has moved.
 
     `moments` and `shapes` have an item for each channel.

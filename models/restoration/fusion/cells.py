@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 CELL, BLOCK = 4, 8
 """Their sides, in canvas points."""

@@ -11,25 +11,25 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
-from uncomb.models.parallel import run_together
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
-from uncomb.models.restoration.devices import choose_device
 from uncomb.models.restoration.engine import Restorer
-from uncomb.models.restoration.fusion.agreement import Reading
+from uncomb.models.restoration.fusion.agreement import CoreMeasurement
 from uncomb.models.restoration.fusion.bending import measure_bend
 from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.picture import Pictures, Plane
 from uncomb.models.restoration.fusion.scene import Forecast, Scene
 from uncomb.models.restoration.fusion.solver import CpuSolver, Solver
 from uncomb.models.restoration.fusion.threads import both
+from uncomb.models.runtime.devices import choose_device
+from uncomb.models.runtime.parallel import run_together
 
 MOST_FRAMES = 64
 
 
 class _Channel(NamedTuple):
     scene: Scene
-    reading: Reading
+    reading: CoreMeasurement
     clipped: Floats
     single: Plane
 
@@ -97,7 +97,7 @@ class Fuser:
                 scene.forget_frames()
         step = self._layout.place(self.motion.pose, self.motion.match)
         forecasts, novelty = both(
-            partial(run_together, [partial(each.scene.foretell, each.reading, step) for each in channels]),
+            partial(run_together, [partial(each.scene.predict, each.reading, step) for each in channels]),
             partial(self._layout.novelty, step),
         )
 

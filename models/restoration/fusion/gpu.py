@@ -11,7 +11,7 @@ from uncomb.models.arrays import Floats, Image
 from uncomb.models.restoration.fusion.cells import CELL
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
 from uncomb.models.restoration.fusion.solver import LEAST, Problem
-from uncomb.models.restoration.replay import Replay
+from uncomb.models.runtime.cuda_graph import CudaGraph
 
 
 class GpuSolver:
@@ -20,7 +20,7 @@ class GpuSolver:
         self._taps = torch.tensor(taps, device=self._device)
         offsets = torch.arange(taps.shape[1], device=self._device)
         self._window = (side * offsets[:, None] + offsets).flatten()
-        self._replays: dict[int, Replay] = {}
+        self._replays: dict[int, CudaGraph] = {}
 
     def improve(self, canvas: Floats, problem: Problem) -> None:
         samples = (self._padded(each) for each in (problem.places, problem.values, problem.weights))
@@ -31,7 +31,9 @@ class GpuSolver:
             np.array([problem.tension]),
         ]
         if problem.steps not in self._replays:
-            self._replays[problem.steps] = Replay(partial(self._solve, problem.steps), arrays, self._device)
+            self._replays[problem.steps] = CudaGraph(
+                partial(self._solve, problem.steps), arrays, self._device
+            )
         canvas[:] = self._replays[problem.steps](*arrays)
 
     def _padded(self, array: Image) -> Image:

@@ -6,7 +6,7 @@ misses that differ from core to core, while the other layer leaves misses that n
 
 from uncomb.models.arrays import Floats
 from uncomb.models.registration.filters import quantile
-from uncomb.models.restoration.fusion.agreement import Reading
+from uncomb.models.restoration.fusion.agreement import CoreMeasurement
 from uncomb.models.restoration.fusion.cells import TINY, Cells
 from uncomb.models.restoration.fusion.neighbours import Neighbours
 
@@ -25,7 +25,7 @@ class LayerWatch:
         self._suspicion = 0.0
 
     def credit(
-        self, blocks: Cells, reading: Reading, misses: Floats, known: Floats, gain_error: float
+        self, blocks: Cells, reading: CoreMeasurement, misses: Floats, known: Floats, gain_error: float
     ) -> float:
         """1 for one layer, down to 0. `gain_error` is the deviation that has been learned in the gains."""
         nearby = self._neighbours.mean_around(misses)

@@ -6,8 +6,6 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.optics.packing import CELL_AREA
 from uncomb.models.registration.filters import blur
 from uncomb.models.registration.rigid import Pose
@@ -15,6 +13,8 @@ from uncomb.models.restoration.fusion.cells import BLOCK, CELL, Cells
 from uncomb.models.restoration.fusion.neighbours import Neighbours
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, scatter
 from uncomb.models.restoration.grid import POINTS_PER_PITCH
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 _ACCEPTANCE = 0.22
 """In pitches: the sigma of what a core gathers, beyond the blur of the objective."""

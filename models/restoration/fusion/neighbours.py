@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Indices
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.restoration.fusion.cells import sum_by
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 _AROUND = 6
 _PATCH = 8

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
-from uncomb.models.parallel import cores_available, run_together
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion.cells import to_points
 from uncomb.models.restoration.fusion.layout import Layout
 from uncomb.models.restoration.fusion.samples import PHASES, design_taps, find_window, read_strip
 from uncomb.models.restoration.fusion.scene import Fused
-from uncomb.models.restoration.painter import mask_runs
+from uncomb.models.restoration.upsampler import mask_runs
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import cores_available, run_together
+from uncomb.models.runtime.simd import peek
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _blend(
             share[x] = zero
             if corners[x] >= 0:
                 share[x] = peek(shares, corners[x] + side + 1)
-                lanes.store(strips, 4 * x, read_strip(canvas, taps, corners[x], across[x], down[x]))
+                simd.store(strips, 4 * x, read_strip(canvas, taps, corners[x], across[x], down[x]))
         for x in range(len(row)):
             seen = (
                 peek(strips, 4 * x)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.jit import kernel
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 PHASE_BITS = 6
 PHASES = 1 << PHASE_BITS
@@ -38,30 +38,30 @@ def find_window(x: int, y: int, side: int) -> tuple[int, int, int]:
 
 @kernel
 def _window(places: Indices, sample: int, side: int) -> tuple[int, int, int]:
-    return find_window(lanes.peek(places, 2 * sample), lanes.peek(places, 2 * sample + 1), side)
+    return find_window(simd.peek(places, 2 * sample), simd.peek(places, 2 * sample + 1), side)
 
 
 @kernel
 def read_strip(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> Any:
     """Four lanes, whose sum is what the place sees."""
-    strip = lanes.zeros(_TAPS)
+    strip = simd.zeros(_TAPS)
     for row in range(_TAPS):
-        points = lanes.load(canvas, corner + row * canvas.shape[1], _TAPS)
-        strip = lanes.fma(points, lanes.peek(taps, y + row), strip)
-    return lanes.fma(strip, lanes.load(taps, x, _TAPS), 0)
+        points = simd.load(canvas, corner + row * canvas.shape[1], _TAPS)
+        strip = simd.fma(points, simd.peek(taps, y + row), strip)
+    return simd.fma(strip, simd.load(taps, x, _TAPS), 0)
 
 
 @kernel
 def read_window(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> np.float32:
-    return np.float32(lanes.total(read_strip(canvas, taps, corner, x, y)))
+    return np.float32(simd.total(read_strip(canvas, taps, corner, x, y)))
 
 
 @kernel
 def _add(canvas: Floats, taps: Floats, corner: int, x: int, y: int, amount: np.float32) -> None:
-    strip = lanes.fma(lanes.load(taps, x, _TAPS), amount, 0)
+    strip = simd.fma(simd.load(taps, x, _TAPS), amount, 0)
     for row in range(_TAPS):
         at = corner + row * len(canvas)
-        lanes.store(canvas, at, lanes.fma(strip, lanes.peek(taps, y + row), lanes.load(canvas, at, _TAPS)))
+        simd.store(canvas, at, simd.fma(strip, simd.peek(taps, y + row), simd.load(canvas, at, _TAPS)))
 
 
 @kernel
@@ -85,7 +85,7 @@ def gather_shapes(canvas: Floats, taps: Floats, places: Indices) -> Floats:
 @kernel
 def scale_shapes(shapes: Floats, factors: Floats) -> None:
     for sample in range(len(factors)):
-        lanes.store(shapes, 4 * sample, lanes.fma(lanes.load(shapes, 4 * sample, 4), factors[sample], 0))
+        simd.store(shapes, 4 * sample, simd.fma(simd.load(shapes, 4 * sample, 4), factors[sample], 0))
 
 
 @kernel
@@ -94,7 +94,7 @@ def scatter(amounts: Floats, taps: Floats, places: Indices, canvas: Floats) -> N
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
-            _add(canvas, taps, corner, x, y, lanes.peek(amounts, sample))
+            _add(canvas, taps, corner, x, y, simd.peek(amounts, sample))
 
 
 @kernel
@@ -105,8 +105,8 @@ def add_misfit(
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
-            misfit = read_window(canvas, taps, corner, x, y) - lanes.peek(wanted, sample)
-            _add(out, taps, corner, x, y, lanes.peek(weights, sample) * misfit)
+            misfit = read_window(canvas, taps, corner, x, y) - simd.peek(wanted, sample)
+            _add(out, taps, corner, x, y, simd.peek(weights, sample) * misfit)
 
 
 @kernel
@@ -117,5 +117,5 @@ def power_seen(canvas: Floats, taps: Floats, places: Indices, weights: Floats) -
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
             seen = read_window(canvas, taps, corner, x, y)
-            power += float(lanes.peek(weights, sample) * seen * seen)
+            power += float(simd.peek(weights, sample) * seen * seen)
     return power

@@ -7,13 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.jit import kernel
-from uncomb.models.lanes import peek
 from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion.agreement import (
     WIDE,
-    Moments,
-    Reading,
+    CoreMeasurement,
+    ResidualMoments,
     change_of_light,
     measure_surprise,
 )
@@ -25,6 +23,8 @@ from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.samples import gather_shapes, scale_shapes
 from uncomb.models.restoration.fusion.solver import Problem, Solver
 from uncomb.models.restoration.fusion.threads import both
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import peek
 
 _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
@@ -45,7 +45,7 @@ class Forecast:
     """A new frame beside what the canvas foretold for it."""
 
     step: Step
-    reading: Reading
+    reading: CoreMeasurement
     frames: Floats
     """A map of cells: how many frames it had to go by."""
     light: Floats
@@ -60,8 +60,8 @@ class Forecast:
         return np.asarray(self.known * self.reading.values - self.shapes[:, 0], np.float32)
 
     @cached_property
-    def moments(self) -> Moments:
-        return Moments.of(self.step.new_blocks, self.misses, self.shapes)
+    def moments(self) -> ResidualMoments:
+        return ResidualMoments.of(self.step.new_blocks, self.misses, self.shapes)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Scene:
         self._layout, self._solver = layout, solver
         self._gains = Gains(layout.neighbours)
         self._layers = LayerWatch(layout.neighbours)
-        self._lesson: Forecast | None = None
+        self._adapter: Forecast | None = None
         self._canvas = np.zeros((layout.side,) * 2, np.float32)
         self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)
         self._values, self._kept = np.zeros((2, layout.frames, len(layout.order)), np.float32)
@@ -94,11 +94,11 @@ class Scene:
         self._canvas[:] = 0.5
         self._variances[:] = 1
 
-    def read(self, values: Floats, noise: float) -> Reading:
+    def read(self, values: Floats, noise: float) -> CoreMeasurement:
         """All that needs no motion, and so can run beside the tracker. `noise` is the values' deviation."""
-        if self._lesson:
-            self._learn_gains(self._lesson)
-            self._lesson = None
+        if self._adapter:
+            self._learn_gains(self._adapter)
+            self._adapter = None
         detail = values - self._layout.neighbours.mean_around(values)
         values = values + _LEAK * detail
         detail -= self._layout.neighbours.mean_around(detail)
@@ -108,9 +108,9 @@ class Scene:
         # Most of it is shot noise.
         noises = variance * (0.3 + 0.7 / level * brightness)
         corrected, pattern = values * self._gains.corrections, self._gains.variance * values * values
-        return Reading(corrected, values, noises, pattern, detail * detail)
+        return CoreMeasurement(corrected, values, noises, pattern, detail * detail)
 
-    def foretell(self, reading: Reading, step: Step) -> Forecast:
+    def predict(self, reading: CoreMeasurement, step: Step) -> Forecast:
         """Brings the canvas to the new frame's place and light."""
         if step.scrolled:
             self._canvas = scroll(self._canvas, CELL * step.scrolled)
@@ -136,7 +136,7 @@ class Scene:
         """`novelty` is the layout's. `clipped` is 1 for each core that saturates the sensor, else 0."""
         step, reading, layout = forecast.step, forecast.reading, self._layout
         if step.travelled and step.match > _ONE_LAYER:
-            self._lesson = forecast
+            self._adapter = forecast
         surprise = measure_surprise(
             step.new_cells, reading, forecast.misses, forecast.moments, forecast.known, forecast.frames
         )

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.jit import kernel
-from uncomb.models.parallel import run_together
 from uncomb.models.restoration.fusion.cells import CELL, to_points
 from uncomb.models.restoration.fusion.samples import add_misfit, power_seen
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.parallel import run_together
 
 LEAST = 1e-20
 """Keeps a step finite once nothing is left to improve."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from uncomb.models.parallel import run_together
+from uncomb.models.runtime.parallel import run_together
 
 A = TypeVar("A")
 B = TypeVar("B")

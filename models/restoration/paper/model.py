@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from uncomb.models.arrays import MAX_PIXELS, Image
-from uncomb.models.restoration.model_file import ModelFile
-from uncomb.models.restoration.paper.probe import Probe
+from uncomb.models.restoration.paper.probe import ProbeSignature
 from uncomb.models.restoration.paper.whitening import Line, Whitening
+from uncomb.models.runtime.model_file import ModelFile
 
 _WEIGHTS = "network."
 
@@ -22,7 +22,7 @@ class PaperModel:
     """One for each channel."""
     white_level: float
     """The FB camera's, in training."""
-    probes: Sequence[Probe]
+    probes: Sequence[ProbeSignature]
     """Those that it is tied to."""
 
     def to_file(self) -> ModelFile:
@@ -62,7 +62,7 @@ def _line(fields: dict[str, Any]) -> Line:
     return line
 
 
-def _probe(index: int, fields: dict[str, Any], tensors: Mapping[str, Image]) -> Probe:
+def _probe(index: int, fields: dict[str, Any], tensors: Mapping[str, Image]) -> ProbeSignature:
     (height, width), (top, left) = map(int, fields["shape"]), map(int, fields["corner"])
     pattern, pitch_px = tensors[f"probe.{index}.pattern"].astype(np.float32), float(fields["pitch_px"])
     rows, columns = pattern.shape
@@ -72,4 +72,4 @@ def _probe(index: int, fields: dict[str, Any], tensors: Mapping[str, Image]) -> 
     field = tensors.get(f"probe.{index}.field")
     if field is not None:
         field = np.unpackbits(field)[: height * width].reshape(height, width).astype(np.bool_)
-    return Probe((height, width), pitch_px, (top, left), pattern, field)
+    return ProbeSignature((height, width), pitch_px, (top, left), pattern, field)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from uncomb.models.restoration.folding import fold_batch_norm
+from uncomb.models.runtime.folding import fold_batch_norm
 
 _WIDTH = 64
 

@@ -22,7 +22,7 @@ _CLEAR_PEAK = 6.5
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class ProbeSignature:
     shape: tuple[int, int]
     """Of its frames."""
     pitch_px: float
@@ -70,10 +70,10 @@ class ProbeSurvey:
     """Learns the probes that a training set was taken through."""
 
     def __init__(self) -> None:
-        self._probes: list[Probe] = []
+        self._probes: list[ProbeSignature] = []
 
     @property
-    def probes(self) -> list[Probe]:
+    def probes(self) -> list[ProbeSignature]:
         """None at all if there were so many that the network cannot have learned any one."""
         if len(self._probes) > _MOST_PROBES:
             return []
@@ -100,7 +100,9 @@ class ProbeSurvey:
             pattern = _cut(grey, corner, (size[0], size[1]), ring.pitch_px)
             shape = grey.shape[0], grey.shape[1]
             field = _outline(grey, valid, ring.pitch_px) if field is None else field
-            self._probes.append(Probe(shape, ring.pitch_px, (int(corner[0]), int(corner[1])), pattern, field))
+            self._probes.append(
+                ProbeSignature(shape, ring.pitch_px, (int(corner[0]), int(corner[1])), pattern, field)
+            )
 
 
 def _peaks_at(seen: Floats, pattern: Floats, row: int, column: int) -> bool:

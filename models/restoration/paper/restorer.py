@@ -10,14 +10,14 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError, ModelError
-from uncomb.models.restoration.devices import describe_device
-from uncomb.models.restoration.model_file import guess_white_level
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import NETWORKS, PaperNetwork
-from uncomb.models.restoration.paper.probe import Probe
-from uncomb.models.restoration.paper.whitening import Levels
-from uncomb.models.restoration.replay import Replay
-from uncomb.models.restoration.tiles import in_tiles
+from uncomb.models.restoration.paper.probe import ProbeSignature
+from uncomb.models.restoration.paper.whitening import MeanAndDeviation
+from uncomb.models.runtime.cuda_graph import CudaGraph
+from uncomb.models.runtime.devices import describe_device
+from uncomb.models.runtime.model_file import guess_white_level
+from uncomb.models.runtime.tiles import in_tiles
 
 _TILE_PX = {"cpu": 448, "cuda": 1536, "mps": 1024}
 
@@ -55,8 +55,8 @@ class PaperRestorer:
         self._precision = torch.float32 if device == "cpu" else torch.float16
         network.fold()
         self._network = network.to(self._device, self._precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._replay: tuple[tuple[int, ...], Replay] | None = None
-        self._found: tuple[Probe | None, tuple[int, int], Mask | None] = None, (0, 0), None
+        self._replay: tuple[tuple[int, ...], CudaGraph] | None = None
+        self._found: tuple[ProbeSignature | None, tuple[int, int], Mask | None] = None, (0, 0), None
         """The last probe seen, its shift, and its field there."""
 
     def __call__(self, frame: Image) -> Image:
@@ -94,7 +94,7 @@ class PaperRestorer:
         return None
 
     def _restore(self, plane: Image, channel: int, field: Mask | None, white: float) -> Floats:
-        levels, reach = Levels.of(plane), self._network.reach_px
+        levels, reach = MeanAndDeviation.of(plane), self._network.reach_px
         part = (slice(None), slice(None))
         if field is not None:
             left, top, width, height = cv2.boundingRect(field.view(np.uint8))
@@ -117,7 +117,7 @@ class PaperRestorer:
 
     def _run(self, tile: Floats) -> Floats:
         if self._replay is None or self._replay[0] != tile.shape:
-            self._replay = tile.shape, Replay(self._forward, [tile], self._device)
+            self._replay = tile.shape, CudaGraph(self._forward, [tile], self._device)
         return self._replay[1](tile)
 
     def _forward(self, tile: Tensor) -> Tensor:

@@ -14,17 +14,17 @@ _FADES_BELOW = 0.2
 _LEAST_SPREAD = 0.1
 
 
-class Levels(NamedTuple):
+class MeanAndDeviation(NamedTuple):
     mean: float
     deviation: float
 
     @classmethod
-    def of(cls, plane: Image, mask: Mask | None = None) -> "Levels":
+    def of(cls, plane: Image, mask: Mask | None = None) -> "MeanAndDeviation":
         mean, deviation = cv2.meanStdDev(plane, mask=None if mask is None else mask.astype(np.uint8))
         return cls(float(mean[0, 0]), max(float(deviation[0, 0]), _LEAST_DEVIATION))
 
-    def times(self, factor: float) -> "Levels":
-        return Levels(factor * self.mean, factor * self.deviation)
+    def times(self, factor: float) -> "MeanAndDeviation":
+        return MeanAndDeviation(factor * self.mean, factor * self.deviation)
 
     def whiten(self, plane: Image) -> Floats:
         whitened = np.subtract(plane, self.mean, dtype=np.float32)
@@ -74,7 +74,7 @@ class Whitening:
         """Each row is one pair's FB mean, GT mean, FB deviation and GT deviation."""
         return cls(Line.fit(points[:, 0], points[:, 1]), Line.fit(points[:, 2], points[:, 3]))
 
-    def expected(self, fb: Levels) -> Levels:
+    def expected(self, fb: MeanAndDeviation) -> MeanAndDeviation:
         """The GT's levels. Whitening blows a dark frame's noise up to full contrast, so far below the
         training frames the picture fades out, whatever the lines' intercepts say.
         """
@@ -83,4 +83,4 @@ class Whitening:
             deviation = self.deviation.in_proportion(fb.deviation)
         trust = min(1, fb.deviation / (_FADES_BELOW * self.deviation.lowest)) ** 2
         mean = trust * mean + (1 - trust) * min(mean, self.mean.in_proportion(fb.mean))
-        return Levels(mean, max(trust * deviation, _LEAST_DEVIATION))
+        return MeanAndDeviation(mean, max(trust * deviation, _LEAST_DEVIATION))

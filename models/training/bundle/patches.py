@@ -17,7 +17,7 @@ _LEAST_COVER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class LayerStack:
     """One channel of one pair, as a network sees it."""
 
     layers: Image
@@ -36,7 +36,7 @@ class Patches(NamedTuple):
     unit: Tensor
     contrast: Tensor
     label: Tensor
-    sheet: Tensor
+    stack: Tensor
 
 
 def find_windows(valid: Mask, side: int, stride: int) -> Indices:
@@ -46,7 +46,7 @@ def find_windows(valid: Mask, side: int, stride: int) -> Indices:
     return np.asarray(np.argwhere(cover[::stride, ::stride] >= _LEAST_COVER * side**2) * stride, np.int32)
 
 
-class Shelf:
+class PatchCache:
     """Sheets on the device, end to end. Its storage never moves, so a CUDA graph can read it."""
 
     def __init__(self, layers: int, pixels: int, side: int, stride: int, device: str) -> None:
@@ -56,21 +56,21 @@ class Shelf:
         self.clear()
 
     def clear(self) -> None:
-        self._used = self.sheets = self.count = 0
+        self._used = self.stacks = self.count = 0
         self._rows: list[Image] = []
         self._windows: Tensor | None = None
 
-    def add(self, sheets: Sequence[Sheet]) -> bool:
+    def add(self, stacks: Sequence[LayerStack]) -> bool:
         """False, with nothing added, if they do not fit."""
-        if self._used + sum(sheet.valid.size for sheet in sheets) > len(self._pixels):
+        if self._used + sum(stack.valid.size for stack in stacks) > len(self._pixels):
             return False
-        for sheet in sheets:
-            width, size = sheet.valid.shape[1], sheet.valid.size
-            self._pixels[self._used : self._used + size] = torch.from_numpy(sheet.layers.reshape(size, -1))
-            starts = self._used + find_windows(sheet.valid, self._side, self._stride) @ np.array([width, 1])
-            facts = [width, sheet.unit, sheet.contrast, sheet.label, self.sheets]
+        for stack in stacks:
+            width, size = stack.valid.shape[1], stack.valid.size
+            self._pixels[self._used : self._used + size] = torch.from_numpy(stack.layers.reshape(size, -1))
+            starts = self._used + find_windows(stack.valid, self._side, self._stride) @ np.array([width, 1])
+            facts = [width, stack.unit, stack.contrast, stack.label, self.stacks]
             self._rows.append(np.c_[starts, np.tile(facts, (len(starts), 1))])
-            self._used, self.sheets, self.count = self._used + size, self.sheets + 1, self.count + len(starts)
+            self._used, self.stacks, self.count = self._used + size, self.stacks + 1, self.count + len(starts)
         self._windows = None
         return True
 
@@ -85,11 +85,11 @@ class Shelf:
         return self._windows
 
     def cut(self, windows: Tensor) -> Patches:
-        start, width, unit, contrast, label, sheet = windows.unbind(1)
+        start, width, unit, contrast, label, stack = windows.unbind(1)
         rows = start[:, None] + width[:, None] * self._steps
         layers = self._pixels[rows[..., None] + self._steps].permute(0, 3, 1, 2).float()
         return Patches(
-            layers, unit.int().view(torch.float32), contrast.int().view(torch.float32), label, sheet
+            layers, unit.int().view(torch.float32), contrast.int().view(torch.float32), label, stack
         )
 
     def draw(self, count: int, generator: torch.Generator) -> Patches:
@@ -106,25 +106,25 @@ class Epochs:
 
     def __init__(
         self,
-        shelf: Shelf,
-        load: Callable[[Sequence[int]], Iterable[list[Sheet]]],
+        cache: PatchCache,
+        load: Callable[[Sequence[int]], Iterable[list[LayerStack]]],
         pairs: int,
         batch: int,
         seed: int,
     ) -> None:
-        self.shelf, self._load, self._batch, self._seed = shelf, load, batch, seed
+        self.cache, self._load, self._batch, self._seed = cache, load, batch, seed
         self._groups: list[list[int]] = [[]]
         counts = []
         order = np.random.default_rng(seed).permutation(pairs).tolist()
-        for index, sheets in zip(order, load(order), strict=True):
-            if not shelf.add(sheets):
-                counts.append(shelf.count)
+        for index, stacks in zip(order, load(order), strict=True):
+            if not cache.add(stacks):
+                counts.append(cache.count)
                 self._groups.append([])
-                shelf.clear()
-                if not shelf.add(sheets):
+                cache.clear()
+                if not cache.add(stacks):
                     raise UncombError("A frame is too large to train on: crop the frames to the bundle.")
             self._groups[-1].append(index)
-        counts.append(shelf.count)
+        counts.append(cache.count)
         self.windows = sum(counts)
         self._ends = list(accumulate(-(-count // batch) for count in counts))
         self._loaded = len(counts) - 1
@@ -140,14 +140,14 @@ class Epochs:
         epoch, within = divmod(step, self.steps)
         group = int(np.searchsorted(self._ends, within, side="right"))
         if group != self._loaded:
-            self.shelf.clear()
-            for sheets in self._load(self._groups[group]):
-                self.shelf.add(sheets)
+            self.cache.clear()
+            for stacks in self._load(self._groups[group]):
+                self.cache.add(stacks)
             self._loaded = group
         first = self._ends[group - 1] if group else 0
         if self._shuffled is None or self._shuffled[0] != (epoch, group):
-            order = np.random.default_rng([self._seed, epoch, group]).permutation(self.shelf.count)
+            order = np.random.default_rng([self._seed, epoch, group]).permutation(self.cache.count)
             # The last batch is filled up from the first.
             order = np.resize(order, (self._ends[group] - first, self._batch))
-            self._shuffled = (epoch, group), torch.from_numpy(order).to(self.shelf.windows.device)
-        return self.shelf.windows[self._shuffled[1][within - first]]
+            self._shuffled = (epoch, group), torch.from_numpy(order).to(self.cache.windows.device)
+        return self.cache.windows[self._shuffled[1][within - first]]

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from uncomb.models.errors import ModelError
-from uncomb.models.restoration.methods import TRAINABLE
+from uncomb.models.restoration.registry import TRAINABLE
 from uncomb.models.training.schedule import Schedule
 
 PRESETS = {

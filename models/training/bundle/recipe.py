@@ -10,22 +10,29 @@ from functools import partial
 import torch
 
 from uncomb.models.errors import FrameMismatchError, ModelError, UncombError
-from uncomb.models.evaluation.cases import Case, Pixels, is_calibrated, regions_of, sample_types, spread
-from uncomb.models.parallel import cores_available
-from uncomb.models.restoration.devices import choose_device, describe_device
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.evaluation.cases import (
+    ImagePair,
+    Pixels,
+    is_calibrated,
+    regions_of,
+    sample_types,
+    spread,
+)
+from uncomb.models.runtime.devices import choose_device, describe_device
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.parallel import cores_available
 from uncomb.models.training import ranks
-from uncomb.models.training.bundle.corenet_lesson import CoreNetLesson
-from uncomb.models.training.bundle.lesson import Lesson, channels_of, planes_of
-from uncomb.models.training.bundle.paper_lesson import PaperLesson
-from uncomb.models.training.bundle.patches import Epochs, Sheet, Shelf
+from uncomb.models.training.bundle.adapter import TrainingAdapter, channels_of, planes_of
+from uncomb.models.training.bundle.corenet_adapter import CoreNetAdapter
+from uncomb.models.training.bundle.paper_adapter import PaperAdapter
+from uncomb.models.training.bundle.patches import Epochs, LayerStack, PatchCache
 from uncomb.models.training.bundle.presets import Recipe
 from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
-from uncomb.models.training.monitor import Monitor, Preview
+from uncomb.models.training.monitor import Monitor, TrainingPreview
 
 __all__ = ["Recipe", "train_model"]
 
-_SHELF_BYTES = 2**30
+_CACHE_BYTES = 2**30
 """The paper's 316 pairs take 0.8 of this."""
 _MOST_FITTING_PAIRS = 32
 _MOST_VALIDATION_PAIRS = 32
@@ -34,8 +41,8 @@ _PREVIEW_PX = 160
 
 def train_model(
     recipe: Recipe,
-    training: Sequence[Case],
-    validation: Sequence[Case],
+    training: Sequence[ImagePair],
+    validation: Sequence[ImagePair],
     monitor: Monitor = Monitor(),  # noqa: B008
     *,
     classes: Mapping[str, int] | None = None,
@@ -53,43 +60,43 @@ def train_model(
         )
     monitor.say("Reading the pairs")
     torch.manual_seed(recipe.seed)
-    lesson: Lesson
+    adapter: TrainingAdapter
     if corenet:
-        lesson = CoreNetLesson(
+        adapter = CoreNetAdapter(
             _read(spread(training, _MOST_FITTING_PAIRS), monitor), device, recipe.pretrained
         )
     else:
-        lesson = PaperLesson(recipe.method, training[0].read(), device)
+        adapter = PaperAdapter(recipe.method, training[0].read(), device)
 
-    def sheets(cases: Sequence[Case], is_training: bool, watcher: Monitor) -> Iterator[list[Sheet]]:
+    def stacks(cases: Sequence[ImagePair], is_training: bool, watcher: Monitor) -> Iterator[list[LayerStack]]:
         for case, pixels in _read(cases, watcher):
             try:
-                yield lesson.sheets(case, pixels, (classes or {}).get(case.region, 0), is_training)
+                yield adapter.stacks(case, pixels, (classes or {}).get(case.region, 0), is_training)
             except FrameMismatchError as error:
                 raise UncombError(f"{case.name}, level {case.level}, cannot be used. {error}") from error
 
-    def new_shelf(size_bytes: int, window: int, stride: int) -> Shelf:
-        return Shelf(lesson.layers, size_bytes // (2 * lesson.layers), window, stride, device)
+    def new_cache(size_bytes: int, window: int, stride: int) -> PatchCache:
+        return PatchCache(adapter.layers, size_bytes // (2 * adapter.layers), window, stride, device)
 
     watcher = monitor
     batch = -(-recipe.batch(on_processor) // ranks.count()) * ranks.count()
     epochs = Epochs(
-        new_shelf(_SHELF_BYTES, lesson.window, lesson.stride),
-        lambda chosen: sheets([training[index] for index in chosen], True, watcher),
+        new_cache(_CACHE_BYTES, adapter.window, adapter.stride),
+        lambda chosen: stacks([training[index] for index in chosen], True, watcher),
         len(training),
         batch,
         recipe.seed,
     )
     held_out = spread(validation or training, _MOST_VALIDATION_PAIRS)
-    checking = new_shelf(_SHELF_BYTES // 2, lesson.validation_window, lesson.validation_window // 2)
-    for pair in sheets(held_out, False, monitor):
+    checking = new_cache(_CACHE_BYTES // 2, adapter.validation_window, adapter.validation_window // 2)
+    for pair in stacks(held_out, False, monitor):
         checking.add(pair)
     # From here on the loop decides when to stop, so that it can save first.
     watcher = Monitor()
     if not (epochs.windows and checking.count):
         raise UncombError("The two cameras share too small a field to cut patches from: use larger frames.")
     patches = (192 if corenet else 16) if on_processor else 512
-    task = PatchTask(lesson, epochs, checking, patches, critic_width=16 if corenet else 64)
+    task = PatchTask(adapter, epochs, checking, patches, critic_width=16 if corenet else 64)
     if learn_extra_loss:
         task.extra_loss = learn_extra_loss(task)
     everything = [*training, *validation]
@@ -100,9 +107,9 @@ def train_model(
         recipe.stages(epochs.steps),
         recipe.method,
         hashlib.sha256(identity.encode()).hexdigest(),
-        partial(_preview, lesson, shown, shown.read()),
+        partial(_preview, adapter, shown, shown.read()),
     )
-    model = lesson.to_file(trained.tensors)
+    model = adapter.to_file(trained.tensors)
     data = {
         "regions": sorted(regions_of(everything)),
         "validation_regions": sorted(regions_of(validation)),
@@ -133,7 +140,7 @@ def train_model(
     return model
 
 
-def _read(cases: Sequence[Case], monitor: Monitor) -> Iterator[tuple[Case, Pixels]]:
+def _read(cases: Sequence[ImagePair], monitor: Monitor) -> Iterator[tuple[ImagePair, Pixels]]:
     """A few ahead, on other threads."""
     threads = min(cores_available(), 4)
     with ThreadPoolExecutor(threads, "uncomb-pairs") as pool:
@@ -144,10 +151,10 @@ def _read(cases: Sequence[Case], monitor: Monitor) -> Iterator[tuple[Case, Pixel
             yield case, ahead.popleft().result()
 
 
-def _preview(lesson: Lesson, case: Case, pixels: Pixels) -> Preview:
+def _preview(adapter: TrainingAdapter, case: ImagePair, pixels: Pixels) -> TrainingPreview:
     crop, channels = pixels.middle(_PREVIEW_PX), channels_of(pixels)
     before, truth = (
         planes_of(image[crop], white_level, channels)[channels // 2]
         for image, white_level in ((pixels.fb, pixels.fb_white_level), (pixels.gt, pixels.gt_white_level))
     )
-    return Preview(before, lesson.picture(case, pixels, crop), truth)
+    return TrainingPreview(before, adapter.picture(case, pixels, crop), truth)

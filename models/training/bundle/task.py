@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from uncomb.models.restoration.paper.networks import discriminator
 from uncomb.models.training import ranks
-from uncomb.models.training.bundle.lesson import CRITIC_PX, Lesson
-from uncomb.models.training.bundle.patches import Epochs, Patches, Shelf
+from uncomb.models.training.bundle.adapter import CRITIC_PX, TrainingAdapter
+from uncomb.models.training.bundle.patches import Epochs, PatchCache, Patches
 from uncomb.models.training.placing import placed
 from uncomb.models.training.task import Attempt
 
@@ -23,12 +23,17 @@ class PatchTask:
     """The loss is the mean squared error of a valid pixel. The score is the held-out pairs' mean PSNR."""
 
     def __init__(
-        self, lesson: Lesson, epochs: Epochs, validation: Shelf, validation_patches: int, critic_width: int
+        self,
+        adapter: TrainingAdapter,
+        epochs: Epochs,
+        validation: PatchCache,
+        validation_patches: int,
+        critic_width: int,
     ) -> None:
-        self.network = lesson.network
+        self.network = adapter.network
         self.extra_loss: ExtraLoss | None = None
-        self._lesson, self._epochs, self._validation, self._critic_width = (
-            lesson,
+        self._adapter, self._epochs, self._validation, self._critic_width = (
+            adapter,
             epochs,
             validation,
             critic_width,
@@ -54,7 +59,7 @@ class PatchTask:
 
     def attempt(self, generator: torch.Generator) -> Attempt:
         assert self._batch is not None
-        patches = self._epochs.shelf.cut(self._batch)
+        patches = self._epochs.cache.cut(self._batch)
         restored, truth, valid = self._restore(patches)
         loss = (restored - truth).square().sum() / valid.sum().clamp(min=1)
         restored, truth = (images / patches.contrast.view(-1, 1, 1, 1) for images in (restored, truth))
@@ -63,25 +68,25 @@ class PatchTask:
         return Attempt(loss, _for_critic(restored), _for_critic(truth))
 
     def validate(self) -> float:
-        errors, counts = torch.zeros((2, self._validation.sheets), device=self._held_out.device)
+        errors, counts = torch.zeros((2, self._validation.stacks), device=self._held_out.device)
         for windows in self._held_out.split(_VALIDATION_BATCH):
             patches = self._validation.cut(windows)
             restored, truth, valid = self._restore(patches)
-            errors.index_add_(0, patches.sheet, (restored - truth).square().sum((1, 2, 3)) * patches.unit**2)
-            counts.index_add_(0, patches.sheet, valid.sum((1, 2, 3)).float())
+            errors.index_add_(0, patches.stack, (restored - truth).square().sum((1, 2, 3)) * patches.unit**2)
+            counts.index_add_(0, patches.stack, valid.sum((1, 2, 3)).float())
         return float(-10 * (errors / counts + 1e-12)[counts > 0].log10().mean())
 
     def draw_truth(self, held_out: bool, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Whitened GT patches and their classes, to train a classifier on."""
-        patches = (self._validation if held_out else self._epochs.shelf).draw(count, generator)
-        truth = self._lesson.truth(patches.layers).nan_to_num() / patches.contrast.view(-1, 1, 1, 1)
+        patches = (self._validation if held_out else self._epochs.cache).draw(count, generator)
+        truth = self._adapter.truth(patches.layers).nan_to_num() / patches.contrast.view(-1, 1, 1, 1)
         return truth, patches.label
 
     def _restore(self, patches: Patches) -> tuple[Tensor, Tensor, Tensor]:
         """Both images are zero where the truth is unknown."""
-        truth = self._lesson.truth(patches.layers)
+        truth = self._adapter.truth(patches.layers)
         valid = ~truth.isnan()
-        return self._lesson.restore(patches.layers) * valid, truth.nan_to_num(), valid
+        return self._adapter.restore(patches.layers) * valid, truth.nan_to_num(), valid
 
 
 def _for_critic(images: Tensor) -> Tensor:

@@ -12,12 +12,12 @@ import tifffile
 
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
-from tests.app.small_clip import ORIGIN, moments, moving_tissue, noise, write_clip
+from tests.app.small_clip import ORIGIN, frame_records, moving_tissue, noise, write_clip
 from uncomb.app.storage import dicom
 from uncomb.app.storage.cases import Case, Patient
 from uncomb.models import load_restorer
 from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.model_file import shipped_path
+from uncomb.models.runtime.model_file import shipped_path
 
 needs_validator = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
 PATIENT = Patient("Testé", "Zoë", "H-0042", "1970-04-23", "F")
@@ -27,7 +27,7 @@ PATIENT = Patient("Testé", "Zoë", "H-0042", "1970-04-23", "F")
 def clip(tmp_path):
     case = Case.new(tmp_path, PATIENT)
     case.save()
-    taken = moments(moving_tissue(), small_rig.bundle(), "corenet")
+    taken = frame_records(moving_tissue(), small_rig.bundle(), "corenet")
     return write_clip(case.folder / "clip", taken, replace(ORIGIN, case=case.id))
 
 
@@ -73,7 +73,7 @@ def test_a_fused_frame_is_the_same_alone_as_in_the_whole_clip(clip, export):
 
 def test_a_clip_outlives_its_model_file(tmp_path, export):
     model = shutil.copy(shipped_path("corenet"), tmp_path / "mine.safetensors")
-    clip = write_clip(tmp_path / "clip", moments(moving_tissue(), small_rig.bundle(), str(model)))
+    clip = write_clip(tmp_path / "clip", frame_records(moving_tissue(), small_rig.bundle(), str(model)))
     model.unlink()
     assert np.array_equal(tifffile.imread(export(clip, "tiff")[0]), restored("corenet"))
     next(clip.glob("model-*")).write_bytes(b"another")
@@ -82,7 +82,7 @@ def test_a_clip_outlives_its_model_file(tmp_path, export):
 
 def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
     frames = [*moving_tissue()[:2], small_rig.fb_frame(small_rig.tissue(), probe=5)]
-    clip = write_clip(tmp_path / "clip", moments(frames, small_rig.bundle()))
+    clip = write_clip(tmp_path / "clip", frame_records(frames, small_rig.bundle()))
     ran = uncomb("export", clip, "--format", "tiff", "-o", tmp_path / "out")
     assert ran.code == 0
     assert "no calibration fits them: 1." in ran.err
@@ -94,7 +94,7 @@ def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
 @pytest.mark.parametrize("shape", [(33, 35), (32, 48, 3)])
 def test_mp4_shows_each_frame_at_its_own_time(tmp_path, export, times_s, shape):
     ramp = np.broadcast_to(np.linspace(0, 4095, shape[1]).reshape(-1, *[1] * (len(shape) - 2)), shape)
-    taken = moments([ramp.astype(np.uint16)] * 6, times_s=times_s, white_level=4095)
+    taken = frame_records([ramp.astype(np.uint16)] * 6, times_s=times_s, white_level=4095)
     with av.open(export(write_clip(tmp_path / "clip", taken), "mp4", "--raw")[0]) as movie:
         frames = list(movie.decode(video=0))
         assert [frame.time for frame in frames] == pytest.approx(times_s, abs=1e-4)
@@ -109,7 +109,7 @@ def test_mp4_shows_each_frame_at_its_own_time(tmp_path, export, times_s, shape):
 @pytest.mark.parametrize("shape", [(33, 35), (33, 35, 3)])
 def test_every_kind_of_frame_is_valid_dicom(tmp_path, export, count, white, shape):
     images = noise(count, shape, white)
-    clip = write_clip(tmp_path / "clip", moments(images, white_level=white, um_per_px=None))
+    clip = write_clip(tmp_path / "clip", frame_records(images, white_level=white, um_per_px=None))
     data = validate(export(clip, "dicom", "--raw")[0])
     reduced = len(shape) == 3 and white > 255
     expected = np.squeeze(images) * (255 / white if reduced else 1)
@@ -156,7 +156,9 @@ def test_patient_details_go_only_into_named_dicom(clip, export, tmp_path):
 @needs_validator
 def test_a_long_uneven_clip_becomes_several_files_of_one_series(tmp_path, export, monkeypatch):
     monkeypatch.setattr(dicom, "_MOST_FRAMES", 3)
-    clip = write_clip(tmp_path / "clip", moments(noise(7), times_s=[0, 0.04, 0.4, 0.44, 0.48, 0.52, 0.56]))
+    clip = write_clip(
+        tmp_path / "clip", frame_records(noise(7), times_s=[0, 0.04, 0.4, 0.44, 0.48, 0.52, 0.56])
+    )
     parts = [validate(path) for path in export(clip, "dicom", "--raw")]
     assert np.array_equal(np.concatenate([part.pixel_array.reshape(-1, 33, 35) for part in parts]), noise(7))
     assert parts[0].FrameTimeVector == [0, 40, 360]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.app.small_clip import moments, noise, write_clip
+from tests.app.small_clip import frame_records, noise, write_clip
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import ClipError
 
@@ -18,13 +18,13 @@ def frames_of(clip):
 
 @pytest.fixture
 def folder(tmp_path):
-    return write_clip(tmp_path / "clip", moments(noise(5)))
+    return write_clip(tmp_path / "clip", frame_records(noise(5)))
 
 
 @pytest.mark.parametrize(("shape", "white"), [((33, 35), 255), ((33, 35), 4095), ((33, 35, 3), 65535)])
 def test_frames_times_and_conditions_come_back_exactly(tmp_path, shape, white):
     images = noise(4, shape, white)
-    taken = moments(images, times_s=[0, 0.04, 0.2, 0.24], ids=[7, 8, 12, 0], white_level=white)
+    taken = frame_records(images, times_s=[0, 0.04, 0.2, 0.24], ids=[7, 8, 12, 0], white_level=white)
     taken[2:] = [replace(each, conditions=replace(each.conditions, light_percent=10)) for each in taken[2:]]
     clip = open_clip(write_clip(tmp_path / "clip", taken))
     assert np.array_equal(frames_of(clip), images)
@@ -35,7 +35,7 @@ def test_frames_times_and_conditions_come_back_exactly(tmp_path, shape, white):
 
 
 def test_times_rise_even_if_the_cameras_clock_steps_back(tmp_path):
-    clip = open_clip(write_clip(tmp_path / "clip", moments(noise(3), times_s=[0, 0.04, 0.03])))
+    clip = open_clip(write_clip(tmp_path / "clip", frame_records(noise(3), times_s=[0, 0.04, 0.03])))
     assert len(clip) == 3
     assert clip.entries[2].time_s > clip.entries[1].time_s
 
@@ -43,7 +43,7 @@ def test_times_rise_even_if_the_cameras_clock_steps_back(tmp_path):
 @given(index_share=st.floats(0.55, 0.98), pixel_share=st.floats(0.2, 1), zeroed=st.booleans())
 def test_a_clip_torn_anywhere_gives_only_true_frames(tmp_path_factory, index_share, pixel_share, zeroed):
     images = noise(12)
-    folder = write_clip(tmp_path_factory.mktemp("torn") / "clip", moments(images))
+    folder = write_clip(tmp_path_factory.mktemp("torn") / "clip", frame_records(images))
     index, pixels = (folder / "frames.jsonl").read_bytes(), (folder / "frames.raw").read_bytes()
     index = index[: int(index_share * len(index))]
     kept = int(pixel_share * len(pixels))
@@ -99,7 +99,7 @@ def test_a_clip_cannot_name_files_outside_itself(folder):
 def test_a_clip_is_never_written_over(folder, tmp_path):
     shutil.copytree(folder, tmp_path / "before")
     with pytest.raises(ClipError, match="already exists"):
-        write_clip(folder, moments(noise(2)))
+        write_clip(folder, frame_records(noise(2)))
     assert all(
         path.read_bytes() == (tmp_path / "before" / path.name).read_bytes() for path in folder.iterdir()
     )

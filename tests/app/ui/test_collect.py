@@ -56,7 +56,7 @@ def test_an_operators_day(open_window, tmp_path, monkeypatch):
     journey.click("Undo")
     journey.settle()
     assert all(words in page.steps.outcome.text() for words in ("set aside", "out of focus"))
-    page.desk.toggle_aside(first)
+    page.controller.toggle_aside(first)
     simulator.realign()
     press_when(journey, page, "Retake")
     simulator.adjust(x_px=3)

@@ -16,7 +16,7 @@ from uncomb.app.ui.workspaces import discover
 from uncomb.app.workflows.align.saved import signed_off
 from uncomb.app.workflows.rig import last_rig, read_rig_file
 from uncomb.models import load_restorer
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 
 
 def shows(app, view, caption):

@@ -5,7 +5,7 @@ import psutil
 from tests.app.scored_dataset import write_dataset
 from uncomb.app.storage.dataset import Sample
 from uncomb.app.workflows.training.run import can_resume
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 
 
 def test_a_run_survives_a_crash_stops_and_goes_live(open_window, tmp_path):

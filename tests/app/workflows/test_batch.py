@@ -7,7 +7,7 @@ import pytest
 import tifffile
 
 from uncomb.app.storage.images import ImageFile, read_image, write_tiff
-from uncomb.app.workflows.batch import Batch, Job, plan_batch, run_batch
+from uncomb.app.workflows.batch import Batch, FileJob, plan_batch, run_batch
 from uncomb.models.errors import UncombError
 
 FRAME = np.arange(48, dtype=np.uint8).reshape(6, 8)
@@ -51,7 +51,7 @@ def long_batch(folder, on_read):
             on_read()
             yield FRAME
 
-    return Batch(folder, [Job(ImageFile(folder / "a.avi", 200, decode), folder / "a.tif")], [], {})
+    return Batch(folder, [FileJob(ImageFile(folder / "a.avi", 200, decode), folder / "a.tif")], [], {})
 
 
 def test_the_stages_have_a_thread_each_and_reading_stays_a_few_frames_ahead(tmp_path):

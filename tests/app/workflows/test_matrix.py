@@ -11,7 +11,7 @@ from uncomb.app.workflows.benchmarks.stopwatch import Order, Timing
 from uncomb.app.workflows.benchmarks.watched import JOBS, run_timed
 from uncomb.models import UncombError
 from uncomb.models.benchmark.measurement import BenchOptions
-from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.registry import METHODS
 
 
 def test_every_way_names_a_job_its_inputs_and_a_step_that_exist(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from uncomb.app.workflows.rig import RigConfig, last_rig, write_rig_file
 from uncomb.app.workflows.session import Session
-from uncomb.drivers.camera import Region
+from uncomb.drivers.camera import SensorRegion
 from uncomb.models.errors import UncombError
 
 
@@ -76,5 +76,5 @@ def test_a_scale_is_kept_with_a_real_rig_until_its_geometry_changes(session, rig
     session.close_rig()
     reopen_as_real()
     assert session.um_per_px == 0.5
-    session.rig.fb.change(region=Region(0, 0, 200, 200)).result(60)
+    session.rig.fb.change(region=SensorRegion(0, 0, 200, 200)).result(60)
     assert session.um_per_px is None

@@ -10,13 +10,13 @@ import pytest
 import tifffile
 
 from uncomb.app.workflows.rig import CameraThread, camera_thread
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.link import Buffer, Span
 from uncomb.drivers.gentl_producer import emulated_producer
 
 PATIENCE_S = 30
-SMALL = Region(0, 0, 256, 256)
+SMALL = SensorRegion(0, 0, 256, 256)
 
 
 def producer():

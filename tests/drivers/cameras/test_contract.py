@@ -10,7 +10,7 @@ import pytest
 from tests.app import small_rig
 from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running, write_frames
 from tests.waiting import wait_until
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.gentl import gentl_camera
 from uncomb.drivers.pylon import emulator_features, pylon_camera
@@ -76,7 +76,9 @@ def test_a_frame_is_never_overwritten(camera, buffers):
 
 
 def test_numbers_out_of_range_are_snapped_and_read_back(camera):
-    info = camera.configure(replace(SETTINGS, frame_rate_hz=1e6, gain=-1e3, region=Region(3, 5, 131, 117)))
+    info = camera.configure(
+        replace(SETTINGS, frame_rate_hz=1e6, gain=-1e3, region=SensorRegion(3, 5, 131, 117))
+    )
     region = info.settings.region
     assert info.settings.frame_rate_hz <= info.limits["frame_rate_hz"].high
     assert ("gain" in info.limits) == (info.settings.gain is not None)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.drivers.cameras.helpers import FakeLink, opened, triggerable
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.features import snap
 from uncomb.drivers.genicam.link import Span
@@ -36,7 +36,7 @@ def test_snapping_gives_the_nearest_allowed_value(value, low, extent, step):
 def test_a_region_snaps_to_its_steps():
     spans = {"Width": Span(16, 640, 16), "Height": Span(2, 480, 2), "OffsetX": Span(0, 64, 8)}
     link = FakeLink(spans, Width=640, Height=480, OffsetX=0)
-    assert configure(link, region=Region(13, 7, 101, 999)).settings.region == (16, 0, 96, 480)
+    assert configure(link, region=SensorRegion(13, 7, 101, 999)).settings.region == (16, 0, 96, 480)
     assert configure(link).settings.region == (0, 0, 640, 480)
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
 from uncomb.drivers.simulated.bench import KNOBS, Bench
 from uncomb.drivers.simulated.simulator import Simulator
@@ -137,9 +137,9 @@ def test_brightness_is_linear_in_light_exposure_and_gain(role):
 
 def test_a_region_is_that_part_of_the_binned_sensor():
     camera = lit().gt_camera
-    part = shoot(camera, binning=2, region=Region(10, 20, 64, 48))
+    part = shoot(camera, binning=2, region=SensorRegion(10, 20, 64, 48))
     assert likeness(part, shoot(camera, binning=2)[20:68, 10:74]) > 0.995
-    assert camera.configure(CameraSettings(region=Region(230, -5, 64, 999))).settings.region == (
+    assert camera.configure(CameraSettings(region=SensorRegion(230, -5, 64, 999))).settings.region == (
         176,
         0,
         64,

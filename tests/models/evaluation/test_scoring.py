@@ -11,14 +11,14 @@ from tests.app.scored_dataset import write_model
 from uncomb.models import load_restorer
 from uncomb.models.errors import ModelError, UncombError
 from uncomb.models.evaluation.brightness import BrightnessMap, Moments
-from uncomb.models.evaluation.cases import Case, Pixels
-from uncomb.models.evaluation.entrants import MAPPED_RAW, RAW, Entrant, baselines, line_up
+from uncomb.models.evaluation.candidates import MAPPED_RAW, RAW, Candidate, baselines, line_up
+from uncomb.models.evaluation.cases import ImagePair, Pixels
 from uncomb.models.evaluation.experiments import Experiment, plan
 from uncomb.models.evaluation.scoring import Score, evaluate
 from uncomb.models.evaluation.tables import gain_db, summarise
 from uncomb.models.training.metrics import fit_brightness, psnr
 
-KRIGING = Entrant("kriging", "kriging")
+KRIGING = Candidate("kriging", "kriging")
 
 
 def case(seed, level=2, sample_type="", gt_gain=0.8, gt_bits=8, colour_gt=False):
@@ -30,21 +30,21 @@ def case(seed, level=2, sample_type="", gt_gain=0.8, gt_bits=8, colour_gt=False)
             fb, np.dstack([gt] * 3) if colour_gt else gt, small_rig.bundle().mask, 255, 2**gt_bits - 1
         )
 
-    return Case(f"id{seed}", f"region {seed}", sample_type, level, True, small_rig.bundle(), read)
+    return ImagePair(f"id{seed}", f"region {seed}", sample_type, level, True, small_rig.bundle(), read)
 
 
 def splits(**kind):
     return {"train": [case(0, 1, **kind), case(1, 2, **kind)], "validation": [], "test": [case(2, **kind)]}
 
 
-def psnr_of(entrant, data):
-    return evaluate([entrant], data).scores[0].psnr_db
+def psnr_of(candidate, data):
+    return evaluate([candidate], data).scores[0].psnr_db
 
 
 def test_raw_is_scored_as_it_is_inside_the_mask():
     pixels = case(2).read()
     expected = peak_signal_noise_ratio(pixels.gt[pixels.mask], pixels.fb[pixels.mask])
-    assert psnr_of(Entrant(RAW, RAW), splits()) == pytest.approx(expected, abs=1e-4)
+    assert psnr_of(Candidate(RAW, RAW), splits()) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_classical_method_comes_near_its_best_brightness_without_seeing_the_test_gt():
@@ -76,14 +76,14 @@ def test_one_training_pair_gives_a_line_through_black():
 
 def test_a_model_that_saw_a_test_region_is_refused_before_any_work(tmp_path):
     data = splits() | {"test": [replace(case(2), read=None), replace(case(3), read=None)]}
-    entrants = line_up(data["test"], [], [write_model(tmp_path / "mine.safetensors", ["id0", "id3"])])
+    candidates = line_up(data["test"], [], [write_model(tmp_path / "mine.safetensors", ["id0", "id3"])])
     with pytest.raises(ModelError, match="mine was trained on 1 of the 2 test regions, such as region 3"):
-        evaluate(entrants, data)
+        evaluate(candidates, data)
 
 
 def test_models_with_one_name_keep_their_own_rows(tmp_path):
     paths = [write_model(tmp_path / folder / "raw.safetensors", ["id0"]) for folder in "ab"]
-    assert [entrant.label for entrant in line_up([case(0)], [], paths)][-2:] == ["raw (2)", "raw (3)"]
+    assert [candidate.label for candidate in line_up([case(0)], [], paths)][-2:] == ["raw (2)", "raw (3)"]
 
 
 def test_without_a_calibration_a_blur_is_the_classical_method():

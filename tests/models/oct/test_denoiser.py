@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.levels import Levels, estimate_noise
+from uncomb.models.oct.levels import ScanRange, estimate_noise
 from uncomb.models.oct.methods import CLASSICAL, READY
 from uncomb.models.oct.protocol import corrupt
 from uncomb.models.oct.weights import SHIPPED
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training.metrics import psnr
 
 denoiser = cache(lambda method="fast": load_denoiser(method, "cpu"))
@@ -145,5 +145,5 @@ def test_the_shipped_weights_are_small_and_had_a_teacher():
 @pytest.mark.parametrize(("dtype", "white"), [(np.uint8, 255), (np.uint16, 4095), (np.uint32, 2**20)])
 def test_results_are_rounded_and_stop_at_black_and_white(shape, dtype, white):
     counts = np.random.default_rng(0).integers(-white // 2, 2 * white, shape)
-    result = Levels(0, white).from_unit(np.float32((counts + 0.3) / white), np.zeros(shape, dtype))
+    result = ScanRange(0, white).from_unit(np.float32((counts + 0.3) / white), np.zeros(shape, dtype))
     np.testing.assert_array_equal(result, counts.clip(0, white).astype(dtype), strict=True)

@@ -9,7 +9,7 @@ from uncomb.models.errors import ModelError
 from uncomb.models.oct import semantic, weights
 from uncomb.models.oct.batches import Batches, Views
 from uncomb.models.oct.muon import orthogonalise_gradients
-from uncomb.models.oct.recipe import Recipe, Trainer
+from uncomb.models.oct.recipe import OctTrainingPlan, Trainer
 from uncomb.models.oct.semantic import SemanticLoss
 from uncomb.models.oct.tasks import DenoiserTask
 from uncomb.models.training.monitor import Monitor
@@ -61,7 +61,7 @@ def test_the_loss_is_the_papers_and_leaves_the_classifier_as_it_was():
 
 
 def test_the_paper_preset():
-    recipe = Recipe("dae", "paper")
+    recipe = OctTrainingPlan("dae", "paper")
     schedule = recipe.schedule(steps_per_epoch=1195)
     assert (schedule.steps, schedule.validations, schedule.minutes) == (119_500, 100, float("inf"))
     assert (schedule.learning_rate, schedule.decay, recipe.batch, recipe.augments) == (
@@ -86,7 +86,9 @@ def test_muon_evens_out_the_directions_of_a_gradient():
 
 def test_the_fast_network_learns_from_random_weights():
     views = Views(np.stack([as_bytes(phantom(32, 32, seed)) for seed in range(8)]), np.zeros(8, np.int64))
-    trained, settings = Trainer(Recipe("fast", steps=12, learning_rate=5e-3)).run(views, views, Monitor(), "")
+    trained, settings = Trainer(OctTrainingPlan("fast", steps=12, learning_rate=5e-3)).run(
+        views, views, Monitor(), ""
+    )
     assert settings["optimiser"] == "muon"
     assert trained.score > trained.first_score + 0.1
 

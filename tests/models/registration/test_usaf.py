@@ -6,7 +6,7 @@ from uncomb.models import Bundle, load_restorer
 from uncomb.models.optics.usaf import usaf_element, usaf_target
 from uncomb.models.registration.filters import blur
 from uncomb.models.registration.refusal import CannotMeasureError
-from uncomb.models.registration.usaf.bars import Reading, Resolution, measure_bars, measure_um_per_px
+from uncomb.models.registration.usaf.bars import ElementReading, Resolution, measure_bars, measure_um_per_px
 from uncomb.models.registration.usaf.locate import Pointer, find_target
 
 
@@ -91,7 +91,9 @@ def test_tissue_is_not_a_target(maker, pointer):
 
 @pytest.mark.parametrize(("pattern", "last"), [("+++--", 2), ("-++-+-", 2), ("+-++-", 3), ("---", None)])
 def test_the_finest_element_skips_dust_but_not_aliasing(pattern, last):
-    readings = tuple(Reading(7, index, 0, 0, mark == "+", (0, 0)) for index, mark in enumerate(pattern))
+    readings = tuple(
+        ElementReading(7, index, 0, 0, mark == "+", (0, 0)) for index, mark in enumerate(pattern)
+    )
     assert Resolution(readings).finest == (None if last is None else readings[last])
 
 

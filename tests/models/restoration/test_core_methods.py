@@ -8,8 +8,8 @@ from uncomb.models import Bundle, ModelError, load_restorer
 from uncomb.models.benchmark.quality import mean_psnr, ring_fall_db
 from uncomb.models.benchmark.scenes import scored_pixels
 from uncomb.models.restoration.grid import Grid, to_blocks
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
-from uncomb.models.restoration.painter import Painter
+from uncomb.models.restoration.upsampler import Upsampler
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 METHODS = ["gaussian", "triangular", "kriging", "corenet"]
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -125,14 +125,14 @@ def test_any_layout_of_the_same_pixels_gives_the_same_picture():
 
 @settings(max_examples=15)
 @given(st.floats(3, 15), st.integers(40, 200), st.integers(40, 200), st.floats(0.2, 0.8), st.integers(0, 99))
-def test_the_painter_enlarges_as_opencv_does(pitch_px, height, width, radius, seed):
+def test_the_upsampler_enlarges_as_opencv_does(pitch_px, height, width, radius, seed):
     rng = np.random.default_rng(seed)
     y, x = np.indices((height, width))
     mask = np.hypot(x / width - rng.uniform(0.3, 0.7), y / height - 0.5) < radius
     grid = Grid.over(mask, pitch_px)
     points = rng.uniform(1, 2, grid.shape).astype(np.float32)
     painted, expected = np.zeros((2, height, width), np.float32)
-    Painter(grid, mask).paint(to_blocks(points) * grid.active[..., None], 1, 9, painted)
+    Upsampler(grid, mask).upsample(to_blocks(points) * grid.active[..., None], 1, 9, painted)
     in_frame, in_grid = grid.overlap(mask.shape)
     expected[in_frame] = grid.enlarge(points)[in_grid]
     np.testing.assert_allclose(painted, expected * mask, atol=1e-3)

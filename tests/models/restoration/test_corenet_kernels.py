@@ -12,7 +12,7 @@ from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.corenet.two_ranges import correct, prepare_both, ranges
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import Interpolator
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
 def shipped():

@@ -12,14 +12,14 @@ from uncomb.models.restoration import devices
 from uncomb.models.restoration.gpu import GpuPath
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import Interpolator
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
-from uncomb.models.restoration.replay import Replay
+from uncomb.models.runtime.cuda_graph import CudaGraph
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("kind", [np.uint16, np.float32])
 def test_a_result_lasts_as_long_as_any_view_of_it_and_then_its_memory_is_reused(device, kind):
-    replay = Replay(lambda image: image + 1, [np.zeros((2, 3), kind)], torch.device(device))
+    replay = CudaGraph(lambda image: image + 1, [np.zeros((2, 3), kind)], torch.device(device))
     assert len({replay(np.zeros((2, 3), kind)).ctypes.data for _ in range(20)}) == 1
     kept = [replay(np.full((2, 3), 40_000 + index, kind))[1][1:] for index in range(20)]
     assert [each.tolist() for each in kept] == [[40_001 + index] * 2 for index in range(20)]

@@ -13,13 +13,13 @@ from uncomb.models import Bundle, FrameMismatchError, ModelError, load_restorer
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import NETWORKS, Generator, discriminator
 from uncomb.models.restoration.paper.probe import ProbeSurvey
 from uncomb.models.restoration.paper.restorer import build_network
-from uncomb.models.restoration.paper.whitening import Levels, Line, Whitening
-from uncomb.models.restoration.tiles import in_tiles
+from uncomb.models.restoration.paper.whitening import Line, MeanAndDeviation, Whitening
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.tiles import in_tiles
 
 
 def frame(scene=0, **options):
@@ -95,7 +95,7 @@ def test_tiles_have_one_shape_and_no_seams(rows, columns, reach, multiple, side)
 def test_the_lines_recover_a_known_mapping_and_one_level_goes_through_the_origin():
     fb = np.linspace(0.1, 0.4, 20)
     whitening = Whitening.fit(np.c_[fb, 2 * fb - 0.02, fb / 2, fb / 4 + 0.01])
-    assert whitening.expected(Levels(0.3, 0.1)) == pytest.approx((0.58, 0.06))
+    assert whitening.expected(MeanAndDeviation(0.3, 0.1)) == pytest.approx((0.58, 0.06))
     alike = Line.fit(np.array([0.3, 0.301, 0.299]), np.array([0.6, 0.55, 0.65]))
     assert alike.at(0.15) == pytest.approx(0.3)
 
@@ -189,7 +189,9 @@ def test_the_shipped_weights_restore_the_simulated_rig(method):
     # The whole frame would take seconds.
     crop = np.s_[350:450, 350:450]
     with torch.no_grad():
-        restored = build_network(model)(torch.from_numpy(Levels.of(raw).whiten(raw[crop]))[None, None])[0, 0]
+        restored = build_network(model)(
+            torch.from_numpy(MeanAndDeviation.of(raw).whiten(raw[crop]))[None, None]
+        )[0, 0]
     assert np.corrcoef(restored.numpy().ravel(), scene[crop].ravel())[0, 1] > 0.9
     assert {array.dtype for array in model.weights.values()} <= {np.dtype(np.float16), np.dtype(np.int64)}
 

@@ -3,7 +3,7 @@ import pytest
 
 from tests.app import small_rig
 from uncomb.models import Bundle, UncombError, load_restorer
-from uncomb.models.evaluation.cases import Case, Pixels
+from uncomb.models.evaluation.cases import ImagePair, Pixels
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.metrics import psnr
 from uncomb.models.training.monitor import Monitor, StoppedEarlyError
@@ -17,7 +17,9 @@ def pixels_of(scene, light=1.0, drift_px=0):
 
 
 def case_of(pixels, bundle=None):
-    return Case(str(pixels.gt.sum()), "region", "", 1, True, bundle or small_rig.bundle(), lambda: pixels)
+    return ImagePair(
+        str(pixels.gt.sum()), "region", "", 1, True, bundle or small_rig.bundle(), lambda: pixels
+    )
 
 
 def test_each_colour_gets_its_own_brightness_in_twelve_bits(tmp_path):
@@ -38,7 +40,7 @@ def test_a_field_too_small_for_patches_and_an_early_stop_are_named():
     whole = pixels_of(0)
     tiny = Pixels(whole.fb[100:130], whole.gt[100:130], whole.mask[100:130], 255, 255)
     with pytest.raises(UncombError, match="too small"):
-        train_model(Recipe("grnn", device="cpu"), [Case("a", "a", "", 1, True, None, lambda: tiny)], [])
+        train_model(Recipe("grnn", device="cpu"), [ImagePair("a", "a", "", 1, True, None, lambda: tiny)], [])
     with pytest.raises(StoppedEarlyError):
         train_model(Recipe(device="cpu"), [case_of(whole)], [], Monitor(stop=lambda: True))
 

@@ -1,5 +1,5 @@
 from uncomb.models.restoration.corenet.shape import is_corenet
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.shipped_corenet import train_shipped
 from uncomb.models.training.slides import list_tiles
 

@@ -13,7 +13,7 @@ from uncomb.app.ui.widgets.annotations import draw_outlined
 from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.workflows.align.engine import Snapshot
+from uncomb.app.workflows.align.engine import AlignSnapshot
 from uncomb.app.workflows.align.insets import NAMES, Window, rim_windows
 from uncomb.models.arrays import Doubles, Image
 from uncomb.models.registration.geometry import covered
@@ -50,7 +50,7 @@ class OverlayView(QWidget):
         pack(QHBoxLayout(self), self.main, self.beside, self._inset_column, spacing=2)
         self.beside.hide()
 
-    def show_snapshot(self, snapshot: Snapshot | None, mode: str, registered: bool) -> None:
+    def show_snapshot(self, snapshot: AlignSnapshot | None, mode: str, registered: bool) -> None:
         """With `registered`, the GT is placed by the measured registration, not the nominal geometry."""
         shown, before, self._windows = None, self._windows, {}
         has_gt = snapshot is not None and snapshot.gt is not None
@@ -98,7 +98,7 @@ class OverlayView(QWidget):
             painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, name)
 
 
-def _place(snapshot: Snapshot, gt: Image, matrix: Doubles) -> Image:
+def _place(snapshot: AlignSnapshot, gt: Image, matrix: Doubles) -> Image:
     """Linear interpolation, which is several times quicker than the warp that datasets get."""
     shape = snapshot.picture.shape
     valid = covered(gt.shape, matrix, shape)

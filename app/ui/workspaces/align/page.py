@@ -25,7 +25,7 @@ from uncomb.app.ui.workspaces.align.practice import PracticeSection
 from uncomb.app.ui.workspaces.align.resolution import ResolutionSection
 from uncomb.app.ui.workspaces.align.scoreboard import Scoreboard
 from uncomb.app.ui.workspaces.align.setup import SetUp
-from uncomb.app.workflows.align.engine import AlignEngine, Snapshot
+from uncomb.app.workflows.align.engine import AlignEngine, AlignSnapshot
 from uncomb.app.workflows.align.focus import METERS
 from uncomb.app.workflows.align.saved import SignOff, signed_off
 from uncomb.app.workflows.align.signing import sign_off
@@ -43,7 +43,7 @@ class AlignPage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.engine = AlignEngine(context.session)
-        self.shown: Snapshot | None = None
+        self.shown: AlignSnapshot | None = None
         """None also while the newest snapshot is not current."""
         self._panel_due_s = 0.0
 
@@ -133,7 +133,7 @@ class AlignPage(Page):
         for name, tab in zip(_TABS, (self.setup, self.resolution, self.practice), strict=True):
             tab.setVisible(name == self.tabs.value())
 
-    def _obstacle(self, snapshot: Snapshot | None) -> tuple[str, str]:
+    def _obstacle(self, snapshot: AlignSnapshot | None) -> tuple[str, str]:
         """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
         session = self.context.session
         if (rig := session.rig) is None:
@@ -157,7 +157,7 @@ class AlignPage(Page):
             meter.show_reading(snapshot.focus.get(name) if snapshot else None)
         self._offer_sign_off()
 
-    def _badges(self, snapshot: Snapshot) -> list[Badge]:
+    def _badges(self, snapshot: AlignSnapshot) -> list[Badge]:
         rig = snapshot.rig
         badges = [source_badge(rig.source)]
         if self.registered.isChecked() and snapshot.registration:

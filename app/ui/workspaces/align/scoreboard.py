@@ -11,7 +11,7 @@ from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.ui.workspaces.align.gauges import Trend
-from uncomb.app.workflows.align.engine import Snapshot
+from uncomb.app.workflows.align.engine import AlignSnapshot
 from uncomb.app.workflows.align.inspection import worst_text
 from uncomb.models.registration.geometry import PASS_PX
 
@@ -95,7 +95,7 @@ class Scoreboard(QFrame):
         for axis in self._axes:
             axis.magnify(factor)
 
-    def show_snapshot(self, snapshot: Snapshot | None, um_per_px: float | None) -> None:
+    def show_snapshot(self, snapshot: AlignSnapshot | None, um_per_px: float | None) -> None:
         """None clears every figure, as when the frames are not current."""
         best_px = snapshot.best_px if snapshot else None
         self.trend.show_history(snapshot.trend if snapshot else (), best_px)

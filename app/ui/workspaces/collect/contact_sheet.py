@@ -18,7 +18,7 @@ CELL = QSize(_PICTURE + 2 * _MARGIN, _PICTURE + 2 * _MARGIN + _CAPTION)
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class RegionThumbnail:
     region: Region
     aside: bool
     preview: Path
@@ -27,7 +27,7 @@ class Entry:
 class _Entries(QAbstractListModel):
     def __init__(self, parent: QListView) -> None:
         super().__init__(parent)
-        self.entries: list[Entry] = []
+        self.entries: list[RegionThumbnail] = []
 
     def rowCount(self, parent: _Index = QModelIndex()) -> int:  # noqa: B008
         return len(self.entries)
@@ -100,11 +100,11 @@ class ContactSheet(QListView):
         self.selectionModel().currentChanged.connect(self.chosen)
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RegionThumbnail]:
         return self._model.entries
 
     @property
-    def current(self) -> Entry | None:
+    def current(self) -> RegionThumbnail | None:
         return self.entries[row] if (row := self.currentIndex().row()) >= 0 else None
 
     def show_regions(self, dataset: Dataset, undone: tuple[Region, ...]) -> None:
@@ -113,12 +113,12 @@ class ContactSheet(QListView):
             return
         shelves = {layout.REGIONS: dataset.regions, layout.UNDONE: undone}
         by_number = {
-            region.number: Entry(
+            region.number: RegionThumbnail(
                 region,
-                shelf == layout.UNDONE,
-                layout.region_folder(dataset.folder, region.number, shelf) / layout.PREVIEW,
+                subfolder == layout.UNDONE,
+                layout.region_folder(dataset.folder, region.number, subfolder) / layout.PREVIEW,
             )
-            for shelf, regions in shelves.items()
+            for subfolder, regions in shelves.items()
             for region in regions
         }
         same_rows = (

@@ -19,7 +19,7 @@ from uncomb.app.ui.workspaces.collect.cameras import CameraViews
 from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
 from uncomb.app.ui.workspaces.collect.panel import CollectPanel
 from uncomb.app.ui.workspaces.collect.review import ReviewPane
-from uncomb.app.workflows.collect.desk import Desk, Phase
+from uncomb.app.workflows.collect.controller import CollectController, Phase
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
@@ -34,7 +34,7 @@ class CollectPage(Page):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.desk = Desk(context.session)
+        self.controller = CollectController(context.session)
         self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(context), ContactSheet()
         self.review, self.steps = ReviewPane(context.jobs), self.panel.steps
         self.mode = Segments({"capture": "Cameras", "review": "Regions"}, {"capture": "C", "review": "R"})
@@ -51,10 +51,10 @@ class CollectPage(Page):
         self.steps.go.clicked.connect(self._go)
         self.steps.keep.clicked.connect(self._keep)
         self.steps.reason.returnPressed.connect(self.steps.keep.click)
-        self.steps.discard.clicked.connect(lambda: self._run(self.desk.move_on))
-        self.steps.again.clicked.connect(lambda: self._run(self.desk.start_over))
-        self.steps.light_on.clicked.connect(lambda: self._run(self.desk.light_up))
-        self.steps.stop.clicked.connect(lambda: self.desk.stop())
+        self.steps.discard.clicked.connect(lambda: self._run(self.controller.move_on))
+        self.steps.again.clicked.connect(lambda: self._run(self.controller.start_over))
+        self.steps.light_on.clicked.connect(lambda: self._run(self.controller.light_up))
+        self.steps.stop.clicked.connect(lambda: self.controller.stop())
         self.panel.goal.edited.connect(self._set_goal)
         self.mode.chosen.connect(self._show_mode)
         self.sheet.chosen.connect(self._show_selected)
@@ -70,19 +70,19 @@ class CollectPage(Page):
                 f"{self.unfinished_work()} Finish that first.", Tone.WARNING, key=UNFINISHED
             )
         else:
-            self._run(partial(self.desk.open, folder), lambda _: self._opened())
+            self._run(partial(self.controller.open, folder), lambda _: self._opened())
 
     def refresh(self) -> None:
-        rig, writer, busy = self.context.session.rig, self.desk.writer, self._is_busy()
+        rig, writer, busy = self.context.session.rig, self.controller.writer, self._is_busy()
         dataset = writer.dataset if writer else None
-        if self.desk.phase is Phase.PROPOSED and (proposal := self.desk.proposal):
+        if self.controller.phase is Phase.PROPOSED and (proposal := self.controller.proposal):
             self.cameras.show_flats(proposal)
         elif self.cameras.isVisible():
             self.cameras.follow(rig)
         if writer and dataset and not busy:
             self.sheet.show_regions(dataset, writer.undone)
             self.panel.goal.show_value(dataset.header.goal or 0)
-        self.steps.follow(self.desk, rig, busy)
+        self.steps.follow(self.controller, rig, busy)
         self.panel.show_progress(dataset)
         self._name.show_state(
             dataset.folder.name if dataset else "", Tone.GOOD, str(dataset and dataset.folder)
@@ -91,23 +91,25 @@ class CollectPage(Page):
         self._aside.setEnabled(not busy and self.sheet.current is not None)
 
     def rig_changed(self, rig: "Rig | None") -> None:
-        self.desk.stop()
+        self.controller.stop()
         self.steps.tell("")
 
     def entered(self) -> None:
-        self.context.jobs.run(self.desk.park_stage)
+        self.context.jobs.run(self.controller.park_stage)
 
     def left(self) -> None:
-        self.desk.let_go_of_stage()
+        self.controller.let_go_of_stage()
         self.context.preferences.set("collect/operator", self.panel.fields["operator"].text())
 
     def unfinished_work(self) -> str:
-        if self.desk.phase in (Phase.FAILED_CHECKS, Phase.UNSAVED):
+        if self.controller.phase in (Phase.FAILED_CHECKS, Phase.UNSAVED):
             return "A captured region is not saved."
-        return "A capture is under way." if (collector := self.desk.collector) and collector.step else ""
+        return (
+            "A capture is under way." if (collector := self.controller.collector) and collector.step else ""
+        )
 
     def shut_down(self) -> None:
-        self.desk.close()
+        self.controller.close()
 
     def _lay_out(self) -> None:
         new, existing = Button("New…", self._ask_new, "quiet"), Button("Open…", self._ask_existing, "quiet")
@@ -134,7 +136,7 @@ class CollectPage(Page):
         self._show_selected()
 
     def _show_selected(self) -> None:
-        entry, writer = self.sheet.current, self.desk.writer
+        entry, writer = self.sheet.current, self.controller.writer
         self._aside.setText("Put back" if entry and entry.aside else "Set aside")
         if self.mode.value() == "review":
             self.review.show_entry(writer.dataset if writer else None, entry)
@@ -146,13 +148,13 @@ class CollectPage(Page):
         ask_folder(self, "Open a dataset", self.open_dataset)
 
     def _opened(self) -> None:
-        if writer := self.desk.writer:
+        if writer := self.controller.writer:
             self.context.preferences.set("collect/dataset", str(writer.folder))
             self.panel.resume_from(writer.dataset)
             self.steps.tell("\n".join(writer.dataset.damaged[:3]), Tone.WARNING)
 
     def _go(self) -> None:
-        phase, desk = self.desk.phase, self.desk
+        phase, controller = self.controller.phase, self.controller
         self.setFocus()
         if phase is Phase.NO_DATASET:
             self._ask_new()
@@ -162,16 +164,16 @@ class CollectPage(Page):
             return
         self._show_mode("capture")
         if phase is Phase.NEEDS_SETUP:
-            self._run(desk.propose, lambda _: self._proposed())
+            self._run(controller.propose, lambda _: self._proposed())
         elif phase is Phase.PROPOSED:
-            self._run(partial(desk.lock, tuple(field.value() for field in self.steps.levels)))
+            self._run(partial(controller.lock, tuple(field.value() for field in self.steps.levels)))
         elif phase is Phase.UNSAVED:
-            self._run(desk.save, self._captured)
+            self._run(controller.save, self._captured)
         else:
-            self._run(partial(desk.capture, self.panel.sample()), self._captured)
+            self._run(partial(controller.capture, self.panel.sample()), self._captured)
 
     def _proposed(self) -> None:
-        if proposal := self.desk.proposal:
+        if proposal := self.controller.proposal:
             for field, percent in zip(self.steps.levels, proposal.lighting.percents, strict=True):
                 field.show_value(percent)
             self.steps.tell(f"Calibrated: {proposal.bundle.cores:,} cores.", Tone.GOOD)
@@ -185,25 +187,27 @@ class CollectPage(Page):
         self.steps.reason.clear()
         if (notes := self.panel.fields["notes"]).text().strip() == region.sample.notes:
             notes.clear()
-        if (collector := self.desk.collector) and collector.stage:
-            self._run(self.desk.move_on)
+        if (collector := self.controller.collector) and collector.stage:
+            self._run(self.controller.move_on)
         verdict = "with your reason" if region.overrides else "all checks passed"
         self.steps.tell(f"Region {region.number} saved, {verdict}.", Tone.GOOD)
 
     def _tell_findings(self, *news: str) -> None:
         """They stay in view for as long as their region may be kept."""
-        findings = [finding.message for finding in self.desk.take.findings] if self.desk.take else []
+        findings = (
+            [finding.message for finding in self.controller.take.findings] if self.controller.take else []
+        )
         self.steps.tell("\n".join([*news, *findings]), Tone.WARNING if findings else Tone.NEUTRAL)
 
     def _keep(self) -> None:
         self.setFocus()
-        self._run(partial(self.desk.save, self.steps.reason.text().strip()), self._captured)
+        self._run(partial(self.controller.save, self.steps.reason.text().strip()), self._captured)
 
     def _set_goal(self, goal: float) -> None:
-        self.context.jobs.run(partial(self.desk.set_goal, round(goal)), key="collect goal")
+        self.context.jobs.run(partial(self.controller.set_goal, round(goal)), key="collect goal")
 
     def _undo_newest(self) -> None:
-        if (writer := self.desk.writer) and writer.dataset.regions:
+        if (writer := self.controller.writer) and writer.dataset.regions:
             self._toggle_aside(writer.dataset.regions[-1], was_aside=False)
 
     def _toggle_selected(self) -> None:
@@ -213,7 +217,7 @@ class CollectPage(Page):
     def _toggle_aside(self, region: Region, was_aside: bool) -> None:
         done = "is back" if was_aside else "is set aside. Put it back under Regions"
         self._run(
-            partial(self.desk.toggle_aside, region),
+            partial(self.controller.toggle_aside, region),
             lambda _: self._tell_findings(f"Region {region.number} {done}."),
         )
 

@@ -15,7 +15,7 @@ from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import (
     source_badge,
 )
-from uncomb.app.ui.workspaces.collect.contact_sheet import Entry
+from uncomb.app.ui.workspaces.collect.contact_sheet import RegionThumbnail
 from uncomb.app.workflows.collect.measures import peak
 from uncomb.app.workflows.collect.review import Review, review
 
@@ -39,7 +39,7 @@ class ReviewPane(QWidget):
         self.mode.chosen.connect(self._paint)
         self.level.chosen.connect(self._load)
 
-    def show_entry(self, dataset: Dataset | None, entry: Entry | None) -> None:
+    def show_entry(self, dataset: Dataset | None, entry: RegionThumbnail | None) -> None:
         self.record.setText(_describe(dataset, entry.region) if dataset and entry else "")
         self._subject = (dataset, entry.region) if dataset and entry and not entry.aside else None
         self.level.set_choices({str(n): f"Level {n}" for n in reversed(entry.region.levels if entry else ())})

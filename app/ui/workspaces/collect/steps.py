@@ -10,8 +10,8 @@ from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.collect import start
-from uncomb.app.workflows.collect.desk import Desk, Phase
-from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Knob
+from uncomb.app.workflows.collect.controller import CollectController, Phase
+from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, ManualLightPrompt
 from uncomb.app.workflows.rig import Rig
 
 _GAUGE_RANGE = 1.15
@@ -21,7 +21,7 @@ _TONES = {Phase.FAILED_CHECKS: Tone.WARNING, Phase.UNSAVED: Tone.FAULT}
 class KnobGauge(QWidget):
     """The light as the images show it, against the band that it should rest in."""
 
-    knob = Knob(0, 0)
+    knob = ManualLightPrompt(0, 0)
 
     def sizeHint(self) -> QSize:
         return QSize(200, 30)
@@ -71,9 +71,9 @@ class Steps(Section):
         self.outcome.setText("\n".join(f"{tone.mark} {line}" for line in text.splitlines()))
         theme.set_tone(self.outcome, tone)
 
-    def follow(self, desk: Desk, rig: Rig | None, busy: bool) -> None:
-        phase, collector = desk.phase, desk.collector
-        title, advice, action = _wording(desk, phase, rig)
+    def follow(self, controller: CollectController, rig: Rig | None, busy: bool) -> None:
+        phase, collector = controller.phase, controller.collector
+        title, advice, action = _wording(controller, phase, rig)
         knob = collector.knob if collector else None
         if busy and collector and collector.step:
             title, advice = collector.step, "Keep everything still."
@@ -88,7 +88,7 @@ class Steps(Section):
         self.go.setText(action)
         self.go.setEnabled(not busy)
         is_dark = rig is not None and not (rig.light.status.on or rig.light.status.manual)
-        can_keep = desk.take is not None and desk.take.registration is not None
+        can_keep = controller.take is not None and controller.take.registration is not None
         self.keep.setEnabled(bool(self.reason.text().strip()))
         for widget, visible in (
             (self._levels_row, phase is Phase.PROPOSED and not busy),
@@ -104,10 +104,10 @@ class Steps(Section):
         self.again.setEnabled(not busy)
 
 
-def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
+def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
     """The title, the advice and the button's text."""
     simulated, manual = bool(rig and rig.simulator), bool(rig and rig.light.status.manual)
-    lighting = desk.collector.lighting if desk.collector else None
+    lighting = controller.collector.lighting if controller.collector else None
     if phase is Phase.NO_DATASET:
         return (
             "Choose a dataset",
@@ -120,7 +120,7 @@ def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
             "Collecting pairs takes a rig with an FB and a GT camera.",
             "Set up the rig",
         )
-    if phase is Phase.PROPOSED and (proposal := desk.proposal):
+    if phase is Phase.PROPOSED and (proposal := controller.proposal):
         fb, gt = proposal.peaks
         found = f"At the brightest, an empty field fills {fb:.0%} of the FB range and {gt:.0%} of the GT's."
         exposures = start.describe_exposures(proposal.lighting)
@@ -134,7 +134,7 @@ def _wording(desk: Desk, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
             "Capture",
         )
     if phase is Phase.FAILED_CHECKS:
-        can_keep = desk.take and desk.take.registration
+        can_keep = controller.take and controller.take.registration
         otherwise = (
             ", or keep it with a reason" if can_keep else ". To keep it anyway, sign off on Align first"
         )

@@ -14,7 +14,7 @@ from uncomb.app.ui.widgets.controls import label, pack, plain_tip, row
 from uncomb.app.ui.widgets.files import MODELS, ask_file, ask_folder, open_outside
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
-from uncomb.app.ui.workspaces.evaluate.results import Results
+from uncomb.app.ui.workspaces.evaluate.results import ResultsPane
 from uncomb.app.workflows.evaluate.compare import evaluate_dataset, require_report_folder
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.scoring import Evaluation
@@ -25,7 +25,7 @@ _JOB = "evaluate"
 class EvaluatePage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.results: Results | None = None
+        self.results: ResultsPane | None = None
         self._dataset: Path | None = None
         self._models: list[Path] = []
         self._shown: tuple[Evaluation, str] | None = None
@@ -138,7 +138,7 @@ class EvaluatePage(Page):
         self.message.show_message(title, detail)
 
     def _show(self, dataset: str, evaluation: Evaluation) -> None:
-        self._shown, self.results = (evaluation, dataset), Results(evaluation, dataset)
+        self._shown, self.results = (evaluation, dataset), ResultsPane(evaluation, dataset)
         self._stack.setCurrentIndex(self._stack.addWidget(self.results))
 
     def _save_in(self, folder: Path) -> None:

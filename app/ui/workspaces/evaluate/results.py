@@ -8,8 +8,8 @@ from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import Choice, label, plain_tip, row
 from uncomb.app.ui.widgets.image_view import ImageView, Viewport
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.models.evaluation.entrants import RAW, TRUTH
-from uncomb.models.evaluation.exhibits import Table
+from uncomb.models.evaluation.candidates import RAW, TRUTH
+from uncomb.models.evaluation.figures import Table
 from uncomb.models.evaluation.scoring import Evaluation, viewing_white
 from uncomb.models.evaluation.tables import all_tables
 
@@ -18,7 +18,7 @@ _MOST_ROWS_IN_VIEW = 10
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
-class Results(QWidget):
+class ResultsPane(QWidget):
     def __init__(self, evaluation: Evaluation, dataset: str) -> None:
         super().__init__()
         self._evaluation, self._tables = evaluation, all_tables(evaluation)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.files import FLATS, ask_file
-from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.restorers import Outcome
 
 _KEY = "live"
@@ -29,7 +29,7 @@ class Advice:
         self._told: object = None
         self._since_s = 0.0
 
-    def follow(self, snapshot: Snapshot | None) -> None:
+    def follow(self, snapshot: LiveSnapshot | None) -> None:
         method = self._context.session.method
         state = snapshot and (
             snapshot.rig,
@@ -46,7 +46,7 @@ class Advice:
             if snapshot:
                 self._tell(snapshot)
 
-    def _tell(self, snapshot: Snapshot) -> None:
+    def _tell(self, snapshot: LiveSnapshot) -> None:
         context, restoration = self._context, snapshot.restoration
         post = partial(context.notices.post, tone=Tone.WARNING, key=_KEY)
         if restoration.outcome is Outcome.FELL_BACK:

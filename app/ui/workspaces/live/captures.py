@@ -8,10 +8,10 @@ from PySide6.QtCore import QObject, QTimer
 
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.record.desk import CaptureDesk, Work
-from uncomb.app.workflows.record.recording import Progress
+from uncomb.app.workflows.record.controller import CaptureController, Work
+from uncomb.app.workflows.record.recording import RecordingProgress
 from uncomb.models.errors import UncombError
 
 _NEWS_S = 2.5
@@ -26,11 +26,11 @@ class Captures(QObject):
         self,
         context: Context,
         engine: LiveEngine,
-        on_screen: Callable[[], tuple[Snapshot | None, bool]],
+        on_screen: Callable[[], tuple[LiveSnapshot | None, bool]],
         parent: QObject,
     ) -> None:
         super().__init__(parent)
-        self.desk = CaptureDesk(context.session, engine)
+        self.controller = CaptureController(context.session, engine)
         self._context, self._on_screen = context, on_screen
         self._saving = 0
         self._news, self._news_until_s, self._toggled_s = "", 0.0, 0.0
@@ -48,47 +48,51 @@ class Captures(QObject):
         """`action` is one of the pedals'."""
         if action == "snapshot":
             self._save(
-                "The snapshot", lambda: self.desk.snapshot(*self._on_screen()), lambda _: "Snapshot saved"
+                "The snapshot",
+                lambda: self.controller.snapshot(*self._on_screen()),
+                lambda _: "Snapshot saved",
             )
         elif action == "recent":
-            keep = partial(self.desk.keep_recent, frozen=self._on_screen()[1])
+            keep = partial(self.controller.keep_recent, frozen=self._on_screen()[1])
             self._save("The video", keep, lambda done: f"Last {done.length} saved")
         elif time.perf_counter() - self._toggled_s > _BOUNCE_S:
             self._toggled_s = time.perf_counter()
             self._toggle_recording()
 
     def save_mosaic(self, mapper: Mapper, um_per_px: float | None, saved: Callable[[], object]) -> None:
-        def describe(done: Progress) -> str:
+        def describe(done: RecordingProgress) -> str:
             saved()
             return f"Mosaic saved as {done.frames} pieces" if done.frames > 1 else "Mosaic saved"
 
-        self._save("The mosaic", partial(self.desk.keep_mosaic, mapper, um_per_px), describe)
+        self._save("The mosaic", partial(self.controller.keep_mosaic, mapper, um_per_px), describe)
 
     def unfinished_work(self) -> str:
         if self._context.session.recording:
             return "A recording is running."
-        return "A capture is being saved." if self._saving or self.desk.is_writing else ""
+        return "A capture is being saved." if self._saving or self.controller.is_writing else ""
 
     def close(self) -> None:
         self._timer.stop()
-        self.desk.close()
+        self.controller.close()
 
     def _toggle_recording(self) -> None:
         if self._context.session.recording:
-            self.desk.stop_recording()
+            self.controller.stop_recording()
             return
         self._context.notices.withdraw("recording")
         try:
-            self.desk.start_recording()
+            self.controller.start_recording()
         except UncombError as error:
             self._context.notices.post(f"Not recording. {error}", Tone.FAULT, key="recording")
 
-    def _save(self, what: str, prepare: Callable[[], Work], describe: Callable[[Progress], str]) -> None:
+    def _save(
+        self, what: str, prepare: Callable[[], Work], describe: Callable[[RecordingProgress], str]
+    ) -> None:
         def fail(cause: str) -> None:
             self._saving -= 1
             self._context.notices.post(f"{what} was not saved. {cause}", Tone.FAULT, key=what)
 
-        def finish(done: Progress) -> None:
+        def finish(done: RecordingProgress) -> None:
             self._saving -= 1
             self._context.notices.withdraw(what)
             self._announce(describe(done), done)
@@ -100,7 +104,7 @@ class Captures(QObject):
             fail(str(error))
 
     def _tell_of_recordings(self) -> None:
-        for done, is_closed in self.desk.take_ended():
+        for done, is_closed in self.controller.take_ended():
             if done.fault:
                 kept = f"The first {done.length} are kept." if done.frames else "Nothing was saved."
                 text = f"Recording stopped. {done.fault} {kept if is_closed else ''}".strip()
@@ -109,7 +113,7 @@ class Captures(QObject):
             elif is_closed and done.frames:
                 self._announce(f"Recording of {done.length} saved", done)
 
-    def _announce(self, text: str, done: Progress) -> None:
+    def _announce(self, text: str, done: RecordingProgress) -> None:
         self._news, self._news_until_s = text, time.perf_counter() + _NEWS_S
         self._context.captured()
         if done.lost:

@@ -15,7 +15,7 @@ from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.rig_state import (
     UNENHANCED,
 )
-from uncomb.app.workflows.record.desk import RECENT_S
+from uncomb.app.workflows.record.controller import RECENT_S
 
 _WIDTHS = {False: 204, True: 340}
 PEDAL_TITLES = {"snapshot": "Snapshot", "record": "Record", "recent": f"Keep last {RECENT_S} s"}

@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QAbstractButton
 
 from uncomb.app.ui.page import Context
-from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 
 _KEY = "live/fuse"
 _DROPPED = "Fusion is off, since this computer cannot keep up with the camera. Press Fusion to use it anyway."
@@ -23,7 +23,7 @@ class FusionSwitch:
         self._may_drop_out = True
         self._button.setChecked(self._context.preferences.get(_KEY, True))
 
-    def follow(self, snapshot: Snapshot | None) -> None:
+    def follow(self, snapshot: LiveSnapshot | None) -> None:
         if snapshot and snapshot.fusion_lags and self._may_drop_out and self._button.isChecked():
             self._button.setChecked(False)
             self._context.notices.post(_DROPPED, key=_KEY)

@@ -3,7 +3,7 @@
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.rig_state import DISAGREES, source_badge, why_no_frames, why_no_rig
-from uncomb.app.workflows.live.engine import Snapshot
+from uncomb.app.workflows.live.engine import LiveSnapshot
 from uncomb.app.workflows.live.recipes import method_title
 from uncomb.app.workflows.live.restorers import Outcome
 from uncomb.app.workflows.session import Session
@@ -12,7 +12,9 @@ _LOW_SIGNAL = 0.06
 _SATURATED = 0.001
 
 
-def badges(snapshot: Snapshot, session: Session, frozen: bool, stale: bool, clinical: bool) -> list[Badge]:
+def badges(
+    snapshot: LiveSnapshot, session: Session, frozen: bool, stale: bool, clinical: bool
+) -> list[Badge]:
     source, restoration = snapshot.rig.source, snapshot.restoration
     if frozen or stale:
         state = "FROZEN" if frozen else "NOT CURRENT"
@@ -54,7 +56,7 @@ def capture_badges(session: Session, news: str) -> list[Badge]:
     return [*result, Badge(news, Tone.GOOD)] if news else result
 
 
-def obstacle(snapshot: Snapshot | None, session: Session, fault: str) -> tuple[str, str]:
+def obstacle(snapshot: LiveSnapshot | None, session: Session, fault: str) -> tuple[str, str]:
     """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
     rig = session.rig
     if rig is None:

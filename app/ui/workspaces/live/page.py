@@ -28,7 +28,7 @@ from uncomb.app.ui.workspaces.live.fusion_switch import FusionSwitch
 from uncomb.app.ui.workspaces.live.mosaic_pane import MosaicPane
 from uncomb.app.ui.workspaces.live.panel import LivePanel
 from uncomb.app.ui.workspaces.live.pedal_form import PedalForm
-from uncomb.app.workflows.live.engine import Layer, LiveEngine, Snapshot
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, MeasuredImage
 from uncomb.app.workflows.live.meter import PaintMeter
 from uncomb.app.workflows.live.recipes import caption
 
@@ -49,7 +49,7 @@ class LivePage(Page):
         preferences = context.preferences
         context.session.method = preferences.get("live/method", context.session.method)
         self.engine, self.meter = LiveEngine(context.session), PaintMeter()
-        self.shown: Snapshot | None = None
+        self.shown: LiveSnapshot | None = None
         self._advice = Advice(context, self.engine, self)
         self._manual_levels = (0.0, 1.0)
         self._panel_due_s = 0.0
@@ -146,7 +146,7 @@ class LivePage(Page):
         self.engine.close()
 
     def _start_afresh(self) -> None:
-        self.captures.desk.follow()
+        self.captures.controller.follow()
         self.freeze.setChecked(False)
         self.column.mosaic.setChecked(False)
         self.mosaic.clear()
@@ -208,7 +208,7 @@ class LivePage(Page):
         else:
             close()
 
-    def _on_screen(self) -> tuple[Snapshot | None, bool]:
+    def _on_screen(self) -> tuple[LiveSnapshot | None, bool]:
         return (self.shown, self.freeze.isChecked()) if self.timer.isActive() else (None, False)
 
     def _refresh_surroundings(self) -> None:
@@ -260,10 +260,10 @@ class LivePage(Page):
         if self.column.mosaic.isChecked():
             self.mosaic.refresh(self.freeze.isChecked() or self.engine.kriging or bool(self._obstacle[0]))
 
-    def _main_layer(self, snapshot: Snapshot) -> Layer:
+    def _main_layer(self, snapshot: LiveSnapshot) -> MeasuredImage:
         return snapshot.raw if self.mode.value() == "raw" else snapshot.restored
 
-    def _levels(self, layer: Layer) -> tuple[float, float]:
+    def _levels(self, layer: MeasuredImage) -> tuple[float, float]:
         return layer.auto_levels if self.panel.auto_contrast.isChecked() else self._manual_levels
 
     def _keep_levels(self) -> None:
@@ -277,7 +277,7 @@ class LivePage(Page):
     def _hold(self) -> None:
         held = self.shown if self.freeze.isChecked() else None
         self.engine.hold(held)
-        self.captures.desk.hold(held)
+        self.captures.controller.hold(held)
         self.meter.paints.clear()
         self._show_badges()
         # Leaves time for a new frame, or letting go would flash a message.

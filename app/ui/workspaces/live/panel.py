@@ -14,10 +14,10 @@ from uncomb.app.ui.widgets.histogram import Histogram
 from uncomb.app.ui.widgets.light_controls import LightControls
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.workflows.live.controls import set_specimen
-from uncomb.app.workflows.live.engine import LiveEngine, Snapshot
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.recipes import method_title
 from uncomb.app.workflows.live.restorers import Outcome
-from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.registry import METHODS
 
 _ASK = "?"
 _FOLDER = "folder"
@@ -63,7 +63,7 @@ class LivePanel(Panel):
         self.method.chosen.connect(self._choose_method)
         self.specimen.chosen.connect(self._choose_specimen)
 
-    def refresh(self, snapshot: Snapshot | None, pace: tuple[float, float] | None) -> None:
+    def refresh(self, snapshot: LiveSnapshot | None, pace: tuple[float, float] | None) -> None:
         rig, method = self._context.session.rig, self._context.session.method
         self.rate.show_value(pace and f"{pace[0]:.0f}")
         self.latency.show_value(pace and f"{pace[1]:.0f}")

@@ -16,7 +16,7 @@ from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.oct.panel import OctPanel, chosen_in, title_of
 from uncomb.app.workflows.batch import BatchResult
-from uncomb.app.workflows.oct.denoise import Export
+from uncomb.app.workflows.oct.denoise import VolumeExport
 from uncomb.app.workflows.oct.viewer import Shown, Viewer, Volume, Wish, is_classifier
 from uncomb.models.oct.levels import REMOVED_GAIN, removed
 
@@ -31,7 +31,7 @@ class OctPage(Page):
         self.shown: Shown | None = None
         self._viewer = Viewer()
         self._classifier: Path | None = None
-        self._export: Export | None = None
+        self._export: VolumeExport | None = None
 
         self.view, self.panel = ImageView(), OctPanel()
         self.mode = Segments(_MODES, {"split": "1", "denoised": "2", "removed": "3"})
@@ -178,7 +178,7 @@ class OctPage(Page):
     def _export_to(self, folder: Path) -> None:
         if self.shown and not self._export:
             wish = self.shown.wish
-            self._export = Export(wish.volume, wish.method, wish.strength, folder)
+            self._export = VolumeExport(wish.volume, wish.method, wish.strength, folder)
             self.context.jobs.run(self._export.run, partial(self._exported, folder), self._export_failed)
             self.refresh()
 

@@ -11,7 +11,7 @@ from uncomb.app.ui.page import Context
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import Choice, label, pack
 from uncomb.app.ui.widgets.files import ask_folder
-from uncomb.app.workflows.review.shelf import Shelf, read_shelf
+from uncomb.app.workflows.review.clip_list import ClipList, read_clip_list
 
 
 class Browser(QFrame):
@@ -47,30 +47,30 @@ class Browser(QFrame):
         """A clip, or a folder of clips, whose newest is then shown. None shows nothing."""
         clip = folder if folder and is_clip(folder) else None
         self._folder = clip.parent if clip else folder
-        self._list(Shelf({}, None, {}))
+        self._list(ClipList({}, None, {}))
         self._select(clip)
         self.reload()
 
     def reload(self) -> None:
-        def arrive(request: int, shelf: Shelf) -> None:
+        def arrive(request: int, clip_list: ClipList) -> None:
             if request == self._request:
-                self._list(shelf)
+                self._list(clip_list)
                 if self.clip is None and self._listed:
                     self.clips.setCurrentRow(len(self._listed) - 1)
 
         self._request += 1
-        work = partial(read_shelf, self._context.session.cases_folder, self._folder)
+        work = partial(read_clip_list, self._context.session.cases_folder, self._folder)
         self._context.jobs.run(work, partial(arrive, self._request), key="shelf")
 
-    def _list(self, shelf: Shelf) -> None:
+    def _list(self, clip_list: ClipList) -> None:
         self.cases.set_choices(
-            {"": "Choose a case"} | {str(each): text for each, text in shelf.cases.items()}
+            {"": "Choose a case"} | {str(each): text for each, text in clip_list.cases.items()}
         )
-        self.cases.show_value(str(shelf.chosen or ""))
-        self._listed = list(shelf.clips)
+        self.cases.show_value(str(clip_list.chosen or ""))
+        self._listed = list(clip_list.clips)
         with QSignalBlocker(self.clips):
             self.clips.clear()
-            self.clips.addItems(list(shelf.clips.values()))
+            self.clips.addItems(list(clip_list.clips.values()))
             if self.clip in self._listed:
                 self.clips.setCurrentRow(self._listed.index(self.clip))
 

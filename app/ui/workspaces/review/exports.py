@@ -15,7 +15,7 @@ from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.files import ask_folder, open_outside
 from uncomb.app.ui.widgets.forms import Section
-from uncomb.app.workflows.review.export import Export, Exported, Format, export_clip
+from uncomb.app.workflows.review.export import Exported, ExportRequest, Format, export_clip
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.models.errors import UncombError
 
@@ -78,7 +78,7 @@ class Exports(Section):
         if (shown := self._shown()) is None:
             return
         clip, index, treatment = shown
-        export = Export(
+        export = ExportRequest(
             cast(Format, self.format.value()),
             Path(self._chosen_folder() or clip.folder.parent / "exports"),
             treatment,

@@ -27,10 +27,10 @@ from uncomb.app.ui.workspaces.review.exports import Exports, Shown
 from uncomb.app.ui.workspaces.review.ruler import Ruler
 from uncomb.app.ui.workspaces.review.transport import Transport
 from uncomb.app.workflows.live.recipes import FALLBACK, FUSED_FRAMES, method_title
+from uncomb.app.workflows.review.clip_list import open_for_review
 from uncomb.app.workflows.review.player import AS_SEEN, RAW, Player, Treatment
 from uncomb.app.workflows.review.screen import Screen, Still
-from uncomb.app.workflows.review.shelf import open_for_review
-from uncomb.models.restoration.methods import METHODS
+from uncomb.models.restoration.registry import METHODS
 
 _ASK = "?"
 _METHODS = {AS_SEEN: "As seen", RAW: "Raw"} | {name: name for name in METHODS}
@@ -38,7 +38,7 @@ _KEY = "review"
 
 
 @dataclass(frozen=True)
-class _Request:
+class _FrameRequest:
     index: int
     treatment: Treatment
     playing: bool
@@ -51,8 +51,8 @@ class ReviewPage(Page):
         super().__init__(context)
         self._screen: Screen | None = None
         self._job: Job | None = None
-        self._asked: _Request | None = None
-        self._shown: _Request | None = None
+        self._asked: _FrameRequest | None = None
+        self._shown: _FrameRequest | None = None
         self._method, self._clinical = AS_SEEN, False
         self._followed_case = ""
         self._case: Case | None = None
@@ -118,7 +118,9 @@ class ReviewPage(Page):
             session.clip_to_review = None
         self.transport.advance()
         self.exports.refresh()
-        request = _Request(self.transport.slider.value(), self._treatment(), self.transport.play.isChecked())
+        request = _FrameRequest(
+            self.transport.slider.value(), self._treatment(), self.transport.play.isChecked()
+        )
         if self._screen and request != self._asked and not self.context.jobs.is_busy(_KEY):
             self._asked = request
             work = partial(self._screen.still, request.index, request.treatment, request.playing)
@@ -199,7 +201,7 @@ class ReviewPage(Page):
         self._about.show_row(self._edit, self._case is not None)
         self._edit.setText("Details…" if self._case and self._case.patient.title else "Name this case…")
 
-    def _show(self, request: _Request, still: Still) -> None:
+    def _show(self, request: _FrameRequest, still: Still) -> None:
         assert self._screen
         if self._shown is None or self._shown.index != request.index:
             self.ruler.clear()

@@ -12,7 +12,7 @@ from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.rig import CameraState, CameraThread
 from uncomb.app.workflows.rig.status import ROLE_NAMES
-from uncomb.drivers.camera import CameraInfo, CameraSettings, Region
+from uncomb.drivers.camera import CameraInfo, CameraSettings, SensorRegion
 
 NAMES_PX = 88
 _TRIGGERS = {"free": "Free run", "software": "Software", "hardware": "Hardware"}
@@ -34,7 +34,7 @@ class CameraForm(Section):
             "bandwidth_mb_s": NumberField("MB/s", 1, 1000, slider=True),
         }
         self.choices = {name: Choice() for name in ("pixel_format", "binning", "trigger", "trigger_line")}
-        self.region = [NumberField("px", 0, 1) for _ in Region._fields]
+        self.region = [NumberField("px", 0, 1) for _ in SensorRegion._fields]
         self.whole = Button("Whole sensor", self._uncrop, "quiet")
         self._region_rows = [row(*self.region[:2]), row(*self.region[2:])]
         self._message = label(role="muted", wrap=True)
@@ -68,7 +68,7 @@ class CameraForm(Section):
             number.edited.connect(partial(self.edited.emit, name))
         for name, choice in self.choices.items():
             choice.chosen.connect(partial(self._choose, name))
-        for name, number in zip(Region._fields, self.region, strict=True):
+        for name, number in zip(SensorRegion._fields, self.region, strict=True):
             number.setAccessibleName(f"Region {name}")
             number.box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
             number.edited.connect(self._crop)
@@ -128,11 +128,11 @@ class CameraForm(Section):
         self.edited.emit(name, int(value) if name == "binning" else value)
 
     def _crop(self) -> None:
-        self.edited.emit("region", Region(*(round(number.value()) for number in self.region)))
+        self.edited.emit("region", SensorRegion(*(round(number.value()) for number in self.region)))
 
     def _uncrop(self) -> None:
         if self._info:
-            self.edited.emit("region", Region(0, 0, *self._info.sensor_size))
+            self.edited.emit("region", SensorRegion(0, 0, *self._info.sensor_size))
 
     def _available(self, info: CameraInfo) -> list[QWidget]:
         wired = info.settings.trigger == "hardware"

@@ -19,7 +19,7 @@ from uncomb.app.ui.widgets.rig_state import (
 )
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
 from uncomb.app.ui.workspaces.rig.light_form import LightForm
-from uncomb.app.ui.workspaces.rig.preview import Preview
+from uncomb.app.ui.workspaces.rig.preview import CameraPreview
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S
 from uncomb.app.workflows.rig.rig_file import parse_rig
@@ -44,7 +44,7 @@ class RigPage(Page):
         self._survey = Survey()
         self._edited_rig: Rig | None = None
         self._looked_s = 0.0
-        self.previews = {role: Preview(role) for role in ROLE_NAMES}
+        self.previews = {role: CameraPreview(role) for role in ROLE_NAMES}
         self.camera, self.light = CameraForm(), LightForm()
         self.find_button = Button("Find devices", self._find, "primary", "F5")
         self.save_button = Button("Save rig", self._save, key="Ctrl+S")

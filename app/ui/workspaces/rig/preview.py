@@ -24,7 +24,7 @@ _PURPOSES = {"fb_camera": "through the bundle", "gt_camera": "direct view"}
 _NO_CAMERA = "none"
 
 
-class Preview(QWidget):
+class CameraPreview(QWidget):
     chosen = Signal(object)
     """A CameraConfig, or None for no camera."""
 

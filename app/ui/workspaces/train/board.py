@@ -9,7 +9,7 @@ from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.ui.workspaces.train.charts import BrightnessLines, Curves
 from uncomb.app.workflows.training.process import Status
-from uncomb.models.training.monitor import Preview
+from uncomb.models.training.monitor import TrainingPreview
 
 _BAR_STEPS = 1000
 
@@ -66,7 +66,7 @@ class Board(QWidget):
             self.lines.show_whitening(status.result.record["whitening"])
             self.tabs.tabBar().show()
 
-    def _show_preview(self, preview: Preview) -> None:
+    def _show_preview(self, preview: TrainingPreview) -> None:
         """The result shares the truth's levels, so that a wrong brightness shows."""
         own, truths = (
             (0.0, 1.05 * float(np.percentile(image, 99.9))) for image in (preview.before, preview.truth)

@@ -16,7 +16,7 @@ from uncomb.models.training.schedule import Progress
 _STAGE_COLOURS = (theme.ACCENT, Tone.WARNING.colour)
 
 
-class _Pair(QWidget):
+class _TwoPlots(QWidget):
     """Two plots side by side."""
 
     def __init__(self, *titles: tuple[str, str]) -> None:
@@ -47,7 +47,7 @@ class _Pair(QWidget):
         return plots
 
 
-class Curves(_Pair):
+class Curves(_TwoPlots):
     """A later stage, which is the adversarial one, has its own colour and marks."""
 
     def __init__(self) -> None:
@@ -70,7 +70,7 @@ class Curves(_Pair):
                 )
 
 
-class BrightnessLines(_Pair):
+class BrightnessLines(_TwoPlots):
     """Fig. 3 of Shao 2019: a dot for each training pair, and the fitted line."""
 
     def __init__(self) -> None:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from uncomb.app.workflows.training.kind import Kind, Option, Outcome, Request
-from uncomb.models.restoration.methods import METHODS, TRAINABLE
+from uncomb.app.workflows.training.kind import Kind, Option, Request, TrainingOutcome
+from uncomb.models.restoration.registry import METHODS, TRAINABLE
 from uncomb.models.training.bundle.presets import PRESETS
 from uncomb.models.training.monitor import Monitor
 
 
-def _run(request: Request, monitor: Monitor) -> Outcome:
+def _run(request: Request, monitor: Monitor) -> TrainingOutcome:
     from uncomb.app.workflows.training.pairs import train_on_dataset
 
     return train_on_dataset(request, monitor)

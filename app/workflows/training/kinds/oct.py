@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from uncomb.app.workflows.training.kind import Kind, Option, Outcome, Request
+from uncomb.app.workflows.training.kind import Kind, Option, Request, TrainingOutcome
 from uncomb.models.oct.methods import PREFIX, PRESETS, TRAINABLE
 from uncomb.models.training.monitor import Monitor
 
 
-def _run(request: Request, monitor: Monitor) -> Outcome:
+def _run(request: Request, monitor: Monitor) -> TrainingOutcome:
     from uncomb.app.workflows.oct.train import train_on_scans
 
     return train_on_scans(request, monitor)

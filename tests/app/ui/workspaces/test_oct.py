@@ -3,12 +3,12 @@ import pytest
 
 from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.app.storage.images import open_file, write_tiff
-from uncomb.app.workflows.oct.denoise import Export
+from uncomb.app.workflows.oct.denoise import VolumeExport
 from uncomb.app.workflows.oct.viewer import Volume
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.networks.resnet import Classifier
 from uncomb.models.oct.protocol import corrupt
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 
 PAGES = [as_bytes(corrupt(phantom(seed=seed), np.random.default_rng(seed))) for seed in range(3)]
 
@@ -85,7 +85,7 @@ def test_the_pages_of_a_stack_share_one_scale(tmp_path):
 
 
 def test_a_stopped_export_leaves_no_part_of_a_file(volume, tmp_path):
-    export = Export(Volume(volume), "tv", 1, tmp_path / "out")
+    export = VolumeExport(Volume(volume), "tv", 1, tmp_path / "out")
     export.stop()
     with pytest.raises(UncombError, match="stopped"):
         export.run()

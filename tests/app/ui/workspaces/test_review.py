@@ -6,13 +6,13 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton
 
 from tests.app import small_rig
-from tests.app.small_clip import moments, moving_tissue, write_clip
+from tests.app.small_clip import frame_records, moving_tissue, write_clip
 
 
 @pytest.fixture
 def app(open_window, tmp_path):
     app = open_window(None)
-    app.clip = write_clip(tmp_path / "clip", moments(moving_tissue(), small_rig.bundle(), "corenet"))
+    app.clip = write_clip(tmp_path / "clip", frame_records(moving_tissue(), small_rig.bundle(), "corenet"))
     app.window.open_recording(app.clip)
     app.review = app.wait(lambda: app.window.pages.current)
     shows(app, "Restored by corenet")

@@ -10,7 +10,7 @@ from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, s
 from uncomb.app.workflows.align.signing import sign_off
 from uncomb.app.workflows.benchmarks import alignment as benchmark
 from uncomb.app.workflows.session import Session
-from uncomb.drivers.camera import Region
+from uncomb.drivers.camera import SensorRegion
 from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.views import Decomber
@@ -118,7 +118,7 @@ def test_sign_off_keeps_the_registration_and_writes_a_report(session, tmp_path):
     assert session.um_per_px == pytest.approx(rig.simulator.um_per_px, rel=0.003)
     assert session.um_per_px != rig.simulator.um_per_px, "it is the measured one"
 
-    rig.gt.change(region=Region(0, 0, 400, 400)).result(30)
+    rig.gt.change(region=SensorRegion(0, 0, 400, 400)).result(30)
     assert signed_off(rig) is None
 
 

@@ -2,7 +2,7 @@ from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa:
 from uncomb.app.storage.dataset import DatasetWriter, Sample
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
-from uncomb.app.workflows.collect.headless import Operator, Tally, collect_regions
+from uncomb.app.workflows.collect.headless import CollectionCounts, Operator, collect_regions
 from uncomb.app.workflows.rig import open_rig
 
 
@@ -10,7 +10,7 @@ def test_a_person_is_asked_for_each_region_and_faults_are_retaken_accepted_or_sk
     monkeypatch.setattr("uncomb.app.workflows.collect.headless.MOST_SKIPS_IN_A_ROW", 2)
     cropped = rig_file(tmp_path, camera="region = [32, 32, 256, 256]")
     with open_rig(cropped, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
-        bench, collector, tally, asked = rig.simulator, Collector(rig, writer), Tally(), []
+        bench, collector, tally, asked = rig.simulator, Collector(rig, writer), CollectionCounts(), []
         collector.stage = None
         hands = iter(
             [

@@ -3,12 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uncomb.app.workflows.live.contrast import BINS, Brightness, FieldSampler, SteadyLevels, find_saturation
+from uncomb.app.workflows.live.contrast import (
+    BINS,
+    FieldBrightness,
+    FieldSampler,
+    SteadyLevels,
+    find_saturation,
+)
 from uncomb.app.workflows.live.meter import PaintMeter
 
 
 def seen(low, peak):
-    return Brightness(np.zeros(BINS), low, peak)
+    return FieldBrightness(np.zeros(BINS), low, peak)
 
 
 @pytest.mark.parametrize(("white", "dtype"), [(100, np.uint8), (255, np.uint8), (4095, np.uint16)])

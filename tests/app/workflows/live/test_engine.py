@@ -15,7 +15,7 @@ from uncomb.app.workflows.session import Session
 from uncomb.models import Bundle
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
 @pytest.fixture

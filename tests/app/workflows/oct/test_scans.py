@@ -8,7 +8,7 @@ from tests.models.oct.phantoms import write_labelled
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.batch import plan_batch
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
-from uncomb.app.workflows.oct.denoise import Export, denoise_files
+from uncomb.app.workflows.oct.denoise import VolumeExport, denoise_files
 from uncomb.app.workflows.oct.viewer import Volume
 from uncomb.app.workflows.oct.views import prepare_views, read_clean
 from uncomb.models.errors import UncombError
@@ -90,7 +90,7 @@ def test_an_unreadable_file_keeps_its_place_in_a_folder(tmp_path):
     assert (len(volume), volume.scan(3)[1]) == (5, "3.tif, page 1")
     with pytest.raises(UncombError, match=r"2\.tif is not an image"):
         volume.scan(2)
-    exported = Export(volume, "diffusion", 1, tmp_path / "out").run()
+    exported = VolumeExport(volume, "diffusion", 1, tmp_path / "out").run()
     assert (len(exported.written), list(exported.failed)) == (2, [tmp_path / "2.tif"])
 
 

@@ -14,9 +14,9 @@ from uncomb.app.storage.clip import writer
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.app.workflows.record import recording as module
-from uncomb.app.workflows.record import tape as tape_module
-from uncomb.app.workflows.record.recording import Progress, Recording
-from uncomb.app.workflows.record.tape import Tape
+from uncomb.app.workflows.record import ring_buffer as ring_buffer_module
+from uncomb.app.workflows.record.recording import Recording, RecordingProgress
+from uncomb.app.workflows.record.ring_buffer import RingBuffer
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.settings import SimulatedSettings
 
@@ -34,8 +34,8 @@ def running(session, tmp_path):
     """A recording that holds a few frames, with all that the camera has sent."""
     recipe, sent = read_recipe("kriging"), {}
     session.rig.fb.listen(lambda frame: sent.setdefault(frame.id, frame.image))
-    with closing(Tape(session, session.rig, lambda: recipe)) as tape:
-        recording = Recording(tape, lambda: tmp_path / "clip")
+    with closing(RingBuffer(session, session.rig, lambda: recipe)) as ring_buffer:
+        recording = Recording(ring_buffer, lambda: tmp_path / "clip")
         wait_until(lambda: recording.progress().frames > 3)
         yield SimpleNamespace(recording=recording, sent=sent, rig=session.rig)
         recording.stop()
@@ -108,8 +108,8 @@ def test_a_still_scene_stays_lit_while_it_is_recorded(monkeypatch, tmp_path):
     with closing(Session()) as session:
         session.open(small_simulated_rig(monkeypatch).model_copy(update={"light": light}))
         rig = session.rig.wait_ready()
-        with closing(Tape(session, rig, lambda: recipe)) as tape:
-            recording = Recording(tape, lambda: tmp_path / "clip")
+        with closing(RingBuffer(session, rig, lambda: recipe)) as ring_buffer:
+            recording = Recording(ring_buffer, lambda: tmp_path / "clip")
             wait_until(lambda: recording.progress().frames)
             rig.simulator.adjust(moving=False)
             rig.light.set(50).result(60)
@@ -123,19 +123,19 @@ def test_a_still_scene_stays_lit_while_it_is_recorded(monkeypatch, tmp_path):
 
 def test_the_last_seconds_are_bounded_in_time_and_in_memory(session, monkeypatch):
     recipe = read_recipe("kriging")
-    with closing(Tape(session, session.rig, lambda: recipe, recent_s=0.2)) as tape:
-        first = wait_until(tape.recent)[0]
-        recent = wait_until(lambda: first not in (held := tape.recent()) and held)
+    with closing(RingBuffer(session, session.rig, lambda: recipe, recent_s=0.2)) as ring_buffer:
+        first = wait_until(ring_buffer.recent)[0]
+        recent = wait_until(lambda: first not in (held := ring_buffer.recent()) and held)
         assert (
             recent[-1].frame.time_s - recent[0].frame.time_s
             <= 0.2
             < recent[-1].frame.time_s - first.frame.time_s
         )
-        monkeypatch.setattr(tape_module, "_MEMORY_BYTES", 2 * first.frame.image.nbytes)
-        wait_until(lambda: len(tape.recent()) == 2)
-    assert tape.recent() == []
+        monkeypatch.setattr(ring_buffer_module, "_MEMORY_BYTES", 2 * first.frame.image.nbytes)
+        wait_until(lambda: len(ring_buffer.recent()) == 2)
+    assert ring_buffer.recent() == []
 
 
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0.1 s"), (0.43, "0.4 s"), (0.97, "1 s"), (12.2, "12 s")])
 def test_no_clip_is_told_as_empty(seconds, text):
-    assert Progress(None, 1, seconds).length == text
+    assert RecordingProgress(None, 1, seconds).length == text

@@ -8,7 +8,7 @@ from tests.waiting import wait_until
 from uncomb.app.workflows.rig import BacklogError, CameraState, CameraThread, acquisition, camera_thread
 from uncomb.app.workflows.rig.feed import Feed
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import CameraSettings, Region
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.link import Buffer, Span
 from uncomb.drivers.replay import ReplayCamera
@@ -173,7 +173,7 @@ def test_a_refused_change_leaves_the_old_settings_and_a_closed_camera_refuses():
 
 def test_new_binning_takes_the_whole_sensor():
     link = FakeLink({"BinningHorizontal": Span(1, 2, 1)}, BinningHorizontal=1)
-    with running(link.camera(), region=Region(0, 0, 4, 2)) as camera:
+    with running(link.camera(), region=SensorRegion(0, 0, 4, 2)) as camera:
         assert camera.change(binning=2).result(PATIENCE_S).settings.region == (0, 0, 8, 4)
 
 

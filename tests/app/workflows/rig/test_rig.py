@@ -23,7 +23,7 @@ from uncomb.app.workflows.rig import (
     replay_config,
     survey,
 )
-from uncomb.drivers.camera import BUFFERS, Region
+from uncomb.drivers.camera import BUFFERS, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.settings import CoolLedSettings
 from uncomb.drivers.pylon import find_pylon_cameras
@@ -184,12 +184,12 @@ def test_a_calibration_is_saved_with_the_rig_and_tied_to_the_cameras_geometry(tm
         rig.save(tmp_path / "lab.toml")
     with open_rig(tmp_path / "lab.toml") as rig:
         assert (rig.wait_ready().bundle.fingerprint, rig.fb.info.settings.exposure_ms) == (fingerprint, 2)
-        for change in ({"region": Region(8, 0, 256, 256)}, {"binning": 2}, {"pixel_format": "Mono12"}):
+        for change in ({"region": SensorRegion(8, 0, 256, 256)}, {"binning": 2}, {"pixel_format": "Mono12"}):
             rig.fb.change(**change).result(PATIENCE_S)
             assert rig.bundle is None
             rig.fb.change(region=SMALL, binning=1, pixel_format="Mono8").result(PATIENCE_S)
             assert rig.bundle.fingerprint == fingerprint
-        rig.fb.change(region=Region(0, 0, 128, 128)).result(PATIENCE_S)
+        rig.fb.change(region=SensorRegion(0, 0, 128, 128)).result(PATIENCE_S)
         with pytest.raises(CalibrationError, match="256 x 256"):
             rig.use_bundle(small_rig.bundle())
     other = RigConfig(fb_camera=camera.model_copy(update={"serial": "0815-0001"}))

@@ -8,30 +8,30 @@ from pathlib import Path
 from markupsafe import Markup
 
 from uncomb.app.storage import report
-from uncomb.models.evaluation.exhibits import Cell, Gallery, Table
+from uncomb.models.evaluation.figures import Cell, Gallery, Table
 
 _MOST_ACROSS = 6
 
 
-def write_exhibits(
+def write_figures(
     path: Path,
     title: str,
     facts: Mapping[str, str],
-    exhibits: Sequence[Table | Gallery],
+    figures: Sequence[Table | Gallery],
     simulated: bool = False,
 ) -> None:
     blocks: list[report.Block] = [
         report.Paragraph(Markup("<b>{}:</b> {}").format(*fact)) for fact in facts.items()
     ]
-    for exhibit in exhibits:
-        blocks.append(report.Heading(exhibit.title))
-        if exhibit.note:
-            blocks.append(report.Paragraph(exhibit.note))
-        if isinstance(exhibit, Table):
-            rows = [[name, *map(_cell, cells)] for name, cells in exhibit.rows.items()]
-            blocks.append(report.Table(rows, exhibit.columns))
+    for figure in figures:
+        blocks.append(report.Heading(figure.title))
+        if figure.note:
+            blocks.append(report.Paragraph(figure.note))
+        if isinstance(figure, Table):
+            rows = [[name, *map(_cell, cells)] for name, cells in figure.rows.items()]
+            blocks.append(report.ReportTable(rows, figure.columns))
         else:
-            blocks += _gallery(exhibit)
+            blocks += _gallery(figure)
     made = f"{datetime.now():%Y-%m-%d %H:%M}"
     report.write_report(path, f"{title}, on simulated data" if simulated else title, made, blocks)
 

@@ -47,7 +47,7 @@ def from_columns(title: str, names: Iterable[str], columns: dict[str, list[Cell]
 
 
 @dataclass(frozen=True, eq=False)
-class Tile:
+class GalleryTile:
     image: Image
     """uint8, grey or RGB."""
     caption: str = ""
@@ -57,5 +57,5 @@ class Tile:
 class Gallery:
     title: str
     columns: Sequence[str]
-    rows: Mapping[str, Sequence[Tile]]
+    rows: Mapping[str, Sequence[GalleryTile]]
     note: str = ""

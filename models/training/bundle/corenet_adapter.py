@@ -14,14 +14,14 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.brightness import Moments
-from uncomb.models.evaluation.cases import Case, Pixels
-from uncomb.models.restoration.corenet.brightness import Brightness
+from uncomb.models.evaluation.cases import ImagePair, Pixels
+from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.grid import BLOCK, POINTS, Grid, to_blocks
 from uncomb.models.restoration.interpolation import Interpolator
-from uncomb.models.restoration.model_file import ModelFile, shipped_path
-from uncomb.models.training.bundle.lesson import CRITIC_PX, channels_of, planes_of
-from uncomb.models.training.bundle.patches import Sheet
+from uncomb.models.runtime.model_file import ModelFile, shipped_path
+from uncomb.models.training.bundle.adapter import CRITIC_PX, channels_of, planes_of
+from uncomb.models.training.bundle.patches import LayerStack
 from uncomb.models.training.corenet_task import EDGE
 from uncomb.models.training.placing import placed
 
@@ -47,14 +47,14 @@ class _Kriged:
         self.inside = np.abs(to_blocks(self.grid.sample(pixels.mask, cv2.BORDER_CONSTANT)) - 1) < 0.01
 
 
-class CoreNetLesson:
+class CoreNetAdapter:
     """A sheet is scaled so that kriging's error on it is 1, which makes the loss follow the mean PSNR."""
 
     layers = 2 * POINTS + 2
     window = validation_window = 2 * CRITIC_PX // BLOCK + 2 * EDGE
     stride = 3
 
-    def __init__(self, sample: Iterable[tuple[Case, Pixels]], device: str, pretrained: bool) -> None:
+    def __init__(self, sample: Iterable[tuple[ImagePair, Pixels]], device: str, pretrained: bool) -> None:
         """`sample` is the training pairs to fit the brightness on."""
         network = (
             CoreNet.from_arrays(ModelFile.load(shipped_path("corenet")).tensors) if pretrained else CoreNet()
@@ -71,10 +71,10 @@ class CoreNetLesson:
                     array.reshape(channels, -1, 1).transpose(1, 2, 0) for array in (pair.blocks, pair.truth)
                 )
                 moments.append(Moments.of(blocks, truth, pair.inside.reshape(-1, 1)))
-        self.brightness = Brightness(*_fit_line(moments), white_level)
+        self.brightness = LearnedBrightness(*_fit_line(moments), white_level)
 
-    def sheets(self, case: Case, pixels: Pixels, label: int, training: bool) -> list[Sheet]:
-        pair, sheets = self._krige(case, pixels), []
+    def stacks(self, case: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
+        pair, stacks = self._krige(case, pixels), []
         for channel in range(len(pair.blocks) if pair.inside.any() else 0):
             (gain, offset), blocks = self._line(channel), pair.blocks[channel]
             truth = (pair.truth[channel] - offset) / gain
@@ -90,8 +90,10 @@ class CoreNetLesson:
             ]
             layers = torch.from_numpy(np.concatenate(parts, axis=2)).half().numpy()
             contrast = max(float(known.std()) / scale, 1)
-            sheets.append(Sheet(layers, np.asarray(pair.inside.any(axis=2)), scale * gain, contrast, label))
-        return sheets
+            stacks.append(
+                LayerStack(layers, np.asarray(pair.inside.any(axis=2)), scale * gain, contrast, label)
+            )
+        return stacks
 
     def restore(self, layers: Tensor) -> Tensor:
         return _middle(self.network(layers[:, :POINTS], layers[:, -1, 0, 0], layers[:, -2:-1]))
@@ -99,7 +101,7 @@ class CoreNetLesson:
     def truth(self, layers: Tensor) -> Tensor:
         return _middle(layers[:, POINTS:-2])
 
-    def picture(self, case: Case, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+    def picture(self, case: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
         pair = self._krige(case, pixels)
         channel, grid = len(pair.blocks) // 2, pair.grid
         blocks, noise, active = (
@@ -120,7 +122,7 @@ class CoreNetLesson:
         channel %= len(self.brightness.gain)
         return float(self.brightness.gain[channel]), float(self.brightness.offset[channel])
 
-    def _krige(self, case: Case, pixels: Pixels) -> _Kriged:
+    def _krige(self, case: ImagePair, pixels: Pixels) -> _Kriged:
         return _Kriged(pixels, *self._tools(case.bundle))
 
 

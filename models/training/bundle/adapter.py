@@ -7,14 +7,14 @@ import numpy as np
 from torch import Tensor, nn
 
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.evaluation.cases import Case, Pixels
-from uncomb.models.restoration.model_file import ModelFile
-from uncomb.models.training.bundle.patches import Sheet
+from uncomb.models.evaluation.cases import ImagePair, Pixels
+from uncomb.models.runtime.model_file import ModelFile
+from uncomb.models.training.bundle.patches import LayerStack
 
 CRITIC_PX = 40
 
 
-class Lesson(Protocol):
+class TrainingAdapter(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
@@ -24,7 +24,7 @@ class Lesson(Protocol):
     stride: int
     validation_window: int
 
-    def sheets(self, case: Case, pixels: Pixels, label: int, training: bool) -> list[Sheet]:
+    def stacks(self, case: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
         """Every training pair passes through here before any other does."""
 
     def restore(self, layers: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ class Lesson(Protocol):
     def truth(self, layers: Tensor) -> Tensor:
         """What `restore` should give. It is NaN where that is unknown."""
 
-    def picture(self, case: Case, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+    def picture(self, case: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
         """The network's result in a part of the frame, in the GT's brightness, for the middle channel."""
 
     def to_file(self, tensors: Mapping[str, Image]) -> ModelFile: ...

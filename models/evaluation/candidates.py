@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from uncomb.models.errors import ModelError
-from uncomb.models.evaluation.cases import Case, is_calibrated, regions_of
-from uncomb.models.restoration.methods import METHODS
-from uncomb.models.restoration.model_file import ModelFile, damaged, shipped_path
+from uncomb.models.evaluation.cases import ImagePair, is_calibrated, regions_of
+from uncomb.models.restoration.registry import METHODS
+from uncomb.models.runtime.model_file import ModelFile, damaged, shipped_path
 
 TRUTH = "GT"
 RAW = "raw"
@@ -19,7 +19,7 @@ CLASSICAL = ("gaussian", "triangular", "map", "kriging")
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     label: str
     method: str
     path: Path | None = None
@@ -39,7 +39,7 @@ class Entrant:
         return self.label != RAW and not self.seen
 
     @classmethod
-    def of_model(cls, label: str, path: Path, level: int | None = None) -> "Entrant":
+    def of_model(cls, label: str, path: Path, level: int | None = None) -> "Candidate":
         model = ModelFile.load(path)
         try:
             seen, levels = (
@@ -51,37 +51,39 @@ class Entrant:
         return cls(label, model.method, path, seen, budget, level, levels)
 
 
-def baselines(cases: Iterable[Case]) -> list[Entrant]:
+def baselines(cases: Iterable[ImagePair]) -> list[Candidate]:
     calibrated = is_calibrated(cases)
-    return [Entrant(name, name) for name in (RAW, MAPPED_RAW, *(CLASSICAL if calibrated else [BLUR]))]
+    return [Candidate(name, name) for name in (RAW, MAPPED_RAW, *(CLASSICAL if calibrated else [BLUR]))]
 
 
-def line_up(cases: Sequence[Case], methods: Iterable[str], models: Iterable[Path]) -> list[Entrant]:
+def line_up(cases: Sequence[ImagePair], methods: Iterable[str], models: Iterable[Path]) -> list[Candidate]:
     """The baselines, then shipped networks by name, then model files. Each has a label of its own."""
-    entrants = baselines(cases)
+    candidates = baselines(cases)
     for method in dict.fromkeys(methods):
         if method not in METHODS:
             raise ModelError(f"There is no method called {method}: choose {', '.join(METHODS)}.")
         if method not in CLASSICAL:
-            entrants.append(Entrant.of_model(f"{method}, shipped", shipped_path(method)))
-        elif not any(entrant.method == method for entrant in entrants):
+            candidates.append(Candidate.of_model(f"{method}, shipped", shipped_path(method)))
+        elif not any(candidate.method == method for candidate in candidates):
             raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
     for path in dict.fromkeys(models):
         label, copy = path.stem, 1
-        while label in (TRUTH, BLUR, *CLASSICAL, *(entrant.label for entrant in entrants)):
+        while label in (TRUTH, BLUR, *CLASSICAL, *(candidate.label for candidate in candidates)):
             copy += 1
             label = f"{path.stem} ({copy})"
-        entrants.append(Entrant.of_model(label, path))
-    return entrants
+        candidates.append(Candidate.of_model(label, path))
+    return candidates
 
 
-def require_unseen(entrants: Iterable[Entrant], cases: Sequence[Case]) -> None:
-    for entrant in entrants:
-        if names := list({case.region: case.name for case in cases if case.region in entrant.seen}.values()):
+def require_unseen(candidates: Iterable[Candidate], cases: Sequence[ImagePair]) -> None:
+    for candidate in candidates:
+        if names := list(
+            {case.region: case.name for case in cases if case.region in candidate.seen}.values()
+        ):
             raise ModelError(
-                f"{entrant.label} was trained on {len(names)} of the {len(regions_of(cases))} test regions, "
-                f"such as {names[0]}, which would flatter it: train it again on this dataset, or score it on "
-                "new regions."
+                f"{candidate.label} was trained on {len(names)} of the {len(regions_of(cases))} test "
+                f"regions, such as {names[0]}, which would flatter it: train it again on this dataset, or "
+                "score it on new regions."
             )
 
 

@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar, cast
 
 import numba
 
-from uncomb.models import lanes
+from uncomb.models.runtime import simd
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,7 +30,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         for value in function.__globals__.values()
         if isinstance(value, int | float) or numba.extending.is_jitted(value)
     ]
-    files = [_checksum(file) for file in (__file__, lanes.__file__, inspect.getfile(function))]
+    files = [_checksum(file) for file in (__file__, simd.__file__, inspect.getfile(function))]
     compiled.stamp = zlib.crc32(repr(imported + files).encode())
     with suppress(RuntimeError):  # No folder is writable, as on some clusters.
         compiled.enable_caching()

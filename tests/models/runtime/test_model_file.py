@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from uncomb.models import ModelError
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.runtime.model_file import ModelFile
 
 
 @pytest.mark.parametrize(("old", "new"), [(np.float32(5).tobytes(), bytes(4)), (b"1.25", b"7.25")])

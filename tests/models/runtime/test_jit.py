@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-CALLEE = "from uncomb.models.jit import kernel\n@kernel\ndef base():\n    return {}\n"
+CALLEE = "from uncomb.models.runtime.jit import kernel\n@kernel\ndef base():\n    return {}\n"
 CALLER = """
 from callee import base, kernel
 from constants import STEP

@@ -22,7 +22,7 @@ class Phase(Enum):
     """A region that should have been saved, as on a full disk, waits in memory."""
 
 
-class Desk:
+class CollectController:
     """Its methods block and take turns. Any thread may read it."""
 
     def __init__(self, session: Session) -> None:

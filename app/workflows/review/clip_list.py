@@ -13,18 +13,18 @@ _KINDS = {"recording": "Recording", "recent": "Last seconds", "snapshot": "Snaps
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ClipList:
     cases: dict[Path, str]
     """The newest, and the chosen one."""
     chosen: Path | None
     clips: dict[Path, str]
 
 
-def read_shelf(root: Path, chosen: Path | None) -> Shelf:
+def read_clip_list(root: Path, chosen: Path | None) -> ClipList:
     """`chosen` is a case, or any folder of clips."""
     folders = list_cases(root)[:_MOST_CASES] + ([chosen] if chosen else [])
     clips = {folder: _clip_title(folder) for folder in list_clips(chosen)} if chosen else {}
-    return Shelf({folder: _folder_title(folder) for folder in folders}, chosen, clips)
+    return ClipList({folder: _folder_title(folder) for folder in folders}, chosen, clips)
 
 
 def open_for_review(folder: Path) -> tuple[Player, str]:

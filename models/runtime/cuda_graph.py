@@ -15,7 +15,7 @@ _capturing = threading.Lock()
 """A capture begins by synchronising the whole device, which would void another thread's capture."""
 
 
-class Replay:
+class CudaGraph:
     """Arrays of fixed shapes in, an array out. On CUDA, the copies in from pinned memory and the function
     are captured as one graph; elsewhere the function just runs.
 

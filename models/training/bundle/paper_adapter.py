@@ -9,28 +9,28 @@ from torch import Tensor
 
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.evaluation.cases import Case, Pixels
-from uncomb.models.restoration.model_file import ModelFile
+from uncomb.models.evaluation.cases import ImagePair, Pixels
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import NETWORKS
 from uncomb.models.restoration.paper.probe import ProbeSurvey
 from uncomb.models.restoration.paper.restorer import moved
-from uncomb.models.restoration.paper.whitening import Levels, Whitening
-from uncomb.models.training.bundle.lesson import channels_of, planes_of
-from uncomb.models.training.bundle.patches import Sheet
+from uncomb.models.restoration.paper.whitening import MeanAndDeviation, Whitening
+from uncomb.models.runtime.model_file import ModelFile
+from uncomb.models.training.bundle.adapter import channels_of, planes_of
+from uncomb.models.training.bundle.patches import LayerStack
 from uncomb.models.training.placing import placed
 
 _MOST_RECORDED_POINTS = 1000
 
 
-class PaperLesson:
+class PaperAdapter:
     layers, window, stride, validation_window = 2, 40, 20, 80
 
     def __init__(self, method: str, first: Pixels, device: str) -> None:
         self.network = placed(NETWORKS[method](), device)
         self._method, self._device = method, device
         self._channels, self._white_level = channels_of(first), first.fb_white_level
-        self._points: dict[Case, list[tuple[float, ...]]] = {}
+        self._points: dict[ImagePair, list[tuple[float, ...]]] = {}
         self._survey = ProbeSurvey()
         self._sampler = lru_cache(maxsize=8)(CoreSampler)
 
@@ -43,7 +43,7 @@ class PaperLesson:
     def whitening(self) -> list[Whitening]:
         return [Whitening.fit(channel) for channel in self.points]
 
-    def sheets(self, case: Case, pixels: Pixels, label: int, training: bool) -> list[Sheet]:
+    def stacks(self, case: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
         frames = planes_of(pixels.fb, pixels.fb_white_level, self._channels)
         truths, valid = planes_of(pixels.gt, pixels.gt_white_level, self._channels), pixels.mask
         # The GT is registered to the calibration, but these networks leave the picture where it is.
@@ -51,19 +51,20 @@ class PaperLesson:
             truths = np.stack([moved(truth, drift_px) for truth in truths])
             valid = moved(valid.astype(np.float32), drift_px) > 0.99
         levels = [
-            (Levels.of(frame), Levels.of(truth, valid)) for frame, truth in zip(frames, truths, strict=True)
+            (MeanAndDeviation.of(frame), MeanAndDeviation.of(truth, valid))
+            for frame, truth in zip(frames, truths, strict=True)
         ]
         if training and case not in self._points:
             self._points[case] = [(fb.mean, gt.mean, fb.deviation, gt.deviation) for fb, gt in levels]
             self._survey.add(frames.mean(axis=0), case.bundle.mask if case.bundle else None, valid)
-        sheets = []
+        stacks = []
         for channel, (fb, own) in enumerate(levels):
             # Validation counts the lines' errors too, as a real restoration would.
             gt = own if training else self.whitening[channel].expected(fb)
             truth = np.where(valid, np.clip(gt.whiten(truths[channel]), -1e4, 1e4), np.float32("nan"))
             layers = torch.from_numpy(np.stack([fb.whiten(frames[channel]), truth], axis=2)).half().numpy()
-            sheets.append(Sheet(layers, valid, gt.deviation, 1, label))
-        return sheets
+            stacks.append(LayerStack(layers, valid, gt.deviation, 1, label))
+        return stacks
 
     def restore(self, layers: Tensor) -> Tensor:
         restored: Tensor = self.network(layers[:, :1].contiguous())
@@ -72,10 +73,10 @@ class PaperLesson:
     def truth(self, layers: Tensor) -> Tensor:
         return layers[:, 1:]
 
-    def picture(self, case: Case, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+    def picture(self, case: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
         channel = self._channels // 2
         frame = planes_of(pixels.fb, pixels.fb_white_level, self._channels)[channel]
-        levels = Levels.of(frame)
+        levels = MeanAndDeviation.of(frame)
         whitened = self.network(torch.from_numpy(levels.whiten(frame[crop])).to(self._device)[None, None])
         return self.whitening[channel].expected(levels).undo(whitened[0, 0].cpu().numpy())
 

@@ -6,27 +6,27 @@ from typing import TYPE_CHECKING
 
 from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.clip.records import ClipError, View
-from uncomb.app.workflows.live.engine import LiveEngine, Snapshot, is_stale
+from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, is_stale
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.live.recipes import FALLBACK, Recipe
+from uncomb.app.workflows.live.recipes import FALLBACK, PinnedMethod
 from uncomb.app.workflows.record import captures
-from uncomb.app.workflows.record.recording import Progress, Recording
+from uncomb.app.workflows.record.recording import Recording, RecordingProgress
 from uncomb.app.workflows.session import Session
 
 if TYPE_CHECKING:
-    from uncomb.app.workflows.record.tape import Tape
+    from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
 RECENT_S = 10
-Work = Callable[[], Progress]
+Work = Callable[[], RecordingProgress]
 """It has its frames and its case already, so a later change of case does not touch it."""
 
 
-class CaptureDesk:
+class CaptureController:
     """A capture with no case open starts an unnamed one, so that a pedal never waits for typing."""
 
     def __init__(self, session: Session, engine: LiveEngine) -> None:
         self._session, self._engine = session, engine
-        self._tape: Tape | None = None
+        self._ring_buffer: RingBuffer | None = None
         self._recordings: list[Recording] = []
 
     @property
@@ -35,50 +35,54 @@ class CaptureDesk:
 
     def follow(self) -> None:
         """Call it when the rig or the case has changed. It ends a recording and forgets the last seconds."""
-        session, tape = self._session, self._tape
-        if tape and (tape.rig, tape.cleared_s) != (session.rig, session.cleared_s):
-            self._drop_tape()
-        if self._tape is None and (rig := session.rig):
+        session, ring_buffer = self._session, self._ring_buffer
+        if ring_buffer and (ring_buffer.rig, ring_buffer.cleared_s) != (session.rig, session.cleared_s):
+            self._drop_ring_buffer()
+        if self._ring_buffer is None and (rig := session.rig):
             # It needs the rig's heavy imports, which are in by now.
-            from uncomb.app.workflows.record.tape import Tape
+            from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
-            self._tape = Tape(session, rig, self._recipe, RECENT_S)
+            self._ring_buffer = RingBuffer(session, rig, self._recipe, RECENT_S)
 
-    def snapshot(self, shown: Snapshot | None, frozen: bool) -> Work:
+    def snapshot(self, shown: LiveSnapshot | None, frozen: bool) -> Work:
         """Keeps the picture on the screen with its raw frame. With none shown, the camera's newest frame."""
-        tape = self._current_tape()
-        if shown and shown.rig is tape.rig and self._session.admits(shown.frame):
-            moments = [tape.describe(shown.frame, shown.bundle, shown.restoration.recipe, shown.light)]
+        ring_buffer = self._current_ring_buffer()
+        if shown and shown.rig is ring_buffer.rig and self._session.admits(shown.frame):
+            frame_records = [
+                ring_buffer.describe(shown.frame, shown.bundle, shown.restoration.recipe, shown.light)
+            ]
             seen = shown.restoration.image
         else:
-            moments, seen = tape.recent()[-1:], None
-        if not moments or (not frozen and is_stale(moments[0].frame)):
+            frame_records, seen = ring_buffer.recent()[-1:], None
+        if not frame_records or (not frozen and is_stale(frame_records[0].frame)):
             raise ClipError("There is no current picture.")
         case = self._case()
-        return partial(captures.save_clip, case, tape.origin("snapshot", case.id), moments, seen)
+        return partial(captures.save_clip, case, ring_buffer.origin("snapshot", case.id), frame_records, seen)
 
-    def hold(self, shown: Snapshot | None) -> None:
+    def hold(self, shown: LiveSnapshot | None) -> None:
         """Sets aside the seconds that led up to a frozen picture. None lets them go."""
-        if self._tape:
-            self._tape.hold(shown.frame if shown else None)
+        if self._ring_buffer:
+            self._ring_buffer.hold(shown.frame if shown else None)
 
     def keep_recent(self, frozen: bool) -> Work:
-        tape = self._current_tape()
-        if not (moments := tape.held if frozen else tape.recent()):
+        ring_buffer = self._current_ring_buffer()
+        if not (frame_records := ring_buffer.held if frozen else ring_buffer.recent()):
             raise ClipError("There is no video to keep yet.")
         case = self._case()
-        return partial(captures.save_clip, case, tape.origin("recent", case.id), moments)
+        return partial(captures.save_clip, case, ring_buffer.origin("recent", case.id), frame_records)
 
     def keep_mosaic(self, mapper: Mapper, um_per_px: float | None) -> Work:
         case = self._case()
-        origin = self._current_tape().origin("mosaic", case.id)
+        origin = self._current_ring_buffer().origin("mosaic", case.id)
         return partial(captures.save_mosaic, case, origin, mapper, um_per_px)
 
     def start_recording(self) -> None:
-        tape = self._current_tape()
-        tape.rig.fb.require_no_fault()
+        ring_buffer = self._current_ring_buffer()
+        ring_buffer.rig.fb.require_no_fault()
         case = self._case()
-        self._session.recording = Recording(tape, partial(captures.new_capture, case, "recording"), case.id)
+        self._session.recording = Recording(
+            ring_buffer, partial(captures.new_capture, case, "recording"), case.id
+        )
         self._recordings.append(self._session.recording)
 
     def stop_recording(self) -> None:
@@ -86,7 +90,7 @@ class CaptureDesk:
             recording.stop()
         self._session.recording = None
 
-    def take_ended(self) -> list[tuple[Progress, bool]]:
+    def take_ended(self) -> list[tuple[RecordingProgress, bool]]:
         """Each recording that has stopped by itself, with False, or whose clip is closed, with True."""
         news = []
         if (recording := self._session.recording) and not recording.is_taking_frames:
@@ -98,30 +102,30 @@ class CaptureDesk:
         return news
 
     def close(self) -> None:
-        self._drop_tape()
+        self._drop_ring_buffer()
         for recording in self._recordings:
             recording.wait()
 
-    def _drop_tape(self) -> None:
+    def _drop_ring_buffer(self) -> None:
         self.stop_recording()
-        if self._tape:
-            self._tape.close()
-        self._tape = None
+        if self._ring_buffer:
+            self._ring_buffer.close()
+        self._ring_buffer = None
 
-    def _current_tape(self) -> "Tape":
+    def _current_ring_buffer(self) -> "RingBuffer":
         self.follow()
-        if self._tape is None:
+        if self._ring_buffer is None:
             raise ClipError("No camera is open.")
-        return self._tape
+        return self._ring_buffer
 
     def _case(self) -> Case:
         session = self._session
         session.case = session.case or Case.new(session.cases_folder, Patient())
         return session.case
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self) -> PinnedMethod:
         shown = self._engine.newest()
         # While Live is out of view nothing is seen, and smoothing that it last showed must not stick.
         if shown is None or (shown.restoration.is_smoothed and shown.is_stale()):
-            return Recipe(View(FALLBACK))
+            return PinnedMethod(View(FALLBACK))
         return shown.restoration.recipe

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncomb.models import lanes
 from uncomb.models.arrays import Floats, Image, Indices, Mask
-from uncomb.models.jit import kernel
 from uncomb.models.restoration.grid import BLOCK, POINTS, Grid
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
 
 _LANES = 16
 _KEPT_ROWS = 2 * BLOCK
 
 
-class Strokes(NamedTuple):
+class UpsamplingTables(NamedTuple):
     runs: Indices
     first_rows: Indices
     down: Floats
@@ -25,7 +25,7 @@ class Strokes(NamedTuple):
     """(rows of blocks, 2): the range of those sixteens that each reaches."""
 
 
-class Painter:
+class Upsampler:
     """`Grid.enlarge` with scaling, clipping and masking in the same pass, which takes half the time."""
 
     def __init__(self, grid: Grid, mask: Mask) -> None:
@@ -41,19 +41,19 @@ class Painter:
         groups = np.c_[
             np.searchsorted(reach[:, 1], grid.runs[:, 0]), np.searchsorted(reach[:, 0], grid.runs[:, 1])
         ].astype(np.int32)
-        self._strokes = Strokes(
+        self._upsampling = UpsamplingTables(
             mask_runs(mask), *_cubic(np.arange(height), grid, axis=1), first_columns, across, groups
         )
 
-    def paint(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
+    def upsample(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
         """`plane` is (height, width), contiguous and zero; outside the mask it stays so."""
-        paint(self._strokes, blocks, float(scale), rounding(plane), float(ceiling), plane)
+        upsample(self._upsampling, blocks, float(scale), rounding(plane), float(ceiling), plane)
 
-    def strokes(self, first: int, last: int) -> Strokes:
+    def upsampling(self, first: int, last: int) -> UpsamplingTables:
         """For the pixels that start in these rows of blocks. They may read the row after."""
-        runs = self._strokes.runs
-        starts = self._strokes.first_rows[runs[:, 0]] // BLOCK
-        return self._strokes._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
+        runs = self._upsampling.runs
+        starts = self._upsampling.first_rows[runs[:, 0]] // BLOCK
+        return self._upsampling._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
 
 
 def mask_runs(mask: Mask) -> Indices:
@@ -84,26 +84,26 @@ def _widen(
     """Enlarges one row of blocks along x, into its four of the kept `rows`."""
     taps, width, last = across.shape[1], rows.shape[1], blocks.shape[1] * BLOCK - 1
     for group in range(groups[row, 0], groups[row, 1]):
-        a = b = c = d = lanes.zeros(_LANES)
+        a = b = c = d = simd.zeros(_LANES)
         for tap in range(taps):
             x = min(first_columns[group] + tap, last)
             at = (row * blocks.shape[1] + (x >> 2)) * POINTS + (x & 3)
-            weights = lanes.load(across, (group * taps + tap) * _LANES, _LANES)
-            a = lanes.fma(weights, lanes.peek(blocks, at), a)
-            b = lanes.fma(weights, lanes.peek(blocks, at + BLOCK), b)
-            c = lanes.fma(weights, lanes.peek(blocks, at + 2 * BLOCK), c)
-            d = lanes.fma(weights, lanes.peek(blocks, at + 3 * BLOCK), d)
+            weights = simd.load(across, (group * taps + tap) * _LANES, _LANES)
+            a = simd.fma(weights, simd.peek(blocks, at), a)
+            b = simd.fma(weights, simd.peek(blocks, at + BLOCK), b)
+            c = simd.fma(weights, simd.peek(blocks, at + 2 * BLOCK), c)
+            d = simd.fma(weights, simd.peek(blocks, at + 3 * BLOCK), d)
         at = (row & 1) * BLOCK * width + group * _LANES
         for sums in (a, b, c, d):
-            lanes.store(rows, at, sums)
+            simd.store(rows, at, sums)
             at += width
 
 
 @kernel
-def paint(
-    strokes: Strokes, blocks: Floats, scale: float, half: float, top_value: float, plane: Image
+def upsample(
+    upsampling: UpsamplingTables, blocks: Floats, scale: float, half: float, top_value: float, plane: Image
 ) -> None:
-    runs, first_rows, down, first_columns, across, groups = strokes
+    runs, first_rows, down, first_columns, across, groups = upsampling
     gain, offset, ceiling, zero = np.float32(scale), np.float32(half), np.float32(top_value), np.float32(0)
     rows = np.zeros((_KEPT_ROWS, len(across) * _LANES), np.float32)
     widened = -1
@@ -121,7 +121,7 @@ def paint(
         )
         wa, wb, wc, wd = down[y, 0] * gain, down[y, 1] * gain, down[y, 2] * gain, down[y, 3] * gain
         for x in range(start, stop):
-            value = wa * lanes.peek(rows, a + x) + wb * lanes.peek(rows, b + x) + offset
-            value += wc * lanes.peek(rows, c + x) + wd * lanes.peek(rows, d + x)
+            value = wa * simd.peek(rows, a + x) + wb * simd.peek(rows, b + x) + offset
+            value += wc * simd.peek(rows, c + x) + wd * simd.peek(rows, d + x)
             value = value if value > zero else zero
             plane[y, np.uint64(x)] = value if value < ceiling else ceiling
