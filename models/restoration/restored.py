@@ -1,0 +1,81 @@
+"""What the pipeline returns. Whatever shows, stores or exports a picture takes the whole `Restored`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from uncomb.models.arrays import Image
+
+if TYPE_CHECKING:
+    from uncomb.models.registration.motion import Motion
+
+Box = tuple[int, int, int, int]
+"""The left, top, width and height of a part of the picture, in pixels."""
+
+
+class WarningKind(StrEnum):
+    """A reason to doubt a picture. The values are stored in files, so they never change."""
+
+    DIFFERS = "differs"
+    SATURATED = "saturated"
+    DEFOCUSED = "defocused"
+    COMPRESSED = "compressed"
+    UNFIT = "unfit"
+
+    @property
+    def label(self) -> str:
+        """The words that users see, on the screen and in every export."""
+        return _LABELS[self]
+
+
+_LABELS = {
+    WarningKind.DIFFERS: "Differs from what was measured",
+    WarningKind.SATURATED: "Too bright",
+    WarningKind.DEFOCUSED: "Cores out of focus",
+    WarningKind.COMPRESSED: "Lossy compression",
+    WarningKind.UNFIT: "Calibration does not fit",
+}
+
+
+@dataclass(frozen=True)
+class PictureWarning:
+    """A reason to doubt a picture, and where in the picture it applies."""
+
+    kind: WarningKind
+    boxes: tuple[Box, ...] = ()
+    """The parts that it applies to. With none, it applies to the whole picture."""
+    detail: str = ""
+    """The cause and the remedy, in a sentence that names no file or person."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a picture was made, which after a fall-back is not how it was asked for."""
+
+    method: str
+    """A method's name, a model file's name, or "plain smoothing"."""
+    model: str | None = None
+    """The SHA-256 of the network's file, if there is one."""
+    fuse: int = 1
+    """The most frames that the picture could draw on."""
+    frames_contributing: int = 1
+    """How many frames it did draw on, on average over the field."""
+    calibration: str | None = None
+    """The fingerprint of the bundle's calibration."""
+    device: str = "CPU"
+    fallback_cause: str = ""
+    """Why the chosen method or fusion was not used, in a sentence, or empty if it was."""
+
+
+@dataclass(frozen=True, eq=False)
+class Restored:
+    """A picture, together with how it was made, the probe's motion and its warnings."""
+
+    image: Image
+    """The picture, on the calibration's pixel grid and of the frame's type."""
+    provenance: Provenance
+    warnings: tuple[PictureWarning, ...] = ()
+    motion: "Motion | None" = None
+    """The probe's motion over the tissue, if it was measured."""
+    drift_px: tuple[float, float] = (0.0, 0.0)
+    """How far the bundle lay from its calibration on the sensor, as (x, y)."""
