@@ -11,7 +11,7 @@ from uncomb.models.restoration.fusion.agreement import WIDE, ResidualMoments
 from uncomb.models.restoration.fusion.cells import TINY, Cells, to_cells, to_points
 
 _LEAST, _MOST = 0.1, 1.5
-"""In canvas points. A slope foretells no further than the second."""
+"""In canvas points. A slope predicts no further than the second."""
 _SLOPES = slice(1, 3)
 
 

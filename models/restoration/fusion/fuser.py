@@ -18,13 +18,15 @@ from uncomb.models.restoration.fusion.agreement import CoreMeasurement
 from uncomb.models.restoration.fusion.bending import measure_bend
 from uncomb.models.restoration.fusion.layout import Layout, Step
 from uncomb.models.restoration.fusion.picture import Pictures, Plane
-from uncomb.models.restoration.fusion.scene import Forecast, Scene
+from uncomb.models.restoration.fusion.scene import Prediction, Scene
 from uncomb.models.restoration.fusion.solver import CpuSolver, Solver
 from uncomb.models.restoration.fusion.threads import both
 from uncomb.models.runtime.devices import choose_device
 from uncomb.models.runtime.parallel import run_together
 
 MOST_FRAMES = 64
+FUSION_VERSION = 1
+"""Rises whenever the same frames would give another picture, so that provenance tells the methods apart."""
 
 
 class _Channel(NamedTuple):
@@ -74,7 +76,13 @@ class Fuser:
     def __call__(self, frame: Image) -> Image:
         """Raises FrameMismatchError for a frame that the calibration does not fit, and is then as before."""
         located = self._sampler.locate(np.asarray(frame))
-        single = self._restorer(frame)
+        return self.add(located, self._restorer(frame))
+
+    def add(self, located: LocatedFrame, single: Image) -> Image:
+        """Fuses a frame whose cores are already located, and returns the fused picture.
+
+        `located` comes from a `CoreSampler` of the same bundle. `single` is that frame's restored picture.
+        """
         self.drift_px = located.drift_px
         if np.atleast_3d(single).shape[2] != len(located.planes):
             # A network of the paper's gives grey for a colour camera's black frame, or colour for grey.
@@ -96,17 +104,17 @@ class Fuser:
             for scene in self._scenes:
                 scene.forget_frames()
         step = self._layout.place(self.motion.pose, self.motion.match)
-        forecasts, novelty = both(
+        predictions, novelty = both(
             partial(run_together, [partial(each.scene.predict, each.reading, step) for each in channels]),
             partial(self._layout.novelty, step),
         )
 
-        def fuse(channel: _Channel, forecast: Forecast) -> tuple[Image, float]:
+        def fuse(channel: _Channel, prediction: Prediction) -> tuple[Image, float]:
             restart = partial(self._pictures.restart, channel.single, step.to_canvas)
-            fused = channel.scene.absorb(forecast, novelty, channel.clipped, restart)
+            fused = channel.scene.absorb(prediction, novelty, channel.clipped, restart)
             return self._pictures.blend(channel.single, step.to_canvas, fused, ceiling), fused.frames
 
-        jobs = [partial(fuse, *each) for each in zip(channels, self._bend(forecasts, step), strict=True)]
+        jobs = [partial(fuse, *each) for each in zip(channels, self._bend(predictions, step), strict=True)]
         # A GPU's solver is shared by the colours, and stays on this thread.
         planes, frames = zip(*([job() for job in jobs] if self._gpu else run_together(jobs)), strict=True)
         self.frames_contributing = round(sum(frames) / len(frames))
@@ -131,14 +139,16 @@ class Fuser:
             )
         ]
 
-    def _bend(self, forecasts: list[Forecast], step: Step) -> list[Forecast]:
+    def _bend(self, predictions: list[Prediction], step: Step) -> list[Prediction]:
         """All channels bend together, or edges would get coloured fringes."""
-        moments, shapes = [each.moments for each in forecasts], [each.shapes for each in forecasts]
+        moments, shapes = [each.moments for each in predictions], [each.shapes for each in predictions]
         bend = measure_bend(step.new_blocks, moments, shapes)
         if bend is None:
-            return forecasts
+            return predictions
         self._layout.bend(step, bend)
-        return [scene.bend(forecast, bend) for scene, forecast in zip(self._scenes, forecasts, strict=True)]
+        return [
+            scene.bend(prediction, bend) for scene, prediction in zip(self._scenes, predictions, strict=True)
+        ]
 
 
 def _load_gpu(layout: Layout, device: str) -> Solver:

@@ -28,8 +28,8 @@ class Gains:
 
     def learn(self, values: Floats, expected: Floats, precision: Floats) -> None:
         """From uncorrected values, what other cores saw at the same places, and how sure that is."""
-        misses, trust = values - expected, precision * expected
-        added = trust * np.stack([expected, misses, misses - self._neighbours.mean_around(misses)])
+        residuals, trust = values - expected, precision * expected
+        added = trust * np.stack([expected, residuals, residuals - self._neighbours.mean_around(residuals)])
         self._sums *= _MEMORY
         totals, pairs = self._sums[:3], self._sums[3:]
         # Products of one core's errors in different frames: noise averages out of them and a gain does not.

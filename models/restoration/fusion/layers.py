@@ -1,7 +1,7 @@
 """Noticing a second, see-through layer, such as one that stays with the probe while the tissue passes.
 
 No one motion fits both, so fusing them would smear one and print false detail. Aliasing and noise leave
-misses that differ from core to core, while the other layer leaves misses that neighbours share.
+residuals that differ from core to core, while the other layer leaves residuals that neighbours share.
 """
 
 from uncomb.models.arrays import Floats
@@ -13,7 +13,7 @@ from uncomb.models.restoration.fusion.neighbours import Neighbours
 _REACH = 1.5
 """In blocks."""
 _HARMLESS, _HARMFUL = 0.06, 0.12
-"""The shared misses' power over the detail's."""
+"""The shared residuals' power over the detail's."""
 _MEMORY = 0.87
 
 
@@ -25,11 +25,11 @@ class LayerWatch:
         self._suspicion = 0.0
 
     def credit(
-        self, blocks: Cells, reading: CoreMeasurement, misses: Floats, known: Floats, gain_error: float
+        self, blocks: Cells, reading: CoreMeasurement, residuals: Floats, known: Floats, gain_error: float
     ) -> float:
         """1 for one layer, down to 0. `gain_error` is the deviation that has been learned in the gains."""
-        nearby = self._neighbours.mean_around(misses)
-        shared = blocks.around(nearby * (misses + nearby), _REACH)
+        nearby = self._neighbours.mean_around(residuals)
+        shared = blocks.around(nearby * (residuals + nearby), _REACH)
         detail = blocks.around(known * (reading.detail + 3 * reading.noise), _REACH)
         # Smaller parts fall back on their own, so it has to hold for most of the detail, and for most of the
         # area that shows any.

@@ -13,7 +13,7 @@ from uncomb.models.restoration.fusion.agreement import (
     CoreMeasurement,
     ResidualMoments,
     change_of_light,
-    measure_surprise,
+    measure_innovation,
 )
 from uncomb.models.restoration.fusion.bending import bent
 from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_cells, to_points
@@ -41,8 +41,8 @@ Restart = Callable[[Floats, Floats], None]
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """A new frame beside what the canvas foretold for it."""
+class Prediction:
+    """A new frame beside what the canvas predicted for it."""
 
     step: Step
     reading: CoreMeasurement
@@ -56,12 +56,12 @@ class Forecast:
     """As from `gather_shapes`, and zero where not known."""
 
     @cached_property
-    def misses(self) -> Floats:
+    def residuals(self) -> Floats:
         return np.asarray(self.known * self.reading.values - self.shapes[:, 0], np.float32)
 
     @cached_property
     def moments(self) -> ResidualMoments:
-        return ResidualMoments.of(self.step.new_blocks, self.misses, self.shapes)
+        return ResidualMoments.of(self.step.new_blocks, self.residuals, self.shapes)
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,13 @@ class Fused:
 
 
 class Scene:
-    """For each frame, call `read`, `foretell`, `bend` if the tissue has deformed, and `absorb`."""
+    """For each frame, call `read`, `predict`, `bend` if the tissue has deformed, and `absorb`."""
 
     def __init__(self, layout: Layout, solver: Solver) -> None:
         self._layout, self._solver = layout, solver
         self._gains = Gains(layout.neighbours)
         self._layers = LayerWatch(layout.neighbours)
-        self._adapter: Forecast | None = None
+        self._gains_evidence: Prediction | None = None
         self._canvas = np.zeros((layout.side,) * 2, np.float32)
         self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)
         self._values, self._kept = np.zeros((2, layout.frames, len(layout.order)), np.float32)
@@ -96,9 +96,9 @@ class Scene:
 
     def read(self, values: Floats, noise: float) -> CoreMeasurement:
         """All that needs no motion, and so can run beside the tracker. `noise` is the values' deviation."""
-        if self._adapter:
-            self._learn_gains(self._adapter)
-            self._adapter = None
+        if self._gains_evidence:
+            self._learn_gains(self._gains_evidence)
+            self._gains_evidence = None
         detail = values - self._layout.neighbours.mean_around(values)
         values = values + _LEAK * detail
         detail -= self._layout.neighbours.mean_around(detail)
@@ -110,7 +110,7 @@ class Scene:
         corrected, pattern = values * self._gains.corrections, self._gains.variance * values * values
         return CoreMeasurement(corrected, values, noises, pattern, detail * detail)
 
-    def predict(self, reading: CoreMeasurement, step: Step) -> Forecast:
+    def predict(self, reading: CoreMeasurement, step: Step) -> Prediction:
         """Brings the canvas to the new frame's place and light."""
         if step.scrolled:
             self._canvas = scroll(self._canvas, CELL * step.scrolled)
@@ -124,30 +124,35 @@ class Scene:
         scale_shapes(shapes, known * step.new_cells.read(light))
         # Where no sample holds the canvas, the least bias in the light would make it grow without end.
         self._canvas *= to_points(np.where(frames > 0.01, light, np.float32(1)))
-        return Forecast(step, reading, frames, light, known, shapes)
+        return Prediction(step, reading, frames, light, known, shapes)
 
-    def bend(self, forecast: Forecast, bend: Floats) -> Forecast:
+    def bend(self, prediction: Prediction, bend: Floats) -> Prediction:
         self._canvas = bent(self._canvas, bend)
-        shapes = gather_shapes(self._canvas, self._layout.taps, forecast.step.new_places)
-        scale_shapes(shapes, forecast.known)
-        return replace(forecast, shapes=shapes)
+        shapes = gather_shapes(self._canvas, self._layout.taps, prediction.step.new_places)
+        scale_shapes(shapes, prediction.known)
+        return replace(prediction, shapes=shapes)
 
-    def absorb(self, forecast: Forecast, novelty: Floats, clipped: Floats, restart: Restart) -> Fused:
+    def absorb(self, prediction: Prediction, novelty: Floats, clipped: Floats, restart: Restart) -> Fused:
         """`novelty` is the layout's. `clipped` is 1 for each core that saturates the sensor, else 0."""
-        step, reading, layout = forecast.step, forecast.reading, self._layout
+        step, reading, layout = prediction.step, prediction.reading, self._layout
         if step.travelled and step.match > _ONE_LAYER:
-            self._adapter = forecast
-        surprise = measure_surprise(
-            step.new_cells, reading, forecast.misses, forecast.moments, forecast.known, forecast.frames
+            self._gains_evidence = prediction
+        innovation = measure_innovation(
+            step.new_cells,
+            reading,
+            prediction.residuals,
+            prediction.moments,
+            prediction.known,
+            prediction.frames,
         )
-        surprise *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
+        innovation *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
         # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
-        # but one or two frames foretell fine detail badly, so they are given time.
-        self._trust = np.minimum(ramp(surprise, 1.6, 0.8), self._trust + 0.4)
-        keep = ramp(surprise * ramp(forecast.frames, 0, 3) ** 2, 3, 1.2)
-        counts, novel = _age(self._values, self._kept, step.cells.index, forecast.light, keep, novelty)
+        # but one or two frames predict fine detail badly, so they are given time.
+        self._trust = np.minimum(ramp(innovation, 1.6, 0.8), self._trust + 0.4)
+        keep = ramp(innovation * ramp(prediction.frames, 0, 3) ** 2, 3, 1.2)
+        counts, novel = _age(self._values, self._kept, step.cells.index, prediction.light, keep, novelty)
         older = layout.per_core(counts, 1)
-        self._variances[: step.frames] *= forecast.light.mean() ** 2
+        self._variances[: step.frames] *= prediction.light.mean() ** 2
         self._values[step.slot], self._kept[step.slot] = reading.uncorrected, 1
         self._variances[step.slot] = reading.noise.mean()
 
@@ -155,7 +160,7 @@ class Scene:
         self._seen = np.maximum(self._seen, step.footprint > 0.8)
 
         planned, _ = both(
-            partial(self._plan, forecast, older, novel, clipped),
+            partial(self._plan, prediction, older, novel, clipped),
             partial(restart, self._canvas, unsound * ramp(step.footprint, 0, 0.05)),
         )
         share, problem = planned
@@ -163,10 +168,10 @@ class Scene:
         return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
 
     def _plan(
-        self, forecast: Forecast, older: Floats, novel: Floats, clipped: Floats
+        self, prediction: Prediction, older: Floats, novel: Floats, clipped: Floats
     ) -> tuple[Floats, Problem]:
         """The canvas's share of the picture, and what it is to be solved for."""
-        step, reading, layout = forecast.step, forecast.reading, self._layout
+        step, reading, layout = prediction.step, prediction.reading, self._layout
         blocks, gain_error = step.new_blocks, self._gains.variance**0.5
         detail, noise, pattern = (
             blocks.around(each, WIDE) for each in (reading.detail, reading.noise, reading.pattern)
@@ -175,18 +180,20 @@ class Scene:
         share = self._trust * ramp(layout.per_core(novel, 1.5), 0.1, 1.5)
         # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
         share *= ramp(_detail_over(detail, noise), 0.15, 1.3)
-        share *= self._layers.credit(blocks, reading, forecast.misses, forecast.known, gain_error)
+        share *= self._layers.credit(blocks, reading, prediction.residuals, prediction.known, gain_error)
         if clipped.any():
             share *= ramp(layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
-        return share, self._pose_problem(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
+        return share, self._least_squares(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
 
-    def _learn_gains(self, forecast: Forecast) -> None:
-        step, known = forecast.step, forecast.known
-        misses, count = (step.new_blocks.around(each, 1) for each in (forecast.misses**2, known))
-        precision = known / (step.new_cells.read(to_cells(misses / (count + TINY))) + forecast.reading.noise)
-        self._gains.learn(forecast.reading.uncorrected, forecast.shapes[:, 0].copy(), precision)
+    def _learn_gains(self, prediction: Prediction) -> None:
+        step, known = prediction.step, prediction.known
+        residuals, count = (step.new_blocks.around(each, 1) for each in (prediction.residuals**2, known))
+        precision = known / (
+            step.new_cells.read(to_cells(residuals / (count + TINY))) + prediction.reading.noise
+        )
+        self._gains.learn(prediction.reading.uncorrected, prediction.shapes[:, 0].copy(), precision)
 
-    def _pose_problem(self, step: Step, clarity: Floats, frames: Floats) -> Problem:
+    def _least_squares(self, step: Step, clarity: Floats, frames: Floats) -> Problem:
         held = slice(step.frames)
         weights = self._kept[held] * np.minimum(self._variances[step.slot] / self._variances[held, None], 1)
         # Where there is little but noise, the canvas is held smoother.
