@@ -8,10 +8,10 @@ import torch
 from tests.models.small_bundle import calibrated
 from uncomb.models import load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration import devices
 from uncomb.models.restoration.gpu import GpuPath
 from uncomb.models.restoration.grid import Grid
 from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.runtime import devices
 from uncomb.models.runtime.cuda_graph import CudaGraph
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
