@@ -14,6 +14,7 @@ from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, shifted, to_plac
 from uncomb.models.bundle.ripple import Ripple, RippleChange
 from uncomb.models.bundle.tracking import DriftTracker
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.levels import Levels, LevelTracker
 
 _KEPT_LAYOUTS = 16
 
@@ -42,6 +43,9 @@ class LocatedFrame:
     layout: CoreLayout
     noise: float
     """The deviation of one channel's core values."""
+    levels: Levels
+    sharpness: float | None
+    """How sharply the cores' spots peak, over the flat's: 1 in focus, and None if too dim to tell."""
 
     @property
     def drift_px(self) -> tuple[float, float]:
@@ -54,6 +58,7 @@ class CoreSampler:
     def __init__(self, bundle: Bundle, white_level: float | None = None) -> None:
         """`white_level` is the frames', where it is not the flat's."""
         self.bundle, self._white_level = bundle, white_level
+        self._levels = LevelTracker(white_level, bundle.white_level)
         self.reader = CoreReader(bundle.pitch_px)
         self._tracker = DriftTracker(bundle, self.reader)
         self._places = to_places(bundle.centres)
@@ -73,6 +78,7 @@ class CoreSampler:
                 f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
                 f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
             )
+        levels = self._levels.follow(frame)
         depth = depth_factor(frame, bundle, self._white_level)
         # Channels compare ten times as fast once they are planes.
         frame = drop_unused_channels(to_planes(frame, self._planes if lend else np.empty).transpose(1, 2, 0))
@@ -83,7 +89,11 @@ class CoreSampler:
         layout, rippled = self._recall(lock.shift, len(planes), depth)
         if rippled and rippled[0].shows_in(grey, self.reader, bundle.black * depth):
             layout = rippled[1]
-        return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5)
+        return LocatedFrame(planes, layout, lock.noise * len(planes) ** 0.5, levels, None)
+
+    def reset(self) -> None:
+        """Forgets what was settled from earlier frames, for the start of another clip."""
+        self._levels.reset()
 
     def values(self, located: LocatedFrame) -> Floats:
         """(channels, cores), where an empty field lit like the flat is 1."""
