@@ -1,7 +1,7 @@
 """What every camera driver offers. Times are seconds on `time.perf_counter`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Image
 
 Trigger = Literal["free", "software", "hardware"]
+Source = Literal["live", "replay", "simulated"]
 DEFAULT_RATE_HZ = 30.0
 """For a replay or a software trigger that is given none."""
 BUFFERS = 32
@@ -77,6 +78,8 @@ class CameraInfo:
     can_crop: bool = True
     emulated: bool = False
     """A vendor's library makes up the frames."""
+    lossy: bool = False
+    """Whether the frames have been through lossy compression."""
     frames_in_flight: int = 2
     """How many frames may have begun their exposure while `grab` still has nothing to return.
 
@@ -143,3 +146,41 @@ class Camera(Protocol):
 
     def close(self) -> None:
         """Never raises, in any state."""
+
+
+@dataclass(frozen=True)
+class FoundCamera:
+    """A camera that a driver's search found. `producer` is the path of its GenTL producer, if it has one."""
+
+    driver: str
+    serial: str
+    model: str
+    producer: str | None = None
+
+
+@dataclass(frozen=True)
+class CameraDriver:
+    """All that the application knows of a driver. `drivers/registry.py` lists them.
+
+    Attributes:
+        name: The value of `driver` in a rig file.
+        required: The keys that its table must have, besides the settings that every camera takes.
+        optional: The other keys that its table may have.
+        make: Builds the camera from those keys, given as keywords. It is None for the replay and the
+            simulator, which the rig builds from files.
+        find: Lists the cameras that are plugged in. It may yield an error for a part that failed, and go on.
+        is_emulated: Tells from the same keywords, before connecting, whether a library makes up the frames.
+        source: How its pictures are labelled.
+    """
+
+    name: str
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    make: Callable[..., Camera] | None = None
+    find: Callable[[], Iterable[FoundCamera | DeviceError]] = tuple
+    is_emulated: Callable[..., bool] = lambda **_: False
+    source: Source = "live"
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.required + self.optional

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from uncomb.drivers import gentl_producer
-from uncomb.drivers.camera import IncompleteFrameError
+from uncomb.drivers.camera import CameraDriver, FoundCamera, IncompleteFrameError
 from uncomb.drivers.errors import DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
 from uncomb.drivers.genicam.link import (
     Buffer,
-    FoundCamera,
     Span,
     brief,
     in_use,
@@ -22,7 +21,13 @@ from uncomb.drivers.genicam.link import (
     translated,
     unplugged,
 )
-from uncomb.drivers.gentl_producer import SEARCH_PATH, harvesters, installed_producers, producer_at
+from uncomb.drivers.gentl_producer import (
+    EMULATED_PRODUCER,
+    SEARCH_PATH,
+    harvesters,
+    installed_producers,
+    producer_at,
+)
 
 _POLL_S = 0.001
 _BLIND_POLL_S = 0.004
@@ -42,6 +47,29 @@ def find_gentl_cameras(producer: Path) -> list[FoundCamera]:
         translated(_errors(), "be listed", f"check the installation of {producer.name}"),
     ):
         return producer_at(producer).cameras()
+
+
+def _find_with_each_producer() -> Iterator[FoundCamera | DeviceError]:
+    for producer in installed_producers():
+        try:
+            yield from find_gentl_cameras(producer)
+        except DeviceError as error:
+            yield error
+
+
+def _is_emulated(producer: Path | None, **_: object) -> bool:
+    producers = [producer] if producer else installed_producers()
+    return {path.name for path in producers} == {EMULATED_PRODUCER}
+
+
+DRIVER = CameraDriver(
+    "gentl",
+    required=("serial",),
+    optional=("producer", "features"),
+    make=gentl_camera,
+    find=_find_with_each_producer,
+    is_emulated=_is_emulated,
+)
 
 
 def _errors() -> tuple[type[Exception], ...]:

@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from uncomb.drivers.camera import FoundCamera
 from uncomb.drivers.errors import DriverUnavailableError
-from uncomb.drivers.genicam.link import FoundCamera, brief, load_library, not_found, tear_down
+from uncomb.drivers.genicam.link import brief, load_library, not_found, tear_down
 
 SEARCH_PATH = "GENICAM_GENTL64_PATH"
 EMULATED_PRODUCER = "viky.cti"

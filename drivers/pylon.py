@@ -9,13 +9,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from uncomb.drivers.camera import IncompleteFrameError, SensorRegion
+from uncomb.drivers.camera import CameraDriver, FoundCamera, IncompleteFrameError, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.features import FeatureValue
 from uncomb.drivers.genicam.link import (
     Buffer,
-    FoundCamera,
     Span,
     brief,
     in_use,
@@ -50,6 +49,16 @@ def find_pylon_cameras(emulated_only: bool = False) -> list[FoundCamera]:
     with _opening, translated(_errors(), "be listed", "check the pylon installation"):
         devices = _transport(emulated_only).EnumerateDevices()
     return [FoundCamera("pylon", device.GetSerialNumber(), device.GetModelName()) for device in devices]
+
+
+DRIVER = CameraDriver(
+    "pylon",
+    required=("serial",),
+    optional=("features",),
+    make=pylon_camera,
+    find=find_pylon_cameras,
+    is_emulated=lambda serial, **_: is_emulated_serial(serial),
+)
 
 
 def emulator_features(images: Path) -> dict[str, FeatureValue]:

@@ -5,11 +5,20 @@ from collections.abc import Generator, Iterable
 
 import numpy as np
 
-from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Frame, Limits, SensorRegion
+from uncomb.drivers.camera import (
+    DEFAULT_RATE_HZ,
+    CameraDriver,
+    CameraInfo,
+    CameraSettings,
+    Frame,
+    Limits,
+    SensorRegion,
+)
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.pacing import Pacer
 from uncomb.models.arrays import Image
 
+DRIVER = CameraDriver("replay", ("path",), ("flat", "dark", "bundle", "white_level"), source="replay")
 CACHE_BYTES = 256 << 20
 _RATES = Limits(0.5, 1000, "Hz")
 
@@ -24,7 +33,9 @@ class ReplayCamera:
         frame_rate_hz: float | None = None,
         name: str = "replay",
         cache_bytes: int = CACHE_BYTES,
+        lossy: bool = False,
     ) -> None:
+        self._lossy = lossy
         self._images, self._white_level, self._name = images, white_level, name
         self._native_rate_hz, self._cache_bytes = frame_rate_hz or DEFAULT_RATE_HZ, cache_bytes
         self._playback = self._loop()
@@ -62,6 +73,7 @@ class ReplayCamera:
             pixel_formats=(pixel_format,),
             triggers=("free", "software"),
             can_crop=False,
+            lossy=self._lossy,
             frames_in_flight=0,
         )
 

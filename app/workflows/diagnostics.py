@@ -107,7 +107,7 @@ def _table(table: BaseModel) -> dict[str, object]:
     """As parsed, so without comments. A word is kept if the schema lists it."""
     fields = type(table).model_fields
     return {
-        key: value if get_origin(fields[key].annotation) is Literal else _setting(value)
+        key: value if key == "driver" or get_origin(fields[key].annotation) is Literal else _setting(value)
         for key, value in table
         if value not in (None, "")
     }
@@ -125,23 +125,26 @@ def _setting(value: object) -> object:
 
 def _devices(rig: Rig) -> dict[str, object]:
     """States and counts, but no message: one may quote a path."""
-    drivers, status = {role: camera.driver for role, camera in rig.config.cameras.items()}, rig.status()
+    configs, status = rig.config.cameras, rig.status()
     return {
         "source": rig.source,
-        **{role: _camera(camera.status(), drivers[role]) for role, camera in rig.cameras.items()},
+        **{
+            role: _camera(camera.status(), configs[role].source == "live")
+            for role, camera in rig.cameras.items()
+        },
         "pairs": status.pairs,
         "orphans": status.orphans,
         "light": {name: getattr(rig.light.status, name) for name in _LIGHT},
     }
 
 
-def _camera(status: CameraStatus, driver: str) -> dict[str, object]:
+def _camera(status: CameraStatus, is_device: bool) -> dict[str, object]:
     facts = {name: getattr(status, name) for name in ("state", "frames", "dropped", "incomplete", "fps")}
     if info := status.info:
         settings = {name: _setting(value) for name, value in asdict(info.settings).items()}
         facts |= settings | {"trigger": info.settings.trigger, "white_level": info.white_level}
         # A replay's serial is its file's name.
-        if driver in ("pylon", "gentl"):
+        if is_device:
             facts |= {"model": info.model, "serial": info.serial}
     return facts
 

@@ -22,14 +22,6 @@ def is_emulator(model: str) -> bool:
 
 
 @dataclass(frozen=True)
-class FoundCamera:
-    driver: str
-    serial: str
-    model: str
-    producer: str | None = None
-
-
-@dataclass(frozen=True)
 class Span:
     low: float
     high: float

@@ -1,14 +1,30 @@
 """CoolLED pE-300 and pE-4000. They have no error reply, so the guard's read-back is the only check."""
 
 import re
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
 from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
-from uncomb.drivers.lights.settings import CoolLedSettings
+from uncomb.drivers.lights.settings import (
+    CAPITALS,
+    SerialPortSettings,
+)
 
 _CHANNEL = r"([A-H])([SX])([NF])(\d{3})"
 """Its letter, selected or not, on or off, and percent. Light needs both S and N."""
+
+
+class CoolLedSettings(SerialPortSettings):
+    title = "CoolLED pE"
+    port_hint = "coolled"
+    driver: Literal["coolled"] = "coolled"
+    channel: Annotated[Literal["A", "B", "C", "D"], CAPITALS] = Field(default="A", title="Channel")
+
+    def make(self) -> "CoolLed":
+        return CoolLed(self)
 
 
 class CoolLed(SerialLight):

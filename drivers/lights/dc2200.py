@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Literal, cast
+
+from pydantic import Field, field_validator
 
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.settings import Dc2200Settings
+from uncomb.drivers.lights.settings import (
+    Address,
+    BaseLightSettings,
+)
 
 if TYPE_CHECKING:
     from pyvisa import ResourceManager
@@ -27,6 +32,26 @@ def visa_manager(library: str = "") -> "ResourceManager":
             "No VISA library could be loaded for the Thorlabs DC2200: install Thorlabs' DC2200 software "
             "or NI-VISA, or correct visa_library."
         ) from error
+
+
+class Dc2200Settings(BaseLightSettings):
+    title = "Thorlabs DC2200"
+    driver: Literal["dc2200"] = "dc2200"
+    port: Address = Field(
+        title="VISA resource", description="Such as USB0::0x1313::0x80C8::M00123456::INSTR."
+    )
+    channel: int = Field(default=1, ge=1, le=2, title="Socket", description="LED1 or LED2 on the back.")
+    visa_library: str = Field(default="", title="VISA library", description="Empty lets PyVISA choose.")
+
+    @field_validator("port")
+    @classmethod
+    def _usb_only(cls, port: str) -> str:
+        if not port.upper().startswith("USB"):
+            raise ValueError("give the USB resource name, such as USB0::0x1313::0x80C8::M00123456::INSTR")
+        return port
+
+    def make(self) -> "Dc2200":
+        return Dc2200(self)
 
 
 class Dc2200:

@@ -1,12 +1,28 @@
 """Thorlabs DC4100 and DC4104. A level is a share of the current limit set on the controller."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
 from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
-from uncomb.drivers.lights.settings import Dc4100Settings
+from uncomb.drivers.lights.settings import (
+    SerialPortSettings,
+)
 
 _BRIGHTNESS_MODE = 1
 _ALL_CHANNELS = -1
+
+
+class Dc4100Settings(SerialPortSettings):
+    title = "Thorlabs DC4100 or DC4104"
+    port_hint = "dc410"
+    driver: Literal["dc4100"] = "dc4100"
+    channel: int = Field(default=1, ge=1, le=4, title="Channel", description="As on the display, from 1.")
+
+    def make(self) -> "Dc4100":
+        return Dc4100(self)
 
 
 class Dc4100(SerialLight):

@@ -3,13 +3,12 @@
 import logging
 from dataclasses import dataclass
 
-from uncomb.drivers.lights.dc2200 import visa_manager
-from uncomb.drivers.lights.settings import Dc2200Settings
+from uncomb.drivers.lights.dc2200 import Dc2200Settings, visa_manager
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS
 
 logger = logging.getLogger(__name__)
 
 _DC2200_USB_IDS = (0x1313, 0x80C8)
-_NAME_HINTS = {"dc410": "dc4100", "coolled": "coolled", "mightex": "mightex"}
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,11 @@ def find_light_ports(visa_library: str = "") -> list[LightPort]:
 def _serial_ports() -> list[LightPort]:
     from serial.tools.list_ports import comports
 
+    hints = {model.port_hint: driver for driver, model in LIGHT_SETTINGS.items() if model.port_hint}
     ports = []
     for port in sorted(comports()):
         text = f"{port.manufacturer} {port.product} {port.description}".lower()
-        driver = next((driver for hint, driver in _NAME_HINTS.items() if hint in text), None)
+        driver = next((driver for hint, driver in hints.items() if hint in text), None)
         ports.append(
             LightPort(port.device, "Serial port" if port.description == "n/a" else port.description, driver)
         )

@@ -2,10 +2,58 @@
 
 import re
 import time
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
 
 from uncomb.drivers.light import LightReading
 from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
-from uncomb.drivers.lights.settings import LEVEL_PLACEHOLDER, SerialSettings
+from uncomb.drivers.lights.settings import (
+    CAPITALS,
+    Command,
+    SerialPortSettings,
+)
+
+LEVEL_PLACEHOLDER = "{level}"
+
+
+class SerialSettings(SerialPortSettings):
+    title = "Other serial controller"
+    driver: Literal["serial"] = "serial"
+    baud: int = Field(default=9600, ge=50, le=4_000_000, title="Baud rate")
+    line_ending: Annotated[Literal["LF", "CR", "CRLF", "LFCR"], CAPITALS] = Field(
+        default="LF", title="Line ending"
+    )
+    on_command: Command = Field(min_length=1, title="On command")
+    off_command: Command = Field(min_length=1, title="Off command")
+    level_command: Command = Field(title="Level command", description="With {level} where the number goes.")
+    full_scale: float = Field(default=100, ge=1, title="Full scale", description="The number that is 100%.")
+    decimals: int = Field(default=0, ge=0, le=6, title="Decimal places")
+    width: int = Field(
+        default=0, ge=0, le=12, title="Width", description="Pad the number with zeros to this."
+    )
+    acknowledgement: Command = Field(
+        default="", title="Acknowledgement", description="How the reply to each command starts, if any."
+    )
+    level_query: Command = Field(default="", title="Level query", description="Its reply ends in the level.")
+    state_query: Command = Field(
+        default="", title="State query", description="Its reply ends in 1, 0, ON or OFF."
+    )
+    identity_query: Command = Field(default="", title="Identity query", description="Sent before all else.")
+    identity: Command = Field(default="", title="Identity", description="Text that its reply must contain.")
+    startup_s: float = Field(
+        default=0, ge=0, le=3, title="Start-up, s", description="For boards that restart when the port opens."
+    )
+
+    @field_validator("level_command")
+    @classmethod
+    def _has_placeholder(cls, command: str) -> str:
+        if LEVEL_PLACEHOLDER not in command:
+            raise ValueError(f"put {LEVEL_PLACEHOLDER} where the number goes")
+        return command
+
+    def make(self) -> "GenericSerial":
+        return GenericSerial(self)
 
 
 class GenericSerial(SerialLight):

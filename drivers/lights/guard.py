@@ -4,9 +4,9 @@ import logging
 import math
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,6 +29,19 @@ class _Request:
     percent: float
     """0 switches off."""
     done: Future[LightStatus]
+
+
+@contextmanager
+def _not_the_lights_fault() -> Iterator[None]:
+    """Names the true cause when a listener fails. The light still goes off, which is the safe state."""
+    try:
+        yield
+    except Exception as error:
+        logger.exception("The light's listener failed")
+        raise DeviceError(
+            f"Unexpected {type(error).__name__} in Uncomb, not in the light, which was switched off "
+            "(Help > Save diagnostics has the details)."
+        ) from error
 
 
 class LightGuard:
@@ -197,7 +210,8 @@ class LightGuard:
         if (reading.on, reading.percent) != (status.on, status.percent):
             self._idle.touch()
             changes["message"] = ""
-        left = self._idle.seconds_left() if reading.on else None
+        with _not_the_lights_fault():
+            left = self._idle.seconds_left() if reading.on else None
         if reading.on and reading.percent > status.max_percent + _ROUNDING_PERCENT:
             self._light.set_percent(self._allowed(100))
             reading = self._confirm(self._allowed(100))
@@ -235,10 +249,8 @@ class LightGuard:
             logger.warning("%s may still be on: switch it off at the controller.", self._light.name)
         elif message != before.message and state is LightState.FAULT:
             logger.info(message)
-        try:
+        with suppress(DeviceError):  # A listener's fault, which is already logged.
             self._publish(reading, state=state, message=message)
-        except Exception:
-            logger.exception("The light's listener failed")
         self._answer_pending()
 
     def _publish(self, reading: LightReading, idle_off_in_s: float | None = None, **changes: Any) -> None:
@@ -258,7 +270,8 @@ class LightGuard:
         )
         self._announced = self._status.state
         if changed and self._on_change:
-            self._on_change(self._status)
+            with _not_the_lights_fault():
+                self._on_change(self._status)
 
     def _answer(self, request: _Request) -> None:
         """For a light that takes no commands now: only "off" can succeed, and only if that is known."""

@@ -1,13 +1,33 @@
 """Mightex Sirius SLC over RS-232. A level is a share of the LED's rated current."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
 from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
-from uncomb.drivers.lights.settings import MightexSettings
+from uncomb.drivers.lights.settings import (
+    Number,
+    SerialPortSettings,
+)
 
 _TENTHS_OF_A_MILLIAMP = ("FA", "FV", "XA", "XV")
 _LIMIT_FIELDS = (10, 6, 2)
 """Where different models put the limit in the reply to ?CURRENT. The set current follows it."""
+
+
+class MightexSettings(SerialPortSettings):
+    title = "Mightex SLC"
+    port_hint = "mightex"
+    driver: Literal["mightex"] = "mightex"
+    channel: int = Field(default=1, ge=1, le=32, title="Channel")
+    max_current_ma: Number = Field(
+        ge=1, le=3500, title="LED rating, mA", description="The current at 100%, from the LED's data sheet."
+    )
+
+    def make(self) -> "Mightex":
+        return Mightex(self)
 
 
 class Mightex(SerialLight):

@@ -1,13 +1,39 @@
-"""From the rig file's [light] table to a guarded light."""
+"""The light drivers. Rig files, discovery and the Rig page all read this one list."""
 
 from collections.abc import Callable
+from typing import Annotated, get_args
 
-from uncomb.drivers.errors import DeviceError, DriverUnavailableError
+from pydantic import BeforeValidator, Field
+
 from uncomb.drivers.light import Light
+from uncomb.drivers.lights import coolled, dc2200, dc4100, generic, mightex
 from uncomb.drivers.lights.guard import LightGuard
-from uncomb.drivers.lights.manual import ManualLight
-from uncomb.drivers.lights.settings import LightSettings
+from uncomb.drivers.lights.settings import ManualSettings, SimulatedSettings
 from uncomb.drivers.lights.status import LightStatus
+
+AnyLightSettings = (
+    ManualSettings
+    | SimulatedSettings
+    | dc2200.Dc2200Settings
+    | dc4100.Dc4100Settings
+    | coolled.CoolLedSettings
+    | mightex.MightexSettings
+    | generic.SerialSettings
+)
+LIGHT_SETTINGS: dict[str, type[AnyLightSettings]] = {
+    model.model_fields["driver"].default: model for model in get_args(AnyLightSettings)
+}
+
+
+def _driver_in_any_case(table: object) -> object:
+    if isinstance(table, dict) and isinstance(driver := table.get("driver"), str):
+        return table | {"driver": driver.strip().lower()}
+    return table
+
+
+LightSettings = Annotated[
+    AnyLightSettings, Field(discriminator="driver"), BeforeValidator(_driver_in_any_case)
+]
 
 
 def open_light(
@@ -26,36 +52,5 @@ def open_light(
 
 
 def make_light(settings: LightSettings, simulated: Light | None = None) -> Light:
-    """Touches no device. Each driver is imported only when chosen, so a broken library stops no other."""
-    try:
-        match settings.driver:
-            case "manual":
-                return ManualLight()
-            case "simulated":
-                if simulated is None:
-                    raise DeviceError('A simulated light needs a simulated camera: use the driver "manual".')
-                return simulated
-            case "dc2200":
-                from uncomb.drivers.lights.dc2200 import Dc2200
-
-                return Dc2200(settings)
-            case "dc4100":
-                from uncomb.drivers.lights.dc4100 import Dc4100
-
-                return Dc4100(settings)
-            case "coolled":
-                from uncomb.drivers.lights.coolled import CoolLed
-
-                return CoolLed(settings)
-            case "mightex":
-                from uncomb.drivers.lights.mightex import Mightex
-
-                return Mightex(settings)
-            case "serial":
-                from uncomb.drivers.lights.generic import GenericSerial
-
-                return GenericSerial(settings)
-    except ImportError as error:
-        raise DriverUnavailableError(
-            f"The light driver {settings.driver} could not be loaded ({error}): reinstall pyserial."
-        ) from error
+    """Builds the driver that `settings` names, without touching the device."""
+    return simulated if simulated and settings.driver == "simulated" else settings.make()

@@ -6,9 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import serial
-
-from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError
+from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 
 NUMBER = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?"
 REPLY_TIMEOUT_S = 1.0
@@ -20,6 +18,12 @@ class SerialLine:
     """8 data bits, no parity, 1 stop bit. Replies may end in CR, LF or both, in either order."""
 
     def __init__(self, title: str, port: str, baud: int, ending: str) -> None:
+        try:
+            import serial
+        except ImportError as error:
+            raise DriverUnavailableError(
+                f"{title} needs pyserial, which did not load: reinstall it."
+            ) from error
         self.name = f"{title} on {port}"
         self._ending = ending
         self._serial = serial.Serial(None, baud, timeout=_READ_SLICE_S, write_timeout=1, exclusive=True)

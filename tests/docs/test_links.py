@@ -11,7 +11,7 @@ from tests.docs.commands_page import PAGE, commands, page
 from tests.docs.pages import CHECKOUT, PAGES, code_blocks, tokens
 from uncomb.app.workflows.rig import CameraConfig, SimulatorConfig
 from uncomb.app.workflows.rig.rig_file import parse_rig
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS
 
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 

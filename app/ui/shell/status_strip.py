@@ -69,6 +69,7 @@ def _show_camera(state: StateLabel, camera: "CameraThread | None") -> None:
         state.show_state(f"{camera.name} {status.state}", tone, status.message)
         return
     lost = f", {status.dropped:,} lost" if status.dropped else ""
+    lost += ", with a fault" if status.message else ""
     tone = Tone.WARNING if status.message else Tone.GOOD
     state.show_state(f"{camera.name} {status.fps:.0f} frames/s{lost}", tone, status.message)
 

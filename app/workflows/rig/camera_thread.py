@@ -115,6 +115,7 @@ class CameraThread(Feed[Frame]):
             state = CameraState.CONNECTING
         if not message and tally.had_incomplete(_ADVICE_S):
             message = _INCOMPLETE_ADVICE
+        message = message or self.listener_fault(_ADVICE_S)
         fps = tally.fps() if state is CameraState.STREAMING else 0.0
         return CameraStatus(state, message, info, tally.frames, tally.dropped, tally.incomplete, fps)
 

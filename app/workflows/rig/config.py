@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,17 +15,20 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
-from uncomb.drivers.camera import CameraSettings, SensorRegion, Trigger
-from uncomb.drivers.lights.settings import LightSettings, ManualSettings, Number, SimulatedSettings
+from uncomb.drivers.camera import CameraSettings, SensorRegion, Source, Trigger
+from uncomb.drivers.lights.registry import LightSettings
+from uncomb.drivers.lights.settings import ManualSettings, Number, SimulatedSettings
+from uncomb.drivers.registry import CAMERA_DRIVERS
 from uncomb.drivers.simulated.specimens import SpecimenName
 
-Driver = Literal["pylon", "gentl", "replay", "simulated"]
-Source = Literal["live", "replay", "simulated"]
-_NEEDS = {"pylon": "serial", "gentl": "serial", "replay": "path"}
-_ONLY_FOR = {"producer": ("gentl",), "features": ("pylon", "gentl")} | dict.fromkeys(
-    ("path", "flat", "dark", "bundle", "white_level"), ("replay",)
-)
+
+def _registered(name: object) -> object:
+    if not isinstance(name, str) or name not in CAMERA_DRIVERS:
+        *others, last = map(repr, CAMERA_DRIVERS)
+        raise PydanticKnownError("literal_error", {"expected": f"{', '.join(others)} or {last}"})
+    return name
 
 
 def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
@@ -48,7 +51,7 @@ class _Table(BaseModel):
 
 
 class CameraConfig(_Table):
-    driver: Annotated[Driver, _ANY_CASE]
+    driver: Annotated[str, BeforeValidator(_registered), _ANY_CASE]
     serial: str | None = None
     producer: RigPath | None = None
     path: RigPath | None = None
@@ -71,12 +74,25 @@ class CameraConfig(_Table):
 
     @model_validator(mode="after")
     def _fits_driver(self) -> Self:
-        if (key := _NEEDS.get(self.driver)) and not getattr(self, key):
-            raise ValueError(f'has no {key}, which the {self.driver} driver needs: add {key} = "..."')
-        for key, drivers in _ONLY_FOR.items():
-            if getattr(self, key) is not None and self.driver not in drivers:
+        driver = CAMERA_DRIVERS[self.driver]
+        for key in driver.required:
+            if not getattr(self, key):
+                raise ValueError(f'has no {key}, which the {self.driver} driver needs: add {key} = "..."')
+        # A serial may stay behind when a camera is swapped for a replay or the simulator.
+        allowed = {"driver", "serial", *driver.keys, *(field.name for field in fields(CameraSettings))}
+        for key, value in self:
+            if value is not None and key not in allowed:
                 raise ValueError(f"has {key}, which the {self.driver} driver does not take: remove it")
         return self
+
+    @property
+    def source(self) -> Source:
+        return CAMERA_DRIVERS[self.driver].source
+
+    @property
+    def driver_arguments(self) -> dict[str, object]:
+        """The keywords for the driver's `make` and `is_emulated`."""
+        return {key: getattr(self, key) for key in CAMERA_DRIVERS[self.driver].keys}
 
     @property
     def settings(self) -> CameraSettings:
@@ -125,8 +141,8 @@ class RigConfig(_Table):
     @property
     def source(self) -> Source:
         """By the drivers alone. `Rig.source` also knows an emulated camera, so label pictures by that."""
-        drivers = {camera.driver for camera in self.cameras.values()}
-        return "simulated" if "simulated" in drivers else "replay" if "replay" in drivers else "live"
+        sources = {camera.source for camera in self.cameras.values()}
+        return "simulated" if "simulated" in sources else "replay" if "replay" in sources else "live"
 
     def without_gt(self) -> "RigConfig":
         """For work that needs only the FB camera. A GT camera stays if a simulated light depends on it."""

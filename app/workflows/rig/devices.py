@@ -6,9 +6,7 @@ from uncomb.app.storage.images import list_images, read_image
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.app.workflows.rig.recordings import replay_camera
 from uncomb.drivers.camera import Camera
-from uncomb.drivers.gentl import gentl_camera
-from uncomb.drivers.gentl_producer import EMULATED_PRODUCER, installed_producers
-from uncomb.drivers.pylon import is_emulated_serial, pylon_camera
+from uncomb.drivers.registry import CAMERA_DRIVERS
 from uncomb.drivers.simulated.simulator import Simulator
 from uncomb.drivers.simulated.specimens import Slide
 
@@ -24,21 +22,15 @@ def make_simulator(config: RigConfig) -> Simulator | None:
 
 
 def names_emulator(config: CameraConfig) -> bool:
-    """As far as can be told before the camera connects."""
-    if config.driver == "gentl":
-        producers = [config.producer] if config.producer else installed_producers()
-        return {producer.name for producer in producers} == {EMULATED_PRODUCER}
-    return config.driver == "pylon" and is_emulated_serial(str(config.serial))
+    """Tells whether a camera's table names an emulator, as far as is known before it connects."""
+    return CAMERA_DRIVERS[config.driver].is_emulated(**config.driver_arguments)
 
 
 def make_camera(role: str, config: CameraConfig, simulator: Simulator | None = None) -> Camera:
-    match config.driver:
-        case "replay":
-            return replay_camera(config)
-        case "simulated":
-            assert simulator
-            return simulator.fb_camera if role == "fb_camera" else simulator.gt_camera
-        case "pylon":
-            return pylon_camera(str(config.serial), config.features)
-        case "gentl":
-            return gentl_camera(str(config.serial), config.producer, config.features)
+    """Builds the camera for a role, "fb_camera" or "gt_camera", without touching the device."""
+    if make := CAMERA_DRIVERS[config.driver].make:
+        return make(**config.driver_arguments)
+    if config.source == "replay":
+        return replay_camera(config)
+    assert simulator
+    return simulator.fb_camera if role == "fb_camera" else simulator.gt_camera

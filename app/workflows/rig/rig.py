@@ -11,7 +11,7 @@ from typing import Self
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
-from uncomb.app.workflows.rig.config import SIMULATED, RigConfig, Source
+from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
 from uncomb.app.workflows.rig.pairing import FramePair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
@@ -19,7 +19,7 @@ from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.status import RigStatus
 from uncomb.app.workflows.rig.store import RigStore, geometry_key
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import CameraInfo, Frame
+from uncomb.drivers.camera import CameraInfo, Frame, Source
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.registry import open_light
 from uncomb.models.bundle.bundle import Bundle
@@ -156,7 +156,7 @@ class Rig:
         """A real camera's calibration is also saved with the rig."""
         info = self.fb.wait_ready()
         _require_fit(bundle, info, self.fb.newest())
-        if self._config.fb_camera.driver not in ("simulated", "replay"):
+        if self._config.fb_camera.source == "live":
             bundle.save(self.store.calibration_path(info))
         with self._calibration_lock:
             self._calibration = _Calibration(geometry_key(info), bundle, "")
@@ -188,8 +188,8 @@ class Rig:
             if not gt.resting:
                 self.pairs.add_fb(frame)
 
-        self.fb.listen(add_fb)
-        gt.listen(self.pairs.add_gt, reads=False)
+        self.fb.listen(add_fb, on_error=self.pairs.report_loss)
+        gt.listen(self.pairs.add_gt, reads=False, on_error=self.pairs.report_loss)
         # A real camera streams on, since its faults must show before it is needed.
         if self._config.cameras[gt.role].driver == "simulated":
             gt.is_wanted = lambda: gt.has_readers() or self.pairs.has_readers()

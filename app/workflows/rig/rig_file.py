@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig, SimulatorConfig
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 

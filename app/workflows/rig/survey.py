@@ -1,21 +1,19 @@
 """Finds the devices that are plugged in, and proposes the cameras' roles."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from uncomb.app.workflows.rig.camera_thread import CameraThread
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera
 from uncomb.app.workflows.rig.rig import Rig
+from uncomb.drivers.camera import FoundCamera
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.genicam.link import FoundCamera, is_emulator
-from uncomb.drivers.gentl import find_gentl_cameras
-from uncomb.drivers.gentl_producer import installed_producers
+from uncomb.drivers.genicam.link import is_emulator
 from uncomb.drivers.lights.discovery import LightPort, find_light_ports
-from uncomb.drivers.lights.settings import LightSettings, ManualSettings
-from uncomb.drivers.pylon import find_pylon_cameras
+from uncomb.drivers.lights.registry import LightSettings
+from uncomb.drivers.lights.settings import ManualSettings
+from uncomb.drivers.registry import CAMERA_DRIVERS
 from uncomb.models.bundle.pitch import find_pitch
 
 
@@ -46,16 +44,17 @@ def survey(rig: Rig | None) -> Survey:
 
 
 def find_cameras() -> tuple[list[FoundCamera], list[str]]:
-    """The cameras, and a sentence for each driver that failed."""
-    finders: list[Callable[[], list[FoundCamera]]] = [find_pylon_cameras]
-    finders += [partial(find_gentl_cameras, producer) for producer in installed_producers()]
+    """Returns the cameras that every driver finds, and a sentence for each search that failed."""
     cameras: dict[tuple[str, str], FoundCamera] = {}
     problems = []
-    for find in finders:
+    for driver in CAMERA_DRIVERS.values():
         try:
-            for camera in find():
-                # Most producers also list other vendors' cameras.
-                cameras.setdefault((camera.model, camera.serial), camera)
+            for found in driver.find():
+                if isinstance(found, DeviceError):
+                    problems.append(str(found))
+                else:
+                    # Most producers also list other vendors' cameras.
+                    cameras.setdefault((found.model, found.serial), found)
         except DeviceError as error:
             problems.append(str(error))
     return list(cameras.values()), list(dict.fromkeys(problems))

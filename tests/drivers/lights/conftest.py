@@ -7,8 +7,7 @@ import pytest
 from tests.drivers.lights import controllers
 from tests.drivers.lights.wiring import SerialCable, VisaCable
 from uncomb.drivers.lights.guard import LightGuard
-from uncomb.drivers.lights.registry import make_light
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS, make_light
 
 MIGHTEX = {"driver": "mightex", "channel": 2, "max_current_ma": 500}
 WIRED = {

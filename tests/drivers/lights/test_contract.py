@@ -6,8 +6,7 @@ from tests.drivers.lights.conftest import WIRED
 from tests.drivers.lights.controllers import Stranger
 from tests.waiting import wait_until
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
-from uncomb.drivers.lights.registry import make_light
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS, make_light
 from uncomb.drivers.lights.status import LightState
 from uncomb.drivers.simulated.light import SimulatedLight
 

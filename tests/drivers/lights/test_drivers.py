@@ -10,9 +10,10 @@ from tests.drivers.lights.conftest import WIRED
 from tests.drivers.lights.wiring import VISA_ADDRESS
 from tests.waiting import wait_until
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
+from uncomb.drivers.lights.dc2200 import Dc2200Settings
 from uncomb.drivers.lights.discovery import find_light_ports
-from uncomb.drivers.lights.registry import make_light, open_light
-from uncomb.drivers.lights.settings import Dc2200Settings, LightSettings, ManualSettings
+from uncomb.drivers.lights.registry import LightSettings, make_light, open_light
+from uncomb.drivers.lights.settings import ManualSettings
 from uncomb.drivers.lights.status import LightState
 
 

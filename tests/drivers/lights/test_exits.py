@@ -9,7 +9,7 @@ from tests.waiting import wait_until
 PROGRAM = """
 import os, signal, sys, threading, time
 from uncomb.drivers.lights.registry import open_light
-from uncomb.drivers.lights.settings import CoolLedSettings
+from uncomb.drivers.lights.coolled import CoolLedSettings
 
 # The test runner may have been started with these ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -14,7 +14,8 @@ from uncomb.app.ui.widgets.controls import Choice, label, plain_tip
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.ui.workspaces.rig.camera_form import NAMES_PX
 from uncomb.drivers.lights.discovery import LightPort
-from uncomb.drivers.lights.settings import LIGHT_SETTINGS, LightSettings, ManualSettings
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS, LightSettings
+from uncomb.drivers.lights.settings import ManualSettings
 from uncomb.drivers.lights.status import LightState, LightStatus
 
 

@@ -1,8 +1,11 @@
 """Rigs of emulated cameras."""
 
+from dataclasses import replace
+
 from tests.drivers.cameras.helpers import SMALL, write_frames
 from uncomb.app.workflows.rig import CameraConfig, survey
 from uncomb.drivers.pylon import emulator_features, find_pylon_cameras, pylon_camera
+from uncomb.drivers.registry import CAMERA_DRIVERS
 
 
 def emulated(serial, folder, images, **settings):
@@ -20,10 +23,12 @@ def plug_in(monkeypatch, folder, images_by_serial):
     }
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
     monkeypatch.setattr(survey, "find_light_ports", list)
-    monkeypatch.setattr(
-        survey, "find_pylon_cameras", lambda: [c for c in find_pylon_cameras(True) if c.serial in features]
+    find_with_pylon(
+        monkeypatch,
+        lambda: [c for c in find_pylon_cameras(True) if c.serial in features],
+        make=lambda serial, **_: pylon_camera(serial, features[serial]),
     )
-    monkeypatch.setattr(
-        "uncomb.app.workflows.rig.devices.pylon_camera",
-        lambda serial, _: pylon_camera(serial, features[serial]),
-    )
+
+
+def find_with_pylon(monkeypatch, find, **changes):
+    monkeypatch.setitem(CAMERA_DRIVERS, "pylon", replace(CAMERA_DRIVERS["pylon"], find=find, **changes))

@@ -7,7 +7,7 @@ import tifffile
 
 from tests.app import small_rig
 from tests.app.small_simulator import small_simulated_rig
-from tests.app.workflows.rig.emulated import emulated, plug_in
+from tests.app.workflows.rig.emulated import emulated, find_with_pylon, plug_in
 from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, numbered, producer, write_frames
 from tests.waiting import wait_until
 from uncomb.app.storage.images import read_image, write_tiff
@@ -25,7 +25,7 @@ from uncomb.app.workflows.rig import (
 )
 from uncomb.drivers.camera import BUFFERS, SensorRegion
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.lights.settings import CoolLedSettings
+from uncomb.drivers.lights.coolled import CoolLedSettings
 from uncomb.drivers.pylon import find_pylon_cameras
 from uncomb.models.errors import CalibrationError, UncombError
 
@@ -263,8 +263,10 @@ def test_a_proposal_leaves_emulators_out_of_a_real_rig_and_keeps_the_controller(
 
 def test_a_broken_library_or_producer_disables_only_itself(monkeypatch, tmp_path):
     (tmp_path / "broken.cti").write_text("not a library")
-    monkeypatch.setattr(survey, "installed_producers", lambda: [tmp_path / "broken.cti", producer()])
-    monkeypatch.setattr(survey, "find_pylon_cameras", lambda: find_pylon_cameras(emulated_only=True))
+    monkeypatch.setattr(
+        "uncomb.drivers.gentl.installed_producers", lambda: [tmp_path / "broken.cti", producer()]
+    )
+    find_with_pylon(monkeypatch, lambda: find_pylon_cameras(emulated_only=True))
     monkeypatch.setitem(sys.modules, "pypylon.genicam", None)
     cameras, problems = survey.find_cameras()
     assert [camera.serial for camera in cameras] == ["0", "1", "2"]
