@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, view_of
+from uncomb.app.bench.scenes import generated_probe
 from uncomb.models import Bundle, load_restorer
-from uncomb.models.benchmark.moving_scenes import Clip, hand_held, view_of
-from uncomb.models.benchmark.scenes import generated_probe
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 
 SHAPE = (256, 256)
@@ -36,7 +36,7 @@ def slide(kind="tissue", seed=0):
 
 
 def clip_along(poses, **specimen):
-    return Clip([view_of(slide(**specimen), pose, SHAPE) for pose in poses])
+    return SimulatedClip([view_of(slide(**specimen), pose, SHAPE) for pose in poses])
 
 
 @cache

@@ -16,7 +16,7 @@ def test_the_gpu_tests_and_benchmark_import_without_the_apps_libraries():
     assert len(modules) >= 3
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({ABSENT.split()})); "
-        f"import uncomb.models.benchmark.gpu, {', '.join(modules)}"
+        f"import uncomb.app.bench.suites.gpu, {', '.join(modules)}"
     )
     result = subprocess.run([sys.executable, "-c", script], cwd=TESTS.parent, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

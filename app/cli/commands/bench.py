@@ -1,42 +1,18 @@
 """uncomb bench"""
 
-from importlib import import_module
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from uncomb.app.bench import SUITES
 from uncomb.app.cli.output import JsonOption, report, say
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
-    from uncomb.models.benchmark.measurement import BenchOptions, Result
+    from uncomb.app.bench.harness import BenchOptions
 
-SUITES = {
-    "speed": "models.benchmark.speed",
-    "quality": "models.benchmark.quality",
-    "window": "app.ui.benchmarks.window",
-    "gpu": "models.benchmark.gpu",
-    "matrix": "app.workflows.benchmarks.matrix",
-    "sizes": "models.benchmark.sizes",
-    "scaling": "app.workflows.benchmarks.scaling",
-    "batch": "app.workflows.benchmarks.batch",
-    "simulator": "app.workflows.benchmarks.simulator",
-    "rig": "app.workflows.benchmarks.rig",
-    "alignment": "app.workflows.benchmarks.alignment",
-    "capture": "app.workflows.benchmarks.capture",
-    "dataset-open": "app.workflows.benchmarks.dataset_open",
-    "dataset-kills": "app.workflows.benchmarks.dataset_kills",
-    "contact-sheet": "app.ui.benchmarks.contact_sheet",
-    "training": "app.workflows.benchmarks.training",
-    "fusion": "models.benchmark.fusion",
-    "mosaic": "models.benchmark.mosaic",
-    "recording": "app.ui.benchmarks.recording",
-    "oct": "app.workflows.benchmarks.oct",
-    "stalls": "app.ui.benchmarks.stalls",
-    "soak": "app.ui.benchmarks.soak",
-}
 _HEADLINE = ["speed", "quality", "window", "gpu"]
 _NOT_IN_ALL = ("sizes", "soak")
 """One is part of matrix, and the other takes half an hour by itself."""
@@ -78,7 +54,7 @@ def bench(
     PyFibreBundle is measured beside Uncomb if it is installed. `all` leaves out soak.
     --route, --feature and --case may be repeated, and with no suite choose matrix.
     """
-    from uncomb.models.benchmark.measurement import BenchOptions
+    from uncomb.app.bench.harness import BenchOptions
 
     chosen = suites or (["matrix"] if route or feature or case else _HEADLINE)
     if chosen == ["all"]:
@@ -101,20 +77,13 @@ def bench(
 
 def _run(name: str, options: "BenchOptions", as_json: bool) -> list[dict[str, object]]:
     """Prints each result as it comes, and returns them as JSON's rows."""
-    try:
-        suite = import_module(f"uncomb.{SUITES[name]}")
-    except ModuleNotFoundError as error:
-        if error.name != "psutil":
-            raise
-        raise UncombError(
-            f"The {name} benchmark needs psutil: install Uncomb with its bench extra."
-        ) from None
+    from uncomb.app.bench.harness import run_suite
+
     typer.echo(f"\n{name}", err=as_json)
     rows, heading = [], ""
-    result: Result
-    for result in suite.run(options):
-        if result.heading != heading:
-            heading = result.heading
+    for result in run_suite(name, options):
+        if getattr(result, "heading", "") != heading:
+            heading = getattr(result, "heading", "")
             typer.echo(f"\n{indent(heading, '  ')}", err=as_json)
         typer.echo(f"  {result.line}".rstrip(), err=as_json)
         rows.append({key: _for_json(value) for key, value in (vars(result) | {"met": result.met}).items()})

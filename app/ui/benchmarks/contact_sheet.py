@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtWidgets import QApplication
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.storage.dataset import open_dataset
 from uncomb.app.storage.dataset.previews import SIDE_PX
 from uncomb.app.ui.launch import prepare_qt
 from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
 from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.storage.cases import list_cases, list_clips
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.ui.benchmarks.window import probe_window
 from uncomb.app.workflows.benchmarks.watched import is_offscreen
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

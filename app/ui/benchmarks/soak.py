@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.ui.benchmarks.scripted import run_script
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 _MINUTES = 30
 _OVERRUN_S = 900

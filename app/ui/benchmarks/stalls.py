@@ -4,8 +4,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.ui.benchmarks.scripted import run_script
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 from uncomb.models.errors import UncombError
 
 _LIMIT_S = 600

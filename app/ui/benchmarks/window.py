@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.workflows.benchmarks.features import USUAL
 from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.benchmarks.watched import is_offscreen, run_watched
 from uncomb.models import load_restorer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 _VIEWS = 16

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
+from uncomb.app.bench.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.app.workflows.align.engine import AlignEngine
 from uncomb.app.workflows.rig import SIMULATED
 from uncomb.app.workflows.session import Session
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.benchmark.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.models.errors import UncombError
 from uncomb.models.optics.fibre import FibreSpec
 from uncomb.models.registration.geometry import worst_gap_px

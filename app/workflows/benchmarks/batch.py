@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
 from uncomb.app.storage.images import ImageFile, write_tiff
 from uncomb.app.storage.images.file import Frames
 from uncomb.app.workflows.batch import Batch, plan_batch
 from uncomb.app.workflows.benchmarks.features import TINY, USUAL
 from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.restore import FileRestorer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 
 _SOURCES = {"a TIFF stack": "stack.tif", "PNG files": "stills", "an MP4": "video.mp4"}
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.storage.dataset import DatasetWriter, Sample
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.rig import SIMULATED, Rig
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.storage.dataset import DatasetWriter, Region, Sample, layout, open_dataset
 from uncomb.app.storage.dataset.check import find_gaps, find_problems
 from uncomb.app.storage.dataset.records import IN_PLACE
 from uncomb.app.workflows.benchmarks.stand_ins import noise_pairs
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 from uncomb.models.errors import UncombError
 
 _SIDE_PX = 256

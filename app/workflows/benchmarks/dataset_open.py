@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
 from uncomb.app.storage.dataset import DatasetWriter, open_dataset
 from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

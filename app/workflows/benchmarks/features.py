@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from uncomb.app.bench import peer
 from uncomb.app.workflows.benchmarks.inputs import Case
-from uncomb.models.benchmark import peer
 
 EVERY = [
     Case(512, 512, 10_000),

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import tomlkit
 
+from uncomb.app.bench.scenes import CORE_SPACING_UM
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.images import write_tiff
@@ -18,7 +19,6 @@ from uncomb.app.workflows.benchmarks.stand_ins import write_clip
 from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.benchmark.misaligned_pairs import CORE_SPACING_UM
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor

@@ -145,7 +145,7 @@ def evaluate(watch: Stopwatch, dataset: str) -> None:
 
 
 def peer_calibrate(watch: Stopwatch, flat: str, pitch_px: str) -> None:
-    from uncomb.models.benchmark import peer
+    from uncomb.app.bench import peer
 
     _each(watch, lambda image: peer.fastest(image, float(pitch_px)), flat)
 
@@ -155,7 +155,7 @@ def peer_restore(watch: Stopwatch, frames: str, flat: str, pitch_px: str) -> Non
 
 
 def peer_mosaic(watch: Stopwatch, loop: str, flat: str, pitch_px: str) -> None:
-    from uncomb.models.benchmark import peer
+    from uncomb.app.bench import peer
 
     process, add = _peer(flat, pitch_px), peer.stitcher(min(next(_frames(flat, 1)).shape[:2]))
     _each(watch, lambda frame: add(process(frame)), loop, None)
@@ -191,7 +191,7 @@ def eager(watch: Stopwatch, name: str, frames: str) -> None:
 
 
 def _peer(flat: str, pitch_px: str) -> Callable[["Image"], "Image"]:
-    from uncomb.models.benchmark import peer
+    from uncomb.app.bench import peer
 
     return peer.fastest(next(_frames(flat, 1)), float(pitch_px))
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench import peer
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.workflows.benchmarks.features import EVERY, FEATURES, TINY, Feature, Way
 from uncomb.app.workflows.benchmarks.inputs import Case, Inputs
 from uncomb.app.workflows.benchmarks.stopwatch import Order, Timing
+from uncomb.app.workflows.benchmarks.tables import choose, figure
 from uncomb.app.workflows.benchmarks.watched import JOBS, is_offscreen, run_timed
-from uncomb.models.benchmark import peer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement, choose, figure
 from uncomb.models.errors import UncombError
 
 ROUTES = {"python": JOBS, "cli": JOBS, "window": "uncomb.app.ui.benchmarks.jobs"}
@@ -112,7 +113,7 @@ class _Matrix:
     def table(self, route: str, feature: Feature, cases: Sequence[Case]) -> Iterator[Cell]:
         """The rival's rows follow the first table that needs them."""
         rival = feature.rival if route != "window" else None
-        if rival and rival.name.startswith(peer.NAME) and not peer.is_installed():
+        if rival and rival.name.startswith(peer.NAME) and not peer.INSTALLED:
             rival = None
         if rival is None:
             yield from (self._cell(route, feature, case) for case in cases)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.benchmarks.features import USUAL
 from uncomb.app.workflows.benchmarks.inputs import Inputs
@@ -18,7 +19,6 @@ from uncomb.drivers.gentl_producer import emulated_producer
 from uncomb.drivers.pylon import emulator_features
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Image
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 _FILES = 50
 _PAIR_RATE_HZ = 100

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.workflows.benchmarks.features import PROGRESS, SAVED_REGION, TINY, TRAINING_STEP, USUAL
 from uncomb.app.workflows.benchmarks.inputs import Case, Inputs
 from uncomb.app.workflows.benchmarks.stopwatch import Order, Timing
+from uncomb.app.workflows.benchmarks.tables import choose, figure
 from uncomb.app.workflows.benchmarks.watched import JOBS, run_timed
-from uncomb.models.benchmark.measurement import BenchOptions, choose, figure
 
 _FACTOR = 10
 _MOST_TIME = 1.25 * _FACTOR

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.drivers.camera import CameraSettings
 from uncomb.drivers.simulated.camera import SimulatedCamera
 from uncomb.drivers.simulated.simulator import Simulator
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
 from uncomb.app.storage.dataset import open_dataset
 from uncomb.app.workflows.benchmarks.stand_ins import collect_simulated
 from uncomb.app.workflows.benchmarks.stopwatch import Order
@@ -16,7 +17,6 @@ from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.pairs import train_on_dataset
 from uncomb.models import load_restorer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 from uncomb.models.evaluation.candidates import Candidate
 from uncomb.models.evaluation.cases import ImagePair, Splits
 from uncomb.models.evaluation.scoring import evaluate

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.app.cli.running import uncomb
+from uncomb.app.bench.misaligned_pairs import PairMaker
 from uncomb.app.storage.images import write_tiff
 from uncomb.models import load_restorer
-from uncomb.models.benchmark.misaligned_pairs import PairMaker
 from uncomb.models.optics.fibre import FibreSpec
 
 

@@ -1,13 +1,6 @@
-from importlib import import_module
-
 import pytest
 
 from tests.app.cli.running import uncomb
-from uncomb.app.cli.commands.bench import SUITES
-
-
-def test_every_suite_can_be_found():
-    assert all(callable(import_module(f"uncomb.{module}").run) for module in SUITES.values())
 
 
 def test_quality_is_judged_against_its_targets_beside_the_peer(tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ import tifffile
 
 from tests.app.cli.running import uncomb
 from tests.models.moving_probe import SHAPE, bundle, clip_along, glide, probe, restorer
+from uncomb.app.bench.moving_scenes import poses_along
 from uncomb.app.storage.images import write_tiff
-from uncomb.models.benchmark.moving_scenes import poses_along
 from uncomb.models.restoration.fusion import Fuser
 
 

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.app import small_rig
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.dataset import (
     DatasetError,
     DatasetWriter,
@@ -28,7 +29,6 @@ from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.durable import DiskFullError
 from uncomb.app.workflows.benchmarks import dataset_kills, dataset_open
 from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset, noise_pairs
-from uncomb.models.benchmark.measurement import BenchOptions
 
 
 @pytest.fixture

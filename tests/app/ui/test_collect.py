@@ -6,11 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from tests.app.workflows.collect.quick_rig import rig_config, small_bench  # noqa: F401
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.dataset import DatasetWriter, open_dataset
 from uncomb.app.ui.benchmarks import contact_sheet
 from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset
 from uncomb.app.workflows.rig import CameraConfig, RigConfig
-from uncomb.models.benchmark.measurement import BenchOptions
 
 
 def press_when(journey, page, action, key="Space"):

@@ -1,6 +1,6 @@
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.ui.benchmarks import soak
 from uncomb.app.ui.benchmarks.soak_probe import growth
-from uncomb.models.benchmark.measurement import BenchOptions
 
 
 def test_a_short_soak_shows_and_survives_every_fault_and_loses_nothing():

@@ -4,13 +4,13 @@ from inspect import signature
 
 import pytest
 
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.workflows.benchmarks import matrix
 from uncomb.app.workflows.benchmarks.features import EVERY, FEATURES, SPREAD, TINY
 from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.benchmarks.stopwatch import Order, Timing
 from uncomb.app.workflows.benchmarks.watched import JOBS, run_timed
 from uncomb.models import UncombError
-from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.restoration.registry import METHODS
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from uncomb.models.benchmark.misaligned_pairs import PairMaker
+from uncomb.app.bench.misaligned_pairs import PairMaker
 from uncomb.models.optics.fibre import FibreSpec
 from uncomb.models.registration.registrar import Registrar
 

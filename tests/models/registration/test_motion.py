@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.moving_probe import MIDDLE, PITCH_PX, SHAPE, bundle, clip_along, probe, restorer, slide
-from uncomb.models.benchmark.mosaic import closed_loop
-from uncomb.models.benchmark.moving_scenes import Clip, poses_along, view_of
+from uncomb.app.bench.moving_scenes import SimulatedClip, poses_along, view_of
+from uncomb.app.bench.suites.mosaic import closed_loop
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
 
@@ -31,7 +31,7 @@ def test_poses_compose_and_invert():
 @given(st.floats(0, 90), st.floats(0, 6.3), st.floats(-10, 10), st.floats(0.3, 1.4))
 def test_finds_any_step_whatever_the_light(distance, direction, degrees, light):
     poses = poses_along([300 + 300j, 300 + 300j + distance * np.exp(1j * direction)], [0, degrees], SHAPE)
-    first, second = follow(Clip(clip_along(poses).scenes, [1, light]))
+    first, second = follow(SimulatedClip(clip_along(poses).scenes, [1, light]))
     assert (first.tracked, second.tracked, second.run) == (False, True, first.run)
     assert error_px(second.pose, *poses) < 0.35
 
@@ -44,7 +44,7 @@ def test_a_closed_loop_closes():
 
 
 def test_a_still_probe_does_not_creep():
-    motions = follow(Clip(clip_along([Pose()]).scenes * 60, [0.1] * 60))
+    motions = follow(SimulatedClip(clip_along([Pose()]).scenes * 60, [0.1] * 60))
     assert max(error_px(motion.pose, Pose(), Pose()) for motion in motions) < 0.15
 
 
@@ -52,12 +52,14 @@ def test_a_patch_that_moves_on_its_own_is_outvoted():
     poses = poses_along([0, 9 + 4j], [0, 1], SHAPE)
     first, second = clip_along(poses).scenes
     second[70:170, 40:140] = view_of(slide(), Pose(1, 4j) @ poses[1], SHAPE)[70:170, 40:140]
-    assert error_px(follow(Clip([first, second]))[1].pose, *poses) < 0.3
+    assert error_px(follow(SimulatedClip([first, second]))[1].pose, *poses) < 0.3
 
 
 @pytest.mark.parametrize("kind", ["tissue", "fluorescence"])
 def test_other_tissue_starts_a_new_run(kind):
-    clip = Clip([view_of(slide(kind, seed % 3), Pose(1, 300j * (seed // 3)), SHAPE) for seed in range(9)])
+    clip = SimulatedClip(
+        [view_of(slide(kind, seed % 3), Pose(1, 300j * (seed // 3)), SHAPE) for seed in range(9)]
+    )
     assert len({motion.run for motion in follow(clip) if not motion.tracked}) == 9
 
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
+from uncomb.app.bench.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.app.storage.images import read_image
 from uncomb.models import Bundle
-from uncomb.models.benchmark.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.optics.fibre import FibreSpec
 from uncomb.models.registration import registrar as registrar_module

@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 
 from tests.models.moving_probe import PITCH_PX, SHAPE, bundle, clip_along, glide, probe, restorer, slide
+from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, hazards, poses_along, view_of
+from uncomb.app.bench.scenes import gt_view, mean_psnr, scored_pixels
+from uncomb.app.bench.suites import fusion as benchmark
+from uncomb.app.bench.suites.fusion import fuse, gain_over_single
 from uncomb.models import Bundle, FrameMismatchError, ModelError, load_restorer
-from uncomb.models.benchmark import fusion as benchmark
-from uncomb.models.benchmark.fusion import fuse, gain_over_single
-from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, poses_along, view_of
-from uncomb.models.benchmark.quality import mean_psnr
-from uncomb.models.benchmark.scenes import gt_view, scored_pixels
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.fusion.samples import PHASES, add_misfit, design_taps, scatter
@@ -76,7 +75,7 @@ def test_it_gives_up_no_more_than_it_must(name):
 def test_a_see_through_layer_on_the_probe_leaves_no_ghost(layer):
     scenes = clip_along(hand_held(12, PITCH_PX, SHAPE, 54), kind="fluorescence", seed=3).scenes
     fixed = view_of(slide("fluorescence", 3), Pose(1j, 100), SHAPE)
-    clip = Clip([scene + layer * (fixed - scene) for scene in scenes])
+    clip = SimulatedClip([scene + layer * (fixed - scene) for scene in scenes])
     assert gain_over_single(clip, probe(), bundle(), restorer()).min() > -0.2
 
 
@@ -85,14 +84,14 @@ def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
     marked = [scene.copy() for scene in scenes]
     for scene in marked[:-1]:
         scene[120:132, 120:132] = 1 - scene[120:132, 120:132].round()
-    frames, fuser = Clip(marked).frames(probe()), new_fuser()
+    frames, fuser = SimulatedClip(marked).frames(probe()), new_fuser()
     difference = fuse(fuser, frames).astype(int) - restorer()(frames[-1])
     assert np.abs(difference[118:134, 118:134]).max() <= 1
     assert fuser.frames_contributing >= 5
 
 
 def test_a_still_probe_gives_the_single_frame_and_says_so():
-    frames, fuser = Clip(glide()[0][:1] * 10).frames(probe()), new_fuser()
+    frames, fuser = SimulatedClip(glide()[0][:1] * 10).frames(probe()), new_fuser()
     assert np.abs(fuse(fuser, frames).astype(int) - restorer()(frames[-1])).max() <= 1
     assert fuser.frames_contributing == 1
 
@@ -102,7 +101,7 @@ def test_a_probe_that_stops_lets_go_of_old_frames_in_the_end():
     fuser = new_fuser(4)
     counts = [
         (fuser(frame), fuser.frames_contributing)[1]
-        for frame in Clip(scenes + scenes[-1:] * 24).frames(probe())
+        for frame in SimulatedClip(scenes + scenes[-1:] * 24).frames(probe())
     ]
     assert (counts[12], counts[-1]) == (4, 1)
 
@@ -134,7 +133,7 @@ def test_the_window_has_limits(frames):
 
 def test_cores_that_changed_since_the_flat_leave_no_dots():
     poses = hand_held(16, 2 * PITCH_PX, SHAPE, 0)
-    clip = Clip([0.6 + 0.3 * scene for scene in clip_along(poses).scenes])
+    clip = SimulatedClip([0.6 + 0.3 * scene for scene in clip_along(poses).scenes])
     clean = [frame.astype(np.float32) for frame in clip.frames(probe())]
     y, x = np.indices(SHAPE)
     spots = sum(np.hypot(x - u, y - v) < 2.2 for u, v in bundle().centres[600:2400:150])
@@ -195,7 +194,7 @@ def test_each_colour_is_fused():
 
 def test_a_long_run_through_darkness_and_turns_stays_sound():
     turns = poses_along(200 * np.exp(0.03j * np.arange(100)), 4 * np.arange(100), SHAPE)
-    clip = Clip(clip_along(turns).scenes, [0 if 40 <= time < 44 else 1 for time in range(100)])
+    clip = SimulatedClip(clip_along(turns).scenes, [0 if 40 <= time < 44 else 1 for time in range(100)])
     fuser = new_fuser()
     results = [fuser(frame) for frame in clip.frames(probe())]
     assert results[42].max() < 5

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.models.moving_probe import MIDDLE, SHAPE, bundle, slide
+from uncomb.app.bench.moving_scenes import poses_along, view_of
 from uncomb.models import FrameMismatchError
-from uncomb.models.benchmark.moving_scenes import poses_along, view_of
 from uncomb.models.registration.filters import blur, erode
 from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose

@@ -12,12 +12,12 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from tests.app.small_simulator import small_simulated_rig
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.cases import list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.ui.benchmarks import recording as benchmark
 from uncomb.app.workflows.live import pace
 from uncomb.app.workflows.live.restorers import load_restorer
-from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.registration import rigid
 from uncomb.models.restoration.fusion import Fuser
 

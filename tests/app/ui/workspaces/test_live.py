@@ -4,11 +4,11 @@ import pytest
 from tests.app import small_rig
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.app.workflows.rig.emulated import emulated
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.ui.benchmarks import window as benchmark
 from uncomb.app.workflows.rig import RigConfig, write_rig_file
 from uncomb.models import Bundle
-from uncomb.models.benchmark.measurement import BenchOptions
 
 
 @pytest.fixture

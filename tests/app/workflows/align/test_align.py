@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.app.workflows.align.bench import align_rig
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.workflows.align.engine import Tracker
 from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
 from uncomb.app.workflows.align.insets import rim_windows
@@ -11,7 +12,6 @@ from uncomb.app.workflows.align.signing import sign_off
 from uncomb.app.workflows.benchmarks import alignment as benchmark
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
-from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.views import Decomber
 

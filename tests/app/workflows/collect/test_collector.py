@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_file, small_bench  # noqa: F401
+from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.check import find_problems
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
@@ -14,7 +15,6 @@ from uncomb.app.workflows.collect.lamp import StoppedError
 from uncomb.app.workflows.collect.start import with_levels
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.errors import DeviceError
-from uncomb.models.benchmark.measurement import BenchOptions
 from uncomb.models.errors import UncombError
 
 SAMPLE = Sample(slide="s1")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from uncomb.app.bench import peer
+from uncomb.app.bench.harness import BenchOptions, Measurement
+from uncomb.app.bench.moving_scenes import Shape, poses_along, view_of
+from uncomb.app.bench.scenes import generated_probe, held_out_scenes
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Floats
-from uncomb.models.benchmark import peer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.benchmark.moving_scenes import Shape, poses_along, view_of
-from uncomb.models.benchmark.scenes import generated_probe, held_out_scenes
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.mosaic import Mosaic
@@ -43,7 +43,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     for seed, sway in enumerate((0,) if options.quick else (0, 5, 15)):
         tracker, mosaic = MotionTracker(bundle.mask, bundle.pitch_px), Mosaic(bundle.mask)
         settings = [(0.25, 1)] if options.quick else [(0.15, 1), (0.25, 1), (0.33, 1), (0.25, 2)]
-        rivals = [peer.mosaic_follower(side, *each) for each in settings if not sway and peer.is_installed()]
+        rivals = [peer.mosaic_follower(side, *each) for each in settings if not sway and peer.INSTALLED]
         poses, broken = closed_loop(10 * side, count, shape, seed, sway), False
         for index, pose in enumerate(poses):
             picture = restore(probe.frame(view_of(slide, pose, shape), index))

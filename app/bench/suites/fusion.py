@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from uncomb.models import Bundle, Restorer, load_restorer
-from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.benchmark import peer
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement
-from uncomb.models.benchmark.moving_scenes import Clip, hand_held, hazards, view_of
-from uncomb.models.benchmark.quality import mean_psnr
-from uncomb.models.benchmark.scenes import (
+from uncomb.app.bench import peer
+from uncomb.app.bench.harness import BenchOptions, Measurement, time_frames
+from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, hazards, view_of
+from uncomb.app.bench.scenes import (
     SHAPE,
-    Probe,
+    SimulatedProbe,
     generated_probe,
     gt_view,
     held_out_scenes,
+    mean_psnr,
     real_probe,
     scored_pixels,
 )
-from uncomb.models.benchmark.speed import time_frames
+from uncomb.models import Bundle, Restorer, load_restorer
+from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.registration.filters import blur, erode
@@ -47,10 +46,10 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         yield from real_target(options.data / "bundle/usaf_stack")
 
 
-def _probe_with(acceptance: float) -> Probe:
+def _probe_with(acceptance: float) -> SimulatedProbe:
     """Cores that gather from a patch of another size than fusion assumes."""
     fibre = Fibre.generate(FibreSpec(acceptance=acceptance))
-    return Probe(lambda scene, _: fibre.render(fibre.collect(scene)), SHAPE)
+    return SimulatedProbe(lambda scene, _: fibre.render(fibre.collect(scene)), SHAPE)
 
 
 def fuse(fuser: Fuser, frames: Sequence[Image]) -> Image:
@@ -59,7 +58,7 @@ def fuse(fuser: Fuser, frames: Sequence[Image]) -> Image:
     return [fuser(frame) for frame in frames][-1]
 
 
-def gain_over_single(clip: Clip, probe: Probe, bundle: Bundle, single: Restorer) -> Doubles:
+def gain_over_single(clip: SimulatedClip, probe: SimulatedProbe, bundle: Bundle, single: Restorer) -> Doubles:
     """In dB for each frame, over the whole field."""
     fuser, gains_db = Fuser(single, bundle, FRAMES), []
     for frame, scene in zip(clip.frames(probe), clip.scenes, strict=True):
@@ -69,7 +68,9 @@ def gain_over_single(clip: Clip, probe: Probe, bundle: Bundle, single: Restorer)
     return np.array(gains_db)
 
 
-def gains(case: str, probe: Probe, options: BenchOptions, targets: bool = False) -> Iterator[Measurement]:
+def gains(
+    case: str, probe: SimulatedProbe, options: BenchOptions, targets: bool = False
+) -> Iterator[Measurement]:
     """The peer follows no rotation, so its multi-frame method gets clips without any, and the true shifts."""
     flat, dark = probe.flat_and_dark()
     bundle = Bundle.from_flat(flat, dark)
@@ -80,7 +81,7 @@ def gains(case: str, probe: Probe, options: BenchOptions, targets: bool = False)
         clips, shifts, truths = [], [], []
         for seed, slide in enumerate(slides):
             poses = hand_held(FRAMES, pitch_px, SHAPE, seed, turn)
-            clip = Clip([view_of(slide, pose, SHAPE) for pose in poses])
+            clip = SimulatedClip([view_of(slide, pose, SHAPE) for pose in poses])
             clips.append(clip.frames(probe))
             shifts.append(np.array([(poses[-1].inverse @ pose).matrix[:, 2] for pose in poses]))
             truths.append(gt_view(clip.scenes[-1], pitch_px))
@@ -92,7 +93,7 @@ def gains(case: str, probe: Probe, options: BenchOptions, targets: bool = False)
     alone = mean_psnr((single(clip[-1]) for clip in clips), truths, mask)
     yield Measurement(f"{case}: fusion of {FRAMES} frames, motion unknown (simulated)", ours, "dB")
     yield Measurement(f"{case}: fusion's gain over corenet", ours - alone, "dB")
-    if not peer.is_installed():
+    if not peer.INSTALLED:
         return
     (tuning,), (tuning_shifts,), tuning_truth = film(held_out_scenes(options.data, "validation", 1), 0)
     filters = [0.15 * pitch_px] if options.quick else [share * pitch_px for share in (0.09, 0.15, 0.24)]
@@ -139,12 +140,12 @@ def losses(options: BenchOptions) -> Iterator[Measurement]:
         yield Measurement(f"fusion's worst loss to corenet with {name} (simulated)", loss, "dB", at_most=0.2)
 
 
-def moving_frames(probe: Probe, pitch_px: float, count: int) -> list[Image]:
+def moving_frames(probe: SimulatedProbe, pitch_px: float, count: int) -> list[Image]:
     """There and back, so that it can be played in a loop."""
     slide = lens_tissue(SHAPE, 0.77, np.random.default_rng(0))
-    frames = Clip([view_of(slide, pose, SHAPE) for pose in hand_held(count, pitch_px, SHAPE, 0)]).frames(
-        probe
-    )
+    frames = SimulatedClip(
+        [view_of(slide, pose, SHAPE) for pose in hand_held(count, pitch_px, SHAPE, 0)]
+    ).frames(probe)
     return frames + frames[-2:0:-1]
 
 
@@ -156,7 +157,7 @@ def speed(options: BenchOptions) -> Iterator[Measurement]:
     }
     times = time_frames(jobs, moving_frames(probe, 4.3, 12), 10 if options.quick else 200)["fusion"]
     name = f"fusion with corenet, 800 x 800, {bundle.cores:,} cores"
-    yield Measurement(name, 1e3 / float(times.mean()), "frames/s", at_least=60)
+    yield Measurement(name, 1e3 / float(np.mean(times)), "frames/s", at_least=60)
     yield Measurement(f"{name}, 99th percentile", float(np.quantile(times, 0.99)), "ms")
 
 
@@ -170,7 +171,7 @@ def on_gpu(options: BenchOptions) -> Iterator[Measurement]:
     yield Measurement(f"fusion on {gpu.device}, median", float(np.median(times["gpu"])), "ms", at_most=2)
     yield Measurement("fusion on that machine's CPU, median", float(np.median(times["cpu"])), "ms")
     (slide,) = held_out_scenes(options.data, "test", 1)
-    clip = Clip([view_of(slide, pose, SHAPE) for pose in hand_held(FRAMES, 4.3, SHAPE, 0)])
+    clip = SimulatedClip([view_of(slide, pose, SHAPE) for pose in hand_held(FRAMES, 4.3, SHAPE, 0)])
     truth, mask = [gt_view(clip.scenes[-1], 4.3)], scored_pixels(bundle)
     first, second = (mean_psnr([fuse(fuser, clip.frames(probe))], truth, mask) for fuser in (gpu, cpu))
     yield Measurement("fusion's PSNR, GPU against CPU (simulated)", abs(first - second), "dB", at_most=0.05)

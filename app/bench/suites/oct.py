@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
 from uncomb.app.workflows.oct.catalogue import list_scans, split_scans
 from uncomb.app.workflows.oct.views import read_clean, read_for_tuning
-from uncomb.models.benchmark.measurement import BenchOptions, Measurement, time_in_turns
 from uncomb.models.oct.denoiser import Denoiser, load_denoiser
 from uncomb.models.oct.inference import network_denoiser
 from uncomb.models.oct.methods import CLASSICAL

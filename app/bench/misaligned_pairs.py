@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from uncomb.app.bench.scenes import CORE_SPACING_UM, EXPOSURE
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.optics.fibre import Fibre, FibreSpec
@@ -15,21 +16,23 @@ from uncomb.models.registration.filters import blur
 from uncomb.models.registration.geometry import Shape, centre_of, scale_of, similarity, square
 
 SPECIMENS = ("usaf", "usaf-negative", "tissue", "fluorescence")
-CORE_SPACING_UM = 3.3
 
 _GT_SHAPES = ((800, 800), (600, 800), (960, 1280), (1024, 1024))
-_LEVEL = 0.65
 _WORLD = 2
 """The scene's side, in FB frames. Past it, the GT sees an even grey."""
 
 
 @dataclass(frozen=True)
-class Pose:
+class GtPose:
+    """Where the GT camera looks, as a 2 x 3 matrix to the FB's pixels, and the shape of its frame."""
+
     gt_to_fb: Doubles
     gt_shape: Shape
 
 
 class PairMaker:
+    """Draws what both cameras see of one scene, the FB camera through a generated bundle."""
+
     def __init__(self, spec: FibreSpec, seed: int = 0) -> None:
         self.rng = np.random.default_rng(seed)
         self.fibre = Fibre.generate(spec, seed)
@@ -39,12 +42,12 @@ class PairMaker:
         empty = self.fibre.render(self.fibre.collect(np.ones(spec.shape, np.float32)))
         flat, dark = (
             np.mean([self._sensor.expose(empty, level, self.rng) for _ in range(8)], axis=0)
-            for level in (_LEVEL, 0)
+            for level in (EXPOSURE, 0)
         )
         self.bundle = Bundle.from_flat(flat, dark, self._sensor.white_level)
 
     def scene(self, specimen: str) -> Floats:
-        """On the FB's scale, with the FB frame in its middle."""
+        """Draws one of `SPECIMENS` on the FB's scale, with the FB frame in its middle."""
         shape = _WORLD * self.shape[0], _WORLD * self.shape[1]
         if specimen.startswith("usaf"):
             x, y = self.rng.uniform(-0.15, 0.15, 2) * self.shape[0] * self.um_per_px
@@ -58,13 +61,13 @@ class PairMaker:
         scale: float = 1,
         mirrored: bool = False,
         gt_shape: Shape | None = None,
-    ) -> Pose:
+    ) -> GtPose:
         gt_shape = gt_shape or self.shape
         target = centre_of(self.shape) + shift_px
-        return Pose(similarity(centre_of(gt_shape), target, degrees, scale, mirrored), gt_shape)
+        return GtPose(similarity(centre_of(gt_shape), target, degrees, scale, mirrored), gt_shape)
 
-    def random_pose(self) -> Pose:
-        """Any mirror and rotation, a scale from 0.5 to 2, and a shift of up to a third of the field."""
+    def random_pose(self) -> GtPose:
+        """Draws any mirror and rotation, a scale from 0.5 to 2, and a shift of up to a third of the field."""
         rng = self.rng
         width_px = float(np.ptp(self.fibre.centres[:, 0]))
         shift = width_px / 3 * np.sqrt(rng.random()) * np.exp(2j * np.pi * rng.random())
@@ -76,10 +79,10 @@ class PairMaker:
         top, left = (np.array(scene.shape) - self.shape) // 2
         seen = blur(scene, blur_px)[top : top + self.shape[0], left : left + self.shape[1]]
         irradiance = self.fibre.render(self.fibre.collect(np.ascontiguousarray(seen)))
-        return self._sensor.expose(irradiance, _LEVEL * light, self.rng)
+        return self._sensor.expose(irradiance, EXPOSURE * light, self.rng)
 
-    def gt(self, scene: Floats, pose: Pose, light: float = 1, blur_px: float = 0.6) -> Image:
-        """With its own vignetting, which no flat corrects."""
+    def gt(self, scene: Floats, pose: GtPose, light: float = 1, blur_px: float = 0.6) -> Image:
+        """Exposes the GT camera, with a vignetting of its own that no flat corrects."""
         top, left = (np.array(scene.shape) - self.shape) // 2
         gt_to_scene = square(((1, 0, left), (0, 1, top))) @ pose.gt_to_fb
         seen = cv2.warpAffine(
@@ -91,4 +94,4 @@ class PairMaker:
             borderValue=(float(scene[::8, ::8].mean()),),
         )
         y, x = (np.linspace(-0.9, 1.1, side, dtype=np.float32) ** 2 for side in pose.gt_shape)
-        return self._sensor.expose(seen * (1 - 0.1 * (x + y[:, None])), _LEVEL * light, self.rng)
+        return self._sensor.expose(seen * (1 - 0.1 * (x + y[:, None])), EXPOSURE * light, self.rng)

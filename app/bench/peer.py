@@ -8,14 +8,11 @@ import numpy as np
 from uncomb.models.arrays import Doubles, Image
 
 NAME = "PyFibreBundle"
-
-
-def is_installed() -> bool:
-    return find_spec("pybundle") is not None
+INSTALLED = find_spec("pybundle") is not None
 
 
 def fastest(flat: Image, pitch_px: float) -> Callable[[Image], Image]:
-    """Triangular interpolation under numba, unfiltered, to a square as large as the frame's shorter side."""
+    """Sets up triangular interpolation under numba, unfiltered, to a square of the frame's shorter side."""
     from pybundle import PyBundle
 
     peer = PyBundle(
@@ -30,7 +27,7 @@ def fastest(flat: Image, pitch_px: float) -> Callable[[Image], Image]:
 
 
 def on_pixel_grid(flat: Image, dark: Image, core_size: float, filter_size: float) -> Callable[[Image], Image]:
-    """Triangular interpolation onto a square frame's own pixels, so that it can be scored."""
+    """Sets up triangular interpolation onto a square frame's own pixels, so that it can be scored."""
     import pybundle
 
     black = float(dark.mean())
@@ -42,7 +39,7 @@ def on_pixel_grid(flat: Image, dark: Image, core_size: float, filter_size: float
 def super_resolved(
     flat: Image, dark: Image, frames: Sequence[Image], shifts: Doubles, core_size: float, filter_size: float
 ) -> Image:
-    """Its multi-frame method, on the first frame's pixels. `shifts` take each frame there, as (x, y)."""
+    """Runs the multi-frame method onto the first frame's pixels. `shifts` take each there, as (x, y)."""
     from pybundle import SuperRes
 
     black = float(dark.mean())
@@ -54,7 +51,7 @@ def super_resolved(
 
 
 def mosaic_follower(side: int, template: float, resize: float) -> Callable[[Image], complex]:
-    """Adds each square picture to its Mosaic, and returns how far that has the probe from its start.
+    """Returns a function that adds a square picture to a mosaic, and gives the probe's shift as x + iy.
 
     `template` is a share of the side. Pictures are enlarged by `resize`, since it tracks in whole pixels.
     """
@@ -74,7 +71,7 @@ def mosaic_follower(side: int, template: float, resize: float) -> Callable[[Imag
 
 
 def stitcher(side: int) -> Callable[[Image], object]:
-    """Adds each square picture to its Mosaic, at its default settings."""
+    """Returns a function that adds a picture of `side` pixels square to a mosaic with default settings."""
     from pybundle import Mosaic
 
     add: Callable[[Image], object] = Mosaic(2 * side).add

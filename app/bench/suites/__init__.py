@@ -1,0 +1,1 @@
+"""The benchmark suites. Each is a function that takes `BenchOptions` and yields `Measurement`s."""
