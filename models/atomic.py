@@ -1,25 +1,148 @@
-"""Writing a file whole or not at all. It lives here because calibrations and checkpoints need it."""
+"""Writing a file whole or not at all. It lives here because calibrations and checkpoints need it.
 
+Unfinished work has a hidden name, and its writer holds a lock file beside it. The system releases the lock
+when a process dies, which tells a killed run's leftovers from a live run's work.
+"""
+
+import errno
 import os
 import secrets
+import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
+
+from uncomb.models.errors import UncombError
+
+_PARTIALS = f".{'[0-9a-f]' * 12}.partial*"
+_LOCK_SUFFIX = ".partial-lock"
+_RETRY_WAITS_S = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+"""A virus scanner or a search indexer on Windows holds a fresh file for up to a second or two."""
+
+
+class RenameError(UncombError, OSError):
+    """Finished work that could not be given its name. The message says where it was kept."""
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yields a hidden path beside `path` to write to, which replaces `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
-    try:
+def atomic_path(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
+    """Yields a hidden path beside `path` to write to, which becomes `path` if the block succeeds.
+
+    Without `overwrite`, it raises FileExistsError if `path` exists by then, and leaves that file alone.
+    """
+    with partial_path(path.parent, path.suffix) as partial:
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            commit(partial, path, overwrite=overwrite)
+        except OSError as error:
+            if error.filename in (partial, str(partial)):
+                error.filename = str(path)
+            raise
+
+
+@contextmanager
+def partial_path(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yields an unused hidden path in `folder`, for a file or folder that is removed after the block.
+
+    If the process is killed first, the next one that writes into `folder` removes it.
+    """
+    from filelock import FileLock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    _clear_partials_once(folder.absolute())
+    partial = folder / f".{secrets.token_hex(6)}.partial{suffix}"
+    with ExitStack() as stack:
+        stack.callback(_remove, _lock_of(partial))
+        # A drive that has no locks can still be written to, and nothing on it is ever cleared.
+        with suppress(OSError, NotImplementedError):
+            stack.enter_context(FileLock(_lock_of(partial), thread_local=False))
+        stack.callback(_remove, partial)
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if error.filename in (partial, str(partial)):
-            error.filename = str(path)
+
+
+def clear_partials(folder: Path) -> None:
+    """Removes the unfinished files and folders that killed runs left directly inside `folder`."""
+    from filelock import FileLock
+
+    for partial in sorted(folder.glob(_PARTIALS), key=lambda path: path.suffix == _LOCK_SUFFIX):
+        # The lock's Timeout is an OSError.
+        with suppress(OSError, NotImplementedError):
+            with FileLock(_lock_of(partial), timeout=0):
+                _remove(partial)
+            _remove(_lock_of(partial))
+
+
+_clear_partials_once = lru_cache(maxsize=256)(clear_partials)
+"""Listing a folder for each file that is written into it would take quadratic time."""
+
+
+def commit(partial: Path, path: Path, *, overwrite: bool = True) -> None:
+    """Renames a finished file or folder to `path`, as `rename` does, or keeps it under a name close by."""
+    try:
+        rename(partial, path, overwrite=overwrite)
+    except PermissionError as error:
+        kept = path.with_name(f"{path.stem}.unsaved-{secrets.token_hex(3)}{path.suffix}")
+        # This copies what cannot be renamed, and may then fail to remove the original.
+        try:
+            shutil.move(partial, kept)
+        except PermissionError:
+            if not kept.exists():
+                raise error from None
+        raise RenameError(
+            f"{path} is read-only or held by another program, so the new one was saved as {kept}: "
+            "close that program, and rename it."
+        ) from error
+
+
+def rename(source: Path, target: Path, *, overwrite: bool = True) -> None:
+    """Renames a file or folder, and waits a few seconds for any program that holds it.
+
+    Without `overwrite`, it raises FileExistsError if `target` exists, even if another process just made it.
+    """
+    attempt = Path.replace if overwrite else _rename_to_new_name
+    for wait_s in _RETRY_WAITS_S:
+        with suppress(PermissionError):
+            return attempt(source, target)
+        time.sleep(wait_s)
+    return attempt(source, target)
+
+
+def _rename_to_new_name(source: Path, target: Path) -> None:
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    # Windows never renames over anything, and no system renames a folder over one that has content.
+    if sys.platform == "win32" or source.is_dir():
+        source.rename(target)
+        return
+    try:
+        os.link(source, target)
+    except FileExistsError:
         raise
-    finally:
-        partial.unlink(missing_ok=True)
+    except OSError:
+        # FAT, exFAT and many network drives have no hard links, so an empty file claims the name.
+        target.touch(exist_ok=False)
+        try:
+            source.replace(target)
+        except OSError:
+            target.unlink()
+            raise
+    else:
+        _remove(source)
+
+
+def _lock_of(partial: Path) -> Path:
+    return partial.with_name(partial.name.partition(".partial")[0] + _LOCK_SUFFIX)
+
+
+def _remove(path: Path) -> None:
+    """Removes a file or folder. What another program still holds is left for `clear_partials`."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()

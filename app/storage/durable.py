@@ -2,13 +2,12 @@
 
 import errno
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from uncomb.models.atomic import commit, partial_path, rename
 from uncomb.models.errors import UncombError
 
 _CLUTTER = {"thumbs.db", "desktop.ini"}
@@ -36,26 +35,25 @@ def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
     A vacant folder at `path` stays, with its hidden files, and the content moves into it.
     """
     fills = path.is_dir() and is_vacant(path)
-    partial = (path if fills else staging or path.parent) / f".{secrets.token_hex(6)}.partial"
-    try:
-        with naming_full_disk(path):
-            partial.mkdir(parents=True)
-            yield partial
-            for entry in [*partial.rglob("*"), partial]:
-                _sync(entry)
-            if fills:
-                # Folders first, so that no record is there before what it names.
-                for entry in sorted(partial.iterdir(), key=Path.is_file):
-                    move_folder(entry, path / entry.name)
-            else:
-                move_folder(partial, path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with naming_full_disk(path), partial_path(path if fills else staging or path.parent) as partial:
+        partial.mkdir()
+        yield partial
+        for entry in [*partial.rglob("*"), partial]:
+            _sync(entry)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if fills:
+            # Folders first, so that no record is there before what it names.
+            for entry in sorted(partial.iterdir(), key=Path.is_file):
+                commit(entry, path / entry.name, overwrite=False)
+        else:
+            commit(partial, path, overwrite=False)
+        _sync(path if fills else path.parent)
 
 
 def move_folder(source: Path, target: Path) -> None:
+    """Renames a folder, so that it stays renamed through a power cut. It never replaces anything."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    source.rename(target)
+    rename(source, target, overwrite=False)
     _sync(target.parent)
 
 

@@ -10,16 +10,29 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from uncomb.app.storage.durable import DiskFullError, naming_full_disk
-from uncomb.app.storage.images import IMAGE_SUFFIXES, ImageFile, list_inputs, open_file, write_tiff
+from uncomb.app.storage.images import (
+    IMAGE_SUFFIXES,
+    ImageFile,
+    ImageFileError,
+    NotedFrame,
+    Notes,
+    list_inputs,
+    open_file,
+    write_tiff,
+)
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.models.arrays import Image
+from uncomb.models.atomic import clear_partials
 from uncomb.models.errors import UncombError
 
-Process = Callable[[ImageFile], Callable[[Image], Image]]
-"""Called at the start of each file, for the function that its frames go through."""
+Process = Callable[[ImageFile, Iterator[Image]], Iterable[NotedFrame]]
+"""Takes a file and its frames, and yields one result for each frame, in order.
+
+It may draw frames ahead of its results, or iterate over the file itself first. An UncombError, even after the
+last result, fails that file alone.
+"""
 _WRITERS = 4
 """Each file waits for the disk to confirm it. On a busy or slow disk, that outlasts restoring a frame."""
 _MOST_FAILURES_TOLD = 5
@@ -38,6 +51,7 @@ class Batch:
     existing: list[Path]
     """Results that are already there, and stay as they are."""
     unreadable: dict[Path, str]
+    overwrite: bool = False
 
     @property
     def frames(self) -> int:
@@ -64,8 +78,8 @@ class BatchResult:
         return [*causes, f"{exists}: add --overwrite to replace, or choose another folder."]
 
 
-_Step = tuple[FileJob, Image | UncombError]
-_Steps = Generator[_Step, None, None]
+_ReadStep = tuple[FileJob, Image | UncombError]
+_ResultStep = tuple[FileJob, NotedFrame | UncombError]
 
 
 def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False) -> Batch:
@@ -76,7 +90,7 @@ def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False)
     targets = [folder / f"{source.stem}.tif" for source in sources]
     _refuse_collisions(sources, targets)
     refuse_replacing(sources, targets)
-    batch = Batch(folder, [], [], {})
+    batch = Batch(folder, [], [], {}, overwrite)
     for source, target in zip(sources, targets, strict=True):
         try:
             file = open_file(source)
@@ -111,22 +125,41 @@ def refuse_replacing(sources: Iterable[Path], targets: Iterable[Path]) -> None:
 
 def run_batch(
     batch: Batch,
+    start: Callable[[ImageFile], Callable[[Image], Image]],
+    on_frame: Callable[[], None] = lambda: None,
+    *,
+    white_level: int | None = None,
+    notes: Notes | None = None,
+) -> BatchResult:
+    """Runs `process_batch` with the function that `start` returns for each file's frames."""
+
+    def process(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
+        return (NotedFrame(image, {}) for image in map(start(file), frames))
+
+    return process_batch(batch, process, on_frame, white_level=white_level, notes=notes)
+
+
+def process_batch(
+    batch: Batch,
     process: Process,
     on_frame: Callable[[], None] = lambda: None,
     *,
     white_level: int | None = None,
-    notes: dict[str, Any] | None = None,
+    notes: Notes | None = None,
 ) -> BatchResult:
     """Reads, computes and writes at once. A file that fails leaves no result, and the rest go on.
 
-    `white_level` is recorded in the results, in place of each input's own.
+    Each result inherits its input's metadata, and each frame its input's list of "warnings". `on_frame` is
+    called as each frame is written. `white_level` is recorded in place of each input's own, and `notes` go
+    into every result.
     """
-    failed = dict(batch.unreadable)
+    clear_partials(batch.folder)
+    failed, existing = dict(batch.unreadable), list(batch.existing)
     given_up: set[FileJob] = set()
     done: list[FileJob] = []
     saving: deque[tuple[FileJob, Future[None]]] = deque()
 
-    def save(job: FileJob, steps: Iterable[_Step], on_page: Callable[[], None] = lambda: None) -> None:
+    def save(job: FileJob, steps: Iterable[_ResultStep], on_page: Callable[[], None] = lambda: None) -> None:
         with naming_full_disk(job.target):
             write_tiff(
                 job.target,
@@ -135,6 +168,8 @@ def run_batch(
                 white_level=white_level or job.source.white_level,
                 frame_rate_hz=job.source.frame_rate_hz,
                 notes=notes,
+                metadata=job.source.metadata,
+                overwrite=batch.overwrite,
             )
 
     @contextmanager
@@ -143,6 +178,8 @@ def run_batch(
             yield
         except DiskFullError:
             raise
+        except FileExistsError:
+            existing.append(job.target)
         except (UncombError, OSError) as error:
             given_up.add(job)
             failed[job.source.path] = _cause(error, f"{job.target} cannot be written")
@@ -171,10 +208,10 @@ def run_batch(
                     save(job, steps, on_frame)
         wait_until_saving(0)
     frames = sum(len(job.source) for job in done)
-    return BatchResult([job.target for job in done], frames, batch.existing, failed)
+    return BatchResult([job.target for job in done], frames, existing, failed)
 
 
-def _read(jobs: Sequence[FileJob], given_up: set[FileJob]) -> _Steps:
+def _read(jobs: Sequence[FileJob], given_up: set[FileJob]) -> Generator[_ReadStep, None, None]:
     for job in jobs:
         try:
             with closing(iter(job.source)) as frames:
@@ -183,26 +220,47 @@ def _read(jobs: Sequence[FileJob], given_up: set[FileJob]) -> _Steps:
                         break
                     yield job, frame
         except (UncombError, OSError) as error:
-            yield job, UncombError(_cause(error, f"{job.source.path} cannot be read"))
+            yield job, ImageFileError(_cause(error, f"{job.source.path} cannot be read"))
 
 
-def _compute(raw: Iterator[_Step], process: Process, given_up: set[FileJob]) -> _Steps:
+def _compute(
+    raw: Iterator[_ReadStep], process: Process, given_up: set[FileJob]
+) -> Generator[_ResultStep, None, None]:
     for job, steps in groupby(raw, lambda step: step[0]):
-        transform = None
-        for index, (_, frame) in enumerate(steps):
-            if isinstance(frame, UncombError):
-                yield job, frame
-                break
-            try:
-                transform = transform or process(job.source)
-                yield job, transform(frame)
-            except UncombError as error:
-                given_up.add(job)
-                yield job, UncombError(f"{job.source.name_of(index)}: {error}")
-                break
+        frames = _FrameStream(job.source, steps)
+        try:
+            for index, result in enumerate(process(job.source, frames)):
+                yield job, _with_earlier_warnings(result, job.source.notes_of(index))
+        except UncombError as error:
+            given_up.add(job)
+            yield job, error if isinstance(error, ImageFileError) else UncombError(f"{frames.place}: {error}")
 
 
-def _results(steps: Iterable[_Step], on_frame: Callable[[], None]) -> Iterator[Image]:
+class _FrameStream(Iterator[Image]):
+    """One file's frames from the reading thread, which raises that thread's errors in their turn."""
+
+    def __init__(self, file: ImageFile, steps: Iterator[_ReadStep]) -> None:
+        self._file, self._steps = file, enumerate(steps)
+        self.place = str(file.path)
+        """The frame that was drawn last, or the whole file before the first and after the last."""
+
+    def __next__(self) -> Image:
+        self.place = str(self._file.path)
+        index, (_, frame) = next(self._steps)
+        if isinstance(frame, UncombError):
+            raise frame
+        self.place = self._file.name_of(index)
+        return frame
+
+
+def _with_earlier_warnings(result: NotedFrame, earlier: Notes) -> NotedFrame:
+    """Adds the input's warnings to the result's, as processing a doubtful picture does not mend it."""
+    own = list(result.notes.get("warnings", ()))
+    inherited = [warning for warning in earlier.get("warnings", ()) if warning not in own]
+    return NotedFrame(result.image, {**result.notes, "warnings": own + inherited}) if inherited else result
+
+
+def _results(steps: Iterable[_ResultStep], on_frame: Callable[[], None]) -> Iterator[NotedFrame]:
     for _, result in steps:
         if isinstance(result, UncombError):
             raise result

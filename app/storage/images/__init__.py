@@ -1,6 +1,14 @@
 """Images, stacks, videos and folders of them. Frames are grey or RGB, as uint8, uint16 or float32."""
 
 from uncomb.app.storage.images.file import ImageFile, ImageFileError
+from uncomb.app.storage.images.metadata import (
+    ImageMetadata,
+    ImageSeries,
+    NotedFrame,
+    Notes,
+    PixelSize,
+    StackKey,
+)
 from uncomb.app.storage.images.sequence import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
@@ -20,7 +28,13 @@ __all__ = [
     "VIDEO_SUFFIXES",
     "ImageFile",
     "ImageFileError",
+    "ImageMetadata",
+    "ImageSeries",
+    "NotedFrame",
+    "Notes",
+    "PixelSize",
     "Sequence",
+    "StackKey",
     "list_images",
     "list_inputs",
     "natural_order",

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.storage.images.metadata import ImageMetadata, Notes, StackKey
 from uncomb.models.arrays import MAX_PIXELS, Image, drop_unused_channels
 from uncomb.models.errors import UncombError
 
@@ -31,8 +32,32 @@ class ImageFile:
     white_level: int | None = None
     """None unless the file says."""
     frame_rate_hz: float | None = None
-    is_result: bool = False
-    """Whether Uncomb restored or denoised it."""
+    metadata: ImageMetadata = field(default_factory=ImageMetadata)
+    notes: Notes = field(default_factory=dict)
+    """What Uncomb noted about the whole file, if Uncomb wrote it."""
+    frame_notes: tuple[Notes, ...] = ()
+    """What Uncomb noted about each frame, or nothing."""
+
+    @property
+    def is_result(self) -> bool:
+        """Whether Uncomb restored or denoised it."""
+        return "method" in self.notes
+
+    def notes_of(self, index: int) -> Notes:
+        """Returns the notes on frame `index`, counted from 0, which are empty if it has none."""
+        return self.frame_notes[index] if index < len(self.frame_notes) else {}
+
+    def stack_of(self, index: int, along: str = "TZ") -> StackKey:
+        """Returns a key that frame `index` shares with only the frames of its channel, position and series.
+
+        Those differ along one axis: the first of the letters in `along` that the file has, or else an
+        unnamed one. The keys of a multi-file set hold across its files, and a plain stack's key is (0,).
+        """
+        for series in self.metadata.series:
+            if index < len(series):
+                return series.stack_of(index, along)
+            index -= len(series)
+        return (0,)
 
     def __len__(self) -> int:
         return self.count

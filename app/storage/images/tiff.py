@@ -14,6 +14,7 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
+from uncomb.app.storage.images.record import SOFTWARE, with_record
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -54,8 +55,8 @@ def open_tiff(path: Path) -> ImageFile:
             else:
                 yield from source
 
-    is_result = first.software == "Uncomb" and "method" in own
-    return ImageFile(path, planes // 3 if composite else planes, decode, white_level, rate, is_result)
+    file = ImageFile(path, planes // 3 if composite else planes, decode, white_level, rate)
+    return with_record(file, own) if first.software == SOFTWARE else file
 
 
 def _stated_planes(tiff: TiffFile) -> int:

@@ -1,9 +1,12 @@
-"""Writing TIFF files that Fiji opens."""
+"""Writing TIFF files that Fiji opens, with a plain, ImageJ or OME description."""
 
+import json
+import math
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from itertools import chain
+from dataclasses import replace
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -11,60 +14,187 @@ import numpy as np
 import tifffile
 
 from uncomb.app.storage.images.file import ImageFileError
+from uncomb.app.storage.images.metadata import ImageMetadata, ImageSeries, NotedFrame, Notes, PixelSize
+from uncomb.app.storage.images.record import SOFTWARE, make_record
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 
 _CLASSIC_LIMIT = 2**32 - 2**26
-_PAGE_OVERHEAD = 512
+"""A classic TIFF has 32-bit offsets, and this leaves room for its description."""
+_PAGE_OVERHEAD = 2048
+"""The bytes allowed for a page's header and notes."""
+_UM_PER_CM = 1e4
+_HYPERSTACK_AXES = "TZC"
+"""The axes that ImageJ and OME know, in ImageJ's order."""
 
 
 def write_tiff(
     path: Path,
-    frames: Image | Iterable[Image],
+    frames: Image | Iterable[Image | NotedFrame],
     *,
     count: int = 1,
     white_level: int | None = None,
     frame_rate_hz: float | None = None,
     um_per_px: float | None = None,
-    notes: dict[str, Any] | None = None,
+    notes: Notes | None = None,
+    metadata: ImageMetadata | None = None,
+    overwrite: bool = True,
 ) -> None:
-    """Writes one image, or a stream of about `count` like frames, whole or not at all.
+    """Writes a TIFF, whole or not at all.
 
-    It replaces any file at `path`. `notes` go into the description, as JSON.
+    Args:
+        path: The file to write.
+        frames: One image, or a stream of frames that match in size and type within each series.
+        count: About how many frames there are, which decides between classic TIFF and BigTIFF.
+        white_level: The value at which pixels clip.
+        frame_rate_hz: The frames a second.
+        um_per_px: The side of a square pixel, in place of the size in `metadata`.
+        notes: Notes on the whole file, which go into its description as JSON.
+        metadata: The axes, pixel size, times and marks to store. Its series must hold all the frames.
+        overwrite: If false, a file that is at `path` by the end stays, and FileExistsError is raised.
     """
-    pages = iter([frames] if isinstance(frames, np.ndarray) else frames)
-    first = next(pages)
-    metadata = {"white_level": white_level, "frame_rate_hz": frame_rate_hz, "um_per_px": um_per_px}
-    metadata |= notes or {}
-    big = count * (first.nbytes + _PAGE_OVERHEAD) > _CLASSIC_LIMIT
-    with atomic_path(path) as partial, closing(tifffile.TiffWriter(partial, bigtiff=big)) as writer:
-        for number, page in enumerate(chain([first], pages), 1):
-            if (page.shape, page.dtype) != (first.shape, first.dtype):
+    stream = [frames] if isinstance(frames, np.ndarray) else frames
+    noted = (frame if isinstance(frame, NotedFrame) else NotedFrame(frame, {}) for frame in stream)
+    first = next(noted)
+    metadata = metadata or ImageMetadata()
+    if len(metadata.series) > 1:
+        metadata = replace(metadata, dialect="ome")
+    starts = dict(zip(accumulate(map(len, metadata.series), initial=0), metadata.series, strict=False))
+    imagej = metadata.dialect == "imagej"
+    # ImageJ's RGB type has 8 bits, so it keeps deeper colour as three planes.
+    split = imagej and first.image.ndim == 3 and (metadata.composite or first.image.itemsize > 1)
+    big = count * (first.image.nbytes + _PAGE_OVERHEAD) > _CLASSIC_LIMIT
+    frame_notes: list[Notes] = []
+    samples: list[Image] = []
+    size = PixelSize(um_per_px, um_per_px)
+    with (
+        atomic_path(path, overwrite=overwrite) as partial,
+        closing(tifffile.TiffWriter(partial, bigtiff=big, ome=False, shaped=False)) as writer,
+    ):
+        for index, (image, frame_note) in enumerate(chain([first], noted)):
+            if index == 0 or index in starts:
+                samples.append(image)
+                if index in starts and not um_per_px:
+                    size = starts[index].pixel_size_um
+            elif (image.shape, image.dtype) != (samples[-1].shape, samples[-1].dtype):
                 raise ImageFileError(
-                    f"Page {number} of {path.name} differs from the first in size, colour or bit depth: "
+                    f"Page {index + 1} of {path.name} differs from the first in size, colour or bit depth: "
                     "split the stack."
                 )
-            writer.write(
-                page,
-                contiguous=True,
-                photometric=_photometric(page),
-                resolution=(1e4 / um_per_px,) * 2 if um_per_px else None,
-                resolutionunit="CENTIMETER" if um_per_px else None,
-                software="Uncomb",
-                metadata={key: value for key, value in metadata.items() if value is not None},
-            )
+            frame_notes.append(frame_note)
+            for page in np.moveaxis(image, -1, 0) if split else [image]:
+                # The description is known only at the end, so a dash holds its place.
+                description = None if index else "-"
+                writer.write(page, contiguous=True, description=description, **_tags(page, size, imagej))
+        series = _written_series(metadata, len(frame_notes), um_per_px)
+        record = make_record(
+            metadata, {"um_per_px": um_per_px, **(notes or {})}, frame_notes, white_level, frame_rate_hz
+        )
+        if metadata.dialect == "ome":
+            writer.overwrite_description(_ome_description(series, samples, record))
+        elif imagej:
+            writer.overwrite_description(_imagej_description(series[0], samples[0], record, split))
+        else:
+            writer.overwrite_description(_plain_description(series[0], samples[0], record))
 
 
 def write_ome_tiff(file: BinaryIO, image: Image, white_level: int | None = None) -> None:
-    """Writes one frame, uncompressed, with its significant bits."""
-    # tifffile's own UUID would carry the computer's network address into every shared dataset.
-    metadata: dict[str, Any] = {"axes": "YXS"[: image.ndim], "UUID": str(uuid.uuid4())}
-    if white_level is not None and image.dtype.kind == "u":
-        metadata["SignificantBits"] = white_level.bit_length()
-    tifffile.imwrite(
-        file, image, ome=True, photometric=_photometric(image), software="Uncomb", metadata=metadata
+    """Writes one frame to an open file, uncompressed, with the significant bits of `white_level`."""
+    record = {"white_level": white_level} if white_level else {}
+    description = _ome_description([ImageSeries("", ())], [image], record)
+    tifffile.imwrite(file, image, description=description, **_tags(image, PixelSize(), imagej=False))
+
+
+def _tags(page: Image, size: PixelSize, imagej: bool) -> dict[str, Any]:
+    photometric: Literal["rgb", "minisblack"] = "rgb" if page.ndim == 3 else "minisblack"
+    tags: dict[str, Any] = {"photometric": photometric, "software": SOFTWARE, "metadata": None}
+    if size.x and size.y:
+        # ImageJ takes the unit from its description.
+        unit, um = ("NONE", 1) if imagej else ("CENTIMETER", _UM_PER_CM)
+        tags |= {"resolution": (um / size.x, um / size.y), "resolutionunit": unit}
+    return tags
+
+
+def _written_series(metadata: ImageMetadata, count: int, um_per_px: float | None) -> list[ImageSeries]:
+    """Returns the arrays that the written frames form. Part of a set keeps its axes if it is a block."""
+    if metadata.series and sum(map(len, metadata.series)) != count:
+        raise ValueError(f"{count} frames do not fill the series {metadata.series}.")
+    written = []
+    for series in metadata.series or [ImageSeries("I", (count,))]:
+        axes, shape = series.axes, series.shape
+        if series.planes is not None:
+            shape = tuple(len(set(places)) for places in np.unravel_index(series.planes, shape))
+            if math.prod(shape) != len(series):
+                axes, shape = "I", (len(series),)
+        kept = [place for place, length in enumerate(shape) if length > 1]
+        axes, shape = "".join(axes[place] for place in kept), tuple(shape[place] for place in kept)
+        size = series.pixel_size_um._replace(x=um_per_px, y=um_per_px) if um_per_px else series.pixel_size_um
+        written.append(replace(series, axes=axes, shape=shape, pixel_size_um=size, planes=None))
+    return written
+
+
+def _plain_description(series: ImageSeries, frame: Image, record: Notes) -> str:
+    """Returns the JSON that tifffile reads a series' shape and axes from."""
+    layout = {"shape": series.shape + frame.shape, "axes": series.axes + "YXS"[: frame.ndim]}
+    if series.pixel_size_um.z:
+        layout["z_step_um"] = series.pixel_size_um.z  # type: ignore[assignment]
+    return json.dumps(layout | dict(record))
+
+
+def _imagej_description(series: ImageSeries, frame: Image, record: Notes, split: bool) -> str:
+    sizes = dict(zip(series.axes, series.shape, strict=True))
+    if series.axes != "".join(axis for axis in _HYPERSTACK_AXES if axis in sizes):
+        sizes = {"Z": len(series)}
+    if split:
+        sizes["C"] = 3
+    size, rate = series.pixel_size_um, record.get("frame_rate_hz")
+    fields = {
+        "mode": "composite" if split else None,
+        "unit": "micron" if any(size) else None,
+        "spacing": size.z,
+        "finterval": rate and 1 / rate,
+        # ImageJ searches the whole description for the likes of "images=".
+        SOFTWARE: json.dumps(record).replace("=", r"\u003d"),
+    }
+    frame_shape = frame.shape[:2] if split else frame.shape
+    return tifffile.imagej_description(
+        (*(sizes.get(axis, 1) for axis in _HYPERSTACK_AXES), *frame_shape),
+        _HYPERSTACK_AXES + "YXS"[: len(frame_shape)],
+        rgb=len(frame_shape) == 3,
+        **{key: value for key, value in fields.items() if value},
     )
 
 
-def _photometric(image: Image) -> Literal["rgb", "minisblack"]:
-    return "rgb" if image.ndim == 3 else "minisblack"
+def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image], record: Notes) -> str:
+    """Returns OME-XML in ASCII. `frames` holds one frame of each series."""
+    # tifffile's own UUID would carry the computer's network address into every shared dataset.
+    ome = tifffile.OmeXml(UUID=str(uuid.uuid4()), Creator=SOFTWARE)
+    times_s, rate, white_level = (record.get(key) for key in ("times_s", "frame_rate_hz", "white_level"))
+    start = 0
+    for series, frame in zip(all_series, frames, strict=True):
+        axes = series.axes.replace("I", "Q" if "T" in series.axes else "T")
+        shape = series.shape
+        if len(set(axes)) < len(axes) or not set(axes) <= set("TZCAPRHEQ"):
+            axes, shape = "T", (len(series),)
+        fields: dict[str, Any] = {
+            "Description": None if start else json.dumps(record),
+            "SignificantBits": white_level and frame.dtype.kind == "u" and _significant_bits(white_level),
+            "TimeIncrement": rate and 1 / rate,
+            "Plane": times_s and {"DeltaT": list(times_s[start : start + len(series)])},
+            **{f"PhysicalSize{axis}": um for axis, um in zip("XYZ", series.pixel_size_um, strict=True)},
+        }
+        if len(series.channel_names) == (shape[axes.index("C")] if "C" in axes else 1):
+            fields["Channel"] = {"Name": list(series.channel_names)}
+        ome.addimage(
+            frame.dtype,
+            shape + frame.shape,
+            (len(series), 1, 1, frame.shape[0], frame.shape[1], math.prod(frame.shape[2:])),
+            axes=axes + "YXS"[: frame.ndim],
+            **{key: value for key, value in fields.items() if value},
+        )
+        start += len(series)
+    return ome.tostring(declaration=True).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _significant_bits(white_level: float) -> int:
+    return int(white_level).bit_length()
