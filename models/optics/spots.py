@@ -9,7 +9,7 @@ from uncomb.models.arrays import Doubles, Floats, Indices
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 
-_LANES = 8
+_SIMD_WIDTH = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Spots:
         """`sigma_px` broadcasts to (spots, 2); windows span `reach` typical sigmas each way."""
         sigma = np.broadcast_to(np.asarray(sigma_px, np.float32), centres.shape)
         rows = max(3, int(np.ceil(2 * reach * sigma.mean())))
-        columns = -(-rows // _LANES) * _LANES
+        columns = -(-rows // _SIMD_WIDTH) * _SIMD_WIDTH
         if rows > shape[0] or columns > shape[1]:
             raise ValueError(f"An image of shape {shape} is smaller than one spot.")
         left, across = _profiles(centres[:, 0], sigma[:, :1], columns, shape[1])
@@ -66,13 +66,13 @@ def _gather(image: Floats, corners: Indices, across: Floats, down: Floats) -> Fl
     values = np.empty(len(corners), np.float32)
     for spot in range(len(corners)):
         corner = corners[spot, 1] * width + corners[spot, 0]
-        total = simd.zeros(_LANES)
-        for i in range(0, columns, _LANES):
-            strip = simd.zeros(_LANES)
+        total = simd.zeros(_SIMD_WIDTH)
+        for i in range(0, columns, _SIMD_WIDTH):
+            strip = simd.zeros(_SIMD_WIDTH)
             for j in range(rows):
-                strip = simd.fma(simd.load(image, corner + j * width + i, _LANES), down[spot, j], strip)
-            total = simd.fma(strip, simd.load(across, spot * columns + i, _LANES), total)
-        values[spot] = simd.total(total)
+                strip = simd.fma(simd.load(image, corner + j * width + i, _SIMD_WIDTH), down[spot, j], strip)
+            total = simd.fma(strip, simd.load(across, spot * columns + i, _SIMD_WIDTH), total)
+        values[spot] = simd.reduce_add(total)
     return values
 
 
@@ -83,8 +83,8 @@ def _draw(image: Floats, corners: Indices, across: Floats, down: Floats, totals:
     for start in range(4):
         for spot in range(start, len(corners), 4):
             corner = corners[spot, 1] * width + corners[spot, 0]
-            for i in range(0, columns, _LANES):
-                row = simd.fma(simd.load(across, spot * columns + i, _LANES), totals[spot], 0)
+            for i in range(0, columns, _SIMD_WIDTH):
+                row = simd.fma(simd.load(across, spot * columns + i, _SIMD_WIDTH), totals[spot], 0)
                 for j in range(rows):
                     at = corner + j * width + i
-                    simd.store(image, at, simd.fma(row, down[spot, j], simd.load(image, at, _LANES)))
+                    simd.store(image, at, simd.fma(row, down[spot, j], simd.load(image, at, _SIMD_WIDTH)))

@@ -1,7 +1,7 @@
-"""Short vectors for kernels, where the compiler's own vectoriser finds no loop long enough.
+"""SIMD vectors for kernels, where the compiler's own vectoriser finds no loop long enough.
 
-They are LLVM's portable vectors, which become AVX-512, AVX2 or NEON as the processor allows. They hold
-float32, except for the sums of `add_pairs`. These functions exist only inside a `kernel`. They index
+They are LLVM's portable vectors, which become AVX-512, AVX2 or NEON as the CPU allows. They hold
+float32, except for the sums of `madd_pairs`. These functions exist only inside a `kernel`. They index
 C-contiguous arrays as flat and check no bounds.
 """
 
@@ -15,17 +15,17 @@ from numba.extending import intrinsic, models, register_model
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
+class _Vector(types.Type):  # type: ignore[misc]
     def __init__(self, count: int, element: Any = _FLOAT) -> None:
         self.count = count
-        self.vector = ir.VectorType(element, count)
-        super().__init__(f"Lanes{count}{element}")
+        self.llvm_type = ir.VectorType(element, count)
+        super().__init__(f"Vector{count}{element}")
 
 
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, lanes.vector)
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.llvm_type)
 
 
 def _intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,13 +38,13 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer()), vector
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
-    if kind == lanes:
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: _Vector) -> Any:
+    if kind == vector:
         return value
-    return _repeat(builder, context.cast(builder, value, kind, types.float32), lanes.count)
+    return _splat(builder, context.cast(builder, value, kind, types.float32), vector.count)
 
 
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
+def _splat(builder: Any, scalar: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
 
@@ -60,48 +60,48 @@ def _is_flat(array: Any) -> bool:
 
 @_intrinsic
 def zeros(_: Any, count: Any) -> Any:
-    """`count` must be a constant."""
-    lanes = _Lanes(count.literal_value)
-    return lanes(count), lambda *_: lanes.vector(None)
+    """Returns a vector of float32 zeros. `count` must be a constant."""
+    vector = _Vector(count.literal_value)
+    return vector(count), lambda *_: vector.llvm_type(None)
 
 
 @_intrinsic
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """`count` elements from `index` on, converted from integers if need be."""
+    """Loads `count` elements from `index` on as float32, converted from integers if need be."""
     if not _is_flat(array):
         return None
-    lanes = _Lanes(count.literal_value)
+    vector = _Vector(count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, vector = _address(context, builder, array, values[0], values[1], lanes.count)
-        loaded = builder.load(address, align=1, typ=vector)
+        address, stored_type = _address(context, builder, array, values[0], values[1], vector.count)
+        loaded = builder.load(address, align=1, typ=stored_type)
         if array.dtype == types.float32:
             return loaded
-        return (builder.sitofp if array.dtype.signed else builder.uitofp)(loaded, lanes.vector)
+        return (builder.sitofp if array.dtype.signed else builder.uitofp)(loaded, vector.llvm_type)
 
-    return lanes(array, types.intp, count), emit
+    return vector(array, types.intp, count), emit
 
 
 @_intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Into an array of integers they go rounded, and must lie within its range."""
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Stores a vector from `index` on. For an integer array it is rounded, and must lie within range."""
     if not _is_flat(array):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, vector = _address(context, builder, array, values[0], values[1], lanes.count)
+        address, stored_type = _address(context, builder, array, values[0], values[1], vector.count)
         stored = values[2]
         if array.dtype != types.float32:
-            rounded = _call(builder, f"llvm.rint.v{lanes.count}f32", lanes.vector, [stored])
-            stored = builder.trunc(builder.fptosi(rounded, ir.VectorType(_INT, lanes.count)), vector)
+            rounded = _call(builder, f"llvm.rint.v{vector.count}f32", vector.llvm_type, [stored])
+            stored = builder.trunc(builder.fptosi(rounded, ir.VectorType(_INT, vector.count)), stored_type)
         builder.store(stored, address, align=1)
 
-    return types.void(array, types.intp, lanes), emit
+    return types.void(array, types.intp, vector), emit
 
 
 @_intrinsic
-def peek(_: Any, array: Any, index: Any) -> Any:
-    """One element, without the test for a negative index."""
+def load_scalar(_: Any, array: Any, index: Any) -> Any:
+    """Loads one element, without the test for a negative index."""
     if not _is_flat(array):
         return None
 
@@ -113,69 +113,73 @@ def peek(_: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
-def fma(_: Any, lanes: Any, factor: Any, addend: Any) -> Any:
-    """lanes * factor + addend; the last two may be scalars."""
+def fma(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """Returns vector * factor + addend, fused. The last two may be scalars."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c = (
-            _spread(context, builder, *pair, lanes) for pair in zip(values, signature.args, strict=True)
+            _broadcast(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True)
         )
         return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract", "nsz"])
 
-    return lanes(lanes, factor, addend), emit
+    return vector(vector, factor, addend), emit
 
 
 @_intrinsic
-def clip(_: Any, lanes: Any, low: Any, high: Any) -> Any:
-    """Between two scalars. NaN becomes `low`."""
+def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
+    """Clips each lane between two scalars. NaN becomes `low`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = values[0]
         for inside, value, kind in zip("><", values[1:], signature.args[1:], strict=True):
-            bound = _spread(context, builder, value, kind, lanes)
+            bound = _broadcast(context, builder, value, kind, vector)
             result = builder.select(builder.fcmp_ordered(inside, result, bound), result, bound)
         return result
 
-    return lanes(lanes, low, high), emit
+    return vector(vector, low, high), emit
 
 
 @_intrinsic
-def total(_: Any, lanes: Any) -> Any:
+def reduce_add(_: Any, vector: Any) -> Any:
+    """Returns the sum of the lanes."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name = f"llvm.vector.reduce.fadd.v{lanes.count}f32"
+        name = f"llvm.vector.reduce.fadd.v{vector.count}f32"
         return _call(builder, name, _FLOAT, [_FLOAT(-0.0), values[0]], fastmath=["reassoc"])
 
-    return types.float32(lanes), emit
+    return types.float32(vector), emit
 
 
 @_intrinsic
-def no_sums(_: Any, count: Any) -> Any:
-    """Lanes of int32 zeros, for `add_pairs`."""
-    sums = _Lanes(count.literal_value, _INT)
-    return sums(count), lambda *_: sums.vector(None)
+def int_zeros(_: Any, count: Any) -> Any:
+    """Returns a vector of int32 zeros, for `madd_pairs`."""
+    sums = _Vector(count.literal_value, _INT)
+    return sums(count), lambda *_: sums.llvm_type(None)
 
 
 @_intrinsic
-def add_pairs(_: Any, sums: Any, weights: Any, first: Any, source: Any, at: Any) -> Any:
+def madd_pairs(_: Any, sums: Any, weights: Any, first: Any, source: Any, at: Any) -> Any:
     """Adds to lane i: weights[first + 2i] * source[at] + weights[first + 2i + 1] * source[at + 1].
 
-    Both arrays are int16. On x86 this is one instruction, with twice the products of `fma`.
+    Both arrays are int16. On x86 this is one instruction, pmaddwd, with twice the products of `fma`.
     """
     if not all(_is_flat(array) and array.dtype == types.int16 for array in (weights, source)):
         return None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, vector = _address(context, builder, weights, values[1], values[2], 2 * sums.count)
+        address, stored_type = _address(context, builder, weights, values[1], values[2], 2 * sums.count)
         pair = builder.bitcast(
             _address(context, builder, source, values[3], values[4], 2)[0], _INT.as_pointer()
         )
-        pairs = builder.bitcast(_repeat(builder, builder.load(pair, align=1, typ=_INT), sums.count), vector)
+        pairs = builder.bitcast(
+            _splat(builder, builder.load(pair, align=1, typ=_INT), sums.count), stored_type
+        )
         wide = ir.VectorType(_INT, 2 * sums.count)
         products = builder.mul(
-            builder.sext(builder.load(address, align=1, typ=vector), wide), builder.sext(pairs, wide)
+            builder.sext(builder.load(address, align=1, typ=stored_type), wide), builder.sext(pairs, wide)
         )
         even, odd = (
-            builder.shuffle_vector(products, products, sums.vector(list(range(start, wide.count, 2))))
+            builder.shuffle_vector(products, products, sums.llvm_type(list(range(start, wide.count, 2))))
             for start in (0, 1)
         )
         return builder.add(values[0], builder.add(even, odd))
@@ -184,6 +188,12 @@ def add_pairs(_: Any, sums: Any, weights: Any, first: Any, source: Any, at: Any)
 
 
 @_intrinsic
-def floats(_: Any, sums: Any) -> Any:
-    lanes = _Lanes(sums.count)
-    return lanes(sums), lambda context, builder, signature, values: builder.sitofp(values[0], lanes.vector)
+def to_float(_: Any, sums: Any) -> Any:
+    """Converts a vector of int32 to float32."""
+    vector = _Vector(sums.count)
+    return vector(sums), lambda context, builder, signature, values: builder.sitofp(
+        values[0], vector.llvm_type
+    )
+
+
+peek, total, no_sums, add_pairs, floats = load_scalar, reduce_add, int_zeros, madd_pairs, to_float
