@@ -65,7 +65,7 @@ def open_window(
         raise UncombError("--clinical applies only to the window: leave it out, or give no command.")
     from uncomb.app.storage.log import rotating_log
 
-    # Python would otherwise search all of numba's and torch's objects for cycles, on its way out.
+    # Python would otherwise spend up to 0.7 s at exit searching numba's and torch's objects for cycles.
     atexit.register(gc.freeze)
     # A cluster's home folder may be read-only, and no command needs the log to do its work.
     with suppress(OSError):

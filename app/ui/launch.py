@@ -26,6 +26,9 @@ from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.exits import catch_signals
 from uncomb.models.errors import UncombError
 
+# A paint waits this long for the GIL several times while a job runs: 8 ms in all, or 34 at Python's 5 ms.
+# Windows counts such waits in whole milliseconds, so a shorter one would spin.
+_SWITCH_INTERVAL_S = 0.001 if sys.platform == "win32" else 0.0002
 _log = logging.getLogger(__name__)
 
 
@@ -88,8 +91,7 @@ def prepare_qt() -> None:
 
 def create_application() -> QApplication:
     prepare_qt()
-    # One paint hands the GIL over dozens of times, and would wait the default 5 ms at each while a job runs.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     sys.meta_path.insert(0, TorchPreloader())
     application = QApplication(["uncomb"])
     application.setApplicationName("Uncomb")

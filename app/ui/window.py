@@ -15,13 +15,13 @@ from uncomb.app.ui.jobs import Jobs
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.preferences import Preferences
 from uncomb.app.ui.shell.menus import CLINICAL_PAGES, build_menus
-from uncomb.app.ui.shell.notices import UNFINISHED, Notices
 from uncomb.app.ui.shell.pages import Pages
-from uncomb.app.ui.shell.pedals import Pedals
 from uncomb.app.ui.shell.rail import Rail
 from uncomb.app.ui.shell.status_strip import StatusStrip
 from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.controls import pack
+from uncomb.app.ui.widgets.notices import UNFINISHED, Notices
+from uncomb.app.ui.widgets.pedals import Pedals
 from uncomb.app.ui.workspaces import Workspace, discover
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.status import LightState
@@ -66,7 +66,13 @@ class Window(QMainWindow):
         self.rail = Rail(workspaces, self.show_page)
         self.strip = StatusStrip(session, self._switch_light_off)
         self._lay_out(stage)
-        self._engineering = build_menus(self)
+        self._engineering = build_menus(
+            self,
+            self.context,
+            self.rail.pages,
+            self.open_recording,
+            lambda: self.set_clinical(not self.clinical),
+        )
         self._escape = QShortcut(QKeySequence("Esc"), self, enabled=False)
         self._escape.activated.connect(self.toggle_full_screen)
         self.failed.connect(self.notices.fault)

@@ -1,1 +1,1 @@
-"""What surrounds the pages: rail, menus, status strip and notices."""
+"""What surrounds the pages: rail, menus and status strip."""

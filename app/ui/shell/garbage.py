@@ -1,42 +1,40 @@
-"""Collects Python's cyclic garbage in small steps, on the GUI thread alone, and gives freed memory back.
+"""Collects Python's cyclic garbage on the GUI thread alone, and returns freed memory to the system.
 
-Left to itself, the collector stops every thread for a tenth of a second once numba or torch is loaded, and
-may destroy a Qt object on a worker's thread.
+Python's own collector runs on whichever thread allocates, and Qt crashes if a worker destroys a widget.
 """
 
 import ctypes
 import gc
 import sys
 import threading
+from collections.abc import Callable
 
 from PySide6.QtCore import QObject, QTimer
 
-_TICK_MS = 100
-_TICKS_TO_FULL = 50
-_SURGE_BLOCKS = 100_000
+_YOUNG_EVERY_MS = 100
+_FULL_EVERY_MS = 300_000
+"""A full collection stops every thread for 0.1 to 0.25 s once torch and numba are loaded, so it is rare."""
+_TRIM_EVERY_MS = 5000
 # glibc keeps the most that each thread ever held, which over a day of recordings adds up to gigabytes.
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
-_give_back = getattr(_LIBC, "malloc_trim", None)
 _M_ARENA_MAX = -8
 
 
-class GarbageCollector(QTimer):
+class GarbageCollector(QObject):
+    """Takes over from Python's own collector. Keep large objects out of cycles, which go late."""
+
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self._ticks = self._frozen_blocks = 0
         gc.disable()
-        if _LIBC and _give_back:
+        self._every(_YOUNG_EVERY_MS, lambda: gc.collect(1))
+        self._every(_FULL_EVERY_MS, gc.collect)
+        if _LIBC and (trim := getattr(_LIBC, "malloc_trim", None)):
             _LIBC.mallopt(_M_ARENA_MAX, 1)  # Trimming leaves the top of every other arena as it is.
-        self.timeout.connect(self._collect)
-        self.start(_TICK_MS)
+            self._every(
+                _TRIM_EVERY_MS, lambda: threading.Thread(target=trim, args=(ctypes.c_size_t(0),)).start()
+            )
 
-    def _collect(self) -> None:
-        self._ticks += 1
-        # A new height is a library or a compiled kernel, which live for good: no collection need visit them.
-        if (blocks := sys.getallocatedblocks()) > self._frozen_blocks + _SURGE_BLOCKS:
-            self._frozen_blocks = blocks
-            gc.freeze()
-        is_full = self._ticks % _TICKS_TO_FULL == 0
-        gc.collect(2 if is_full else 1)
-        if is_full and _give_back:
-            threading.Thread(target=_give_back, args=(ctypes.c_size_t(0),), name="trim").start()
+    def _every(self, interval_ms: int, step: Callable[[], object]) -> None:
+        timer = QTimer(self, interval=interval_ms)
+        timer.timeout.connect(step)
+        timer.start()

@@ -4,27 +4,30 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QAction, QDesktopServices, QKeySequence
-from PySide6.QtWidgets import QMenu, QMessageBox
+from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QWidget
 
 from uncomb.app.storage.log import log_folder
+from uncomb.app.ui.page import Context
 from uncomb.app.ui.shell.status_strip import RESEARCH_USE
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder, ask_new_file
 
-if TYPE_CHECKING:
-    from uncomb.app.ui.window import Window
-
 CLINICAL_PAGES = ("live", "review")
 
 
-def build_menus(window: "Window") -> list[QAction]:
-    """Returns the actions that clinical mode takes away."""
-    session = window.session
-    engineering = [action for name, action in window.rail.pages.items() if name not in CLINICAL_PAGES]
+def build_menus(
+    window: QMainWindow,
+    context: Context,
+    pages: dict[str, QAction],
+    play: Callable[[Path], object],
+    toggle_clinical: Callable[[], object],
+) -> list[QAction]:
+    """Fills the menu bar. Returns the actions that clinical mode disables. `play` opens a recording."""
+    session = context.session
+    engineering = [action for name, action in pages.items() if name not in CLINICAL_PAGES]
 
     def add(menu: QMenu, text: str, act: Callable[[], object], key: str = "", clinical: bool = False) -> None:
         action = menu.addAction(text)
@@ -36,50 +39,49 @@ def build_menus(window: "Window") -> list[QAction]:
             engineering.append(action)
 
     def open_rig(path: Path | None) -> None:
-        window.change_rig(partial(session.open_file, path))
+        context.change_rig(partial(session.open_file, path))
 
     file = window.menuBar().addMenu("&File")
-    play = window.open_recording
     add(file, "&Open recording…", partial(ask_file, window, "Open a recording", IMAGES, play), "Ctrl+O")
     add(file, "Open &folder of frames…", partial(ask_folder, window, "Open a folder", play), "Ctrl+Shift+O")
     file.addSeparator()
     add(file, "Open &rig file…", partial(ask_file, window, "Open a rig", "Rig files (*.toml)", open_rig))
-    add(file, "Use the &last rig", partial(window.change_rig, session.open_last), "Ctrl+R")
+    add(file, "Use the &last rig", partial(context.change_rig, session.open_last), "Ctrl+R")
     add(file, "Use the &simulated rig", partial(open_rig, None))
     file.addSeparator()
-    add(file, "&Calibrate…", window.calibrate, "Ctrl+K", clinical=True)
+    add(file, "&Calibrate…", context.calibrate, "Ctrl+K", clinical=True)
     file.addSeparator()
     add(file, "&Quit", window.close, "Ctrl+Q", clinical=True)
 
     view = window.menuBar().addMenu("&View")
-    view.addActions(list(window.rail.pages.values()))
-    window.addActions(list(window.rail.pages.values()))
+    view.addActions(list(pages.values()))
+    window.addActions(list(pages.values()))
     view.addSeparator()
-    add(view, "&Full screen", window.toggle_full_screen, "F11")
-    add(view, "&Clinical mode", lambda: window.set_clinical(not window.clinical), "Ctrl+L", clinical=True)
+    add(view, "&Full screen", context.toggle_full_screen, "F11")
+    add(view, "&Clinical mode", toggle_clinical, "Ctrl+L", clinical=True)
 
     help_ = window.menuBar().addMenu("&Help")
-    add(help_, "Save &diagnostics…", partial(_ask_for_diagnostics, window))
+    add(help_, "Save &diagnostics…", partial(_ask_for_diagnostics, window, context))
     add(help_, "Open &log folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_folder())))
     add(help_, "&About Uncomb", partial(_show_about, window))
     return engineering
 
 
-def _ask_for_diagnostics(window: "Window") -> None:
+def _ask_for_diagnostics(window: QWidget, context: Context) -> None:
     def save(path: Path) -> str:
         from uncomb.app.workflows.diagnostics import save_diagnostics
 
-        return save_diagnostics(path, window.session.rig)
+        return save_diagnostics(path, context.session.rig)
 
     def start(path: Path) -> None:
-        tell = partial(window.notices.post, key="diagnostics")
+        tell = partial(context.notices.post, key="diagnostics")
         tell("Saving diagnostics…")
-        window.jobs.run(partial(save, path), partial(tell, tone=Tone.GOOD), partial(tell, tone=Tone.FAULT))
+        context.jobs.run(partial(save, path), partial(tell, tone=Tone.GOOD), partial(tell, tone=Tone.FAULT))
 
     ask_new_file(window, "Save diagnostics", "Zip files (*.zip)", "uncomb-diagnostics.zip", start)
 
 
-def _show_about(window: "Window") -> None:
+def _show_about(window: QWidget) -> None:
     """Not modal, so that the light-off button stays in reach."""
     box = QMessageBox(window)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

@@ -11,10 +11,10 @@ from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 from PySide6.QtWidgets import QDialog, QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.ui.jobs import Job
-from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.buttons import Button, advise
+from uncomb.app.ui.widgets.context import Context
 from uncomb.app.ui.widgets.controls import Label, bar, label, pack, row
 from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_new_file
 from uncomb.app.ui.widgets.forms import Panel

@@ -8,9 +8,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit
 
 from uncomb.app.storage.cases import Case, CaseError, Patient
-from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.context import Context
 from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.files import ask_folder
 from uncomb.app.ui.widgets.forms import Panel

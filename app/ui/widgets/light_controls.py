@@ -3,9 +3,9 @@
 from concurrent.futures import Future
 from functools import partial
 
-from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.context import Context
 from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.live.controls import set_exposure

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QHBoxLayout, QWidget
 
-from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.context import Context
 from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.workflows.session import Session
 

@@ -177,7 +177,7 @@ def test_a_crash_in_native_code_leaves_its_trace_with_the_logs(private_home):
 
 
 def test_an_offer_with_good_news_fades_and_a_warning_stays(open_window, monkeypatch):
-    monkeypatch.setattr("uncomb.app.ui.shell.notices._OFFER_LIFE_MS", 1)
+    monkeypatch.setattr("uncomb.app.ui.widgets.notices._OFFER_LIFE_MS", 1)
     app = open_window(None)
     app.window.notices.post("Look.", Tone.WARNING, ("Open", print))
     app.window.notices.post("Exported.", Tone.GOOD, ("Open folder", print))

@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QApplication, QBoxLayout, QHBoxLayout, QVBoxLayout
 
 from uncomb.app.storage.dataset import Region
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.shell.notices import UNFINISHED
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.controls import StateLabel, bar, pack
 from uncomb.app.ui.widgets.files import ask_folder, ask_new_file
+from uncomb.app.ui.widgets.notices import UNFINISHED
 from uncomb.app.ui.workspaces.collect.cameras import CameraViews
 from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
 from uncomb.app.ui.workspaces.collect.panel import CollectPanel

@@ -1,0 +1,108 @@
+"""Messages that float over the page and block nothing."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject, QPoint, QRect, QTimer
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
+
+from uncomb.app.ui import theme
+from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.widgets.annotations import MARGIN
+from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.controls import label
+from uncomb.app.ui.widgets.image_view import ImageView
+
+Action = tuple[str, Callable[[], object]]
+
+UNFINISHED = "unfinished work"
+"""The key of a notice that the window withdraws once no page has unfinished work."""
+
+_MOST = 3
+_WIDTH, _NARROWEST = 620, 420
+_LIFE_MS, _OFFER_LIFE_MS = 6000, 12_000
+_SCALE_BAR_HEIGHT = 58
+
+
+class Notice(QFrame):
+    def __init__(
+        self, text: str, tone: Tone, action: Action | None, dismiss: Callable[[], None], parent: QWidget
+    ) -> None:
+        super().__init__(parent)
+        self.text, self.tone, self._dismiss = text, tone, dismiss
+        self.setProperty("role", "notice")
+        theme.set_tone(self, tone)
+        mark = label(tone.mark)
+        theme.set_tone(mark, tone)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(14, 8, 8, 8)
+        layout.setSpacing(10)
+        layout.addWidget(mark)
+        layout.addWidget(label(text, wrap=True), 1)
+        if action:
+            button = Button(action[0], dismiss, "primary")
+            button.clicked.connect(lambda: action[1]())
+            layout.addWidget(button)
+        layout.addWidget(Button("Dismiss", dismiss, "quiet"))
+        self.life = QTimer(self, interval=_OFFER_LIFE_MS if action else _LIFE_MS)
+        self.life.timeout.connect(self._fade)
+
+    def _fade(self) -> None:
+        if not self.underMouse():
+            self._dismiss()
+
+
+class Notices(QObject):
+    """Good news fades. Warnings and faults stay until they are dismissed or withdrawn."""
+
+    def __init__(self, area: QWidget) -> None:
+        super().__init__(area)
+        self._area = area
+        self.large = False
+        self.shown: dict[str, Notice] = {}
+
+    def post(
+        self,
+        text: str,
+        tone: Tone = Tone.NEUTRAL,
+        action: Action | None = None,
+        key: str = "",
+        stays: bool = False,
+    ) -> None:
+        """Replaces the notice with the same key, or without a key the one with the same text."""
+        key = key or text
+        self.withdraw(key)
+        if len(self.shown) == _MOST:
+            self.withdraw(min(self.shown, key=lambda each: self.shown[each].tone == Tone.FAULT))
+        notice = self.shown[key] = Notice(text, tone, action, lambda: self.withdraw(key), self._area)
+        theme.set_large(notice, self.large)
+        notice.show()
+        if tone in (Tone.NEUTRAL, Tone.GOOD) and not stays:
+            notice.life.start()
+        self.arrange()
+
+    def fault(self, text: str) -> None:
+        self.post(text, Tone.FAULT)
+
+    def withdraw(self, key: str) -> None:
+        if notice := self.shown.pop(key, None):
+            notice.life.stop()
+            notice.hide()
+            notice.deleteLater()
+            self.arrange()
+
+    def arrange(self) -> None:
+        """Over the page's pictures and above their scale bar, so that no control is covered."""
+        if not self.shown:
+            return
+        area, place = self._area, QRect()
+        for view in area.findChildren(ImageView):
+            if view.isVisible():
+                place |= QRect(view.mapTo(area, QPoint()), view.size())
+        if place.width() < _NARROWEST:
+            place = area.rect()
+        width, bottom = min(_WIDTH, place.width() - 2 * MARGIN), place.bottom() - _SCALE_BAR_HEIGHT
+        for notice in reversed(self.shown.values()):
+            height = notice.heightForWidth(width)
+            notice.setGeometry(place.left() + MARGIN, bottom - height, width, height)
+            notice.raise_()
+            bottom -= height + 8
