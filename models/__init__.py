@@ -10,18 +10,30 @@ if TYPE_CHECKING:
     from uncomb.models.bundle.bundle import Bundle
     from uncomb.models.errors import CalibrationError, FrameMismatchError, ModelError, UncombError
     from uncomb.models.restoration.engine import Restorer, load_restorer
+    from uncomb.models.restoration.pipeline import Pipeline
+    from uncomb.models.restoration.restored import Restored, WarningKind
 
 __all__ = [
     "Bundle",
     "CalibrationError",
     "FrameMismatchError",
     "ModelError",
+    "Pipeline",
+    "Restored",
     "Restorer",
     "UncombError",
+    "WarningKind",
     "load_restorer",
 ]
 
-_HOMES = {"Bundle": "bundle.bundle", "Restorer": "restoration.engine", "load_restorer": "restoration.engine"}
+_HOMES = {
+    "Bundle": "bundle.bundle",
+    "Pipeline": "restoration.pipeline",
+    "Restored": "restoration.restored",
+    "WarningKind": "restoration.restored",
+    "Restorer": "restoration.engine",
+    "load_restorer": "restoration.engine",
+}
 
 
 def __getattr__(name: str) -> object:

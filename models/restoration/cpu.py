@@ -1,4 +1,4 @@
-"""From core values to the picture on the processor, in one band of rows for each thread."""
+"""From core values to the picture on the CPU, in one band of rows for each thread."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
-from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
+from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.restoration.corenet.kernels import REACH
 from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
 from uncomb.models.restoration.interpolation import Interpolator, interpolate
+from uncomb.models.restoration.method import CoreReading
 from uncomb.models.restoration.upsampler import Upsampler, UpsamplingTables, rounding, upsample
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import cores_available, run_together
@@ -20,14 +21,16 @@ _LEAST_BAND_PIXELS = 150_000
 """Without the network, a smaller band is done before another thread has woken."""
 
 
-class CpuPath:
+class CpuBackend:
+    """Interpolates a frame's cores, runs a CoreNet if it has one, and upsamples to the frame's pixels."""
+
     device = "CPU"
 
     def __init__(
-        self, sampler: CoreSampler, interpolator: Interpolator, corenet: Mapping[str, Image] | None
+        self, bundle: Bundle, interpolator: Interpolator, corenet: Mapping[str, Image] | None
     ) -> None:
-        grid, mask = interpolator.grid, sampler.bundle.mask
-        self._sampler, self._interpolator = sampler, interpolator
+        grid, mask = interpolator.grid, bundle.mask
+        self._interpolator = interpolator
         self._planes = Scratch()
         work = np.cumsum(grid.active.sum(axis=1))
         most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
@@ -47,13 +50,12 @@ class CpuPath:
             for first, last in pairwise(cuts)
         ]
 
-    def run(self, located: LocatedFrame, ceiling: float) -> Image:
-        """(channels, height, width), like the frame's planes. The next call overwrites colour planes."""
+    def run(self, cores: CoreReading, ceiling: float) -> Image:
+        """Returns planes like the frame's. The next call overwrites those of a colour picture."""
+        located = cores.located
         zeros = self._planes if len(located.planes) > 1 else np.zeros
         planes = zeros(located.planes.shape, located.planes.dtype)
-        for values, peak, plane in zip(
-            self._sampler.values(located), located.layout.peak, planes, strict=True
-        ):
+        for values, peak, plane in zip(cores.values, located.layout.peak, planes, strict=True):
             values = self._interpolator.denoised(values, located.noise)
             levels = ranges(values, np.inf if plane.dtype.kind == "f" else float(peak))
             scaling = float(peak), rounding(plane), float(ceiling)

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from uncomb.models.arrays import Image
-from uncomb.models.bundle.sampler import CoreLayout, CoreSampler, LocatedFrame
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.sampler import CoreLayout
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.grid import BLOCK, POINTS
 from uncomb.models.restoration.interpolation import (
@@ -18,23 +19,24 @@ from uncomb.models.restoration.interpolation import (
     WEIGHT_UNIT,
     Interpolator,
 )
+from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime.cuda_graph import CudaGraph, as_float, as_pixels
 from uncomb.models.runtime.devices import describe_device
 
 
-class GpuPath:
+class GpuBackend:
     """The network runs in half precision. The linear steps keep float32, which 16-bit frames need."""
 
     def __init__(
         self,
-        sampler: CoreSampler,
+        bundle: Bundle,
         interpolator: Interpolator,
         corenet: Mapping[str, Image] | None,
         device: str,
     ) -> None:
         self.device = describe_device(device)
-        self._device, self._sampler, self._grid = torch.device(device), sampler, interpolator.grid
-        bundle, grid = sampler.bundle, interpolator.grid
+        self._device = torch.device(device)
+        self._grid = grid = interpolator.grid
         # Unfilled blocks get zero weights, which is quicker here than leaving them out.
         cores = np.zeros((grid.active.size, interpolator.cores.shape[1]), np.int32)
         weights = np.zeros((*cores.shape, POINTS), np.float32)
@@ -51,24 +53,26 @@ class GpuPath:
         self._layout: CoreLayout | None = None
         self._kind: tuple[object, int] | None = None
 
-    def run(self, located: LocatedFrame, ceiling: float) -> Image:
+    def run(self, cores: CoreReading, ceiling: float) -> Image:
+        """Returns planes like the frame's. The GPU reads the cores itself, from the raw pixels."""
+        located = cores.located
         planes, terms = located.planes, np.array([located.noise, ceiling], np.float32)
         if self._kind != (planes.dtype, len(planes)):
-            self._tables = self._read_tables(located.layout)
-            self._replay = CudaGraph(self._restore, [planes, terms], self._device)
+            self._tables = self._read_tables(cores)
+            self._graph = CudaGraph(self._restore, [planes, terms], self._device)
             self._kind = planes.dtype, len(planes)
         elif located.layout is not self._layout:
             # In place, since the graph holds these tensors' addresses.
-            for table, fresh in zip(self._tables, self._read_tables(located.layout), strict=True):
+            for table, fresh in zip(self._tables, self._read_tables(cores), strict=True):
                 table.copy_(fresh)
         self._layout = located.layout
-        return self._replay(planes, terms)
+        return self._graph(planes, terms)
 
     def _tensor(self, array: Image) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), device=self._device)
 
-    def _read_tables(self, layout: CoreLayout) -> list[Tensor]:
-        reader, width = self._sampler.reader, self._sampler.bundle.shape[1]
+    def _read_tables(self, cores: CoreReading) -> list[Tensor]:
+        layout, reader, width = cores.located.layout, cores.sampler.reader, cores.located.planes.shape[2]
         corners, x, y = self._tensor(layout.windows).T
         across, down = self._tensor(reader.across)[x], self._tensor(reader.down)[y]
         rows, columns = (torch.arange(taps.shape[1], device=self._device) for taps in (down, across))

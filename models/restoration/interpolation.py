@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import Delaunay, cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
+from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.restoration.grid import POINTS, Grid
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
@@ -43,10 +44,14 @@ class Interpolator:
     """(cores, 6), for a method that sharpens and so must hold back in noise."""
 
     @classmethod
-    def build(cls, method: str, centres: Doubles, pitch_px: float, grid: Grid) -> "Interpolator":
+    def build(
+        cls, bundle: Bundle, weigher_for: Callable[[Doubles], Weigher], sharpens: bool = False
+    ) -> "Interpolator":
+        """Computes the weights for a bundle. `weigher_for` takes all the cores' centres, in pitches."""
+        grid = Grid.over(bundle.mask, bundle.pitch_px)
         filled = grid.filled
-        centres, points = centres / pitch_px, grid.points(filled) / pitch_px
-        tree, weigh = cKDTree(centres, balanced_tree=False), WEIGHERS[method](centres)
+        centres, points = bundle.centres / bundle.pitch_px, grid.points(filled) / bundle.pitch_px
+        tree, weigh = cKDTree(centres, balanced_tree=False), weigher_for(centres)
 
         def weigh_some(some: Doubles) -> tuple[Indices, Shorts]:
             cores = tree.query((some[:, 0] + some[:, -1]) / 2, _CORES_PER_BLOCK)[1].astype(np.int32)
@@ -54,7 +59,7 @@ class Interpolator:
 
         with ThreadPoolExecutor(cores_available()) as pool:
             parts = pool.map(weigh_some, np.array_split(points, -(-len(points) // _BLOCKS_AT_ONCE)))
-            neighbours = tree.query(centres, 7)[1][:, 1:].astype(np.int32) if method == "kriging" else None
+            neighbours = tree.query(centres, 7)[1][:, 1:].astype(np.int32) if sharpens else None
             cores, weights = map(np.concatenate, zip(*parts, strict=True))
         return cls(grid, np.flatnonzero(filled).astype(np.int32), cores, weights, neighbours)
 
@@ -134,11 +139,19 @@ def _mesh(centres: Doubles) -> Delaunay:
     return mesh
 
 
-WEIGHERS: dict[str, Callable[[Doubles], Weigher]] = {
-    "kriging": lambda centres: partial(_kriging, centres),
-    "triangular": lambda centres: partial(_triangular, _mesh(centres)),
-    "gaussian": lambda centres: partial(_gaussian, centres),
-}
+def kriging(bundle: Bundle) -> Interpolator:
+    """Returns the best linear estimate from the nearest cores, which also undoes a core's blur."""
+    return Interpolator.build(bundle, lambda centres: partial(_kriging, centres), sharpens=True)
+
+
+def triangular(bundle: Bundle) -> Interpolator:
+    """Returns linear interpolation over the cores' Delaunay triangles."""
+    return Interpolator.build(bundle, lambda centres: partial(_triangular, _mesh(centres)))
+
+
+def gaussian(bundle: Bundle) -> Interpolator:
+    """Returns a Gaussian-weighted mean of the nearest cores."""
+    return Interpolator.build(bundle, lambda centres: partial(_gaussian, centres))
 
 
 def _quantise(weights: Floats) -> Shorts:

@@ -1,16 +1,157 @@
-"""The methods that `load_restorer` knows by name. This module imports nothing, so --help can list them."""
+"""One record for each restoration method. To add a method, write its module and add its record here.
 
-METHODS = {
-    "corenet": "Kriging, sharpened and denoised by a small network",
-    "kriging": "The best linear estimate from the nearest cores; invents nothing",
-    "triangular": "Linear interpolation between three cores",
-    "gaussian": "A flat-fielded Gaussian filter; the smoothest",
-    "map": "Shao's iterative estimate with a smoothness prior; slow",
-    "grnn": "Shao's 17-layer network; learns one probe, and needs a GPU for video",
-    "garnn": "GRNN with adversarial training, which looks sharper and may invent texture",
-    "red30": "A 30-layer encoder-decoder; learns one probe, and needs a GPU for video",
-}
-PAPER_NETWORKS = ("grnn", "garnn", "red30")
-"""These take the raw frame, and need no calibration."""
-TRAINABLE = ("corenet", *PAPER_NETWORKS)
+Records name their code as "module:attribute", so that `--help` can list them without importing it.
+"""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from uncomb.models.errors import ModelError
+
 DEFAULT_METHOD = "corenet"
+FALLBACK_METHOD = "kriging"
+"""Stands in for a method that fails. It needs no model file and no GPU, and invents nothing."""
+SMOOTHING = "plain smoothing"
+"""What provenance calls a picture that was only blurred, with no calibration."""
+
+
+@dataclass(frozen=True)
+class TrainingDefaults:
+    """How a network learns from a dataset's pairs."""
+
+    adapter: str
+    """Names the method's `TrainingAdapter`."""
+    learning_rate: float
+    """Adam's peak rate from random weights."""
+    quick_minutes: float = 10
+    """The length of a run with the quick preset."""
+    cpu_batch: int = 8
+    """A CPU gets through so few patches that many small steps go further than the paper's large ones."""
+    tuning_rate: float | None = None
+    """The rate from the shipped weights, for a network that starts from them."""
+    paper_rate: float | None = None
+    """The rate with the paper's preset, where it differs."""
+    adversarial: Literal["never", "optional", "always"] = "never"
+    """Whether a second stage trains the network against a critic."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to turn a raw frame into a picture."""
+
+    name: str
+    """What users type, and files store."""
+    title: str
+    """A plain name for clinicians."""
+    description: str
+    loader: str
+    """Names a function from a `MethodSetup` to a `Reconstructor`."""
+    needs_calibration: bool = True
+    network: str | None = None
+    """Names the torch module of a method that has weights. They ship as `weights/<name>.safetensors`."""
+    training: TrainingDefaults | None = None
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it has weights, and so could show what the cores did not measure."""
+        return self.network is not None
+
+
+_HERE = "uncomb.models.restoration"
+_ADAPTERS = "uncomb.models.training.bundle"
+_PAPER_LOADER = f"{_HERE}.paper.restorer:PaperReconstructor"
+_PAPER_ADAPTER = f"{_ADAPTERS}.paper_adapter:PaperAdapter"
+
+_METHODS = (
+    Method(
+        "corenet",
+        "Sharpest",
+        "Kriging, sharpened and denoised by a small network",
+        f"{_HERE}.corenet.loader:load_corenet",
+        network=f"{_HERE}.corenet.network:CoreNet",
+        training=TrainingDefaults(
+            f"{_ADAPTERS}.corenet_adapter:CoreNetAdapter",
+            learning_rate=4e-3,
+            quick_minutes=2,
+            cpu_batch=16,
+            tuning_rate=2e-3,
+            adversarial="optional",
+        ),
+    ),
+    Method(
+        "kriging",
+        "As measured",
+        "The best linear estimate from the nearest cores; invents nothing",
+        f"{_HERE}.on_cores:load_kriging",
+    ),
+    Method(
+        "triangular",
+        "Simple",
+        "Linear interpolation between three cores",
+        f"{_HERE}.on_cores:load_triangular",
+    ),
+    Method(
+        "gaussian",
+        "Smoothest",
+        "A flat-fielded Gaussian filter; the smoothest",
+        f"{_HERE}.on_cores:load_gaussian",
+    ),
+    Method(
+        "map",
+        "Slow estimate",
+        "Shao's iterative estimate with a smoothness prior; slow",
+        f"{_HERE}.map:load_map",
+    ),
+    Method(
+        "grnn",
+        "Learned for one probe",
+        "Shao's 17-layer network; learns one probe, and needs a GPU for video",
+        _PAPER_LOADER,
+        needs_calibration=False,
+        network=f"{_HERE}.paper.networks:Generator",
+        training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=1e-3),
+    ),
+    Method(
+        "garnn",
+        "Learned, may invent texture",
+        "GRNN with adversarial training, which looks sharper and may invent texture",
+        _PAPER_LOADER,
+        needs_calibration=False,
+        network=f"{_HERE}.paper.networks:Generator",
+        training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=1e-3, adversarial="always"),
+    ),
+    Method(
+        "red30",
+        "Learned, deep network",
+        "A 30-layer encoder-decoder; learns one probe, and needs a GPU for video",
+        _PAPER_LOADER,
+        needs_calibration=False,
+        network=f"{_HERE}.paper.networks:Red30",
+        training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=5e-4, paper_rate=1e-4),
+    ),
+)
+REGISTRY = {method.name: method for method in _METHODS}
+
+
+def find_method(name: str) -> Method:
+    """Returns the record of the method with this name, or raises ModelError with the choices."""
+    if name not in REGISTRY:
+        raise ModelError(f"There is no method called {name}: choose {', '.join(REGISTRY)} or a model file.")
+    return REGISTRY[name]
+
+
+def trainable_methods() -> dict[str, TrainingDefaults]:
+    """Returns the training defaults of each method that can be trained, by its name."""
+    return {name: method.training for name, method in REGISTRY.items() if method.training}
+
+
+def method_name(method: str | PathLike[str]) -> str:
+    """Returns what provenance calls a method: its own name, or its model file's name without the folder."""
+    return Path(method).name
+
+
+METHODS = {name: method.description for name, method in REGISTRY.items()}
+PAPER_NETWORKS = tuple(name for name, method in REGISTRY.items() if not method.needs_calibration)
+TRAINABLE = tuple(trainable_methods())

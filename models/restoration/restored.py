@@ -1,8 +1,9 @@
 """What the pipeline returns. Whatever shows, stores or exports a picture takes the whole `Restored`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from uncomb.models.arrays import Image
 
@@ -65,6 +66,13 @@ class Provenance:
     device: str = "CPU"
     fallback_cause: str = ""
     """Why the chosen method or fusion was not used, in a sentence, or empty if it was."""
+    fusion_version: int | None = None
+    """Which fusion method made the picture, if it is fused."""
+
+    @property
+    def can_invent(self) -> bool:
+        """Whether the picture could show what its frame's cores did not see, as a network or fusion can."""
+        return self.model is not None or self.fuse > 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +87,32 @@ class Restored:
     """The probe's motion over the tissue, if it was measured."""
     drift_px: tuple[float, float] = (0.0, 0.0)
     """How far the bundle lay from its calibration on the sensor, as (x, y)."""
+
+    def warning(self, kind: WarningKind) -> PictureWarning | None:
+        """Returns the picture's warning of this kind, or None."""
+        return next((warning for warning in self.warnings if warning.kind is kind), None)
+
+    def to_record(self) -> dict[str, Any]:
+        """Returns the provenance and the warnings as plain JSON, the form in which every file stores them."""
+        warnings = [
+            {"kind": each.kind.value, "boxes": [list(box) for box in each.boxes], "detail": each.detail}
+            for each in self.warnings
+        ]
+        return {**vars(self.provenance), "warnings": warnings}
+
+    @classmethod
+    def from_record(cls, image: Image, record: Mapping[str, Any]) -> "Restored":
+        """Joins a stored picture to its record. Raises ValueError if `to_record` did not make that."""
+        try:
+            known = {field.name: record[field.name] for field in fields(Provenance) if field.name in record}
+            warnings = tuple(
+                PictureWarning(
+                    WarningKind(each["kind"]),
+                    tuple((int(x), int(y), int(width), int(height)) for x, y, width, height in each["boxes"]),
+                    str(each["detail"]),
+                )
+                for each in record["warnings"]
+            )
+            return cls(image, Provenance(**known), warnings)
+        except (KeyError, TypeError) as error:
+            raise ValueError("This is not the record of a restored picture.") from error

@@ -2,13 +2,15 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from uncomb import resources
 from uncomb.models.arrays import Image
@@ -17,6 +19,8 @@ from uncomb.models.errors import ModelError
 
 FORMAT_VERSION = 1
 LARGEST_BYTES = 2 * 10**9
+OCT_PREFIX = "oct-"
+"""The method of every model for OCT scans starts with this."""
 
 
 @dataclass(frozen=True)
@@ -35,25 +39,26 @@ class ModelFile:
 
     @classmethod
     def load(cls, path: Path) -> "ModelFile":
-        if not path.is_file():
-            raise ModelError(f"There is no model file at {path}: check the path.")
-        if path.stat().st_size > LARGEST_BYTES:
-            raise ModelError(f"{path.name} is over {LARGEST_BYTES // 10**9} GB, which no Uncomb model is.")
-        try:
-            with safe_open(path, "numpy") as file:
-                header = json.loads(file.metadata()["uncomb"])
-                # Judged first, since a newer file may hold types that numpy lacks.
-                newer = header["version"] > FORMAT_VERSION
-                tensors = {} if newer else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            model = None if newer else cls(str(header["method"]), tensors, dict(header["record"]))
-        except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
-            raise damaged(path) from error
-        if model is None:
-            raise ModelError(f"{path.name} was saved by a newer Uncomb: upgrade to use it.")
+        """Reads a model file. Raises ModelError if it is missing, damaged or from a newer Uncomb."""
+        return cls.from_bytes(read_model_bytes(path), path.name)
+
+    @classmethod
+    def from_bytes(cls, contents: bytes, name: str) -> "ModelFile":
+        """Does what `load` does with a file's contents. `name` is what an error should call the file."""
+        with reporting_damage(name):
+            # The library reads metadata only from a path. It is in the JSON that follows an 8-byte length.
+            length = int.from_bytes(contents[:8], "little")
+            header = json.loads(json.loads(contents[8 : 8 + length])["__metadata__"]["uncomb"])
+            is_newer = header["version"] > FORMAT_VERSION
+        # This comes before the tensors, since a newer file may hold types that numpy lacks.
+        if is_newer:
+            raise ModelError(f"{name} was saved by a newer Uncomb: upgrade to use it.")
+        with reporting_damage(name):
+            model = cls(str(header["method"]), load(contents), dict(header["record"]))
         # safetensors checks only the layout, and changed weights would give a wrong picture silently.
         changed = "crc32" in header and header["crc32"] != model._checksum()
-        if changed or not all(np.isfinite(array).all() for array in tensors.values()):
-            raise damaged(path)
+        if changed or not all(np.isfinite(array).all() for array in model.tensors.values()):
+            raise damaged(name)
         return model
 
     def _checksum(self) -> int:
@@ -63,16 +68,30 @@ class ModelFile:
         return checksum
 
 
-def guess_white_level(frame: Image, trained: float) -> float:
-    """For a frame that comes without one. Its type cannot tell 12 bits from 16, so the training's may."""
-    if frame.dtype.kind == "f" or (frame.dtype.itemsize > 1 and trained > 255):
-        return trained
-    return float(np.iinfo(frame.dtype).max)
+def read_model_bytes(path: Path) -> bytes:
+    """Returns a model file's contents. Raises ModelError if it is missing or far too large."""
+    if not path.is_file():
+        raise ModelError(f"There is no model file at {path}: check the path.")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise ModelError(f"{path.name} is over {LARGEST_BYTES // 10**9} GB, which no Uncomb model is.")
+    return path.read_bytes()
 
 
 def shipped_path(name: str) -> Path:
+    """Returns where the weights that come with Uncomb for a method are kept."""
     return resources.FOLDER / "weights" / f"{name}.safetensors"
 
 
-def damaged(path: Path) -> ModelError:
-    return ModelError(f"{path.name} is damaged or is not an Uncomb model: copy it again, or train a new one.")
+def damaged(file: Path | str) -> ModelError:
+    """Returns the error for a model file that cannot be understood, given its path or name."""
+    name = Path(file).name
+    return ModelError(f"{name} is damaged or is not an Uncomb model: copy it again, or train a new one.")
+
+
+@contextmanager
+def reporting_damage(file: Path | str) -> Iterator[None]:
+    """Turns whatever goes wrong in reading a model file's contents into `damaged`."""
+    try:
+        yield
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise damaged(file) from error

@@ -21,8 +21,8 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
-from uncomb.models.restoration.grid import Grid, to_blocks
-from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.restoration import interpolation
+from uncomb.models.restoration.grid import to_blocks
 from uncomb.models.runtime.parallel import cores_available
 from uncomb.models.training.slides import SlideTile
 
@@ -137,8 +137,8 @@ def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]
         bundle = Bundle.from_flat(flat, dark)
     except CalibrationError:
         return []
-    sampler, grid = CoreSampler(bundle), Grid.over(bundle.mask, bundle.pitch_px)
-    kriging = Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
+    sampler, kriging = CoreSampler(bundle), interpolation.kriging(bundle)
+    grid = kriging.grid
     inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
     parts = []
     for image, px_per_pitch in _random_scenes(tiles, rng):

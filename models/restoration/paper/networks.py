@@ -1,11 +1,12 @@
 """The architectures. Images are (batch, 1, height, width) and whitened, so no output has an activation."""
 
-from collections.abc import Callable
+import pkgutil
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from uncomb.models.restoration.registry import find_method
 from uncomb.models.runtime.folding import fold_batch_norm
 
 _WIDTH = 64
@@ -83,4 +84,7 @@ def _conv(inputs: int, outputs: int, bias: bool = True) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1, bias=bias)
 
 
-NETWORKS: dict[str, Callable[[], PaperNetwork]] = {"grnn": Generator, "garnn": Generator, "red30": Red30}
+def new_network(method: str) -> PaperNetwork:
+    """Returns the network of one of the paper's methods, with random weights."""
+    network: PaperNetwork = pkgutil.resolve_name(str(find_method(method).network))()
+    return network

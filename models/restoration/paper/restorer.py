@@ -5,18 +5,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels, require_image
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels
 from uncomb.models.bundle.readout import to_planes
-from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError, ModelError
+from uncomb.models.restoration.method import MeasuredFrame, MethodSetup
 from uncomb.models.restoration.paper.model import PaperModel
-from uncomb.models.restoration.paper.networks import NETWORKS, PaperNetwork
+from uncomb.models.restoration.paper.networks import PaperNetwork, new_network
 from uncomb.models.restoration.paper.probe import ProbeSignature
 from uncomb.models.restoration.paper.whitening import MeanAndDeviation
 from uncomb.models.runtime.cuda_graph import CudaGraph
 from uncomb.models.runtime.devices import describe_device
-from uncomb.models.runtime.model_file import guess_white_level
+from uncomb.models.runtime.model_file import reporting_damage
 from uncomb.models.runtime.tiles import in_tiles
 
 _TILE_PX = {"cpu": 448, "cuda": 1536, "mps": 1024}
@@ -24,7 +23,7 @@ _TILE_PX = {"cpu": 448, "cuda": 1536, "mps": 1024}
 
 def build_network(model: PaperModel) -> PaperNetwork:
     """Raises ValueError if the weights are not this method's."""
-    network = NETWORKS[model.method]()
+    network = new_network(model.method)
     if {n: t.shape for n, t in network.state_dict().items()} != {
         n: a.shape for n, a in model.weights.items()
     }:
@@ -33,50 +32,40 @@ def build_network(model: PaperModel) -> PaperNetwork:
     return network.eval()
 
 
-class PaperRestorer:
+class PaperReconstructor:
     """A calibration is optional. With one, a drifted frame is moved back onto the calibration's grid."""
 
-    def __init__(
-        self,
-        model: PaperModel,
-        network: PaperNetwork,
-        name: str,
-        bundle: Bundle | None,
-        device: str,
-        white_level: float | None,
-    ) -> None:
-        self.method, self.device, self.drift_px = model.method, describe_device(device), (0.0, 0.0)
-        self._model, self._name = model, name
+    def __init__(self, setup: MethodSetup) -> None:
+        assert setup.model
+        with reporting_damage(setup.title):
+            self._model = model = PaperModel.from_file(setup.model)
+            network = build_network(model)
+        self.device, self._title, bundle = describe_device(setup.device), setup.title, setup.bundle
         if bundle and model.probes and not any(probe.fits(bundle) for probe in model.probes):
             raise ModelError(self._wrong_probe())
-        self._sampler = CoreSampler(bundle) if bundle else None
-        self._white_level = white_level or (bundle.white_level if bundle else None)
-        self._device = torch.device(device)
-        self._precision = torch.float32 if device == "cpu" else torch.float16
+        self._device = torch.device(setup.device)
+        self._precision = torch.float32 if setup.device == "cpu" else torch.float16
         network.fold()
         self._network = network.to(self._device, self._precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._replay: tuple[tuple[int, ...], CudaGraph] | None = None
+        self._graph: tuple[tuple[int, ...], CudaGraph] | None = None
         self._found: tuple[ProbeSignature | None, tuple[int, int], Mask | None] = None, (0, 0), None
         """The last probe seen, its shift, and its field there."""
 
-    def __call__(self, frame: Image) -> Image:
-        frame = np.asarray(frame)
-        require_image(frame, "frame", FrameMismatchError)
-        frame = drop_unused_channels(frame)
-        field = self._find_field(frame)
-        top = np.inf if frame.dtype.kind == "f" else np.iinfo(frame.dtype).max
-        white = min(self._white_level or guess_white_level(frame, self._model.white_level), top)
-        raw, limit = to_planes(frame), np.inf if frame.dtype.kind == "f" else white
-        channels = range(max(len(raw), len(self._model.whitening)))
-        planes = [self._restore(raw[channel % len(raw)], channel, field, white) for channel in channels]
+    def __call__(self, measured: MeasuredFrame) -> Image:
+        frame, cores = drop_unused_channels(measured.raw), measured.cores
+        field = cores.sampler.bundle.mask if cores else self._find_field(frame)
+        drift_px = cores.located.drift_px if cores else (0.0, 0.0)
+        raw, white = to_planes(frame), measured.white_level_for(self._model.white_level)
+        planes = [
+            self._restore(raw[channel % len(raw)], channel, field, white, drift_px)
+            for channel in range(max(len(raw), len(self._model.whitening)))
+        ]
         image = planes[0] if len(planes) == 1 else cv2.merge(planes)
-        np.clip(image, 0, limit, out=image)
+        np.clip(image, 0, np.inf if frame.dtype.kind == "f" else white, out=image)
         return image if frame.dtype.kind == "f" else np.rint(image, out=image).astype(frame.dtype)
 
     def _find_field(self, frame: Image) -> Mask | None:
-        if self._sampler:
-            self.drift_px = self._sampler.locate(frame).drift_px
-            return self._sampler.bundle.mask
+        """Returns the outline of whichever of the model's probes the frame shows."""
         probes, (last, last_shift, field) = self._model.probes, self._found
         for probe in probes:
             if (shift := probe.find(frame, last_shift)) is not None:
@@ -93,12 +82,14 @@ class PaperRestorer:
             raise FrameMismatchError(self._wrong_probe())
         return None
 
-    def _restore(self, plane: Image, channel: int, field: Mask | None, white: float) -> Floats:
+    def _restore(
+        self, plane: Image, channel: int, field: Mask | None, white: float, drift_px: tuple[float, float]
+    ) -> Floats:
         levels, reach = MeanAndDeviation.of(plane), self._network.reach_px
         part = (slice(None), slice(None))
         if field is not None:
             left, top, width, height = cv2.boundingRect(field.view(np.uint8))
-            margin = reach + 3 + int(np.abs(self.drift_px).max())
+            margin = reach + 3 + int(np.abs(drift_px).max())
             part = (
                 slice(max(top - margin, 0), top + height + margin),
                 slice(max(left - margin, 0), left + width + margin),
@@ -109,16 +100,16 @@ class PaperRestorer:
         if restored.shape != plane.shape:
             restored, inner = np.zeros(plane.shape, np.float32), restored
             restored[part] = inner
-        if any(self.drift_px):
-            restored = moved(restored, (-self.drift_px[0], -self.drift_px[1]))
+        if any(drift_px):
+            restored = moved(restored, (-drift_px[0], -drift_px[1]))
         if field is not None:
             restored *= field
         return restored
 
     def _run(self, tile: Floats) -> Floats:
-        if self._replay is None or self._replay[0] != tile.shape:
-            self._replay = tile.shape, CudaGraph(self._forward, [tile], self._device)
-        return self._replay[1](tile)
+        if self._graph is None or self._graph[0] != tile.shape:
+            self._graph = tile.shape, CudaGraph(self._forward, [tile], self._device)
+        return self._graph[1](tile)
 
     def _forward(self, tile: Tensor) -> Tensor:
         restored: Tensor = self._network(tile.to(self._precision)[None, None])
@@ -126,8 +117,9 @@ class PaperRestorer:
 
     def _wrong_probe(self) -> str:
         return (
-            f"{self._name} was trained on another bundle or camera region: collect pairs with this one, then "
-            f"use the Train page or `uncomb train DATASET --method {self.method} -o MODEL.safetensors`."
+            f"{self._title} was trained on another bundle or camera region: collect pairs with this one, "
+            f"then use the Train page or `uncomb train DATASET --method {self._model.method} "
+            "-o MODEL.safetensors`."
         )
 
 

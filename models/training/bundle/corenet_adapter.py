@@ -15,9 +15,10 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.brightness import Moments
 from uncomb.models.evaluation.cases import ImagePair, Pixels
+from uncomb.models.restoration import interpolation
 from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.grid import BLOCK, POINTS, Grid, to_blocks
+from uncomb.models.restoration.grid import BLOCK, POINTS, to_blocks
 from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training.bundle.adapter import CRITIC_PX, channels_of, planes_of
@@ -131,8 +132,7 @@ def _middle(blocks: Tensor) -> Tensor:
 
 
 def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
-    grid = Grid.over(bundle.mask, bundle.pitch_px)
-    return CoreSampler(bundle), Interpolator.build("kriging", bundle.centres, bundle.pitch_px, grid)
+    return CoreSampler(bundle), interpolation.kriging(bundle)
 
 
 def _fit_line(pairs: list[Moments]) -> tuple[Doubles, Doubles]:

@@ -11,7 +11,7 @@ from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.evaluation.cases import ImagePair, Pixels
 from uncomb.models.restoration.paper.model import PaperModel
-from uncomb.models.restoration.paper.networks import NETWORKS
+from uncomb.models.restoration.paper.networks import new_network
 from uncomb.models.restoration.paper.probe import ProbeSurvey
 from uncomb.models.restoration.paper.restorer import moved
 from uncomb.models.restoration.paper.whitening import MeanAndDeviation, Whitening
@@ -27,7 +27,7 @@ class PaperAdapter:
     layers, window, stride, validation_window = 2, 40, 20, 80
 
     def __init__(self, method: str, first: Pixels, device: str) -> None:
-        self.network = placed(NETWORKS[method](), device)
+        self.network = placed(new_network(method), device)
         self._method, self._device = method, device
         self._channels, self._white_level = channels_of(first), first.fb_white_level
         self._points: dict[ImagePair, list[tuple[float, ...]]] = {}

@@ -8,9 +8,9 @@ import torch
 from tests.models.small_bundle import calibrated
 from uncomb.models import load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration.gpu import GpuPath
-from uncomb.models.restoration.grid import Grid
-from uncomb.models.restoration.interpolation import Interpolator
+from uncomb.models.restoration import interpolation
+from uncomb.models.restoration.gpu import GpuBackend
+from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime import devices
 from uncomb.models.runtime.cuda_graph import CudaGraph
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
@@ -51,10 +51,9 @@ def test_torch_is_asked_for_a_gpu_only_if_it_could_have_one(monkeypatch, build, 
 def test_torch_gives_the_kernels_picture(device, method, bits):
     small, bundle = calibrated(bits=bits)
     sampler, top, scene = CoreSampler(bundle), small.sensor.white_level, small.scene()
-    grid = Grid.over(bundle.mask, bundle.pitch_px)
-    tables = Interpolator.build(method.replace("corenet", "kriging"), bundle.centres, bundle.pitch_px, grid)
+    tables = getattr(interpolation, method.replace("corenet", "kriging"))(bundle)
     weights = ModelFile.load(shipped_path(method)).tensors if method == "corenet" else None
-    path, reference = GpuPath(sampler, tables, weights, device), load_restorer(method, bundle, "cpu")
+    path, reference = GpuBackend(bundle, tables, weights, device), load_restorer(method, bundle, "cpu")
     frames = [
         small.frame(scene, 1.2),
         small.frame(scene, drift_px=(1, -2)),
@@ -63,7 +62,7 @@ def test_torch_gives_the_kernels_picture(device, method, bits):
         small.frame(scene).astype(np.float32),
     ]
     for frame in frames:
-        picture = np.moveaxis(path.run(sampler.locate(frame), top), 0, 2).squeeze()
+        picture = np.moveaxis(path.run(CoreReading(sampler, sampler.locate(frame)), top), 0, 2).squeeze()
         assert picture.dtype == frame.dtype
         np.testing.assert_allclose(picture.astype(float), reference(frame), atol=max(1, 0.002 * top))
 

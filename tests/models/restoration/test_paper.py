@@ -14,7 +14,7 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.restoration.paper.model import PaperModel
-from uncomb.models.restoration.paper.networks import NETWORKS, Generator, discriminator
+from uncomb.models.restoration.paper.networks import Generator, discriminator, new_network
 from uncomb.models.restoration.paper.probe import ProbeSurvey
 from uncomb.models.restoration.paper.restorer import build_network
 from uncomb.models.restoration.paper.whitening import Line, MeanAndDeviation, Whitening
@@ -53,7 +53,7 @@ def identity_model(tmp_path, monkeypatch):
 
 
 def test_the_networks_have_the_published_sizes():
-    networks = {name: build() for name, build in NETWORKS.items()} | {"critic": discriminator()}
+    networks = {name: new_network(name) for name in ("grnn", "garnn", "red30")} | {"critic": discriminator()}
     sizes = {name: sum(p.numel() for p in network.parameters()) for name, network in networks.items()}
     assert sizes == {"grnn": 556_096, "garnn": 556_096, "red30": 1_035_201, "critic": 9_408_577}
     assert networks["critic"](torch.zeros(2, 1, 40, 40)).shape == (2, 1)
@@ -62,7 +62,7 @@ def test_the_networks_have_the_published_sizes():
 @pytest.mark.parametrize("method", ["grnn", "red30"])
 def test_folding_and_tiling_change_nothing(method):
     torch.manual_seed(0)
-    network, image = NETWORKS[method](), torch.randn(1, 1, 12, 150)
+    network, image = new_network(method), torch.randn(1, 1, 12, 150)
     with torch.no_grad():
         for parameter in network.parameters():
             if parameter.ndim == 4:
@@ -181,7 +181,7 @@ def test_a_damaged_model_is_refused(identity_model):
             load_restorer(identity_model)
 
 
-@pytest.mark.parametrize("method", NETWORKS)
+@pytest.mark.parametrize("method", ["grnn", "garnn", "red30"])
 def test_the_shipped_weights_restore_the_simulated_rig(method):
     scene, raw = simulated_rigs_view()
     model = PaperModel.from_file(ModelFile.load(shipped_path(method)))

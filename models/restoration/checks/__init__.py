@@ -1,0 +1,22 @@
+"""The checks behind a picture's warnings. Each depends on one frame alone, and is quick enough for video."""
+
+from uncomb.models.arrays import Image
+from uncomb.models.levels import Levels
+from uncomb.models.restoration.checks.compression import check_compression
+from uncomb.models.restoration.checks.saturation import check_saturation
+from uncomb.models.restoration.restored import PictureWarning
+
+
+def check_raw_frame(
+    frame: Image, levels: Levels, *, lossy: bool = False, drift_px: tuple[float, float] = (0.0, 0.0)
+) -> tuple[PictureWarning, ...]:
+    """Returns the warnings that need no calibration, and so apply to the raw frame too.
+
+    Args:
+        frame: The camera's pixels, as (height, width) or (height, width, channels).
+        levels: Where the frame's values end.
+        lossy: Whether the frame is known to come from a lossy codec.
+        drift_px: How far the frame lies from the picture that the warnings' boxes are for, as (x, y).
+    """
+    found = check_saturation(frame, levels, drift_px), check_compression(frame, levels, lossy)
+    return tuple(warning for warning in found if warning)

@@ -1,0 +1,37 @@
+"""Whether the camera clipped part of the frame."""
+
+import cv2
+import numpy as np
+
+from uncomb.models.arrays import Image
+from uncomb.models.levels import Levels
+from uncomb.models.restoration.checks.boxes import boxes_around
+from uncomb.models.restoration.restored import PictureWarning, WarningKind
+
+_LEAST_SHARE = 0.0005
+"""The share of a frame's pixels that must be clipped. A sensor's hot pixels stay well below it."""
+_CELL_PX = 16
+_LEAST_IN_CELL = 2
+"""One clipped pixel alone may be a hot one, which would draw a box around nothing."""
+
+
+def check_saturation(
+    frame: Image, levels: Levels, drift_px: tuple[float, float] = (0.0, 0.0)
+) -> PictureWarning | None:
+    """Returns a warning with boxes around the clipped pixels, moved back by `drift_px`, or None."""
+    colours = frame[..., :3] if frame.ndim == 3 else frame
+    if colours.max() < levels.clipped_from:
+        return None
+    brightest = frame if frame.ndim == 2 else np.maximum.reduce(list(np.moveaxis(colours, 2, 0)))
+    threshold = levels.clipped_from if frame.dtype.kind == "f" else int(np.ceil(levels.clipped_from))
+    clipped = brightest >= threshold
+    if np.count_nonzero(clipped) <= _LEAST_SHARE * clipped.size:
+        return None
+    totals = cv2.integral(np.ascontiguousarray(clipped).view(np.uint8))
+    rows, columns = (np.append(np.arange(0, side, _CELL_PX), side) for side in clipped.shape)
+    counts = np.diff(np.diff(totals[np.ix_(rows, columns)], axis=0), axis=1)
+    return PictureWarning(
+        WarningKind.SATURATED,
+        boxes_around(counts >= _LEAST_IN_CELL, _CELL_PX, frame.shape, (-drift_px[0], -drift_px[1])),
+        "The camera clipped the brightest parts, so detail is lost there: lower the light or the exposure.",
+    )

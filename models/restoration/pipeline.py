@@ -1,0 +1,262 @@
+"""The one way from a raw frame to a picture, with every rule for fusing, falling back and checking.
+
+Live adds pacing to it, Review adds seeking, and the commands add files. A run of frames always gives the same
+results: nothing here reads a clock.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from uncomb.models.arrays import Image, require_image
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.errors import FrameMismatchError
+from uncomb.models.levels import Levels, LevelTracker
+from uncomb.models.restoration.checks import check_raw_frame
+from uncomb.models.restoration.checks.focus import check_focus
+from uncomb.models.restoration.method import CoreReading, MeasuredFrame, Reconstructor, needs_calibration
+from uncomb.models.restoration.pinned import MethodChoice, PinnedMethod, load_method, pin_method
+from uncomb.models.restoration.plain import PlainSmoother
+from uncomb.models.restoration.registry import FALLBACK_METHOD, SMOOTHING, method_name
+from uncomb.models.restoration.restored import PictureWarning, Provenance, Restored, WarningKind
+
+if TYPE_CHECKING:
+    from uncomb.models.registration.motion import MotionTracker
+    from uncomb.models.restoration.checks.differs import DiffersCheck
+    from uncomb.models.restoration.fusion import Fuser
+
+_NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
+_WARM_UP_FRAMES = 2
+"""Fusion compiles some of its kernels only when it has an earlier frame."""
+
+
+class Pipeline:
+    """Restores the frames of one camera in order, for one thread at a time."""
+
+    def __init__(
+        self,
+        method: MethodChoice,
+        bundle: Bundle | None,
+        *,
+        device: str = "auto",
+        white_level: float | None = None,
+        fuse: int = 1,
+        motion: bool = False,
+        on_failure: Callable[[Exception], str] | None = None,
+    ) -> None:
+        """Loads the method, which may take seconds. Raises ModelError if it cannot be used.
+
+        Args:
+            method: A method's name, a model file, or `SMOOTHING`, which loads nothing.
+            bundle: The calibration. Without one, a method that needs it gives smoothed, unfit pictures.
+            device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+            white_level: The frames' full scale in counts, if the camera, the file or the user states it.
+            fuse: The most frames that a picture may draw on. Fusion needs a calibration.
+            motion: Whether to measure the probe's motion even without fusion.
+            on_failure: Turns an exception into a sentence for the user. With it, what fails is given up for
+                good instead of raising: fusion for single frames, and the method for kriging on the CPU.
+        """
+        self.bundle, self.fuse = bundle, fuse
+        self.pinned = PinnedMethod(SMOOTHING)
+        """The method in use, which after a fall-back is not the one that was chosen."""
+        self.method = SMOOTHING
+        """The name of that method, which for a model file is the kind of network that it holds."""
+        self._white_level, self._wants_motion, self._on_failure = white_level, motion, on_failure
+        self._levels, self._smoother = LevelTracker(white_level), PlainSmoother()
+        self._reconstructor: Reconstructor | None = None
+        self._sampler: CoreSampler | None = None
+        self._fuser: Fuser | None = None
+        self._fallback_cause = ""
+        self._chose_smoothing = method in (SMOOTHING, self.pinned)
+        if self._chose_smoothing:
+            return
+        if bundle:
+            self._sampler = CoreSampler(bundle, white_level)
+        try:
+            self._load_method(method, device)
+        except Exception as error:
+            self._give_up_method(
+                method.name if isinstance(method, PinnedMethod) else method_name(method), error
+            )
+            return
+        if bundle and fuse != 1:
+            try:
+                self._load_fusion(bundle, device)
+            except Exception as error:
+                self._give_up_fusion(error)
+
+    @property
+    def device(self) -> str:
+        """Where the method runs, in words for people."""
+        return self._reconstructor.device if self._reconstructor else "CPU"
+
+    def require_method(self) -> None:
+        """Raises ModelError if the method or fusion that was chosen cannot run for want of a calibration."""
+        if self._reconstructor is None or (self.fuse != 1 and self.bundle is None):
+            raise needs_calibration("Fusion" if self._reconstructor else self.method)
+
+    def process(self, frame: Image, *, lossy: bool = False, single: bool = False) -> Restored:
+        """Returns the next frame's picture with all its warnings.
+
+        A frame that the calibration does not fit gives a smoothed picture that is marked `UNFIT`, and leaves
+        fusion as it was. FrameMismatchError is raised only for an array that is no image.
+
+        Args:
+            frame: The camera's pixels, as (height, width) or (height, width, 3) in RGB order.
+            lossy: Whether the frame is known to come from a lossy codec.
+            single: Restores the frame alone, with no motion, and keeps it out of fusion's memory.
+        """
+        frame = np.asarray(frame)
+        if self._chose_smoothing:
+            return self._smooth(frame, lossy)
+        try:
+            measured, restored = self.restore(frame, single=single)
+        except FrameMismatchError as error:
+            return self.unfit(frame, str(error), lossy=lossy)
+        return self.check(measured, restored, lossy=lossy)
+
+    def restore(self, frame: Image, *, single: bool = False) -> tuple[MeasuredFrame, Restored]:
+        """Does the first half of `process`, and returns what `check` takes before the next frame comes.
+
+        Raises FrameMismatchError for a frame that the calibration does not fit.
+        """
+        measured = self._measure(frame)
+        picture = self._reconstruct(measured)
+        drift_px = measured.cores.located.drift_px if measured.cores else (0.0, 0.0)
+        restored = Restored(picture, self._provenance(), drift_px=drift_px)
+        if measured.cores and not single:
+            restored = self._add_earlier_frames(restored, measured.cores)
+        return measured, restored
+
+    def check(self, measured: MeasuredFrame, restored: Restored, *, lossy: bool = False) -> Restored:
+        """Does the second half of `process`: it returns the picture with its warnings."""
+        found: list[PictureWarning | None] = []
+        if measured.cores:
+            if restored.provenance.can_invent:
+                found.append(self._differs(restored.image, measured.cores))
+            found.append(check_focus(measured.cores.located))
+        found += check_raw_frame(measured.raw, measured.levels, lossy=lossy, drift_px=restored.drift_px)
+        return replace(restored, warnings=tuple(warning for warning in found if warning))
+
+    def unfit(self, frame: Image, cause: str, *, lossy: bool = False) -> Restored:
+        """Returns the smoothed picture of a frame that the calibration does not fit, for the given cause."""
+        smoothed = self._smooth(frame, lossy)
+        return replace(
+            smoothed, warnings=(PictureWarning(WarningKind.UNFIT, detail=cause), *smoothed.warnings)
+        )
+
+    def reset(self) -> None:
+        """Forgets every earlier frame, for the start of another clip."""
+        self._smoother = PlainSmoother()
+        self._levels.reset()
+        if self._sampler:
+            self._sampler.reset()
+        if self._fuser:
+            self._fuser.reset()
+        elif self._wants_motion and self.bundle:
+            self._tracker.reset()
+
+    def warm_up(self, frame: Image) -> None:
+        """Compiles the kernels for frames like this one, and then forgets it."""
+        for _ in range(_WARM_UP_FRAMES if self._fuser or self._wants_motion else 1):
+            self.process(frame)
+        self.reset()
+
+    def _load_method(self, method: MethodChoice, device: str) -> None:
+        pinned = pin_method(method)
+        setup = pinned.set_up(self.bundle, device)
+        can_run = self.bundle or not setup.method.needs_calibration
+        self._reconstructor = load_method(setup) if can_run else None
+        self.pinned, self.method = pinned, setup.method.name
+
+    def _load_fusion(self, bundle: Bundle, device: str) -> None:
+        from types import SimpleNamespace
+        from typing import Any
+
+        from uncomb.models.restoration.fusion import Fuser
+
+        described: Any = SimpleNamespace(method=self.method, device=self.device, drift_px=(0.0, 0.0))
+        self._fuser = Fuser(described, bundle, self.fuse, self._white_level, device)
+
+    def _give_up_method(self, name: str, error: Exception) -> None:
+        if self._on_failure is None or (self._fallback_cause and self.method == FALLBACK_METHOD):
+            raise error
+        self._fuser, self._fallback_cause = None, f"{name} failed. {self._on_failure(error)}"
+        # The fall-back has to outlive the GPU.
+        self._load_method(FALLBACK_METHOD, "cpu")
+
+    def _give_up_fusion(self, error: Exception) -> None:
+        if self._on_failure is None:
+            raise error
+        self._fuser, self._fallback_cause = None, f"Fusion failed. {self._on_failure(error)}"
+
+    def _measure(self, frame: Image) -> MeasuredFrame:
+        if self._sampler:
+            located = self._sampler.locate(frame, lend=True)
+            return MeasuredFrame(frame, located.levels, CoreReading(self._sampler, located))
+        require_image(frame, "frame", FrameMismatchError)
+        return MeasuredFrame(frame, self._levels.follow(frame), None)
+
+    def _reconstruct(self, measured: MeasuredFrame) -> Image:
+        if self._reconstructor is None:
+            raise FrameMismatchError(_NO_CALIBRATION)
+        try:
+            return self._reconstructor(measured)
+        except FrameMismatchError:
+            raise
+        except Exception as error:
+            self._give_up_method(self.pinned.name, error)
+        return self._reconstruct(measured)
+
+    def _add_earlier_frames(self, single: Restored, cores: CoreReading) -> Restored:
+        """Returns the fused picture and the motion, or as much of them as was asked for."""
+        if fuser := self._fuser:
+            from uncomb.models.restoration.fusion import FUSION_VERSION
+
+            try:
+                picture = fuser.add(cores.located, single.image)
+            except Exception as error:
+                self._give_up_fusion(error)
+                single = replace(single, provenance=self._provenance())
+            else:
+                provenance = replace(
+                    single.provenance,
+                    fuse=self.fuse,
+                    frames_contributing=fuser.frames_contributing,
+                    fusion_version=FUSION_VERSION,
+                )
+                return replace(single, image=picture, provenance=provenance, motion=fuser.motion)
+        return replace(single, motion=self._tracker.follow(single.image)) if self._wants_motion else single
+
+    def _smooth(self, frame: Image, lossy: bool) -> Restored:
+        require_image(frame, "frame", FrameMismatchError)
+        levels = Levels.of(frame, self._white_level, self.bundle.white_level if self.bundle else None)
+        provenance = Provenance(SMOOTHING, fallback_cause=self._fallback_cause)
+        return Restored(self._smoother(frame), provenance, check_raw_frame(frame, levels, lossy=lossy))
+
+    def _provenance(self) -> Provenance:
+        return Provenance(
+            self.pinned.name,
+            self.pinned.digest,
+            calibration=self.bundle.fingerprint if self.bundle else None,
+            device=self.device,
+            fallback_cause=self._fallback_cause,
+        )
+
+    @cached_property
+    def _differs(self) -> "DiffersCheck":
+        from uncomb.models.restoration.checks.differs import DiffersCheck
+
+        assert self.bundle
+        return DiffersCheck(self.bundle)
+
+    @cached_property
+    def _tracker(self) -> "MotionTracker":
+        from uncomb.models.registration.motion import MotionTracker
+
+        assert self.bundle
+        return MotionTracker(self.bundle.mask, self.bundle.pitch_px)
