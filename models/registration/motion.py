@@ -10,7 +10,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
 from uncomb.models.registration.rigid import Pose, PyramidLevel, RigidFit, fit_pose
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 _LEAST_MATCH = 0.5
 _LEAST_OVERLAP = 0.3
@@ -115,10 +115,10 @@ def _sum_blocks(picture: Image, step: int) -> Floats:
         columns[:] = 0
         for y in range(row * step, (row + 1) * step):
             for x in range(len(columns)):
-                columns[x] += np.float32(peek(picture, y * len(columns) + x))
+                columns[x] += np.float32(load_scalar(picture, y * len(columns) + x))
         for within in range(step * channels):
             for x in range(sums.shape[1]):
-                sums[row, x] += peek(columns, x * step * channels + within)
+                sums[row, x] += load_scalar(columns, x * step * channels + within)
     return sums
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.registration.filters import quantile
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 Points = NDArray[np.complex128]
 """x + iy."""
@@ -122,9 +122,9 @@ def _agreement(misfits: Floats, steepness: Floats) -> Floats:
 
 @kernel
 def _between(image: Floats, at: int, width: int, across: np.float32, down: np.float32) -> np.float32:
-    top, bottom = peek(image, at), peek(image, at + width)
-    top += across * (peek(image, at + 1) - top)
-    bottom += across * (peek(image, at + width + 1) - bottom)
+    top, bottom = load_scalar(image, at), load_scalar(image, at + width)
+    top += across * (load_scalar(image, at + 1) - top)
+    bottom += across * (load_scalar(image, at + width + 1) - bottom)
     return np.float32(top + down * (bottom - top))
 
 
@@ -139,26 +139,28 @@ def _sum_patches(moving: Floats, fixed: Floats, weights: Floats, terms: Floats, 
     for y in range(1, height - 2, stride):
         for x in range(width):
             shared[x] = 0
-            if peek(weights, y * width + x) > 0:
+            if load_scalar(weights, y * width + x) > 0:
                 u = terms[0] * np.float32(x) + terms[1] * np.float32(y) + terms[2]
                 v = terms[3] * np.float32(x) + terms[4] * np.float32(y) + terms[5]
                 if 0 <= u < width - 1 and 0 <= v < height - 1:
                     left, top = int(u), int(v)
                     at, across, down = top * width + left, u - np.float32(left), v - np.float32(top)
                     seen[x] = _between(fixed, at, width, across, down)
-                    shared[x] = _between(weights, at, width, across, down) * peek(weights, y * width + x)
+                    shared[x] = _between(weights, at, width, across, down) * load_scalar(
+                        weights, y * width + x
+                    )
         arm_y = np.float32(y - (height - 1) / 2)
         for column in range(columns):
             xx = xy = xa = yy = ya = aa = xe = ye = ae = area = own = other = both = misfit = np.float32(0)
             for x in range(column * _PATCH, (column + 1) * _PATCH):
                 at = y * width + x
-                here, there, weight = peek(moving, at), peek(seen, x), peek(shared, x)
+                here, there, weight = load_scalar(moving, at), load_scalar(seen, x), load_scalar(shared, x)
                 error = here - gain * there
                 area, misfit = area + weight, misfit + weight * error * error
                 own, other = own + weight * here * here, other + weight * there * there
                 both += weight * here * there
-                dx = half * (peek(moving, at + 1) - peek(moving, at - 1))
-                dy = half * (peek(moving, at + width) - peek(moving, at - width))
+                dx = half * (load_scalar(moving, at + 1) - load_scalar(moving, at - 1))
+                dy = half * (load_scalar(moving, at + width) - load_scalar(moving, at - width))
                 da = dy * (np.float32(x) - half * np.float32(width - 1)) - dx * arm_y
                 xx, xy, xa = xx + weight * dx * dx, xy + weight * dx * dy, xa + weight * dx * da
                 yy, ya, aa = yy + weight * dy * dy, ya + weight * dy * da, aa + weight * da * da

@@ -10,7 +10,7 @@ from uncomb.models.arrays import Floats, Indices
 from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 CELL, BLOCK = 4, 8
 """Their sides, in canvas points."""
@@ -67,7 +67,7 @@ def ramp(values: Floats, zero_at: float, one_at: float) -> Floats:
 def sum_by(index: Indices, amounts: Floats, count: int) -> Floats:
     totals = np.zeros(count, np.float32)
     for sample in range(len(index)):
-        totals[np.uint32(index[sample])] += peek(amounts, sample)
+        totals[np.uint32(index[sample])] += load_scalar(amounts, sample)
     return totals
 
 
@@ -75,7 +75,7 @@ def sum_by(index: Indices, amounts: Floats, count: int) -> Floats:
 def _ramp(values: Floats, zero_at: np.float32, slope: np.float32) -> Floats:
     ramped, zero, one = np.empty(values.size, np.float32), np.float32(0), np.float32(1)
     for at in range(values.size):
-        value = (peek(values, at) - zero_at) * slope
+        value = (load_scalar(values, at) - zero_at) * slope
         ramped[at] = (value if value < one else one) if value > zero else zero
     return ramped.reshape(values.shape)
 
@@ -84,8 +84,8 @@ def _ramp(values: Floats, zero_at: np.float32, slope: np.float32) -> Floats:
 def _locate(places: Indices, side: int, bits: int) -> Indices:
     index = np.empty(len(places), np.int32)
     for sample in range(len(places)):
-        x = (peek(places, 2 * sample) + PHASES // 2) >> bits
-        y = (peek(places, 2 * sample + 1) + PHASES // 2) >> bits
+        x = (load_scalar(places, 2 * sample) + PHASES // 2) >> bits
+        y = (load_scalar(places, 2 * sample + 1) + PHASES // 2) >> bits
         index[sample] = min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1)
     return index
 
@@ -94,12 +94,12 @@ def _locate(places: Indices, side: int, bits: int) -> Indices:
 def _read(cell_map: Floats, index: Indices) -> Floats:
     values = np.empty(len(index), np.float32)
     for sample in range(len(index)):
-        values[sample] = peek(cell_map, index[sample])
+        values[sample] = load_scalar(cell_map, index[sample])
     return values
 
 
 @kernel
 def _move(places: Indices, steps: Indices, index: Indices) -> None:
     for sample in range(len(index)):
-        places[sample, 0] += peek(steps, index[sample])
-        places[sample, 1] += peek(steps, steps.size // 2 + index[sample])
+        places[sample, 0] += load_scalar(steps, index[sample])
+        places[sample, 1] += load_scalar(steps, steps.size // 2 + index[sample])

@@ -14,7 +14,7 @@ from uncomb.models.restoration.fusion.neighbours import Neighbours
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, scatter
 from uncomb.models.restoration.grid import POINTS_PER_PITCH
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 _ACCEPTANCE = 0.22
 """In pitches: the sigma of what a core gathers, beyond the blur of the objective."""
@@ -160,9 +160,9 @@ def _rate_novelty(marks: Floats, places: Indices, slot: int, anywhere: float) ->
     (frames, cores, _), side = places.shape, len(marks)
     nearness = np.empty(frames * cores, np.float32)
     for sample in range(frames * cores):
-        x = (peek(places, 2 * sample) + PHASES // 2) >> PHASE_BITS
-        y = (peek(places, 2 * sample + 1) + PHASES // 2) >> PHASE_BITS
-        nearness[sample] = peek(marks, min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1))
+        x = (load_scalar(places, 2 * sample) + PHASES // 2) >> PHASE_BITS
+        y = (load_scalar(places, 2 * sample + 1) + PHASES // 2) >> PHASE_BITS
+        nearness[sample] = load_scalar(marks, min(max(y, 0), side - 1) * side + min(max(x, 0), side - 1))
     novelty, own = nearness.reshape(frames, cores), nearness[slot * cores : (slot + 1) * cores].copy()
     scale = np.float32(1 / (own.mean() - anywhere))
     for frame in range(frames):

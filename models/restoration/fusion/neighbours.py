@@ -6,7 +6,7 @@ from scipy.spatial import cKDTree
 from uncomb.models.arrays import Doubles, Floats, Indices
 from uncomb.models.restoration.fusion.cells import sum_by
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 _AROUND = 6
 _PATCH = 8
@@ -36,6 +36,6 @@ def _mean_around(values: Floats, nearest: Indices) -> Floats:
     for core in range(len(values)):
         total = np.float32(0)
         for at in range(_AROUND):
-            total += peek(values, peek(nearest, _AROUND * core + at))
+            total += load_scalar(values, load_scalar(nearest, _AROUND * core + at))
         means[core] = total * np.float32(1 / _AROUND)
     return means

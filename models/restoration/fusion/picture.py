@@ -16,7 +16,7 @@ from uncomb.models.restoration.upsampler import mask_runs
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import cores_available, run_together
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def _restart(pixels: Image, nearest_inside: Indices, terms: Floats, shares: Floa
                 at, across, down = int(v) * width + int(u), u - np.floor(u), v - np.floor(v)
                 value = zero
                 for row, weight in ((at, one - down), (at + width, down)):
-                    left = np.float32(peek(pixels, peek(nearest_inside, row)))
-                    right = np.float32(peek(pixels, peek(nearest_inside, row + 1)))
+                    left = np.float32(load_scalar(pixels, load_scalar(nearest_inside, row)))
+                    right = np.float32(load_scalar(pixels, load_scalar(nearest_inside, row + 1)))
                     value += weight * (left + across * (right - left))
                 canvas[y, x] += shares[y, x] * (terms[6] * value + terms[7] - canvas[y, x])
 
@@ -108,14 +108,14 @@ def _blend(
         for x in range(len(row)):
             share[x] = zero
             if corners[x] >= 0:
-                share[x] = peek(shares, corners[x] + side + 1)
+                share[x] = load_scalar(shares, corners[x] + side + 1)
                 simd.store(strips, 4 * x, read_strip(canvas, taps, corners[x], across[x], down[x]))
         for x in range(len(row)):
             seen = (
-                peek(strips, 4 * x)
-                + peek(strips, 4 * x + 1)
-                + peek(strips, 4 * x + 2)
-                + peek(strips, 4 * x + 3)
+                load_scalar(strips, 4 * x)
+                + load_scalar(strips, 4 * x + 1)
+                + load_scalar(strips, 4 * x + 2)
+                + load_scalar(strips, 4 * x + 3)
             )
             single = np.float32(row[x])
             value = single + share[x] * (gain * seen + offset - single) + rounding

@@ -38,7 +38,7 @@ def find_window(x: int, y: int, side: int) -> tuple[int, int, int]:
 
 @kernel
 def _window(places: Indices, sample: int, side: int) -> tuple[int, int, int]:
-    return find_window(simd.peek(places, 2 * sample), simd.peek(places, 2 * sample + 1), side)
+    return find_window(simd.load_scalar(places, 2 * sample), simd.load_scalar(places, 2 * sample + 1), side)
 
 
 @kernel
@@ -47,13 +47,13 @@ def read_strip(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> Any
     strip = simd.zeros(_TAPS)
     for row in range(_TAPS):
         points = simd.load(canvas, corner + row * canvas.shape[1], _TAPS)
-        strip = simd.fma(points, simd.peek(taps, y + row), strip)
+        strip = simd.fma(points, simd.load_scalar(taps, y + row), strip)
     return simd.fma(strip, simd.load(taps, x, _TAPS), 0)
 
 
 @kernel
 def read_window(canvas: Floats, taps: Floats, corner: int, x: int, y: int) -> np.float32:
-    return np.float32(simd.total(read_strip(canvas, taps, corner, x, y)))
+    return np.float32(simd.reduce_add(read_strip(canvas, taps, corner, x, y)))
 
 
 @kernel
@@ -61,7 +61,7 @@ def _add(canvas: Floats, taps: Floats, corner: int, x: int, y: int, amount: np.f
     strip = simd.fma(simd.load(taps, x, _TAPS), amount, 0)
     for row in range(_TAPS):
         at = corner + row * len(canvas)
-        simd.store(canvas, at, simd.fma(strip, simd.peek(taps, y + row), simd.load(canvas, at, _TAPS)))
+        simd.store(canvas, at, simd.fma(strip, simd.load_scalar(taps, y + row), simd.load(canvas, at, _TAPS)))
 
 
 @kernel
@@ -94,7 +94,7 @@ def scatter(amounts: Floats, taps: Floats, places: Indices, canvas: Floats) -> N
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
-            _add(canvas, taps, corner, x, y, simd.peek(amounts, sample))
+            _add(canvas, taps, corner, x, y, simd.load_scalar(amounts, sample))
 
 
 @kernel
@@ -105,8 +105,8 @@ def add_misfit(
     for sample in range(len(places)):
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
-            misfit = read_window(canvas, taps, corner, x, y) - simd.peek(wanted, sample)
-            _add(out, taps, corner, x, y, simd.peek(weights, sample) * misfit)
+            misfit = read_window(canvas, taps, corner, x, y) - simd.load_scalar(wanted, sample)
+            _add(out, taps, corner, x, y, simd.load_scalar(weights, sample) * misfit)
 
 
 @kernel
@@ -117,5 +117,5 @@ def power_seen(canvas: Floats, taps: Floats, places: Indices, weights: Floats) -
         corner, x, y = _window(places, sample, len(canvas))
         if corner >= 0:
             seen = read_window(canvas, taps, corner, x, y)
-            power += float(simd.peek(weights, sample) * seen * seen)
+            power += float(simd.load_scalar(weights, sample) * seen * seen)
     return power

@@ -24,7 +24,7 @@ from uncomb.models.restoration.fusion.samples import gather_shapes, scale_shapes
 from uncomb.models.restoration.fusion.solver import Problem, Solver
 from uncomb.models.restoration.fusion.threads import both
 from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 _LEAK = 0.24
 """The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
@@ -219,8 +219,8 @@ def _age(
     all_values, all_kept, totals = values.reshape(-1), kept.reshape(-1), np.zeros((2, keep.size), np.float32)
     for sample in range(len(cells)):
         cell = np.uint32(cells[sample])
-        all_values[sample] *= peek(light, cell)
-        all_kept[sample] = weight = all_kept[sample] * peek(keep, cell)
+        all_values[sample] *= load_scalar(light, cell)
+        all_kept[sample] = weight = all_kept[sample] * load_scalar(keep, cell)
         totals[0, cell] += weight
         totals[1, cell] += weight * novelty[sample]
     return totals.reshape(2, *keep.shape)

@@ -157,8 +157,8 @@ def test_the_result_has_the_frames_type_and_brightness(kind, scale):
 
 
 def test_it_stops_at_the_white_level():
-    single = load_restorer("kriging", bundle(), "cpu", white_level=100)
-    assert fuse(Fuser(single, bundle(), white_level=100), glide()[1]).max() == 100
+    single = load_restorer("kriging", bundle(), "cpu", white_level=130)
+    assert fuse(Fuser(single, bundle(), white_level=130), glide()[1]).max() == 130
 
 
 def test_it_keeps_a_models_own_brightness():
