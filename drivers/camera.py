@@ -11,14 +11,14 @@ from uncomb.models.arrays import Image
 Trigger = Literal["free", "software", "hardware"]
 Source = Literal["live", "replay", "simulated"]
 DEFAULT_RATE_HZ = 30.0
-"""For a replay or a software trigger that is given none."""
+"""The rate for a replay or a software trigger that is given none."""
 BUFFERS = 32
 """The most frames that a driver holds for a caller who is late."""
 BUFFER_BYTES = 256 << 20
 
 
 def buffers_for(frame_bytes: int) -> int:
-    """Fewer than BUFFERS where frames are large."""
+    """Returns fewer than BUFFERS where frames are large."""
     return min(max(BUFFER_BYTES // frame_bytes, 4), BUFFERS)
 
 
@@ -33,14 +33,14 @@ class SensorRegion(NamedTuple):
 
 @dataclass(frozen=True)
 class CameraSettings:
-    """In a request, None leaves the choice to the camera. In a read-back, it means no such control."""
+    """A camera's settings. None leaves the choice to the camera or, in a read-back, means no such control."""
 
     exposure_ms: float | None = None
     gain: float | None = None
-    """In the camera's own unit, which `Limits.unit` names."""
+    """The gain in the camera's own unit, which `Limits.unit` names."""
     frame_rate_hz: float | None = None
     region: SensorRegion | None = None
-    """None asks for the whole sensor. A read-back always has one."""
+    """The part to read. None asks for the whole sensor, and a read-back always has one."""
     binning: int = 1
     pixel_format: str | None = None
     """A GenICam name, such as Mono8 or BayerRG12p. A read-back always has one."""
@@ -69,9 +69,9 @@ class CameraInfo:
     settings: CameraSettings
     white_level: int
     sensor_size: tuple[int, int]
-    """(width, height) of the largest region at this binning."""
+    """The (width, height) of the largest region at this binning."""
     limits: Mapping[str, Limits] = field(default_factory=dict)
-    """By name of the CameraSettings field, for each number that can be set."""
+    """The range of each number that can be set, by the name of its CameraSettings field."""
     pixel_formats: tuple[str, ...] = ()
     triggers: tuple[Trigger, ...] = ("free",)
     trigger_lines: tuple[str, ...] = ()
@@ -98,9 +98,9 @@ class CameraInfo:
 @dataclass(frozen=True, eq=False)
 class Frame:
     image: Image
-    """(H, W) or (H, W, 3) RGB; uint8 or uint16, right-aligned. Read-only, and never overwritten."""
+    """The read-only pixels: (H, W) or (H, W, 3) RGB, in uint8 or right-aligned uint16."""
     id: int
-    """Rises by one for each exposure since `start`, so a gap is a lost frame."""
+    """A count that rises by one for each exposure since `start`, so a gap is a lost frame."""
     time_s: float
     """The best estimate of when the exposure began."""
     arrived_s: float = field(default_factory=time.perf_counter)
@@ -111,7 +111,7 @@ class Frame:
     generation: int = 0
     """The frame was exposed wholly after the change of settings or light that has this number."""
     trigger_count: int | None = None
-    """Under the software trigger, the same for the frames of both cameras."""
+    """The software trigger's count, which is the same for the frames of both cameras."""
 
     def __post_init__(self) -> None:
         self.image.flags.writeable = False
@@ -131,21 +131,24 @@ class Camera(Protocol):
     def open(self) -> None: ...
 
     def configure(self, settings: CameraSettings) -> CameraInfo:
-        """Called while stopped. Snaps numbers to the limits; refuses a format or trigger that it lacks."""
+        """Applies settings while stopped.
+
+        It snaps numbers to the limits, and refuses a missing format or trigger.
+        """
 
     def start(self) -> None:
-        """No frame exposed before this call is ever returned after it."""
+        """Starts streaming. No frame exposed before this call is ever returned after it."""
 
     def trigger(self) -> None:
-        """Under the software trigger, begins one exposure."""
+        """Begins one exposure, under the software trigger."""
 
     def grab(self, timeout_s: float) -> Frame | None:
-        """The oldest frame not yet returned, or None if none comes in time. Waits without the GIL."""
+        """Returns the oldest frame not yet returned, or None if none comes in time. Waits without the GIL."""
 
     def stop(self) -> None: ...
 
     def close(self) -> None:
-        """Never raises, in any state."""
+        """Frees the device. It never raises, in any state."""
 
 
 @dataclass(frozen=True)

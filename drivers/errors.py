@@ -8,11 +8,11 @@ class DeviceError(UncombError):
 
 
 class DeviceMissingError(DeviceError):
-    """Not found, or unplugged."""
+    """A device that was not found, or was unplugged."""
 
 
 class DeviceBusyError(DeviceError):
-    """Held by another program."""
+    """A device that another program holds."""
 
 
 class DriverUnavailableError(DeviceError):

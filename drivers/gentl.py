@@ -30,14 +30,14 @@ from uncomb.drivers.gentl_producer import (
 )
 
 _POLL_S = 0.001
-_BLIND_POLL_S = 0.004
-_PROBE_S = 0.3
+_BLIND_POLL_S = 0.004  # Longer, since each blind fetch holds the GIL.
+_PROBE_S = 0.3  # How long a camera may be quiet before it is checked.
 
 
 def gentl_camera(
     serial: str, producer: Path | None = None, features: Mapping[str, FeatureValue] | None = None
 ) -> GenicamCamera:
-    """With no producer named, each installed one is asked for the serial."""
+    """Builds a GenTL camera. With no producer named, each installed one is asked for the serial."""
     return GenicamCamera(serial, partial(_connect, serial, producer), features)
 
 
@@ -73,7 +73,7 @@ DRIVER = CameraDriver(
 
 
 def _errors() -> tuple[type[Exception], ...]:
-    """The two bindings' exceptions are unrelated."""
+    """Returns the base exceptions of the two bindings, which are unrelated."""
     return tuple(load_library(f"genicam.{name}", "genicam").GenericException for name in ("gentl", "genapi"))
 
 
@@ -169,7 +169,7 @@ class GentlLink:
             self._producer.release(self._acquirer)
 
     def _await_buffer(self, timeout_s: float) -> Any:
-        """harvesters holds the GIL while it waits, so this sleeps until there is something to fetch."""
+        """Sleeps until there is a buffer to fetch, since harvesters holds the GIL while it waits."""
         deadline_s = time.perf_counter() + timeout_s
         while True:
             waiting = self._optional(self._stream, "num_awaiting_delivery")
@@ -185,7 +185,7 @@ class GentlLink:
             time.sleep(_BLIND_POLL_S if waiting is None else _POLL_S)
 
     def _probe(self) -> None:
-        """GenTL has no event for an unplugging, so a quiet camera is asked for a register."""
+        """Reads a register of a quiet camera, since GenTL has no event for an unplugging."""
         if time.perf_counter() - self._heard_s < _PROBE_S:
             return
         try:

@@ -15,7 +15,7 @@ EMULATED_PRODUCER = "viky.cti"
 # The binding holds the GIL while a producer searches, so searches are short and seldom.
 _SEARCH_MS = 200
 _SEARCH_REST = 10
-"""Times as long as the last search took."""
+"""The pause between searches, as a multiple of the time that the last one took."""
 
 lock = threading.RLock()
 _producers: dict[Path, "Producer"] = {}
@@ -31,12 +31,12 @@ def installed_producers() -> list[Path]:
 
 
 def emulated_producer() -> Path | None:
-    """The simulator in the genicam wheel, with serials 0, 1 and 2. The macOS wheel has none."""
+    """Returns the simulator in the genicam wheel, with serials 0, 1 and 2. The macOS wheel has none."""
     return next(Path(str(load_library("genicam", "genicam").__file__)).parent.glob(EMULATED_PRODUCER), None)
 
 
 def producer_at(path: Path) -> "Producer":
-    """A producer can be loaded only once in a process. Hold `lock` while using it."""
+    """Returns the one Producer for a file, which a process can load only once. Hold `lock` while using it."""
     if not path.is_file():
         # A bare name, such as "vendor.cti", may be one of the installed ones.
         named = [
@@ -68,7 +68,7 @@ class Producer:
         ]
 
     def acquire(self, serial: str) -> tuple[Any, str]:
-        """The camera's ImageAcquirer, and its model."""
+        """Returns the camera's ImageAcquirer, and its model."""
         if (self._outdated or serial not in self._known()) and time.perf_counter() >= self._next_search_s:
             self._search()
         if (info := self._known().get(serial)) is None:
@@ -120,7 +120,7 @@ class Producer:
             raise self._unusable("it does not start")
 
     def _search_beside_open_cameras(self, core: Any) -> None:
-        """`Harvester.update` would close them, so ask the open interfaces instead."""
+        """Asks the open interfaces for their cameras, since `Harvester.update` would close the open ones."""
         found = []
         for interface in self._harvester._ifaces:
             interface.update_device_info_list(_SEARCH_MS)

@@ -10,7 +10,7 @@ class LightReading:
     percent: float
     """The level that the light gives when on, from 0 to 100."""
     verified: bool = True
-    """False where the device cannot be asked, so that these are only the values last requested."""
+    """Whether the device reported these values. Otherwise they are only those last requested."""
 
 
 class Light(Protocol):
@@ -18,7 +18,7 @@ class Light(Protocol):
 
     @property
     def name(self) -> str:
-        """For people, such as "CoolLED pE on COM3"."""
+        """The name that people see, such as "CoolLED pE on COM3"."""
 
     @property
     def step_percent(self) -> float:

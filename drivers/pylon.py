@@ -45,7 +45,7 @@ def is_emulated_serial(serial: str) -> bool:
 
 
 def find_pylon_cameras(emulated_only: bool = False) -> list[FoundCamera]:
-    """Unless `emulated_only`, this broadcasts on every network interface."""
+    """Lists Basler's cameras. Unless `emulated_only`, this broadcasts on every network interface."""
     with _opening, translated(_errors(), "be listed", "check the pylon installation"):
         devices = _transport(emulated_only).EnumerateDevices()
     return [FoundCamera("pylon", device.GetSerialNumber(), device.GetModelName()) for device in devices]
@@ -76,7 +76,7 @@ def _errors() -> tuple[type[Exception], ...]:
 
 @cache
 def _transport(emulated: bool) -> Any:
-    """Asking the emulator's own layer keeps discovery off the network."""
+    """Returns pylon's transport layer. The emulator's own keeps discovery off the network."""
     if not emulated:
         return _pylon().TlFactory.GetInstance()
     os.environ.setdefault("PYLON_CAMEMU", "2")

@@ -24,7 +24,10 @@ _RATES = Limits(0.5, 1000, "Hz")
 
 
 class ReplayCamera:
-    """`images` must start afresh each time it is iterated. A frame's id is its place in the playback."""
+    """A camera that plays recorded frames in a loop.
+
+    `images` must start afresh each time it is iterated. A frame's id is its place in the playback.
+    """
 
     def __init__(
         self,

@@ -28,7 +28,10 @@ class Chart:
     size: tuple[int, int] = (440, 220)
 
     def svg(self) -> str:
-        """Its colours suit a white or a dark ground, and dashes tell the lines apart without them."""
+        """Returns the chart as SVG.
+
+        Its colours suit a white or a dark ground, and dashes tell the lines apart without them.
+        """
         width, height = self.size
         finite = [point for each in self.series for point in each.points if math.isfinite(sum(point))]
         x_ticks, y_ticks = (_ticks([point[axis] for point in finite]) for axis in (0, 1))
@@ -60,7 +63,7 @@ class Chart:
         )
 
     def _legend(self) -> tuple[list[str], float]:
-        """Its parts, and where the plot may begin below them."""
+        """Returns the legend's SVG elements, and the y at which the plot may begin below them."""
         parts, x, y = [], float(_LEFT), 9.0
         for index, each in enumerate(self.series):
             length = 26 + _LETTER * len(each.name)
@@ -72,7 +75,7 @@ class Chart:
 
 
 def _ticks(values: Sequence[float]) -> list[float]:
-    """A few round numbers that span the values."""
+    """Returns a few round numbers that span the values."""
     low, high = min(values, default=0), max(values, default=1)
     rough = (high - low or 1) / 5
     power = 10.0 ** math.floor(math.log10(rough))

@@ -18,8 +18,9 @@ def read_json(
     remedy: str = "restore it from a copy",
     newer: type[UncombError] | None = None,
 ) -> Parsed:
-    """`parse` takes the whole document, and raises ValueError, KeyError or TypeError if it is unsound.
+    """Reads and parses a versioned JSON file, raising `error` with `remedy` if it cannot be used.
 
+    `parse` takes the whole document, and raises ValueError, KeyError or TypeError if it is unsound.
     `newer` is raised for a later version than `newest`, where that must be told from damage.
     """
     try:

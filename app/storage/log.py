@@ -32,7 +32,7 @@ class Public(str):
 
 
 def outline(error: BaseException) -> Public:
-    """A traceback with its causes, but with no message and no path."""
+    """Returns a traceback with its causes, but with no message and no path."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
@@ -92,7 +92,7 @@ def rotating_log() -> Iterator[None]:
 
 
 class _SharedFile(RotatingFileHandler):
-    """Open only while it writes: the window and commands share it, and Windows cannot rename an open file."""
+    """A log file that is open only while it writes, since Windows cannot rename one that a process holds."""
 
     def __init__(self, name: str, formatter: logging.Formatter) -> None:
         path = log_folder() / name
@@ -105,7 +105,7 @@ class _SharedFile(RotatingFileHandler):
             self.close()
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
-        """A full disk is reported by the work that it stops, and needs no traceback from the log as well."""
+        """Ignores the error, since a full disk is already reported by the work that it stops."""
 
 
 class _ShareableFormatter(logging.Formatter):
@@ -122,6 +122,6 @@ class _ShareableFormatter(logging.Formatter):
 
 @cache
 def _literals(source_file: str) -> set[object]:
-    """An f-string's finished text, or a message passed on, is not among them."""
+    """Returns a source file's literals. An f-string's finished text, or a message passed on, is not one."""
     tree = ast.parse("".join(linecache.getlines(source_file)))
     return {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}

@@ -42,13 +42,13 @@ class ReportTable:
 @dataclass(frozen=True, eq=False)
 class Figure:
     image: Image
-    """uint8, grey or RGB. A large one is shrunk."""
+    """The picture, as uint8 grey or RGB. A large one is shrunk."""
     caption: str = ""
 
 
 @dataclass(frozen=True)
 class Row:
-    """Blocks side by side, equally wide."""
+    """A row of equally wide blocks."""
 
     blocks: Sequence["Block"]
 

@@ -8,7 +8,7 @@ from uncomb.models.atomic import atomic_path
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """The first row's keys are the header. None is an empty cell."""
+    """Writes rows to a CSV file. The first row's keys are the header, and None is an empty cell."""
     # Excel reads UTF-8 only after a byte order mark.
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         table = csv.DictWriter(file, list(rows[0]))
@@ -17,5 +17,5 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula."""
+    """Escapes text that starts like a formula, which a spreadsheet would run."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

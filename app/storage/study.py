@@ -75,7 +75,7 @@ def new_name() -> str:
 
 
 def rater_key(rater: str) -> str:
-    """Safe as a file's name."""
+    """Returns a digest of a rater's name that is safe as a file name."""
     return hashlib.sha256(name_key(rater).encode()).hexdigest()[:16]
 
 
@@ -123,7 +123,7 @@ class StudyFolder:
 
     @contextmanager
     def held_by(self, rater: str) -> Iterator[None]:
-        """Two windows under one name would overwrite each other's grades."""
+        """Locks a rater's grades, since two windows under one name would overwrite each other's."""
         try:
             lock = FileLock(self.path / "grades" / f".{rater_key(rater)}.lock", timeout=0).acquire()
         except Timeout:

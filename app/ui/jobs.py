@@ -23,7 +23,7 @@ class Job:
     abandoned: bool = False
 
     def abandon(self) -> None:
-        """Work that has begun runs to its end, but no callback is called."""
+        """Drops the job's callbacks. Work that has begun still runs to its end."""
         self.abandoned = True
 
 
@@ -60,7 +60,7 @@ class Jobs(QObject):
         return job
 
     def is_busy(self, key: Hashable | None = None) -> bool:
-        """Whether a job with this key, or without a key any job, has yet to deliver its outcome."""
+        """Returns whether a job with this key, or without a key any job, has yet to deliver its outcome."""
         return any(key is None or job.key == key for job in self._running)
 
     def close(self) -> None:

@@ -73,7 +73,7 @@ def run(
 
 @contextmanager
 def _crash_log() -> Iterator[None]:
-    """A crash in native code raises nothing. Under `-X faulthandler`, its trace stays on standard error."""
+    """Logs crashes in native code. Under `-X faulthandler`, their trace stays on standard error."""
     with ExitStack() as undo:
         if not faulthandler.is_enabled():
             with suppress(OSError):
@@ -83,7 +83,7 @@ def _crash_log() -> Iterator[None]:
 
 
 def prepare_qt() -> None:
-    """Importing OpenCV points Qt at OpenCV's own copy of Qt 5, which Qt 6 cannot load."""
+    """Stops Qt 6 from looking for OpenCV's own copy of Qt 5, at which importing OpenCV points it."""
     for name in ("QT_QPA_PLATFORM_PLUGIN_PATH", "QT_QPA_FONTDIR"):
         if os.environ.get(name, "").startswith(str(Path(cv2.__file__).parent)):
             del os.environ[name]

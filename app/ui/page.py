@@ -14,7 +14,10 @@ __all__ = ["Context", "Page"]
 
 
 class Page(QWidget):
-    """Pages poll frozen snapshots in `refresh`, since a signal for each frame would pile up."""
+    """One page of the window.
+
+    It polls snapshots in `refresh`, since a signal for each frame would pile up.
+    """
 
     refresh_ms = 100
 
@@ -25,31 +28,37 @@ class Page(QWidget):
         self.timer.timeout.connect(self.refresh)
 
     def refresh(self) -> None:
-        """Called every `refresh_ms` while this is the current page."""
+        """Runs every `refresh_ms` while this is the current page."""
 
     def rig_changed(self, rig: "Rig | None") -> None:
-        """Called once the page is built, and whenever the session's rig changes. None while there is none."""
+        """Runs once the page is built, and whenever the session's rig changes.
+
+        `rig` is None while there is none.
+        """
 
     def entered(self) -> None:
-        """The page has become the current one."""
+        """Runs when the page becomes the current one."""
 
     def left(self) -> None:
-        """Another page has, or the window is closing."""
+        """Runs when another page becomes the current one, or the window closes."""
 
     def set_full_screen(self, full: bool) -> None:
-        """The rail and menus are hidden in full screen. A page may hide its own controls too."""
+        """Runs when full screen hides or shows the rail and menus. A page may hide its own controls too."""
 
     def set_clinical(self, clinical: bool) -> None:
-        """Only Live and Review can be reached in clinical mode."""
+        """Runs when clinical mode, which offers only Live and Review, is switched."""
 
     def case_changed(self) -> None:
-        """A case was started or closed. A page drops every picture and detail that it holds of a patient."""
+        """Runs when a case starts or closes.
+
+        The page must drop every picture and detail of the last patient.
+        """
 
     def captured(self) -> None:
-        """The open case has a new capture, or new details."""
+        """Runs when the open case has a new capture, or new details."""
 
     def unfinished_work(self) -> str:
-        """If quitting or changing rig would cut work short, a sentence such as "A recording is running"."""
+        """Returns a sentence on any work that quitting or changing rig would cut short, or else ""."""
         return ""
 
     def shut_down(self) -> None:

@@ -49,7 +49,7 @@ class Tone(StrEnum):
 
 
 def font(pixels: int, bold: bool = False) -> QFont:
-    """The interface's font, with digits of one width so that changing numbers stand still."""
+    """Returns the interface's font, with digits of one width so that changing numbers stand still."""
     result = QApplication.font()
     result.setPixelSize(pixels)
     result.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
@@ -70,13 +70,13 @@ def set_variant(widget: QWidget, name: str, value: str) -> None:
 
 
 def set_large(widget: QWidget, large: bool) -> None:
-    """For gloved hands, in clinical mode. Restyling is slow, so it is done only to what can be seen then."""
+    """Enlarges a widget's controls for gloved hands. Restyling is slow, so use it only on visible widgets."""
     if large != bool(widget.styleSheet()):
         widget.setStyleSheet(_LARGE_CONTROLS if large else "")
 
 
 def line_icon(path: Path) -> QIcon:
-    """An SVG drawn in `currentColor`: muted, and in the accent colour when its button is checked."""
+    """Returns an SVG drawn in `currentColor`: muted, and in the accent colour when its button is checked."""
     icon = QIcon()
     for colour, state in ((MUTED, QIcon.State.Off), (ACCENT, QIcon.State.On)):
         pixmap = QPixmap(96, 96)

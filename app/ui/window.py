@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from uncomb.app.ui.widgets.calibration import CalibrationDialog
 
 _USER_INPUT = (QEvent.Type.KeyPress, QEvent.Type.MouseButtonPress, QEvent.Type.Wheel)
-_PATIENCE_S = 15
+_TIMEOUT_S = 15
 
 
 class Window(QMainWindow):
     failed = Signal(str)
-    """Any thread may emit it, to show a fault."""
+    """A signal by which any thread may show a fault."""
 
     def __init__(self, session: Session, workspaces: Sequence[Workspace] | None = None) -> None:
         super().__init__()
@@ -120,7 +120,10 @@ class Window(QMainWindow):
             page.case_changed()
 
     def set_clinical(self, clinical: bool) -> None:
-        """Full screen, large controls, and only Live and Review. It lasts through a restart."""
+        """Switches clinical mode: full screen, large controls, and only Live and Review.
+
+        It outlasts a restart.
+        """
         self.clinical = self.strip.clinical = self.notices.large = clinical
         self.preferences.set("clinical", clinical)
         for action in self._engineering:
@@ -153,7 +156,7 @@ class Window(QMainWindow):
         self.close()
 
     def shut_down(self) -> None:
-        """The light, the cameras, then the pages' writers and threads."""
+        """Closes the light, the cameras, then the pages' writers and threads."""
         if self._is_shut_down:
             return
         self._is_shut_down = True
@@ -165,7 +168,7 @@ class Window(QMainWindow):
             if self.calibration:
                 self.calibration.reject()
             self.pages.shut_down()
-            self.jobs.join(_PATIENCE_S)
+            self.jobs.join(_TIMEOUT_S)
             self.preferences.save()
 
     def closeEvent(self, event: QCloseEvent) -> None:
@@ -255,7 +258,7 @@ class Window(QMainWindow):
             self.notices.post("This light is set by hand: switch it off at its controller.", Tone.WARNING)
         else:
             self.jobs.run(
-                partial(off.result, _PATIENCE_S),
+                partial(off.result, _TIMEOUT_S),
                 failed=partial(self.notices.post, tone=Tone.FAULT, key="light"),
             )
 

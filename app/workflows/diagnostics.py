@@ -65,7 +65,7 @@ def save_diagnostics(path: Path, rig: Rig | None, rig_file: Path | None = None) 
 
 
 def _attempt(gather: Callable[[], object]) -> object:
-    """Diagnostics are wanted most when something is broken."""
+    """Returns a section or its failure's outline, since diagnostics matter most when things are broken."""
     try:
         return gather()
     except Exception as error:
@@ -104,7 +104,7 @@ def _gpus() -> dict[str, object]:
 
 
 def _table(table: BaseModel) -> dict[str, object]:
-    """As parsed, so without comments. A word is kept if the schema lists it."""
+    """Returns a rig file's table without its comments, keeping only the words that the schema lists."""
     fields = type(table).model_fields
     return {
         key: value if key == "driver" or get_origin(fields[key].annotation) is Literal else _setting(value)
@@ -124,7 +124,7 @@ def _setting(value: object) -> object:
 
 
 def _devices(rig: Rig) -> dict[str, object]:
-    """States and counts, but no message: one may quote a path."""
+    """Returns states and counts, but no message: one may quote a path."""
     configs, status = rig.config.cameras, rig.status()
     return {
         "source": rig.source,

@@ -12,7 +12,10 @@ _logged: deque[str] = deque(maxlen=32)
 
 
 def explain(error: BaseException) -> str:
-    """An expected error speaks for itself. Any other is a fault of ours, and its traceback is logged."""
+    """Returns a sentence for the user.
+
+    An unexpected error is a fault of ours, and its traceback is logged.
+    """
     is_expected = isinstance(error, UncombError | OSError)
     if (trace := outline(error)) not in _logged:
         _logged.append(trace)

@@ -21,7 +21,7 @@ from uncomb.models.arrays import Image
 
 
 class GenicamCamera:
-    """`connect` opens a new link each time. `features` are set by name before the settings are."""
+    """A GenICam camera. `connect` opens a new link each time, and `features` are set before the settings."""
 
     def __init__(
         self,

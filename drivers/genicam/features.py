@@ -66,7 +66,10 @@ def first_readable(link: Link, names: tuple[str, ...]) -> str | None:
 def apply_settings(
     link: Link, serial: str, settings: CameraSettings, extras: Mapping[str, FeatureValue]
 ) -> tuple[CameraInfo, PixelFormat]:
-    """The order matters: each step changes the limits of those after it."""
+    """Writes the settings and reads them back.
+
+    The order matters: each step changes the later ones' limits.
+    """
     for name, value in extras.items():
         _set_extra(link, name, value)
     _make_plain(link)
@@ -120,7 +123,7 @@ def apply_settings(
 
 
 def snap(value: float, span: Span) -> float:
-    """The nearest of low + k * step that lies within the limits."""
+    """Returns the nearest of low + k * step that lies within the limits."""
     value = min(max(value, span.low), span.high)
     if not span.step:
         return value

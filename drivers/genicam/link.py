@@ -49,7 +49,7 @@ class Link(Protocol):
     model: str
 
     def readable(self, name: str) -> bool:
-        """False, too, for a feature that the camera lacks."""
+        """Tells whether a feature can be read. One that the camera lacks cannot."""
 
     def writable(self, name: str) -> bool: ...
 
@@ -73,7 +73,7 @@ class Link(Protocol):
     def stop(self) -> None: ...
 
     def close(self) -> None:
-        """Never raises."""
+        """Frees the device, and never raises."""
 
 
 def load_library(module: str, package: str) -> ModuleType:
@@ -108,7 +108,7 @@ def not_found(serial: str, finder: str, seen: Iterable[str]) -> DeviceMissingErr
 
 
 def brief(error: Exception) -> str:
-    """A library's message without the source file and line that GenICam appends."""
+    """Returns a library's message without the source file and line that GenICam appends."""
     return str(error).split(" : ")[0].strip().rstrip(".")[:200] or type(error).__name__
 
 

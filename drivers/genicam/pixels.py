@@ -28,7 +28,7 @@ class PixelFormat:
     channels: int
     bits: int
     packing: str
-    """Empty; "p" for a stream of bits, lowest first; or "Packed" for GigE's two pixels in three bytes."""
+    """The packing: none, "p" for a stream of bits, or "Packed" for GigE's two pixels in three bytes."""
 
     @property
     def white_level(self) -> int:
@@ -36,11 +36,11 @@ class PixelFormat:
 
     @property
     def stored_bits(self) -> int:
-        """For a whole pixel."""
+        """The bits that a whole pixel takes in a buffer."""
         return self.channels * {"p": self.bits, "Packed": 12, "": 8 if self.bits == 8 else 16}[self.packing]
 
     def decode(self, data: memoryview, width: int, height: int, padding_bytes: int = 0) -> Image:
-        """A new array. Bytes after the image, such as chunks, are ignored."""
+        """Returns a new array. Bytes after the image, such as chunks, are ignored."""
         # Without padding, packed rows need not begin on a whole byte.
         rows, row_pixels = (height, width) if padding_bytes else (1, width * height)
         row_bytes = -(-row_pixels * self.stored_bits // 8)
@@ -74,7 +74,7 @@ class PixelFormat:
 
 @cache
 def pixel_format(name: str) -> PixelFormat | None:
-    """None for a format that is not supported."""
+    """Parses a GenICam format's name, and returns None for one that is not supported."""
     if not (match := _NAME.fullmatch(name)):
         return None
     layout, bits, packing = match[1], int(match[2]), match[3] or ""

@@ -45,7 +45,7 @@ class DeviceClock:
         self._least_delays: deque[tuple[float, float]] = deque()
 
     def exposure_start_s(self, ticks: int | None, latest_s: float) -> float:
-        """`latest_s` is the latest that it can have begun: the frame's arrival less the exposure."""
+        """Returns when an exposure began: at the latest `latest_s`, its arrival less the exposure."""
         if not ticks:
             return latest_s
         device_s = ticks * self._tick_s
@@ -68,7 +68,7 @@ class DeviceClock:
         return took_s, before_s + took_s / 2 - self._link.get(_LATCHES[latch]) * self._tick_s
 
     def _least_delay_s(self, device_s: float, latest_s: float) -> float:
-        """A running minimum: the frame that came quickest of late shows the offset best."""
+        """Returns the shortest delay of late, which shows the clocks' offset best."""
         delays = self._least_delays
         while delays and delays[-1][1] >= latest_s - device_s:
             delays.pop()

@@ -14,7 +14,7 @@ from uncomb.drivers.lights.settings import (
 )
 
 _CHANNEL = r"([A-H])([SX])([NF])(\d{3})"
-"""Its letter, selected or not, on or off, and percent. Light needs both S and N."""
+"""A channel's letter, whether it is selected, whether it is on, and its percent. Light needs S and N."""
 
 
 class CoolLedSettings(SerialPortSettings):

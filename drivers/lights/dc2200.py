@@ -22,7 +22,7 @@ _TIMEOUT_MS = 1000
 
 
 def visa_manager(library: str = "") -> "ResourceManager":
-    """PyVISA shares one manager among all its users, so nobody closes it."""
+    """Returns PyVISA's manager. All its users share it, so nobody closes it."""
     try:
         import pyvisa
 

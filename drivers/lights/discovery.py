@@ -21,7 +21,7 @@ class LightPort:
 
 
 def find_light_ports(visa_library: str = "") -> list[LightPort]:
-    """Recognised controllers come first. It may take a second, so keep it off the GUI thread."""
+    """Lists ports, recognised controllers first. It may take a second, so keep it off the GUI thread."""
     ports = []
     for kind, find in (("serial", _serial_ports), ("VISA", lambda: _dc2200_ports(visa_library))):
         try:

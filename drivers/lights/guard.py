@@ -27,7 +27,7 @@ _ROUNDING_PERCENT = 0.25
 @dataclass(frozen=True)
 class _Request:
     percent: float
-    """0 switches off."""
+    """The level asked for, where 0 switches off."""
     done: Future[LightStatus]
 
 
@@ -186,7 +186,10 @@ class LightGuard:
                 request.done.set_result(self._status)
 
     def _allowed(self, percent: float) -> float:
-        """The nearest level that the device has and the cap permits. A dim request never rounds to off."""
+        """Returns the nearest level that the device has and the cap permits.
+
+        A dim request never rounds to off.
+        """
         step = self._light.step_percent
         steps = max(round(percent / step), percent > 0)
         return round(step * min(steps, math.floor(self._status.max_percent / step + 1e-9)), 9)
@@ -274,7 +277,7 @@ class LightGuard:
                 self._on_change(self._status)
 
     def _answer(self, request: _Request) -> None:
-        """For a light that takes no commands now: only "off" can succeed, and only if that is known."""
+        """Answers a request while the light takes no commands: only "off" can succeed, if that is known."""
         status = self._status
         if request.percent or status.on or status.state is LightState.FAULT:
             request.done.set_exception(DeviceError(status.message))

@@ -47,7 +47,7 @@ class IdleTimer:
             self._holders.remove(holder)
 
     def seconds_left(self) -> float | None:
-        """None until the warning is due, and 0 once it has run its course."""
+        """Returns none until the warning is due, and 0 once it has run its course."""
         if not self._limit_s:
             return None
         if self._holders or self._scene_moved():
@@ -76,6 +76,6 @@ class IdleTimer:
 
 
 def _thumbnail(image: Image) -> Floats:
-    """Flat, and over its own mean, so that flicker is no change."""
+    """Returns a small, flattened copy over its own mean, so that flicker is no change."""
     small = cv2.resize(image.astype(np.float32), _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel() + 1
     return np.asarray(small / small.mean(), np.float32)

@@ -25,7 +25,7 @@ class ManualLight:
         return self._asked
 
     def close(self) -> None:
-        """There is no port to free."""
+        """Does nothing, as there is no port to free."""
 
 
 def instruction(asked: LightReading) -> str:

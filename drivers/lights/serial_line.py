@@ -15,7 +15,10 @@ _LONGEST_LINE = 1000
 
 
 class SerialLine:
-    """8 data bits, no parity, 1 stop bit. Replies may end in CR, LF or both, in either order."""
+    """A port with 8 data bits, no parity and 1 stop bit.
+
+    Replies may end in CR, LF or both, in either order.
+    """
 
     def __init__(self, title: str, port: str, baud: int, ending: str) -> None:
         try:

@@ -28,4 +28,4 @@ class LightStatus:
     idle_off_in_s: float | None = None
     """The time left, while the idle warning shows."""
     generation: int = 0
-    """Rises at each change of light."""
+    """A count that rises at each change of light."""

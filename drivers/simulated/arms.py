@@ -29,8 +29,8 @@ class OpticalState:
     """The point of the region that lies on the axis, from its centre."""
 
 
-class Arms:
-    """Irradiance is float32 on the whole sensor, with an empty field (its core peaks, for FB) at 1."""
+class OpticalPaths:
+    """The two optical paths. Each gives float32 irradiance, with an empty field or its core peaks at 1."""
 
     def __init__(self, spec: FibreSpec, seed: int) -> None:
         self.spec, self._seed = spec, seed

@@ -29,7 +29,7 @@ KNOBS = {
     "drift_x_px": Knob("Bundle drift x", "px", -50, 50, 0.1),
     "drift_y_px": Knob("Bundle drift y", "px", -50, 50, 0.1),
 }
-"""By name of the Bench field."""
+"""Each knob's range, by the name of its Bench field."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Bench:
     y_px: float = 0
     """Where the GT frame's centre falls, from the FB frame's centre."""
     rotation_deg: float = 0
-    """Of the GT frame on the FB frame, from x toward y."""
+    """The rotation of the GT frame on the FB frame, from x toward y."""
     scale: float = 1
-    """FB pixels for each GT pixel."""
+    """The number of FB pixels for each GT pixel."""
     gt_focus_um: float = 0
     core_focus_um: float = 0
     input_focus_um: float = 0
@@ -61,7 +61,7 @@ class Bench:
                 raise UncombError(f"{knob.label} cannot be {value}: choose from {knob.low} to {knob.high}.")
 
     def gt_to_fb(self, shape: tuple[int, int]) -> Doubles:
-        """2 x 3, from GT pixels to the FB pixels of a bundle that has not drifted."""
+        """Returns the 2 x 3 matrix from GT pixels to the FB pixels of a bundle that has not drifted."""
         angle = np.radians(self.rotation_deg)
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         linear = self.scale * turn * (-1 if self.mirrored else 1, 1)
@@ -69,8 +69,8 @@ class Bench:
         return np.asarray(np.c_[linear, centre + np.array([self.x_px, self.y_px]) - linear @ centre])
 
 
-def knocked(rng: np.random.Generator) -> dict[str, float]:
-    """Knob settings that are each plainly off, yet near enough for the target to be recognised."""
+def random_misalignment(rng: np.random.Generator) -> dict[str, float]:
+    """Returns knob settings that are each plainly off, yet near enough for the target to be recognised."""
 
     def either_way(low: float, high: float, name: str) -> float:
         step = KNOBS[name].step

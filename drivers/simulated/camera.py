@@ -16,7 +16,7 @@ from uncomb.models.arrays import Floats
 
 
 class SimulatedCamera:
-    """Set `plugged_in` to False to pull its cable."""
+    """A simulated camera. Set `plugged_in` to False to pull its cable."""
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ _HISTORY = 64
 
 
 class SimulatedLight:
-    """Set `broken` to make it go dark and report a fault."""
+    """A simulated LED. Set `broken` to make it go dark and report a fault."""
 
     name = "Simulated LED"
     step_percent = 0.1
@@ -29,7 +29,7 @@ class SimulatedLight:
         self._record()
 
     def output_at(self, time_s: float) -> float:
-        """From 0 to 1. As on a real rig, a frame that was exposed before a change shows the old light."""
+        """Returns the output at a time, from 0 to 1, so that an earlier exposure shows the old light."""
         return next((output for since_s, output in reversed(self._history) if since_s <= time_s), 0)
 
     def open(self) -> None:
@@ -50,7 +50,7 @@ class SimulatedLight:
         return LightReading(self._on, self._percent)
 
     def close(self) -> None:
-        """There is no port to free."""
+        """Does nothing, as there is no port to free."""
 
     def _check(self) -> None:
         if self._broken:

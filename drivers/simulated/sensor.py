@@ -61,12 +61,12 @@ class SensorMode:
 
     @property
     def sensor(self) -> Sensor:
-        """Gain reaches full scale on fewer electrons. Binning averages, so it pools them."""
+        """The noise model. Gain reaches full scale on fewer electrons, and binning pools them."""
         full_well_e = Sensor.full_well_e * self.binning**2 / self.amplification
         return Sensor(BITS[self.pixel_format], full_well_e, Sensor.read_noise_e * self.binning)
 
     def expose(self, irradiance: Floats, level: float, rng: np.random.Generator) -> Image:
-        """`level` is the share of full scale that an irradiance of 1 reaches."""
+        """Returns a frame in which an irradiance of 1 reaches the share `level` of full scale."""
         x, y, width, height = (self.binning * number for number in self.region)
         part = irradiance[y : y + height, x : x + width]
         if self.binning > 1:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from uncomb.drivers.camera import CameraSettings
-from uncomb.drivers.simulated.arms import Arms, OpticalState
-from uncomb.drivers.simulated.bench import KNOBS, Bench, knocked
+from uncomb.drivers.simulated.arms import OpticalPaths, OpticalState
+from uncomb.drivers.simulated.bench import KNOBS, Bench, random_misalignment
 from uncomb.drivers.simulated.camera import SimulatedCamera
 from uncomb.drivers.simulated.light import SimulatedLight
 from uncomb.drivers.simulated.sensor import SensorMode
@@ -30,14 +30,14 @@ _DEFAULT_SPEC = FibreSpec()
 
 
 class Simulator:
-    """Making one is instant: the bundle and the specimen are built when a camera first opens.
+    """A whole simulated rig. The bundle and the specimen are built when a camera first opens.
 
     Any thread may work the bench. A change shows in every frame that is drawn after the call returns.
     """
 
     def __init__(self, specimen: Specimen = "tissue", seed: int = 0, spec: FibreSpec = _DEFAULT_SPEC) -> None:
         self._seed = seed
-        self._arms = arms = Arms(spec, seed)
+        self._arms = arms = OpticalPaths(spec, seed)
         self.shape, self.um_per_px = spec.shape, arms.um_per_px
         self._lock = threading.RLock()
         self._bench = Bench()
@@ -80,13 +80,13 @@ class Simulator:
 
     def misalign(self, seed: int | None = None) -> None:
         """Knocks the stage and all three focus knobs, for practice."""
-        self.adjust(**knocked(np.random.default_rng(seed)))
+        self.adjust(**random_misalignment(np.random.default_rng(seed)))
 
     def realign(self) -> None:
         self.adjust(**{name: getattr(Bench(), name) for name in KNOBS})
 
     def true_gt_to_fb(self) -> Doubles:
-        """2 x 3, between whole unbinned frames, onto the grid of a flat taken with no drift."""
+        """Returns the true 2 x 3 matrix from a whole unbinned GT frame onto a flat taken with no drift."""
         return self._bench.gt_to_fb(self.shape)
 
     def set_specimen(self, specimen: Specimen) -> None:
@@ -106,7 +106,7 @@ class Simulator:
         return region
 
     def dark_and_flat(self, settings: CameraSettings) -> tuple[Floats, Floats]:
-        """Averaged FB frames in the geometry and format of `settings`, without disturbing the rig.
+        """Returns averaged FB frames in the geometry and format of `settings`, without disturbing the rig.
 
         The flat is lit to about half of full scale, whatever the exposure, so it never clips.
         """

@@ -37,7 +37,7 @@ class StageRegion:
     index: int
     slide: str
     picture: Floats
-    """On the FB sensor's scale, where 1 is an empty field."""
+    """The specimen on the FB sensor's scale, where 1 is an empty field."""
     border: int
     """How OpenCV extends the picture past its edges."""
 
@@ -90,7 +90,7 @@ class _Slides:
         )
 
     def _places(self) -> Iterator[tuple[int, int]]:
-        """(slide, tile). Every image has a first tile, so the first round opens none."""
+        """Yields each (slide, tile) in turn. Every image has a first tile, so the first round opens none."""
         slides = list(range(len(self._slides)))
         for tile in count():
             slides = [slide for slide in slides if tile == 0 or tile < self._count(slide)]

@@ -12,26 +12,29 @@ from uncomb.models.optics.packing import CELL_AREA, bundle_radius, pack_cores
 from uncomb.models.optics.spots import Spots
 
 OBJECTIVE_BLUR = 0.14
-"""In pitches: the sigma of a 0.25 NA objective at 550 nm, which also blurs the GT camera's view."""
+"""The sigma, in pitches, of a 0.25 NA objective at 550 nm, which also blurs the GT camera's view."""
 
 
 @dataclass(frozen=True)
 class FibreSpec:
-    """Lengths are in pitches unless named in pixels. The defaults follow a 30,000-core silica bundle."""
+    """A bundle's design, with lengths in pitches unless named in pixels.
+
+    The default has 30,000 silica cores.
+    """
 
     shape: tuple[int, int] = (800, 800)
     cores: int = 30_000
     pitch_px: float = 4.3
     grain: float = 12.0
-    """Width of a patch of hexagonal order. Larger than the bundle, it gives one regular lattice."""
+    """The width of a patch of hexagonal order. Larger than the bundle, it gives one regular lattice."""
     disorder: float = 0.095
     acceptance: float = 0.25
-    """Sigma of the patch of scene that a core gathers: its own size and the objective's blur.
+    """The sigma of the patch of scene that a core gathers: its own size and the objective's blur.
 
     The default makes an edge as wide as a USAF target's in real frames, a sigma of 0.3 pitch.
     """
     spot: float = 0.23
-    """Sigma of a core's image on the sensor, with the relay's blur."""
+    """The sigma of a core's image on the sensor, with the relay's blur."""
     size_spread: float = 0.06
     gain_spread: float = 0.08
     crosstalk: float = 0.08
@@ -67,11 +70,11 @@ class Fibre:
         return cls(spec, middle + spec.pitch_px * pack_cores(spec.cores, spec.grain, spec.disorder, rng), rng)
 
     def collect(self, scene: Floats) -> Floats:
-        """The light leaving each core, from a scene on the sensor's grid in which 1 is an empty field."""
+        """Returns the light leaving each core, from a scene on the sensor's grid with an empty field at 1."""
         return np.asarray(self._transfer @ self._acceptance.gather(scene), np.float32)
 
     def render(self, light: Floats, drift_px: tuple[float, float] = (0, 0), defocus_px: float = 0) -> Floats:
-        """Irradiance on the sensor, with an empty field's typical core peak at 1."""
+        """Returns irradiance on the sensor, with an empty field's typical core peak at 1."""
         spec, drawn = self.spec, self._drawn
         height, width = spec.shape
         # Cladding light is smooth, so it is drawn at about one point a pitch and enlarged.
@@ -100,7 +103,10 @@ class Fibre:
         return np.asarray(gains / np.median(gains) * ~self.dead, np.float32)
 
     def _mixing(self, rng: np.random.Generator) -> sparse.csr_array:
-        """Each pair of neighbours swaps its own random share of light, so the total is kept."""
+        """Returns the crosstalk matrix.
+
+        Neighbours swap a random share of their light, so the total is kept.
+        """
         count = len(self.centres)
         first, second = cKDTree(self.centres).query_pairs(1.35 * self.pitch_px, output_type="ndarray").T
         shares = self.spec.crosstalk / 6 * rng.gamma(3, 1 / 3, len(first))

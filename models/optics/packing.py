@@ -10,12 +10,12 @@ CELL_AREA = np.sqrt(3) / 2
 
 
 def bundle_radius(cores: int) -> float:
-    """In pitches."""
+    """Returns the radius, in pitches, of a bundle with this many cores."""
     return float(np.sqrt(cores * CELL_AREA / np.pi))
 
 
 def pack_cores(cores: int, grain: float, disorder: float, rng: np.random.Generator) -> Doubles:
-    """(cores, 2) centres in pitches about the origin.
+    """Returns (cores, 2) centres in pitches about the origin.
 
     A drawn bundle is a mosaic of hexagonal grains, about `grain` pitches across and each at its own
     angle, of fibres whose sizes differ by `disorder`. Letting them push each other closes the seams.

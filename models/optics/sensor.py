@@ -24,7 +24,7 @@ class Sensor:
         return (1 << self.bits) - 1
 
     def expose(self, irradiance: Floats, level: float, rng: np.random.Generator) -> Image:
-        """A frame in which an irradiance of 1 adds `level` of full scale to the black level.
+        """Returns a frame in which an irradiance of 1 adds `level` of full scale to the black level.
 
         Shot noise is Gaussian with Poisson's variance, which read noise makes a close match.
         """
@@ -45,7 +45,7 @@ class Sensor:
 
 @cache
 def _normal_pool() -> Floats:
-    """Each row of a frame takes a random stretch of these, at a tenth of the cost of fresh ones."""
+    """Returns normal deviates, of which each row takes a random run, at a tenth of the cost of fresh ones."""
     return np.random.default_rng(0).standard_normal(_POOL, np.float32)
 
 

@@ -14,7 +14,7 @@ _SUBPIXEL_BITS = 4
 
 
 def lens_tissue(shape: Shape, um_per_px: float, rng: np.random.Generator) -> Floats:
-    """Crossing translucent fibres in transmitted light, where 1 is an empty field."""
+    """Returns crossing translucent fibres in transmitted light, where 1 is an empty field."""
     width_um, length_um = rng.uniform(8, 16), 500
     layers, cover = 6, rng.uniform(1, 2.2)
     absorbance = np.zeros(shape, np.float32)
@@ -36,7 +36,7 @@ def lens_tissue(shape: Shape, um_per_px: float, rng: np.random.Generator) -> Flo
 
 
 def fluorescence(shape: Shape, um_per_px: float, rng: np.random.Generator) -> Floats:
-    """One to three of nuclei, membranes, filaments and puncta, on a dark ground."""
+    """Returns one to three of nuclei, membranes, filaments and puncta, on a dark ground."""
     stains: list[Callable[[Shape, float, np.random.Generator], Floats]] = [
         _nuclei,
         _membranes,
@@ -127,7 +127,7 @@ def _scatter(shape: Shape, count: float, rng: np.random.Generator) -> Doubles:
 
 
 def _wander(shape: Shape, length_px: float, curl: float, rng: np.random.Generator) -> Doubles:
-    """A path from a random place, whose heading changes by about `curl` radians at each of its steps."""
+    """Returns a path from a random place, whose heading changes by about `curl` radians a step."""
     steps = 40
     bends = np.convolve(rng.normal(0, curl, steps), [0.25, 0.5, 0.75, 0.5, 0.25], "same")
     path = np.cumsum(np.exp(1j * (rng.uniform(0, 2 * np.pi) + np.cumsum(bends)))) * length_px / steps
@@ -135,7 +135,7 @@ def _wander(shape: Shape, length_px: float, curl: float, rng: np.random.Generato
 
 
 def _draw_ribbon(image: np.ndarray, path: Doubles, half_width: float, rng: np.random.Generator) -> None:
-    """A flattened tube that twists and tapers, with walls darker than its hollow."""
+    """Draws a flattened tube that twists and tapers, with walls darker than its hollow."""
     along = np.linspace(0, 1, len(path))[:, None]
     tangent = np.gradient(path, axis=0)
     normal = tangent[:, ::-1] * (1, -1) / np.hypot(*tangent.T)[:, None]
@@ -161,7 +161,7 @@ def _draw_line(image: np.ndarray, points: Doubles, width_px: float, value: float
 
 
 def _wrapped(points: Doubles, shape: tuple[int, ...], margin: float) -> Iterator[Indices]:
-    """Each periodic copy of a figure that may touch the image, in OpenCV's fixed-point coordinates."""
+    """Returns each periodic copy of a figure that may touch the image, in OpenCV's fixed point."""
     size = np.array(shape[::-1])
     first, last = (points.min(axis=0) - margin) // size, (points.max(axis=0) + margin) // size
     for tile in product(*(range(int(a), int(b) + 1) for a, b in zip(first, last, strict=True))):
@@ -176,7 +176,7 @@ def _blur(image: Floats, sigma_px: float) -> Floats:
 
 
 def _texture(shape: Shape, grain_px: float, rng: np.random.Generator) -> Floats:
-    """Smooth periodic noise of about unit deviation."""
+    """Returns smooth periodic noise of about unit deviation."""
     rows, columns = (max(2, round(size / max(grain_px, 1))) for size in shape)
     coarse = rng.standard_normal((rows, columns), np.float32)
     to_coarse = np.array([[columns / shape[1], 0, 0], [0, rows / shape[0], 0]])

@@ -18,14 +18,17 @@ class Spots:
 
     shape: tuple[int, int]
     corners: Indices
-    """(spots, 2): the first pixel of each spot's window, as (x, y)."""
+    """The first pixel of each spot's window, as (spots, 2) in (x, y)."""
     across: Floats
     down: Floats
-    """(spots, window) weights along x and along y."""
+    """The weights along x (`across`) and y (`down`), each (spots, window)."""
 
     @classmethod
     def at(cls, shape: tuple[int, int], centres: Doubles, sigma_px: ArrayLike, reach: float = 3) -> "Spots":
-        """`sigma_px` broadcasts to (spots, 2); windows span `reach` typical sigmas each way."""
+        """Places spots at `centres`.
+
+        `sigma_px` broadcasts to (spots, 2), and windows span `reach` sigmas each way.
+        """
         sigma = np.broadcast_to(np.asarray(sigma_px, np.float32), centres.shape)
         rows = max(3, int(np.ceil(2 * reach * sigma.mean())))
         columns = -(-rows // _SIMD_WIDTH) * _SIMD_WIDTH
@@ -36,13 +39,13 @@ class Spots:
         return cls(shape, np.c_[left, top], across, down)
 
     def gather(self, image: Floats) -> Floats:
-        """The weighted mean of the image under each spot."""
+        """Returns the weighted mean of the image under each spot."""
         if image.shape != self.shape:
             raise ValueError(f"Expected an image of shape {self.shape}, not {image.shape}.")
         return _gather(np.ascontiguousarray(image, np.float32), self.corners, self.across, self.down)
 
     def draw(self, totals: Floats) -> Floats:
-        """An image in which each spot adds up to its total: the transpose of `gather`."""
+        """Returns an image in which each spot adds up to its total: the transpose of `gather`."""
         image = np.zeros(self.shape, np.float32)
         totals = np.ascontiguousarray(totals, np.float32).reshape(len(self.corners))
         _draw(image, self.corners, self.across, self.down, totals)

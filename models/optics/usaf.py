@@ -16,7 +16,7 @@ from uncomb.models.arrays import Floats
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
-"""Left, top, right, bottom."""
+"""A rectangle's left, top, right and bottom."""
 
 GROUPS = range(2, 10)
 
@@ -77,12 +77,12 @@ def usaf_element(group: int, number: int) -> Element:
 
 
 def usaf_elements(groups: Iterable[int] = GROUPS) -> list[Element]:
-    """From coarse to fine."""
+    """Returns the groups' elements, from coarse to fine."""
     return [usaf_element(group, number) for group in groups for number in range(1, 7)]
 
 
 def usaf_square(even_group: int) -> Box:
-    """The solid square at the top of a pair of groups."""
+    """Returns the solid square at the top of a pair of groups."""
     unit, side = bar_width_um(even_group, 1), 5 * bar_width_um(even_group, 2)
     return _SQUARE_LEFT * unit, _TOP * unit, _SQUARE_LEFT * unit + side, _TOP * unit + side
 
@@ -95,7 +95,7 @@ def usaf_target(
     centre_um: Point = (0, 0),
     groups: Iterable[int] = GROUPS,
 ) -> Floats:
-    """Transmission from 0 to 1, each pixel holding the exact share of its area that the bars cover.
+    """Returns transmission from 0 to 1, each pixel holding the exact share of its area that the bars cover.
 
     A positive target has dark bars on clear glass. `centre_um` falls on the middle of the image.
     """
@@ -125,7 +125,7 @@ def _cover(start: float, stop: float, size: int) -> tuple[slice, Floats]:
 
 
 def _numerals(element: Element) -> Iterator[tuple[str, Point, float]]:
-    """Text, centre and height: the element's number beside it, and the group's above its column."""
+    """Yields the text, centre and height of the element's number, and of the group's above its column."""
     odd, width, (x, y) = element.group % 2, element.bar_um, element.horizontal_um
     unit = bar_width_um(element.group - odd, 1)
     outward = np.sign(x - element.vertical_um[0])

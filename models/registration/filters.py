@@ -7,7 +7,7 @@ from uncomb.models.arrays import Doubles, Floats, Mask
 
 
 def shrink(image: Floats, step: int) -> Floats:
-    """The mean of each block of `step` x `step` pixels."""
+    """Returns the mean of each block of `step` x `step` pixels."""
     if step == 1:
         return image
     height, width = image.shape[0] // step, image.shape[1] // step
@@ -20,12 +20,12 @@ def shrink_mask(mask: Mask, step: int) -> Mask:
 
 
 def enlargement(step: int) -> Doubles:
-    """3 x 3: from the pixels of a shrunk image to the original's."""
+    """Returns the 3 x 3 matrix from the pixels of a shrunk image to the original's."""
     return np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
 
 
 def blur(image: Floats, sigma: float, mask: Mask | None = None) -> Floats:
-    """With a mask, what lies outside it has no say, and is filled in from nearby."""
+    """Blurs by a Gaussian. What lies outside a mask has no weight, and is filled in from nearby."""
     if mask is None:
         return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma), np.float32)
     weights = mask.astype(np.float32)
@@ -33,26 +33,26 @@ def blur(image: Floats, sigma: float, mask: Mask | None = None) -> Floats:
 
 
 def quantile(values: Floats, share: float) -> float:
-    """One of the values. numpy's own takes ten times as long on a few thousand."""
+    """Returns one of the values. numpy's own takes ten times as long on a few thousand."""
     rank = int(share * values.size)
     return float(np.partition(values, rank, axis=None)[rank])
 
 
 def erode(mask: Mask, pixels: int) -> Mask:
-    """The frame's border counts as outside."""
+    """Erodes a mask by `pixels`. The frame's border counts as outside."""
     box = np.ones((2 * pixels + 1,) * 2, np.uint8)
     eroded = cv2.erode(mask.astype(np.uint8), box, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     return np.asarray(eroded > 0)
 
 
 def slopes(image: Floats) -> tuple[Floats, Floats]:
-    """Central differences along x and y."""
+    """Returns central differences along x and y."""
     across, down = (cv2.Sobel(image, cv2.CV_32F, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
     return np.asarray(across, np.float32), np.asarray(down, np.float32)
 
 
 def sample(image: Floats, x: Floats, y: Floats) -> Floats:
-    """Linear interpolation at points given as arrays of one or two dimensions, each under 32,767."""
+    """Interpolates linearly at points given as arrays of one or two dimensions, each under 32,767 long."""
     values = cv2.remap(
         image, np.atleast_2d(x), np.atleast_2d(y), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
     )

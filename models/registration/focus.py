@@ -10,14 +10,14 @@ from uncomb.models.bundle.pitch import find_ring, to_grey
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask, slopes
 
 _FINE, _COARSE = 0.8, 2.4
-_WIDEST = 12.0
+_WIDEST = 12.0  # The two blurs cannot tell wider edges apart.
 _NOISE_KERNEL = np.array([1, -2, 1], np.float32)
 _ROUNDING_VARIANCE = 1 / 12
 _CORE_CROP = 256
 
 
 def edge_width_px(image: Image, mask: Mask | None = None, step: int = 1) -> float | None:
-    """The width of the picture's edges: lower is sharper. None if it shows nothing but noise.
+    """Returns the width of the picture's edges: lower is sharper. None if it shows nothing but noise.
 
     Blurring takes more slope from a sharp edge than from a soft one. For lone edges the figure is their
     sigma; bars and fine texture read about half of theirs, so compare views of one kind of sample.
@@ -43,7 +43,7 @@ def edge_width_px(image: Image, mask: Mask | None = None, step: int = 1) -> floa
 
 
 def core_contrast(frame: Image) -> float:
-    """The depth of the honeycomb in a raw frame, as a share of its light: higher is sharper, 0 if none shows.
+    """Returns a raw frame's honeycomb contrast: higher is sharper, and 0 means that none shows.
 
     It needs no calibration, since the cores are focused before the flat is taken.
     """
@@ -71,14 +71,14 @@ def _slope_energy(grey: Floats, sigma: float, inside: Image | None) -> float:
 
 @cache
 def _noise_gain(sigma: float) -> float:
-    """The slope energy of white noise of unit variance."""
+    """Returns the slope energy of white noise of unit variance."""
     impulse = np.zeros((41, 41), np.float32)
     impulse[20, 20] = 1
     return _slope_energy(impulse, sigma, None)
 
 
 def _noise_variance(grey: Floats, inside: Mask) -> float:
-    """From the finest checkered pattern, of which a scene holds least."""
+    """Estimates the noise's variance from the finest checkered pattern, of which a scene holds least."""
     finest = cv2.sepFilter2D(grey, cv2.CV_32F, _NOISE_KERNEL, _NOISE_KERNEL)[::3, ::3][inside[::3, ::3]] / 6
     # Shot noise varies over the picture, so this is a mean, capped to leave out sharp corners.
     squares = finest * finest

@@ -14,19 +14,19 @@ from uncomb.models.errors import FrameMismatchError
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 Shape = tuple[int, int]
 Circle = tuple[float, float, float]
-"""x, y and radius."""
+"""A circle's x, y and radius."""
 
 PASS_PX = 1.0
 """A rig is aligned when its worst error is below this (Shao 2019)."""
 
 
 def square(matrix: Affine | Doubles) -> Doubles:
-    """A 2 x 3 matrix as 3 x 3, which can be multiplied and inverted."""
+    """Extends a 2 x 3 matrix to 3 x 3, which can be multiplied and inverted."""
     return np.vstack([np.asarray(matrix, np.float64)[:2], [0, 0, 1]])
 
 
 def invert(matrix: Affine | Doubles) -> Doubles:
-    """3 x 3."""
+    """Returns an affine matrix's 3 x 3 inverse."""
     return np.asarray(np.linalg.inv(square(matrix)), np.float64)
 
 
@@ -45,27 +45,30 @@ def centre_of(shape: tuple[int, ...]) -> Doubles:
 def similarity(
     source: Doubles, target: Doubles, degrees: float = 0, scale: float = 1, mirrored: bool = False
 ) -> Doubles:
-    """3 x 3: mirrors left to right, turns and scales about `source`, and moves that point to `target`."""
+    """Returns a 3 x 3 matrix: mirror in x, turn and scale about `source`, then move that to `target`."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     linear = scale * np.array([[cos, -sin], [sin, cos]]) * [-1 if mirrored else 1, 1]
     return square(np.c_[linear, target - linear @ source])
 
 
 def angle_of(matrix: Doubles) -> float:
-    """In degrees, as `similarity` takes it."""
+    """Returns a matrix's rotation in degrees, as `similarity` takes it."""
     (a, b), (c, d) = matrix[:2, :2] * [np.sign(np.linalg.det(matrix[:2, :2])), 1]
     return float(np.degrees(np.arctan2(c - b, a + d)))
 
 
 def rim_of(field: Circle, shape: Shape) -> Doubles:
-    """Points round the part of the field that lies on the sensor. An affine error is worst at one of them."""
+    """Returns points round the part of the field that lies on the sensor.
+
+    An affine error is worst at one of them.
+    """
     angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     points = field[:2] + field[2] * np.c_[np.cos(angles), np.sin(angles)]
     return np.asarray(np.clip(points, 0, (shape[1] - 1, shape[0] - 1)))
 
 
 def worst_gap_px(gt_to_fb: Doubles, reference: Doubles, rim: Doubles) -> float:
-    """How far from the rim `gt_to_fb` puts the GT points that `reference` puts on it."""
+    """Returns how far from the rim `gt_to_fb` puts the GT points that `reference` puts on it."""
     moved = transform(square(gt_to_fb) @ invert(reference), rim)
     return float(np.hypot(*(moved - rim).T).max())
 
@@ -76,11 +79,11 @@ class Misalignment:
 
     x_px: float
     y_px: float
-    """Of the GT frame's centre from the FB frame's, in FB pixels."""
+    """The offset (x, y) of the GT frame's centre from the FB frame's, in FB pixels."""
     rotation_deg: float
-    """From the nearest quarter turn."""
+    """The rotation from the nearest quarter turn."""
     scale: float
-    """Over the nominal scale."""
+    """The scale, as a multiple of the nominal one."""
     quarter_turns: int
     worst_px: float
     """The largest error anywhere in the field."""
@@ -95,10 +98,10 @@ class Misalignment:
 
 @dataclass(frozen=True)
 class Registration:
-    """Plain numbers throughout, so `dataclasses.asdict` and pydantic can store it."""
+    """Where the GT lies on the FB grid, in plain numbers that `dataclasses.asdict` and pydantic can store."""
 
     gt_to_fb: Affine
-    """From GT pixels to FB pixels on the calibration's grid."""
+    """The matrix from GT pixels to FB pixels on the calibration's grid."""
     fb_shape: Shape
     gt_shape: Shape
     field: Circle
@@ -120,7 +123,7 @@ class Registration:
 
     @property
     def scale(self) -> float:
-        """FB pixels to one GT pixel."""
+        """The number of FB pixels to one GT pixel."""
         return scale_of(self.matrix)
 
     @property
@@ -128,7 +131,7 @@ class Registration:
         return rim_of(self.field, self.fb_shape)
 
     def nominal(self, nominal_scale: float = 1.0) -> Doubles:
-        """2 x 3: the frames' centres coincide, after this registration's mirror and nearest quarter turn."""
+        """Returns the 2 x 3 matrix that joins the frames' centres, with this mirror and quarter turn."""
         degrees = 90 * round(angle_of(self.matrix) / 90)
         centres = centre_of(self.gt_shape), centre_of(self.fb_shape)
         return similarity(*centres, degrees, nominal_scale, self.mirrored)[:2]
@@ -151,11 +154,14 @@ class Registration:
         )
 
     def distance_px(self, other: "Registration") -> float:
-        """The largest disagreement over the field: how far the rig has drifted since `other`."""
+        """Returns the largest disagreement over the field: how far the rig has drifted since `other`."""
         return worst_gap_px(self.matrix, other.matrix, self.rim)
 
     def warp(self, gt: Image) -> tuple[Image, Mask]:
-        """The GT on the FB grid, of its own type, and where it is valid. AND that with the bundle's mask."""
+        """Returns the GT on the FB grid, of its own type, and where it is valid.
+
+        AND that with the bundle's mask.
+        """
         if gt.shape[:2] != tuple(self.gt_shape):
             raise FrameMismatchError(
                 f"The GT frame is {gt.shape[1]} x {gt.shape[0]} px but the registration is for "
@@ -165,7 +171,7 @@ class Registration:
 
 
 def warp(gt: Image, gt_to_fb: Doubles, fb_shape: Shape) -> tuple[Image, Mask]:
-    """As `Registration.warp`, from a 2 x 3 matrix alone."""
+    """Warps the GT as `Registration.warp` does, from a 2 x 3 matrix alone."""
     source, scale = np.ascontiguousarray(gt, np.float32), scale_of(gt_to_fb)
     if scale < 0.9:
         # Detail finer than an FB pixel would alias.
@@ -180,6 +186,6 @@ def warp(gt: Image, gt_to_fb: Doubles, fb_shape: Shape) -> tuple[Image, Mask]:
 
 
 def covered(source_shape: tuple[int, ...], matrix: Doubles, shape: tuple[int, ...]) -> Mask:
-    """The pixels of a frame of `shape` on which `matrix` puts some of the source."""
+    """Returns the pixels of a frame of `shape` on which `matrix` puts some of the source."""
     ones = np.ones(source_shape[:2], np.uint8)
     return np.asarray(cv2.warpAffine(ones, matrix[:2], (shape[1], shape[0]), flags=cv2.INTER_NEAREST) > 0)

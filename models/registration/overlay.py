@@ -13,11 +13,11 @@ Blend = Literal["colour", "checkerboard", "difference"]
 _SQUARES = 12
 _HEADROOM = 1.15
 _LEAST_RANGE = 0.3
-"""Of the shown white, so that an even field is not stretched into its noise."""
+"""The least range shown, as a share of white, so that an even field is not stretched into its noise."""
 
 
 def stretch(image: Image, mask: Mask | None = None) -> Image:
-    """Grey uint8 that spans what lies in the mask, and is black outside it."""
+    """Returns grey uint8 that spans what lies in the mask, and is black outside it."""
     grey = image if image.ndim == 2 and image.dtype in (np.uint8, np.uint16) else to_grey(image)
     stride = max(1, min(grey.shape) // 110)
     values = grey[::stride, ::stride] if mask is None else grey[::stride, ::stride][mask[::stride, ::stride]]
@@ -34,7 +34,7 @@ def stretch(image: Image, mask: Mask | None = None) -> Image:
 
 
 def blend(fb: Image, gt: Image, how: Blend = "colour") -> Image:
-    """From two `stretch`ed pictures. In colour, FB is magenta and GT is green, and agreement is grey."""
+    """Blends two pictures from `stretch`. In colour, FB is magenta and GT is green, and agreement is grey."""
     if how == "colour":
         return np.asarray(cv2.merge([fb, gt, fb]))
     if how == "difference":

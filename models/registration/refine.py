@@ -20,11 +20,14 @@ SIMILAR = 4
 _FEWEST_SAMPLES = 150
 _TILES = 4
 # Crosstalk and the read-out tie neighbouring residuals together. The formula takes them as independent.
-_CORRELATION = 1.5
+_ERROR_INFLATION = 1.5
+_MOST_ITERATIONS = 12  # Gauss-Newton converges in a few from a good guess, and never from a bad one.
+_SHEAR_SIGMAS = 5  # Shear is kept only when it is this significant, since real rigs have next to none.
+_SCALE_DRIFT = (0.7, 1.4)  # A fit that leaves this range of its guess has diverged.
 
 
 def motion_rows(across: Floats, down: Floats, x: Floats, y: Floats) -> list[Floats]:
-    """How a picture with these slopes changes under each motion. x and y are in the field's radii."""
+    """Returns how a picture with these slopes changes under each motion. x and y are in the field's radii."""
     xx, yy, xy, yx = across * x, down * y, across * y, down * x
     return [across, down, xx + yy, yx - xy, xx - yy, yx + xy]
 
@@ -40,14 +43,14 @@ class AffineFit:
     _places: Floats
     _inverse: Doubles
 
-    def settle(self, rim: Doubles) -> tuple[Doubles, float]:
-        """`fb_to_gt` without any shear that noise could explain, and its largest standard error."""
+    def finalise(self, rim: Doubles) -> tuple[Doubles, float]:
+        """Returns `fb_to_gt` without any shear that noise could explain, and its largest standard error."""
         scatter = self._rows * self._residuals
         spread = self._inverse @ (scatter @ scatter.T).astype(np.float64) @ self._inverse
-        covariance = _CORRELATION**2 * spread[:MOTIONS, :MOTIONS] + 1e-10 * np.eye(MOTIONS)
+        covariance = _ERROR_INFLATION**2 * spread[:MOTIONS, :MOTIONS] + 1e-10 * np.eye(MOTIONS)
         shear, matrix = _shear_px(self.fb_to_gt, self.field), self.fb_to_gt
         weights = np.linalg.inv(covariance[SIMILAR:, SIMILAR:])
-        if shear @ weights @ shear < 5**2:
+        if shear @ weights @ shear < _SHEAR_SIGMAS**2:
             pull = covariance[:, SIMILAR:] @ weights
             matrix = matrix @ _motion(-pull @ shear, self.field)
             covariance = covariance - pull @ covariance[SIMILAR:]
@@ -57,7 +60,7 @@ class AffineFit:
         return matrix, float(np.sqrt(np.einsum("aip,ij,ajp->p", moves, covariance, moves).max()))
 
     def residual_px(self) -> float:
-        """The largest shift that a tile of the field still asks for."""
+        """Returns the largest shift that a tile of the field still asks for."""
         column, row = np.clip((self._places + 1) * (_TILES / 2), 0, _TILES - 1).astype(np.intp)
         across, down, left = self._rows[0], self._rows[1], self._residuals
         slope = across * across + down * down
@@ -78,14 +81,14 @@ class AffineFit:
         determinant = xx * yy - xy * xy
         shifts = np.hypot(yy * xr - xy * yr, xx * yr - xy * xr) / determinant
         # The largest of many noisy shifts would otherwise stand for a distortion that is not there.
-        noise = _CORRELATION * np.sqrt(scatter / determinant)
+        noise = _ERROR_INFLATION * np.sqrt(scatter / determinant)
         return float(np.sqrt(np.maximum(shifts**2 - (2 * noise) ** 2, 0)).max())
 
 
 def refine(
     samples: Samples, gt: GtView, fb_to_gt: Doubles, field: Circle, *, motions: int, tolerance_px: float
 ) -> AffineFit | None:
-    """Gauss-Newton on the first `motions` motions. None if the pictures part or hardly overlap.
+    """Fits the first `motions` motions by Gauss-Newton. Returns None if the pictures part or hardly overlap.
 
     The GT's uneven light, black level and difference in focus are fitted alongside.
     """
@@ -98,7 +101,7 @@ def refine(
     margin = 1 + 2 * samples.sigma_px * scale * onto_image[0, 0]
     weights: Floats | None = None
     gain = np.zeros(0, np.float32)
-    for _ in range(12):
+    for _ in range(_MOST_ITERATIONS):
         matrix = (onto_image @ fb_to_gt).astype(np.float32)
         u, v = matrix[:2, :2] @ points + matrix[:2, 2:]
         inside = (u > margin) & (u < width - 1 - margin) & (v > margin) & (v < height - 1 - margin)
@@ -124,7 +127,7 @@ def refine(
         residuals = samples.values * weights - solution @ rows
         step, gain = solution[:motions], solution[motions + 1 : motions + 7]
         fb_to_gt = fb_to_gt @ _motion(np.pad(step, (0, MOTIONS - motions)), field)
-        if not 0.7 < scale_of(fb_to_gt) / scale < 1.4:
+        if not _SCALE_DRIFT[0] < scale_of(fb_to_gt) / scale < _SCALE_DRIFT[1]:
             return None
         if np.abs(step).max() < tolerance_px:
             break
@@ -147,7 +150,7 @@ def _robust_weights(residuals: Floats, edges: Floats) -> Floats:
 
 
 def _motion(amounts: Doubles | Floats, field: Circle) -> Doubles:
-    """3 x 3 on the FB grid, from each motion's size in pixels at the rim."""
+    """Returns the 3 x 3 matrix on the FB grid, from each motion's size in pixels at the rim."""
     scale, turn, stretch, skew = np.asarray(amounts[2:], np.float64) / field[2]
     linear = np.array([[scale + stretch, skew - turn], [skew + turn, scale - stretch]])
     matrix = np.eye(3)
@@ -157,7 +160,7 @@ def _motion(amounts: Doubles | Floats, field: Circle) -> Doubles:
 
 
 def _shear_px(fb_to_gt: Doubles, field: Circle) -> Doubles:
-    """The last two motions' share of a matrix that is nearly a similarity."""
+    """Returns the last two motions' share of a matrix that is nearly a similarity."""
     metric = fb_to_gt[:2, :2].T @ fb_to_gt[:2, :2]
     return np.asarray(
         field[2] * np.array([(metric[0, 0] - metric[1, 1]) / 2, metric[0, 1]]) / np.trace(metric)

@@ -14,7 +14,7 @@ class Reason(StrEnum):
 
 
 class CannotMeasureError(UncombError):
-    """Raised in place of a figure that could be wrong."""
+    """An error that is raised in place of a figure that could be wrong."""
 
     def __init__(self, reason: Reason, advice: str) -> None:
         super().__init__(reason, advice)

@@ -31,27 +31,33 @@ SCALES = (0.47, 2.12)
 
 NOMINAL_SCALES = (0.1, 10.0)
 
-_LEAST_MATCH = 0.7
-_SURE_MATCH = 0.93
-_FLAWLESS = 0.025
-_LEAST_OVERLAP = 0.04
-_MOST_UNCERTAINTY_PX = 0.3
+_LEAST_MATCH = 0.7  # The edges' correlation below which a fit is refused.
+_SURE_MATCH = 0.93  # Above it, a tracked fit needs no search for rivals.
+_PERFECT_MISFIT = 0.025
+_LEAST_OVERLAP = 0.04  # Of the field. A smaller patch matches by chance.
+_MOST_UNCERTAINTY_PX = 0.3  # Three standard errors stay within the pass limit.
 _BLURRED_EDGE_PITCHES = 1.5
 _SOFT_EDGE_PITCHES = 0.7
 """A view this soft still registers if the other is as soft, and takes the blame if they match poorly."""
-_LARGEST_SEARCH_SIDE = 900
+_LARGEST_SEARCH_SIDE = 900  # It bounds SIFT's time on a large sensor.
+_MATCH_SLACK = 0.02  # How far noise may lower a tracked match before a fresh search is worth its time.
+_MOST_ANISOTROPY = 1.06  # Lenses give nearly a similarity, so more stretch marks a false fit.
+_LEAST_WEAKEST_MATCH = 0.5  # Below it, some motion is pinned down by noise rather than by the scene.
+_REFIT_BLUR_RATIO = 1.4  # A GT that needs this much more blur is fitted again with it.
+_UNHARMED_MATCH, _UNHARMED_UNCERTAINTY_PX = 0.97, 0.09  # A fit this good has not suffered from clipping.
+_LEAST_EDGE_ISOTROPY = 0.1  # The structure tensor's eigenvalue ratio below which edges are parallel.
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Hypothesis:
     fb_to_gt: Doubles
     match: float
     weakest_match: float
     """The match in the motion that the scene pins down least. Along parallel bars it is near zero."""
     worst_misfit: float
-    """In the patch that fits worst. A bar target matches itself enlarged fourfold, but for two numerals."""
+    """The worst patch's misfit. A bar target matches itself enlarged fourfold, but for two numerals."""
 
-    def is_rivalled_by(self, other: "_Candidate") -> bool:
+    def is_rivalled_by(self, other: "_Hypothesis") -> bool:
         return (
             1 - other.match < 1.5 * (1 - self.match) + 0.005 and other.worst_misfit < 2.5 * self.worst_misfit
         )
@@ -67,7 +73,7 @@ def check_nominal_scale(scale: float) -> float:
 
 
 class Registrar:
-    """For one thread at a time. Making one takes about as long as loading a restorer, so keep it."""
+    """Registers GT frames to FB frames, for one thread at a time. It is slow to make, so keep it."""
 
     def __init__(self, bundle: Bundle | None, nominal_scale: float = 1.0) -> None:
         """`nominal_scale` is in FB pixels to one GT pixel."""
@@ -82,7 +88,7 @@ class Registrar:
         *,
         guess: Doubles | None = None,
     ) -> Registration:
-        """From a raw FB frame, or its view from `decomb`, and a GT frame.
+        """Registers a GT frame to a raw FB frame, or to its view from `decomb`.
 
         `previous` only saves time: where it no longer fits, the search starts afresh. Without it, a
         `guess` at `gt_to_fb` does the same.
@@ -91,22 +97,24 @@ class Registrar:
         view, truth = fb if isinstance(fb, FbView) else self.decomb(fb), GtView(gt)
         if view.dark or not view.field.small_mask.any():
             raise blank_view("FB")
-        pair = _Pair(view, truth)
-        start, expected = (previous.matrix, previous.match - 0.02) if previous else (guess, _SURE_MATCH)
+        pair = _ViewPair(view, truth)
+        start, expected = (
+            (previous.matrix, previous.match - _MATCH_SLACK) if previous else (guess, _SURE_MATCH)
+        )
         tracked = None if start is None else pair.check(invert(start))
         if tracked and tracked.match >= max(_LEAST_MATCH, min(_SURE_MATCH, expected)):
             return pair.finish(tracked)
         return pair.finish(pair.search(self.nominal_scale, tracked))
 
 
-class _Pair:
+class _ViewPair:
     def __init__(self, fb: FbView, gt: GtView) -> None:
         self._fb, self._gt, self._field = fb, gt, fb.field
         self._rim = rim_of(fb.field.circle, fb.field.shape)
         self._levels = fb.smoothed(3, stride=3), fb.smoothed(1, stride=2)
         self._slopes = slopes(blur(fb.small, 1, fb.field.small_mask))
 
-    def search(self, nominal_scale: float, tracked: _Candidate | None) -> _Candidate:
+    def search(self, nominal_scale: float, tracked: _Hypothesis | None) -> _Hypothesis:
         step = max(1, round(self._field.grain_px / 2))
         gt_step = max(1, round(step / nominal_scale), -(-max(self._gt.shape) // _LARGEST_SEARCH_SIDE))
         in_gt = find_keypoints(self._gt.image, None, min(gt_step, min(self._gt.shape) // 16), most=3000)
@@ -118,10 +126,10 @@ class _Pair:
         likely = [guess for guess in guesses[:8] if guess.votes >= guesses[0].votes / 5]
         candidates = list(filter(None, [tracked, *(self.check(invert(guess.matrix)) for guess in likely)]))
         best = self._choose(candidates, nominal_scale)
-        if best.worst_misfit < _FLAWLESS:
+        if best.worst_misfit < _PERFECT_MISFIT:
             return best
         # The keypoints may have found only a look-alike, or the true scale may lie outside their range.
-        for other in self._look_alikes(best):
+        for other in self._rescaled_fits(best):
             if low < (scale := 1 / scale_of(other.fb_to_gt)) < high:
                 candidates.append(other)
             elif other.match > best.match and not other.is_rivalled_by(best):
@@ -132,8 +140,8 @@ class _Pair:
                 )
         return self._choose(candidates, nominal_scale)
 
-    def _look_alikes(self, candidate: _Candidate) -> list[_Candidate]:
-        """If the scene is a USAF target, the fits at a quarter and at four times the size."""
+    def _rescaled_fits(self, candidate: _Hypothesis) -> list[_Hypothesis]:
+        """Returns the fits at a quarter and at four times the size, if the scene is a USAF target."""
         try:
             origin = find_target(self._fb.image, self._field.mask).origin
         except CannotMeasureError:
@@ -142,7 +150,7 @@ class _Pair:
         resized = (candidate.fb_to_gt @ similarity(centre, centre, scale=scale) for scale in (0.25, 4))
         return list(filter(None, map(self.check, resized)))
 
-    def check(self, fb_to_gt: Doubles) -> _Candidate | None:
+    def check(self, fb_to_gt: Doubles) -> _Hypothesis | None:
         """Refines a guess on the small pictures, and scores it."""
         for samples, motions in zip(self._levels, (SIMILAR, MOTIONS), strict=True):
             fit = refine(
@@ -158,9 +166,9 @@ class _Pair:
         if fit is None:
             return None
         longest, shortest = np.linalg.svd(fb_to_gt[:2, :2], compute_uv=False)
-        return self._score(fb_to_gt) if longest < 1.06 * shortest else None
+        return self._score(fb_to_gt) if longest < _MOST_ANISOTROPY * shortest else None
 
-    def _choose(self, candidates: list[_Candidate], nominal_scale: float) -> _Candidate:
+    def _choose(self, candidates: list[_Hypothesis], nominal_scale: float) -> _Hypothesis:
         best = max(candidates, key=lambda candidate: candidate.match, default=None)
         if best is None or best.match < _LEAST_MATCH:
             raise self._why_no_match(nominal_scale)
@@ -170,25 +178,27 @@ class _Pair:
                 raise _ambiguous("the pattern fits in more than one place")
         return best
 
-    def finish(self, candidate: _Candidate) -> Registration:
+    def finish(self, candidate: _Hypothesis) -> Registration:
         # Fine texture can pass for noise, but two views that match are not blank.
         fb_width, gt_width = self._edge_widths(1 / scale_of(candidate.fb_to_gt))
         if fb_width and gt_width:
             _refuse_blurred(fb_width, gt_width, matches_poorly=candidate.match < _SURE_MATCH)
-        if candidate.weakest_match < 0.5:
+        if candidate.weakest_match < _LEAST_WEAKEST_MATCH:
             raise _ambiguous("the pattern could slide or turn and look the same")
         samples, fb_to_gt = self._fb.finest, candidate.fb_to_gt
         for _ in range(3):
             fit = refine(samples, self._gt, fb_to_gt, self._field.circle, motions=MOTIONS, tolerance_px=0.03)
             if fit is None:
                 raise _ambiguous("the two views share too little")
-            if fit.sigma_px < 1.4 * samples.sigma_px:
+            if fit.sigma_px < _REFIT_BLUR_RATIO * samples.sigma_px:
                 break
             samples, fb_to_gt = replace(samples, sigma_px=fit.sigma_px), fit.fb_to_gt
         assert fit is not None
-        fb_to_gt, uncertainty = fit.settle(self._rim)
+        fb_to_gt, uncertainty = fit.finalise(self._rim)
         # A drawn target may sit at full scale unharmed, so clipping counts only where the fit shows its harm.
-        if self._gt.clipped > MOST_CLIPPED and (candidate.match < 0.97 or uncertainty > 0.09):
+        if self._gt.clipped > MOST_CLIPPED and (
+            candidate.match < _UNHARMED_MATCH or uncertainty > _UNHARMED_UNCERTAINTY_PX
+        ):
             raise clipped_view("GT")
         if not uncertainty < _MOST_UNCERTAINTY_PX:
             raise _ambiguous("the shared detail is too sparse or faint to fix the whole field")
@@ -204,7 +214,10 @@ class _Pair:
         )
 
     def _edge_widths(self, scale: float) -> tuple[float | None, float | None]:
-        """The FB's and the GT's, in grains, taking the GT to be at `scale`. None for a blank view."""
+        """Returns the FB's and the GT's edge widths in grains, with the GT at `scale`.
+
+        A blank view has None.
+        """
         grain, fb_width = self._field.grain_px, self._fb.edge_width_px
         step = int(np.clip(round(grain / scale), 1, min(self._gt.shape) // 32))
         gt_width = edge_width_px(self._gt.image, step=step)
@@ -223,13 +236,13 @@ class _Pair:
         weakest, strongest = np.linalg.eigvalsh(
             np.cov([each[self._field.small_mask] for each in self._slopes])
         )
-        if weakest < 0.1 * strongest:
+        if weakest < _LEAST_EDGE_ISOTROPY * strongest:
             return _ambiguous("every edge in view runs the same way")
         return CannotMeasureError(
             Reason.NO_MATCH, "the two views do not match. Bring the same part of the target into both."
         )
 
-    def _score(self, fb_to_gt: Doubles) -> _Candidate | None:
+    def _score(self, fb_to_gt: Doubles) -> _Hypothesis | None:
         field = self._field
         image, onto_image = self._gt.blurred(self._levels[1].sigma_px * scale_of(fb_to_gt))
         onto_small = invert(onto_image @ fb_to_gt @ enlargement(field.step))
@@ -252,7 +265,7 @@ class _Pair:
         misfit[shared] = ((rows[0][:2] - rows[1][:2]) ** 2).sum(axis=0)
         edges[shared] = (rows[0][:2] ** 2).sum(axis=0)
         worst = float(blur(misfit, 2).max() / blur(edges, 2).max())
-        return _Candidate(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest), worst)
+        return _Hypothesis(fb_to_gt, float(np.trace(common[:2, :2])), float(weakest), worst)
 
 
 def _refuse_blurred(fb_width: float, gt_width: float, *, matches_poorly: bool) -> None:

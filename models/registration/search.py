@@ -14,18 +14,20 @@ from uncomb.models.registration.filters import blur, enlargement, erode, shrink,
 from uncomb.models.registration.geometry import square, transform
 
 _NEIGHBOURS = 3
-_MOST_MATCHES = 1200
+_MOST_MATCHES = 1200  # Voting takes time and memory by its square.
 _GUESSES = 6
-_FEWEST_VOTES = 3
+_FEWEST_VOTES = 3  # Any two points fit a similarity.
+# SIFT's sizes and angles are rough, so matches agree within these shares of the factor and the distance.
+_FACTOR_TOLERANCE, _DISTANCE_TOLERANCE, _INLIER_FACTOR_TOLERANCE = 0.25, 0.15, 0.4
 
 
 @dataclass(frozen=True)
 class Keypoints:
-    """Complex numbers, so that a similarity is a product and a sum."""
+    """SIFT keypoints as complex numbers, so that a similarity is a product and a sum."""
 
     places: Image
     frames: Image
-    """Size and direction."""
+    """Each keypoint's size and direction."""
     descriptors: Floats
     step: int
 
@@ -33,7 +35,7 @@ class Keypoints:
 @dataclass(frozen=True)
 class Guess:
     matrix: Doubles
-    """3 x 3, from the source's pixels to the target's."""
+    """The 3 x 3 matrix from the source's pixels to the target's."""
     votes: int
 
 
@@ -54,14 +56,14 @@ def find_keypoints(image: Floats, mask: Mask | None, step: int, most: int) -> Ke
 
 
 def mirror_keypoints(points: Keypoints) -> Keypoints:
-    """Those of the picture with y negated. A descriptor flips about its own axis."""
+    """Returns the keypoints of the picture with y negated. A descriptor flips about its own axis."""
     cells = points.descriptors.reshape(-1, 4, 4, 8)[:, ::-1][..., -np.arange(8)]
     descriptors = np.ascontiguousarray(cells).reshape(-1, 128)
     return Keypoints(points.places.conj(), points.frames.conj(), descriptors, points.step)
 
 
 def guess_similarities(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> list[Guess]:
-    """The best supported first, mirrored or not, with scales in the range given."""
+    """Returns similarities, mirrored or not, within the range of `scales`, the best supported first."""
     if min(len(source.places), len(target.places)) < _NEIGHBOURS:
         return []
     flip = np.diag([1.0, -1, 1])
@@ -73,12 +75,12 @@ def guess_similarities(source: Keypoints, target: Keypoints, scales: tuple[float
 
 def _vote(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> list[Guess]:
     # Descriptors have one length, so the largest product is the nearest.
-    likeness = target.descriptors @ source.descriptors.T
-    nearest = np.argpartition(likeness, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].ravel()
+    similarity = target.descriptors @ source.descriptors.T
+    nearest = np.argpartition(similarity, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].ravel()
     own = np.arange(len(target.places)).repeat(_NEIGHBOURS)
     ratios = target.frames[own] / source.frames[nearest]
     allowed = np.flatnonzero((abs(ratios) > scales[0] / 1.2) & (abs(ratios) < scales[1] * 1.2))
-    kept = allowed[np.argsort(-likeness[own, nearest][allowed])[:_MOST_MATCHES]]
+    kept = allowed[np.argsort(-similarity[own, nearest][allowed])[:_MOST_MATCHES]]
     starts, ends, factors = (
         values.astype(np.complex64)
         for values in (source.places[nearest[kept]], target.places[own[kept]], ratios[kept])
@@ -86,8 +88,8 @@ def _vote(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> 
     spans = (starts - starts[:, None]) * factors[:, None]
     lengths = abs(spans)
     agree = (
-        (abs(factors - factors[:, None]) < 0.25 * abs(factors))
-        & (abs(ends - ends[:, None] - spans) < 0.15 * lengths + 2 * target.step)
+        (abs(factors - factors[:, None]) < _FACTOR_TOLERANCE * abs(factors))
+        & (abs(ends - ends[:, None] - spans) < _DISTANCE_TOLERANCE * lengths + 2 * target.step)
         & (lengths > 2 * target.step)
     )
     guesses: list[Guess] = []
@@ -103,7 +105,7 @@ def _vote(source: Keypoints, target: Keypoints, scales: tuple[float, float]) -> 
         if matrix is not None:
             factor, shift = complex(*matrix[:, 0]), complex(*matrix[:, 2])
             fits = (np.abs(starts * factor + shift - ends) < 2.5 * target.step) & (
-                np.abs(factors - factor) < 0.4 * abs(factor)
+                np.abs(factors - factor) < _INLIER_FACTOR_TOLERANCE * abs(factor)
             )
             spent |= fits
             # One corner can hold several keypoints, which are one vote.

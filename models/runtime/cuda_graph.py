@@ -10,13 +10,13 @@ from torch import Tensor
 
 from uncomb.models.arrays import Image
 
-_BUFFERS = 5
+_BUFFERS = 5  # Results that callers may hold before one has to be copied.
 _capturing = threading.Lock()
 """A capture begins by synchronising the whole device, which would void another thread's capture."""
 
 
 class CudaGraph:
-    """Arrays of fixed shapes in, an array out. On CUDA, the copies in from pinned memory and the function
+    """Runs a function from arrays of fixed shapes to an array. On CUDA, the copies in and the function
     are captured as one graph; elsewhere the function just runs.
 
     torch does little with uint16, so those arrays pass as int16 with the same bits: see `as_float`.
@@ -85,12 +85,12 @@ class CudaGraph:
 
 
 def as_float(pixels: Tensor) -> Tensor:
-    """float32 from a frame that `Replay` passed in."""
+    """Returns float32 from a frame that `CudaGraph` passed in."""
     return (pixels.int() & 0xFFFF).float() if pixels.dtype == torch.int16 else pixels.float()
 
 
 def as_pixels(image: Tensor, like: Tensor) -> Tensor:
-    """The reverse of `as_float`, rounding. The image must be within the type's range."""
+    """Rounds an image back to the type of `like`, within whose range it must lie."""
     if like.is_floating_point():
         return image
     return (image + 0.5).int().short() if like.dtype == torch.int16 else (image + 0.5).to(like.dtype)

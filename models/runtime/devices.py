@@ -8,7 +8,7 @@ from uncomb.models.errors import ModelError
 
 
 def choose_device(wanted: str = "auto") -> str:
-    """A torch device name. "auto" prefers CUDA, then Apple's MPS, then the processor."""
+    """Returns a torch device name. "auto" prefers CUDA, then Apple's MPS, then the CPU."""
     # Importing torch takes over a second and 400 MB, which a machine with no GPU can be spared.
     if wanted == "cpu" or (wanted == "auto" and not _may_have_gpu()):
         return "cpu"

@@ -5,7 +5,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 def fold_batch_norm(layers: nn.Sequential) -> nn.Sequential:
-    """Each batch norm that follows a convolution becomes part of it. The layers must be in eval mode."""
+    """Merges each batch norm into the convolution before it. The layers must be in eval mode."""
     folded: list[nn.Module] = []
     for layer in layers:
         last = folded[-1] if folded else None

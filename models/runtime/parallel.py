@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 @cache
 def cores_available() -> int:
-    """Within this process's affinity and container limits."""
+    """Returns how many cores to use, within this process's affinity and container limits."""
     return min(cv2.getNumberOfCPUs(), 16)
 
 
@@ -36,5 +36,5 @@ def run_together(jobs: Sequence[Callable[[], R]]) -> list[R]:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
+    """Returns the thread pool of a process. Each has its own, since threads do not survive a fork."""
     return ThreadPoolExecutor(max(1, cores_available() - 1), "uncomb-kernel")

@@ -11,7 +11,7 @@ from uncomb.models.arrays import Floats
 def in_tiles(
     function: Callable[[Floats], Floats], image: Floats, reach_px: int, multiple: int = 1, side_px: int = 512
 ) -> Floats:
-    """Equal to `function(image)`, if no output pixel depends on an input more than `reach_px` away.
+    """Returns `function(image)` tile by tile, given that no output depends on an input over `reach_px` away.
 
     All tiles have one shape, of at most about `side_px`. Their corners and sides are multiples of `multiple`,
     as the image's sides must be.
@@ -32,7 +32,7 @@ def in_tiles(
 
 
 def _spans(size: int, reach: int, side: int) -> list[tuple[tuple[int, int], ...]]:
-    """For each tile: what it reads, which part of its output counts, and where that goes."""
+    """Returns what each tile reads, which part of its output counts, and where that goes."""
     inner = size - 2 * reach
     count = -(-inner // max(side - 2 * reach, reach, 1))
     if count <= 1:

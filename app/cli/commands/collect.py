@@ -53,25 +53,25 @@ def collect(
     from uncomb.app.workflows.rig import open_rig
 
     sample = Sample(sample_type=sample_type, slide=slide, operator=operator, notes=notes, label=label)
-    tally = CollectionCounts()
+    counts = CollectionCounts()
     with open_rig(rig, calibrated=False) as devices:
         both_cameras(devices)
         if devices.source == "simulated":
             say("Using the simulated rig. The regions are marked as simulated.")
         with DatasetWriter(dataset) as writer:
             collector = Collector(devices, writer, on_instruction=say)
-            collect_regions(collector, regions, sample, Operator(_ask, say), tally, accept or ())
+            collect_regions(collector, regions, sample, Operator(_ask, say), counts, accept or ())
     result = {
-        "added": len(tally.saved),
+        "added": len(counts.saved),
         "regions": len(writer.dataset.regions),
         "pairs": writer.dataset.pairs,
-        "retakes": tally.retakes,
-        "skipped": tally.skipped,
+        "retakes": counts.retakes,
+        "skipped": counts.skipped,
         "simulated": devices.source == "simulated",
     }
-    added = f"Added {counted(len(tally.saved), 'region')} and skipped {len(tally.skipped)}"
+    added = f"Added {counted(len(counts.saved), 'region')} and skipped {len(counts.skipped)}"
     report(as_json, result, f"{added}. {dataset} now holds {len(writer.dataset.regions):,}.")
-    if len(tally.saved) < regions:
+    if len(counts.saved) < regions:
         raise UncombError(
             f"{MOST_SKIPS_IN_A_ROW} regions in a row failed their checks: fix the cause and resume."
         )

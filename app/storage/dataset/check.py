@@ -9,7 +9,7 @@ from uncomb.app.storage.dataset.records import ROLES, DatasetError
 
 
 def find_problems(dataset: Dataset, on_region: Callable[[], None] = lambda: None) -> list[str]:
-    """A sentence for each missing, changed or unreadable file."""
+    """Returns a sentence for each missing, changed or unreadable file."""
     problems = list(dataset.damaged)
 
     def check(path: Path, checksum: str) -> None:
@@ -35,6 +35,6 @@ def find_problems(dataset: Dataset, on_region: Callable[[], None] = lambda: None
 
 
 def find_gaps(dataset: Dataset) -> list[int]:
-    """Numbers are never skipped, so a gap is a region that a person deleted or a copy left out."""
+    """Returns the missing region numbers. None is ever skipped, so each was deleted or left out of a copy."""
     used = layout.used_numbers(dataset.folder)
     return sorted(set(range(1, max(used, default=0))) - set(used))

@@ -44,7 +44,7 @@ def export_dataset(dataset: Dataset, folder: Path, on_region: Callable[[], None]
 
 
 def _file_names(regions: tuple[Region, ...]) -> list[str]:
-    """The regions' own names where they are all distinct; otherwise each follows its number."""
+    """Returns the regions' own names if they are all distinct, and otherwise puts each after its number."""
     names = [_UNSAFE_IN_NAMES.sub("_", region.name) for region in regions]
     if max(Counter(name.casefold() for name in names).values()) == 1:
         return names

@@ -7,7 +7,7 @@ from uncomb.app.storage.dataset.records import Role
 HEADER = "dataset.json"
 REGIONS = "regions"
 UNDONE = "undone"
-SHELVES = (REGIONS, UNDONE)
+AREAS = (REGIONS, UNDONE)
 SETUPS = "setups"
 STAGING = ".staging"
 LOCK = ".lock"
@@ -17,8 +17,8 @@ SETUP_RECORD = "setup.json"
 PREVIEW = "preview.png"
 
 
-def region_folder(root: Path, number: int, subfolder: str = REGIONS) -> Path:
-    return root / subfolder / f"{number:06d}"
+def region_folder(root: Path, number: int, area: str = REGIONS) -> Path:
+    return root / area / f"{number:06d}"
 
 
 def setup_folder(root: Path, identifier: str) -> Path:
@@ -30,12 +30,12 @@ def frame_name(role: Role, level: int) -> str:
 
 
 def used_numbers(root: Path) -> list[int]:
-    return sorted({number for subfolder in SHELVES for number in region_numbers(root, subfolder)})
+    return sorted({number for area in AREAS for number in region_numbers(root, area)})
 
 
-def region_numbers(root: Path, subfolder: str) -> list[int]:
-    """In order, and without what people and their file managers leave in a folder."""
-    if not (root / subfolder).is_dir():
+def region_numbers(root: Path, area: str) -> list[int]:
+    """Returns the numbers of the regions in `area`, in order, ignoring what file managers leave there."""
+    if not (root / area).is_dir():
         return []
-    names = (path.name for path in (root / subfolder).iterdir())
+    names = (path.name for path in (root / area).iterdir())
     return sorted(int(name) for name in names if len(name) == 6 and name.isascii() and name.isdecimal())

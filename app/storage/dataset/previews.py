@@ -9,7 +9,7 @@ SIDE_PX = 160
 
 
 def make_preview(gt: Image) -> Image:
-    """uint8, at most SIDE_PX on its longer side, with the brightest parts near white."""
+    """Shrinks a GT frame to uint8, at most SIDE_PX on its longer side, with its peaks near white."""
     height, width = gt.shape[:2]
     scale = min(1, SIDE_PX / max(height, width))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))

@@ -31,7 +31,7 @@ class RegisteredPair:
     fb: Image
     """The raw frame, untouched."""
     gt: Image
-    """Warped, in its own type and counts, and zero where the GT camera does not reach."""
+    """The GT frame, warped, in its own type and counts, and zero where the GT camera does not reach."""
     mask: Mask
     """Where the GT camera reaches and, given a calibration, the bundle does too."""
     fb_white_level: int | None
@@ -61,7 +61,10 @@ class Dataset:
         return has_several_slides(self.regions)
 
     def splits(self) -> dict[Split, list[Region]]:
-        """By slide where there are several, else by region. Validation is empty until there is a third."""
+        """Splits the regions by slide where there are several, else by region.
+
+        Validation is empty until there is a third.
+        """
         splits: dict[Split, list[Region]] = {"train": [], "validation": [], "test": []}
         by_slide = self.split_by_slide
         for region in self.regions:
@@ -72,7 +75,10 @@ class Dataset:
         return read_document(Setup, layout.setup_folder(self.folder, identifier) / layout.SETUP_RECORD)
 
     def bundle(self, region: Region) -> "models.Bundle | None":
-        """The calibration that a region was taken with. Regions that share one get the same object."""
+        """Returns the calibration that a region was taken with.
+
+        Regions that share one get the same object.
+        """
         checksum = self.setup(region.setup).files.get("bundle.npz")
         path = layout.setup_folder(self.folder, region.setup) / "bundle.npz"
         return None if checksum is None else _load_bundle(path, checksum)
@@ -87,7 +93,7 @@ class Dataset:
         return read_image(path)
 
     def preview(self, region: Region) -> Image:
-        """A small uint8 picture of the GT at the brightest level."""
+        """Returns a small uint8 picture of the GT at the brightest level."""
         return read_image(self.path_of(region, layout.PREVIEW))
 
     def registered(self, region: Region, level: int) -> RegisteredPair:
@@ -111,11 +117,11 @@ def read_header(folder: Path) -> DatasetHeader:
     return read_document(DatasetHeader, folder / layout.HEADER)
 
 
-def read_regions(folder: Path, subfolder: str) -> tuple[tuple[Region, ...], tuple[str, ...]]:
-    """The regions that can be read, and what is wrong with the others."""
+def read_regions(folder: Path, area: str) -> tuple[tuple[Region, ...], tuple[str, ...]]:
+    """Returns the regions that can be read, and what is wrong with the others."""
     regions, damaged = [], []
-    for number in layout.region_numbers(folder, subfolder):
-        place = layout.region_folder(folder, number, subfolder)
+    for number in layout.region_numbers(folder, area):
+        place = layout.region_folder(folder, number, area)
         try:
             region = read_document(Region, place / layout.REGION_RECORD)
             if region.number != number:

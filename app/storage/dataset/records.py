@@ -19,7 +19,7 @@ Role = Literal["fb", "gt"]
 ROLES: tuple[Role, Role] = ("fb", "gt")
 Split = Literal["train", "validation", "test"]
 PlacementSource = Literal["measured", "inherited", "given"]
-"""Measured on this region; taken from the sign-off or other regions; or already registered on import."""
+"""A registration is measured on its region, inherited from the sign-off or others, or given on import."""
 Identifier = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 _Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
@@ -29,7 +29,7 @@ class DatasetError(UncombError):
 
 
 class NewerDatasetError(DatasetError):
-    """Written in a format version that this release does not know."""
+    """A dataset that was written in a format version that this release does not know."""
 
 
 class Record(BaseModel):
@@ -70,21 +70,21 @@ class Exposure(Record):
     time: datetime | None = None
     frame_id: int | None = None
     settings: CameraSettings | None = None
-    """As read back from the camera."""
+    """The settings as read back from the camera."""
     source: str | None = None
     """The name of the file that it was imported from."""
 
 
 class StoredFrame(Exposure):
     sha256: str
-    """Of the whole file."""
+    """The checksum of the whole file."""
     shape: tuple[int, ...]
 
 
 class PairRecord(Record):
     level: Annotated[int, Field(ge=0)]
     light_percent: float | None = None
-    """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
+    """The controller's read-back or, for a manual light, the measured share of its brightest level."""
     fb: StoredFrame
     gt: StoredFrame
 
@@ -114,7 +114,7 @@ class Placement(Record):
         )
 
     def warp(self, gt: Image, fb_shape: tuple[int, ...]) -> tuple[Image, Mask]:
-        """The GT on the FB grid, in its own type, and where it is valid."""
+        """Returns the GT on the FB grid, in its own type, and where it is valid."""
         if self.source == "given":
             return gt, np.ones(gt.shape[:2], np.bool_)
         return warp(gt, np.array(self.gt_to_fb), (fb_shape[0], fb_shape[1]))
@@ -140,7 +140,7 @@ class StagePlace(Record):
 
 class Region(Document):
     number: int
-    """Counts from 1 and is never used again, even after an undo."""
+    """The region's number, which counts from 1 and is never used again, even after an undo."""
     id: Identifier
     """A digest of its pixels, so it is the same in a copy or a second import."""
     name: str
@@ -176,7 +176,7 @@ class Lighting(Record):
 
     light: str
     percents: tuple[float, ...]
-    """Dimmest first. For a manual light these are shares of the brightest level."""
+    """The light levels, dimmest first. For a manual light these are shares of the brightest level."""
     manual: bool
     fb: LockedCamera
     gt: LockedCamera
@@ -193,7 +193,7 @@ class Setup(Document):
     calibration: str | None
     """The bundle's fingerprint, if there is one."""
     lighting: Lighting | None
-    """None for an import."""
+    """The locked settings, or None for an import."""
     files: dict[SetupFile, str]
     """Each file's SHA-256."""
 

@@ -32,7 +32,7 @@ from uncomb.app.storage.dataset.records import (
     StagePlace,
     StoredFrame,
 )
-from uncomb.app.storage.dataset.splits import deal_region, deal_slide
+from uncomb.app.storage.dataset.splits import assign_region, assign_slide
 from uncomb.app.storage.durable import atomic_folder, is_vacant, move_folder, naming_full_disk
 from uncomb.app.storage.images import write_ome_tiff
 from uncomb.models.arrays import Image
@@ -152,8 +152,8 @@ class DatasetWriter:
                 stage=stage,
                 placement=placement,
                 overrides=tuple(overrides),
-                region_split=deal_region(regions),
-                slide_split=deal_slide(sample.slide, regions, self.undone),
+                region_split=assign_region(regions),
+                slide_split=assign_slide(sample.slide, regions, self.undone),
                 pairs=tuple(_write_pair(folder, pair) for pair in pairs),
             )
             preview = make_preview(pairs[-1].gt.image) if preview is None else preview
@@ -182,9 +182,7 @@ class DatasetWriter:
 
     def _move(self, region: Region, source: str, target: str) -> None:
         self._require_open()
-        move_folder(
-            *(layout.region_folder(self.folder, region.number, subfolder) for subfolder in (source, target))
-        )
+        move_folder(*(layout.region_folder(self.folder, region.number, area) for area in (source, target)))
 
     def _require_open(self) -> None:
         if not self._lock.is_locked:

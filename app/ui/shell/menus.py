@@ -82,7 +82,7 @@ def _ask_for_diagnostics(window: QWidget, context: Context) -> None:
 
 
 def _show_about(window: QWidget) -> None:
-    """Not modal, so that the light-off button stays in reach."""
+    """Shows the About box. It is not modal, so that the light-off button stays in reach."""
     box = QMessageBox(window)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     box.setModal(False)

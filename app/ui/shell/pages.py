@@ -17,7 +17,7 @@ from uncomb.app.workflows.faults import explain
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
 
-_BREATH_S = 0.01
+_PAINT_PAUSE_S = 0.01
 
 
 class Pages(QStackedWidget):
@@ -31,12 +31,12 @@ class Pages(QStackedWidget):
         self._rig: Rig | None = None
         self._full_screen = self._clinical = self._minimised = False
         self._told_clinical: dict[Page, bool] = {}
-        self._stand_in = label(role="muted", wrap=True)
-        self._stand_in.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.addWidget(self._stand_in)
+        self._placeholder = label(role="muted", wrap=True)
+        self._placeholder.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.addWidget(self._placeholder)
 
     def show_page(self, name: str, at_once: bool = False) -> None:
-        """A new page's module is imported in a job, unless `at_once`."""
+        """Switches to a page. A new page's module is imported in a job, unless `at_once`."""
         if name == self.name and self.current:
             return
         self._leave()
@@ -47,8 +47,8 @@ class Pages(QStackedWidget):
         if name in self.built:
             self._enter()
             return
-        self._stand_in.setText(f"Opening {workspace.title}…")
-        self.setCurrentWidget(self._stand_in)
+        self._placeholder.setText(f"Opening {workspace.title}…")
+        self.setCurrentWidget(self._placeholder)
         self._context.jobs.run(workspace.load, partial(self._open, name), partial(self._fail, name), "page")
 
     def follow_rig(self) -> None:
@@ -63,7 +63,7 @@ class Pages(QStackedWidget):
             page.set_full_screen(full)
 
     def set_clinical(self, clinical: bool) -> None:
-        """Restyling is slow, so a hidden page hears of it when it is next shown."""
+        """Switches clinical mode. Restyling is slow, so a hidden page is told when it is next shown."""
         self._clinical = clinical
         if self.current:
             self._tell_clinical(self.current)
@@ -81,7 +81,7 @@ class Pages(QStackedWidget):
                 explain(error)
 
     def hideEvent(self, event: QHideEvent) -> None:
-        """A minimised window leaves the processor to other programs. A recording runs on."""
+        """Pauses the page while the window is minimised, to free the CPU. A recording runs on."""
         if event.spontaneous() and not self._minimised:
             self._pause()
             self._minimised = True
@@ -92,7 +92,7 @@ class Pages(QStackedWidget):
             self._resume()
 
     def _open(self, name: str, page_class: type[Page]) -> None:
-        """Building and showing each take a turn of the event loop, to halve the wait for both."""
+        """Builds and shows a page in separate turns of the event loop, to halve the stall."""
 
         def enter(_: None) -> None:
             if name == self.name and name in self.built and not self.current:
@@ -100,7 +100,7 @@ class Pages(QStackedWidget):
 
         if name == self.name and name not in self.built:
             self._build(name, page_class)
-            self._context.jobs.run(partial(time.sleep, _BREATH_S), enter, key="page")
+            self._context.jobs.run(partial(time.sleep, _PAINT_PAUSE_S), enter, key="page")
 
     def _build(self, name: str, page_class: type[Page]) -> None:
         try:
@@ -116,7 +116,7 @@ class Pages(QStackedWidget):
 
     def _fail(self, name: str, cause: str) -> None:
         if name == self.name:
-            self._stand_in.setText(f"{self._workspaces[name].title} could not be opened.\n{cause}")
+            self._placeholder.setText(f"{self._workspaces[name].title} could not be opened.\n{cause}")
 
     def _enter(self) -> None:
         self.current = self.built[self.name]

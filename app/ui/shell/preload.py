@@ -15,7 +15,10 @@ _LIBRARIES = ("libtorch_global_deps.so", "libtorch.so")
 
 
 class TorchPreloader:
-    """For `sys.meta_path`. It finds nothing, and leaves any fault for the import itself to report."""
+    """A finder for `sys.meta_path` that only preloads.
+
+    It finds nothing, and leaves any fault for the import itself to report.
+    """
 
     def find_spec(self, name: str, *_: object) -> None:
         if name == "torch" and sys.platform == "linux" and (spec := PathFinder.find_spec(name)):

@@ -27,7 +27,7 @@ _EDGE = 7
 class Button(QPushButton):
     """The key works while the button is visible."""
 
-    _lamp_width = 0
+    _indicator_width = 0
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Button(QPushButton):
             self.clicked.connect(lambda: on_click())
 
     def sizeHint(self) -> QSize:
-        return super().sizeHint() + QSize(self._lamp_width + self._cap().width(), 0)
+        return super().sizeHint() + QSize(self._indicator_width + self._cap().width(), 0)
 
     def minimumSizeHint(self) -> QSize:
         return self.sizeHint()
@@ -65,7 +65,7 @@ class Button(QPushButton):
             painter.drawControl(QStyle.ControlElement.CE_PushButtonBevel, option)
             # Centred where there is room, so that stacked buttons line up whatever their keys.
             spare = max(0, self.width() - self.sizeHint().width())
-            left = min(cap.width(), self._lamp_width + spare)
+            left = min(cap.width(), self._indicator_width + spare)
             option.rect = self.rect().adjusted(left, 0, -cap.width(), 0)
             painter.drawControl(QStyle.ControlElement.CE_PushButtonLabel, option)
             box = QRectF(
@@ -98,7 +98,7 @@ def _key_font(button_pixels: int) -> QFont:
 
 @cache
 def _cap_size(key: str, button_pixels: int) -> QSize:
-    """Of the key's picture. Every layout and paint asks for it."""
+    """Returns the size of a key cap. It is cached, since every layout and paint asks for it."""
     if not key:
         return QSize(0, 0)
     metrics = QFontMetrics(_key_font(button_pixels))
@@ -107,9 +107,9 @@ def _cap_size(key: str, button_pixels: int) -> QSize:
 
 
 class Toggle(Button):
-    """A button that stays on, with a lamp that tells so without colour."""
+    """A button that stays on, with an indicator that tells so without colour."""
 
-    _lamp_width = 14
+    _indicator_width = 14
 
     def __init__(self, text: str, key: str, on_click: Callable[[], object] | None = None) -> None:
         super().__init__(text, on_click, key=key, checkable=True)

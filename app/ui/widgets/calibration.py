@@ -32,11 +32,12 @@ from uncomb.models.bundle.bundle import Bundle
 T = TypeVar("T")
 _CALIBRATIONS = "Calibrations (*.npz)"
 _MOST_RINGS = 2000
+_DIM_PEAK, _BRIGHT_PEAK = 0.3, 0.95  # Outside these, a flat is noisy or about to clip.
 _sampler = lru_cache(maxsize=1)(FieldSampler)
 
 
 class CalibrationDialog(QDialog):
-    """It is not modal, so the light-off button stays in reach."""
+    """The guided calibration. It is not modal, so the light-off button stays in reach."""
 
     def __init__(self, context: Context, rig: Rig, large: bool, parent: QWidget) -> None:
         super().__init__(parent)
@@ -138,7 +139,7 @@ class CalibrationDialog(QDialog):
         self._frame, image, white = newest, newest.image, newest.white_level
         peak = _sampler(image.shape).measure(image, white).peak
         self.view.show_pictures(Picture(image, (0, white), "Raw", find_saturation(image, white)[0]))
-        verdict = ": too bright" if peak > 0.95 else ": dim" if peak < 0.3 else ""
+        verdict = ": too bright" if peak > _BRIGHT_PEAK else ": dim" if peak < _DIM_PEAK else ""
         self.view.show_badges([Badge(f"Peak {peak:.0%}{verdict}", Tone.WARNING if verdict else Tone.GOOD)])
 
     def _ring_dead_cores(self, painter: QPainter, transform: QTransform) -> None:

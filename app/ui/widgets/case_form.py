@@ -49,7 +49,7 @@ class CaseForm(Panel):
         self.storage.add(Button("Change folder…", partial(ask_folder, self, "Keep cases in", self._keep_in)))
 
     def begin(self, case: Case | None) -> None:
-        """For any case, open or closed, or with None for a new one."""
+        """Opens the form on a case, open or closed, or with None on a new one."""
         self._case = case
         self.fill(case.patient if case else Patient())
         self._title.setText("This case" if case else "New case")
@@ -65,7 +65,7 @@ class CaseForm(Panel):
         self.fields["family_name"].setFocus()
 
     def fill(self, patient: Patient) -> None:
-        """Also empties each field's undo history."""
+        """Shows a patient's details, and empties each field's undo history."""
         for name, field in self.fields.items():
             field.setText(getattr(patient, name))
             field.home(False)

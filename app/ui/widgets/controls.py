@@ -31,7 +31,7 @@ _LONG_RUN = re.compile(r"[^\s/-]{20}(?=\w)")
 
 
 def breakable(text: str) -> str:
-    """Qt wraps only between words, and would cut off a long file name."""
+    """Adds invisible break points to long words, since Qt would cut off a long file name."""
     return _LONG_RUN.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
@@ -43,7 +43,7 @@ class Label(QLabel):
         return super().text().replace("\N{ZERO WIDTH SPACE}", "")
 
     def tell(self, text: str, tone: Tone | None = None) -> None:
-        """A tone colours the text and puts its mark in front."""
+        """Sets the text. A tone colours the text and puts its mark in front."""
         self.setText(f"{tone.mark} {text}" if tone and text else text)
         theme.set_tone(self, tone)
 
@@ -67,7 +67,7 @@ def frame(role: FrameRole) -> QFrame:
 
 
 def plain_tip(text: str) -> str:
-    """Qt reads a tool tip as markup whenever it looks like some."""
+    """Escapes text for a tool tip, which Qt reads as markup whenever it looks like some."""
     return f"<p>{html.escape(text)}</p>" if text else ""
 
 
@@ -137,13 +137,13 @@ class Choice(QComboBox):
             self.setCurrentIndex(index)
 
     def showPopup(self) -> None:
-        """Wide enough for its longest text, such as a patient's name."""
+        """Opens the list wide enough for its longest text, such as a patient's name."""
         view = self.view()
         view.setMinimumWidth(view.sizeHintForColumn(0) + view.verticalScrollBar().sizeHint().width())
         super().showPopup()
 
     def paintEvent(self, _: QPaintEvent) -> None:
-        """Qt would cut a long text off with no sign that there is more."""
+        """Elides a long text, which Qt would cut off with no sign that there is more."""
         painter, option = QStylePainter(self), QStyleOptionComboBox()
         self.initStyleOption(option)
         box = QStyle.ComplexControl.CC_ComboBox
@@ -156,7 +156,7 @@ class Choice(QComboBox):
         painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        """Scrolling a panel must not change what lies under the pointer."""
+        """Ignores the wheel, so that scrolling a panel does not change what lies under the pointer."""
         event.ignore()
 
     def _announce(self) -> None:
@@ -171,7 +171,7 @@ def row(*widgets: QWidget | None, spacing: int = 8) -> QWidget:
 
 
 def bar(role: FrameRole, *widgets: QWidget | None, spacing: int = 8) -> QFrame:
-    """A row above or below a picture."""
+    """Returns a row above or below a picture."""
     result = frame(role)
     pack(QHBoxLayout(result), *widgets, spacing=spacing).setContentsMargins(10, 6, 10, 6)
     return result

@@ -16,7 +16,10 @@ MODELS = "Models (*.safetensors)"
 
 
 def ask_file(parent: QWidget, title: str, kinds: str, chosen: Callable[[Path], object]) -> None:
-    """`kinds` is a Qt name filter, such as "Rig files (*.toml)". `chosen` is not called on Cancel."""
+    """Asks for an existing file.
+
+    `kinds` is a Qt name filter, such as "Rig files (*.toml)". `chosen` is not called on Cancel.
+    """
     _ask(parent, title, kinds, QFileDialog.FileMode.ExistingFile, chosen)
 
 
@@ -32,7 +35,7 @@ def ask_new_file(
 
 
 def open_outside(path: Path) -> None:
-    """In the program that the desktop has for it."""
+    """Opens a file in the program that the desktop has for it."""
     QDesktopServices.openUrl(QUrl.fromLocalFile(path))
 
 

@@ -23,7 +23,7 @@ from uncomb.app.ui.widgets.controls import frame, label
 _FIELD_HEIGHT = 30
 _SLIDER_STEPS = 1000
 _DRAG_STEP_S = 0.1
-"""Between the edits of one drag, so that a device has time to show each."""
+"""The least time between the edits of one drag, so that a device has time to show each."""
 
 
 class _Form(QFormLayout):
@@ -53,7 +53,7 @@ class Section(QFrame):
             self.add(label(title, "heading"))
 
     def add(self, widget: QWidget, name: str = "") -> None:
-        """Without a name, the widget takes the whole width."""
+        """Adds a row. Without a name, the widget takes the whole width."""
         if name:
             caption = label(name, "muted")
             # Not from size hints, which would style each widget again at each change of its parent.
@@ -107,7 +107,7 @@ class _Slider(QSlider):
 
 
 def _turn_if_focused(widget: QWidget, turn: Callable[[QWheelEvent], None], event: QWheelEvent) -> None:
-    """Scrolling a panel must not turn up the light. An event filter would take the GIL for every event."""
+    """Passes the wheel only to a focused widget, so that scrolling a panel cannot turn up the light."""
     if widget.hasFocus():
         turn(event)
     else:
@@ -157,7 +157,7 @@ class NumberField(QWidget):
         self.slider.sliderReleased.connect(self._finish_drag)
 
     def setAccessibleName(self, name: str) -> None:
-        """The parts take the focus, so they carry the name."""
+        """Names the box and the slider, since it is they that take the focus."""
         self.box.setAccessibleName(name)
         self.slider.setAccessibleName(name)
 

@@ -11,14 +11,17 @@ from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.live.controls import set_exposure
 from uncomb.drivers.lights.status import LightState, LightStatus
 
-_FIRST_PERCENT = 10
+_FIRST_PERCENT = 10  # Gentle, since the probe may be on tissue.
 _LONGEST_EXPOSURE_MS = 1000
-_LONGEST_STEPPED_MS = 100
-_PATIENCE_S = 15
+_LONGEST_STEPPED_MS = 100  # Keys alone never slow the video below 10 frames/s.
+_TIMEOUT_S = 15
 
 
 class LightControls(Section):
-    """Call `refresh` a few times a second. It hides itself for a rig that has neither control."""
+    """The light's level and the exposure, to be refreshed a few times a second.
+
+    It hides itself for a rig that has neither control.
+    """
 
     def __init__(self, context: Context, title: str = "Light and exposure", offers_on: bool = True) -> None:
         super().__init__(title)
@@ -53,12 +56,12 @@ class LightControls(Section):
             self.exposure.show_value(exposure_ms)
 
     def is_light_off(self) -> bool:
-        """Whether the light is known to be off, and can be switched on from here."""
+        """Returns whether the light is known to be off, and can be switched on from here."""
         status = light.status if (light := self._context.session.light) else None
         return status is not None and status.state is LightState.READY and not (status.on or status.manual)
 
     def switch_on(self) -> None:
-        """At the last level."""
+        """Switches the light on at its last level."""
         if light := self._context.session.light:
             self._set_level(light.status.percent or _FIRST_PERCENT)
 
@@ -87,4 +90,4 @@ class LightControls(Section):
 
 
 def _confirm(request: Future[LightStatus]) -> None:
-    request.result(_PATIENCE_S)
+    request.result(_TIMEOUT_S)

@@ -52,7 +52,7 @@ class Notice(QFrame):
 
 
 class Notices(QObject):
-    """Good news fades. Warnings and faults stay until they are dismissed or withdrawn."""
+    """The window's notices. Good news fades, while warnings and faults stay until dismissed or withdrawn."""
 
     def __init__(self, area: QWidget) -> None:
         super().__init__(area)
@@ -91,7 +91,7 @@ class Notices(QObject):
             self.arrange()
 
     def arrange(self) -> None:
-        """Over the page's pictures and above their scale bar, so that no control is covered."""
+        """Places the notices over the pictures and above their scale bar, so that no control is covered."""
         if not self.shown:
             return
         area, place = self._area, QRect()

@@ -19,7 +19,7 @@ _KEY_EVENTS = (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress, QEvent.Type.K
 
 
 class Pedals(QObject):
-    """It filters the native windows. A filter on the application would run Python for each of its events."""
+    """Filters the native windows' keys. A filter on the application would run Python for every event."""
 
     pressed = Signal(str)
     changed = Signal()
@@ -39,7 +39,7 @@ class Pedals(QObject):
         timer.start()
 
     def learn(self, action: str) -> None:
-        """An empty action stops learning."""
+        """Gives the next key to an action. An empty action stops learning."""
         self.learning = action
         self.changed.emit()
 
@@ -60,7 +60,7 @@ class Pedals(QObject):
         return True
 
     def _assign(self, key: str, holder: str) -> None:
-        """If another action holds the key, the two swap."""
+        """Gives a key to the action being learned. If another action holds it, the two swap."""
         if holder:
             self.keys[holder] = self.keys[self.learning]
         self.keys[self.learning] = key

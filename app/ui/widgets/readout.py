@@ -27,7 +27,7 @@ class Readout(QWidget):
         self.updateGeometry()
 
     def show_value(self, text: str | None, tone: Tone | None = None) -> None:
-        """None shows a dash. A tone colours the value and puts its mark before the caption."""
+        """Shows a value, or a dash for None. A tone colours it and puts its mark before the caption."""
         if (text or "—", tone) != (self.text, self.tone):
             self.text, self.tone = text or "—", tone
             self.update()

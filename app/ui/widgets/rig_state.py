@@ -25,12 +25,12 @@ def source_badge(source: str) -> Badge:
 
 
 def why_no_rig(session: Session) -> tuple[str, str]:
-    """A title and its detail."""
+    """Returns a title and a detail that say why no rig is open."""
     return ("Opening the rig…", "") if session.opening else ("No rig is open", session.fault)
 
 
 def why_no_frames(camera: "CameraThread") -> tuple[str, str]:
-    """A title and its detail. Both are empty while the camera streams."""
+    """Returns a title and a detail that say why a camera gives no frames. Both are empty while it streams."""
     status = camera.status()
     return ("", "") if status.state == "streaming" else (f"{camera.name} {status.state}", status.message)
 

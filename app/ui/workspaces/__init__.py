@@ -20,7 +20,7 @@ class Workspace:
     page_class: str
     """The name of the Page in its `page.py`."""
     order: int
-    """Its place on the rail, lowest first."""
+    """The page's place on the rail, lowest first."""
 
     @property
     def name(self) -> str:

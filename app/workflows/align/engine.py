@@ -24,13 +24,13 @@ from uncomb.models.registration.views import FbView
 T = TypeVar("T")
 
 TREND_S = 30
-_GIVE_WAY_S = 0.3
+_YIELD_S = 0.3
 _POLL_S = 0.1
-_FOCUS_EVERY_S = 0.15
+_FOCUS_EVERY_S = 0.15  # Focus is slow to measure, and a hand is slower.
 _STALE_S = 2
-_SCREW_TURNED_PX = 0.3
-_FOCUS_TURNED = 0.05
-_PATIENCE_S = 15
+_SCREW_TURNED_PX = 0.3  # Above a registration's noise.
+_FOCUS_TURNED = 0.05  # The relative change in sharpness that is more than noise.
+_TIMEOUT_S = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +42,15 @@ class AlignSnapshot:
     """The FB view, stretched: de-combed, or raw if it cannot be."""
     mask: Mask | None
     registration: Registration | None
-    """Of these very frames. Never an earlier one."""
+    """The registration of these very frames, never an earlier one."""
     misalignment: Misalignment | None
     refusal: str
     """Why there is no registration."""
     nominal: Doubles | None
-    """2 x 3: where the GT lies as the rig is built, with the last mirror and quarter turn seen."""
+    """The 2 x 3 matrix that places the GT as the rig is built, with the last mirror and quarter turn seen."""
     focus: dict[str, MeterReading]
     trend: tuple[tuple[float, float | None], ...]
-    """Seconds before this snapshot, and the worst error then."""
+    """Each recent measurement's age in seconds, and its worst error in pixels."""
     best_px: float | None
 
     def is_stale(self) -> bool:
@@ -58,7 +58,7 @@ class AlignSnapshot:
         return time.perf_counter() - self.fb.arrived_s > _STALE_S + period_s
 
 
-class Tracker:
+class AlignmentTracker:
     """Follows one rig with one calibration, frame by frame."""
 
     def __init__(self, rig: Rig) -> None:
@@ -80,7 +80,7 @@ class Tracker:
         if now_s >= self._focus_due_s:
             focus = measure_focus(fb.image, view, gt.image if gt else None)
             self._focus = self._meters.follow(focus)
-            self._notice_turned_screws(registration, focus)
+            self._keep_light_awake(registration, focus)
             self._focus_due_s = now_s + _FOCUS_EVERY_S
         self._trend.append((now_s, misalignment.worst_px if misalignment else None))
         while self._trend[0][0] < now_s - TREND_S:
@@ -118,8 +118,11 @@ class Tracker:
             self._retry_at_s = 2 * time.perf_counter() - began_s
         return view, None
 
-    def _notice_turned_screws(self, registration: Registration | None, focus: Focus) -> None:
-        """The light's idle timer sees neither the GT camera nor a slow turn."""
+    def _keep_light_awake(self, registration: Registration | None, focus: Focus) -> None:
+        """Keeps the light awake during adjustment.
+
+        Its idle timer sees neither the GT camera nor a slow turn.
+        """
         earlier, earlier_focus = self._at_last_turn
         moved = registration and (earlier is None or registration.distance_px(earlier) > _SCREW_TURNED_PX)
         refocused = any(
@@ -146,12 +149,12 @@ class AlignEngine:
         self._session = session
         self._newest: AlignSnapshot | None = None
         self._wanted, self._stopping, self._restart = (threading.Event() for _ in range(3))
-        self._giving_way = threading.Lock()
+        self._yielding = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="align", daemon=True)
         self._thread.start()
 
     def newest(self) -> AlignSnapshot | None:
-        """Never one from an earlier rig. It may be old: check `is_stale`."""
+        """Returns the present rig's newest snapshot. It may be old: check `is_stale`."""
         snapshot = self._newest
         return snapshot if snapshot and snapshot.rig is self._session.rig else None
 
@@ -162,9 +165,9 @@ class AlignEngine:
             rig.mark_change()
         self._restart.set()
 
-    def give_way(self, work: Callable[[], T]) -> T:
+    def run_with_priority(self, work: Callable[[], T]) -> T:
         """Runs `work` on the caller's thread, and meanwhile updates seldom so that it ends soon."""
-        with self._giving_way:
+        with self._yielding:
             return work()
 
     def resume(self) -> None:
@@ -177,17 +180,17 @@ class AlignEngine:
     def close(self) -> None:
         self._stopping.set()
         self._wanted.set()
-        self._thread.join(_PATIENCE_S)
+        self._thread.join(_TIMEOUT_S)
 
     def _run(self) -> None:
-        tracker: Tracker | None = None
+        tracker: AlignmentTracker | None = None
         seen: Frame | None = None
         while self._wanted.wait() and not self._stopping.is_set():
             if (rig := self._session.rig) is None:
                 self._stopping.wait(_POLL_S)
                 continue
-            if self._giving_way.locked():
-                self._stopping.wait(_GIVE_WAY_S)
+            if self._yielding.locked():
+                self._stopping.wait(_YIELD_S)
             fb, gt = _next_frames(rig, seen)
             if fb is None:
                 continue
@@ -200,7 +203,7 @@ class AlignEngine:
                 ):
                     self._restart.clear()
                     tracker = None
-                    tracker = Tracker(rig)
+                    tracker = AlignmentTracker(rig)
                 snapshot = tracker.follow(fb, gt)
             except Exception as error:
                 self.fault, self._newest = explain(error), None

@@ -8,12 +8,12 @@ from uncomb.models.registration.views import FbView
 
 METERS = {"gt": "GT camera focus", "cores": "FB camera focus: cores", "input": "Bundle input focus: scene"}
 
-_LARGEST_CROP = 1024
-_SMOOTHING = 0.5
-_VARIED = 0.97
+_LARGEST_CROP = 1024  # It bounds the time on a large sensor.
+_NEW_READING_WEIGHT = 0.5
+_VARIED_BELOW = 0.97
 
 Focus = dict[str, float | None]
-"""By meter, higher is sharper: the honeycomb's contrast for the cores, else one over the edges' width."""
+"""Each meter's sharpness: the honeycomb's contrast for the cores, else one over the edges' width."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class MeterReading:
     figure: str
     share_of_best: float | None
     has_varied: bool
-    """Until the focus has been turned, being at the best so far says nothing."""
+    """Whether the focus has been turned. Until then, being at the best so far says nothing."""
 
 
 def measure_focus(fb: Image, view: FbView | None, gt: Image | None) -> Focus:
@@ -44,7 +44,7 @@ def focus_figure(meter: str, sharpness: float | None) -> str:
 
 
 class FocusMeters:
-    """No figure says "in focus" for every scene, so the engineer passes through the best and comes back."""
+    """Rates focus against the best so far, since no figure says "in focus" for every scene."""
 
     def __init__(self) -> None:
         self._now: Focus = {}
@@ -57,11 +57,11 @@ class FocusMeters:
             share = None
             if sharpness is not None:
                 # Smoothed, so that a peak of noise does not become a best that can never be reached again.
-                sharpness += _SMOOTHING * ((self._now.get(meter) or sharpness) - sharpness)
+                sharpness += _NEW_READING_WEIGHT * ((self._now.get(meter) or sharpness) - sharpness)
                 self._best[meter] = max(self._best.get(meter, 0), sharpness)
                 self._worst[meter] = min(self._worst.get(meter, sharpness), sharpness)
                 share = sharpness / self._best[meter]
             self._now[meter] = sharpness
-            has_varied = self._worst.get(meter, 1) < _VARIED * self._best.get(meter, 0)
+            has_varied = self._worst.get(meter, 1) < _VARIED_BELOW * self._best.get(meter, 0)
             readings[meter] = MeterReading(focus_figure(meter, sharpness), share, has_varied)
         return readings

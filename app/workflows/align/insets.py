@@ -8,19 +8,20 @@ from uncomb.models.arrays import Image, Mask
 Window = tuple[slice, slice]
 
 NAMES = "ABCD"
-"""Clockwise from the top."""
+"""The insets' labels, clockwise from the top."""
 
 _SIDE = 1 / 7
-"""As a share of the field's width."""
+"""An inset's side, as a share of the field's width."""
 _PLACES = [(reach, turn) for reach in (0.94, 0.72) for turn in np.radians([0, -14, 14, -28, 28])]
-_WORTH_A_MOVE = 20
-"""In grey levels of deviation."""
+_LEAST_DETAIL_RATIO = 1.3  # The same hysteresis as below, for pictures of high contrast.
+_LEAST_DETAIL_GAIN = 20
+"""The gain in standard deviation, in grey levels, for which an inset moves. Less would make it jitter."""
 
 
 def rim_windows(
     picture: Image, field: Mask | None, before: dict[str, Window] | None = None
 ) -> dict[str, Window]:
-    """In each quarter of the rim of a stretched picture, a square with detail. They seldom leave `before`."""
+    """Returns a detailed square in each quarter of a stretched picture's rim, keeping `before` if it can."""
     left, top, width, height = (
         (0, 0, *picture.shape[::-1]) if field is None else cv2.boundingRect(field.view(np.uint8))
     )
@@ -40,7 +41,7 @@ def rim_windows(
         choices = [window_at(reach, quarter * np.pi / 2 + turn) for reach, turn in _PLACES]
         chosen = before[name] if before and before[name] in choices else choices[0]
         for choice in choices:
-            if detail(choice) > 1.3 * detail(chosen) + _WORTH_A_MOVE:
+            if detail(choice) > _LEAST_DETAIL_RATIO * detail(chosen) + _LEAST_DETAIL_GAIN:
                 chosen = choice
         windows[name] = chosen
     return windows

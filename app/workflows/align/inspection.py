@@ -36,7 +36,7 @@ class AlignInspection:
     nominal_scale: float
     focus: Focus
     target: TargetResult | None
-    """None if no USAF target shows."""
+    """The resolution, or None if no USAF target shows."""
 
 
 def inspect_pair(
@@ -62,7 +62,7 @@ def verdict(misalignment: Misalignment) -> str:
 
 
 def worst_text(misalignment: Misalignment) -> str:
-    """Never rounded up to the limit that it is under."""
+    """Formats the worst error, never rounding it up to the limit that it is under."""
     error_px = misalignment.worst_px
     return (
         f"{min(error_px, PASS_PX - 0.01) if misalignment.passes else error_px:.{2 if error_px < 10 else 1}f}"
@@ -91,7 +91,7 @@ def alignment_rows(
 def write_alignment_report(
     path: Path, inspection: AlignInspection, subtitle: str, facts: list[tuple[str, str]]
 ) -> None:
-    """`facts` say what was measured, such as the cameras or the files."""
+    """Writes the HTML report. `facts` say what was measured, such as the cameras or the files."""
     registration, target, view = inspection.registration, inspection.target, inspection.view
     misalignment = registration.misalignment(inspection.nominal_scale)
     fb = stretch(view.image, view.field.mask)

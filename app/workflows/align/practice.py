@@ -7,7 +7,7 @@ TARGETS = {"usaf": "Positive target", "usaf-negative": "Negative target"}
 
 
 class PracticeTarget:
-    """Both methods block for a moment, and must take turns."""
+    """Swaps the simulated specimen for a target and back. Both methods block briefly, and must take turns."""
 
     def __init__(self) -> None:
         self._put_aside: tuple[Rig, Specimen, int, bool] | None = None

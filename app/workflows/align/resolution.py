@@ -18,7 +18,7 @@ from uncomb.models.registration.usaf.bars import Resolution, measure_bars, measu
 from uncomb.models.registration.usaf.locate import Pointer, find_target
 from uncomb.models.registration.views import Decomber
 
-_USUAL_CORE_SPACING_UM = 3.3
+_USUAL_CORE_SPACING_UM = 3.3  # It picks the likeliest groups when their numerals cannot be read.
 _UNRESOLVED_SHOWN = 3
 UNNAMED = "The group numerals could not be read, so the groups may be off by two and the scale fourfold."
 
@@ -26,16 +26,16 @@ UNNAMED = "The group numerals could not be read, so the groups may be off by two
 @dataclass(frozen=True)
 class TargetResult:
     pictures: dict[str, Resolution]
-    """By name: "Raw", "Restored" and "GT" where there are such, or "Picture" for one with no honeycomb."""
+    """The resolution of "Raw", "Restored" and "GT", or of "Picture" for one with no honeycomb."""
     um_per_px: float
-    """On the FB grid."""
+    """The scale on the FB grid."""
     named: bool
-    """See `UNNAMED`."""
+    """Whether the groups' numbers are certain. `UNNAMED` says what follows if not."""
     method: str
     """What made the restored picture."""
 
     def rows(self) -> list[tuple[str, str]]:
-        """Each picture's finest resolved element, in words."""
+        """Returns each picture's finest resolved element, in words."""
         return [
             (
                 name,
@@ -45,7 +45,7 @@ class TargetResult:
         ]
 
     def chart(self, size: tuple[int, int]) -> Chart:
-        """Contrast against frequency, up to a little past each limit. Rings are unresolved."""
+        """Charts contrast against frequency, up to a little past each limit. Rings are unresolved."""
         series = []
         for name, each in self.pictures.items():
             end = each.readings.index(each.finest) + 1 + _UNRESOLVED_SHOWN if each.finest else None
@@ -64,7 +64,10 @@ def measure_target(
     pointer: Pointer | None = None,
     registered_gt: tuple[Image, Registration] | None = None,
 ) -> TargetResult:
-    """From a raw FB frame or, with no bundle, any picture of a target. `pointer` is on its grid."""
+    """Measures a USAF target in a raw FB frame or, with no bundle, in any picture.
+
+    `pointer` is on its grid.
+    """
     require_image(fb, "picture", FrameMismatchError)
     bundle = decomb.bundle
     if bundle is None and find_pitch(fb) is None:
@@ -97,7 +100,7 @@ def measure_target(
 
 
 def _outline(picture: Image) -> Mask | None:
-    """A restored picture is exactly black outside its bundle."""
+    """Returns the bundle's mask in a restored picture, which is exactly black outside it."""
     lit = cv2.findNonZero((to_grey(picture) != 0).astype(np.uint8))
     if lit is None:
         return None

@@ -38,7 +38,7 @@ class SignOff:
 
 
 def nominal_scale(rig: Rig) -> float:
-    """FB pixels to one GT pixel, as the rig was designed."""
+    """Returns FB pixels to one GT pixel, as the rig was designed."""
     kept = rig.store.read("nominal", _Nominal)
     return kept.scale if kept else 1.0
 
@@ -48,7 +48,7 @@ def set_nominal_scale(rig: Rig, scale: float) -> None:
 
 
 def signed_off(rig: Rig) -> SignOff | None:
-    """The last sign-off, unless a camera or its geometry has changed since.
+    """Returns the last sign-off, unless a camera or its geometry has changed since.
 
     A simulated bench starts afresh each time, and recordings opened without a rig file share one folder.
     Their sign-off lasts only while they are open.

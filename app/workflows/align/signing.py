@@ -16,12 +16,12 @@ from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 from uncomb.models.registration.usaf.locate import Pointer
 
-_PAIRS = 4
-_STEADY_PX = 0.3
+_PAIRS = 4  # Enough to see the rig shake.
+_STEADY_PX = 0.3  # A small part of the pass limit.
 
 
 def measure_resolution(session: Session, pointer: Pointer | None = None) -> TargetResult:
-    """Also sets the session's scale, if the bundle is calibrated and the groups' numbers are certain."""
+    """Measures the target. Sets the session's scale too, given a calibration and certain groups."""
     rig = _open_rig(session)
     bundle, registered = rig.bundle, None
     registrar = Registrar(bundle, nominal_scale(rig))
@@ -50,10 +50,10 @@ def sign_off(
     inspection = inspect_pair(last.fb.image, last.gt.image, registrar, session.method, pointer)
     registration = inspection.registration
     others = [registrar.register(pair.fb.image, pair.gt.image, registration) for pair in pairs]
-    wobble_px = float(np.max([each.distance_px(registration) for each in others]))
-    if wobble_px > _STEADY_PX + 3 * registration.uncertainty_px:
+    jitter_px = float(np.max([each.distance_px(registration) for each in others]))
+    if jitter_px > _STEADY_PX + 3 * registration.uncertainty_px:
         raise UncombError(
-            f"The pictures moved by {wobble_px:.1f} px meanwhile: let the rig settle and sign off again."
+            f"The pictures moved by {jitter_px:.1f} px meanwhile: let the rig settle and sign off again."
         )
     misalignment = registration.misalignment(scale)
     if not (misalignment.passes or even_if_failing):

@@ -9,9 +9,9 @@ import numpy as np
 from uncomb.app.storage.dataset.previews import make_preview
 from uncomb.app.workflows.collect import measures
 from uncomb.app.workflows.collect.findings import Check, Finding
-from uncomb.app.workflows.collect.lamp import Shot
+from uncomb.app.workflows.collect.light_stepper import LevelCapture
 from uncomb.app.workflows.collect.measures import STEP
-from uncomb.app.workflows.collect.start import Proposal
+from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.pitch import to_grey
 from uncomb.models.errors import FrameMismatchError
@@ -22,15 +22,17 @@ from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 from uncomb.models.registration.views import FbView
 
-MOST_CLIPPED = 0.001
-LEAST_SIGNAL = 0.12
-LEAST_CONTRAST = 0.01
-MOST_MOTION_PX = 0.5
-LEAST_CORRELATION = 0.9
+MOST_CLIPPED = 0.001  # The share of pixels, which leaves room for hot ones.
+LEAST_SIGNAL = 0.12  # Of the range, at the brightest level. The dimmest gets a quarter of it.
+LEAST_CONTRAST = 0.01  # An empty field's noise stays below this.
+MOST_MOTION_PX = 0.5  # Half of what the alignment allows.
+LEAST_CORRELATION = 0.9  # It catches moves too large to read as a shift.
 LEAST_CORE_CONTRAST = 0.7
-"""Of the flat's."""
-USUAL_EDGE_PITCHES = 0.42
-EXTRA_BLUR_PITCHES = 0.45
+"""The least honeycomb contrast, as a share of the flat's."""
+USUAL_EDGE_PITCHES = 0.42  # The standard until a slide has saved regions of its own.
+EXTRA_BLUR_PITCHES = 0.45  # Defocus adds to the usual width in quadrature.
+_LEAST_LIT = 0.3  # Of the GT flat's peak. Dividing by less would magnify noise.
+_RIM_BLOCKS = 4  # The field's rim stays still, and would hide the sample's motion.
 
 
 @dataclass(frozen=True)
@@ -49,29 +51,38 @@ class RegionInspection:
     preview: Image
 
 
-class Inspector:
-    """Judges regions against one start's references. For one thread at a time."""
+class RegionChecker:
+    """Checks regions against one set-up's flats and darks. One thread at a time may use it."""
 
-    def __init__(self, proposal: Proposal, nominal_scale: float = 1.0) -> None:
+    def __init__(self, proposal: ProposedSetup, nominal_scale: float = 1.0) -> None:
         self._proposal, self._bundle = proposal, proposal.bundle
         self.registrar = Registrar(self._bundle, nominal_scale)
-        self._fb_mask = erode(shrink_mask(self._bundle.mask, STEP), 4)
+        self._fb_mask = erode(shrink_mask(self._bundle.mask, STEP), _RIM_BLOCKS)
         self._flat_cores = core_contrast(proposal.fb.flat)
         self._gt_dark = shrink(to_grey(proposal.gt.dark), STEP)
         gt_flat = shrink(to_grey(proposal.gt.flat), STEP) - self._gt_dark
-        self._gt_flat = np.maximum(gt_flat, 0.3 * np.quantile(gt_flat, 0.99))
+        self._gt_flat = np.maximum(gt_flat, _LEAST_LIT * np.quantile(gt_flat, 0.99))
         self._gt_lit = gt_flat >= self._gt_flat
-        self._gt_mask = erode(self._gt_lit, 4)
+        self._gt_mask = erode(self._gt_lit, _RIM_BLOCKS)
         self._gt_field: Mask = np.zeros(proposal.gt.flat.shape[:2], np.bool_)
         lit = self._gt_mask.repeat(STEP, 0).repeat(STEP, 1)
         self._gt_field[: lit.shape[0], : lit.shape[1]] = lit
 
     def inspect(
-        self, shots: Sequence[Shot], reference: Registration | None, earlier_edges: Sequence[EdgeWidths]
+        self,
+        shots: Sequence[LevelCapture],
+        reference: Registration | None,
+        earlier_edges: Sequence[EdgeWidths],
     ) -> RegionInspection:
-        """`shots` are dimmest first. `earlier_edges` are those of this slide's saved regions."""
+        """Checks a region's `shots`, dimmest first.
+
+        `earlier_edges` are those of this slide's saved regions.
+        """
         top = shots[-1].pair
-        gts = [(shrink(to_grey(shot.pair.gt.image), STEP) - self._gt_dark) / self._gt_flat for shot in shots]
+        gts = [
+            (shrink(to_grey(level_capture.pair.gt.image), STEP) - self._gt_dark) / self._gt_flat
+            for level_capture in shots
+        ]
         # Dust and the rim of the GT's field would otherwise make all regions look alike.
         preview = make_preview(np.where(self._gt_lit, gts[-1], gts[-1][self._gt_mask].mean()))
         findings = list(self._check_light(shots))
@@ -83,7 +94,7 @@ class Inspector:
         views: list[FbView] = []
         registration = None
         try:
-            views.extend(self.registrar.decomb(shot.pair.fb.image) for shot in shots)
+            views.extend(self.registrar.decomb(level_capture.pair.fb.image) for level_capture in shots)
             registration = self.registrar.register(views[-1], top.gt.image, reference)
         except FrameMismatchError as error:
             findings.append(Finding(Check.CALIBRATION, str(error)))
@@ -104,11 +115,11 @@ class Inspector:
         findings += self._check_focus(top.fb.image, edges, earlier_edges)
         return RegionInspection(findings, registration, edges, preview)
 
-    def _check_light(self, shots: Sequence[Shot]) -> Iterator[Finding]:
+    def _check_light(self, shots: Sequence[LevelCapture]) -> Iterator[Finding]:
         percents = self._proposal.lighting.percents
         for name, fields, frames in (
-            ("FB", self._proposal.fb, [shot.pair.fb for shot in shots]),
-            ("GT", self._proposal.gt, [shot.pair.gt for shot in shots]),
+            ("FB", self._proposal.fb, [level_capture.pair.fb for level_capture in shots]),
+            ("GT", self._proposal.gt, [level_capture.pair.gt for level_capture in shots]),
         ):
             white, black = frames[0].white_level, measures.brightness(fields.dark)
             clipped = max(measures.share_at_white(frame.image, white) for frame in frames)
@@ -130,20 +141,20 @@ class Inspector:
                     text = f"The {name} image does not brighten at level {level}: check the light."
                     yield Finding(Check.BRIGHTNESS, text)
                     break
-        if not all(shot.steady for shot in shots):
+        if not all(level_capture.steady for level_capture in shots):
             yield Finding(
                 Check.BRIGHTNESS, "The brightness did not settle: check for flicker and room light."
             )
 
     def _edge_widths(self, view: FbView, gt: Image, scale: float) -> EdgeWidths:
-        """Infinite where a camera shows no edges at all."""
+        """Returns each camera's edge width, which is infinite where it shows no edges at all."""
         half_pitch = self._bundle.pitch_px / 2
         fb_px = edge_width_px(view.image, self._bundle.mask, round(half_pitch))
         gt_px = edge_width_px(gt, self._gt_field, max(1, round(half_pitch / scale)))
         return EdgeWidths(fb_px or np.inf, scale * (gt_px or np.inf))
 
     def _check_focus(self, fb: Image, edges: EdgeWidths, earlier: Sequence[EdgeWidths]) -> Iterator[Finding]:
-        """Edges also depend on the sample, so the slide's own saved regions set the standard."""
+        """Checks the focus against the slide's own saved regions, since edges also depend on the sample."""
         pitch_px = self._bundle.pitch_px
 
         def is_soft(width_px: float, others: list[float]) -> bool:
@@ -163,10 +174,13 @@ class Inspector:
 
 
 def _check_motion(camera: str, pictures: list[Floats], mask: Mask) -> Iterator[Finding]:
-    """If neither camera sees a move between its levels, there was none between the cameras either."""
+    """Looks for motion between one camera's levels.
+
+    If neither has any, there was none between them either.
+    """
     for level, picture in enumerate(pictures[:-1], 1):
-        likeness = measures.compare(pictures[-1], picture, mask)
-        if STEP * likeness.shift > MOST_MOTION_PX or likeness.correlation < LEAST_CORRELATION:
+        motion = measures.compare(pictures[-1], picture, mask)
+        if STEP * motion.shift > MOST_MOTION_PX or motion.correlation < LEAST_CORRELATION:
             text = f"The {camera} view moved between levels {level} and {len(pictures)}: let the sample rest."
             yield Finding(Check.MOTION, text)
             return

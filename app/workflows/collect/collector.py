@@ -1,4 +1,4 @@
-"""One sitting at the rig: set up, lock, then capture, check and save region after region."""
+"""One session at the rig: set up, lock, then capture, check and save region after region."""
 
 import threading
 import time
@@ -21,13 +21,13 @@ from uncomb.app.storage.dataset import (
 from uncomb.app.storage.dataset.records import Exposure, Lighting, Override, SetupFile
 from uncomb.app.workflows.align.saved import SignOff, nominal_scale, signed_off
 from uncomb.app.workflows.collect import start
-from uncomb.app.workflows.collect.checks import EdgeWidths, Inspector, RegionInspection
+from uncomb.app.workflows.collect.checks import EdgeWidths, RegionChecker, RegionInspection
 from uncomb.app.workflows.collect.findings import Check, Finding
-from uncomb.app.workflows.collect.lamp import Lamp, ManualLightPrompt, Shot
+from uncomb.app.workflows.collect.light_stepper import LevelCapture, LightStepper, ManualLightPrompt
 from uncomb.app.workflows.collect.measures import brightness
 from uncomb.app.workflows.collect.repeats import RepeatFinder
 from uncomb.app.workflows.collect.stage import SimulatedStage
-from uncomb.app.workflows.collect.start import Proposal
+from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.camera import Frame
 from uncomb.models.arrays import Image
@@ -38,26 +38,29 @@ from uncomb.models.registration.refusal import CannotMeasureError
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class CapturedRegion:
     """A region that has been captured and checked, but not saved."""
 
-    shots: tuple[Shot, ...]
+    shots: tuple[LevelCapture, ...]
     sample: Sample
     inspection: RegionInspection
     findings: tuple[Finding, ...]
     registration: Registration | None
-    """Its own if that could be measured, else the one in force. With neither, it cannot be saved."""
+    """The region's own registration, else the one in force. With neither, it cannot be saved."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Locked:
-    proposal: Proposal
+    proposal: ProposedSetup
     setup: Setup
-    inspector: Inspector
+    checker: RegionChecker
 
 
 class Collector:
-    """Its methods block, and one thread at a time calls them. Any thread may read it, and call `stop`."""
+    """Collects regions into a dataset.
+
+    One thread at a time calls its methods, but any may read it or `stop`.
+    """
 
     def __init__(
         self, rig: Rig, writer: DatasetWriter, on_instruction: Callable[[str], None] = lambda _: None
@@ -87,28 +90,28 @@ class Collector:
         """Ends a set-up or capture at its next frame, with a StoppedError."""
         self._stop.set()
 
-    def propose(self) -> Proposal:
+    def propose(self) -> ProposedSetup:
         """Takes the flat and the dark. The field must be empty, and a manual light at its brightest."""
         self.unlock()
         self.rig.wait_ready()
-        with self._working() as lamp:
+        with self._working() as stepper:
             if self.stage:
                 self.stage.clear()
             try:
-                return start.propose(self.rig, lamp, self._earlier_lighting(), self._announce)
+                return start.propose(self.rig, stepper, self._earlier_lighting(), self._announce)
             finally:
                 if self.stage:
                     self.stage.put_back()
 
-    def lock(self, proposal: Proposal) -> None:
+    def lock(self, proposal: ProposedSetup) -> None:
         """Saves the references with the dataset, gives the rig the new calibration, and lights the sample."""
-        with self._working() as lamp:
+        with self._working() as stepper:
             self._announce("Locking the settings")
             start.hold_locked(self.rig, proposal.lighting)
             self.rig.use_bundle(proposal.bundle)
             self._sign_off = self.reference = None
-            inspector = Inspector(proposal, nominal_scale(self.rig))
-            self._learn_saved_regions()
+            checker = RegionChecker(proposal, nominal_scale(self.rig))
+            self._index_saved_regions()
             images: dict[SetupFile, Image] = {
                 "fb_dark.ome.tif": proposal.fb.dark,
                 "fb_flat.ome.tif": proposal.fb.flat,
@@ -119,18 +122,18 @@ class Collector:
             setup = self.writer.add_setup(
                 proposal.bundle, simulated=simulated, lighting=proposal.lighting, images=images
             )
-            _rest(lamp, proposal.lighting)
+            _set_viewing_light(stepper, proposal.lighting)
             # A small image is mirrored to fill the field, so by itself it fits in more than one way.
             if self.stage and self.stage.shows_images:
                 with self.stage.showing_target(), suppress(CannotMeasureError):
                     pair = self.rig.fresh_pair()
-                    self.reference = inspector.registrar.register(pair.fb.image, pair.gt.image)
-            self._locked = _Locked(proposal, setup, inspector)
+                    self.reference = checker.registrar.register(pair.fb.image, pair.gt.image)
+            self._locked = _Locked(proposal, setup, checker)
 
     def light_up(self) -> None:
-        """After the light was switched off, as by its idle limit over lunch."""
-        with self._working() as lamp:
-            _rest(lamp, self._require_locked().proposal.lighting)
+        """Lights the sample again after the light was switched off, as by its idle limit."""
+        with self._working() as stepper:
+            _set_viewing_light(stepper, self._require_locked().proposal.lighting)
 
     def unlock(self) -> None:
         self._locked = None
@@ -140,65 +143,74 @@ class Collector:
         if self.stage:
             self.stage.advance([*self.writer.dataset.regions, *self.writer.undone])
 
-    def capture(self, sample: Sample) -> Take:
+    def capture(self, sample: Sample) -> CapturedRegion:
         locked = self._require_locked()
-        with self._working() as lamp:
+        with self._working() as stepper:
             start.hold_locked(self.rig, locked.proposal.lighting)
             self._follow_sign_off()
-            shots = self._shoot(lamp, locked.proposal)
+            shots = self._capture_levels(stepper, locked.proposal)
             self._announce("Checking")
             sample = self.stage.describe(sample) if self.stage else sample
             saved = {region.number: region for region in self.writer.dataset.regions}
             edges = [widths for n, widths in self._edges[name_key(sample.slide)].items() if n in saved]
-            inspection = locked.inspector.inspect(shots, self.reference, edges)
+            inspection = locked.checker.inspect(shots, self.reference, edges)
             findings = list(inspection.findings)
-            self._learn_saved_regions()
-            if inspection.edges and (twin := self._repeats.find(inspection.preview, list(saved))):
-                findings.append(Finding(Check.REPEAT, f"This overlaps region {twin}: move to a fresh one."))
-        return Take(shots, sample, inspection, tuple(findings), inspection.registration or self.reference)
+            self._index_saved_regions()
+            if inspection.edges and (overlapped := self._repeats.find(inspection.preview, list(saved))):
+                findings.append(
+                    Finding(Check.REPEAT, f"This overlaps region {overlapped}: move to a fresh one.")
+                )
+        return CapturedRegion(
+            shots, sample, inspection, tuple(findings), inspection.registration or self.reference
+        )
 
-    def save(self, take: Take, reason: str = "") -> Region:
-        """A take with findings needs a reason, which goes on its record."""
-        locked, registration = self._require_locked(), take.registration
-        if take.findings and not reason.strip():
+    def save(self, captured: CapturedRegion, reason: str = "") -> Region:
+        """Saves a captured region. One that failed a check needs a reason, which goes on its record."""
+        locked, registration = self._require_locked(), captured.registration
+        if captured.findings and not reason.strip():
             raise UncombError("This region failed its checks: retake it, or give a reason to keep it.")
         if registration is None:
             raise UncombError("The cameras' alignment is not known yet: capture a region that passes first.")
-        measured = take.inspection.registration is not None
+        measured = captured.inspection.registration is not None
         drift_px = registration.distance_px(self.reference) if measured and self.reference else None
         region = self.writer.add_region(
             [
-                NewPair(level, _as_new(shot.pair.fb), _as_new(shot.pair.gt), shot.percent)
-                for level, shot in enumerate(take.shots, 1)
+                NewPair(
+                    level,
+                    _as_new(level_capture.pair.fb),
+                    _as_new(level_capture.pair.gt),
+                    level_capture.percent,
+                )
+                for level, level_capture in enumerate(captured.shots, 1)
             ],
             locked.setup,
             Placement.of(registration, "measured" if measured else "inherited", drift_px),
-            take.sample,
+            captured.sample,
             overrides=[
-                Override(check=f.check.value, finding=f.message, reason=reason) for f in take.findings
+                Override(check=f.check.value, finding=f.message, reason=reason) for f in captured.findings
             ],
             stage=self.stage.place if self.stage and self.stage.is_in_place() else None,
-            preview=take.inspection.preview,
+            preview=captured.inspection.preview,
         )
         if measured and (drift_px is None or drift_px >= PASS_PX):
             self.reference = registration
-        if take.inspection.edges:
-            self._edges[name_key(take.sample.slide)][region.number] = take.inspection.edges
+        if captured.inspection.edges:
+            self._edges[name_key(captured.sample.slide)][region.number] = captured.inspection.edges
         return region
 
     def _follow_sign_off(self) -> None:
-        """The cameras may be aligned again in the middle of a sitting."""
+        """Adopts a newer sign-off, since the cameras may be aligned again between regions."""
         sign_off = signed_off(self.rig)
         if sign_off and sign_off != self._sign_off:
             self._sign_off, self.reference = sign_off, sign_off.registration
 
-    def _shoot(self, lamp: Lamp, proposal: Proposal) -> tuple[Shot, ...]:
+    def _capture_levels(self, stepper: LightStepper, proposal: ProposedSetup) -> tuple[LevelCapture, ...]:
         percents, shots = proposal.lighting.percents, []
         black = brightness(proposal.gt.dark)
-        if lamp.manual:
-            _rest(lamp, proposal.lighting)
+        if stepper.manual:
+            _set_viewing_light(stepper, proposal.lighting)
             # A sample's own brightness is unknown, so levels are shares of what the press found.
-            full = max(brightness(lamp.settled().pair.gt.image) - black, 1e-6)
+            full = max(brightness(stepper.settled().pair.gt.image) - black, 1e-6)
 
             def share_of(pair: FramePair) -> float:
                 return (brightness(pair.gt.image) - black) / full
@@ -206,17 +218,19 @@ class Collector:
         for level, percent in enumerate(percents, 1):
             self._announce(f"Level {level} of {len(percents)}")
             shots.append(
-                lamp.by_hand(percent / 100, share_of) if lamp.manual else lamp.settled(lamp.set(percent))
+                stepper.by_hand(percent / 100, share_of)
+                if stepper.manual
+                else stepper.settled(stepper.set(percent))
             )
-        _rest(lamp, proposal.lighting)
+        _set_viewing_light(stepper, proposal.lighting)
         return tuple(shots)
 
     @contextmanager
-    def _working(self) -> Iterator[Lamp]:
+    def _working(self) -> Iterator[LightStepper]:
         self._stop.clear()
         try:
             with self.rig.light.in_use():
-                yield Lamp(self.rig, self._stop, self._show_knob)
+                yield LightStepper(self.rig, self._stop, self._show_knob)
         finally:
             self.step = ""
 
@@ -239,7 +253,7 @@ class Collector:
             return dataset.setup(dataset.regions[-1].setup).lighting if dataset.regions else None
         return None
 
-    def _learn_saved_regions(self) -> None:
+    def _index_saved_regions(self) -> None:
         dataset = self.writer.dataset
         for region in dataset.regions:
             if region.number not in self._repeats:
@@ -249,7 +263,7 @@ class Collector:
 
 
 def _refuse_mixing(rig: Rig, dataset: Dataset) -> None:
-    """A forgotten --rig must not put simulated regions among a day's real ones, nor the reverse."""
+    """Refuses to mix simulated regions with real ones, as a forgotten --rig would."""
     simulated = rig.source == "simulated"
     collected = (region for region in dataset.regions if region.pairs[0].fb.source is None)
     if any(region.simulated != simulated for region in collected):
@@ -259,9 +273,9 @@ def _refuse_mixing(rig: Rig, dataset: Dataset) -> None:
         )
 
 
-def _rest(lamp: Lamp, lighting: Lighting) -> None:
-    """Enough light to find the next region by. A manual light waits at its brightest mark."""
-    lamp.set(100 if lighting.manual else lighting.percents[len(lighting.percents) // 2])
+def _set_viewing_light(stepper: LightStepper, lighting: Lighting) -> None:
+    """Sets enough light to find the next region by. A manual light waits at its brightest mark."""
+    stepper.set(100 if lighting.manual else lighting.percents[len(lighting.percents) // 2])
 
 
 def _as_new(frame: Frame) -> NewFrame:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from pathlib import Path
 
 from uncomb.app.storage.dataset import DatasetWriter, Region, Sample
-from uncomb.app.workflows.collect.collector import Collector, Take
-from uncomb.app.workflows.collect.start import Proposal, with_levels
+from uncomb.app.workflows.collect.collector import CapturedRegion, Collector
+from uncomb.app.workflows.collect.start import ProposedSetup, with_levels
 from uncomb.app.workflows.session import Session
 from uncomb.models.errors import UncombError
 
@@ -23,7 +23,7 @@ class Phase(Enum):
 
 
 class CollectController:
-    """Its methods block and take turns. Any thread may read it."""
+    """The Collect page's state. Its methods block and take turns, and any thread may read it."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -31,8 +31,8 @@ class CollectController:
         self._collector: Collector | None = None
         self._closed = False
         self.writer: DatasetWriter | None = None
-        self.proposal: Proposal | None = None
-        self.take: Take | None = None
+        self.proposal: ProposedSetup | None = None
+        self.pending: CapturedRegion | None = None
 
     @property
     def collector(self) -> Collector | None:
@@ -42,19 +42,19 @@ class CollectController:
 
     @property
     def phase(self) -> Phase:
-        rig, collector, take = self._session.rig, self.collector, self.take
+        rig, collector, captured = self._session.rig, self.collector, self.pending
         if self.writer is None:
             return Phase.NO_DATASET
         if rig is None or rig.gt is None:
             return Phase.NO_CAMERAS
         if collector is None or collector.lighting is None:
             return Phase.PROPOSED if collector and self.proposal else Phase.NEEDS_SETUP
-        if take is None:
+        if captured is None:
             return Phase.READY
-        return Phase.FAILED_CHECKS if take.findings else Phase.UNSAVED
+        return Phase.FAILED_CHECKS if captured.findings else Phase.UNSAVED
 
     def open(self, folder: Path) -> None:
-        """If it fails, the dataset that was open stays so."""
+        """Opens or creates a dataset. If it fails, the dataset that was open stays so."""
         with self._turn:
             if self._closed or (self.writer and self.writer.folder.resolve() == folder.resolve()):
                 return
@@ -66,7 +66,7 @@ class CollectController:
         with self._turn:
             if self.writer is None or (rig := self._session.rig) is None:
                 raise UncombError("Setting up needs a rig and a dataset: open both.")
-            self.proposal = self.take = None
+            self.proposal = self.pending = None
             self._collector = collector = self.collector or Collector(rig, self.writer)
             self.proposal = collector.propose()
 
@@ -80,7 +80,7 @@ class CollectController:
 
     def start_over(self) -> None:
         with self._turn:
-            self.proposal = self.take = None
+            self.proposal = self.pending = None
             self._require_collector().unlock()
 
     def light_up(self) -> None:
@@ -88,23 +88,23 @@ class CollectController:
             self._require_collector().light_up()
 
     def capture(self, sample: Sample) -> Region | None:
-        """The region if it passed and is saved. Otherwise `take` holds it."""
+        """Captures a region, and returns it if it passed and is saved. Otherwise `pending` holds it."""
         with self._turn:
             self.park_stage()
-            self.take = self._require_collector().capture(sample)
-            return None if self.take.findings else self.save()
+            self.pending = self._require_collector().capture(sample)
+            return None if self.pending.findings else self.save()
 
     def save(self, reason: str = "") -> Region:
         with self._turn:
-            assert self.take
-            region = self._require_collector().save(self.take, reason)
-            self.take = None
+            assert self.pending
+            region = self._require_collector().save(self.pending, reason)
+            self.pending = None
             return region
 
     def move_on(self) -> None:
-        """Drops any take that waits."""
+        """Drops any region that waits."""
         with self._turn:
-            self.take = None
+            self.pending = None
             self._require_collector().move_on()
 
     def toggle_aside(self, region: Region) -> None:
@@ -134,7 +134,7 @@ class CollectController:
             self._collector.stop()
 
     def close(self) -> None:
-        """A save that has begun is finished first."""
+        """Closes the dataset, once a save that has begun is finished."""
         self._closed = True
         self.stop()
         with self._turn:
@@ -142,7 +142,7 @@ class CollectController:
 
     def _release(self) -> None:
         writer = self.writer
-        self.writer = self._collector = self.proposal = self.take = None
+        self.writer = self._collector = self.proposal = self.pending = None
         if writer:
             writer.close()
 

@@ -4,18 +4,18 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from uncomb.app.storage.dataset import Region, Sample
-from uncomb.app.workflows.collect.collector import Collector, Take
+from uncomb.app.workflows.collect.collector import CapturedRegion, Collector
 from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.start import describe_exposures, describe_levels
 
 MOST_SKIPS_IN_A_ROW = 8
 _RETAKES = 2
-_PASSING_FAULTS = {Check.MOTION, Check.BRIGHTNESS}
+_TRANSIENT_FAULTS = {Check.MOTION, Check.BRIGHTNESS}
 
 
 @dataclass
 class CollectionCounts:
-    """Filled in as the work goes, so it stays true if a fault ends it."""
+    """Counts that are filled in as the work goes, so that they stay true if a fault ends it."""
 
     saved: list[Region] = field(default_factory=list)
     skipped: list[list[str]] = field(default_factory=list)
@@ -35,7 +35,7 @@ def collect_regions(
     count: int,
     sample: Sample,
     operator: Operator,
-    tally: CollectionCounts,
+    counts: CollectionCounts,
     accepted: Collection[Check] = (),
 ) -> None:
     """Sets up, then saves `count` regions, unless too many in a row fail. It overrides `accepted`."""
@@ -48,25 +48,25 @@ def collect_regions(
     collector.lock(proposal)
     operator.tell(f"Locked. {describe_levels(proposal.lighting)} {describe_exposures(proposal.lighting)}")
     in_a_row = 0
-    while len(tally.saved) < count and in_a_row < MOST_SKIPS_IN_A_ROW:
+    while len(counts.saved) < count and in_a_row < MOST_SKIPS_IN_A_ROW:
         collector.move_on()
-        ask(f"Bring region {len(tally.saved) + 1} of {count} into view")
-        take = collector.capture(sample)
+        ask(f"Bring region {len(counts.saved) + 1} of {count} into view")
+        captured = collector.capture(sample)
         for _ in range(_RETAKES):
-            if not _failed(take, accepted) & _PASSING_FAULTS:
+            if not _failed(captured, accepted) & _TRANSIENT_FAULTS:
                 break
-            tally.retakes += 1
-            operator.tell(f"Retaking. {' '.join(finding.message for finding in take.findings)}")
-            take = collector.capture(sample)
-        if _failed(take, accepted) or take.registration is None:
+            counts.retakes += 1
+            operator.tell(f"Retaking. {' '.join(finding.message for finding in captured.findings)}")
+            captured = collector.capture(sample)
+        if _failed(captured, accepted) or captured.registration is None:
             in_a_row += 1
-            tally.skipped.append([finding.message for finding in take.findings])
-            operator.tell(f"Skipped a region. {' '.join(tally.skipped[-1])}")
+            counts.skipped.append([finding.message for finding in captured.findings])
+            operator.tell(f"Skipped a region. {' '.join(counts.skipped[-1])}")
         else:
             in_a_row = 0
-            tally.saved.append(collector.save(take, "Accepted on the command line"))
-            operator.tell(f"Saved region {tally.saved[-1].number} ({len(tally.saved)} of {count}).")
+            counts.saved.append(collector.save(captured, "Accepted on the command line"))
+            operator.tell(f"Saved region {counts.saved[-1].number} ({len(counts.saved)} of {count}).")
 
 
-def _failed(take: Take, accepted: Collection[Check]) -> set[Check]:
-    return {finding.check for finding in take.findings} - set(accepted)
+def _failed(captured: CapturedRegion, accepted: Collection[Check]) -> set[Check]:
+    return {finding.check for finding in captured.findings} - set(accepted)

@@ -10,8 +10,8 @@ from uncomb.models.registration.filters import blur
 
 _SIDE = 64
 _PADDED = (96, 96)
-"""Room for a shift of half the field."""
-_SAME_FROM = 0.36
+"""The FFT's size, which leaves room for a shift of half the field."""
+_LEAST_OVERLAP_SCORE = 0.36
 """The score is near the share of the field that two regions have in common, and under 0.2 by chance."""
 
 
@@ -26,7 +26,7 @@ class RepeatFinder:
         self._spectra[number] = _spectrum(preview).conj()
 
     def find(self, preview: Image, among: list[int]) -> int | None:
-        """The number of the region that overlaps this one most, if any does by about half or more."""
+        """Returns the number of the region that overlaps this one most, if any does by about half or more."""
         spectrum = _spectrum(preview)
         scores = {
             number: float(fft.irfft2(self._spectra[number] * spectrum, _PADDED).max())
@@ -34,7 +34,7 @@ class RepeatFinder:
             if number in self._spectra
         }
         best = max(scores, key=scores.__getitem__, default=None)
-        return best if best is not None and scores[best] > _SAME_FROM else None
+        return best if best is not None and scores[best] > _LEAST_OVERLAP_SCORE else None
 
 
 def _spectrum(preview: Image) -> Image:

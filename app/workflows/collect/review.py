@@ -20,7 +20,7 @@ class Review:
 
 
 def review(dataset: Dataset, region: Region, level: int) -> Review:
-    """For one thread at a time."""
+    """Loads a saved pair and makes its overlay. One thread at a time may call it."""
     pair = dataset.registered(region, level)
     try:
         fb = _decomber(dataset.bundle(region))(pair.fb).image

@@ -26,7 +26,7 @@ class SimulatedStage:
         self._simulator.adjust(sample_in=True)
 
     def let_go(self) -> None:
-        """The specimen sways again, as fusion and the mosaic need."""
+        """Lets the specimen sway again, as fusion and the mosaic need."""
         self._simulator.adjust(moving=True)
 
     def park(self) -> None:
@@ -53,7 +53,7 @@ class SimulatedStage:
         self._simulator.go_to_region(self.place.index)
 
     def is_in_place(self) -> bool:
-        """Whether it still shows the region that it last moved to. Other pages work the bench too."""
+        """Returns whether it still shows the region that it last moved to. Other pages work the bench too."""
         place, simulator = self.place, self._simulator
         return place is not None and (place.specimen, place.index) == (
             self._specimen(),

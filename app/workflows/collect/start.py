@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from uncomb.app.storage.dataset.records import Lighting, LockedCamera
-from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, Lamp
+from uncomb.app.workflows.collect.light_stepper import KNOB_TOLERANCE, LightStepper
 from uncomb.app.workflows.collect.measures import brightness, peak
 from uncomb.app.workflows.rig import CameraThread, FramePair, Rig
 from uncomb.drivers.camera import CameraInfo
@@ -17,20 +17,27 @@ from uncomb.models import Bundle
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import CalibrationError, UncombError
 
-SHARES = (0.25, 0.5, 0.75, 1.0)
+LEVEL_SHARES = (0.25, 0.5, 0.75, 1.0)
 
-_TARGET = 0.85
-"""Of the white level, for an empty field's brightest pixels. The rest is room for drift and noise."""
-_KEPT = (0.7, 0.93)
-"""Settings that an earlier day locked stay while they reach this range, so that levels keep their meaning."""
+_TARGET_PEAK = 0.85
+"""The share of the white level for an empty field's brightest pixels. The rest is room for drift."""
+_KEPT_PEAKS = (0.7, 0.93)
+"""The peaks within which an earlier day's settings are kept, so that levels keep their meaning."""
 _LEAST_TOP_SHARE = 0.3
-"""Of the light's cap. Lower down, a controller's steps are too coarse for four levels."""
+"""The dimmest top level, as a share of the cap. Below it a controller's steps are too coarse for four."""
 _LONGEST_EXPOSURE_MS = 500
-_REPLY_S = 15
+_EXPOSURE_ROUNDS = 12  # Enough to cross a camera's whole range at the steps below.
+_PEAK_TOLERANCE = 0.03  # It keeps the peak well inside _KEPT_PEAKS.
+_CLIPPED_PEAK, _STEP_IF_CLIPPED = 0.99, 0.4  # A clipped frame does not say by how much.
+_LARGEST_STEP = 6  # A dark frame's peak is mostly black level, so it predicts little.
+_USABLE_PEAKS = (0.25, 0.97)  # Outside these, the dimmest level is noise or the brightest clips.
+_LEAST_SHARE_IF_FIXED = 0.04  # With a fixed exposure, only the light can stop a camera clipping.
+_BRIGHTEST_DARK = 0.5  # Of the flat: more than any black level.
+_REPLY_TIMEOUT_S = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Fields:
+class FlatAndDark:
     """One camera's averaged references, the flat at the brightest level."""
 
     dark: Floats
@@ -38,11 +45,11 @@ class Fields:
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class ProposedSetup:
     lighting: Lighting
     bundle: Bundle
-    fb: Fields
-    gt: Fields
+    fb: FlatAndDark
+    gt: FlatAndDark
     peaks: tuple[float, float]
     """The share of each camera's range that an empty field reaches."""
 
@@ -55,16 +62,21 @@ def both_cameras(rig: Rig) -> tuple[CameraThread, CameraThread]:
     return rig.fb, rig.gt
 
 
-def propose(rig: Rig, lamp: Lamp, earlier: Lighting | None, on_step: Callable[[str], None]) -> Proposal:
-    """The field must be empty, and a manual light at its brightest. A controlled light is left off."""
+def propose(
+    rig: Rig, stepper: LightStepper, earlier: Lighting | None, on_step: Callable[[str], None]
+) -> ProposedSetup:
+    """Finds exposures and levels, and takes the flats and darks.
+
+    The field must be empty, and a manual light at its brightest. A controlled light is left off.
+    """
     cameras = both_cameras(rig)
     cap = rig.light.status.max_percent
     on_step("Finding the exposures")
-    if earlier and _can_resume(rig, earlier) and _still_suits(rig, lamp, earlier):
+    if earlier and _can_resume(rig, earlier) and _still_suits(rig, stepper, earlier):
         percents = earlier.percents
     else:
-        top = _find_exposures(rig, lamp, cap if lamp.manual else cap / 2)
-        percents = tuple(round(share * (100 if lamp.manual else top), 1) for share in SHARES)
+        top = _find_exposures(rig, stepper, cap if stepper.manual else cap / 2)
+        percents = tuple(round(share * (100 if stepper.manual else top), 1) for share in LEVEL_SHARES)
     on_step("Taking the flat")
     fb_flat, gt_flat = _averages(cameras)
     on_step("Taking the dark")
@@ -73,24 +85,24 @@ def propose(rig: Rig, lamp: Lamp, earlier: Lighting | None, on_step: Callable[[s
         # The black level is not known yet, but unlike light it has no honeycomb.
         return float(pair.fb.image[::3, ::3].std() / max(fb_flat[::3, ::3].std(), 1e-9))
 
-    lamp.by_hand(0, share_of) if lamp.manual else lamp.settled(lamp.set(0))
+    stepper.by_hand(0, share_of) if stepper.manual else stepper.settled(stepper.set(0))
     fb_dark, gt_dark = _averages(cameras)
-    if brightness(gt_dark) > 0.5 * brightness(gt_flat):
+    if brightness(gt_dark) > _BRIGHTEST_DARK * brightness(gt_flat):
         raise CalibrationError("The dark is not dark: check that the light goes off, and shield the sample.")
-    if lamp.manual:
-        lamp.by_hand(1, share_of)
+    if stepper.manual:
+        stepper.by_hand(1, share_of)
     on_step("Finding the cores")
     fb, gt = (_as_locked(camera.wait_ready()) for camera in cameras)
-    return Proposal(
-        Lighting(light=rig.light.status.name, percents=percents, manual=lamp.manual, fb=fb, gt=gt),
+    return ProposedSetup(
+        Lighting(light=rig.light.status.name, percents=percents, manual=stepper.manual, fb=fb, gt=gt),
         Bundle.from_flat(fb_flat, fb_dark, fb.white_level),
-        Fields(fb_dark, fb_flat),
-        Fields(gt_dark, gt_flat),
+        FlatAndDark(fb_dark, fb_flat),
+        FlatAndDark(gt_dark, gt_flat),
         (peak(fb_flat) / fb.white_level, peak(gt_flat) / gt.white_level),
     )
 
 
-def with_levels(proposal: Proposal, percents: tuple[float, ...], cap: float) -> Proposal:
+def with_levels(proposal: ProposedSetup, percents: tuple[float, ...], cap: float) -> ProposedSetup:
     if not all(low < high for low, high in pairwise((0, *percents))) or percents[-1] > cap:
         raise UncombError(f"Each light level must be above the last, and at most {cap:g}%: correct them.")
     # The knob stays at the last level, and the next region's levels are shares of what it finds there.
@@ -120,7 +132,7 @@ def hold_locked(rig: Rig, lighting: Lighting) -> None:
                 f"The {camera.name}'s region, binning or format has changed since the start: set up again."
             )
         if (info.settings.exposure_ms, info.settings.gain) != (wanted.exposure_ms, wanted.gain):
-            camera.change(exposure_ms=wanted.exposure_ms, gain=wanted.gain).result(_REPLY_S)
+            camera.change(exposure_ms=wanted.exposure_ms, gain=wanted.gain).result(_REPLY_TIMEOUT_S)
 
 
 def _as_locked(info: CameraInfo) -> LockedCamera:
@@ -143,39 +155,43 @@ def _can_resume(rig: Rig, earlier: Lighting) -> bool:
     return same_light and _is_same_camera(fb, earlier.fb) and _is_same_camera(gt, earlier.gt)
 
 
-def _still_suits(rig: Rig, lamp: Lamp, earlier: Lighting) -> bool:
+def _still_suits(rig: Rig, stepper: LightStepper, earlier: Lighting) -> bool:
     hold_locked(rig, earlier)
-    pair = lamp.settled(lamp.set(rig.light.status.max_percent if lamp.manual else earlier.percents[-1])).pair
-    return all(_KEPT[0] <= share <= _KEPT[1] for share in _peaks(pair))
+    pair = stepper.settled(
+        stepper.set(rig.light.status.max_percent if stepper.manual else earlier.percents[-1])
+    ).pair
+    return all(_KEPT_PEAKS[0] <= share <= _KEPT_PEAKS[1] for share in _peaks(pair))
 
 
 def _peaks(pair: FramePair) -> list[float]:
     return [peak(frame.image) / frame.white_level for frame in (pair.fb, pair.gt)]
 
 
-def _find_exposures(rig: Rig, lamp: Lamp, percent: float) -> float:
+def _find_exposures(rig: Rig, stepper: LightStepper, percent: float) -> float:
     """Returns the brightest level. The light moves first, so the FB camera keeps its exposure if it can."""
     cameras, cap = both_cameras(rig), rig.light.status.max_percent
     fixed = ["exposure_ms" not in camera.wait_ready().limits for camera in cameras]
-    for attempts_left in reversed(range(12)):
-        percent = lamp.set(percent)
-        peaks = _peaks(lamp.settled().pair)
-        if not attempts_left or all(abs(share - _TARGET) < 0.03 for share in peaks):
+    for attempts_left in reversed(range(_EXPOSURE_ROUNDS)):
+        percent = stepper.set(percent)
+        peaks = _peaks(stepper.settled().pair)
+        if not attempts_left or all(abs(share - _TARGET_PEAK) < _PEAK_TOLERANCE for share in peaks):
             break
-        # A clipped frame does not say by how much.
-        factors = [0.4 if share > 0.99 else min(_TARGET / max(share, 1e-3), 6) for share in peaks]
+        factors = [
+            _STEP_IF_CLIPPED if share > _CLIPPED_PEAK else min(_TARGET_PEAK / max(share, 1e-3), _LARGEST_STEP)
+            for share in peaks
+        ]
         led = min((f for f, is_fixed in zip(factors, fixed, strict=True) if is_fixed), default=factors[0])
-        least = cap * (0.04 if any(fixed) else _LEAST_TOP_SHARE)
-        wanted = percent if lamp.manual else min(max(percent * led, least), cap)
+        least = cap * (_LEAST_SHARE_IF_FIXED if any(fixed) else _LEAST_TOP_SHARE)
+        wanted = percent if stepper.manual else min(max(percent * led, least), cap)
         for camera, factor in zip(cameras, factors, strict=True):
             _scale_exposure(camera, factor * percent / wanted)
         percent = wanted
     for camera, share in zip(cameras, peaks, strict=True):
-        if share > 0.97:
+        if share > _USABLE_PEAKS[1]:
             raise CalibrationError(
                 f"The {camera.name} clips at its shortest exposure: dim the light or its gain."
             )
-        if share < 0.25:
+        if share < _USABLE_PEAKS[0]:
             raise CalibrationError(
                 f"The {camera.name} reaches only {share:.0%} of its range at its longest exposure: "
                 "check that the light is on and that nothing blocks it."
@@ -188,7 +204,7 @@ def _scale_exposure(camera: CameraThread, factor: float) -> None:
     if (limits := info.limits.get("exposure_ms")) and (now := info.settings.exposure_ms):
         wanted = limits.clip(min(float(f"{now * factor:.3g}"), _LONGEST_EXPOSURE_MS))
         if abs(wanted / now - 1) > 0.01:
-            camera.change(exposure_ms=wanted).result(_REPLY_S)
+            camera.change(exposure_ms=wanted).result(_REPLY_TIMEOUT_S)
 
 
 def _averages(cameras: tuple[CameraThread, CameraThread]) -> list[Floats]:

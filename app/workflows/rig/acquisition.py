@@ -21,7 +21,7 @@ class Change:
 
 
 def frame_time_s(info: CameraInfo) -> float:
-    """How long a working camera takes between frames."""
+    """Returns how long a working camera takes between frames."""
     settings = info.settings
     return max((settings.exposure_ms or 0) / 1e3, 1 / (settings.frame_rate_hz or DEFAULT_RATE_HZ))
 
@@ -37,16 +37,16 @@ class Acquisition:
         camera: Camera,
         info: CameraInfo,
         clock: TriggerClock,
-        tally: FrameCounts,
+        counts: FrameCounts,
         latest_change: Callable[[], Change],
         publish: Callable[[Frame], None],
     ) -> None:
         self._role, self._camera, self._info, self._clock = role, camera, info, clock
-        self._tally, self._latest_change, self._publish = tally, latest_change, publish
+        self._counts, self._latest_change, self._publish = counts, latest_change, publish
         self._change = latest_change()
         self._generation = self._change.generation
         self._in_flight = 0
-        self._awaited: tuple[int, float] | None = None
+        self._pending_trigger: tuple[int, float] | None = None
         self._unanswered_s = 0.0
         self.awaits_turn = False
         """Whether the software trigger is holding the camera back, as for a slower partner."""
@@ -63,7 +63,7 @@ class Acquisition:
         return self._unanswered_s
 
     def _start(self) -> None:
-        self._tally.restart()
+        self._counts.restart()
         self._camera.start()
 
     def _step_free(self) -> None:
@@ -77,7 +77,7 @@ class Acquisition:
         self._take(_POLL_S)
 
     def _step_triggered(self) -> None:
-        if self._awaited is None:
+        if self._pending_trigger is None:
             period_s = 1 / (self._info.settings.frame_rate_hz or DEFAULT_RATE_HZ)
             self._clock.join(self._role, _TRIGGER_REPLY_S + 2 * frame_time_s(self._info))
             count = self._clock.next_count(self._role, period_s, _POLL_S)
@@ -87,15 +87,15 @@ class Acquisition:
             self._change = self._latest_change()
             self._generation = self._change.generation
             self._camera.trigger()
-            self._awaited = count, time.perf_counter()
-        count, fired_s = self._awaited
+            self._pending_trigger = count, time.perf_counter()
+        count, fired_s = self._pending_trigger
         overdue = time.perf_counter() - fired_s > _TRIGGER_REPLY_S + frame_time_s(self._info)
         if self._take(_POLL_S, count):
-            self._awaited = None
+            self._pending_trigger = None
         elif overdue:
             # Restarting discards the frame, which could otherwise answer the next trigger.
-            self._tally.dropped += 1
-            self._awaited = None
+            self._counts.dropped += 1
+            self._pending_trigger = None
             self._camera.stop()
             self._start()
 
@@ -104,14 +104,14 @@ class Acquisition:
         try:
             frame = self._camera.grab(timeout_s)
         except IncompleteFrameError:
-            self._tally.add_incomplete()
+            self._counts.add_incomplete()
         else:
             if frame is None:
                 self._unanswered_s += timeout_s
                 return False
             if self._in_flight == 0 and frame.time_s >= self._change.time_s:
                 self._generation = self._change.generation
-            self._tally.add(frame)
+            self._counts.add(frame)
             self._publish(
                 replace(
                     frame,

@@ -25,10 +25,10 @@ from uncomb.models.errors import UncombError
 T = TypeVar("T")
 CONNECT_S = 60.0
 _RETRY_S = 0.5
-_PATIENCE_S = 10.0
+_TIMEOUT_S = 10.0
 _WAKE_S = 0.02
-_ADVICE_S = 30.0
-_CUT_SHORT_S = 1.0
+_ADVICE_S = 30.0  # How long a passing fault stays in the status, so that someone can read it.
+_CUT_SHORT_S = 1.0  # Incomplete frames within this time explain a silence.
 _INCOMPLETE_ADVICE = (
     "Frames arrive incomplete: set bandwidth_mb_s lower or, on GigE, "
     "raise the packet size (jumbo frames) and the packet delay."
@@ -48,7 +48,7 @@ _FAULTS: dict[type[Exception], CameraState] = {
 
 
 class CameraThread(Feed[Frame]):
-    """`on_configured` runs on this thread after each read-back, before any frame at those settings."""
+    """One camera's feed. `on_configured` runs on its thread after each read-back, before any new frame."""
 
     def __init__(
         self,
@@ -64,9 +64,9 @@ class CameraThread(Feed[Frame]):
         """What a reconnection restores and a rig file keeps. `info.settings` is the read-back."""
         self.info: CameraInfo | None = None
         self.is_wanted: Callable[[], bool] = lambda: True
-        """While this says no, the camera rests."""
+        """Tells whether anyone wants frames. While nobody does, the camera is idle."""
         self._camera, self._clock, self._on_configured = camera, clock or TriggerClock(), on_configured
-        self._tally = FrameCounts()
+        self._counts = FrameCounts()
         self._state = CameraState.CONNECTING, ""
         self._change = Change(0, time.perf_counter())
         self._change_lock = threading.Lock()
@@ -76,7 +76,7 @@ class CameraThread(Feed[Frame]):
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=role, daemon=True)
         if settings.trigger == "software":
-            self._clock.join(role, patience_s=1.0)
+            self._clock.join(role, wait_limit_s=1.0)
 
     @property
     def generation(self) -> int:
@@ -84,11 +84,11 @@ class CameraThread(Feed[Frame]):
         return self._change.generation
 
     @property
-    def resting(self) -> bool:
+    def is_idle(self) -> bool:
         return self._state[0] is CameraState.IDLE
 
     def mark_change(self) -> int:
-        """Call once something that the camera sees has changed. Returns the new generation."""
+        """Raises and returns the generation. Call it once something that the camera sees has changed."""
         with self._change_lock:
             self._change = Change(self._change.generation + 1, time.perf_counter())
             return self._change.generation
@@ -107,17 +107,17 @@ class CameraThread(Feed[Frame]):
         return future
 
     def status(self) -> CameraStatus:
-        (state, message), info, tally = self._state, self.info, self._tally
+        (state, message), info, counts = self._state, self.info, self._counts
         # Judged here as well as on the thread, which a driver's call may be holding up.
         if info and state is CameraState.STREAMING and self._overdue(info):
             state, message = self._silence(info)
         elif state is CameraState.STREAMING and not self._has_delivered:
             state = CameraState.CONNECTING
-        if not message and tally.had_incomplete(_ADVICE_S):
+        if not message and counts.had_incomplete(_ADVICE_S):
             message = _INCOMPLETE_ADVICE
         message = message or self.listener_fault(_ADVICE_S)
-        fps = tally.fps() if state is CameraState.STREAMING else 0.0
-        return CameraStatus(state, message, info, tally.frames, tally.dropped, tally.incomplete, fps)
+        fps = counts.fps() if state is CameraState.STREAMING else 0.0
+        return CameraStatus(state, message, info, counts.frames, counts.dropped, counts.incomplete, fps)
 
     def wait_ready(self, timeout_s: float = CONNECT_S) -> CameraInfo:
         """Waits for the connection. Raises DeviceError with the cause if there is a fault."""
@@ -130,13 +130,13 @@ class CameraThread(Feed[Frame]):
         return self.info
 
     def fresh_frame(self) -> Frame:
-        """A frame exposed wholly after this call. Raises DeviceError if the camera gives none."""
+        """Returns a frame exposed wholly after this call. Raises DeviceError if the camera gives none."""
         self.wait_ready()
         generation = self.mark_change()
         return await_item(partial(self.wait_for, lambda frame: frame.generation >= generation), self)
 
     def average(self, count: int = 16) -> Floats:
-        """The mean of `count` frames exposed after this call, for a flat or a dark."""
+        """Returns the mean of `count` frames exposed after this call, for a flat or a dark."""
         self.fresh_frame()
         with self.subscribe() as frames:
             first = await_item(frames.get, self)
@@ -163,7 +163,7 @@ class CameraThread(Feed[Frame]):
     def close(self) -> None:
         self._stopping.set()
         if self._thread.is_alive():
-            self._thread.join(_PATIENCE_S)
+            self._thread.join(_TIMEOUT_S)
         self._state = CameraState.CLOSED, "It is closed: open the rig again."
         self._refuse_requests(f"The {self.name} is closed: open the rig again.")
 
@@ -177,7 +177,7 @@ class CameraThread(Feed[Frame]):
                     if self.is_wanted():
                         self._stream(info)
                     else:
-                        self._rest()
+                        self._idle()
                     info = self._serve_requests(info)
             except Exception as error:
                 self._report(error)
@@ -188,7 +188,7 @@ class CameraThread(Feed[Frame]):
 
     def _stream(self, info: CameraInfo) -> None:
         acquisition = Acquisition(
-            self.role, self._camera, info, self._clock, self._tally, lambda: self._change, self._deliver
+            self.role, self._camera, info, self._clock, self._counts, lambda: self._change, self._deliver
         )
         self._alive_s = time.perf_counter()
         # A camera that reopens but still sends nothing stays silent.
@@ -205,8 +205,8 @@ class CameraThread(Feed[Frame]):
                 self._state = state, message
         self._camera.stop()
 
-    def _rest(self) -> None:
-        if not self.resting:
+    def _idle(self) -> None:
+        if not self.is_idle:
             self._state = CameraState.IDLE, ""
             self._clock.leave(self.role)
             # The next reader must not take the last frame for a current one.
@@ -263,7 +263,7 @@ class CameraThread(Feed[Frame]):
             line = info.settings.trigger_line
             return CameraState.WAITING, f"No pulse has come on {line}: check the trigger's source and wiring."
         # Only while they keep coming: a pulled cable, too, cuts a frame short.
-        if self._tally.had_incomplete(frame_time_s(info) + _CUT_SHORT_S):
+        if self._counts.had_incomplete(frame_time_s(info) + _CUT_SHORT_S):
             return CameraState.SILENT, _INCOMPLETE_ADVICE
         return CameraState.SILENT, "The camera has stopped sending frames: check its cable and power."
 
@@ -289,7 +289,7 @@ class CameraThread(Feed[Frame]):
 def await_item(poll: Callable[[float], T | None], *cameras: CameraThread) -> T:
     """Polls until there is an item, for a time that suits the exposure. A camera's fault ends it at once."""
     slowest_s = max((frame_time_s(camera.info) for camera in cameras if camera.info), default=0)
-    deadline_s = time.perf_counter() + _PATIENCE_S + 8 * slowest_s
+    deadline_s = time.perf_counter() + _TIMEOUT_S + 8 * slowest_s
     while (item := poll(0.05)) is None:
         for camera in cameras:
             camera.require_no_fault()

@@ -51,19 +51,19 @@ def check_rig(rig: Rig, asked: RigConfig, seconds: float) -> RigReport:
     with suppress(DeviceError):
         rig.light.wait_until_ready(CONNECT_S)
 
-    watches = {role: _Watch(camera) for role, camera in rig.cameras.items()}
+    monitors = {role: _CameraMonitor(camera) for role, camera in rig.cameras.items()}
     before, worst_skew_s = rig.status(), 0.0
     deadline_s = time.perf_counter() + seconds
     with rig.pairs.subscribe() as pairs:
-        while time.perf_counter() < deadline_s and not all(watch.fault for watch in watches.values()):
+        while time.perf_counter() < deadline_s and not all(monitor.fault for monitor in monitors.values()):
             if pair := pairs.get(0.02):
                 worst_skew_s = max(worst_skew_s, abs(pair.skew_s))
-            for watch in watches.values():
-                watch.look()
+            for monitor in monitors.values():
+                monitor.poll()
     after = rig.status()
     paired = after.pairs - before.pairs
     return RigReport(
-        {role: watch.report(asked.cameras[role].settings) for role, watch in watches.items()},
+        {role: monitor.report(asked.cameras[role].settings) for role, monitor in monitors.items()},
         rig.light.status,
         paired,
         after.orphans - before.orphans,
@@ -71,14 +71,14 @@ def check_rig(rig: Rig, asked: RigConfig, seconds: float) -> RigReport:
     )
 
 
-class _Watch:
+class _CameraMonitor:
     def __init__(self, camera: CameraThread) -> None:
         self._camera = camera
         self._before, self._since_s = camera.status(), time.perf_counter()
         self.fault: CameraStatus | None = None
 
-    def look(self) -> None:
-        """A camera that drops out and comes back has still failed."""
+    def poll(self) -> None:
+        """Keeps the first fault, since a camera that drops out and comes back has still failed."""
         if self.fault is None and (status := self._camera.status()).state.is_fault:
             self.fault = status
 
@@ -88,7 +88,7 @@ class _Watch:
         fault = self.fault.message if self.fault else ""
         if not (fault or frames):
             fault = now.message or "No frame came: check its trigger, or give more --seconds."
-        notes = _departures(asked, now.info.settings) if now.info else []
+        notes = _setting_mismatches(asked, now.info.settings) if now.info else []
         return CameraReport(
             name=self._camera.name,
             state=str((self.fault or now).state),
@@ -102,8 +102,8 @@ class _Watch:
         )
 
 
-def _departures(asked: CameraSettings, actual: CameraSettings) -> list[str]:
-    """Where the camera did not do as the rig file says."""
+def _setting_mismatches(asked: CameraSettings, actual: CameraSettings) -> list[str]:
+    """Returns where the camera did not do as the rig file says."""
     notes = []
     for name in (field.name for field in fields(CameraSettings)):
         wanted, got = getattr(asked, name), getattr(actual, name)

@@ -101,7 +101,7 @@ class CameraConfig(_Table):
         return CameraSettings(**values)
 
     def is_same_device(self, other: "CameraConfig") -> bool:
-        """Serials are unique to a vendor, and one producer may be named, or left to be found."""
+        """Tells whether two tables name one camera. Either may leave its producer to be found."""
         producers = {camera.producer.name for camera in (self, other) if camera.producer}
         return (
             bool(self.serial)
@@ -140,12 +140,12 @@ class RigConfig(_Table):
 
     @property
     def source(self) -> Source:
-        """By the drivers alone. `Rig.source` also knows an emulated camera, so label pictures by that."""
+        """The source by the drivers alone. Label pictures by `Rig.source`, which also knows an emulator."""
         sources = {camera.source for camera in self.cameras.values()}
         return "simulated" if "simulated" in sources else "replay" if "replay" in sources else "live"
 
     def without_gt(self) -> "RigConfig":
-        """For work that needs only the FB camera. A GT camera stays if a simulated light depends on it."""
+        """Returns the rig without its GT camera, unless a simulated light depends on that."""
         needed = self.light.driver == "simulated" and self.fb_camera.driver != "simulated"
         return self if needed else self.model_copy(update={"gt_camera": None})
 

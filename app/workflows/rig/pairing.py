@@ -14,7 +14,7 @@ _FREE_SHARE = 0.53
 # On a shared trigger line, a frame half a period away belongs to another pulse.
 _WIRED_SHARE = 0.4
 _WIRED_LIMIT_S = 0.05
-_TRANSFER_S = 0.2
+_TRANSFER_S = 0.2  # Room for a partner's frame to cross a slow link.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class FramePair:
         return self.gt.time_s - self.fb.time_s
 
 
-class _Side:
+class _FrameQueue:
     def __init__(self) -> None:
         self.waiting: deque[Frame] = deque()
         self.exposure_s = 0.0
@@ -41,8 +41,8 @@ class _Side:
         self.waiting.append(frame)
         self.exposure_s = (frame.settings.exposure_ms or 0) / 1e3
 
-    def is_overfull(self, partner: "_Side") -> bool:
-        """A frame waits at least as long as its partner's exposure lasts, if memory allows."""
+    def is_overfull(self, partner: "_FrameQueue") -> bool:
+        """Tells whether to drop a frame. One waits at least for its partner's exposure, if memory allows."""
         count, frame_bytes = len(self.waiting), self.waiting[-1].image.nbytes
         waited_s = self.waiting[-1].time_s - self.waiting[0].time_s
         return count > buffers_for(frame_bytes) and (
@@ -55,16 +55,16 @@ class _Side:
 
 
 class Pairer(Feed[FramePair]):
-    """`by_id` is for two replays, whose ids are places in their recordings."""
+    """A feed of matched frames. `by_id` is for two replays, whose ids are places in their recordings."""
 
     def __init__(self, by_id: bool = False) -> None:
         super().__init__(lambda pair: pair.fb.image.nbytes + pair.gt.image.nbytes)
         self._by_id = by_id
-        self._fb, self._gt = _Side(), _Side()
+        self._fb, self._gt = _FrameQueue(), _FrameQueue()
         self._lock = threading.Lock()
         self.count = 0
         self.orphans = 0
-        """Frames that found no partner."""
+        """The number of frames that found no partner."""
 
     def add_fb(self, frame: Frame) -> None:
         self._add(self._fb, frame)
@@ -72,7 +72,7 @@ class Pairer(Feed[FramePair]):
     def add_gt(self, frame: Frame) -> None:
         self._add(self._gt, frame)
 
-    def _add(self, side: _Side, frame: Frame) -> None:
+    def _add(self, side: _FrameQueue, frame: Frame) -> None:
         with self._lock:
             side.add(frame)
             while side.is_overfull(self._gt if side is self._fb else self._fb):
@@ -85,12 +85,12 @@ class Pairer(Feed[FramePair]):
                 else:
                     self._orphan(self._fb if lead > 0 else self._gt)
 
-    def _orphan(self, side: _Side) -> None:
+    def _orphan(self, side: _FrameQueue) -> None:
         side.waiting.popleft()
         self.orphans += 1
 
     def _lead(self, fb: Frame, gt: Frame) -> float:
-        """Zero for partners; positive if the FB frame is the older."""
+        """Returns zero for partners, and a positive number if the FB frame is the older."""
         if self._by_id:
             return gt.id - fb.id
         if fb.trigger_count is not None and gt.trigger_count is not None:

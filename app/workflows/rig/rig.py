@@ -36,8 +36,9 @@ class _Calibration:
 
 
 class Rig:
-    """Devices connect, and reconnect, in the background; `wait_ready` waits for them. Close it when done.
+    """A running rig, whose devices connect and reconnect in the background; `wait_ready` waits for them.
 
+    Close it when done.
     With `calibrated=False` no calibration is loaded or made. Otherwise it is ready before the first frame,
     unless `frames_first`: then frames come at once, and `is_calibrating` until it follows.
     """
@@ -99,7 +100,7 @@ class Rig:
 
     @property
     def config(self) -> RigConfig:
-        """With the cameras' present settings, ready for `write_rig_file`."""
+        """The configuration with the cameras' present settings, ready for `write_rig_file`."""
         cameras = self._config.cameras.items()
         update = {role: camera.with_settings(self.cameras[role].requested) for role, camera in cameras}
         return self._config.model_copy(update=update)
@@ -140,7 +141,7 @@ class Rig:
             camera.mark_change()
 
     def fresh_pair(self) -> FramePair:
-        """A pair exposed wholly after this call."""
+        """Returns a pair exposed wholly after this call."""
         if self.gt is None:
             raise DeviceError("This rig has no GT camera: add one on the Rig page.")
         self.fb.wait_ready()
@@ -153,7 +154,7 @@ class Rig:
         return await_item(partial(self.pairs.wait_for, is_fresh), self.fb, self.gt)
 
     def use_bundle(self, bundle: Bundle) -> None:
-        """A real camera's calibration is also saved with the rig."""
+        """Puts a calibration to use. A real camera's is also saved with the rig."""
         info = self.fb.wait_ready()
         _require_fit(bundle, info, self.fb.newest())
         if self._config.fb_camera.source == "live":
@@ -185,7 +186,7 @@ class Rig:
 
     def _pair_with(self, gt: CameraThread) -> None:
         def add_fb(frame: Frame) -> None:
-            if not gt.resting:
+            if not gt.is_idle:
                 self.pairs.add_fb(frame)
 
         self.fb.listen(add_fb, on_error=self.pairs.report_loss)
@@ -229,12 +230,12 @@ class Rig:
 
 
 def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:
-    """The rig in a file, or with None the simulated one."""
+    """Returns the rig in a file, or with None the simulated one."""
     return Rig(read_rig_file(path) if path else SIMULATED, path, calibrated)
 
 
 def _require_fit(bundle: Bundle, info: CameraInfo, frame: Frame | None = None) -> Bundle:
-    """A frame at these settings decides, since a camera may send less than its region."""
+    """Refuses a bundle of another size. A frame decides, since a camera may send less than its region."""
     assert info.settings.region
     size = frame.image.shape[1::-1] if frame and frame.settings == info.settings else info.settings.region[2:]
     height, width = bundle.shape

@@ -52,7 +52,7 @@ def read_rig_file(path: Path) -> RigConfig:
 
 
 def parse_rig(tables: dict[str, Any], folder: Path = Path(), name: str = "the rig") -> RigConfig:
-    """Paths are taken from `folder`. Raises RigFileError, naming the key at fault."""
+    """Validates a rig file's tables, with paths taken from `folder`. RigFileError names the key at fault."""
     try:
         return RigConfig.model_validate(tables, context={"folder": folder})
     except ValidationError as error:
@@ -87,7 +87,10 @@ def write_rig_file(path: Path, config: RigConfig) -> None:
 
 
 def last_rig() -> Path | None:
-    """The rig file that the window last used; None for the simulated rig. The file may since have gone."""
+    """Returns the rig file that the window last used; None for the simulated rig.
+
+    The file may since have gone.
+    """
     try:
         return Path(json.loads(_last_rig_note().read_bytes())["path"])
     except (OSError, ValueError, KeyError, TypeError):

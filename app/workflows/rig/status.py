@@ -41,7 +41,7 @@ class CameraStatus:
     info: CameraInfo | None
     frames: int
     dropped: int
-    """Exposures that never became a frame, the incomplete ones included."""
+    """The number of exposures that never became a frame, the incomplete ones included."""
     incomplete: int
     fps: float
 
@@ -53,11 +53,11 @@ class RigStatus:
     pairs: int
     orphans: int
     skew_s: float | None
-    """Of the newest pair."""
+    """The time between the newest pair's exposures."""
 
 
 class FrameCounts:
-    """Written by a camera's thread alone."""
+    """A camera's frame counts and rate. Only its own thread writes them."""
 
     def __init__(self) -> None:
         self.frames = self.dropped = self.incomplete = 0

@@ -28,11 +28,11 @@ def geometry_key(info: CameraInfo) -> str:
 @dataclass(frozen=True)
 class RigStore:
     folder: Path
-    """Made at the first write."""
+    """The store's folder, which is made at the first write."""
 
     @classmethod
     def beside(cls, rig_file: Path) -> "RigStore":
-        """`lab.toml` keeps its things in `lab.uncomb`."""
+        """Returns a rig file's store: `lab.uncomb` for `lab.toml`."""
         return cls(rig_file.absolute().with_suffix(".uncomb"))
 
     def copy_to(self, other: "RigStore") -> None:
@@ -49,7 +49,10 @@ class RigStore:
             partial.write_text(json.dumps({"version": _FORMAT_VERSION, name: values}, indent=1), "utf-8")
 
     def read(self, name: str, kind: type[T]) -> T | None:
-        """None if nothing was kept. Raises RigFileError for a damaged or newer file."""
+        """Returns the record of this name, or None if there is none.
+
+        Raises RigFileError for a damaged or newer file.
+        """
         if not (path := self.folder / f"{name}.json").exists():
             return None
         return read_json(

@@ -9,19 +9,19 @@ from uncomb.drivers.pacing import Pacer
 class TriggerClock:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._patience_s: dict[str, float] = {}
+        self._wait_limits_s: dict[str, float] = {}
         self._periods_s: dict[str, float] = {}
         self._pacer = Pacer()
         self._count = 0
 
-    def join(self, role: str, patience_s: float) -> None:
-        """The others wait up to `patience_s` for this camera, then go on without it until it joins again."""
+    def join(self, role: str, wait_limit_s: float) -> None:
+        """Adds a camera. The others wait up to `wait_limit_s` for it, then go on until it joins again."""
         with self._changed:
-            self._patience_s[role] = patience_s
+            self._wait_limits_s[role] = wait_limit_s
 
     def leave(self, role: str) -> None:
         with self._changed:
-            self._patience_s.pop(role, None)
+            self._wait_limits_s.pop(role, None)
             self._changed.notify_all()
 
     def next_count(self, role: str, period_s: float, timeout_s: float) -> int | None:
@@ -31,8 +31,8 @@ class TriggerClock:
             count = self._count
             self._periods_s[role] = period_s
             while self._count == count:
-                awaited = self._patience_s.keys() - self._periods_s.keys()
-                fire_s = self._pacer.due_s + max((self._patience_s[other] for other in awaited), default=0)
+                awaited = self._wait_limits_s.keys() - self._periods_s.keys()
+                fire_s = self._pacer.due_s + max((self._wait_limits_s[other] for other in awaited), default=0)
                 now_s = time.perf_counter()
                 if now_s >= fire_s:
                     self._release(awaited)
@@ -45,7 +45,7 @@ class TriggerClock:
 
     def _release(self, absent: set[str]) -> None:
         for role in absent:
-            del self._patience_s[role]
+            del self._wait_limits_s[role]
         if self._count == 0:
             # The time spent connecting is not to be made up.
             self._pacer = Pacer()

@@ -10,7 +10,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.optics.usaf import Element
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.usaf.locate import Target
-from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Spot, TargetImage
+from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, ElementMatch, TargetImage
 
 LEAST_CONTRAST = 0.1
 
@@ -19,7 +19,10 @@ _STRETCHES = 3
 _LENGTH = 4.2
 """The part of a bar's five widths that is clear of its ends."""
 _LEAST_DIP = 0.35
-"""Of a dip between bars, as a share of the triplet's mean dip. One may be shallower, as under a dead core."""
+"""The least dip between bars, over the triplet's mean. One may be shallower, as under a dead core."""
+_SHARP_SCORE = 0.7  # A poorer match's bars are too blurred to give their period.
+_GUIDING_SCORE = 0.5  # A poorer match could be noise, and would mislead the search for the next element.
+_SCALE_OUTLIER = 0.03  # Well under the 12% between elements, so a mistaken one is left out.
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class ElementReading:
     element: int
     line_pairs_per_mm: float
     contrast: float
-    """Michelson's, between bars and gaps, above the picture's black: the mean of the two triplets."""
+    """The Michelson contrast of bars and gaps above the picture's black, averaged over the two triplets."""
     resolved: bool
     centre_px: tuple[float, float]
 
@@ -55,23 +58,27 @@ class Resolution:
 def measure_bars(
     image: Image, target: Target, mask: Mask | None = None, guide: Image | None = None
 ) -> Resolution:
-    """An element is resolved if both triplets show three bars, in their places and along their whole length.
+    """Measures each element's contrast.
 
+    An element is resolved if both triplets show three bars, in their places and along their whole length.
     Cores too far apart turn bars into slanted or broken stripes, which have contrast but fail that test.
     For a raw frame, pass its de-combed picture as the `guide` on which the elements are found.
     """
     picture = TargetImage(image, mask)
-    spots = _follow(picture if guide is None else TargetImage(guide, mask), target)
+    matches = _locate_elements(picture if guide is None else TargetImage(guide, mask), target)
     sign = 1 if target.negative else -1
     levels = {
-        element: [_levels(each, sign) for each in _triplets(picture, spot)] for element, spot in spots.items()
+        element: [_levels(each, sign) for each in _triplets(picture, match)]
+        for element, match in matches.items()
     }
     black = min((float(each.mean(axis=0).min()) for pair in levels.values() for each in pair), default=0.0)
     swing = max((float(np.ptp(each.mean(axis=0))) for pair in levels.values() for each in pair), default=0.0)
     readings = []
     for element, pair in levels.items():
-        contrasts, whole = zip(*(_judge(each - black, sign, swing) for each in pair), strict=True)
-        centre = spots[element].centre
+        contrasts, whole = zip(
+            *(_contrast_and_continuity(each - black, sign, swing) for each in pair), strict=True
+        )
+        centre = matches[element].centre
         readings.append(
             ElementReading(
                 element.group,
@@ -86,53 +93,53 @@ def measure_bars(
 
 
 def measure_um_per_px(image: Image, target: Target, mask: Mask | None = None) -> float:
-    """From the bars' periods, which the standard fixes, and not from the layout, which makers vary."""
+    """Measures the scale from the bars' periods, which the standard fixes. Makers vary the layout."""
     picture = TargetImage(image, mask)
     sign = 1 if target.negative else -1
     scales, weights = [], []
-    for element, spot in _follow(picture, target).items():
-        for triplet in _triplets(picture, spot) if sign * spot.score > 0.7 else ():
+    for element, match in _locate_elements(picture, target).items():
+        for triplet in _triplets(picture, match) if sign * match.score > _SHARP_SCORE else ():
             bar, error = _fit_bar_width(sign * triplet.mean(axis=0))
-            scales.append(element.bar_um / (bar * abs(spot.axis)))
+            scales.append(element.bar_um / (bar * abs(match.axis)))
             # Cores shift a narrow bar by the same distance as a wide one.
-            weights.append(1 / (error**2 + (0.05 / abs(spot.axis)) ** 2))
+            weights.append(1 / (error**2 + (0.05 / abs(match.axis)) ** 2))
     if not scales:
         raise CannotMeasureError(
             Reason.BLURRED, "no element is sharp enough to give the scale. Focus the target."
         )
     typical = np.quantile(scales, 0.5, weights=weights, method="inverted_cdf")
     values = np.array(scales)
-    return float(np.average(values, weights=np.where(abs(values / typical - 1) < 0.03, weights, 0)))
+    return float(np.average(values, weights=np.where(abs(values / typical - 1) < _SCALE_OUTLIER, weights, 0)))
 
 
-def _follow(picture: TargetImage, target: Target) -> dict[Element, Spot]:
+def _locate_elements(picture: TargetImage, target: Target) -> dict[Element, ElementMatch]:
     """Finds each element near its place, taking over the offset of the one before it in its column."""
     sign = 1 if target.negative else -1
     offsets: dict[int, complex] = {}
-    spots = {}
+    matches = {}
     for element in target.in_view(picture, finest_bar_px=1):
         centre, axis = target.place(element)
         reach = 1 if element.group in offsets else 2
-        spot = spots[element] = picture.best_spot(
+        match = matches[element] = picture.best_match(
             centre + offsets.get(element.group, 0), axis, reach, sign, 6
         )
-        if sign * spot.score > 0.5 and (element.group % 2 or element.number > 1):
-            offsets[element.group] = spot.centre - centre
-    return spots
+        if sign * match.score > _GUIDING_SCORE and (element.group % 2 or element.number > 1):
+            offsets[element.group] = match.centre - centre
+    return matches
 
 
-def _triplets(picture: TargetImage, spot: Spot) -> list[Floats]:
-    """Each with its bars upright, seven bar widths across."""
+def _triplets(picture: TargetImage, match: ElementMatch) -> list[Floats]:
+    """Returns an element's two triplets, each with its bars upright and seven bar widths across."""
     return [
         picture.patch(
-            spot.centre + side * TRIPLET_OFFSET * spot.axis, spot.axis * turn, (7, _LENGTH), _DENSITY
+            match.centre + side * TRIPLET_OFFSET * match.axis, match.axis * turn, (7, _LENGTH), _DENSITY
         )
         for side, turn in ((-1, 1j), (1, 1))
     ]
 
 
 def _levels(triplet: Floats, sign: int) -> Floats:
-    """(stretches, 5): the middle of each bar and gap, in each stretch of their length."""
+    """Returns the level of each bar and gap in each stretch of their length, as (stretches, 5)."""
     stretches = triplet.reshape(_STRETCHES, -1, triplet.shape[1]).mean(axis=1)
     middles = (_DENSITY * (np.arange(5) + 1.5)).astype(int)[:, None] + np.arange(-2, 2)
     shifted = [stretches[:, middles + shift].mean(axis=2) for shift in range(-3, 4)]
@@ -140,11 +147,11 @@ def _levels(triplet: Floats, sign: int) -> Floats:
 
 
 def _dips(levels: Floats, sign: int) -> Floats:
-    """How far each bar stands out from each gap beside it."""
+    """Returns how far each bar stands out from each gap beside it."""
     return np.asarray(sign * np.diff(levels, axis=1) * [-1, 1, -1, 1], np.float32)
 
 
-def _judge(levels: Floats, sign: int, swing: float) -> tuple[float, bool]:
+def _contrast_and_continuity(levels: Floats, sign: int, swing: float) -> tuple[float, bool]:
     dips = _dips(levels, sign)
     # Where a negative target has no bars there is no light either, and noise must not pass for contrast.
     total = max(float(levels[:, ::2].mean() + levels[:, 1::2].mean()), swing / 4)
@@ -154,7 +161,7 @@ def _judge(levels: Floats, sign: int, swing: float) -> tuple[float, bool]:
 
 
 def _fit_bar_width(profile: Floats) -> tuple[float, float]:
-    """Half the period of three bright, blurred bars, over its expected value, and the standard error."""
+    """Returns the half period of three bright bars over its expected value, and its standard error."""
     x = (np.arange(len(profile)) - (len(profile) - 1) / 2) / _DENSITY
     scaled = (profile - profile.min()) / np.ptp(profile)
 

@@ -11,14 +11,14 @@ from uncomb.models.optics.usaf import Element, usaf_element, usaf_elements
 from uncomb.models.registration.geometry import transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.usaf.numerals import read_even_group
-from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, Spot, TargetImage
+from uncomb.models.registration.usaf.patches import TRIPLET_OFFSET, ElementMatch, TargetImage
 
 GROUPS = range(-2, 12)
 
 _ELEMENTS = usaf_elements(GROUPS)
-_FOUND = 0.65
+_LEAST_SCORE = 0.65
 _SEED_SIZES = 2 ** np.arange(-7.0, -4.4, 0.5)
-"""Bar widths to look for, as shares of the picture's side. Elements are 12% apart, so one is near."""
+"""The bar widths to look for, as shares of the picture's side. Elements are 12% apart, so one is near."""
 _TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
 _FEWEST_ELEMENTS = 3
 
@@ -49,12 +49,12 @@ class Target:
     """The step in pixels for a micrometre along the layout's x."""
     mirrored: bool
     negative: bool
-    """Bright bars on a dark ground."""
+    """Whether the bars are bright on a dark ground."""
     named: bool = False
     """Whether the groups were read or pointed at. If not, they may be off by two, and the scale fourfold."""
 
     def place(self, element: Element) -> tuple[complex, complex]:
-        """The element's centre and axis."""
+        """Returns the element's centre and axis."""
         first, second = (self.to_px(complex(*each)) for each in (element.horizontal_um, element.vertical_um))
         return (first + second) / 2, (second - first) / (2 * TRIPLET_OFFSET)
 
@@ -62,12 +62,12 @@ class Target:
         return self.origin + self.per_um * (point_um.conjugate() if self.mirrored else point_um)
 
     def in_view(self, picture: TargetImage, finest_bar_px: float) -> list[Element]:
-        """From coarse to fine."""
+        """Returns the elements in view, from coarse to fine."""
         wide = [each for each in _ELEMENTS if each.bar_um * abs(self.per_um) >= finest_bar_px]
         return [each for each in wide if picture.shows(*self.place(each))]
 
     def moved(self, matrix: Doubles) -> "Target":
-        """The same target in another picture, given the matrix from this one's pixels to that one's."""
+        """Returns the same target in another picture, given the matrix from these pixels to those."""
         points = np.array([[each.real, each.imag] for each in (self.origin, self.origin + self.per_um)])
         origin, ahead = (complex(*each) for each in transform(matrix, points))
         mirrored = self.mirrored != bool(np.linalg.det(matrix[:2, :2]) < 0)
@@ -77,7 +77,7 @@ class Target:
 def find_target(
     image: Image, mask: Mask | None = None, *, pointer: Pointer | None = None, likely_um_per_px: float = 1.0
 ) -> Target:
-    """From a GT or de-combed picture; any rotation, mirror and polarity. Raises CannotMeasureError.
+    """Finds a USAF target in a picture with no honeycomb, at any angle, or raises CannotMeasureError.
 
     The layout repeats every two groups, so its numerals or `pointer` must tell them apart. Failing both,
     it takes the groups that come nearest to `likely_um_per_px`.
@@ -91,7 +91,9 @@ def find_target(
     rows, columns = np.nonzero(picture.mask[::8, ::8])
     middle = 8 * complex(columns.mean(), rows.mean())
     seeds = [_seed(picture, middle, bar, 0.62 * side / bar) for bar in side * _SEED_SIZES if bar >= 2]
-    seeds = sorted((seed for seed in seeds if abs(seed.score) > _FOUND), key=lambda seed: -abs(seed.score))
+    seeds = sorted(
+        (seed for seed in seeds if abs(seed.score) > _LEAST_SCORE), key=lambda seed: -abs(seed.score)
+    )
     grown = [
         _grow(picture, seed, element, mirrored)
         for seed, element, mirrored in product(seeds[:3], usaf_elements((6, 7)), (False, True))
@@ -122,7 +124,7 @@ def _find_pointed(picture: TargetImage, pointer: Pointer) -> Target:
     ]
     under = [each for each in seeds if abs(((point - each.centre) / each.axis).imag) < 3.5]
     seed = max(under, key=lambda each: abs(each.score), default=None)
-    if seed is None or abs((seed := _refine(picture, seed)).score) < _FOUND:
+    if seed is None or abs((seed := _refine(picture, seed)).score) < _LEAST_SCORE:
         raise CannotMeasureError(
             Reason.NO_MATCH, "no element shows at that point. Point between the two triplets of a sharp one."
         )
@@ -144,23 +146,25 @@ def _find_pointed(picture: TargetImage, pointer: Pointer) -> Target:
     return replace(target, named=True)
 
 
-def _seed(picture: TargetImage, middle: complex, bar_px: float, reach: float, refined: bool = True) -> Spot:
-    spots = (picture.best_spot(middle, bar_px * turn, round(reach), 0, density=2) for turn in _TURNS)
-    best = max(spots, key=lambda spot: abs(spot.score))
+def _seed(
+    picture: TargetImage, middle: complex, bar_px: float, reach: float, refined: bool = True
+) -> ElementMatch:
+    matches = (picture.best_match(middle, bar_px * turn, round(reach), 0, density=2) for turn in _TURNS)
+    best = max(matches, key=lambda match: abs(match.score))
     return _refine(picture, best) if refined else best
 
 
-def _refine(picture: TargetImage, spot: Spot) -> Spot:
-    sign = 1 if spot.score > 0 else -1
+def _refine(picture: TargetImage, match: ElementMatch) -> ElementMatch:
+    sign = 1 if match.score > 0 else -1
     for step in (0.06, 0.03, 0.015, 0.007, 0.003):
         changes = (1 + step * complex(*each) for each in product((-1, 0, 1), repeat=2))
-        spots = [picture.best_spot(spot.centre, spot.axis * change, 1, sign) for change in changes]
-        spot = max(spots, key=lambda each: sign * each.score)
-    return spot
+        matches = [picture.best_match(match.centre, match.axis * change, 1, sign) for change in changes]
+        match = max(matches, key=lambda each: sign * each.score)
+    return match
 
 
 def _grow(
-    picture: TargetImage, seed: Spot, element: Element, mirrored: bool
+    picture: TargetImage, seed: ElementMatch, element: Element, mirrored: bool
 ) -> tuple[Target, dict[Element, float]]:
     """Supposes that the seed is `element`, and gathers the elements that then turn up, nearest first."""
     sign = 1 if seed.score > 0 else -1
@@ -170,11 +174,11 @@ def _grow(
     seen: list[complex] = []
     found: dict[Element, float] = {}
 
-    def add(each: Element, spot: Spot) -> Target:
+    def add(each: Element, match: ElementMatch) -> Target:
         (centre, axis), ends = layout.place(each), np.array([-TRIPLET_OFFSET, TRIPLET_OFFSET])
         drawn.extend(centre + axis * ends)
-        seen.extend(spot.centre + spot.axis * ends)
-        found[each] = sign * spot.score
+        seen.extend(match.centre + match.axis * ends)
+        found[each] = sign * match.score
         per_um, origin = np.polyfit(drawn, seen, 1)
         return replace(layout, origin=complex(origin), per_um=complex(per_um))
 
@@ -183,7 +187,7 @@ def _grow(
     for tried, other in enumerate(sorted(others, key=lambda each: abs(target.place(each)[0] - seed.centre))):
         if tried >= 4 * len(found):
             break
-        spot = picture.best_spot(*target.place(other), 1.5, sign)
-        if sign * spot.score > _FOUND:
-            target = add(other, spot)
+        match = picture.best_match(*target.place(other), 1.5, sign)
+        if sign * match.score > _LEAST_SCORE:
+            target = add(other, match)
     return target, found

@@ -16,8 +16,9 @@ from uncomb.models.registration.usaf.patches import TargetImage, correlate
 _EVEN_GROUPS = (2, 4, 6, 8)
 _DENSITY = 8
 _SIDE = 44
-"""Of the drawn pair, in bar widths of its first element."""
+"""The side of the drawn pair, in bar widths of its first element."""
 _SLACK = 2 * _DENSITY
+_LEAST_SCORE, _LEAST_LEAD = 0.8, 0.1  # A misread makes the scale fourfold wrong, so doubt gives none.
 # Makers' typefaces differ.
 _STRETCHES = [(wide, tall) for wide in (0.7, 0.85, 1, 1.15) for tall in (0.85, 1, 1.15)]
 
@@ -25,18 +26,18 @@ _STRETCHES = [(wide, tall) for wide in (0.7, 0.85, 1, 1.15) for tall in (0.85, 1
 def read_even_group(
     picture: TargetImage, origin: complex, per_um: complex, even: int, mirrored: bool, negative: bool
 ) -> int | None:
-    """The true number of the group that the layout calls `even`, or None if it is in doubt."""
+    """Returns the true number of the group that the layout calls `even`, or None if it is in doubt."""
     upright = picture.patch(origin, per_um * bar_width_um(even, 1), (_SIDE, _SIDE), _DENSITY)
     window, candidates = _numerals()
     seen = (upright[::-1] if mirrored else upright)[window] * (1 if negative else -1)
     scores = [max(correlate(seen, each, picture.faint).max() for each in shapes) for shapes in candidates]
     second, best = sorted(scores)[-2:]
-    return _EVEN_GROUPS[scores.index(best)] if best > 0.8 and best - second > 0.1 else None
+    return _EVEN_GROUPS[scores.index(best)] if best > _LEAST_SCORE and best - second > _LEAST_LEAD else None
 
 
 @cache
 def _numerals() -> tuple[tuple[slice, slice], list[list[Floats]]]:
-    """Where to look, and how each candidate may look."""
+    """Returns where to look, and how each candidate may look."""
     side = _SIDE * _DENSITY
     drawn = [
         usaf_target((side, side), bar_width_um(even, 1) / _DENSITY, negative=True, groups=[even + 1])

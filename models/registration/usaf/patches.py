@@ -15,19 +15,19 @@ from uncomb.models.bundle.pitch import to_grey
 from uncomb.models.registration.filters import blur, enlargement, shrink
 
 TRIPLET_OFFSET = 3.5
-"""From an element's centre to either triplet's, in bar widths."""
+"""The distance from an element's centre to either triplet's, in bar widths."""
 ELEMENT_SIZE = (14, 7)
-"""With a clear margin of one bar."""
+"""An element's size in bar widths, with a clear margin of one bar."""
 
 
 @dataclass(frozen=True)
-class Spot:
+class ElementMatch:
     """Where an element lies."""
 
     centre: complex
     axis: complex
     score: float
-    """Its correlation with the drawn element; negative for dark bars."""
+    """The correlation with the drawn element, which is negative for dark bars."""
 
 
 class TargetImage:
@@ -40,7 +40,7 @@ class TargetImage:
         """A deviation too small to be bars."""
 
     def patch(self, centre: complex, axis: complex, size: tuple[float, float], density: int) -> Floats:
-        """`size` bars along and across `axis`, at `density` points a bar."""
+        """Returns `size` bars along and across `axis`, at `density` points a bar."""
         width, height = (round(side * density) for side in size)
         along = axis / density
         corner = centre - along * complex(width - 1, height - 1) / 2
@@ -60,24 +60,29 @@ class TargetImage:
         return np.asarray(patch, np.float32)
 
     def shows(self, centre: complex, axis: complex) -> bool:
-        """Whether all of an element's bars are in view."""
+        """Returns whether all of an element's bars are in view."""
         height, width = self.mask.shape
         corners = (centre + axis * corner for corner in (6 + 2.5j, 6 - 2.5j, -6 + 2.5j, -6 - 2.5j))
         pixels = ((round(corner.imag), round(corner.real)) for corner in corners)
         return all(0 <= y < height and 0 <= x < width and self.mask[y, x] for y, x in pixels)
 
-    def best_spot(self, centre: complex, axis: complex, reach: float, sign: int, density: int = 4) -> Spot:
-        """The likeliest element within `reach` bars. `sign` is 1 for bright bars, -1 for dark, 0 for both."""
+    def best_match(
+        self, centre: complex, axis: complex, reach: float, sign: int, density: int = 4
+    ) -> ElementMatch:
+        """Returns the likeliest element within `reach` bars.
+
+        `sign` is 1 for bright bars, -1 for dark, 0 for both.
+        """
         patch = self.patch(centre, axis, (ELEMENT_SIZE[0] + 2 * reach, ELEMENT_SIZE[1] + 2 * reach), density)
         scores = correlate(patch, _drawn_element(density), self.faint)
         row, column = np.unravel_index(np.argmax(scores * sign if sign else abs(scores)), scores.shape)
         x = column + _vertex(scores[row], int(column)) - (scores.shape[1] - 1) / 2
         y = row + _vertex(scores[:, column], int(row)) - (scores.shape[0] - 1) / 2
-        return Spot(centre + axis * complex(x, y) / density, axis, float(scores[row, column]))
+        return ElementMatch(centre + axis * complex(x, y) / density, axis, float(scores[row, column]))
 
 
 def correlate(patch: Floats, template: Floats, faint: float) -> Floats:
-    """Normalised cross-correlation that stays near zero where the patch deviates by less than `faint`."""
+    """Returns the normalised cross-correlation, near zero where the patch deviates by under `faint`."""
     patch, template = patch - patch.mean(), template - template.mean()
     products = cv2.matchTemplate(patch, template / np.linalg.norm(template), cv2.TM_CCORR)
     rows, columns = products.shape
@@ -98,7 +103,7 @@ def _drawn_element(density: int) -> Floats:
 
 
 def _vertex(values: Floats, index: int) -> float:
-    """The offset of the parabola's tip through a peak and its neighbours."""
+    """Returns the offset of the parabola's tip through a peak and its neighbours."""
     if not 0 < index < len(values) - 1:
         return 0.0
     before, peak, after = values[index - 1 : index + 2].tolist()

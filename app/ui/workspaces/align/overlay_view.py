@@ -51,7 +51,7 @@ class OverlayView(QWidget):
         self.beside.hide()
 
     def show_snapshot(self, snapshot: AlignSnapshot | None, mode: str, registered: bool) -> None:
-        """With `registered`, the GT is placed by the measured registration, not the nominal geometry."""
+        """Shows the overlay. With `registered`, the GT lies as measured, and not by the nominal geometry."""
         shown, before, self._windows = None, self._windows, {}
         has_gt = snapshot is not None and snapshot.gt is not None
         self.beside.setVisible(has_gt and mode == "beside")
@@ -99,7 +99,7 @@ class OverlayView(QWidget):
 
 
 def _place(snapshot: AlignSnapshot, gt: Image, matrix: Doubles) -> Image:
-    """Linear interpolation, which is several times quicker than the warp that datasets get."""
+    """Warps the GT onto the FB grid linearly, which is several times quicker than the warp for datasets."""
     shape = snapshot.picture.shape
     valid = covered(gt.shape, matrix, shape)
     placed = cv2.warpAffine(gt, matrix, shape[::-1], borderMode=cv2.BORDER_REPLICATE)

@@ -23,7 +23,7 @@ from uncomb.app.ui.workspaces.align.gauges import FocusMeter
 from uncomb.app.ui.workspaces.align.overlay_view import MODES, OverlayView
 from uncomb.app.ui.workspaces.align.practice import PracticeSection
 from uncomb.app.ui.workspaces.align.resolution import ResolutionSection
-from uncomb.app.ui.workspaces.align.scoreboard import Scoreboard
+from uncomb.app.ui.workspaces.align.scoreboard import AlignmentFigures
 from uncomb.app.ui.workspaces.align.setup import SetUp
 from uncomb.app.workflows.align.engine import AlignEngine, AlignSnapshot
 from uncomb.app.workflows.align.focus import METERS
@@ -44,7 +44,7 @@ class AlignPage(Page):
         super().__init__(context)
         self.engine = AlignEngine(context.session)
         self.shown: AlignSnapshot | None = None
-        """None also while the newest snapshot is not current."""
+        """The snapshot on the screen, or None while there is no current one."""
         self._panel_due_s = 0.0
 
         self.view = OverlayView()
@@ -53,7 +53,7 @@ class AlignPage(Page):
         self.registered = Toggle("Warp", "W", self._paint)
         self.registered.setToolTip("Show the overlay after software registration, instead of as built")
         self.meters = {meter: FocusMeter(title) for meter, title in METERS.items()}
-        self.scoreboard = Scoreboard(self.engine.restart, self._sign_off)
+        self.scoreboard = AlignmentFigures(self.engine.restart, self._sign_off)
         self.setup = SetUp(context, self.engine.restart)
         self.resolution = ResolutionSection(context, self.engine)
         self.practice = PracticeSection(context, self.engine.restart)
@@ -134,7 +134,10 @@ class AlignPage(Page):
             tab.setVisible(name == self.tabs.value())
 
     def _obstacle(self, snapshot: AlignSnapshot | None) -> tuple[str, str]:
-        """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
+        """Returns why there is no current picture, as a title and its detail.
+
+        Both are empty if there is one.
+        """
         session = self.context.session
         if (rig := session.rig) is None:
             return why_no_rig(session)
@@ -182,7 +185,9 @@ class AlignPage(Page):
         name, pointer = self.setup.signed_by.text(), self.resolution.pointer
         work = partial(sign_off, self.context.session, name, pointer, even_if_failing=failing)
         failed = partial(self.context.notices.post, tone=Tone.WARNING, key=_SIGNING)
-        self.context.jobs.run(partial(self.engine.give_way, work), self._signed, failed, key=_SIGNING)
+        self.context.jobs.run(
+            partial(self.engine.run_with_priority, work), self._signed, failed, key=_SIGNING
+        )
         self._offer_sign_off()
 
     def _signed(self, outcome: tuple[SignOff, Path]) -> None:

@@ -56,7 +56,7 @@ class ResolutionSection(Section):
                 self._show_result(result, feeds_scale_bar=rig is not None and rig.bundle is not None)
 
         failed = partial(self._show, None, tone=Tone.WARNING)
-        work = partial(self._engine.give_way, partial(measure_resolution, session, pointer))
+        work = partial(self._engine.run_with_priority, partial(measure_resolution, session, pointer))
         self._context.jobs.run(work, done, failed, key=_JOB)
 
     def clicked(self, x_px: float, y_px: float) -> None:

@@ -16,7 +16,7 @@ from uncomb.app.workflows.align.inspection import worst_text
 from uncomb.models.registration.geometry import PASS_PX
 
 _NEAR_ENOUGH_PX = 0.2 * PASS_PX
-"""With all four within this, the rig passes."""
+"""The error on each of the four axes within which the rig is sure to pass."""
 
 
 class Axis(QWidget):
@@ -56,7 +56,7 @@ class Axis(QWidget):
         self.note.clear()
 
 
-class Scoreboard(QFrame):
+class AlignmentFigures(QFrame):
     def __init__(self, restart: Callable[[], object], sign_off: Callable[[], object]) -> None:
         super().__init__()
         self.setProperty("role", "panel")
@@ -96,7 +96,7 @@ class Scoreboard(QFrame):
             axis.magnify(factor)
 
     def show_snapshot(self, snapshot: AlignSnapshot | None, um_per_px: float | None) -> None:
-        """None clears every figure, as when the frames are not current."""
+        """Shows a snapshot's figures. None clears them, as when the frames are not current."""
         best_px = snapshot.best_px if snapshot else None
         self.trend.show_history(snapshot.trend if snapshot else (), best_px)
         self.best.setText("Best so far: " + ("—" if best_px is None else f"{best_px:.2f} px"))

@@ -16,7 +16,7 @@ from uncomb.app.workflows.align.saved import SignOff, nominal_scale, set_nominal
 from uncomb.app.workflows.rig import Rig
 from uncomb.models.registration.registrar import NOMINAL_SCALES
 
-_PATIENCE_S = 15
+_TIMEOUT_S = 15
 _EXPOSURE_JOB = "align/gt exposure"
 
 
@@ -82,7 +82,7 @@ class SetUp(QWidget):
     def _set_exposure(self, exposure_ms: float) -> None:
         if (rig := self._context.session.rig) and rig.gt:
             change = rig.gt.change(exposure_ms=exposure_ms)
-            self._context.jobs.run(partial(change.result, _PATIENCE_S), key=_EXPOSURE_JOB)
+            self._context.jobs.run(partial(change.result, _TIMEOUT_S), key=_EXPOSURE_JOB)
 
     def _set_nominal_scale(self, scale: float) -> None:
         if rig := self._context.session.rig:

@@ -11,7 +11,7 @@ from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import RigOffer, source_badge, why_no_frames
-from uncomb.app.workflows.collect.start import Proposal
+from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraThread, Rig
 from uncomb.drivers.camera import Frame
@@ -19,11 +19,11 @@ from uncomb.models.arrays import Image
 
 _STALE_S = 1.0
 _FB_WHITE = 0.6
-"""Of the white level. Shrinking averages the cores with the dark between them."""
+"""The share of the FB white level shown as white. Shrinking averages the cores with the dark between."""
 
 
 class CameraView(ImageView):
-    """At fixed display levels, so that a change of light shows."""
+    """A camera's picture at fixed display levels, so that a change of light shows."""
 
     def __init__(self, caption: str, white_share: float) -> None:
         super().__init__()
@@ -72,6 +72,6 @@ class CameraViews(QWidget):
         self.fb.follow(rig, rig.fb if rig else None)
         self.gt.follow(rig, rig.gt if rig else None)
 
-    def show_flats(self, proposal: Proposal) -> None:
+    def show_flats(self, proposal: ProposedSetup) -> None:
         self.fb.show_flat(proposal.fb.flat, proposal.lighting.fb.white_level)
         self.gt.show_flat(proposal.gt.flat, proposal.lighting.gt.white_level)

@@ -111,14 +111,14 @@ class ContactSheet(QListView):
         """Selects a new region when there is one, and otherwise keeps the selection."""
         if dataset is self._dataset:
             return
-        shelves = {layout.REGIONS: dataset.regions, layout.UNDONE: undone}
+        areas = {layout.REGIONS: dataset.regions, layout.UNDONE: undone}
         by_number = {
             region.number: RegionThumbnail(
                 region,
-                subfolder == layout.UNDONE,
-                layout.region_folder(dataset.folder, region.number, subfolder) / layout.PREVIEW,
+                area == layout.UNDONE,
+                layout.region_folder(dataset.folder, region.number, area) / layout.PREVIEW,
             )
-            for subfolder, regions in shelves.items()
+            for area, regions in areas.items()
             for region in regions
         }
         same_rows = (

@@ -119,7 +119,7 @@ class CollectPage(Page):
         pack(QHBoxLayout(self), pack(QVBoxLayout(), toolbar, self._area), self.panel)
 
     def _show_mode(self, mode: str) -> None:
-        """The contact sheet is a strip under the cameras, and a grid beside the review."""
+        """Lays out the contact sheet as a strip under the cameras, or as a grid beside the review."""
         reviewing = mode == "review"
         self.mode.show_value(mode)
         self._area.setDirection(
@@ -193,9 +193,11 @@ class CollectPage(Page):
         self.steps.tell(f"Region {region.number} saved, {verdict}.", Tone.GOOD)
 
     def _tell_findings(self, *news: str) -> None:
-        """They stay in view for as long as their region may be kept."""
+        """Shows the failed checks, which stay in view for as long as their region may be kept."""
         findings = (
-            [finding.message for finding in self.controller.take.findings] if self.controller.take else []
+            [finding.message for finding in self.controller.pending.findings]
+            if self.controller.pending
+            else []
         )
         self.steps.tell("\n".join([*news, *findings]), Tone.WARNING if findings else Tone.NEUTRAL)
 
@@ -225,7 +227,7 @@ class CollectPage(Page):
         return self.context.jobs.is_busy(_KEY)
 
     def _run(self, work: Callable[[], T], done: Callable[[T], object] | None = None) -> None:
-        """A press during a job is dropped, so a bouncing pedal captures once."""
+        """Starts a job unless one is running, so that a bouncing pedal captures once."""
         if not self._is_busy():
             self.steps.tell("")
             self.context.jobs.run(work, done, self._failed, _KEY)

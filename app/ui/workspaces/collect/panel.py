@@ -44,7 +44,7 @@ class CollectPanel(Panel):
         return Sample.model_validate(typed | {"label": typed["label"] or None})
 
     def resume_from(self, dataset: Dataset) -> None:
-        """A forgotten slide name would start a new slide, so the last region's details carry on."""
+        """Fills in the last region's details, since a forgotten slide name would start a new slide."""
         if dataset.regions and not (last := dataset.regions[-1]).simulated:
             for name in ("sample_type", "slide", "label"):
                 self.fields[name].setText(getattr(last.sample, name) or "")

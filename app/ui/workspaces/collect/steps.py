@@ -11,7 +11,7 @@ from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.collect import start
 from uncomb.app.workflows.collect.controller import CollectController, Phase
-from uncomb.app.workflows.collect.lamp import KNOB_TOLERANCE, ManualLightPrompt
+from uncomb.app.workflows.collect.light_stepper import KNOB_TOLERANCE, ManualLightPrompt
 from uncomb.app.workflows.rig import Rig
 
 _GAUGE_RANGE = 1.15
@@ -43,7 +43,7 @@ class Steps(Section):
         super().__init__("")
         self.title, self.advice = label(role="title", wrap=True), label(role="muted", wrap=True)
         self.outcome = label(wrap=True)
-        self.levels = [NumberField("%", 0.1, 100, decimals=1) for _ in start.SHARES]
+        self.levels = [NumberField("%", 0.1, 100, decimals=1) for _ in start.LEVEL_SHARES]
         self.gauge = KnobGauge()
         self.go = Button("", role="primary", key="Space")
         self.reason = QLineEdit(placeholderText="Why keep it?", maxLength=500)
@@ -67,7 +67,7 @@ class Steps(Section):
             self.add(widget)
 
     def tell(self, text: str, tone: Tone = Tone.NEUTRAL) -> None:
-        """What came of the last action."""
+        """Shows the outcome of the last action."""
         self.outcome.setText("\n".join(f"{tone.mark} {line}" for line in text.splitlines()))
         theme.set_tone(self.outcome, tone)
 
@@ -88,7 +88,7 @@ class Steps(Section):
         self.go.setText(action)
         self.go.setEnabled(not busy)
         is_dark = rig is not None and not (rig.light.status.on or rig.light.status.manual)
-        can_keep = controller.take is not None and controller.take.registration is not None
+        can_keep = controller.pending is not None and controller.pending.registration is not None
         self.keep.setEnabled(bool(self.reason.text().strip()))
         for widget, visible in (
             (self._levels_row, phase is Phase.PROPOSED and not busy),
@@ -105,7 +105,7 @@ class Steps(Section):
 
 
 def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
-    """The title, the advice and the button's text."""
+    """Returns the title, the advice and the button's text."""
     simulated, manual = bool(rig and rig.simulator), bool(rig and rig.light.status.manual)
     lighting = controller.collector.lighting if controller.collector else None
     if phase is Phase.NO_DATASET:
@@ -134,7 +134,7 @@ def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tu
             "Capture",
         )
     if phase is Phase.FAILED_CHECKS:
-        can_keep = controller.take and controller.take.registration
+        can_keep = controller.pending and controller.pending.registration
         otherwise = (
             ", or keep it with a reason" if can_keep else ". To keep it anyway, sign off on Align first"
         )

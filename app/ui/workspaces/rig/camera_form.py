@@ -74,7 +74,7 @@ class CameraForm(Section):
             number.edited.connect(self._crop)
 
     def show_camera(self, camera: CameraThread | None, settled: bool) -> None:
-        """Until a change has `settled`, the fields keep what was asked."""
+        """Shows a camera's state. Until a change has `settled`, the fields keep what was asked."""
         status = camera.status() if camera else None
         failed = status is not None and status.state.is_fault
         info = status.info if status and not failed else None
@@ -94,7 +94,7 @@ class CameraForm(Section):
             self._read_back(info)
 
     def _list_asked(self, settings: CameraSettings) -> None:
-        """A camera that refuses a setting gives no limits to build fields from, so it can only be reset."""
+        """Lists the requested settings for resetting, since a camera that refuses one gives no limits."""
         for field in fields(settings):
             value = getattr(settings, field.name)
             self._asked[field.name].setText(

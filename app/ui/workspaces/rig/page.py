@@ -22,9 +22,15 @@ from uncomb.app.ui.workspaces.rig.light_form import LightForm
 from uncomb.app.ui.workspaces.rig.preview import CameraPreview
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S
+from uncomb.app.workflows.rig.discovery import (
+    DiscoveredDevices,
+    assign,
+    discover_devices,
+    honeycomb_pitches,
+    propose,
+)
 from uncomb.app.workflows.rig.rig_file import parse_rig
 from uncomb.app.workflows.rig.status import ROLE_NAMES
-from uncomb.app.workflows.rig.survey import Survey, assign, honeycombs, propose, survey
 from uncomb.drivers.camera import CameraSettings
 from uncomb.models.errors import UncombError
 
@@ -41,7 +47,7 @@ class RigPage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._rig: Rig | None = None
-        self._survey = Survey()
+        self._discovered = DiscoveredDevices()
         self._edited_rig: Rig | None = None
         self._looked_s = 0.0
         self.previews = {role: CameraPreview(role) for role in ROLE_NAMES}
@@ -101,7 +107,9 @@ class RigPage(Page):
         self._show_summary(rig)
         if rig and time.perf_counter() - self._looked_s > _HONEYCOMB_EVERY_S:
             self._looked_s = time.perf_counter()
-            jobs.run(partial(honeycombs, rig), partial(self._show_honeycombs, rig), key="rig honeycomb")
+            jobs.run(
+                partial(honeycomb_pitches, rig), partial(self._show_honeycombs, rig), key="rig honeycomb"
+            )
 
     def _has_devices(self) -> bool:
         return self._rig is not None and self._rig.config.source == "live"
@@ -149,15 +157,15 @@ class RigPage(Page):
     def _offer(self) -> None:
         config = self._rig.config if self._rig else None
         for role, preview in self.previews.items():
-            preview.offer(config.cameras.get(role) if config else None, self._survey.cameras)
+            preview.offer(config.cameras.get(role) if config else None, self._discovered.cameras)
         if config:
-            self.light.offer(config.light, self._survey.ports)
+            self.light.offer(config.light, self._discovered.ports)
 
     def _find(self) -> None:
-        self.context.jobs.run(partial(survey, self._rig), self._found, key="rig")
+        self.context.jobs.run(partial(discover_devices, self._rig), self._found, key="rig")
 
-    def _found(self, found: Survey) -> None:
-        self._survey, notices = found, self.context.notices
+    def _found(self, found: DiscoveredDevices) -> None:
+        self._discovered, notices = found, self.context.notices
         self._offer()
         for problem in (*found.problems, *(camera.fault for camera in found.cameras if camera.fault)):
             notices.post(problem, Tone.WARNING)
@@ -222,7 +230,7 @@ class RigPage(Page):
             self.context.jobs.run(partial(change.result, CONNECT_S), key="rig camera")
 
     def _withdraw_setting(self, name: str) -> None:
-        """A failed camera takes no requests, so the rig is opened again without the setting."""
+        """Opens the rig again without a setting, since a failed camera takes no requests."""
         role = self.camera.role.value()
         if (rig := self._rig) and (camera := rig.config.cameras.get(role)):
             settings = replace(camera.settings, **{name: getattr(CameraSettings(), name)})

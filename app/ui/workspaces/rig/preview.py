@@ -16,8 +16,8 @@ from uncomb.app.ui.widgets.rig_state import (
 )
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraConfig, CameraThread
+from uncomb.app.workflows.rig.discovery import DiscoveredCamera
 from uncomb.app.workflows.rig.status import ROLE_NAMES
-from uncomb.app.workflows.rig.survey import Candidate
 from uncomb.drivers.camera import Frame
 
 _PURPOSES = {"fb_camera": "through the bundle", "gt_camera": "direct view"}
@@ -43,7 +43,7 @@ class CameraPreview(QWidget):
         heading = bar("toolbar", label(ROLE_NAMES[role]), label(_PURPOSES[role], "muted"), self.choice)
         pack(QVBoxLayout(self), heading, self.view)
 
-    def offer(self, current: CameraConfig | None, found: Sequence[Candidate]) -> None:
+    def offer(self, current: CameraConfig | None, found: Sequence[DiscoveredCamera]) -> None:
         listed = [(_describe(camera), camera.config) for camera in found]
         place = next(
             (i for i, (_, each) in enumerate(listed) if current and each.is_same_device(current)), None
@@ -60,7 +60,7 @@ class CameraPreview(QWidget):
         self.choice.show_value(self._current)
 
     def show_camera(self, camera: CameraThread | None, source: str, absent: tuple[str, str]) -> None:
-        """`absent` is the title and detail to show without a camera."""
+        """Shows a camera's newest frame or, without a camera, the title and detail in `absent`."""
         if (newest := camera.newest() if camera else None) is not self._frame:
             self._frame = newest
             self._show_frame(newest)
@@ -80,7 +80,7 @@ class CameraPreview(QWidget):
         self.view.show_badges(badges)
 
     def _show_frame(self, shown: Frame | None) -> None:
-        """At true brightness, since this is where the exposure is judged."""
+        """Shows a frame at true brightness, since this is where the exposure is judged."""
         if shown is None:
             self._clipped_share = 0
             self.view.show_pictures()
@@ -94,6 +94,6 @@ class CameraPreview(QWidget):
             self.chosen.emit(self._options[key])
 
 
-def _describe(camera: Candidate) -> str:
+def _describe(camera: DiscoveredCamera) -> str:
     remark = " (did not open)" if camera.fault else " (honeycomb)" if camera.pitch_px else ""
     return f"{camera.model} {camera.config.serial}{remark}"

@@ -3,7 +3,7 @@ import pytest
 
 from tests.app.workflows.align.bench import align_rig
 from uncomb.app.bench.harness import BenchOptions
-from uncomb.app.workflows.align.engine import Tracker
+from uncomb.app.workflows.align.engine import AlignmentTracker
 from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
 from uncomb.app.workflows.align.insets import rim_windows
 from uncomb.app.workflows.align.practice import PracticeTarget
@@ -32,7 +32,7 @@ def follow(tracker):
 
 
 def test_the_figures_are_the_knobs_and_none_outlives_its_frames(session):
-    rig, tracker = session.rig, Tracker(session.rig)
+    rig, tracker = session.rig, AlignmentTracker(session.rig)
     rig.simulator.adjust(x_px=0.5)
     assert follow(tracker).misalignment.passes
     rig.simulator.adjust(x_px=14, y_px=-9, rotation_deg=-2, scale=1.03)
@@ -51,7 +51,7 @@ def test_the_figures_are_the_knobs_and_none_outlives_its_frames(session):
 
 def test_a_slow_turn_of_any_screw_keeps_the_light_on_but_a_rig_left_alone_does_not(session, monkeypatch):
     monkeypatch.setattr("uncomb.app.workflows.align.engine._FOCUS_EVERY_S", 0)
-    rig, tracker, woken = session.rig, Tracker(session.rig), []
+    rig, tracker, woken = session.rig, AlignmentTracker(session.rig), []
     follow(tracker)
     monkeypatch.setattr(rig.light, "keep_awake", lambda: woken.append(True))
     counts = []

@@ -18,7 +18,7 @@ def small_bench():
     with pytest.MonkeyPatch.context() as patch:
         spec = FibreSpec(shape=(SIDE_PX, SIDE_PX), cores=4800)
         patch.setattr(devices, "Simulator", partial(Simulator, spec=spec))
-        patch.setattr("uncomb.app.workflows.collect.lamp._KNOB_HOLD_S", 0.02)
+        patch.setattr("uncomb.app.workflows.collect.light_stepper._KNOB_HOLD_S", 0.02)
         yield
 
 

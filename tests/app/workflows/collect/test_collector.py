@@ -11,7 +11,7 @@ from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
 from uncomb.app.workflows.benchmarks import capture
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
-from uncomb.app.workflows.collect.lamp import StoppedError
+from uncomb.app.workflows.collect.light_stepper import StoppedError
 from uncomb.app.workflows.collect.start import with_levels
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.errors import DeviceError
@@ -133,10 +133,10 @@ def test_a_repeat_is_caught_from_the_saved_previews_but_not_once_undone(collecto
 
 def test_an_override_needs_a_reason_and_is_on_the_record_with_the_true_registration(collector):
     collector.rig.simulator.adjust(y_px=3)
-    take = collector.capture(SAMPLE)
+    captured = collector.capture(SAMPLE)
     with pytest.raises(UncombError, match="reason"):
-        collector.save(take, " ")
-    collector.save(take, "The table was bumped")
+        collector.save(captured, " ")
+    collector.save(captured, "The table was bumped")
     region = open_dataset(collector.writer.folder).regions[-1]
     assert [(each.check, each.reason) for each in region.overrides] == [("alignment", "The table was bumped")]
     assert region.placement.gt_to_fb[1][2] == pytest.approx(3, abs=0.15)
@@ -156,8 +156,8 @@ def test_drift_is_measured_from_a_new_sign_off(collector):
 
 def test_an_exposure_changed_elsewhere_is_put_back(collector):
     collector.rig.gt.change(exposure_ms=2).result(30)
-    take = collector.capture(SAMPLE)
-    assert {shot.pair.gt.settings.exposure_ms for shot in take.shots} == {
+    captured = collector.capture(SAMPLE)
+    assert {level_capture.pair.gt.settings.exposure_ms for level_capture in captured.shots} == {
         collector.lighting.gt.settings.exposure_ms
     }
 
@@ -202,7 +202,7 @@ def test_a_manual_light_is_verified_from_the_images(tmp_path, monkeypatch):
         assert "Switch the light off." in asked
         assert "25%" in asked[-4]
 
-        monkeypatch.setattr("uncomb.app.workflows.collect.lamp._KNOB_PATIENCE_S", 0.3)
+        monkeypatch.setattr("uncomb.app.workflows.collect.light_stepper._KNOB_PATIENCE_S", 0.3)
         monkeypatch.setattr(rig.simulator.light, "set_percent", lambda _: None)
         with pytest.raises(UncombError, match="never showed the light steady at 25%"):
             collector.capture(SAMPLE)

@@ -10,7 +10,7 @@ def test_a_person_is_asked_for_each_region_and_faults_are_retaken_accepted_or_sk
     monkeypatch.setattr("uncomb.app.workflows.collect.headless.MOST_SKIPS_IN_A_ROW", 2)
     cropped = rig_file(tmp_path, camera="region = [32, 32, 256, 256]")
     with open_rig(cropped, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
-        bench, collector, tally, asked = rig.simulator, Collector(rig, writer), CollectionCounts(), []
+        bench, collector, counts, asked = rig.simulator, Collector(rig, writer), CollectionCounts(), []
         collector.stage = None
         hands = iter(
             [
@@ -28,8 +28,8 @@ def test_a_person_is_asked_for_each_region_and_faults_are_retaken_accepted_or_sk
             if news.startswith("Retaking"):
                 bench.adjust(moving=False)
 
-        collect_regions(collector, 3, Sample(), Operator(ask, tell), tally, [Check.DEFOCUS])
+        collect_regions(collector, 3, Sample(), Operator(ask, tell), counts, [Check.DEFOCUS])
     assert asked[:2] == ["Take the sample out", "Bring region 1 of 3 into view"]
-    assert tally.retakes == 1
-    assert [[each.check for each in region.overrides] for region in tally.saved] == [[], ["defocus"]]
-    assert tally.skipped == [["This overlaps region 2: move to a fresh one."]] * 2
+    assert counts.retakes == 1
+    assert [[each.check for each in region.overrides] for region in counts.saved] == [[], ["defocus"]]
+    assert counts.skipped == [["This overlaps region 2: move to a fresh one."]] * 2

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests.drivers.cameras.helpers import SMALL, write_frames
-from uncomb.app.workflows.rig import CameraConfig, survey
+from uncomb.app.workflows.rig import CameraConfig, discovery
 from uncomb.drivers.pylon import emulator_features, find_pylon_cameras, pylon_camera
 from uncomb.drivers.registry import CAMERA_DRIVERS
 
@@ -22,7 +22,7 @@ def plug_in(monkeypatch, folder, images_by_serial):
         for serial, image in images_by_serial.items()
     }
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
-    monkeypatch.setattr(survey, "find_light_ports", list)
+    monkeypatch.setattr(discovery, "find_light_ports", list)
     find_with_pylon(
         monkeypatch,
         lambda: [c for c in find_pylon_cameras(True) if c.serial in features],

@@ -8,7 +8,7 @@ import pytest
 from tests.app.workflows.rig.emulated import find_with_pylon
 from tests.drivers.cameras.helpers import numbered
 from uncomb.app.workflows.diagnostics import save_diagnostics
-from uncomb.app.workflows.rig import RigFileError, open_rig, survey, write_rig_file
+from uncomb.app.workflows.rig import RigFileError, discovery, open_rig, write_rig_file
 from uncomb.app.workflows.rig.rig_file import parse_rig
 from uncomb.drivers.camera import CameraDriver, FoundCamera
 from uncomb.drivers.registry import CAMERA_DRIVERS
@@ -26,12 +26,12 @@ TOY = CameraDriver(
 def registered(monkeypatch):
     monkeypatch.setitem(CAMERA_DRIVERS, TOY.name, TOY)
     monkeypatch.delenv("GENICAM_GENTL64_PATH", raising=False)
-    monkeypatch.setattr(survey, "find_light_ports", list)
+    monkeypatch.setattr(discovery, "find_light_ports", list)
     find_with_pylon(monkeypatch, list)
 
 
 def test_a_new_driver_is_found_saved_opened_and_diagnosed(tmp_path):
-    write_rig_file(tmp_path / "rig.toml", survey.propose(survey.survey(None)))
+    write_rig_file(tmp_path / "rig.toml", discovery.propose(discovery.discover_devices(None)))
     with open_rig(tmp_path / "rig.toml", calibrated=False) as rig:
         assert (rig.fb.fresh_frame().image == 7).all()
         assert rig.source == "live"

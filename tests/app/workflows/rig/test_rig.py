@@ -18,10 +18,10 @@ from uncomb.app.workflows.rig import (
     CameraState,
     Rig,
     RigConfig,
+    discovery,
     feed,
     open_rig,
     replay_config,
-    survey,
 )
 from uncomb.drivers.camera import BUFFERS, SensorRegion
 from uncomb.drivers.errors import DeviceError
@@ -82,7 +82,7 @@ def test_a_simulated_gt_camera_rests_until_someone_looks(trigger, monkeypatch):
         take(rig.fb, 2 * BUFFERS)
         assert rig.pairs.orphans == before[1]
         assert rig.gt.newest().generation < rig.gt.generation
-        wait_until(lambda: rig.gt.resting)
+        wait_until(lambda: rig.gt.is_idle)
         rig.simulator.gt_camera.plugged_in = False
         wait_until(lambda: rig.gt.status().state is CameraState.MISSING)
 
@@ -239,26 +239,26 @@ def test_the_camera_with_a_honeycomb_is_proposed_for_fb(monkeypatch, tmp_path):
         tmp_path,
         {"0815-0000": small_rig.gt_frame(scene), "0815-0001": small_rig.fb_frame(scene)},
     )
-    config = survey.propose(survey.survey(None))
+    config = discovery.propose(discovery.discover_devices(None))
     assert (config.fb_camera.serial, config.gt_camera.serial) == ("0815-0001", "0815-0000")
-    swapped = survey.assign(config, "gt_camera", config.fb_camera)
+    swapped = discovery.assign(config, "gt_camera", config.fb_camera)
     assert (swapped.fb_camera, swapped.gt_camera) == (config.gt_camera, config.fb_camera)
     with pytest.raises(DeviceError, match="must have"):
-        survey.assign(survey.assign(config, "gt_camera", None), "gt_camera", config.fb_camera)
-    real = survey.assign(survey.assign(SIMULATED, "gt_camera", None), "fb_camera", config.fb_camera)
+        discovery.assign(discovery.assign(config, "gt_camera", None), "gt_camera", config.fb_camera)
+    real = discovery.assign(discovery.assign(SIMULATED, "gt_camera", None), "fb_camera", config.fb_camera)
     assert real.light.driver == "manual"
 
 
 def test_a_proposal_leaves_emulators_out_of_a_real_rig_and_keeps_the_controller():
-    found = survey.Survey(
+    found = discovery.DiscoveredDevices(
         tuple(
-            survey.Candidate(CameraConfig(driver="pylon", serial=serial), model)
+            discovery.DiscoveredCamera(CameraConfig(driver="pylon", serial=serial), model)
             for serial, model in (("0815-0000", "Emulation"), ("4001", "acA1920"))
         )
     )
-    config = survey.propose(found, light := CoolLedSettings(port="COM3"))
+    config = discovery.propose(found, light := CoolLedSettings(port="COM3"))
     assert (config.fb_camera.serial, config.gt_camera, config.light) == ("4001", None, light)
-    assert survey.propose(found, SIMULATED.light).light.driver == "manual"
+    assert discovery.propose(found, SIMULATED.light).light.driver == "manual"
 
 
 def test_a_broken_library_or_producer_disables_only_itself(monkeypatch, tmp_path):
@@ -268,6 +268,6 @@ def test_a_broken_library_or_producer_disables_only_itself(monkeypatch, tmp_path
     )
     find_with_pylon(monkeypatch, lambda: find_pylon_cameras(emulated_only=True))
     monkeypatch.setitem(sys.modules, "pypylon.genicam", None)
-    cameras, problems = survey.find_cameras()
+    cameras, problems = discovery.find_cameras()
     assert [camera.serial for camera in cameras] == ["0", "1", "2"]
     assert ["pypylon" in problems[0], "broken.cti" in problems[1]] == [True, True]

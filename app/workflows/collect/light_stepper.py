@@ -10,13 +10,15 @@ from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.errors import UncombError
 
-_REPLY_S = 10
+_REPLY_TIMEOUT_S = 10
 _SETTLE_S = 2.0
 _KNOB_PATIENCE_S = 60
 _KNOB_HOLD_S = 0.4
 """How long a knob must rest on its mark, so that passing through a level does not capture it."""
 KNOB_TOLERANCE = 0.05
-"""Of the brightest level."""
+"""How near its mark a knob must rest, as a share of the brightest level."""
+_STEADY_SHARE = 0.01  # Frames this close in brightness show a settled light.
+_STEADY_FLOOR = 0.0005  # Of the white level, so that noise in the dark does not count as change.
 
 
 class StoppedError(UncombError):
@@ -40,15 +42,15 @@ class ManualLightPrompt:
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class LevelCapture:
     pair: FramePair
     percent: float | None
-    """As read back from the controller. For a manual light, of the brightest level, as the images show it."""
+    """The controller's read-back or, for a manual light, the measured share of its brightest level."""
     steady: bool
 
 
-class Lamp:
-    """For one job. Once anyone else switches the light off, it refuses to switch it on again."""
+class LightStepper:
+    """Steps the light through one job's levels. Once anyone else switches it off, it refuses to go on."""
 
     def __init__(
         self, rig: Rig, stop: threading.Event, on_knob: Callable[[ManualLightPrompt | None], None]
@@ -59,9 +61,9 @@ class Lamp:
 
     def set(self, percent: float) -> float:
         """Returns the level read back."""
-        self.require_going()
+        self.require_not_stopped()
         try:
-            status = self._rig.light.set(percent).result(_REPLY_S)
+            status = self._rig.light.set(percent).result(_REPLY_TIMEOUT_S)
         except TimeoutError:
             raise DeviceError("The light's controller does not answer: check its cable.") from None
         self._generation = status.generation
@@ -71,19 +73,19 @@ class Lamp:
             simulator.light.switch(status.on)
         return status.percent if status.on else 0
 
-    def settled(self, percent: float | None = None) -> Shot:
-        """The first pair that is as bright as the one before it."""
+    def settled(self, percent: float | None = None) -> LevelCapture:
+        """Returns the first pair that is as bright as the one before it."""
         deadline_s = time.perf_counter() + _SETTLE_S
         last = self._rig.fresh_pair()
         while True:
             pair = self._rig.fresh_pair()
-            self.require_going()
+            self.require_not_stopped()
             steady = _is_as_bright(pair, last)
             if steady or time.perf_counter() > deadline_s:
-                return Shot(pair, percent, steady)
+                return LevelCapture(pair, percent, steady)
             last = pair
 
-    def by_hand(self, wanted: float, share_of: Callable[[FramePair], float]) -> Shot:
+    def by_hand(self, wanted: float, share_of: Callable[[FramePair], float]) -> LevelCapture:
         """Waits until the images show that the knob rests at a share of the brightest level."""
         self.set(wanted * self._rig.light.status.max_percent)
         deadline_s = time.perf_counter() + _KNOB_PATIENCE_S
@@ -91,7 +93,7 @@ class Lamp:
         try:
             while time.perf_counter() < deadline_s:
                 pair = self._rig.fresh_pair()
-                self.require_going()
+                self.require_not_stopped()
                 knob = ManualLightPrompt(wanted, share_of(pair))
                 self._on_knob(knob)
                 if abs(knob.measured - wanted) > KNOB_TOLERANCE:
@@ -99,7 +101,7 @@ class Lamp:
                 elif resting is None or not _is_as_bright(pair, resting):
                     resting = pair
                 elif pair.gt.time_s - resting.gt.time_s >= _KNOB_HOLD_S:
-                    return Shot(pair, round(100 * knob.measured, 1), steady=True)
+                    return LevelCapture(pair, round(100 * knob.measured, 1), steady=True)
         finally:
             self._on_knob(None)
         raise UncombError(
@@ -107,7 +109,7 @@ class Lamp:
             "set its knob when asked, and shield the sample from the room."
         )
 
-    def require_going(self) -> None:
+    def require_not_stopped(self) -> None:
         status = self._rig.light.status
         if self._stop.is_set():
             raise StoppedError("Stopped. Nothing was saved.")
@@ -121,6 +123,6 @@ class Lamp:
 def _is_as_bright(pair: FramePair, other: FramePair) -> bool:
     for frame, earlier in ((pair.fb, other.fb), (pair.gt, other.gt)):
         level = brightness(frame.image)
-        if abs(level - brightness(earlier.image)) > 0.01 * level + 0.0005 * frame.white_level:
+        if abs(level - brightness(earlier.image)) > _STEADY_SHARE * level + _STEADY_FLOOR * frame.white_level:
             return False
     return True

@@ -18,29 +18,29 @@ from uncomb.models.bundle.pitch import find_pitch
 
 
 @dataclass(frozen=True)
-class Candidate:
+class DiscoveredCamera:
     config: CameraConfig
     model: str
     pitch_px: float | None = None
-    """Of the honeycomb that it shows, if any."""
+    """The pitch of the honeycomb that the camera shows, if any."""
     fault: str = ""
 
 
 @dataclass(frozen=True)
-class Survey:
-    cameras: tuple[Candidate, ...] = ()
-    """Those that show a honeycomb come first, and those that would not open last."""
+class DiscoveredDevices:
+    cameras: tuple[DiscoveredCamera, ...] = ()
+    """The cameras: first those that show a honeycomb, and last those that would not open."""
     ports: tuple[LightPort, ...] = ()
     problems: tuple[str, ...] = ()
-    """Drivers that could not be asked."""
+    """A sentence for each driver that could not be asked."""
 
 
-def survey(rig: Rig | None) -> Survey:
+def discover_devices(rig: Rig | None) -> DiscoveredDevices:
     """Broadcasts on the network, and takes a frame from each free camera. The running rig runs on."""
     found, problems = find_cameras()
     cameras = [_inspect(camera, rig) for camera in found]
     cameras.sort(key=lambda camera: (bool(camera.fault), camera.pitch_px is None))
-    return Survey(tuple(cameras), tuple(find_light_ports()), tuple(problems))
+    return DiscoveredDevices(tuple(cameras), tuple(find_light_ports()), tuple(problems))
 
 
 def find_cameras() -> tuple[list[FoundCamera], list[str]]:
@@ -60,8 +60,8 @@ def find_cameras() -> tuple[list[FoundCamera], list[str]]:
     return list(cameras.values()), list(dict.fromkeys(problems))
 
 
-def propose(found: Survey, light: LightSettings | None = None) -> RigConfig | None:
-    """The first working camera as FB and the second as GT; None if none works. A real `light` is kept."""
+def propose(found: DiscoveredDevices, light: LightSettings | None = None) -> RigConfig | None:
+    """Returns a rig of the first two working cameras as FB and GT, or None. A real `light` is kept."""
     working = [camera for camera in found.cameras if not camera.fault]
     # An emulator never stands in for a real rig's missing camera.
     chosen = [camera.config for camera in [c for c in working if not is_emulator(c.model)] or working]
@@ -85,25 +85,25 @@ def assign(config: RigConfig, role: str, camera: CameraConfig | None) -> RigConf
     return assigned
 
 
-def honeycombs(rig: Rig) -> dict[str, float | None]:
-    """By role, the pitch in each camera's newest frame."""
+def honeycomb_pitches(rig: Rig) -> dict[str, float | None]:
+    """Returns the honeycomb's pitch in each camera's newest frame, by role."""
     frames = {role: camera.newest() for role, camera in rig.cameras.items()}
     return {role: find_pitch(frame.image) if frame else None for role, frame in frames.items()}
 
 
-def _inspect(found: FoundCamera, rig: Rig | None) -> Candidate:
+def _inspect(found: FoundCamera, rig: Rig | None) -> DiscoveredCamera:
     producer = Path(found.producer) if found.producer else None
     config = CameraConfig.model_validate(
         {"driver": found.driver, "serial": found.serial, "producer": producer}
     )
     for role, running in rig.config.cameras.items() if rig else ():
         if rig and running.is_same_device(config):
-            return Candidate(config, found.model, honeycombs(rig)[role])
+            return DiscoveredCamera(config, found.model, honeycomb_pitches(rig)[role])
     camera = CameraThread(found.model, make_camera("", config), config.settings)
     camera.start()
     try:
-        return Candidate(config, found.model, find_pitch(camera.fresh_frame().image))
+        return DiscoveredCamera(config, found.model, find_pitch(camera.fresh_frame().image))
     except DeviceError as error:
-        return Candidate(config, found.model, fault=str(error))
+        return DiscoveredCamera(config, found.model, fault=str(error))
     finally:
         camera.close()
