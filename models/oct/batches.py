@@ -12,12 +12,15 @@ from uncomb.models.arrays import Image
 from uncomb.models.training import ranks
 
 _MOST_RESIDENT_BYTES = 2**30
+"""A set up to this size fits on any GPU beside the network."""
 
 
 @dataclass(frozen=True, eq=False)
 class Views:
+    """Square views of scans, prepared as in the paper, with the index of each one's class."""
+
     pixels: Image
-    """(count, side, side) uint8. It may be mapped from a file."""
+    """The views as (count, side, side) uint8, which may be mapped from a file."""
     labels: NDArray[np.int64]
 
 
@@ -36,6 +39,7 @@ class Batches:
         return max(1, len(self._labels) // (self.size * ranks.count()))
 
     def feed(self, step: int) -> None:
+        """Loads the batch of a training step, which is the same after resuming."""
         epoch, index = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             order = np.random.default_rng([self._seed, epoch]).permutation(len(self._labels))
@@ -44,15 +48,15 @@ class Batches:
         self._load(self._order[index])
 
     def draw(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """The batch last fed: (size, 1, side, side) in 0..1, and its labels."""
+        """Returns the batch that was fed last, as (size, 1, side, side) in 0..1, and its labels."""
         images, labels = self._batch[0][:, None] / 255, self._batch[1]
         if self._flips:
-            heads = torch.rand(self.size, 1, 1, 1, generator=generator, device=generator.device) < 0.5
-            images = torch.where(heads, images.flip(3), images)
+            mirrored = torch.rand(self.size, 1, 1, 1, generator=generator, device=generator.device) < 0.5
+            images = torch.where(mirrored, images.flip(3), images)
         return images, labels
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Every view once, in order."""
+        """Yields batches that hold every view once, in order."""
         device = self._batch[0].device
         for pixels, labels in zip(self._pixels.split(self.size), self._labels.split(self.size), strict=True):
             yield pixels.to(device)[:, None] / 255, labels.to(device)

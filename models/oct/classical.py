@@ -10,10 +10,15 @@ from skimage.restoration import denoise_tv_chambolle, denoise_wavelet
 
 from uncomb.models.arrays import Floats
 
+_WAVELET_LEVELS = 4
+"""Coarser levels hold almost no noise."""
+_DIFFUSION_RATE = 0.1
+"""Diffusion over four neighbours is stable up to 0.25."""
+
 
 @dataclass(frozen=True)
 class TotalVariation:
-    """Chambolle 2004."""
+    """Total variation by Chambolle's method (2004), with `weight` in units of the noise level."""
 
     weight: float
     tolerance: float
@@ -24,13 +29,13 @@ class TotalVariation:
 
 @dataclass(frozen=True)
 class BayesShrink:
-    """Chang et al. 2000, with soft thresholds."""
+    """Soft wavelet thresholds (Chang et al. 2000), with `sigma` in units of the noise level."""
 
     wavelet: str
     sigma: float
 
     def __call__(self, scan: Floats, noise: float) -> Floats:
-        levels = min(4, pywt.dwtn_max_level(scan.shape, self.wavelet))
+        levels = min(_WAVELET_LEVELS, pywt.dwtn_max_level(scan.shape, self.wavelet))
         if not levels:
             return scan
         shrunk = denoise_wavelet(scan, self.sigma * noise, self.wavelet, wavelet_levels=levels)
@@ -39,7 +44,7 @@ class BayesShrink:
 
 @dataclass(frozen=True)
 class Diffusion:
-    """Perona and Malik 1990, with the exponential edge function."""
+    """Perona and Malik's exponential diffusion (1990), with `kappa` in units of the noise level."""
 
     kappa: float
     steps: int
@@ -48,7 +53,7 @@ class Diffusion:
         image = scan.copy()
         for _ in range(self.steps):
             down, right = (
-                0.1 * step * np.exp(-np.square(step / (self.kappa * noise)))
+                _DIFFUSION_RATE * step * np.exp(-np.square(step / (self.kappa * noise)))
                 for step in (np.diff(image, axis=0), np.diff(image, axis=1))
             )
             image[:-1] += down
@@ -68,10 +73,11 @@ CANDIDATES: dict[str, Sequence[Filter]] = {
     ],
     "diffusion": [Diffusion(*pair) for pair in product((1.5, 2, 2.5, 3, 4, 6), (5, 7, 9, 12, 16))],
 }
+"""The settings that an evaluation tries for each baseline."""
 
 TUNED: dict[str, Filter] = {
     "tv": TotalVariation(0.8, 2e-4),
     "wavelet": BayesShrink("coif2", 0.85),
     "diffusion": Diffusion(2, 12),
 }
-"""The winners on Kermany's validation scans under the paper's noise."""
+"""The settings that did best on Kermany's validation scans under the paper's noise."""

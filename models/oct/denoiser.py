@@ -12,21 +12,28 @@ from uncomb.models.oct.levels import MOST_NOISE, ScanRange, dim_range, estimate_
 from uncomb.models.oct.methods import CLASSICAL, DEFAULT_METHOD, MOST_STRENGTH, READY
 
 _NO_NOISE = 1e-5
+"""A level below one count in 16 bits is rounding."""
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """For one thread at a time."""
+    """A loaded method that denoises B-scans. Only one thread may use it at a time."""
 
     method: str
     device: str
     apply: Callable[[Floats, float], Floats]
-    """Takes a grey scan in 0..1 and its noise level."""
+    """Denoises a grey scan in 0..1, given the deviation of its noise."""
     adapts: bool = True
-    """DAE and sDAE know only the noise that they were trained on."""
+    """Whether it follows the noise level. DAE and sDAE know only the noise that they were trained on."""
 
     def __call__(self, scan: Image, strength: float = 1, white_level: float | None = None) -> Image:
-        """A new array of the scan's type. `strength` multiplies the noise level that it measures."""
+        """Returns the denoised scan, as a new array of the same shape and type.
+
+        Args:
+            scan: (height, width) or (height, width, 3) of any numeric type, with depth running down.
+            strength: From 0 to 4. It multiplies the noise level that is measured in the scan.
+            white_level: The scan's full scale in its own counts, or None to judge it from the values.
+        """
         require_image(scan, "scan", UncombError)
         self.check_strength(strength)
         scan = drop_unused_channels(scan)
@@ -60,7 +67,12 @@ class Denoiser:
 
 
 def load_denoiser(method: str | Path = DEFAULT_METHOD, device: str = "auto") -> Denoiser:
-    """By a method's name, or from a model file. The classical filters run on the processor, without torch."""
+    """Loads a denoiser for B-scans.
+
+    Args:
+        method: "fast", "tv", "wavelet" or "diffusion", or the path of a file from `uncomb oct train`.
+        device: "auto" or a torch device. The classical filters always run on the CPU, without torch.
+    """
     if isinstance(method, str) and method in CLASSICAL:
         from uncomb.models.oct.classical import TUNED
 

@@ -19,9 +19,11 @@ from uncomb.models.runtime.tiles import in_tiles
 from uncomb.models.training.placing import placed
 
 _TILE_PX = 2048
+"""Larger scans are denoised in tiles, to keep the memory near a gigabyte."""
 
 
 def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto") -> Denoiser:
+    """Makes a denoiser named `method` that runs `network` on `device`. The network is changed in place."""
     device, multiple = choose_device(device), network.multiple
     on_cuda = torch.device(device).type == "cuda"
     ready = placed(_folded(network.eval()), device).to(torch.float16 if on_cuda else torch.float32)
@@ -32,7 +34,7 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
         return denoised[0, 0]
 
     @lru_cache(maxsize=4)
-    def replay_for(shape: tuple[int, ...]) -> CudaGraph:
+    def graph_for(shape: tuple[int, ...]) -> CudaGraph:
         examples = [np.zeros(shape, np.float32), np.zeros((1, 1), np.float32)]
         return CudaGraph(denoise, examples, torch.device(device))
 
@@ -43,7 +45,7 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
             padded = cv2.copyMakeBorder(scan, 0, -height % multiple, 0, -width % multiple, cv2.BORDER_REFLECT)
 
         def run(tile: Floats) -> Floats:
-            return replay_for(tile.shape)(tile, level)
+            return graph_for(tile.shape)(tile, level)
 
         whole = max(padded.shape) <= _TILE_PX
         denoised = run(padded) if whole else in_tiles(run, padded, network.reach, multiple, _TILE_PX)
@@ -59,13 +61,15 @@ def _folded(module: nn.Module) -> nn.Module:
 
 
 class ScanClassifier:
+    """A trained classifier that scores scans for each of `CLASSES`."""
+
     def __init__(self, model: OctModel, device: str = "auto") -> None:
         self._device = choose_device(device)
         self._network = placed(model.classifier().eval(), self._device)
 
     @torch.no_grad()
     def __call__(self, views: Floats) -> Floats:
-        """From (count, side, side) in 0..1, prepared as in `protocol`, to (count, classes) that sum to 1."""
+        """Returns (count, classes) probabilities for (count, side, side) views in 0..1 from `protocol`."""
         scores: Floats = (
             self._network(torch.tensor(views, device=self._device)[:, None]).softmax(1).cpu().numpy()
         )

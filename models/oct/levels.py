@@ -8,15 +8,24 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
+from uncomb.models.levels import Levels
 
 MOST_NOISE = 0.3
 """The highest level that the fast network learns."""
 REMOVED_GAIN = 4
+"""What a denoiser removes is amplified this much for viewing."""
 
-_SAMPLES = 64_000
+_NOISE_SAMPLES = 64_000
+"""This many pixels give the noise level within about 1%."""
 _RANGE_SAMPLES = 4000
+_PIXELS_PER_OUTLIER = 500
+"""One pixel in this many, at each end of the range, may be hot or dead."""
 _LEAST_SPAN, _USUAL_SPAN = 0.4, 0.7
-_RUN = 32
+"""The networks learned from scans that span about the second share of their range, and rarely the first."""
+_RUN_PX = 32
+"""The noise is measured along runs of a row that are short enough to stay within one layer."""
+_CLIPPED_BRIGHTNESS, _LEAST_UNCLIPPED_SHARE = 0.75, 0.05
+"""White clips the noise of runs above this brightness, so they count only if nearly all are that bright."""
 _CAMERA_TYPES = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
 _MEAN_STEP = 2 / math.sqrt(math.pi)
 """The mean size of the difference between two pixels of unit Gaussian noise."""
@@ -24,25 +33,25 @@ _MEAN_STEP = 2 / math.sqrt(math.pi)
 
 @dataclass(frozen=True)
 class ScanRange:
+    """The values of a scan that stand for black and for white."""
+
     black: float
     white: float
 
     @classmethod
     def of(cls, scan: Image, white_level: float | None = None) -> "ScanRange":
-        """With no white level stated, 16 bits may hold 10 or 12, and floats anything, such as decibels."""
+        """Returns the range of a scan of any numeric type, widened to hold all of its values.
+
+        Floats with no `white_level` may be on any scale, such as decibels, so they span their own extremes.
+        """
         lowest, peak = 0.0 if scan.dtype.kind == "u" else float(scan.min()), float(scan.max())
-        black = min(0.0, lowest)
-        if scan.dtype.kind != "f":
-            white = max(white_level, peak) if white_level else 2 ** max(8, int(peak).bit_length()) - 1
-            # Past the type's own limit, a result would wrap round to black.
-            return cls(black, min(white, np.iinfo(scan.dtype).max))
-        if white_level:
-            return cls(black, max(white_level, peak))
-        if black == 0 and 0.5 <= peak <= 1:
-            return cls(0, 1)
+        fills_unit_range = lowest >= 0 and _LEAST_SPAN <= peak <= 1
+        if white_level or scan.dtype.kind != "f" or fills_unit_range:
+            return cls(min(0.0, lowest), max(Levels.of(scan, white_level).white, peak))
         return cls(lowest, peak if peak > lowest else lowest + max(1, abs(lowest)))
 
     def to_unit(self, scan: Image) -> Floats:
+        """Returns a float32 copy of the scan, with black at 0 and white at 1."""
         unit = scan.astype(np.float32)
         if self.black:
             unit -= self.black
@@ -51,7 +60,7 @@ class ScanRange:
         return unit
 
     def from_unit(self, unit: Floats, like: Image) -> Image:
-        """Overwrites `unit`: beside a GPU, each fresh array is a large share of the time."""
+        """Returns a scan in 0..1 in the counts and the type of `like`. It may overwrite `unit`, for speed."""
         span = self.white - self.black
         if (depth := _CAMERA_TYPES.get(like.dtype)) is not None:
             # One pass scales, rounds and stops at the type's limits.
@@ -69,13 +78,13 @@ class ScanRange:
 
 
 def dim_range(scan: Floats) -> ScanRange | None:
-    """The part of 0..1 that a grey scan uses, if that is too small a part for the networks.
+    """Returns the part of 0..1 that a grey scan uses, or None if that is enough for the networks.
 
-    That is so for 12 bits in a file that says 16, above a pedestal, or under a few hot pixels.
+    It is too little for 12 bits in a file that says 16, above a pedestal, or under a few hot pixels.
     """
     stride = math.ceil(math.sqrt(scan.size / _RANGE_SAMPLES))
     sample = scan[::stride, ::stride]
-    outliers = sample.size // 500
+    outliers = sample.size // _PIXELS_PER_OUTLIER
     # A part of the sample spans no more than the whole, and settles it for most scans.
     for part in (sample[::2, ::4], sample):
         values = np.sort(part, axis=None)
@@ -86,35 +95,36 @@ def dim_range(scan: Floats) -> ScanRange | None:
 
 
 def as_grey(scan: Image, white_level: float | None = None) -> Floats:
-    """In 0..1."""
+    """Returns a grey or colour scan of any numeric type as grey float32 in 0..1."""
     require_image(scan, "scan", UncombError)
     unit = ScanRange.of(scan, white_level).to_unit(scan)
     return unit if unit.ndim == 2 else unit.mean(axis=2)
 
 
 def removed(scan: Floats, denoised: Floats) -> Floats:
-    """What denoising took from a scan in 0..1, amplified for viewing. Mid grey is no change."""
+    """Returns what denoising took from a scan in 0..1, amplified for viewing. Mid grey is no change."""
     return np.clip(0.5 + REMOVED_GAIN * (scan - denoised), 0, 1)
 
 
 def estimate_noise(scan: Floats) -> float:
-    """The deviation of the noise in a grey scan in 0..1, from steps between neighbours in a row.
+    """Returns the deviation of the noise in a grey scan in 0..1, from steps between neighbours in a row.
 
     Layers run along the rows, so those steps hold little else. Only the brightest quarter of the scan counts,
     since black clips the noise elsewhere. Even padding and noisy white wedges count for nothing.
     """
-    run = min(_RUN, scan.shape[1])
+    run = min(_RUN_PX, scan.shape[1])
     if run < 2:
         return 0.0
-    rows = scan[:: math.ceil(scan.size / _SAMPLES), : scan.shape[1] // run * run]
+    rows = scan[:: math.ceil(scan.size / _NOISE_SAMPLES), : scan.shape[1] // run * run]
     runs = rows.reshape(-1, run)
     brightness = np.einsum("ij->i", runs) / run
     # A few pixels tell padding from noise, at a fraction of the cost of all of them.
     varied = (runs[:, 0] != runs[:, 1]) | (runs[:, -2] != runs[:, -1])
     if not varied.any():
         return 0.0
-    unclipped = varied & (brightness < 0.75)
-    counted = unclipped if np.count_nonzero(unclipped) > 0.05 * np.count_nonzero(varied) else varied
+    unclipped = varied & (brightness < _CLIPPED_BRIGHTNESS)
+    enough = np.count_nonzero(unclipped) > _LEAST_UNCLIPPED_SHARE * np.count_nonzero(varied)
+    counted = unclipped if enough else varied
     bright = runs.compress(counted & (brightness >= _quantile(brightness[counted], 0.75)), axis=0)
     # The median passes over runs that cross an edge.
     steps = np.einsum("ij->i", cv2.absdiff(bright[:, 1:], bright[:, :-1]))

@@ -1,11 +1,11 @@
-"""The names of the OCT methods. A light import."""
+"""The names of the OCT methods. It imports nothing, so that the command line starts quickly."""
 
 CLASSES = ("CNV", "DME", "DRUSEN", "NORMAL")
 
 DEFAULT_METHOD = "fast"
 CLASSICAL = ("tv", "wavelet", "diffusion")
 READY = (DEFAULT_METHOD, *CLASSICAL)
-"""What denoises with no training."""
+"""The methods that need no training."""
 TRAINABLE = {
     "fast": "Tunes the shipped denoiser to these scans",
     "classifier": "ResNet-34, for the semantic loss and class scores",
@@ -13,7 +13,7 @@ TRAINABLE = {
     "sdae": "The paper's autoencoder, with the semantic loss",
 }
 PREFIX = "oct-"
-"""Before a method's name in a model file, which sets it apart from the methods for bundles."""
+"""A model file puts this before its method's name, to set it apart from the methods for bundles."""
 
 TITLES = {
     "fast": "Fast network",

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 
 _MOMENTUM = 0.95
 _DECAY = 0.5
+"""The weight decay, beside an update whose elements are about 1 in size."""
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+"""Jordan's coefficients, which bring the singular values near 1 in five iterations."""
 _ITERATIONS = 5
 
 
 def orthogonalise_gradients(network: nn.Module) -> None:
-    """From now on each gradient carries its own momentum, so Adam's first beta should be 0.
+    """Makes each gradient of `network` a Muon update. It has momentum, so set Adam's first beta to 0.
 
     The network must be on its device. Checkpoints leave the momentum out: it builds again in 20 steps.
     """
@@ -28,7 +30,7 @@ def _replace_gradient(momentum: Tensor, parameter: Tensor) -> None:
 
 
 def _orthogonal(filters: Tensor) -> Tensor:
-    """The same directions with nearly equal singular values, and elements of about unit size."""
+    """Returns the same directions with nearly equal singular values, and elements of about unit size."""
     channels_last, (linear, cubic, quintic) = filters.permute(0, 2, 3, 1), _NEWTON_SCHULZ
     rows = channels_last.flatten(1)
     rows = (rows / (rows.norm() + 1e-12)).to(torch.bfloat16 if rows.is_cuda else rows.dtype)

@@ -5,21 +5,27 @@ import PIL.Image
 
 from uncomb.models.arrays import Floats, Image
 
-CROP = 384
-SIDE = 224
+CROP, SIDE = 384, 224
+"""The authors' code for classifying OCT resizes a square of CROP px to SIDE px."""
 SIGMA = 0.1
+"""The deviation of the paper's noise, as a share of full scale."""
 SEMANTIC_WEIGHT = 0.01
+"""The weight of the classifier's cross-entropy in the paper's Eq. 2."""
+
+_UNSHRUNK_SHARE = 1 / 8
+"""This share of random views keeps nearly the scan's own resolution, at which scans are denoised in use."""
+_MOST_SHIFT_PX = 64
 
 
 def centre_view(scan: Floats) -> Image:
-    """The middle of a grey scan in 0..1, as (SIDE, SIDE) uint8."""
+    """Returns the middle of a grey scan in 0..1, as (SIDE, SIDE) uint8."""
     return _view(scan, CROP, 0, 0)
 
 
 def random_view(scan: Floats, rng: np.random.Generator) -> Image:
-    """Like `centre_view`, but moved and scaled. One in eight keeps nearly the scan's own resolution."""
-    crop = rng.uniform(SIDE, 1.3 * SIDE) if rng.random() < 1 / 8 else CROP * rng.uniform(0.88, 1.14)
-    return _view(scan, round(crop), *rng.integers(-64, 65, 2).tolist())
+    """Returns a view like that of `centre_view`, moved and scaled at random."""
+    crop = rng.uniform(SIDE, 1.3 * SIDE) if rng.random() < _UNSHRUNK_SHARE else CROP * rng.uniform(0.88, 1.14)
+    return _view(scan, round(crop), *rng.integers(-_MOST_SHIFT_PX, _MOST_SHIFT_PX + 1, 2).tolist())
 
 
 def _view(scan: Floats, crop: int, right: int, down: int) -> Image:
@@ -33,4 +39,5 @@ def _view(scan: Floats, crop: int, right: int, down: int) -> Image:
 
 
 def corrupt(clean: Floats, rng: np.random.Generator, sigma: float = SIGMA) -> Floats:
+    """Returns a scan in 0..1 with the paper's clipped Gaussian noise added."""
     return np.clip(clean + np.float32(sigma) * rng.standard_normal(clean.shape, np.float32), 0, 1)

@@ -36,7 +36,7 @@ _QUICK = {
     "sdae": Schedule(5_000, learning_rate=3e-3),
     "fast": Schedule(13_000, learning_rate=5e-4, warm_up_steps=100, betas=(0.0, 0.99), clip=None),
 }
-"""From random weights. That of `fast` is for Muon."""
+"""The schedules that start from random weights. That of `fast` is for Muon."""
 _FINE_TUNING = Schedule(1_500, learning_rate=1e-4, validations=10, clip=0.3)
 _QUICK_MINUTES = 10
 _FAST_SEMANTIC_WEIGHT = 3e-5
@@ -45,6 +45,8 @@ _FAST_SEMANTIC_WEIGHT = 3e-5
 
 @dataclass(frozen=True)
 class OctTrainingPlan:
+    """What to train and how. A setting of None is the preset's own."""
+
     method: str
     preset: str = "quick"
     device: str = "cpu"
@@ -113,38 +115,38 @@ class OctTrainingPlan:
         return replace(base, steps=steps, minutes=minutes, learning_rate=rate, seed=self.seed, graph=True)
 
 
-class Trainer:
+class OctTrainer:
     """Builds the networks at once, so that a wrong file is refused before any scan is read."""
 
-    def __init__(self, recipe: OctTrainingPlan) -> None:
-        self._recipe = recipe
-        torch.manual_seed(recipe.seed)
+    def __init__(self, plan: OctTrainingPlan) -> None:
+        self._plan = plan
+        torch.manual_seed(plan.seed)
         self._network: torch.nn.Module
-        if recipe.method == "classifier":
-            self._network = pretrained_classifier(len(CLASSES), recipe.imagenet)
+        if plan.method == "classifier":
+            self._network = pretrained_classifier(len(CLASSES), plan.imagenet)
         else:
-            start = recipe.start
-            self._network = start.denoising_network() if start else new_denoising_network(recipe.method)
-        teacher = recipe.teacher
-        self._semantic = SemanticLoss(teacher.classifier(), recipe.device, recipe.weight) if teacher else None
+            start = plan.start
+            self._network = start.denoising_network() if start else new_denoising_network(plan.method)
+        teacher = plan.teacher
+        self._semantic = SemanticLoss(teacher.classifier(), plan.device, plan.weight) if teacher else None
 
     def run(
         self, training: Views, validation: Views, monitor: Monitor, data: str
     ) -> tuple[Trained, dict[str, Any]]:
-        """With the settings for the model's record. `data` names the scans, for resuming."""
-        recipe, device = self._recipe, self._recipe.device
-        batches = Batches(training, recipe.batch, device, recipe.seed, recipe.augments)
-        held_out = Batches(validation, recipe.batch, device)
-        schedule = recipe.schedule(batches.per_epoch)
-        sources = [model.fingerprint for model in (recipe.teacher, recipe.start) if model]
-        identity = f"{data} {recipe.method} {recipe.batch} {recipe.weight} {sources}"
-        if recipe.method == "classifier":
+        """Trains, and also returns the settings to record. `data` identifies the scans, for resuming."""
+        plan, device = self._plan, self._plan.device
+        batches = Batches(training, plan.batch, device, plan.seed, plan.augments)
+        held_out = Batches(validation, plan.batch, device)
+        schedule = plan.schedule(batches.per_epoch)
+        sources = [model.fingerprint for model in (plan.teacher, plan.start) if model]
+        identity = f"{data} {plan.method} {plan.batch} {plan.weight} {sources}"
+        if plan.method == "classifier":
             task = ClassifierTask(self._network, device, batches.draw, held_out, batches.feed)
             trained = monitor.train(task, [schedule], name="classifier", identity=identity)
         else:
-            kind = AdaptiveTask if recipe.method == "fast" else DenoiserTask
+            kind = AdaptiveTask if plan.method == "fast" else DenoiserTask
             denoising = kind(self._network, device, batches, held_out, self._semantic)
-            if recipe.optimiser == "muon":
+            if plan.optimiser == "muon":
                 orthogonalise_gradients(denoising.network)
             trained = monitor.train(
                 denoising,
@@ -154,14 +156,14 @@ class Trainer:
                 preview=lambda: TrainingPreview(*denoising.example()),
             )
         return trained, {
-            "preset": recipe.preset,
+            "preset": plan.preset,
             "steps": trained.steps,
             "batch": batches.size,
             "seconds": round(trained.seconds, 1),
-            "optimiser": recipe.optimiser,
+            "optimiser": plan.optimiser,
             "learning_rate": schedule.learning_rate,
-            "semantic_weight": recipe.weight,
-            "seed": recipe.seed,
+            "semantic_weight": plan.weight,
+            "seed": plan.seed,
             "device": describe_device(device),
-            "started_from": recipe.start and recipe.start.file.record.get("settings"),
+            "started_from": plan.start and plan.start.file.record.get("settings"),
         }

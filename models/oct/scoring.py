@@ -16,30 +16,32 @@ from uncomb.models.training.metrics import psnr, ssim
 
 CLEAN, NOISY = "Uncorrupted", "Corrupted"
 
-Method = Callable[[Floats], Floats]
+Denoise = Callable[[Floats], Floats]
 Classify = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
 class ScanScore:
-    """Of one method on one scan."""
+    """The scores of one method on one scan."""
 
     psnr_db: float
     ssim_range_1: float
     ssim_range_2: float
     ms: float | None
     predictions: dict[str, int]
-    """By classifier."""
+    """The index of the class that each classifier predicts, by the classifier's name."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScanComparison:
+    """One scan as each method leaves it, and its scores, by the method's name."""
+
     images: dict[str, Floats]
     scores: dict[str, ScanScore]
 
 
-def tuned(method: str, validation: Sequence[Floats]) -> tuple[Method, Filter]:
-    """A baseline that is told the true noise level, and the settings that do best on these clean scans."""
+def tuned(method: str, validation: Sequence[Floats]) -> tuple[Denoise, Filter]:
+    """Returns a baseline that is told the true noise level, with its best settings on these clean scans."""
 
     def denoise(settings: Filter, noisy: Floats) -> Floats:
         return settings(noisy, SIGMA).clip(0, 1)
@@ -54,9 +56,9 @@ def tuned(method: str, validation: Sequence[Floats]) -> tuple[Method, Filter]:
 
 
 def run_trials(
-    scans: Iterable[Floats], methods: Mapping[str, Method], classifiers: Mapping[str, Classify]
+    scans: Iterable[Floats], methods: Mapping[str, Denoise], classifiers: Mapping[str, Classify]
 ) -> Iterator[ScanComparison]:
-    """Every method gets the same noise, and they take turns, so that their times compare."""
+    """Scores each method on each clean scan under the same noise, in turns, so that their times compare."""
     rng = np.random.default_rng(1)
     for clean in scans:
         images, times = {CLEAN: clean, NOISY: corrupt(clean, rng)}, {}
@@ -72,7 +74,7 @@ def run_trials(
                 ssim(image, clean, 1, window="uniform"),
                 ssim(image, clean, 2, window="uniform"),
                 times.get(name),
-                {judge: int(found[index]) for judge, found in classes.items()},
+                {classifier: int(found[index]) for classifier, found in classes.items()},
             )
             for index, (name, image) in enumerate(images.items())
         }
@@ -80,7 +82,7 @@ def run_trials(
 
 
 def macro_f1(predictions: NDArray[np.int64], labels: NDArray[np.int64]) -> float:
-    """The mean over the classes that occur or are predicted."""
+    """Returns the mean F1 over the classes that occur or are predicted."""
     hits, called, present = (
         np.bincount(each, minlength=len(CLASSES))
         for each in (labels[predictions == labels], predictions, labels)

@@ -24,7 +24,7 @@ _VALIDATION_DRAWS = 4
 
 
 def as_score(losses: Iterable[Tensor]) -> float:
-    """The images' mean loss as -10 log10, so that higher is better and squared error reads as PSNR."""
+    """Returns -10 log10 of the images' mean loss, so that higher is better and squared error is PSNR."""
     return -10 * math.log10(float(torch.cat(list(losses)).mean()) + 1e-30)
 
 
@@ -39,6 +39,8 @@ class SemanticLoss:
 
 
 class ClassifierTask:
+    """Trains a classifier by cross-entropy on the batches that `draw` returns."""
+
     def __init__(
         self,
         classifier: nn.Module,

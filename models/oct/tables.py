@@ -38,28 +38,32 @@ _QUALITIES = {
 
 @dataclass(frozen=True)
 class Spread:
+    """A score's mean with its interval, and its deviation."""
+
     interval: Interval
     deviation: float
-    """Over scans, as in the paper."""
+    """The deviation over scans, which is what the paper gives."""
 
 
 @dataclass(frozen=True)
-class Summary:
-    """Of one method. Uncorrupted scans have only an F1."""
+class MethodSummary:
+    """One method's scores over all scans. Uncorrupted scans have only an F1."""
 
     qualities: dict[str, Spread]
     db_over_tv: Interval | None
     f1: dict[str, Interval]
     ms: float | None
-    """The median."""
+    """The median time a scan, in milliseconds."""
 
 
 class OctResults:
+    """Summarises each scan's scores by method, given the class and the patient of each scan."""
+
     def __init__(
         self, scores: Sequence[dict[str, ScanScore]], labels: Sequence[int], patients: Sequence[str]
     ) -> None:
         self._scores, self._labels, self._patients = scores, np.array(labels), patients
-        self._judges = list(scores[0][CLEAN].predictions)
+        self._classifiers = list(scores[0][CLEAN].predictions)
         self.summaries = {name: self._summarise(name) for name in scores[0]}
 
     def tables(self) -> list[Table]:
@@ -72,24 +76,30 @@ class OctResults:
         columns["Time a scan, ms"] = [Cell(f"{each.ms:.2f}" if each.ms else "") for each in summaries]
         note = "Mean ± deviation over scans, and in brackets the mean's 95% interval over patients."
         tables = [from_columns("Denoising", self.summaries, columns, note)]
-        if self._judges:
-            columns = {judge: [Cell.of(each.f1[judge], 3) for each in summaries] for judge in self._judges}
+        if self._classifiers:
+            columns = {
+                classifier: [Cell.of(each.f1[classifier], 3) for each in summaries]
+                for classifier in self._classifiers
+            }
             note = "A classifier that taught a denoiser is no neutral judge of it."
             tables.append(from_columns("F1, the mean over classes", self.summaries, columns, note))
-        if self._judges and {TITLES["dae"], TITLES["sdae"]} <= self.summaries.keys():
-            columns = {judge: [Cell.of(self._semantic_gain(judge), 3, sign="+")] for judge in self._judges}
+        if self._classifiers and {TITLES["dae"], TITLES["sdae"]} <= self.summaries.keys():
+            columns = {
+                classifier: [Cell.of(self._semantic_gain(classifier), 3, sign="+")]
+                for classifier in self._classifiers
+            }
             tables.append(from_columns("F1 gained by the semantic loss", ["sDAE less DAE"], columns))
         return tables
 
-    def _summarise(self, name: str) -> Summary:
-        f1 = {judge: self._f1(name, judge) for judge in self._judges}
+    def _summarise(self, name: str) -> MethodSummary:
+        f1 = {classifier: self._f1(name, classifier) for classifier in self._classifiers}
         if name == CLEAN:
-            return Summary({}, None, f1, None)
+            return MethodSummary({}, None, f1, None)
         values = {key: self._values(name, key) for key in _QUALITIES}
         qualities = {key: Spread(self._mean(each), float(each.std())) for key, each in values.items()}
         gains = values["psnr_db"] - self._values(TITLES["tv"], "psnr_db")
         ms = None if name == NOISY else float(np.median(self._values(name, "ms")))
-        return Summary(qualities, None if name == TITLES["tv"] else self._mean(gains), f1, ms)
+        return MethodSummary(qualities, None if name == TITLES["tv"] else self._mean(gains), f1, ms)
 
     def _values(self, name: str, key: str) -> Doubles:
         return np.array([getattr(scan[name], key) for scan in self._scores])
@@ -97,20 +107,22 @@ class OctResults:
     def _mean(self, values: Doubles) -> Interval:
         return bootstrap_interval(lambda chosen: float(values[chosen].mean()), self._patients)
 
-    def _predictions(self, name: str, judge: str) -> NDArray[np.int64]:
-        return np.array([scan[name].predictions[judge] for scan in self._scores])
+    def _predictions(self, name: str, classifier: str) -> NDArray[np.int64]:
+        return np.array([scan[name].predictions[classifier] for scan in self._scores])
 
-    def _f1(self, name: str, judge: str) -> Interval:
-        found = self._predictions(name, judge)
+    def _f1(self, name: str, classifier: str) -> Interval:
+        found = self._predictions(name, classifier)
         return bootstrap_interval(
             lambda chosen: macro_f1(found[chosen], self._labels[chosen]), self._patients
         )
 
-    def _semantic_gain(self, judge: str) -> Interval:
-        taught, plain = (self._predictions(TITLES[name], judge) for name in ("sdae", "dae"))
+    def _semantic_gain(self, classifier: str) -> Interval:
+        semantic, plain = (self._predictions(TITLES[name], classifier) for name in ("sdae", "dae"))
         labels = self._labels
         return bootstrap_interval(
-            lambda chosen: macro_f1(taught[chosen], labels[chosen]) - macro_f1(plain[chosen], labels[chosen]),
+            lambda chosen: (
+                macro_f1(semantic[chosen], labels[chosen]) - macro_f1(plain[chosen], labels[chosen])
+            ),
             self._patients,
         )
 

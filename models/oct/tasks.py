@@ -1,4 +1,4 @@
-"""Teaching a denoiser: under the paper's one noise level, or under many."""
+"""Training a denoiser under the paper's one noise level, or under many."""
 
 from collections.abc import Iterator
 
@@ -14,9 +14,9 @@ from uncomb.models.training.placing import placed
 from uncomb.models.training.step import mixed_precision
 
 _PAPERS_SHARE = 5 / 8
-"""Of each batch, when the rest has other noise."""
+"""This share of each batch has the paper's noise, and the rest has other levels."""
 _SPECKLED_SHARE = 1 / 3
-"""Of that rest."""
+"""This share of the examples at other levels has coarse noise."""
 
 
 class DenoiserTask:
@@ -47,7 +47,7 @@ class DenoiserTask:
 
     @torch.no_grad()
     def example(self) -> list[Floats]:
-        """A validation scan: noisy, denoised and clean."""
+        """Returns a validation scan with noise, denoised, and clean."""
         noisy, clean, _ = (tensor[:1] for tensor in next(self._validation_batches()))
         denoised = self.network(noisy, self._sigma).clamp(0, 1)
         return [image[0, 0].cpu().numpy() for image in (noisy, denoised, clean)]

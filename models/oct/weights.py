@@ -1,4 +1,4 @@
-"""Between OCT networks and their files."""
+"""Loading OCT networks from their files."""
 
 import hashlib
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def new_denoising_network(method: str) -> ErfNet | FastNet:
 
 
 def pretrained_classifier(classes: int, imagenet: Path | None = None) -> Classifier:
-    """With ImageNet's weights from a safetensors file, or else from Hugging Face, and a new last layer."""
+    """Returns a classifier with a new last layer on ImageNet's weights, from a file or from Hugging Face."""
     path, classifier = imagenet or _download(), Classifier(classes)
     refusal = ModelError(f"{path} is not a ResNet-34 for ImageNet: give the model.safetensors of {IMAGENET}.")
     if not path.is_file() or path.stat().st_size > LARGEST_BYTES:
@@ -56,6 +56,8 @@ def _download() -> Path:
 
 @dataclass(frozen=True, eq=False)
 class OctModel:
+    """A model file from `uncomb oct train`."""
+
     path: Path
     file: ModelFile
 
@@ -74,7 +76,7 @@ class OctModel:
 
     @property
     def patients(self) -> set[str]:
-        """Whose scans it, its teacher or the model that it started from was trained or validated on."""
+        """The digests of the patients whom it, its teacher or the model that it started from has seen."""
         return self._listed("patients")
 
     @property
@@ -84,6 +86,7 @@ class OctModel:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A digest of the weights."""
         digest = hashlib.sha256()
         for _, array in sorted(self.file.tensors.items()):
             digest.update(array.tobytes())

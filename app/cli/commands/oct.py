@@ -145,11 +145,11 @@ def evaluate(
     """
     from uncomb.app.cli.tables import as_text
     from uncomb.app.storage.durable import is_vacant
-    from uncomb.app.workflows.oct.evaluate import Evaluator
+    from uncomb.app.workflows.oct.evaluate import OctEvaluator
 
     if output and not (is_vacant(output) or (overwrite and output.is_dir())):
         raise UncombError(f"{output} is not an empty folder: choose another, or add --overwrite.")
-    evaluator = Evaluator(scans, model or (), classifier or (), device)
+    evaluator = OctEvaluator(scans, model or (), classifier or (), device)
     for fault in evaluator.unreadable:
         say(f"Left out a scan. {fault}")
     if evaluator.left_out:

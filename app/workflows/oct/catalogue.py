@@ -14,12 +14,14 @@ from uncomb.models.oct.methods import CLASSES
 _NAME = re.compile(rf"({'|'.join(CLASSES)})-0*([^-]+)-\d+", re.IGNORECASE)
 _MOST_FILES = 2_000_000
 _HELD_OUT = {"test": 0.25, "validation": 0.12}
-"""Each class's share, until it reaches the paper's count."""
+"""The share of each class that is held out, until it reaches the paper's count."""
 _PAPERS_COUNT = 1000
 
 
 @dataclass(frozen=True)
 class Scan:
+    """A file with one B-scan, and the index of its class."""
+
     path: Path
     label: int
     patient: str
@@ -28,13 +30,15 @@ class Scan:
 
 @dataclass(frozen=True)
 class Splits:
+    """Three sets of scans that have no patient in common."""
+
     train: list[Scan]
     validation: list[Scan]
     test: list[Scan]
 
 
 def list_scans(folder: Path) -> list[Scan]:
-    """From any depth. A name that occurs in several folders counts once."""
+    """Lists the labelled scans in a folder, at any depth. A name that is repeated counts once."""
     if not folder.is_dir():
         raise UncombError(f"{folder} is not a folder: give the unpacked folder of labelled scans.")
     found: dict[str, Scan] = {}
@@ -60,7 +64,7 @@ def list_scans(folder: Path) -> list[Scan]:
 
 
 def _preference(scan: Scan) -> tuple[bool, Path]:
-    """A denoised result has its original's name, and people keep it in the same tree."""
+    """Sorts originals first, since a denoised result has the same name and is often in the same tree."""
     try:
         return scan.path.suffix == ".tif" and open_file(scan.path).is_result, scan.path
     except (UncombError, OSError):
@@ -68,7 +72,7 @@ def _preference(scan: Scan) -> tuple[bool, Path]:
 
 
 def split_scans(scans: Iterable[Scan]) -> Splits:
-    """Patients are dealt in the order of their digests, whatever folders they came in."""
+    """Splits scans by patient, in the order of their digests, whatever folders they came in."""
     patients: dict[str, list[Scan]] = defaultdict(list)
     for scan in scans:
         patients[scan.patient].append(scan)
@@ -77,15 +81,15 @@ def split_scans(scans: Iterable[Scan]) -> Splits:
         split: Counter({label: min(_PAPERS_COUNT, max(1, round(share * n))) for label, n in totals.items()})
         for split, share in _HELD_OUT.items()
     }
-    dealt: dict[str, list[Scan]] = {"train": [], "validation": [], "test": []}
+    assigned: dict[str, list[Scan]] = {"train": [], "validation": [], "test": []}
     for _, own in sorted(patients.items()):
         split = next((name for name in wanted if all(wanted[name][scan.label] > 0 for scan in own)), "train")
-        dealt[split] += own
+        assigned[split] += own
         wanted.get(split, Counter()).subtract(scan.label for scan in own)
-    for own in dealt.values():
+    for own in assigned.values():
         if lacking := sorted(set(range(len(CLASSES))) - {scan.label for scan in own}):
             raise UncombError(
                 f"Too few patients have {CLASSES[lacking[0]]} scans to give some to each of training, "
                 "validation and test: add scans of more patients."
             )
-    return Splits(**dealt)
+    return Splits(**assigned)

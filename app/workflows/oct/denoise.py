@@ -1,12 +1,11 @@
 """Denoising files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from uncomb.app.storage.images import ImageFile
-from uncomb.app.workflows.batch import Batch, BatchResult, plan_batch, run_batch
+from uncomb.app.storage.images import ImageFile, NotedFrame
+from uncomb.app.workflows.batch import Batch, BatchResult, plan_batch, process_batch
 from uncomb.app.workflows.oct.viewer import Method, Volume
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
@@ -21,20 +20,22 @@ def denoise_files(
     white_level: int | None = None,
     on_frame: Callable[[], None] = lambda: None,
 ) -> BatchResult:
-    def for_file(file: ImageFile) -> Callable[[Image], Image]:
-        return partial(denoiser, strength=strength, white_level=white_level or file.white_level)
+    """Denoises every scan of a batch. `white_level` stands in for the one that each file states."""
+
+    def process(file: ImageFile, scans: Iterator[Image]) -> Iterator[NotedFrame]:
+        return (NotedFrame(denoiser(scan, strength, white_level or file.white_level), {}) for scan in scans)
 
     notes = {"method": PREFIX + denoiser.method, "strength": strength}
-    return run_batch(batch, for_file, on_frame, white_level=white_level, notes=notes)
+    return process_batch(batch, process, on_frame, white_level=white_level, notes=notes)
 
 
 class _StoppedError(Exception):
-    """Not an UncombError, which a batch would take for the fault of one file."""
+    """Ends an export. It is no UncombError, which a batch would take for the fault of one file."""
 
 
 @dataclass
 class VolumeExport:
-    """Runs on one thread, while another watches `done` and may stop it."""
+    """An export of the open scans. It runs on one thread, while another watches `done` and may stop it."""
 
     volume: Volume
     method: Method

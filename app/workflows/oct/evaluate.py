@@ -19,7 +19,7 @@ from uncomb.models.oct.inference import ScanClassifier, network_denoiser
 from uncomb.models.oct.levels import REMOVED_GAIN, estimate_noise, removed
 from uncomb.models.oct.methods import CLASSES, CLASSICAL, TITLES
 from uncomb.models.oct.protocol import CROP, SIDE, SIGMA
-from uncomb.models.oct.scoring import CLEAN, Method, ScanComparison, ScanScore, run_trials, tuned
+from uncomb.models.oct.scoring import CLEAN, Denoise, ScanComparison, ScanScore, run_trials, tuned
 from uncomb.models.oct.tables import PAPERS, OctResults
 from uncomb.models.oct.weights import SHIPPED, OctModel
 
@@ -28,6 +28,8 @@ _SHIPPED_TITLE = f"{TITLES['fast']}, shipped"
 
 @dataclass(frozen=True, eq=False)
 class OctEvaluation:
+    """The scores of every method on the test scans, and the pictures for the report."""
+
     scans: list[Scan]
     scores: list[dict[str, ScanScore]]
     results: OctResults
@@ -40,14 +42,14 @@ class OctEvaluation:
         rows = [
             {"scan": scan.path.name, "class": CLASSES[scan.label], "method": method}
             | {key: value for key, value in asdict(score).items() if key != "predictions"}
-            | {judge: CLASSES[found] for judge, found in score.predictions.items()}
+            | {classifier: CLASSES[found] for classifier, found in score.predictions.items()}
             for scan, scores in zip(self.scans, self.scores, strict=True)
             for method, score in scores.items()
         ]
         write_csv(folder / "scores.csv", rows)
 
 
-class Evaluator:
+class OctEvaluator:
     """Loads every model at once, so that a wrong file is refused before any work."""
 
     def __init__(
@@ -63,9 +65,11 @@ class Evaluator:
             name: network_denoiser(model.method, model.denoising_network(), device)
             for name, model in self._models.items()
         }
-        judges = _named([OctModel.load(path) for path in classifiers], self._describe_judge)
-        self._classifiers = {name: ScanClassifier(model, device) for name, model in judges.items()}
-        seen = {patient for model in (*self._models.values(), *judges.values()) for patient in model.patients}
+        scorers = _named([OctModel.load(path) for path in classifiers], self._describe_classifier)
+        self._classifiers = {name: ScanClassifier(model, device) for name, model in scorers.items()}
+        seen = {
+            patient for model in (*self._models.values(), *scorers.values()) for patient in model.patients
+        }
         splits = split_scans(list_scans(folder))
         unseen = [scan for scan in splits.test if scan.patient not in seen]
         self.left_out = len(splits.test) - len(unseen)
@@ -81,7 +85,7 @@ class Evaluator:
 
     def run(self, on_scan: Callable[[], None] = lambda: None) -> OctEvaluation:
         tuning = read_for_tuning(self._validation)
-        methods: dict[str, Method] = {}
+        methods: dict[str, Denoise] = {}
         filters: dict[str, Filter] = {}
         for name in CLASSICAL:
             methods[TITLES[name]], filters[name] = tuned(name, tuning)
@@ -100,9 +104,9 @@ class Evaluator:
         galleries = [_with_added_noise(examples), self._as_they_come([scan for scan, _ in examples])]
         return OctEvaluation(self.scans, scores, results, self._facts(filters, len(tuning)), galleries)
 
-    def _describe_judge(self, classifier: OctModel) -> str:
-        pupils = [name for name, model in self._models.items() if classifier.fingerprint in model.teachers]
-        return f"Teacher of {' and '.join(pupils)}" if pupils else "Independent classifier"
+    def _describe_classifier(self, classifier: OctModel) -> str:
+        students = [name for name, model in self._models.items() if classifier.fingerprint in model.teachers]
+        return f"Teacher of {' and '.join(students)}" if students else "Independent classifier"
 
     def _facts(self, filters: dict[str, Filter], tuned_on: int) -> dict[str, str]:
         patients = len({scan.patient for scan in self.scans})
@@ -137,7 +141,7 @@ class Evaluator:
 
 
 def _named(models: Sequence[OctModel], title: Callable[[OctModel], str]) -> dict[str, OctModel]:
-    """Where titles collide, the files tell them apart."""
+    """Returns the models by title, with the path added where titles collide."""
     titles = [title(model) for model in models]
     return {
         name if titles.count(name) == 1 else f"{name} ({model.path})": model

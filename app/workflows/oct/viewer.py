@@ -39,7 +39,7 @@ class Volume:
         return self._starts[-1]
 
     def scan(self, index: int) -> tuple[Floats, str]:
-        """In 0..1, with its name. A file's pages share one scale, so that their brightness compares."""
+        """Returns a scan in 0..1 and its name. A file's pages share one scale of brightness."""
         number = bisect_right(self._starts, index) - 1
         file, page = self._files[number], index - self._starts[number]
         if isinstance(file, str):
@@ -71,7 +71,9 @@ def _try_opening(path: Path) -> ImageFile | str:
 
 
 @dataclass(frozen=True)
-class Wish:
+class ScanRequest:
+    """The scan and the settings that the page asks for."""
+
     volume: Volume
     index: int
     method: Method
@@ -82,10 +84,10 @@ class Wish:
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """Images are in 0..1."""
+class ScanView:
+    """A scan as it came and as two methods leave it, all in 0..1."""
 
-    wish: Wish
+    request: ScanRequest
     name: str
     original: Floats
     denoised: Floats
@@ -94,31 +96,31 @@ class Shown:
     adapts: bool
     """Whether the strength has any effect on either picture."""
     class_scores: dict[str, tuple[float, float]]
-    """For the original and the denoised scan. Empty without a classifier."""
+    """Each class's probability before and after denoising. It is empty without a classifier."""
 
 
-class Viewer:
-    """For one thread at a time. It keeps the models that it has loaded, until their files change."""
+class ScanViewer:
+    """Denoises scans for the page, on one thread at a time. It keeps each model until its file changes."""
 
     def __init__(self) -> None:
         self._denoiser = lru_cache(maxsize=4)(lambda method, _: load_denoiser(method))
         self._classifier = lru_cache(maxsize=1)(lambda path, _: _load_classifier(path))
 
-    def show(self, wish: Wish) -> Shown:
-        original, name = wish.volume.scan(wish.index)
+    def show(self, request: ScanRequest) -> ScanView:
+        original, name = request.volume.scan(request.index)
         grey = as_grey(original, 1)
         denoised, reference = (
-            self._by(each, original, wish.strength) for each in (wish.method, wish.reference)
+            self._by(each, original, request.strength) for each in (request.method, request.reference)
         )
         class_scores = {}
-        if wish.classifier:
+        if request.classifier:
             views = np.stack([centre_view(grey), centre_view(as_grey(denoised, 1))]) / np.float32(255)
-            scores = self._classifier(wish.classifier, _stamp(wish.classifier))(views)
+            scores = self._classifier(request.classifier, _stamp(request.classifier))(views)
             class_scores = {each: (float(a), float(b)) for each, a, b in zip(CLASSES, *scores, strict=True)}
-        used = {wish.method, wish.reference} - {ORIGINAL}
+        used = {request.method, request.reference} - {ORIGINAL}
         adapts = any(self._denoiser(method, _stamp(method)).adapts for method in used)
         noise = estimate_noise(grey)
-        return Shown(wish, name, original, denoised, reference, noise, adapts, class_scores)
+        return ScanView(request, name, original, denoised, reference, noise, adapts, class_scores)
 
     def _by(self, method: Method, original: Floats, strength: float) -> Floats:
         if method == ORIGINAL:
@@ -128,7 +130,7 @@ class Viewer:
 
 
 def is_classifier(path: Path) -> bool:
-    """Refuses a file that is no OCT model at all."""
+    """Returns whether an OCT model file holds a classifier, and refuses any other file."""
     from uncomb.models.oct.weights import OctModel
 
     return OctModel.load(path).method == "classifier"

@@ -28,6 +28,7 @@ Made = TypeVar("Made")
 
 
 def read_grey(scan: Scan) -> Floats:
+    """Returns the whole scan as grey in 0..1."""
     file = open_file(scan.path)
     image = file.only_frame()
     require_image(image, f"scan {scan.path}", UncombError)
@@ -59,11 +60,12 @@ def map_readable(
 
 
 def read_clean(scan: Scan) -> Floats:
+    """Returns the scan's central view in 0..1, which the paper takes as free of noise."""
     return np.asarray(centre_view(read_grey(scan)) / np.float32(255), np.float32)
 
 
 def read_for_tuning(scans: Sequence[Scan]) -> list[Floats]:
-    """An even spread of them, enough to choose a baseline's two settings."""
+    """Returns an even spread of the scans, which is enough to choose a baseline's two settings."""
     return [read_clean(scan) for scan in scans[:: math.ceil(len(scans) / _TUNING_SCANS)]]
 
 
@@ -74,7 +76,7 @@ def prepare_views(
     on_progress: Callable[[int], None] = lambda _: None,
     say: Callable[[str], object] = lambda _: None,
 ) -> Views:
-    """The centre of each scan and `each - 1` other views of it, mapped from a nameless file in `folder`.
+    """Returns the centre of each scan and `each - 1` other views, mapped from a nameless file in `folder`.
 
     `on_progress` is told how many scans have been read, and `say` which cannot be.
     """

@@ -57,7 +57,7 @@ class ErfNet(nn.Module):
     """It learns one noise level, so it ignores the level that it is told."""
 
     multiple = 8
-    """Of which the sides must be."""
+    """The sides of a scan must be multiples of this."""
     reach = 616
     """How far away, in pixels, the input can affect the output."""
 

@@ -34,7 +34,7 @@ def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
 
 
 def resnet34() -> nn.Sequential:
-    """Three channels in, ImageNet's logits out."""
+    """Builds the network from three channels to ImageNet's logits."""
     layers = OrderedDict[str, nn.Module](
         conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False),
         bn1=nn.BatchNorm2d(64),
@@ -52,7 +52,7 @@ def resnet34() -> nn.Sequential:
 
 
 class Classifier(nn.Module):
-    """Grey images in, (batch, classes) logits out. As in Laves' code, a new layer follows ImageNet's last."""
+    """Maps grey images to (batch, classes) logits. As in Laves' code, a layer follows ImageNet's last."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from uncomb.models.errors import ModelError
 from uncomb.models.oct import semantic, weights
 from uncomb.models.oct.batches import Batches, Views
 from uncomb.models.oct.muon import orthogonalise_gradients
-from uncomb.models.oct.recipe import OctTrainingPlan, Trainer
+from uncomb.models.oct.recipe import OctTrainingPlan, OctTrainer
 from uncomb.models.oct.semantic import SemanticLoss
 from uncomb.models.oct.tasks import DenoiserTask
 from uncomb.models.training.monitor import Monitor
@@ -86,7 +86,7 @@ def test_muon_evens_out_the_directions_of_a_gradient():
 
 def test_the_fast_network_learns_from_random_weights():
     views = Views(np.stack([as_bytes(phantom(32, 32, seed)) for seed in range(8)]), np.zeros(8, np.int64))
-    trained, settings = Trainer(OctTrainingPlan("fast", steps=12, learning_rate=5e-3)).run(
+    trained, settings = OctTrainer(OctTrainingPlan("fast", steps=12, learning_rate=5e-3)).run(
         views, views, Monitor(), ""
     )
     assert settings["optimiser"] == "muon"

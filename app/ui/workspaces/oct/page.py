@@ -17,7 +17,7 @@ from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.oct.panel import OctPanel, chosen_in, title_of
 from uncomb.app.workflows.batch import BatchResult
 from uncomb.app.workflows.oct.denoise import VolumeExport
-from uncomb.app.workflows.oct.viewer import Shown, Viewer, Volume, Wish, is_classifier
+from uncomb.app.workflows.oct.viewer import ScanRequest, ScanView, ScanViewer, Volume, is_classifier
 from uncomb.models.oct.levels import REMOVED_GAIN, removed
 
 _MODES = {"split": "Split", "denoised": "Denoised", "removed": "Removed"}
@@ -28,8 +28,8 @@ class OctPage(Page):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.volume: Volume | None = None
-        self.shown: Shown | None = None
-        self._viewer = Viewer()
+        self.shown: ScanView | None = None
+        self._viewer = ScanViewer()
         self._classifier: Path | None = None
         self._export: VolumeExport | None = None
 
@@ -136,12 +136,12 @@ class OctPage(Page):
         if volume := self.volume:
             panel, index = self.panel, self.slider.value()
             method, reference = chosen_in(panel.method), chosen_in(panel.reference)
-            wish = Wish(volume, index, method, reference, panel.strength.value(), self._classifier)
+            request = ScanRequest(volume, index, method, reference, panel.strength.value(), self._classifier)
             self._place.setText(f"{index + 1:,} of {len(volume):,}")
-            self.context.jobs.run(partial(self._viewer.show, wish), self._show, self._fail, key="oct/show")
+            self.context.jobs.run(partial(self._viewer.show, request), self._show, self._fail, key="oct/show")
 
-    def _show(self, shown: Shown | None) -> None:
-        if shown is None or shown.wish.volume is self.volume:
+    def _show(self, shown: ScanView | None) -> None:
+        if shown is None or shown.request.volume is self.volume:
             self.shown = shown
             self.view.show_message()
             self.panel.show_scan(shown)
@@ -158,14 +158,14 @@ class OctPage(Page):
         """Captions come from what was computed, which can lag behind the controls."""
         shown, mode, pictures = self.shown, self.mode.value(), []
         if shown:
-            title = title_of(shown.wish.method)
+            title = title_of(shown.request.method)
             if mode == "removed":
                 caption = f"Removed by {title}, amplified {REMOVED_GAIN}\N{MULTIPLICATION SIGN}"
                 pictures = [Picture(removed(shown.original, shown.denoised), _UNIT, caption)]
             else:
                 pictures = [Picture(shown.denoised, _UNIT, title)]
             if mode == "split":
-                pictures.insert(0, Picture(shown.reference, _UNIT, title_of(shown.wish.reference)))
+                pictures.insert(0, Picture(shown.reference, _UNIT, title_of(shown.request.reference)))
         self.view.show_badges([Badge("RESEARCH USE")] if shown else [])
         self.view.show_pictures(*pictures)
 
@@ -177,8 +177,8 @@ class OctPage(Page):
 
     def _export_to(self, folder: Path) -> None:
         if self.shown and not self._export:
-            wish = self.shown.wish
-            self._export = VolumeExport(wish.volume, wish.method, wish.strength, folder)
+            request = self.shown.request
+            self._export = VolumeExport(request.volume, request.method, request.strength, folder)
             self.context.jobs.run(self._export.run, partial(self._exported, folder), self._export_failed)
             self.refresh()
 

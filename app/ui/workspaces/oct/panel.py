@@ -5,7 +5,7 @@ from pathlib import Path
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import Choice, label, row
 from uncomb.app.ui.widgets.forms import NumberField, Panel
-from uncomb.app.workflows.oct.viewer import ORIGINAL, Method, Shown
+from uncomb.app.workflows.oct.viewer import ORIGINAL, Method, ScanView
 from uncomb.models.oct.methods import CLASSES, MOST_STRENGTH, READY, TITLES
 
 _NAMED = {ORIGINAL: "Original"} | {name: TITLES[name] for name in READY}
@@ -63,7 +63,7 @@ class OctPanel(Panel):
         self._list_methods()
         self.method.show_value(str(path))
 
-    def show_scan(self, shown: Shown | None) -> None:
+    def show_scan(self, shown: ScanView | None) -> None:
         self.classes.setVisible(bool(shown and shown.class_scores))
         if shown is None:
             self._name.setText("No scan is shown.")

@@ -36,7 +36,7 @@ def test_open_scroll_compare_and_export(open_window, volume, tmp_path):
     np.testing.assert_array_equal(as_bytes(page.view.pictures[0].image), PAGES[1])
     journey.choose(page.panel.reference, "tv")
     journey.type_number(page.panel.strength, 2)
-    journey.wait(lambda: page.shown.wish.strength == 2)
+    journey.wait(lambda: page.shown.request.strength == 2)
     assert captions(page) == ["Total variation", "Fast network"]
     journey.click("Removed")
     assert captions(page)[0].startswith("Removed by Fast network")
