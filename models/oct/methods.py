@@ -12,8 +12,6 @@ TRAINABLE = {
     "dae": "The paper's autoencoder",
     "sdae": "The paper's autoencoder, with the semantic loss",
 }
-PREFIX = "oct-"
-"""A model file puts this before its method's name, to set it apart from the methods for bundles."""
 
 TITLES = {
     "fast": "Fast network",

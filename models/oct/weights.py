@@ -13,14 +13,14 @@ from torch import nn
 
 from uncomb.models.arrays import Image
 from uncomb.models.errors import ModelError
-from uncomb.models.oct.methods import CLASSES, DEFAULT_METHOD, PREFIX, TRAINABLE
+from uncomb.models.oct.methods import CLASSES, DEFAULT_METHOD, TRAINABLE
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
 from uncomb.models.oct.networks.resnet import Classifier
-from uncomb.models.runtime.model_file import LARGEST_BYTES, ModelFile, damaged, shipped_path
+from uncomb.models.runtime.model_file import LARGEST_BYTES, OCT_PREFIX, ModelFile, damaged, shipped_path
 
 IMAGENET = "timm/resnet34.tv_in1k"
-SHIPPED = shipped_path(PREFIX + DEFAULT_METHOD)
+SHIPPED = shipped_path(OCT_PREFIX + DEFAULT_METHOD)
 
 
 def new_denoising_network(method: str) -> ErfNet | FastNet:
@@ -64,15 +64,15 @@ class OctModel:
     @classmethod
     def load(cls, path: Path) -> "OctModel":
         file = ModelFile.load(path)
-        if file.method not in [PREFIX + name for name in TRAINABLE]:
-            if file.method.startswith(PREFIX):
+        if file.method not in [OCT_PREFIX + name for name in TRAINABLE]:
+            if file.method.startswith(OCT_PREFIX):
                 raise ModelError(f"{path.name} holds a kind of network that this Uncomb lacks: upgrade it.")
             raise ModelError(f"{path.name} is a model for fibre bundles: choose one from `uncomb oct train`.")
         return cls(path, file)
 
     @property
     def method(self) -> str:
-        return self.file.method.removeprefix(PREFIX)
+        return self.file.method.removeprefix(OCT_PREFIX)
 
     @property
     def patients(self) -> set[str]:

@@ -23,7 +23,7 @@ from uncomb.app.cli.training import (
     train_and_report,
 )
 from uncomb.models.errors import UncombError
-from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH, PREFIX, PRESETS, READY, TRAINABLE
+from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH, PRESETS, READY, TRAINABLE
 
 ScansArgument = Annotated[
     Path, typer.Argument(metavar="SCANS", help="A folder with scans named CLASS-patient-index, at any depth.")
@@ -106,7 +106,10 @@ def train(
 
     Ctrl+C stops it, and the same command resumes.
     """
-    if method.removeprefix(PREFIX) not in TRAINABLE:
+    from uncomb.models.runtime.model_file import OCT_PREFIX
+
+    method = method.removeprefix(OCT_PREFIX)
+    if method not in TRAINABLE:
         raise UncombError(f"There is no OCT method named {method}: choose one of {', '.join(TRAINABLE)}.")
     if start and fresh:
         raise UncombError("--start and --fresh both choose the first weights: give only one.")
@@ -119,7 +122,15 @@ def train(
         name: value for name, value in (others | {"fresh": fresh or None}).items() if value is not None
     }
     request = Request(
-        "oct", scans, PREFIX + method.removeprefix(PREFIX), output, preset, minutes, seed, device, options
+        "oct",
+        scans,
+        OCT_PREFIX + method,
+        output,
+        preset,
+        minutes,
+        seed,
+        device,
+        options,
     )
     train_and_report(request, as_json, restart, overwrite)
 

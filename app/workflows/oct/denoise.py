@@ -10,7 +10,7 @@ from uncomb.app.workflows.oct.viewer import Method, Volume
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
 from uncomb.models.oct.denoiser import Denoiser, load_denoiser
-from uncomb.models.oct.methods import PREFIX
+from uncomb.models.runtime.model_file import OCT_PREFIX
 
 
 def denoise_files(
@@ -25,7 +25,7 @@ def denoise_files(
     def process(file: ImageFile, scans: Iterator[Image]) -> Iterator[NotedFrame]:
         return (NotedFrame(denoiser(scan, strength, white_level or file.white_level), {}) for scan in scans)
 
-    notes = {"method": PREFIX + denoiser.method, "strength": strength}
+    notes = {"method": OCT_PREFIX + denoiser.method, "strength": strength}
     return process_batch(batch, process, on_frame, white_level=white_level, notes=notes)
 
 

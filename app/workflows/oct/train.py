@@ -8,10 +8,9 @@ from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
 from uncomb.app.workflows.oct.views import prepare_views
 from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Request, TrainingOutcome
 from uncomb.models.oct.batches import Views
-from uncomb.models.oct.methods import PREFIX
 from uncomb.models.oct.recipe import OctTrainer, OctTrainingPlan
 from uncomb.models.oct.weights import SHIPPED, OctModel
-from uncomb.models.runtime.model_file import ModelFile
+from uncomb.models.runtime.model_file import OCT_PREFIX, ModelFile
 from uncomb.models.training.monitor import Monitor
 
 _ENOUGH_VIEWS = 12_000
@@ -68,7 +67,7 @@ def train_on_scans(request: Request, monitor: Monitor) -> TrainingOutcome:
 
 
 def _plan(request: Request) -> OctTrainingPlan:
-    method, options = request.method.removeprefix(PREFIX), request.options
+    method, options = request.method.removeprefix(OCT_PREFIX), request.options
     teacher, start, imagenet = (
         Path(options[name]) if options.get(name) else None for name in ("classifier", "start", "imagenet")
     )

@@ -45,11 +45,12 @@ class Volume:
         if isinstance(file, str):
             raise UncombError(file)
         name = file.path.name if len(file) == 1 else f"{file.path.name}, page {page + 1}"
-        pages, levels = self._pages(file)
+        pages, levels = self._pages(number)
         return levels.to_unit(pages[page]), name
 
-    @staticmethod
-    def _read(file: ImageFile) -> tuple[list[Image], ScanRange]:
+    def _read(self, number: int) -> tuple[list[Image], ScanRange]:
+        file = self._files[number]
+        assert not isinstance(file, str)
         pages: list[Image] = []
         for page in file:
             if page.nbytes * len(file) > _MOST_BYTES:

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from uncomb.app.workflows.training.kind import Kind, Option, Request, TrainingOutcome
-from uncomb.models.oct.methods import PREFIX, PRESETS, TRAINABLE
+from uncomb.models.oct.methods import PRESETS, TRAINABLE
+from uncomb.models.runtime.model_file import OCT_PREFIX
 from uncomb.models.training.monitor import Monitor
 
 
@@ -20,11 +21,15 @@ def _describe(folder: Path) -> str:
     return f"Scans, split by patient: {training:,} to train, {validation:,} to validate, {test:,} to test."
 
 
+def _named(*methods: str) -> tuple[str, ...]:
+    return tuple(OCT_PREFIX + method for method in methods)
+
+
 KIND = Kind(
     name="oct",
     title="OCT scans",
     data_title="Scans",
-    methods={PREFIX + name: line for name, line in TRAINABLE.items()},
+    methods={OCT_PREFIX + name: line for name, line in TRAINABLE.items()},
     presets=PRESETS,
     score_title="score, dB",
     run=_run,
@@ -34,12 +39,12 @@ KIND = Kind(
             "classifier",
             "Classifier",
             "file",
-            (f"{PREFIX}sdae", f"{PREFIX}fast"),
+            _named("sdae", "fast"),
             "For the semantic loss. sDAE needs one.",
         ),
-        Option("start", "Start from", "file", (f"{PREFIX}dae", f"{PREFIX}sdae"), "A DAE to go on from."),
-        Option("fresh", "From random weights", "flag", (f"{PREFIX}fast",), "Takes far longer."),
-        Option("imagenet", "ImageNet weights", "file", (f"{PREFIX}classifier",), "In place of the download."),
+        Option("start", "Start from", "file", _named("dae", "sdae"), "A DAE to go on from."),
+        Option("fresh", "From random weights", "flag", _named("fast"), "Takes far longer."),
+        Option("imagenet", "ImageNet weights", "file", _named("classifier"), "In place of the download."),
     ),
     describe=_describe,
 )
