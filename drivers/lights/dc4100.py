@@ -13,6 +13,8 @@ from uncomb.drivers.lights.settings import (
 
 _BRIGHTNESS_MODE = 1
 _ALL_CHANNELS = -1
+# Bits of the status register. The last two are the first channel's, and each channel has two of each.
+_POWER_FAILED, _OVERHEATED, _NO_LED, _OPEN_CIRCUIT = 0x2, 0x8, 0x20, 0x2000
 
 
 class Dc4100Settings(SerialPortSettings):
@@ -31,12 +33,12 @@ class Dc4100(SerialLight):
     def __init__(self, settings: Dc4100Settings) -> None:
         super().__init__(SerialLine(settings.title, settings.port, 115_200, "\r\n"))
         self._channel = settings.channel - 1
+        shift = 2 * self._channel
         self._faults = {
-            0x2: "a failed power supply: check its mains adapter",
-            0x8: "overheating: let it cool",
-            0x20 << 2 * self._channel: f"no LED on channel {settings.channel}: check the channel",
-            0x2000
-            << 2 * self._channel: f"an open circuit on channel {settings.channel}: check the LED's cable",
+            _POWER_FAILED: "a failed power supply: check its mains adapter",
+            _OVERHEATED: "overheating: let it cool",
+            _NO_LED << shift: f"no LED on channel {settings.channel}: check the channel",
+            _OPEN_CIRCUIT << shift: f"an open circuit on channel {settings.channel}: check the LED's cable",
         }
 
     def open(self) -> None:

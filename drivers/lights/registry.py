@@ -42,7 +42,13 @@ def open_light(
     simulated: Light | None = None,
     on_change: Callable[[LightStatus], object] | None = None,
 ) -> LightGuard:
-    """Returns at once, while the guard connects. `simulated` is the simulator's LED, if the rig has one."""
+    """Returns a guarded light at once, while it connects. Close it when done.
+
+    Args:
+        settings: A rig file's [light] table.
+        simulated: The simulator's LED, if the rig has one.
+        on_change: Gets the new status after each change of light, on the light's thread.
+    """
     return LightGuard(
         make_light(settings, simulated),
         max_percent=settings.max_percent,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from uncomb.drivers.camera import CameraSettings, Limits, SensorRegion, Trigger
+from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraSettings, Limits, SensorRegion, Trigger
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.sensor import Sensor
@@ -19,7 +19,6 @@ LIMITS = {
     "binning": Limits(1, 4),
 }
 DEFAULT_EXPOSURE_MS = 10
-_DEFAULT_RATE_HZ = 30
 _SMALLEST_SIDE = 16
 
 
@@ -45,7 +44,7 @@ class SensorMode:
             DEFAULT_EXPOSURE_MS if asked.exposure_ms is None else asked.exposure_ms
         )
         rate_hz = min(
-            LIMITS["frame_rate_hz"].clip(asked.frame_rate_hz or _DEFAULT_RATE_HZ), 1000 / exposure_ms
+            LIMITS["frame_rate_hz"].clip(asked.frame_rate_hz or DEFAULT_RATE_HZ), 1000 / exposure_ms
         )
         binning = int(LIMITS["binning"].clip(asked.binning))
         whole = SensorRegion(0, 0, shape[1] // binning, shape[0] // binning)

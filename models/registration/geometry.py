@@ -137,6 +137,7 @@ class Registration:
         return similarity(*centres, degrees, nominal_scale, self.mirrored)[:2]
 
     def misalignment(self, nominal_scale: float = 1.0) -> Misalignment:
+        """Returns the error from the nominal geometry, with `nominal_scale` FB pixels to one GT pixel."""
         centre, angle = centre_of(self.fb_shape), angle_of(self.matrix)
         x, y = transform(self.matrix, centre_of(self.gt_shape)) - centre
         turns = round(angle / 90)

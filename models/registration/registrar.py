@@ -76,7 +76,12 @@ class Registrar:
     """Registers GT frames to FB frames, for one thread at a time. It is slow to make, so keep it."""
 
     def __init__(self, bundle: Bundle | None, nominal_scale: float = 1.0) -> None:
-        """`nominal_scale` is in FB pixels to one GT pixel."""
+        """Prepares to register frames of one probe.
+
+        Args:
+            bundle: The calibration. Without one the honeycomb is only blurred away, which is less exact.
+            nominal_scale: The FB pixels to one GT pixel, as the rig was designed, from 0.1 to 10.
+        """
         self.nominal_scale = check_nominal_scale(nominal_scale)
         self.decomb = Decomber(bundle)
 
@@ -88,11 +93,15 @@ class Registrar:
         *,
         guess: Doubles | None = None,
     ) -> Registration:
-        """Registers a GT frame to a raw FB frame, or to its view from `decomb`.
+        """Returns where a GT frame lies on an FB frame.
 
-        `previous` only saves time: where it no longer fits, the search starts afresh. Without it, a
-        `guess` at `gt_to_fb` does the same.
         Raises CannotMeasureError, or FrameMismatchError if the calibration does not fit the frame.
+
+        Args:
+            fb: A raw frame as (height, width) or (height, width, 3), or its view from `decomb`.
+            gt: The same scene from the GT camera, of any size and brightness.
+            previous: An earlier result. It saves time, but a fresh search follows if it no longer fits.
+            guess: A 2 x 3 matrix from GT to FB pixels, which does the same when there is no `previous`.
         """
         view, truth = fb if isinstance(fb, FbView) else self.decomb(fb), GtView(gt)
         if view.dark or not view.field.small_mask.any():

@@ -87,6 +87,7 @@ class Dataset:
         return layout.region_folder(self.folder, region.number) / name
 
     def raw(self, region: Region, level: int, role: Role) -> Image:
+        """Returns a region's untouched frame at a light level, from the "fb" or the "gt" camera."""
         checksum = region.pair(level).frame(role).sha256
         path = self.path_of(region, layout.frame_name(role, level))
         require_intact(path, checksum)
@@ -97,6 +98,7 @@ class Dataset:
         return read_image(self.path_of(region, layout.PREVIEW))
 
     def registered(self, region: Region, level: int) -> RegisteredPair:
+        """Returns a region's pair at one of its light levels, with the GT warped onto the FB grid."""
         fb, gt, pair = self.raw(region, level, "fb"), self.raw(region, level, "gt"), region.pair(level)
         warped, mask = region.placement.warp(gt, fb.shape)
         if (bundle := self.bundle(region)) is not None:
@@ -105,6 +107,7 @@ class Dataset:
 
 
 def open_dataset(folder: Path) -> Dataset:
+    """Reads the records of the dataset in `folder`, or raises DatasetError. Pixels are read on request."""
     return Dataset(folder, read_header(folder), *read_regions(folder, layout.REGIONS))
 
 

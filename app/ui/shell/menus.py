@@ -5,15 +5,15 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QAction, QDesktopServices, QKeySequence
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QWidget
 
 from uncomb.app.storage.log import log_folder
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.shell.status_strip import RESEARCH_USE
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder, ask_new_file
+from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder, ask_new_file, open_outside
 
 CLINICAL_PAGES = ("live", "review")
 
@@ -62,7 +62,7 @@ def build_menus(
 
     help_ = window.menuBar().addMenu("&Help")
     add(help_, "Save &diagnostics…", partial(_ask_for_diagnostics, window, context))
-    add(help_, "Open &log folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(log_folder())))
+    add(help_, "Open &log folder", lambda: open_outside(log_folder()))
     add(help_, "&About Uncomb", partial(_show_about, window))
     return engineering
 

@@ -230,7 +230,12 @@ class Rig:
 
 
 def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:
-    """Returns the rig in a file, or with None the simulated one."""
+    """Starts a rig's devices, and returns while they connect. Close it, or use it in a `with`.
+
+    Args:
+        path: A rig file, or None for the simulated rig.
+        calibrated: Whether to load or make the FB camera's calibration.
+    """
     return Rig(read_rig_file(path) if path else SIMULATED, path, calibrated)
 
 

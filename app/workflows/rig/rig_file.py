@@ -31,6 +31,7 @@ class RigFileError(UncombError):
 
 
 def read_rig_file(path: Path) -> RigConfig:
+    """Reads and validates a rig's TOML file, or raises RigFileError with the cause and the remedy."""
     if not path.is_file():
         raise RigFileError(f"There is no rig file at {path}: check the path, or save one from the Rig page.")
     if path.stat().st_size > MAX_BYTES:

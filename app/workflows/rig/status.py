@@ -89,5 +89,5 @@ class FrameCounts:
     def fps(self) -> float:
         arrivals_s = list(self._arrivals_s)
         since_s = time.perf_counter() - _RATE_WINDOW_S
-        recent = [moment for moment in arrivals_s[:-2] if moment > since_s] + arrivals_s[-2:]
+        recent = [time_s for time_s in arrivals_s[:-2] if time_s > since_s] + arrivals_s[-2:]
         return (len(recent) - 1) / (recent[-1] - recent[0]) if len(set(recent)) > 1 else 0.0

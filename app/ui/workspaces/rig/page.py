@@ -14,9 +14,7 @@ from uncomb.app.ui.widgets.buttons import Button, advise
 from uncomb.app.ui.widgets.controls import StateLabel, bar, label, row
 from uncomb.app.ui.widgets.files import ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
-from uncomb.app.ui.widgets.rig_state import (
-    why_no_rig,
-)
+from uncomb.app.ui.widgets.rig_state import why_no_rig
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
 from uncomb.app.ui.workspaces.rig.light_form import LightForm
 from uncomb.app.ui.workspaces.rig.preview import CameraPreview

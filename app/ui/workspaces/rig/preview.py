@@ -10,10 +10,7 @@ from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.controls import Choice, bar, label, pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.ui.widgets.rig_state import (
-    source_badge,
-    why_no_frames,
-)
+from uncomb.app.ui.widgets.rig_state import source_badge, why_no_frames
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraConfig, CameraThread
 from uncomb.app.workflows.rig.discovery import DiscoveredCamera
@@ -22,6 +19,7 @@ from uncomb.drivers.camera import Frame
 
 _PURPOSES = {"fb_camera": "through the bundle", "gt_camera": "direct view"}
 _NO_CAMERA = "none"
+_MOST_CLIPPED = 0.001  # The share of pixels, which leaves room for hot ones.
 
 
 class CameraPreview(QWidget):
@@ -72,7 +70,7 @@ class CameraPreview(QWidget):
         status, badges = camera.status(), [source_badge(source)]
         if status.dropped:
             badges.append(Badge(f"{status.dropped:,} lost, {status.incomplete:,} incomplete", Tone.WARNING))
-        if self._clipped_share >= 0.001:
+        if self._clipped_share >= _MOST_CLIPPED:
             badges.append(Badge(f"{self._clipped_share:.1%} clipped: lower the exposure", Tone.WARNING))
         if self.pitch_px:
             tone = Tone.GOOD if self._role == "fb_camera" else Tone.WARNING
