@@ -42,7 +42,7 @@ class Window(QMainWindow):
         workspaces = workspaces or discover()
         self.session, self.preferences = session, Preferences()
         self.calibration: CalibrationDialog | None = None
-        self._light_message = ""
+        self._light_message = self._listener_fault = ""
         self.clinical = self._may_quit = self._is_shut_down = False
         session.cases_folder = Path(self.preferences.get("cases_folder", str(session.cases_folder)))
         stage = QWidget()
@@ -230,6 +230,7 @@ class Window(QMainWindow):
         self.pages.follow_rig()
         self.strip.refresh()
         self._relay_light_message()
+        self._relay_listener_fault()
         if UNFINISHED in self.notices.shown and not self.pages.unfinished_work():
             self.notices.withdraw(UNFINISHED)
         self.notices.arrange()
@@ -249,6 +250,14 @@ class Window(QMainWindow):
             self.notices.post(message, tone, key="light")
         else:
             self.notices.withdraw("light")
+
+    def _relay_listener_fault(self) -> None:
+        """Posts one notice for each spell of faults, during which the picture may still look well."""
+        cameras = rig.cameras.values() if (rig := self.session.rig) else ()
+        fault = next(filter(None, (camera.listener_fault() for camera in cameras)), "")
+        if fault and not self._listener_fault:
+            self.notices.post(fault, Tone.FAULT, key="listener")
+        self._listener_fault = fault
 
     def _switch_light_off(self) -> None:
         if (light := self.session.light) is None:

@@ -14,6 +14,7 @@ from uncomb.models.errors import UncombError
 T = TypeVar("T")
 BACKLOG_BYTES = 512 << 20
 _READER_GONE_S = 3.0  # Far longer than the gap between any page's refreshes.
+_FAULT_SHOWN_S = 30.0  # Long enough for someone to read a passing fault.
 
 
 class BacklogError(UncombError):
@@ -48,7 +49,7 @@ class Feed(Generic[T]):
         is_read = self._waiters > 0 or any(listener.reads for listener in self._listeners)
         return is_read or time.perf_counter() - self._read_s < _READER_GONE_S
 
-    def listener_fault(self, within_s: float) -> str:
+    def listener_fault(self, within_s: float = _FAULT_SHOWN_S) -> str:
         """Returns a sentence on the last listener to fail, or "" if none did in the last `within_s`."""
         message, failed_s = self._listener_fault
         return message if time.perf_counter() - failed_s < within_s else ""

@@ -114,3 +114,13 @@ def test_a_refused_setting_can_be_reset_and_the_others_stay(open_window, tmp_pat
     user.wait(form.choices["pixel_format"].isVisible)
     assert user.session.rig.fb.info.settings.exposure_ms == 4
     assert not any(button.isVisible() for button in form.resets.values())
+
+
+def test_a_listeners_fault_is_named_while_the_picture_goes_on(open_window, tmp_path):
+    user = open_window(RigConfig(fb_camera=emulated("0815-0000", tmp_path, numbered(2))))
+    camera = user.session.rig.fb
+    camera.listen(lambda _: 1 / 0)
+    user.wait(lambda: "ZeroDivisionError" in user.notices())
+    frames = camera.status().frames
+    user.wait(lambda: camera.status().frames > frames + 3)
+    assert "cable" not in user.notices()
