@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, groupby
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from uncomb.app.bench import SUITES
 from uncomb.models.errors import UncombError
@@ -73,21 +73,32 @@ class Measurement:
         return f"{self.name:<76} {_figure(self.value, 4):>9} {self.unit:<9} {self.verdict}".rstrip()
 
 
+def find_in_suites(function: str) -> Any:
+    """Imports a function that is given as "module:function" within `suites`."""
+    return pkgutil.resolve_name(f"uncomb.app.bench.suites.{function}")
+
+
 def run_suite(name: str, options: BenchOptions) -> Iterator[Measurement]:
     """Runs the suite that has this name in `SUITES`, and yields its measurements as they are made."""
-    suite = pkgutil.resolve_name(("" if "." in SUITES[name] else "uncomb.app.bench.suites.") + SUITES[name])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        yield from suite(replace(options, scratch=Path(scratch)))
+        yield from find_in_suites(SUITES[name])(replace(options, scratch=Path(scratch)))
 
 
-def table_row(cells: Sequence[Measurement]) -> tuple[str, str]:
-    """Returns the heading and the line that show measurements of one `row` side by side."""
-    heading, line = " " * 60, f"{cells[0].row:<60}"
-    for cell in cells:
-        title = f"  {cell.name} {cell.unit}".rstrip().rjust(9)
-        heading, line = heading + title, line + _figure(cell.value).rjust(len(title))
-    verdicts = "; ".join(f"{cell.name} {cell.verdict}" for cell in cells if cell.verdict)
-    return heading, f"{line}  {verdicts}".rstrip()
+def as_lines(measurements: Iterable[Measurement]) -> Iterator[str]:
+    """Lays measurements out as they come: a line each, or side by side for those that share a `row`."""
+    last_heading = ""
+    for row, group in groupby(measurements, key=lambda each: each.row):
+        if not row:
+            yield from (each.line for each in group)
+            continue
+        heading, line, verdicts = " " * 56, f"{row:<56}", []
+        for cell in group:
+            title = f"  {cell.name} {cell.unit}".rstrip()
+            heading, line = heading + title, line + _figure(cell.value).rjust(len(title))
+            verdicts += [f"{cell.name} {cell.verdict}"] if cell.verdict else []
+        if not last_heading.startswith(heading):
+            yield (last_heading := heading)
+        yield f"{line}  {'; '.join(verdicts)}".rstrip()
 
 
 def _figure(value: float, digits: int = 3) -> str:

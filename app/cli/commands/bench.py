@@ -1,7 +1,7 @@
 """uncomb bench"""
 
+from itertools import tee
 from pathlib import Path
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -69,29 +69,26 @@ def bench(
         say("Without --data, scenes are generated and the figures on real images are left out.")
     elif not data.is_dir():
         raise UncombError(f"There is no folder {data}: check --data.")
-    options = BenchOptions(data, quick, tuple(route or ()), tuple(feature or ()), tuple(case or ()), seconds)
+    options = BenchOptions(data, quick, route or (), feature or (), case or (), seconds)
     results = {name: _run(name, options, as_json) for name in chosen}
     verdicts = [row["met"] for rows in results.values() for row in rows if row["met"] is not None]
     report(as_json, results, f"\n{verdicts.count(True)} of {len(verdicts)} targets met.")
 
 
 def _run(name: str, options: "BenchOptions", as_json: bool) -> list[dict[str, object]]:
-    """Prints each result as it comes, and returns them as JSON's rows."""
-    from uncomb.app.bench.harness import run_suite
+    """Prints each measurement as it comes, and returns them all as rows of JSON."""
+    from uncomb.app.bench.harness import as_lines, run_suite
 
     typer.echo(f"\n{name}", err=as_json)
-    rows, heading = [], ""
-    for result in run_suite(name, options):
-        if getattr(result, "heading", "") != heading:
-            heading = getattr(result, "heading", "")
-            typer.echo(f"\n{indent(heading, '  ')}", err=as_json)
-        typer.echo(f"  {result.line}".rstrip(), err=as_json)
-        rows.append({key: _for_json(value) for key, value in (vars(result) | {"met": result.met}).items()})
+    printed, kept = tee(run_suite(name, options))
+    try:
+        for line in as_lines(printed):
+            typer.echo(f"  {line}", err=as_json)
+    except ModuleNotFoundError as error:
+        if error.name != "psutil":
+            raise
+        raise UncombError(f"The {name} benchmark needs psutil: install Uncomb's bench extra.") from None
+    rows = [vars(each) | {"value": float(each.value), "met": each.met} for each in kept]
     if not rows:
         say("  Nothing to measure on this machine.")
     return rows
-
-
-def _for_json(value: object) -> object:
-    """JSON takes none of numpy's own numbers."""
-    return value.item() if hasattr(value, "item") else value

@@ -20,25 +20,27 @@ def bench(*arguments):
 
 def test_a_feature_is_timed_by_each_route_beside_its_rival():
     rows, table = bench("--feature", "kriging")
-    cells = {(row["route"], row["feature"]): row for row in rows}
-    assert [route for route, feature in cells if feature == "kriging"] == ["python", "cli", "window"]
-    for row in rows:
-        assert (row["failure"], row["case"]) == ("", "256x256-2.5k-mono")
-        assert 0 < row["median_ms"] <= row["slowest_ms"]
-        assert row["start_s"] > 0
-        assert row["peak_mb"] > 50
+    cells = {}
+    for each in rows:
+        route, feature, size = each["row"].split(", ")
+        assert size == "256x256-2.5k-mono"
+        cells.setdefault((route, feature), {})[each["name"]] = each["value"]
+    assert [route for route, name in cells if name == "kriging"] == ["python", "cli", "window (offscreen)"]
+    for cell in cells.values():
+        assert 0 < cell["Median"] <= cell["Slowest"]
+        assert cell["Start"] > 0
+        assert cell["Peak"] > 50
     for route in ("python", "cli"):
         ours, theirs = cells[route, "kriging"], cells[route, "PyFibreBundle"]
-        assert ours["ratio"] == ours["per_second"] / theirs["per_second"]
-        assert ours["met"] == (ours["ratio"] >= 2)
-    assert cells["window", "kriging"]["stall_ms"] > 0
-    assert "window (offscreen)" in table
+        assert ours["Ratio to PyFibreBundle"] == ours["Rate"] / theirs["Rate"]
+    assert cells["window (offscreen)", "kriging"]["Stall"] > 0
+    assert table.count(": at least 2") == 2
 
 
 def test_growth_is_measured_at_ten_times_the_size():
-    ((row,), _) = bench("scaling", "--feature", "restore-files")
-    assert row["counts"] == [3, 30]
-    assert min(*row["start_s"], *row["work_s"], *row["peak_mb"]) > 0
+    rows, _ = bench("scaling", "--feature", "restore-files")
+    assert {each["row"] for each in rows} == {"restore-files, 3 to 30 files"}
+    assert [each["at_most"] for each in rows if each["value"] > 0] == [None, 12.5, None, 12.5, None, 1.25]
 
 
 def test_a_batch_is_timed_stage_by_stage():

@@ -3,9 +3,9 @@ import PIL.Image
 
 from tests.app.cli.running import uncomb
 from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
+from uncomb.app.bench.stand_ins import noise_pairs
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.records import IN_PLACE
-from uncomb.app.workflows.benchmarks.stand_ins import noise_pairs
 from uncomb.models.optics.specimens import lens_tissue
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.app import small_rig
-from uncomb.app.bench.harness import BenchOptions
+from uncomb.app.bench.stand_ins import fill_dataset, noise_pairs
 from uncomb.app.storage.dataset import (
     DatasetError,
     DatasetWriter,
@@ -27,8 +27,6 @@ from uncomb.app.storage.dataset.check import find_gaps, find_problems
 from uncomb.app.storage.dataset.export import export_dataset
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.durable import DiskFullError
-from uncomb.app.workflows.benchmarks import dataset_kills, dataset_open
-from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset, noise_pairs
 
 
 @pytest.fixture
@@ -113,14 +111,6 @@ def test_a_full_disk_loses_nothing_and_collection_resumes(writer, monkeypatch, f
     assert not list(writer.folder.glob(".staging/*"))
     assert writer.add_region(noise_pairs(1, 8), setup, IN_PLACE, Sample()).number == 2
     assert not find_problems(open_dataset(writer.folder))
-
-
-def test_random_kills_lose_no_confirmed_region():
-    assert [m for m in dataset_kills.run(BenchOptions(quick=True)) if m.met is False] == []
-
-
-def test_the_opening_benchmark_runs():
-    assert all(m.value > 0 for m in dataset_open.run(BenchOptions(quick=True)))
 
 
 def test_undo_keeps_the_files_and_the_number(writer):

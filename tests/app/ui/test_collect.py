@@ -6,10 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from tests.app.workflows.collect.quick_rig import rig_config, small_bench  # noqa: F401
-from uncomb.app.bench.harness import BenchOptions
+from uncomb.app.bench.stand_ins import fill_dataset
 from uncomb.app.storage.dataset import DatasetWriter, open_dataset
-from uncomb.app.ui.benchmarks import contact_sheet
-from uncomb.app.workflows.benchmarks.stand_ins import fill_dataset
 from uncomb.app.workflows.rig import CameraConfig, RigConfig
 
 
@@ -142,7 +140,3 @@ def test_a_dataset_is_reviewed_without_two_cameras_once_its_writer_lets_go(open_
     journey.wait(lambda: page.steps.title.text() == "Two cameras are needed")
     journey.press("R")
     assert journey.wait(lambda: page.review.shown).pair.region.number == 2
-
-
-def test_the_scrolling_benchmark_runs(no_leaks):
-    assert all(each.value > 0 for each in contact_sheet.run(BenchOptions(quick=True)))

@@ -12,10 +12,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from tests.app.small_simulator import small_simulated_rig
-from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.cases import list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
-from uncomb.app.ui.benchmarks import recording as benchmark
 from uncomb.app.workflows.live import pace
 from uncomb.app.workflows.live.restorers import load_restorer
 from uncomb.models.registration import rigid
@@ -356,14 +354,6 @@ def test_a_mosaic_names_every_method_that_went_into_it(app):
     app.wait(lambda: pane.view.pictures[0].caption == "Restored by corenet and kriging")
     app.click("Save mosaic")
     assert saved(app)[0].entries[0].conditions.view.method == "corenet and kriging"
-
-
-def test_the_benchmark_records_in_the_real_window():
-    figures = {
-        figure.name.partition(": ")[2]: figure.value for figure in benchmark.run(BenchOptions(quick=True))
-    }
-    assert figures["frames missing from the clip"] == 0
-    assert figures["recorded"] > 0
 
 
 def test_a_closed_case_is_named_in_review_and_the_open_one_is_left_alone(app):

@@ -4,9 +4,7 @@ import pytest
 from tests.app import small_rig
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.app.workflows.rig.emulated import emulated
-from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.images import write_tiff
-from uncomb.app.ui.benchmarks import window as benchmark
 from uncomb.app.workflows.rig import RigConfig, write_rig_file
 from uncomb.models import Bundle
 
@@ -206,10 +204,3 @@ def test_real_tissue_plays_restored(shared_data, app):
     open_folder(app, shared_data / "bundle" / "tissue_paper")
     says(app, "REPLAY", "Restored by corenet")
     assert app.live.view.pictures[0].image.shape == (960, 1280)
-
-
-def test_the_benchmark_measures_the_real_window():
-    figures = list(benchmark.run(BenchOptions(quick=True)))
-    assert all(np.isfinite(figure.value) for figure in figures)
-    assert all(figure.value > 0 for figure in figures if figure.unit != "%")
-    assert {figure.unit for figure in figures} == {"s", "ms", "frames/s", "%", "MB"}

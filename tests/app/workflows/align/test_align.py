@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 
 from tests.app.workflows.align.bench import align_rig
-from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.workflows.align.engine import AlignmentTracker
 from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
 from uncomb.app.workflows.align.insets import rim_windows
 from uncomb.app.workflows.align.practice import PracticeTarget
 from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, signed_off
 from uncomb.app.workflows.align.signing import sign_off
-from uncomb.app.workflows.benchmarks import alignment as benchmark
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
 from uncomb.models.errors import UncombError
@@ -146,9 +144,3 @@ def test_an_inset_goes_to_the_detail_and_stays():
     assert picture[drawn["A"]].any()
     assert not picture[plain["A"]].any()
     assert rim_windows(picture * 0, None, drawn) == drawn
-
-
-def test_the_benchmark_runs(monkeypatch):
-    monkeypatch.setattr(benchmark, "SIMULATED", align_rig(monkeypatch))
-    untimed = [each for each in benchmark.run(BenchOptions(quick=True)) if each.unit in ("px", "")]
-    assert [each.met for each in untimed] == [True, True, None, True]

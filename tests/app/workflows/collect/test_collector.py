@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_file, small_bench  # noqa: F401
-from uncomb.app.bench.harness import BenchOptions
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.check import find_problems
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
-from uncomb.app.workflows.benchmarks import capture
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.light_stepper import StoppedError
@@ -206,9 +204,3 @@ def test_a_manual_light_is_verified_from_the_images(tmp_path, monkeypatch):
         monkeypatch.setattr(rig.simulator.light, "set_percent", lambda _: None)
         with pytest.raises(UncombError, match="never showed the light steady at 25%"):
             collector.capture(SAMPLE)
-
-
-def test_the_capture_benchmark_runs():
-    *times, failures = capture.run(BenchOptions(quick=True))
-    assert all(each.value > 0 for each in times)
-    assert failures.met

@@ -5,27 +5,28 @@ from collections import Counter
 from collections.abc import Callable, Generator
 from pathlib import Path
 
+from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.storage.images import read_image
-from uncomb.app.ui.benchmarks.probe import pause
-from uncomb.app.ui.benchmarks.user import Steps, User
 from uncomb.app.workflows.record.captures import MOSAIC_FILE
 from uncomb.app.workflows.record.recording import Recording
 from uncomb.models.errors import UncombError
 
 
-class Ledger:
-    def __init__(self, user: User, tally: Counter[str]) -> None:
+class CaptureAudit:
+    """Makes captures, notes those that the window confirms, and counts in `tally` any that are lost."""
+
+    def __init__(self, user: ScriptedUser, tally: Counter[str]) -> None:
         self._user, self._tally = user, tally
         self._confirmed: dict[Path, int] = {}
-        """The least number of frames that each must hold."""
+        """The least number of frames that each confirmed capture must hold."""
         self._recording: Recording | None = None
         self._sent = 0
         self._stop_counting: Callable[[], None] = lambda: None
 
     def save(self, kind: str, ask: Steps) -> Generator[None, None, str]:
-        """A snapshot, the last seconds or a mosaic. Gives the window's refusal, or "" if it confirmed."""
+        """Asks for a snapshot, the last seconds or a mosaic, and returns the window's refusal, if any."""
         user = self._user
         self._withdraw("was not saved")
         before = self._folders(kind)
@@ -37,7 +38,7 @@ class Ledger:
             yield
         if refusal := self._withdraw("was not saved"):
             return refusal
-        yield from user.await_(f"word of the {kind}", lambda: heard or "saved" in user.live.captures.news)
+        yield from user.wait_for(f"word of the {kind}", lambda: heard or "saved" in user.live.captures.news)
         if not (made := self._folders(kind) - before):
             self._tally["lost"] += 1
             tell(f"A {kind} was confirmed, but it has no folder.")
@@ -53,20 +54,21 @@ class Ledger:
         assert recording, f"It did not start recording: {user.notices}"
         self._sent, self._stop_counting = 0, user.rig.fb.listen(self._count)
         yield from pause(0.35)
-        yield from user.await_("a recorded frame", lambda: recording.progress().frames)
+        yield from user.wait_for("a recorded frame", lambda: recording.progress().frames)
 
     def end_recording(self, cause: str = "") -> Steps:
-        """With a cause, the recording has to stop by itself, and the window has to name it."""
+        """Ends any recording. Given a cause, it has to stop by itself, and the window has to name that."""
         user, recording = self._user, self._recording
-        assert recording
+        if not recording:
+            return
         if cause:
-            yield from user.await_(f"word that the {cause}", lambda: self._says("Recording stopped", cause))
+            yield from user.wait_for(f"word that the {cause}", lambda: self._says("Recording stopped", cause))
         self._stop_counting()
         # The last that was counted may still have been on its way to the recording.
         sent = self._sent - 1
         if user.window.session.recording:
             yield from user.press("F8")
-        yield from user.await_("the recording's end", lambda: not user.live.captures.unfinished_work())
+        yield from user.wait_for("the recording's end", lambda: not user.live.captures.unfinished_work())
         done, notice = recording.progress(), self._withdraw("Recording stopped")
         if done.fault and not cause:
             self._tally["stopped"] += 1
@@ -75,8 +77,8 @@ class Ledger:
             self._confirmed[done.folder] = done.frames if done.fault else max(sent, 1)
         self._recording = None
 
-    def audit(self) -> None:
-        """Reads every frame of every capture. It blocks."""
+    def read_back(self) -> None:
+        """Reads every frame of every capture, which takes too long for the GUI thread."""
         confirmed, self._confirmed = self._confirmed, {}
         for folder in {*confirmed, *filter(is_clip, self._folders())}:
             try:

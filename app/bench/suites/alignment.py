@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from uncomb.app.bench.harness import BenchOptions, Measurement
+from uncomb.app.bench.harness import BenchOptions, Durations, Measurement
 from uncomb.app.bench.misaligned_pairs import SPECIMENS, PairMaker
 from uncomb.app.workflows.align.engine import AlignEngine
 from uncomb.app.workflows.rig import SIMULATED
@@ -21,6 +22,7 @@ _PATIENCE_S = 60
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
+    """Registers pairs from cold, then tracks a moving one, then tracks the simulated rig."""
     maker = PairMaker(FibreSpec(shape=(480, 480), cores=10_000) if options.quick else FibreSpec(), seed=2019)
     registrar = Registrar(maker.bundle)
     # Compiles the kernels, which an installation does once.
@@ -31,44 +33,39 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
 
 
 def _cold_starts(maker: PairMaker, registrar: Registrar, count: int) -> Iterator[Measurement]:
-    errors_px, times_s = [], []
+    errors_px, times = [], Durations()
     for index in range(count):
         if index % _POSES_A_SCENE == 0:
             scene = maker.scene(SPECIMENS[index // _POSES_A_SCENE % len(SPECIMENS)])
         pose = maker.random_pose()
         fb, gt = maker.fb(scene), maker.gt(scene, pose)
-        began_s = time.perf_counter()
-        try:
-            found = registrar.register(fb, gt)
-        except CannotMeasureError:
-            continue
-        times_s.append(time.perf_counter() - began_s)
-        errors_px.append(worst_gap_px(found.matrix, pose.gt_to_fb, found.rim))
-    yield Measurement(f"Refused, of {count} random misalignments", count - len(errors_px), "", at_most=0)
+        with suppress(CannotMeasureError):
+            with times.timing():
+                found = registrar.register(fb, gt)
+            errors_px.append(worst_gap_px(found.matrix, pose.gt_to_fb, found.rim))
+    yield Measurement(f"Refused, of {count} random misalignments", count - len(errors_px), at_most=0)
     if errors_px:
         yield Measurement("Error anywhere in the field, worst", max(errors_px), "px", at_most=0.1)
         yield Measurement("Error anywhere in the field, median", float(np.median(errors_px)), "px")
-        yield Measurement("First lock, slowest", max(times_s), "s", at_most=2)
-        yield Measurement("First lock, median", float(np.median(times_s)), "s")
+        yield Measurement("First lock, slowest", max(times) / 1e3, "s", at_most=2)
+        yield Measurement("First lock, median", times.median / 1e3, "s")
 
 
 def _tracking(maker: PairMaker, registrar: Registrar, count: int) -> Iterator[Measurement]:
-    """The GT moves by up to 3 px between frames, as under a turning screw."""
-    scene, previous = maker.scene("usaf"), None
-    errors_px, times_s = [], []
+    """Follows a GT that moves by up to 3 px between frames, as under a turning screw."""
+    scene, previous, errors_px, times = maker.scene("usaf"), None, [], Durations()
     for phase in 0.1 * np.arange(count + 1):
         pose = maker.pose((20 * np.cos(phase), 15 * np.sin(phase)), 1.5 * np.sin(phase), mirrored=True)
         fb, gt = maker.fb(scene), maker.gt(scene, pose)
-        began_s = time.perf_counter()
-        previous = registrar.register(fb, gt, previous)
-        times_s.append(time.perf_counter() - began_s)
+        with times.timing():
+            previous = registrar.register(fb, gt, previous)
         errors_px.append(worst_gap_px(previous.matrix, pose.gt_to_fb, previous.rim))
-    yield Measurement("Tracking", float(1 / np.mean(times_s[1:])), "updates/s", at_least=20)
+    yield Measurement("Tracking", 1e3 * count / sum(times[1:]), "updates/s", at_least=20)
     yield Measurement("Error while tracking, worst", max(errors_px), "px", at_most=0.1)
 
 
 def _page_rate(seconds: float) -> Measurement:
-    """With the focus meters, while the simulator draws both cameras' frames on the same processor."""
+    """Counts Align's updates, with its focus meters, while the simulator draws frames on the same CPU."""
     session = Session()
     engine = AlignEngine(session)
     try:
@@ -88,6 +85,5 @@ def _page_rate(seconds: float) -> Measurement:
         engine.close()
         session.close()
     locked = sum(age_s < seconds and error_px is not None for age_s, error_px in trend)
-    return Measurement(
-        "Tracking on the simulated rig at 30 frames/s", locked / seconds, "updates/s", at_least=20
-    )
+    name = "Tracking on the simulated rig at 30 frames/s"
+    return Measurement(name, locked / seconds, "updates/s", at_least=20)

@@ -1,7 +1,6 @@
-"""The camera layer, on pylon's emulator and genicam's simulated producer. No real camera is measured."""
+"""The camera layer, on pylon's emulator, genicam's simulated producer and the simulator: no real camera."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import cycle
@@ -10,13 +9,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from uncomb.app.bench.harness import BenchOptions, Measurement
+from uncomb.app.bench.harness import BenchOptions, Durations, Measurement
+from uncomb.app.bench.inputs import InputFiles
+from uncomb.app.bench.scenes import USUAL
 from uncomb.app.storage.images import write_tiff
-from uncomb.app.workflows.benchmarks.features import USUAL
-from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig
+from uncomb.drivers.camera import CameraSettings
 from uncomb.drivers.gentl_producer import emulated_producer
 from uncomb.drivers.pylon import emulator_features
+from uncomb.drivers.simulated.simulator import Simulator
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Image
 
@@ -27,15 +28,38 @@ _LIVE_RATE_HZ = 200
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        inputs = Inputs(folder, USUAL[0])
-        for index, frame in zip(range(_FILES), cycle(inputs.frames), strict=False):
-            # Each frame carries its own number, so loss and mispairing are judged from the pixels.
-            frame[0, 0] = index
-            write_tiff(folder / f"{index:02}.tif", frame)
-        yield from _pairs(folder, seconds=1 if options.quick else 60)
-        yield from _live(folder, inputs.bundle, frame, seconds=0.3 if options.quick else 2)
+    """Pairs the frames of two emulated cameras, then restores one camera's through each driver."""
+    inputs = InputFiles(options.scratch, USUAL)
+    for index, frame in zip(range(_FILES), cycle(inputs.frames), strict=False):
+        # Each frame carries its own number, so loss and mispairing are judged from the pixels.
+        frame[0, 0] = index
+        write_tiff(options.scratch / f"{index:02}.tif", frame)
+    yield from _pairs(options.scratch, seconds=1 if options.quick else 60)
+    yield from _live(options.scratch, inputs.bundle, frame, seconds=0.3 if options.quick else 2)
+
+
+def run_simulator(options: BenchOptions) -> Iterator[Measurement]:
+    """Measures what the simulated rig costs the app that runs on it."""
+    began_s = time.perf_counter()
+    # It has a seed of its own, so that no bundle built earlier in this process is reused.
+    simulator = Simulator(seed=1951)
+    simulator.fb_camera.open()
+    simulator.gt_camera.open()
+    yield Measurement("Simulator, ready", time.perf_counter() - began_s, "s", at_most=1.5)
+    for role, camera in (("FB", simulator.fb_camera), ("GT", simulator.gt_camera)):
+        for state in ("moving", "still"):
+            simulator.adjust(moving=state == "moving")
+            camera.configure(CameraSettings(exposure_ms=0.02, trigger="software"))
+            camera.start()
+            times = Durations()
+            for _ in range(5 if options.quick else 200):
+                camera.trigger()
+                with times.timing():
+                    camera.grab(1)
+            yield Measurement(f"Simulator, {role} frame of a {state} specimen", times.median, "ms", at_most=5)
+    began_s = time.perf_counter()
+    simulator.go_to_region(1)
+    yield Measurement("Simulator, fresh region", time.perf_counter() - began_s, "s")
 
 
 def _emulated(folder: Path, serial: str, rate_hz: float) -> CameraConfig:

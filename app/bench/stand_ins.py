@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.bench.harness import CAMERA_HZ
 from uncomb.app.storage.clip.records import Conditions, FrameRecord
 from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
-from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.drivers.camera import CameraSettings, Frame, SensorRegion
 from uncomb.models import Bundle
@@ -20,6 +20,7 @@ from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 
 def noise_pairs(seed: int, side_px: int) -> list[NewPair]:
+    """Returns a region's four pairs, as square frames of noise that the seed alone decides."""
     frames = np.random.default_rng(seed).integers(0, 256, (4, 2, side_px, side_px), np.uint8)
     settings = CameraSettings(10.0, 0.0, 60.0, SensorRegion(0, 0, side_px, side_px), pixel_format="Mono8")
     exposure = Exposure(white_level=255, frame_id=seed, settings=settings)
@@ -30,6 +31,7 @@ def noise_pairs(seed: int, side_px: int) -> list[NewPair]:
 
 
 def fill_dataset(folder: Path, regions: int, side_px: int) -> None:
+    """Writes a dataset of noise, with fifty regions to a slide."""
     with DatasetWriter(folder) as writer:
         setup = writer.add_setup(None, simulated=True)
         for number in range(regions):
@@ -41,7 +43,7 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
     recipe = read_recipe(DEFAULT_METHOD)
     conditions = Conditions(CameraSettings(), None, bundle.fingerprint, None, recipe.view)
     began_s = time.perf_counter()
-    moments = (
+    records = (
         FrameRecord(
             Frame(image, index, began_s + index / CAMERA_HZ, white_level=255),
             conditions,
@@ -50,16 +52,17 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
         )
         for index, image in enumerate(frames)
     )
-    first = next(moments)
+    first = next(records)
     writer = ClipWriter(folder, ClipOrigin("recording", "simulated", "Benchmark"), first)
-    for moment in itertools.chain([first], moments):
-        writer.add(moment)
+    for record in itertools.chain([first], records):
+        writer.add(record)
         if writer.frames % CAMERA_HZ == 0:
             writer.sync()
     writer.close()
 
 
 def collect_simulated(folder: Path, regions: int) -> None:
+    """Collects a dataset on the simulated rig."""
     from uncomb.app.workflows.collect.collector import Collector
     from uncomb.app.workflows.collect.headless import CollectionCounts, Operator, collect_regions
     from uncomb.app.workflows.rig import open_rig

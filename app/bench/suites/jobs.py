@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-from uncomb.app.workflows.benchmarks.stopwatch import Stopwatch
-
-if TYPE_CHECKING:
-    from uncomb.models.arrays import Image
+from uncomb import models
+from uncomb.app.bench import peer
+from uncomb.app.bench.stopwatch import Stopwatch
+from uncomb.models.arrays import Image
 
 _IN_TURN = 4
-"""Enough frames that none stays in the cache, and few enough to add little memory."""
+"""The frames to cycle through: enough that none stays cached, and few enough to add little memory."""
 
 
 def uncomb(watch: Stopwatch, *arguments: str) -> None:
@@ -31,36 +31,30 @@ def uncomb(watch: Stopwatch, *arguments: str) -> None:
 
 
 def calibrate(watch: Stopwatch, flat: str) -> None:
-    """With the default method's tables, since the rival's calibration includes its own."""
-    from uncomb.models import Bundle, load_restorer
-
-    _each(watch, lambda image: load_restorer("corenet", Bundle.from_flat(image), "cpu"), flat)
+    """Calibrates and builds CoreNet's tables, since the rival's calibration includes its own."""
+    _each(watch, lambda image: models.load_restorer("corenet", models.Bundle.from_flat(image), "cpu"), flat)
 
 
 def restore(watch: Stopwatch, method: str, frames: str, bundle: str) -> None:
-    from uncomb.models import Bundle, load_restorer
-
-    _each(watch, load_restorer(method, Bundle.load(Path(bundle)), "cpu"), frames)
+    _each(watch, models.load_restorer(method, _bundle(bundle), "cpu"), frames)
 
 
 def fuse(watch: Stopwatch, loop: str, bundle_file: str) -> None:
-    from uncomb.models import Bundle, load_restorer
     from uncomb.models.restoration.fusion import Fuser
 
-    bundle = Bundle.load(Path(bundle_file))
-    _each(watch, Fuser(load_restorer("corenet", bundle, "cpu"), bundle), loop, None)
+    bundle = _bundle(bundle_file)
+    _each(watch, Fuser(models.load_restorer("corenet", bundle, "cpu"), bundle), loop, None)
 
 
 def mosaic(watch: Stopwatch, loop: str, bundle_file: str) -> None:
-    from uncomb.models import Bundle, load_restorer
     from uncomb.models.registration.motion import MotionTracker
     from uncomb.models.restoration.mosaic import Mosaic
 
-    bundle = Bundle.load(Path(bundle_file))
-    restorer, canvas = load_restorer("corenet", bundle, "cpu"), Mosaic(bundle.mask)
+    bundle = _bundle(bundle_file)
+    restorer, canvas = models.load_restorer("corenet", bundle, "cpu"), Mosaic(bundle.mask)
     tracker = MotionTracker(bundle.mask, bundle.pitch_px)
 
-    def add(frame: "Image") -> None:
+    def add(frame: Image) -> None:
         picture = restorer(frame)
         canvas.add(picture, tracker.follow(picture))
 
@@ -70,10 +64,9 @@ def mosaic(watch: Stopwatch, loop: str, bundle_file: str) -> None:
 def align(watch: Stopwatch, fb_folder: str, gt_folder: str, bundle: str) -> None:
     """The first pair is registered from cold, and the rest are tracked."""
     from uncomb.app.storage.images import open_sequence
-    from uncomb.models import Bundle
     from uncomb.models.registration.registrar import Registrar
 
-    registrar, found = Registrar(Bundle.load(Path(bundle))), None
+    registrar, found = Registrar(_bundle(bundle)), None
     pairs = zip(*(open_sequence(Path(folder)) for folder in (fb_folder, gt_folder)), strict=True)
     for fb, gt in cycle([next(pairs) for _ in range(_IN_TURN)]):
         found = registrar.register(fb, gt, found)
@@ -84,24 +77,22 @@ def import_pairs(watch: Stopwatch, fb_folder: str, gt_folder: str, bundle: str) 
     from uncomb.app.storage.dataset import DatasetWriter, Sample
     from uncomb.app.workflows.importing.importer import Importer
     from uncomb.app.workflows.importing.matching import match_folders
-    from uncomb.models import Bundle
 
-    importer = Importer(DatasetWriter(Path("dataset")), Sample(), Bundle.load(Path(bundle)))
+    importer = Importer(DatasetWriter(Path("dataset")), Sample(), _bundle(bundle))
     if failed := importer.run(match_folders(Path(fb_folder), Path(gt_folder)).regions).failed:
         sys.exit(str(failed))
 
 
 def collect(watch: Stopwatch) -> None:
-    from uncomb.app.workflows.benchmarks.stand_ins import collect_simulated
+    from uncomb.app.bench.stand_ins import collect_simulated
 
     collect_simulated(Path("dataset"), 1000)
 
 
 def record(watch: Stopwatch, loop: str, bundle: str) -> None:
-    from uncomb.app.workflows.benchmarks.stand_ins import write_clip
-    from uncomb.models import Bundle
+    from uncomb.app.bench.stand_ins import write_clip
 
-    write_clip(Path("clip"), _frames(loop, _IN_TURN), Bundle.load(Path(bundle)))
+    write_clip(Path("clip"), _frames(loop, _IN_TURN), _bundle(bundle))
 
 
 def export(watch: Stopwatch, clip: str, format_: str) -> None:
@@ -119,16 +110,16 @@ def denoise(watch: Stopwatch, scans: str) -> None:
     _each(watch, load_denoiser(device="cpu"), scans)
 
 
-def train(watch: Stopwatch, dataset: str, method: str) -> None:
+def train(watch: Stopwatch, dataset: str) -> None:
     from uncomb.app.workflows.training.kind import Request
     from uncomb.app.workflows.training.pairs import train_on_dataset
     from uncomb.models.training.monitor import Monitor
 
-    train_on_dataset(Request("bundle", Path(dataset), method, Path(), device="cpu"), Monitor())
+    train_on_dataset(Request("bundle", Path(dataset), "corenet", Path(), device="cpu"), Monitor())
 
 
 def train_on_copies(watch: Stopwatch, dataset: str, pairs: str) -> None:
-    """The same few files stand in for many regions: nothing caches them."""
+    """Trains on the same few files as if they were many regions: nothing caches them."""
     from uncomb.app.storage.dataset import open_dataset
     from uncomb.app.workflows.evaluate.cases import splits_of
     from uncomb.models.training.bundle.recipe import Recipe, train_model
@@ -145,8 +136,6 @@ def evaluate(watch: Stopwatch, dataset: str) -> None:
 
 
 def peer_calibrate(watch: Stopwatch, flat: str, pitch_px: str) -> None:
-    from uncomb.app.bench import peer
-
     _each(watch, lambda image: peer.fastest(image, float(pitch_px)), flat)
 
 
@@ -155,14 +144,12 @@ def peer_restore(watch: Stopwatch, frames: str, flat: str, pitch_px: str) -> Non
 
 
 def peer_mosaic(watch: Stopwatch, loop: str, flat: str, pitch_px: str) -> None:
-    from uncomb.app.bench import peer
-
     process, add = _peer(flat, pitch_px), peer.stitcher(min(next(_frames(flat, 1)).shape[:2]))
     _each(watch, lambda frame: add(process(frame)), loop, None)
 
 
 def peer_script(watch: Stopwatch, stack: str, flat: str, pitch_px: str) -> None:
-    """It has no command, so this is the loop that its user would write."""
+    """Runs the loop that the peer's user would write, since it has no command."""
     import cv2
     import tifffile
 
@@ -174,7 +161,7 @@ def peer_script(watch: Stopwatch, stack: str, flat: str, pitch_px: str) -> None:
 
 
 def eager(watch: Stopwatch, name: str, frames: str) -> None:
-    """A paper's network as its authors would run it. Its weights have no bearing on its time."""
+    """Runs a paper's network as its authors would. Its weights have no bearing on its time."""
     import torch
 
     from uncomb.models.oct.networks.erfnet import ErfNet
@@ -183,37 +170,30 @@ def eager(watch: Stopwatch, name: str, frames: str) -> None:
     network = ErfNet().layers if name == "erfnet" else NETWORKS[name]()
 
     @torch.inference_mode()
-    def run(frame: "Image") -> None:
+    def run(frame: Image) -> None:
         for plane in torch.atleast_3d(torch.from_numpy(frame)).unbind(2):
             network.eval()(plane[None, None] / 255)
 
     _each(watch, run, frames)
 
 
-def _peer(flat: str, pitch_px: str) -> Callable[["Image"], "Image"]:
-    from uncomb.app.bench import peer
+def _bundle(path: str) -> "models.Bundle":
+    return models.Bundle.load(Path(path))
 
+
+def _peer(flat: str, pitch_px: str) -> Callable[[Image], Image]:
     return peer.fastest(next(_frames(flat, 1)), float(pitch_px))
 
 
-def _frames(path: str, most: int | None) -> Iterator["Image"]:
+def _frames(path: str, most: int | None) -> Iterator[Image]:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
         return cycle([page.asarray() for page in file.pages[:most]])
 
 
-def _each(
-    watch: Stopwatch, step: Callable[["Image"], object], path: str, most: int | None = _IN_TURN
-) -> None:
+def _each(watch: Stopwatch, step: Callable[[Image], object], path: str, most: int | None = _IN_TURN) -> None:
     for frame in _frames(path, most):
         began_s = time.perf_counter()
         step(frame)
         watch.lap(began_s)
-
-
-if __name__ == "__main__":
-    stopwatch = Stopwatch()
-    job, *words = stopwatch.order.job
-    globals()[job](stopwatch, *words)
-    stopwatch.finish()

@@ -10,73 +10,51 @@ import cv2
 import numpy as np
 import tomlkit
 
-from uncomb.app.bench.scenes import CORE_SPACING_UM
+from uncomb.app.bench.harness import CAMERA_HZ
+from uncomb.app.bench.scenes import CORE_SPACING_UM, EXPOSURE, FrameSize
+from uncomb.app.bench.stand_ins import write_clip
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.storage.movie import write_mp4
-from uncomb.app.workflows.benchmarks.stand_ins import write_clip
-from uncomb.app.workflows.benchmarks.stopwatch import CAMERA_HZ
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.fibre import Fibre, FibreSpec
-from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.restoration.registry import PAPER_NETWORKS
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
-_LEVEL = 0.65
 _TINTS = (1, 0.85, 0.7)
-_STEP = 1.3
-"""In pitches a frame."""
+"""The brightness of a colour frame's three channels."""
+_STEP_PITCHES = 1.3
+"""How far the probe glides between frames: no whole number, so that cores sample new places."""
 
 
 @dataclass(frozen=True)
-class Case:
-    """A bundle that just fits the frame of an 8-bit camera."""
-
-    width: int
-    height: int
-    cores: int
-    colour: bool = False
-
-    @property
-    def name(self) -> str:
-        return f"{self.width}x{self.height}-{self.cores / 1000:g}k-{'colour' if self.colour else 'mono'}"
-
-    @property
-    def pitch_px(self) -> float:
-        return min(self.width, self.height) / 2 / (bundle_radius(self.cores) + 1.5)
-
-    @property
-    def frame_bytes(self) -> int:
-        return self.width * self.height * (3 if self.colour else 1)
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """A probe glides over lens tissue for `views` frames, then back and forth, to make `count` in all."""
+class InputFiles:
+    """The files of a probe that glides over lens tissue for `views` frames, then to and fro, for `count`."""
 
     folder: Path
-    case: Case
+    size: FrameSize
     count: int = 16
     views: int = 8
 
     def path(self, name: str) -> Path:
-        """A file or folder, which is written when it is first asked for."""
+        """Returns a file or folder, which the `_write_` method of its stem writes when first asked for."""
         if not (top := self.folder / Path(name).parts[0]).exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             getattr(self, f"_write_{'paper' if top.stem in PAPER_NETWORKS else top.stem}")(top)
         return self.folder / name
 
     def words(self, job: str) -> list[str]:
-        """Splits a job, and puts a path in the place of each @name."""
-        return [str(self.path(word[1:])) if word.startswith("@") else word for word in job.split()]
+        """Splits a job into words, with a path in the place of each @name and the pitch for {pitch}."""
+        words = job.format(pitch=self.size.pitch_px).split()
+        return [str(self.path(word[1:])) if word.startswith("@") else word for word in words]
 
     @cached_property
     def flat(self) -> Image:
-        return self._through_bundle(np.ones((self.case.height, self.case.width), np.float32))
+        return self._through_bundle(np.ones((self.size.height, self.size.width), np.float32))
 
     @cached_property
     def bundle(self) -> Bundle:
@@ -96,7 +74,7 @@ class Inputs:
         self.bundle.save(path)
 
     def _write_loop(self, path: Path) -> None:
-        """Its end joins its start."""
+        """Writes a stack whose end joins its start."""
         write_tiff(path, _there_and_back(self.frames), count=2 * self.views - 2)
 
     def _write_stack(self, path: Path) -> None:
@@ -113,7 +91,7 @@ class Inputs:
             (path / f"{index}.png").write_bytes(png.tobytes())
 
     def _write_scans(self, path: Path) -> None:
-        """Noisy pictures with no honeycomb, which take an OCT denoiser as long as scans of their size."""
+        """Writes noisy pictures with no honeycomb, which take a denoiser as long as OCT scans would."""
         scans = [self._expose(scene, Sensor(full_well_e=100)) for scene in self._scenes]
         write_tiff(path, self._all(scans), count=self.count)
 
@@ -150,7 +128,7 @@ class Inputs:
         path.write_text(tomlkit.dumps(rig), encoding="utf-8")
 
     def _write_paper(self, path: Path) -> None:
-        """Shipped weights, set free of the probe that they learned. Their time is the same on any."""
+        """Writes shipped weights without their tie to one probe, since their time is the same on any."""
         model = ModelFile.load(shipped_path(path.stem))
         model.record["probes"] = []
         model.save(path)
@@ -165,25 +143,27 @@ class Inputs:
     @cached_property
     def _fibre(self) -> Fibre:
         return Fibre.generate(
-            FibreSpec((self.case.height, self.case.width), self.case.cores, self.case.pitch_px)
+            FibreSpec((self.size.height, self.size.width), self.size.cores, self.size.pitch_px)
         )
 
     @cached_property
     def _scenes(self) -> list[Floats]:
-        case, views = self.case, np.arange(self.views)
+        size, views = self.size, np.arange(self.views)
         lefts, tops = (
-            np.rint(_STEP * case.pitch_px * each).astype(int) for each in (views, 2 + 2 * np.sin(views / 2))
+            np.rint(_STEP_PITCHES * size.pitch_px * each).astype(int)
+            for each in (views, 2 + 2 * np.sin(views / 2))
         )
-        shape = case.height + tops.max(), case.width + lefts.max()
-        slide = lens_tissue(shape, CORE_SPACING_UM / case.pitch_px, np.random.default_rng(1))
-        return [slide[y : y + case.height, x : x + case.width] for x, y in zip(lefts, tops, strict=True)]
+        shape = size.height + tops.max(), size.width + lefts.max()
+        slide = lens_tissue(shape, CORE_SPACING_UM / size.pitch_px, np.random.default_rng(1))
+        return [slide[y : y + size.height, x : x + size.width] for x, y in zip(lefts, tops, strict=True)]
 
     def _through_bundle(self, scene: Floats) -> Image:
         return self._expose(self._fibre.render(self._fibre.collect(np.ascontiguousarray(scene))))
 
     def _expose(self, irradiance: Floats, sensor: Sensor = Sensor()) -> Image:  # noqa: B008
         planes = [
-            sensor.expose(irradiance, _LEVEL * tint, self._rng) for tint in _TINTS[: 1 + 2 * self.case.colour]
+            sensor.expose(irradiance, EXPOSURE * tint, self._rng)
+            for tint in _TINTS[: 1 + 2 * self.size.colour]
         ]
         return np.asarray(cv2.merge(planes))
 

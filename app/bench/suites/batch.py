@@ -1,42 +1,42 @@
 """Whether a batch reads, computes and writes at once: each stage alone, then all of them together."""
 
-import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
+from uncomb.app.bench.inputs import InputFiles
+from uncomb.app.bench.scenes import TINY, USUAL
 from uncomb.app.storage.images import ImageFile, write_tiff
 from uncomb.app.storage.images.file import Frames
 from uncomb.app.workflows.batch import Batch, plan_batch
-from uncomb.app.workflows.benchmarks.features import TINY, USUAL
-from uncomb.app.workflows.benchmarks.inputs import Inputs
 from uncomb.app.workflows.restore import FileRestorer
 
-_SOURCES = {"a TIFF stack": "stack.tif", "PNG files": "stills", "an MP4": "video.mp4"}
+_SLOW_S = 0.003
+"""The wait for each frame read or written on simulated slow storage, such as a network drive."""
+_SOURCES = [
+    ("a TIFF stack", "stack.tif", 0),
+    ("PNG files", "stills", 0),
+    ("an MP4", "video.mp4", 0),
+    ("slow storage (simulated)", "stack.tif", _SLOW_S),
+]
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
-    turns = 1 if options.quick else 3
-    with tempfile.TemporaryDirectory() as scratch:
-        inputs = Inputs(Path(scratch), *((TINY, 10) if options.quick else (USUAL[0], 200)))
-        restorer = FileRestorer(inputs.bundle, device="cpu")
-        for kind, name in _SOURCES.items():
-            batch = plan_batch([inputs.path(name)], Path(scratch, "out"), overwrite=True)
-            yield from _measure(kind, batch, restorer, 0, turns)
-        batch = plan_batch([inputs.path("stack.tif")], Path(scratch, "out"), overwrite=True)
-        yield from _measure("slow storage (simulated)", batch, restorer, 0.003, turns)
+    """Restores each kind of source with CoreNet."""
+    inputs = InputFiles(options.scratch, *((TINY, 10) if options.quick else (USUAL, 200)))
+    restorer = FileRestorer(inputs.bundle, device="cpu")
+    for kind, name, wait_s in _SOURCES:
+        batch = plan_batch([inputs.path(name)], options.scratch / "out", overwrite=True)
+        yield from _measure(kind, batch, restorer, wait_s, 1 if options.quick else 3)
 
 
 def _measure(
     kind: str, batch: Batch, restorer: FileRestorer, wait_s: float, turns: int
 ) -> Iterator[Measurement]:
-    """Reading and writing each wait `wait_s` a frame, as on a network drive, which takes no processor."""
-
     def wait() -> None:
         if wait_s:
             time.sleep(wait_s)
@@ -64,7 +64,7 @@ def _measure(
         "write": write,
     }
     times = time_in_turns(stages | {"together": lambda: restorer.run(batch, wait)}, turns, turns)
-    ms = {name: float(np.median(each)) / batch.frames for name, each in times.items()}
+    ms = {name: each.median / batch.frames for name, each in times.items()}
     yield from (Measurement(f"corenet on {kind}: {name}", value, "ms/frame") for name, value in ms.items())
     together = ms.pop("together")
     name = f"corenet on {kind}: together, over"
