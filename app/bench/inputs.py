@@ -22,7 +22,7 @@ from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import lens_tissue
-from uncomb.models.restoration.registry import PAPER_NETWORKS
+from uncomb.models.restoration.registry import REGISTRY
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 _TINTS = (1, 0.85, 0.7)
@@ -44,7 +44,7 @@ class InputFiles:
         """Returns a file or folder, which the `_write_` method of its stem writes when first asked for."""
         if not (top := self.folder / Path(name).parts[0]).exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            getattr(self, f"_write_{'paper' if top.stem in PAPER_NETWORKS else top.stem}")(top)
+            getattr(self, f"_write_{'weights' if top.stem in REGISTRY else top.stem}")(top)
         return self.folder / name
 
     def words(self, job: str) -> list[str]:
@@ -127,7 +127,7 @@ class InputFiles:
         rig["fb_camera"]["bundle"] = str(self.path("bundle.npz"))
         path.write_text(tomlkit.dumps(rig), encoding="utf-8")
 
-    def _write_paper(self, path: Path) -> None:
+    def _write_weights(self, path: Path) -> None:
         """Writes shipped weights without their tie to one probe, since their time is the same on any."""
         model = ModelFile.load(shipped_path(path.stem))
         model.record["probes"] = []

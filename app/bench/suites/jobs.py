@@ -39,26 +39,19 @@ def restore(watch: Stopwatch, method: str, frames: str, bundle: str) -> None:
     _each(watch, models.load_restorer(method, _bundle(bundle), "cpu"), frames)
 
 
-def fuse(watch: Stopwatch, loop: str, bundle_file: str) -> None:
-    from uncomb.models.restoration.fusion import Fuser
+def fuse(watch: Stopwatch, loop: str, bundle: str) -> None:
+    from uncomb.models.restoration.pipeline import Pipeline
 
-    bundle = _bundle(bundle_file)
-    _each(watch, Fuser(models.load_restorer("corenet", bundle, "cpu"), bundle), loop, None)
+    _each(watch, Pipeline("corenet", _bundle(bundle), device="cpu", fuse=8).restore, loop, None)
 
 
 def mosaic(watch: Stopwatch, loop: str, bundle_file: str) -> None:
-    from uncomb.models.registration.motion import MotionTracker
     from uncomb.models.restoration.mosaic import Mosaic
+    from uncomb.models.restoration.pipeline import Pipeline
 
     bundle = _bundle(bundle_file)
-    restorer, canvas = models.load_restorer("corenet", bundle, "cpu"), Mosaic(bundle.mask)
-    tracker = MotionTracker(bundle.mask, bundle.pitch_px)
-
-    def add(frame: Image) -> None:
-        picture = restorer(frame)
-        canvas.add(picture, tracker.follow(picture))
-
-    _each(watch, add, loop, None)
+    pipeline, canvas = Pipeline("corenet", bundle, device="cpu", motion=True), Mosaic(bundle.mask)
+    _each(watch, lambda frame: canvas.add_restored(pipeline.restore(frame)[1]), loop, None)
 
 
 def align(watch: Stopwatch, fb_folder: str, gt_folder: str, bundle: str) -> None:
@@ -165,9 +158,9 @@ def eager(watch: Stopwatch, name: str, frames: str) -> None:
     import torch
 
     from uncomb.models.oct.networks.erfnet import ErfNet
-    from uncomb.models.restoration.paper.networks import NETWORKS
+    from uncomb.models.restoration.paper.networks import new_network
 
-    network = ErfNet().layers if name == "erfnet" else NETWORKS[name]()
+    network = ErfNet().layers if name == "erfnet" else new_network(name)
 
     @torch.inference_mode()
     def run(frame: Image) -> None:

@@ -9,7 +9,7 @@ from uncomb.app.bench.scenes import SIZES, SMALL, TINY
 from uncomb.app.bench.suites import matrix, scaling
 from uncomb.app.bench.suites.features import FEATURES, SPREAD
 from uncomb.models import UncombError
-from uncomb.models.restoration.registry import METHODS
+from uncomb.models.restoration.registry import REGISTRY
 
 
 def test_every_route_names_a_job_its_inputs_and_a_step_that_exist(tmp_path):
@@ -22,7 +22,7 @@ def test_every_route_names_a_job_its_inputs_and_a_step_that_exist(tmp_path):
             # A script in the window takes the user in the place of the stopwatch and the rig file.
             signature(find_in_suites(f"{module}:{job}")).bind(*[None] * (module == "jobs"), *words)
             assert not way.step or callable(pkgutil.resolve_name(way.step))
-    assert {feature.name for feature in FEATURES} > set(METHODS)
+    assert {feature.name for feature in FEATURES} > set(REGISTRY)
 
 
 def test_the_spread_has_every_frame_size_both_colours_and_both_ends_of_the_cores():

@@ -17,7 +17,7 @@ _NEARLY_FULL_BYTES = 90 << 20
 
 
 class FaultInjector:
-    """Begins and ends the faults that `FAULT_KINDS` names, on the simulated rig and the home folder's disk."""
+    """Begins and ends the faults that `FAULT_KINDS` names, on the simulated rig and the home's disk."""
 
     def __init__(self, user: ScriptedUser) -> None:
         self.active: list[str] = []

@@ -38,7 +38,8 @@ def tour(user: ScriptedUser, look_s: float) -> Steps:
     watch.report(f"time to the picture by {DEFAULT_METHOD}", watch.age_s, "s")
     yield from user.wait_for("fusion", lambda: user.is_fused() or not live.engine.fuse)
     if look_s:
-        for user.doing, steps in _activities(user, with_work=look_s >= 1):
+        for activity, steps in _activities(user, with_work=look_s >= 1):
+            user.doing = activity
             yield from steps
             yield from user.settle()
             yield from pause(max(0.4, look_s / 2))
