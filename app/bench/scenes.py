@@ -71,13 +71,14 @@ class SimulatedProbe:
     irradiance: Callable[[Floats, tuple[float, float]], Floats]
     """Gives the light on the sensor, from a scene and the bundle's drift in pixels."""
     shape: tuple[int, int]
+    sensor: Sensor = Sensor()  # noqa: RUF009
 
     def frame(
         self, scene: Floats, seed: int = 0, drift_px: tuple[float, float] = (0, 0), light: float = 1
     ) -> Image:
         """Exposes a scene of the probe's shape, from 0 to 1, at `light` times the flat's light."""
         irradiance = self.irradiance(scene, drift_px)
-        return Sensor().expose(irradiance, EXPOSURE * light, np.random.default_rng(seed))
+        return self.sensor.expose(irradiance, EXPOSURE * light, np.random.default_rng(seed))
 
     def flat_and_dark(self) -> tuple[Image, Image]:
         """Returns one frame of an empty field, and one with the light off."""

@@ -112,7 +112,7 @@ def browse_scans(user: ScriptedUser, scans: str) -> Steps:
     yield from _begin(user)
     while True:
         yield from user.wait_for(
-            "a scan", lambda: page.shown and page.shown.wish.index == page.slider.value()
+            "a scan", lambda: page.shown and page.shown.request.index == page.slider.value()
         )
         user.watch.lap()
         page.slider.setValue((page.slider.value() + 1) % len(page.volume))
