@@ -20,6 +20,7 @@ from uncomb.app.storage.images import (
     Notes,
     list_inputs,
     open_file,
+    stem_of,
     write_tiff,
 )
 from uncomb.app.workflows.prefetch import prefetch
@@ -87,7 +88,7 @@ def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False)
     require_output_folder(folder)
     resolve = cache(Path.resolve)
     sources = list({(resolve(path.parent), path.name): path for path in list_inputs(inputs)}.values())
-    targets = [folder / f"{source.stem}.tif" for source in sources]
+    targets = [folder / f"{stem_of(source)}.tif" for source in sources]
     _refuse_collisions(sources, targets)
     refuse_replacing(sources, targets)
     batch = Batch(folder, [], [], {}, overwrite)

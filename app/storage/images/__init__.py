@@ -9,14 +9,12 @@ from uncomb.app.storage.images.metadata import (
     PixelSize,
     StackKey,
 )
+from uncomb.app.storage.images.readers import IMAGE_SUFFIXES, VIDEO_SUFFIXES, open_file, stem_of
 from uncomb.app.storage.images.sequence import (
-    IMAGE_SUFFIXES,
-    VIDEO_SUFFIXES,
     Sequence,
     list_images,
     list_inputs,
     natural_order,
-    open_file,
     open_sequence,
     read_image,
     read_mean,
@@ -42,6 +40,7 @@ __all__ = [
     "open_sequence",
     "read_image",
     "read_mean",
+    "stem_of",
     "write_ome_tiff",
     "write_tiff",
 ]

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
+from traceback import walk_tb
 
 import numpy as np
 
@@ -16,6 +17,10 @@ Frames = Generator[Image, None, None]
 
 _DEEPEST_NOISE = -512
 """No 16-bit camera's noise reaches this far below a dark that was subtracted."""
+_MOST_BELOW_NOISE = 0.01
+"""The share of pixels that may lie deeper all the same, as dead ones do."""
+_BLANK_RANGE = 32
+"""A frame whose values span less than this is too dark to tell whether its camera sees colour."""
 
 
 class ImageFileError(UncombError, ValueError):
@@ -30,7 +35,7 @@ class ImageFile:
     count: int
     decode: Callable[[], Frames]
     white_level: int | None = None
-    """None unless the file says."""
+    """The value at which pixels clip, or None unless the file states it."""
     frame_rate_hz: float | None = None
     metadata: ImageMetadata = field(default_factory=ImageMetadata)
     notes: Notes = field(default_factory=dict)
@@ -40,7 +45,7 @@ class ImageFile:
 
     @property
     def is_result(self) -> bool:
-        """Whether Uncomb restored or denoised it."""
+        """Whether Uncomb restored or denoised the frames."""
         return "method" in self.notes
 
     def notes_of(self, index: int) -> Notes:
@@ -74,18 +79,21 @@ class ImageFile:
                 yield np.ascontiguousarray(frame)
 
     def only_frame(self) -> Image:
+        """Returns the file's frame, and refuses a file that holds several."""
         if self.count > 1:
             raise ImageFileError(f"{self.path} holds {self.count} frames: give a file with one.")
         with closing(iter(self)) as frames:
             return next(frames)
 
     def name_of(self, index: int) -> str:
-        """Where a frame is, for a message."""
+        """Returns the file and page of frame `index`, counted from 0, for a message."""
         return str(self.path) if self.count == 1 else f"{self.path}, page {index + 1}"
 
     def _with_steady_channels(self, frames: Iterator[Image]) -> Iterator[Image]:
         """Grey stored as RGB is grey, but a colour stack stays colour through its blank frames."""
-        first = next(frames)
+        first = next(frames, None)
+        if first is None:
+            raise cut_short(self.path)
         colour = drop_unused_channels(first).ndim == 3
         if not colour and first.ndim == 3 and self.count > 1 and _is_blank(first):
             with closing(self.decode()) as ahead:
@@ -95,7 +103,7 @@ class ImageFile:
 
 
 def _is_blank(frame: Image) -> bool:
-    return bool(np.ptp(frame[..., 0]) < 32)
+    return bool(np.ptp(frame[..., 0]) < _BLANK_RANGE)
 
 
 def _turns_colour(frames: Iterable[Image]) -> bool:
@@ -121,7 +129,9 @@ def _native(frame: Image, path: Path) -> Image:
         )
     light = frame.clip(0, None).astype(np.uint16)
     # Noise about a subtracted dark is black. Anything more would be part of the picture.
-    if frame.min() < 0 and (np.mean(frame < _DEEPEST_NOISE) > 0.01 or frame.mean() < -max(1, light.mean())):
+    if frame.min() < 0 and (
+        np.mean(frame < _DEEPEST_NOISE) > _MOST_BELOW_NOISE or frame.mean() < -max(1, light.mean())
+    ):
         raise ImageFileError(
             f"{path} lies well below zero, down to {frame.min()}: add its offset back, or save it as float."
         )
@@ -129,21 +139,33 @@ def _native(frame: Image, path: Path) -> Image:
 
 
 def too_large(path: Path) -> ImageFileError:
+    """Returns the error for a file whose frames are past the limit on size."""
     return ImageFileError(
         f"{path} claims frames of over {MAX_PIXELS // 10**6} megapixels: crop it, if it is not damaged."
     )
 
 
 def cut_short(path: Path) -> ImageFileError:
+    """Returns the error for a file that holds less than it states."""
     return ImageFileError(f"{path} is cut short: copy or save it again.")
 
 
 @contextmanager
 def decoding(path: Path) -> Iterator[None]:
-    """Names the file in whatever a decoder raises, which for damaged input is almost any exception."""
+    """Names the file in what a decoder raises, which for damaged input is almost any exception."""
     try:
         yield
-    except (UncombError, ImportError, PermissionError):
-        raise
     except Exception as error:
+        if not is_raised_by_decoder(error):
+            raise
         raise ImageFileError(f"{path} is damaged or cut short ({error}): copy or save it again.") from error
+
+
+def is_raised_by_decoder(error: Exception) -> bool:
+    """Returns whether a library raised `error` over a file's content, and not over a fault of Uncomb's."""
+    if isinstance(error, UncombError | ImportError | PermissionError | MemoryError | NameError):
+        return False
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+    depth = len(list(takewhile(lambda name: not name.startswith("uncomb."), reversed(modules))))
+    # A compiled function that is called in the wrong way raises from its own frame.
+    return isinstance(error, OSError) or depth > (1 if isinstance(error, TypeError | AttributeError) else 0)

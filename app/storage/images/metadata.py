@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ Notes = Mapping[str, Any]
 StackKey = tuple[int, ...]
 """Equal for the frames of one channel, position and series, which alone may be combined."""
 
-_UNNAMED_AXES = "IQ"
+UNNAMED_AXES = "IQ"
 """tifffile's letters for a run of pages, and for an axis of unknown meaning."""
 
 
@@ -55,7 +55,7 @@ class ImageSeries:
         """Returns the key of a frame's stack, which runs along the first axis in `along` that exists."""
         plane = index if self.planes is None else self.planes[index]
         places = [int(place) for place in np.unravel_index(plane, self.shape)]
-        axis = next((axis for axis in along + _UNNAMED_AXES if axis in self.axes), None)
+        axis = next((axis for axis in along + UNNAMED_AXES if axis in self.axes), None)
         if axis:
             del places[self.axes.rindex(axis)]
         return (self.number, *places)
@@ -81,3 +81,23 @@ class ImageMetadata:
     def pixel_size_um(self) -> PixelSize:
         """The pixel size of the first series."""
         return self.series[0].pixel_size_um if self.series else PixelSize()
+
+    def as_composite(self) -> "ImageMetadata":
+        """Returns the metadata of a whole single series once its channels are the colours of its frames."""
+        (series,) = self.series
+        axis = series.axes.index("C")
+        times_s = self.times_s and tuple(
+            np.reshape(self.times_s, series.shape).take(0, axis).ravel().tolist()
+        )
+        shape = series.shape[:axis] + series.shape[axis + 1 :]
+        series = replace(series, axes=series.axes.replace("C", "", 1), shape=shape)
+        return replace(self, series=(series,), times_s=times_s, composite=True)
+
+
+def positive(stated: object, scale: float | None = 1) -> float | None:
+    """Returns a number that a file states, times `scale`, or None unless that is finite and above zero."""
+    try:
+        value = float(stated) * scale  # type: ignore[arg-type, operator]
+    except (TypeError, ValueError):
+        return None
+    return value if 0 < value < math.inf else None

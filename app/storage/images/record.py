@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
-from uncomb.app.storage.images.file import ImageFile
+from uncomb.app.storage.images.file import ImageFile, ImageFileError
 from uncomb.app.storage.images.metadata import ImageMetadata, ImageSeries, Notes, PixelSize
 
 SOFTWARE = "Uncomb"
@@ -20,6 +20,7 @@ _FIELDS = {
     "times_s",
     "series",
     "lossy",
+    "composite",
     "frame_notes",
 }
 """Every other key is a note on the whole file."""
@@ -41,6 +42,7 @@ def make_record(
         "times_s": metadata.times_s,
         "simulated": metadata.simulated or None,
         "lossy": metadata.lossy or None,
+        "composite": metadata.composite or None,
         # The file's own axes cannot say which part of a multi-file set it is.
         "series": [asdict(series) for series in metadata.series] if partial else None,
         "frame_notes": runs if any(frame_notes) else None,
@@ -57,13 +59,23 @@ def parse_record(text: object) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
-def with_record(file: ImageFile, record: Notes) -> ImageFile:
-    """Returns the file with what its record adds. What no longer fits its number of frames is left out."""
+def with_record(file: ImageFile, record: Notes, *, is_own: bool) -> ImageFile:
+    """Returns the file with what its record adds. Of another program's copy, only the marks are trusted."""
     metadata = replace(
         file.metadata,
-        simulated=bool(record.get("simulated")) or record.get("source") == "simulated",
-        lossy=bool(record.get("lossy")) or file.metadata.lossy,
+        simulated=record.get("simulated") is True or record.get("source") == "simulated",
+        lossy=record.get("lossy") is True or file.metadata.lossy,
     )
+    file = replace(file, metadata=metadata)
+    try:
+        return _with_own_record(file, record) if is_own else file
+    except (KeyError, TypeError) as error:
+        raise ImageFileError(f"{file.path} has a damaged description: copy or save it again.") from error
+
+
+def _with_own_record(file: ImageFile, record: Notes) -> ImageFile:
+    """What no longer fits the file's number of frames is left out."""
+    metadata = file.metadata
     if len(record.get("times_s", ())) == len(file):
         metadata = replace(metadata, times_s=tuple(record["times_s"]))
     series = tuple(map(_series, record.get("series", ())))

@@ -1,4 +1,4 @@
-"""Finding and opening image files, whatever their format."""
+"""Finding image files, and reading several of them as one run of frames."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from uncomb.app.storage.clip.records import is_clip
-from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, decoding
-from uncomb.app.storage.images.still import open_still
-from uncomb.app.storage.images.tiff import SIGNATURES, open_tiff
+from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError
+from uncomb.app.storage.images.readers import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    is_unnamed_dicom,
+    open_file,
+    stem_of,
+)
 from uncomb.models.arrays import Image
-
-IMAGE_SUFFIXES = (".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".bmp")
-VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Sequence:
 
     @property
     def white_level(self) -> int | None:
-        """None unless the files say."""
+        """The value at which pixels clip, or None unless the files state it."""
         stated = {file.white_level: file.path for file in self.files if file.white_level is not None}
         if len(stated) > 1:
             first, second, *_ = stated.values()
@@ -33,6 +35,7 @@ class Sequence:
 
     @property
     def frame_rate_hz(self) -> float | None:
+        """The frames a second of the first file, if it states them."""
         return self.files[0].frame_rate_hz
 
     def __len__(self) -> int:
@@ -43,43 +46,24 @@ class Sequence:
             yield from file
 
     def named(self) -> Iterator[tuple[str, Image]]:
-        """Each frame with its file and page, for messages."""
+        """Yields each frame with its file and page, for messages."""
         for file in self.files:
             for index, frame in enumerate(file):
                 yield file.name_of(index), frame
 
 
-def open_file(path: Path) -> ImageFile:
-    """Checks an image, stack or video and reads its metadata."""
-    if not path.is_file():
-        cause = "is a folder" if path.is_dir() else "does not exist"
-        raise ImageFileError(f"{path} {cause}: give the path of an image or video.")
-    with path.open("rb") as file:
-        signature = file.read(4)
-    with decoding(path):
-        if not signature:
-            raise ImageFileError(f"{path} is empty: copy or save it again.")
-        if signature in SIGNATURES:
-            return open_tiff(path)
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            from uncomb.app.storage.images.video import open_video
-
-            return open_video(path)
-        return open_still(path)
-
-
 def open_sequence(*paths: Path) -> Sequence:
-    """Images, stacks, videos and folders of them, as one run of frames."""
+    """Opens images, stacks, videos and folders of them as one run of frames."""
     return Sequence(tuple(open_file(path) for path in list_inputs(paths)))
 
 
 def read_image(path: Path) -> Image:
-    """The one frame that a file holds."""
+    """Returns the one frame that a file holds."""
     return open_file(path).only_frame()
 
 
 def read_mean(sequence: Sequence) -> tuple[Image, int | None]:
-    """The average frame, as float32, and its white level. A single frame is left as it is."""
+    """Returns the average frame, as float32, and its white level. A single frame is left as it is."""
     frames = sequence.named()
     first_name, first = next(frames)
     total, count = first.astype(np.float64), 1
@@ -98,7 +82,7 @@ def read_mean(sequence: Sequence) -> tuple[Image, int | None]:
 
 
 def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
-    """A folder's images in natural order, without hidden files, other files or subfolders."""
+    """Lists a folder's images in natural order, without hidden files, other files or subfolders."""
     if not folder.is_dir():
         raise ImageFileError(f"{folder} is not a folder: check the path.")
     if is_clip(folder):
@@ -107,7 +91,9 @@ def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
     found = [
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
+        if not path.name.startswith(".")
+        and not path.is_dir()
+        and (path.suffix.lower() in suffixes or is_unnamed_dicom(path))
     ]
     if not found:
         raise ImageFileError(f"{folder} holds no images: choose the folder with the image files in it.")
@@ -115,12 +101,12 @@ def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
 
 
 def list_inputs(paths: Iterable[Path]) -> list[Path]:
-    """The files that the paths name, with each folder replaced by its images and videos."""
+    """Lists the files that the paths name, with each folder replaced by its images and videos."""
     return [file for path in paths for file in (list_images(path, videos=True) if path.is_dir() else [path])]
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
-    """Sorted as people count: 2 before 10, whatever the case."""
+    """Sorts paths as people count: 2 before 10, whatever the case."""
     from natsort import natsorted, ns
 
-    return natsorted(sorted(paths), key=lambda path: path.stem, alg=ns.IGNORECASE)
+    return natsorted(sorted(paths), key=stem_of, alg=ns.IGNORECASE)

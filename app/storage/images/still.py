@@ -6,13 +6,17 @@ import numpy as np
 import PIL.Image
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, too_large
+from uncomb.app.storage.images.metadata import ImageMetadata
 from uncomb.models.arrays import MAX_PIXELS
 
 _PLAIN_MODES = {"1", "L", "LA", "I", "I;16", "RGB", "RGBA"}
 _PNG_DEPTH_AT = 24
+"""The offset of the bit depth in a PNG's header."""
 
 
 def open_still(path: Path) -> ImageFile:
+    """Checks a PNG, JPEG or BMP file, whatever its name."""
+
     def decode() -> Frames:
         with _open(path) as picture:
             if picture.format == "PNG" and picture.mode.startswith("RGB"):
@@ -30,7 +34,7 @@ def open_still(path: Path) -> ImageFile:
             raise too_large(path)
         if picture.format == "PNG" and getattr(picture, "is_animated", False):
             raise ImageFileError(f"{path} is an animated PNG: save its frames as a TIFF stack.")
-    return ImageFile(path, 1, decode)
+    return ImageFile(path, 1, decode, metadata=ImageMetadata(lossy=picture.format in ("JPEG", "MPO")))
 
 
 def _open(path: Path) -> PIL.Image.Image:
@@ -40,5 +44,5 @@ def _open(path: Path) -> PIL.Image.Image:
         raise too_large(path) from None
     except PIL.UnidentifiedImageError:
         raise ImageFileError(
-            f"{path} is not an image that Uncomb reads: use TIFF, PNG, JPEG, BMP or a video."
+            f"{path} is not an image that Uncomb reads: use TIFF, PNG, JPEG, BMP, DICOM, .npy or a video."
         ) from None

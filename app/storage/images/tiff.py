@@ -1,96 +1,89 @@
-"""TIFF files, including ImageJ's and OME's."""
+"""Reading TIFF files: checking that they are whole, and decoding their pages."""
 
-import json
 import logging
-import math
-import re
 import struct
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
 from uncomb.app.storage.images.record import SOFTWARE, with_record
+from uncomb.app.storage.images.tiff_description import TiffDescription, describe
+from uncomb.app.storage.images.tiff_series import find_series
 from uncomb.models.arrays import MAX_PIXELS, Image
 
-SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+_LOSSY = (*_JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.JPEG_2000_LOSSY)
 _SIGNED_OFFSET = 32768
-_PER_SECOND = {"ms": 1000, "msec": 1000, "min": 1 / 60}
-_SIGNIFICANT_BITS = re.compile(r"""\bSignificantBits=["'](\d+)""")
+"""ImageJ adds this to signed 16-bit values to store them."""
+_CAMERA_MAXIMA = (1023, 4095, 16383)
+"""Some programs put the brightest pixel in MaxSampleValue, so only a camera's own range counts there."""
 
 # The damage that tifffile logs is raised here as one error.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
+class _Plane(NamedTuple):
+    """Where a plane's pixels are."""
+
+    page: int
+    """The index of the page that describes them."""
+    offset: int
+    """Their first byte in the file."""
+    is_raw: bool
+    """Whether they can be read straight from there, with no header to parse and nothing to decode."""
+
+
 def open_tiff(path: Path) -> ImageFile:
-    with TiffFile(path) as tiff:
-        pages = sum(1 for _ in _checked_pages(tiff, path))
-        if not pages or not _chain_ends(tiff):
+    """Checks a TIFF and reads its metadata. A file of a multi-file set gives its own frames alone."""
+    # Micro-Manager's OME-XML gives the same axes as its index, for which tifffile reads every sibling file.
+    with TiffFile(path, is_mmstack=False) as tiff:
+        planes = list(_checked_planes(tiff, path))
+        if not planes or not _chain_ends(tiff):
             raise cut_short(path)
-        imagej = tiff.imagej_metadata or {}
-        first = tiff.pages.first
-        planes = max(pages, _stated_planes(tiff) if pages == 1 or imagej else 0)
-        packed = planes > pages
-        if packed and (pages > 1 or first.dataoffsets[0] + planes * first.nbytes > tiff.filehandle.size):
-            raise cut_short(path)
-        # ImageJ keeps 16-bit colour as a composite of three planes, and signed values with an offset.
-        composite = (imagej.get("mode"), imagej.get("channels"), first.samplesperpixel) == ("composite", 3, 1)
+        first, description = tiff.pages.first, describe(tiff, path)
+        imagej = description.imagej
         signed = (imagej.get("cf"), imagej.get("c0"), imagej.get("c1")) == (0, -_SIGNED_OFFSET, 1)
-        own = _own_metadata(tiff)
-        white_level = None if signed else _white_level(tiff, own)
-        rate = _positive(own.get("frame_rate_hz")) or _positive(imagej.get("fps"))
-        if not rate and (interval := _positive(imagej.get("finterval"))):
-            rate = _PER_SECOND.get(imagej.get("tunit", "s"), 1) / interval
+        white_level = None if signed else _white_level(first, description)
+        series, offsets = find_series(tiff, path, description, [plane.offset for plane in planes])
+        if offsets is not None:
+            # One header may describe a run of planes that follow each other.
+            headed = {plane.offset: plane for plane in planes}
+            planes = [headed.get(offset, _Plane(0, offset, True)) for offset in offsets]
+        metadata = replace(description.metadata(series), lossy=first.compression in _LOSSY)
+        composite = description.is_composite(series) and first.samplesperpixel == 1
+        if composite:
+            axis = series[0].axes.index("C")
+            order = np.moveaxis(np.arange(len(planes)).reshape(series[0].shape), axis, -1)
+            planes = [planes[index] for index in order.flat]
+            metadata = metadata.as_composite()
 
     def decode() -> Frames:
-        with closing(_planes(path, planes if packed else None, white_level)) as stored:
+        with TiffFile(path) as tiff:
+            stored = _read_planes(tiff, planes, path, white_level)
             source = (plane.astype(np.int32) - _SIGNED_OFFSET if signed else plane for plane in stored)
-            if composite:
-                yield from (np.dstack(rgb) for rgb in zip(source, source, source, strict=True))
-            else:
-                yield from source
+            yield from map(np.dstack, zip(source, source, source, strict=True)) if composite else source
 
-    file = ImageFile(path, planes // 3 if composite else planes, decode, white_level, rate)
-    return with_record(file, own) if first.software == SOFTWARE else file
+    count = len(planes) // 3 if composite else len(planes)
+    file = ImageFile(path, count, decode, white_level, description.frame_rate_hz, metadata)
+    return with_record(file, description.record, is_own=first.software == SOFTWARE)
 
 
-def _stated_planes(tiff: TiffFile) -> int:
-    """ImageJ past 4 GB, MetaMorph, and tifffile on request write one page header and then all the pixels."""
-    if tiff.is_imagej:
-        return int((tiff.imagej_metadata or {}).get("images", 1))
-    if tiff.is_stk or _own_metadata(tiff).get("truncated"):
-        return tiff.series[0].size // tiff.pages.first.size
-    return 1
-
-
-def _positive(stated: object) -> float | None:
-    return float(stated) if isinstance(stated, int | float) and 0 < stated < math.inf else None
-
-
-def _planes(path: Path, packed: int | None, white_level: int | None) -> Frames:
-    with TiffFile(path) as tiff:
-        if packed is None:
-            for page in _checked_pages(tiff, path):
-                yield _pixels(page, path, white_level)
-            return
-        first = tiff.pages.first
-        assert first.dtype is not None
-        for index in range(packed):
-            offset = first.dataoffsets[0] + index * first.nbytes
-            plane = tiff.filehandle.read_array(tiff.byteorder + first.dtype.char, first.size, offset)
-            yield plane.reshape(first.shape)
-
-
-def _checked_pages(tiff: TiffFile, path: Path) -> Iterator[TiffPage]:
-    for entry in tiff.pages:
+def _checked_planes(tiff: TiffFile, path: Path) -> Iterator[_Plane]:
+    """Yields the plane of each page that is no mask or thumbnail, and refuses a page that is not whole."""
+    first = tiff.pages.first
+    for index, entry in enumerate(tiff.pages):
         page = entry.aspage()
         if page.is_mask or (page.is_reduced and len(tiff.pages) > 1):
             continue
+        fields = (page.imagewidth, page.imagelength, page.imagedepth, page.tilewidth, page.tilelength)
+        counts = (page.samplesperpixel, page.bitspersample, *page.dataoffsets, *page.databytecounts)
+        if not all(isinstance(value, int | np.integer) for value in fields + counts):
+            raise cut_short(path)
         areas = (page.imagewidth * page.imagelength * page.imagedepth, page.tilewidth * page.tilelength)
         if max(areas) > MAX_PIXELS:
             raise too_large(path)
@@ -98,14 +91,16 @@ def _checked_pages(tiff: TiffFile, path: Path) -> Iterator[TiffPage]:
             raise ImageFileError(
                 f"{path} keeps several frames or channels in one page: save it with a page for each."
             )
-        ends = [start + size for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)]
-        if not page.size or max(ends) > tiff.filehandle.size or not any(page.databytecounts):
+        if not page.size or len(page.dataoffsets) != len(page.databytecounts) or not any(page.databytecounts):
             raise cut_short(path)
-        yield page
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > tiff.filehandle.size:
+            raise cut_short(path)
+        is_raw = page.is_final and page.hash == first.hash and page.photometric != PHOTOMETRIC.PALETTE
+        yield _Plane(0 if is_raw else index, page.dataoffsets[0], is_raw)
 
 
 def _has_frames_as_samples(page: TiffPage) -> bool:
-    """Where dropping the last sample as alpha, or reading three as colour, would lose a frame."""
+    """Returns whether dropping the last sample as alpha, or reading three as colour, would lose a frame."""
     planar, samples = page.axes.startswith("S"), page.samplesperpixel
     if page.photometric == PHOTOMETRIC.MINISBLACK and EXTRASAMPLE.UNSPECIFIED in page.extrasamples:
         return planar or samples != 3
@@ -114,14 +109,27 @@ def _has_frames_as_samples(page: TiffPage) -> bool:
 
 
 def _chain_ends(tiff: TiffFile) -> bool:
-    """Whether the last page says it is the last. tifffile stops quietly where the chain is broken."""
+    """Returns whether the last page says it is the last. tifffile stops quietly where the chain is broken."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     return link == struct.pack(tiff.tiff.offsetformat, 0)
 
 
-def _pixels(page: TiffPage, path: Path, white_level: int | None) -> Image:
-    pixels: Image = page.asarray(maxworkers=1)
+def _read_planes(
+    tiff: TiffFile, planes: Sequence[_Plane], path: Path, white_level: int | None
+) -> Iterator[Image]:
+    for plane in planes:
+        page = tiff.pages[plane.page].aspage()
+        if page.dtype is None:
+            raise ImageFileError(f"{path} has an unknown pixel type: save it as 8 or 16 bits, or as float.")
+        if plane.is_raw:
+            pixels = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size, plane.offset)
+            yield _as_grey_or_rgb(pixels.reshape(page.shape), page, path, white_level)
+        else:
+            yield _as_grey_or_rgb(page.asarray(maxworkers=1), page, path, white_level)
+
+
+def _as_grey_or_rgb(pixels: Image, page: TiffPage, path: Path, white_level: int | None) -> Image:
     if page.axes.startswith("S"):
         pixels = np.moveaxis(pixels, 0, -1)
     kind = page.photometric
@@ -142,29 +150,17 @@ def _pixels(page: TiffPage, path: Path, white_level: int | None) -> Image:
     raise ImageFileError(f"{path} is neither grey nor RGB: save it as one of those.")
 
 
-def _own_metadata(tiff: TiffFile) -> dict[str, Any]:
-    """Another program's description may be anything, and has no bearing on the pixels."""
-    with suppress(ValueError):
-        return dict(json.loads(tiff.pages.first.shaped_description or ""))
-    return {}
-
-
-def _white_level(tiff: TiffFile, own: dict[str, Any]) -> int | None:
-    page = tiff.pages.first
+def _white_level(page: TiffPage, description: TiffDescription) -> int | None:
+    """Returns the white level that the file states, if that says more than its pixel type does."""
     if page.dtype is None or page.dtype.kind not in "iu" or page.photometric == PHOTOMETRIC.PALETTE:
         return None
-    full = (1 << min(page.bitspersample, 16)) - 1
-    if isinstance(own.get("white_level"), int) and 0 < own["white_level"] <= full:
-        return int(own["white_level"])
-    bits = page.bitspersample
-    if tiff.is_ome and (ome := _SIGNIFICANT_BITS.search(page.description)):
-        bits = int(ome[1])
-    if tiff.is_micromanager:
-        bits = int((tiff.micromanager_metadata or {}).get("Summary", {}).get("BitDepth", bits))
-    # Some programs put the brightest pixel in this tag, so only a camera's own range counts.
-    stated = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
-    if stated in (1023, 4095, 16383):
-        bits = min(bits, stated.bit_length())
+    recorded = description.record.get("white_level")
+    if isinstance(recorded, int) and 0 < recorded < 1 << min(page.bitspersample, 16):
+        return recorded
+    bits = description.significant_bits or page.bitspersample
+    maximum = np.ravel(page.tags.valueof("MaxSampleValue", 0))[:1].tolist()
+    if maximum and maximum[0] in _CAMERA_MAXIMA:
+        bits = min(bits, int(maximum[0]).bit_length())
     if not 0 < bits < 8 * min(page.dtype.itemsize, 2):
         return None
     level = (1 << bits) - 1

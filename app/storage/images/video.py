@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import av.container
@@ -10,28 +11,38 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
+from uncomb.app.storage.images.metadata import ImageMetadata
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 # A playlist under a video's name would otherwise make FFmpeg open other files and addresses.
 _OPTIONS = {"format_whitelist": "avi,mov,matroska,asf,mpeg,mpegts", "protocol_whitelist": "file"}
 _SEGMENT = re.compile(rb"\x1aE\xdf\xa3.*?\x18S\x80g\x01(\x00.{6})", re.DOTALL)
 """Matroska's signature, its segment's id, and an eight-byte size that is not "unknown"."""
+_X264_LOSSLESS = re.compile(rb"x264 - core [^\0]* rc=cqp [^\0]*qp=0[ \0]")
+_STEADY_TIMING = 0.25
+"""Frames whose times lie within this share of a period from a steady rate need no times of their own."""
 _CHROMA_NOISE = 2
 """Lossy codecs move a grey picture's chroma by up to this many of 256 levels."""
 
 
 def open_video(path: Path) -> ImageFile:
+    """Checks that a video is whole, and reads its metadata."""
     with _open(path) as container:
         if not container.streams.video:
             raise ImageFileError(f"{path} holds no video: choose another file.")
         stream = container.streams.video[0]
+        if not stream.codec_context:
+            raise ImageFileError(f"{path} has a codec that FFmpeg does not know: save it with another.")
         if stream.width * stream.height > MAX_PIXELS:
             raise too_large(path)
         if stream.format is None:
             raise cut_short(path)
         bits = stream.format.components[0].bits
         rate = stream.average_rate or stream.guessed_rate
-        count = _count_frames(container, path, rate)
+        count, times_s = _scan(container, path, rate)
+        # Uncomb's exports name their source in the comment.
+        simulated = "simulated" in container.metadata.get("comment", "").lower()
+        lossy = stream.codec_context.codec.lossy and not _is_lossless_h264(path, stream.codec_context.name)
 
     def decode() -> Frames:
         with _open(path) as container:
@@ -43,19 +54,40 @@ def open_video(path: Path) -> ImageFile:
             for frame in container.decode(stream):
                 yield _pixels(frame, converter, shrinker)
 
+    metadata = ImageMetadata(times_s=times_s, simulated=simulated, lossy=lossy)
     white_level = (1 << bits) - 1 if 8 < bits < 16 else None
-    return ImageFile(path, count, decode, white_level, float(rate) if rate else None)
+    return ImageFile(path, count, decode, white_level, float(rate) if rate else None, metadata)
 
 
 def _open(path: Path) -> av.container.InputContainer:
-    return av.open(str(path.absolute()), container_options=_OPTIONS, metadata_errors="replace")
+    name = str(path.absolute())
+    try:
+        return av.open(name, container_options=_OPTIONS)
+    except UnicodeDecodeError:
+        # Only PyAV before version 19 is strict about tags that are not UTF-8, and only it has this option.
+        lenient: dict[str, Any] = {"metadata_errors": "replace"}
+        return av.open(name, mode="r", container_options=_OPTIONS, **lenient)
 
 
-def _count_frames(container: av.container.InputContainer, path: Path, rate: Fraction | None) -> int:
-    """Counts packets, since many containers state no count and a cut file states the wrong one."""
+def _is_lossless_h264(path: Path, codec: str) -> bool:
+    """H.264 has no flag for it, but x264 writes its settings before the first frame."""
+    if codec != "h264":
+        return False
+    with _open(path) as container:
+        return bool(_X264_LOSSLESS.search(bytes(next(container.demux(video=0)))))
+
+
+def _scan(
+    container: av.container.InputContainer, path: Path, rate: Fraction | None
+) -> tuple[int, tuple[float, ...] | None]:
+    """Returns the number of frames, and their times if these are uneven.
+
+    It counts packets, since many containers state no count and a cut file states the wrong one.
+    """
     stream = container.streams.video[0]
     packets = shown = 0
     end_s = 0.0
+    times_s: list[float] = []
     for packet in container.demux():
         if packet.is_corrupt:
             raise cut_short(path)
@@ -65,6 +97,8 @@ def _count_frames(container: av.container.InputContainer, path: Path, rate: Frac
         if packet.stream.index == stream.index and packet.size:
             packets += 1
             shown += not packet.is_discard
+            if not packet.is_discard and time is not None and packet.time_base:
+                times_s.append(float(time * packet.time_base))
     frame_s = 1 / float(rate or 1)
     if stream.frames:
         # An AVI counts the frames that its recorder skipped, so time has to fall short too.
@@ -73,11 +107,15 @@ def _count_frames(container: av.container.InputContainer, path: Path, rate: Frac
         short = end_s < (container.duration or 0) / av.time_base - 1.5 * frame_s
     if short or not shown or path.stat().st_size < _matroska_size(path):
         raise cut_short(path)
-    return shown
+    if len(times_s) != shown:
+        return shown, None
+    elapsed_s = np.sort(times_s) - min(times_s)
+    is_steady = np.abs(elapsed_s - frame_s * np.arange(shown)).max() < _STEADY_TIMING * frame_s
+    return shown, None if is_steady else tuple(elapsed_s.tolist())
 
 
 def _matroska_size(path: Path) -> int:
-    """As its header states, or 0. FFmpeg drops a torn last frame quietly, and times are too rough to tell."""
+    """Returns the size that a Matroska header states, or 0. FFmpeg drops a torn last frame quietly."""
     with path.open("rb") as file:
         segment = _SEGMENT.match(file.read(128))
     return segment.end() + int.from_bytes(segment[1]) if segment else 0

@@ -62,7 +62,8 @@ def write_tiff(
     starts = dict(zip(accumulate(map(len, metadata.series), initial=0), metadata.series, strict=False))
     imagej = metadata.dialect == "imagej"
     # ImageJ's RGB type has 8 bits, so it keeps deeper colour as three planes.
-    split = imagej and first.image.ndim == 3 and (metadata.composite or first.image.itemsize > 1)
+    split = first.image.ndim == 3 and (metadata.composite or (imagej and first.image.itemsize > 1))
+    metadata = replace(metadata, composite=split)
     big = count * (first.image.nbytes + _PAGE_OVERHEAD) > _CLASSIC_LIMIT
     frame_notes: list[Notes] = []
     samples: list[Image] = []
@@ -73,10 +74,11 @@ def write_tiff(
     ):
         for index, (image, frame_note) in enumerate(chain([first], noted)):
             if index == 0 or index in starts:
-                samples.append(image)
+                samples.append(image[..., 0] if split else image)
+                layout = (image.shape, image.dtype)
                 if index in starts and not um_per_px:
                     size = starts[index].pixel_size_um
-            elif (image.shape, image.dtype) != (samples[-1].shape, samples[-1].dtype):
+            elif (image.shape, image.dtype) != layout:
                 raise ImageFileError(
                     f"Page {index + 1} of {path.name} differs from the first in size, colour or bit depth: "
                     "split the stack."
@@ -90,10 +92,12 @@ def write_tiff(
         record = make_record(
             metadata, {"um_per_px": um_per_px, **(notes or {})}, frame_notes, white_level, frame_rate_hz
         )
+        if split:
+            series = [replace(each, axes=f"{each.axes}C", shape=(*each.shape, 3)) for each in series]
         if metadata.dialect == "ome":
             writer.overwrite_description(_ome_description(series, samples, record))
         elif imagej:
-            writer.overwrite_description(_imagej_description(series[0], samples[0], record, split))
+            writer.overwrite_description(_imagej_description(series[0], samples[0], record))
         else:
             writer.overwrite_description(_plain_description(series[0], samples[0], record))
 
@@ -135,32 +139,34 @@ def _written_series(metadata: ImageMetadata, count: int, um_per_px: float | None
 
 def _plain_description(series: ImageSeries, frame: Image, record: Notes) -> str:
     """Returns the JSON that tifffile reads a series' shape and axes from."""
-    layout = {"shape": series.shape + frame.shape, "axes": series.axes + "YXS"[: frame.ndim]}
+    layout: dict[str, Any] = {"shape": series.shape + frame.shape, "axes": series.axes + "YXS"[: frame.ndim]}
     if series.pixel_size_um.z:
-        layout["z_step_um"] = series.pixel_size_um.z  # type: ignore[assignment]
+        layout["z_step_um"] = series.pixel_size_um.z
     return json.dumps(layout | dict(record))
 
 
-def _imagej_description(series: ImageSeries, frame: Image, record: Notes, split: bool) -> str:
+def _imagej_description(series: ImageSeries, frame: Image, record: Notes) -> str:
     sizes = dict(zip(series.axes, series.shape, strict=True))
-    if series.axes != "".join(axis for axis in _HYPERSTACK_AXES if axis in sizes):
-        sizes = {"Z": len(series)}
-    if split:
-        sizes["C"] = 3
+    if not set(sizes) <= set(_HYPERSTACK_AXES):
+        channels = 3 if record.get("composite") else 1
+        sizes = {"Z": len(series) // channels, "C": channels}
+    axes = "".join(sizes)
+    is_usual_order = axes == "".join(axis for axis in _HYPERSTACK_AXES if axis in sizes)
+    order = "".join(axis for axis in _HYPERSTACK_AXES if axis not in sizes) + axes
     size, rate = series.pixel_size_um, record.get("frame_rate_hz")
     fields = {
-        "mode": "composite" if split else None,
+        "mode": "composite" if record.get("composite") else None,
+        "order": None if is_usual_order else order[::-1].lower(),
         "unit": "micron" if any(size) else None,
         "spacing": size.z,
         "finterval": rate and 1 / rate,
         # ImageJ searches the whole description for the likes of "images=".
         SOFTWARE: json.dumps(record).replace("=", r"\u003d"),
     }
-    frame_shape = frame.shape[:2] if split else frame.shape
     return tifffile.imagej_description(
-        (*(sizes.get(axis, 1) for axis in _HYPERSTACK_AXES), *frame_shape),
-        _HYPERSTACK_AXES + "YXS"[: len(frame_shape)],
-        rgb=len(frame_shape) == 3,
+        (*(sizes.get(axis, 1) for axis in _HYPERSTACK_AXES), *frame.shape),
+        _HYPERSTACK_AXES + "YXS"[: frame.ndim],
+        rgb=frame.ndim == 3,
         **{key: value for key, value in fields.items() if value},
     )
 
@@ -170,6 +176,8 @@ def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image],
     # tifffile's own UUID would carry the computer's network address into every shared dataset.
     ome = tifffile.OmeXml(UUID=str(uuid.uuid4()), Creator=SOFTWARE)
     times_s, rate, white_level = (record.get(key) for key in ("times_s", "frame_rate_hz", "white_level"))
+    if times_s and record.get("composite"):
+        times_s = np.repeat(times_s, 3).tolist()
     start = 0
     for series, frame in zip(all_series, frames, strict=True):
         axes = series.axes.replace("I", "Q" if "T" in series.axes else "T")
@@ -178,7 +186,7 @@ def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image],
             axes, shape = "T", (len(series),)
         fields: dict[str, Any] = {
             "Description": None if start else json.dumps(record),
-            "SignificantBits": white_level and frame.dtype.kind == "u" and _significant_bits(white_level),
+            "SignificantBits": white_level and frame.dtype.kind == "u" and int(white_level).bit_length(),
             "TimeIncrement": rate and 1 / rate,
             "Plane": times_s and {"DeltaT": list(times_s[start : start + len(series)])},
             **{f"PhysicalSize{axis}": um for axis, um in zip("XYZ", series.pixel_size_um, strict=True)},
@@ -194,7 +202,3 @@ def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image],
         )
         start += len(series)
     return ome.tostring(declaration=True).encode("ascii", "xmlcharrefreplace").decode()
-
-
-def _significant_bits(white_level: float) -> int:
-    return int(white_level).bit_length()
