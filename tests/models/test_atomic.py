@@ -1,19 +1,99 @@
 import errno
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
-from uncomb.models.atomic import atomic_path
+from uncomb.models.atomic import RenameError, atomic_path, clear_partials
 
 
 def test_a_failed_write_names_the_users_file_and_leaves_it_whole(tmp_path):
     path = tmp_path / "result.tif"
     path.write_bytes(b"old")
 
-    def write():
+    def fail():
         with atomic_path(path) as partial:
             partial.write_bytes(b"ne")
             raise OSError(errno.ENOSPC, "No space left on device", str(partial))
 
     with pytest.raises(OSError, match=r"result\.tif"):
-        write()
+        fail()
     assert [(file, file.read_bytes()) for file in tmp_path.iterdir()] == [(path, b"old")]
+
+
+def write(path, content, **options):
+    with atomic_path(path, **options) as partial:
+        partial.write_bytes(content)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_a_file_that_appears_at_the_last_moment_is_not_replaced(tmp_path, monkeypatch, has_hard_links):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Not on FAT")
+
+    if not has_hard_links:
+        monkeypatch.setattr(os, "link", refuse)
+    monkeypatch.setattr(os.path, "lexists", lambda _: False)
+    write(tmp_path / "a.tif", b"first", overwrite=False)
+    with pytest.raises(FileExistsError):
+        write(tmp_path / "a.tif", b"second", overwrite=False)
+    assert contents(tmp_path) == {"a.tif": b"first"}
+
+
+def hold(monkeypatch, times):
+    """Makes renames fail as they do on Windows while another program has the file open."""
+    replace, refusals = Path.replace, iter(range(times))
+
+    def held(source, target):
+        if next(refusals, None) is not None:
+            raise PermissionError(errno.EACCES, "In use")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+
+
+def test_a_rename_waits_for_a_virus_scanner(tmp_path, monkeypatch):
+    hold(monkeypatch, 3)
+    write(tmp_path / "a.tif", b"new")
+    assert contents(tmp_path) == {"a.tif": b"new"}
+
+
+def test_finished_work_that_cannot_take_its_name_is_kept(tmp_path, monkeypatch):
+    write(tmp_path / "a.tif", b"old")
+    hold(monkeypatch, 100)
+    with pytest.raises(RenameError) as refusal:
+        write(tmp_path / "a.tif", b"new")
+    (kept,) = tmp_path.glob("a.unsaved-*.tif")
+    assert str(kept) in str(refusal.value)
+    assert contents(tmp_path) == {"a.tif": b"old", kept.name: b"new"}
+
+
+WRITER = """
+import pathlib, sys
+from uncomb.models.atomic import partial_path
+folder = pathlib.Path(sys.argv[1])
+with partial_path(folder, ".tif") as file, partial_path(folder) as staging:
+    file.touch(), staging.mkdir(), (staging / "piece.tif").touch()
+    print(flush=True), input()
+"""
+
+
+def test_a_live_runs_partial_files_stay_and_a_killed_runs_are_cleared_by_the_next(tmp_path):
+    command = [sys.executable, "-c", WRITER, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        unfinished = set(tmp_path.rglob("*"))
+        clear_partials(tmp_path)
+        assert set(tmp_path.rglob("*")) == unfinished != set()
+        run.kill()
+    (tmp_path / ".notes.partial").write_bytes(b"the user's")
+    write(tmp_path / "a.tif", b"new")
+    assert contents(tmp_path) == {"a.tif": b"new", ".notes.partial": b"the user's"}

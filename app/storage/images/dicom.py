@@ -17,7 +17,13 @@ from pydicom.pixels.decoders.base import DecodeRunner
 from pydicom.pixels.utils import get_expected_length
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
-from uncomb.app.storage.images.metadata import ImageMetadata, ImageSeries, PixelSize, positive
+from uncomb.app.storage.images.metadata import (
+    SIMULATED_COMMENT,
+    ImageMetadata,
+    ImageSeries,
+    PixelSize,
+    positive,
+)
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 _CODECS = {
@@ -69,7 +75,7 @@ def open_dicom(path: Path) -> ImageFile:
     metadata = ImageMetadata(
         (ImageSeries(axis, (count,), size),),
         times_s,
-        simulated="Source: simulated" in str(header.get("ImageComments")),
+        simulated=SIMULATED_COMMENT in str(header.get("ImageComments")),
         lossy=header.get("LossyImageCompression") == "01" or syntax in _LOSSY_SYNTAXES,
     )
     # As in other formats, a level that is the top of the pixel type says nothing of the camera.

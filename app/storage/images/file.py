@@ -21,6 +21,7 @@ _MOST_BELOW_NOISE = 0.01
 """The share of pixels that may lie deeper all the same, as dead ones do."""
 _BLANK_RANGE = 32
 """A frame whose values span less than this is too dark to tell whether its camera sees colour."""
+_PYTHON_PARSERS = ("tifffile", "pydicom", "PIL")
 
 
 class ImageFileError(UncombError, ValueError):
@@ -166,6 +167,8 @@ def is_raised_by_decoder(error: Exception) -> bool:
     if isinstance(error, UncombError | ImportError | PermissionError | MemoryError | NameError):
         return False
     modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
-    depth = len(list(takewhile(lambda name: not name.startswith("uncomb."), reversed(modules))))
-    # A compiled function that is called in the wrong way raises from its own frame.
-    return isinstance(error, OSError) or depth > (1 if isinstance(error, TypeError | AttributeError) else 0)
+    inside = list(takewhile(lambda name: not name.startswith("uncomb."), reversed(modules)))
+    if isinstance(error, TypeError | AttributeError):
+        # These mean a wrong call, unless a parser tripped over a value well inside its own code.
+        return len(inside) > 1 and inside[-1].startswith(_PYTHON_PARSERS)
+    return isinstance(error, OSError) or bool(inside)

@@ -16,6 +16,8 @@ StackKey = tuple[int, ...]
 
 UNNAMED_AXES = "IQ"
 """tifffile's letters for a run of pages, and for an axis of unknown meaning."""
+SIMULATED_COMMENT = "Source: simulated"
+"""The words in the comment of Uncomb's DICOM and MP4 exports of a simulated clip."""
 
 
 class PixelSize(NamedTuple):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError
 from uncomb.app.storage.images.readers import (
     IMAGE_SUFFIXES,
@@ -16,6 +15,9 @@ from uncomb.app.storage.images.readers import (
     stem_of,
 )
 from uncomb.models.arrays import Image
+
+_CLIP_HEADER = "clip.json"
+"""The file that marks a folder as a clip, whose frames are not images."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
     """Lists a folder's images in natural order, without hidden files, other files or subfolders."""
     if not folder.is_dir():
         raise ImageFileError(f"{folder} is not a folder: check the path.")
-    if is_clip(folder):
+    if (folder / _CLIP_HEADER).is_file():
         raise ImageFileError(f"{folder} is a clip: turn it into images with `uncomb export`.")
     suffixes = IMAGE_SUFFIXES + VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
     found = [

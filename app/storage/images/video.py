@@ -11,7 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
-from uncomb.app.storage.images.metadata import ImageMetadata
+from uncomb.app.storage.images.metadata import SIMULATED_COMMENT, ImageMetadata
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 # A playlist under a video's name would otherwise make FFmpeg open other files and addresses.
@@ -40,8 +40,7 @@ def open_video(path: Path) -> ImageFile:
         bits = stream.format.components[0].bits
         rate = stream.average_rate or stream.guessed_rate
         count, times_s = _scan(container, path, rate)
-        # Uncomb's exports name their source in the comment.
-        simulated = "simulated" in container.metadata.get("comment", "").lower()
+        simulated = SIMULATED_COMMENT in container.metadata.get("comment", "")
         lossy = stream.codec_context.codec.lossy and not _is_lossless_h264(path, stream.codec_context.name)
 
     def decode() -> Frames:

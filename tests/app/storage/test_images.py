@@ -269,6 +269,39 @@ def test_lossy_grey_video_is_grey_over_the_full_range(tmp_path, name, codec, pix
     assert np.abs(frames - ramp.astype(float)).mean() < 1.5
 
 
+@pytest.mark.parametrize(
+    ("codec", "options", "lossy"),
+    [("ffv1", {}, False), ("mpeg4", {}, True), ("libx264", {}, True), ("libx264", {"qp": "0"}, False)],
+)
+def test_a_video_says_whether_its_codec_is_lossy(tmp_path, codec, options, lossy):
+    write_video(tmp_path / "a.mkv", [GREY] * 2, codec, "yuv420p", "gray", **options)
+    assert open_file(tmp_path / "a.mkv").metadata.lossy is lossy
+
+
+def test_a_video_with_uneven_times_and_a_title_in_latin_1(tmp_path):
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as container:
+        container.metadata["title"] = "Pr?be"
+        stream = container.add_stream("ffv1", rate=25, width=64, height=48, pix_fmt="gray")
+        for tick in (0, 1, 5):
+            frame = av.VideoFrame.from_ndarray(GREY, format="gray")
+            frame.pts = tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"Pr?be", b"Pr\xf6be"))
+    assert open_file(path).metadata.times_s == pytest.approx((0, 0.04, 0.2))
+    assert_same(np.array(list(open_file(path))), np.array([GREY] * 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "fault"), [("_OPTIONS", 7, TypeError), ("_SEGMENT", None, AttributeError)]
+)
+def test_a_fault_in_the_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch, name, value, fault):
+    write_video(tmp_path / "a.mkv", [GREY], "ffv1", "gray", "gray")
+    monkeypatch.setattr(f"uncomb.app.storage.images.video.{name}", value)
+    with pytest.raises(fault):
+        open_file(tmp_path / "a.mkv")
+
+
 @pytest.mark.parametrize(("name", "codec"), [("a.avi", "ffv1"), ("a.mkv", "ffv1"), ("a.mp4", "mpeg4")])
 def test_a_cut_video_is_refused(tmp_path, name, codec):
     path = tmp_path / name

@@ -6,25 +6,30 @@ import numpy as np
 import pytest
 import tifffile
 
-from uncomb.app.storage.images import ImageFile, read_image, write_tiff
-from uncomb.app.workflows.batch import Batch, FileJob, plan_batch, run_batch
+from uncomb.app.storage.images import ImageFile, NotedFrame, read_image, write_tiff
+from uncomb.app.workflows.batch import Batch, FileJob, plan_batch, process_batch
 from uncomb.models.errors import UncombError
 
 FRAME = np.arange(48, dtype=np.uint8).reshape(6, 8)
 
 
-def invert(file):
-    return np.invert
+def each_frame(function):
+    return lambda file, frames: (NotedFrame(function(frame), {}) for frame in frames)
+
+
+invert = each_frame(np.invert)
 
 
 def test_a_result_is_replaced_only_on_request_and_the_rest_are_made(tmp_path):
     for name in ("in/a.tif", "in/b.tif", "out/a.tif"):
         write_tiff(tmp_path / name, FRAME)
-    result = run_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), invert)
+    result = process_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), invert)
     assert result.written == [tmp_path / "out/b.tif"]
     assert "a.tif already exists" in result.problems()[0]
     assert (read_image(tmp_path / "out/a.tif") == FRAME).all()
-    assert not run_batch(plan_batch([tmp_path / "in"], tmp_path / "out", overwrite=True), invert).problems()
+    assert not process_batch(
+        plan_batch([tmp_path / "in"], tmp_path / "out", overwrite=True), invert
+    ).problems()
     assert (read_image(tmp_path / "out/a.tif") == 255 - FRAME).all()
 
 
@@ -62,7 +67,7 @@ def test_the_stages_have_a_thread_each_and_reading_stays_a_few_frames_ahead(tmp_
         computers.add(threading.get_ident())
         return frame
 
-    run_batch(batch, lambda file: compute, lambda: leads.append(len(readers) - len(leads)))
+    process_batch(batch, each_frame(compute), lambda: leads.append(len(readers) - len(leads)))
     assert len({*readers, *computers, threading.get_ident()}) == 3
     assert max(leads) <= 12
     assert tifffile.imread(tmp_path / "a.tif").shape == (200, 6, 8)
@@ -78,7 +83,7 @@ def test_an_interrupted_batch_leaves_no_file_and_no_thread(tmp_path, fault, rais
 
     threads = set(threading.enumerate())
     with pytest.raises(raised):
-        run_batch(long_batch(tmp_path, lambda: None), invert, interrupt)
+        process_batch(long_batch(tmp_path, lambda: None), invert, interrupt)
     assert not list(tmp_path.iterdir())
     assert set(threading.enumerate()) <= threads
 
@@ -94,7 +99,7 @@ def test_single_images_wait_for_the_disk_together_and_keep_their_order(tmp_path,
     meeting = threading.Barrier(2, timeout=60)
     monkeypatch.setattr(os, "fsync", lambda _: meeting.wait())
     ticks = []
-    result = run_batch(batch, invert, lambda: ticks.append(threading.get_ident()))
+    result = process_batch(batch, invert, lambda: ticks.append(threading.get_ident()))
     assert result.written == [job.target for job in batch.jobs]
     assert ticks == [threading.get_ident()] * 8
     assert [read_image(path)[0, 0] for path in result.written] == [255 - number for number in range(8)]
@@ -103,7 +108,9 @@ def test_single_images_wait_for_the_disk_together_and_keep_their_order(tmp_path,
 def test_stacks_and_single_images_are_computed_in_their_order(tmp_path):
     write_tiff(stills(tmp_path / "in", 12) / "5.tif", [FRAME + 5] * 3, count=3)
     seen = []
-    run_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), lambda _: lambda f: seen.append(f[0, 0]) or f)
+    process_batch(
+        plan_batch([tmp_path / "in"], tmp_path / "out"), each_frame(lambda f: seen.append(f[0, 0]) or f)
+    )
     assert seen == sorted([*range(12), 5, 5])
 
 
@@ -114,22 +121,22 @@ def test_a_full_disk_ends_a_batch_of_single_images(tmp_path, monkeypatch):
     batch = plan_batch([stills(tmp_path / "in", 12)], tmp_path / "out")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(UncombError, match="disk is full"):
-        run_batch(batch, invert)
+        process_batch(batch, invert)
     assert not list(batch.folder.iterdir())
 
 
 def test_a_result_that_cannot_be_written_is_named_and_the_rest_are_made(tmp_path):
     (tmp_path / "out/1.tif").mkdir(parents=True)
-    result = run_batch(plan_batch([stills(tmp_path / "in", 3)], tmp_path / "out", overwrite=True), invert)
+    result = process_batch(plan_batch([stills(tmp_path / "in", 3)], tmp_path / "out", overwrite=True), invert)
     assert [path.name for path in result.written] == ["0.tif", "2.tif"]
     assert result.problems()[0].startswith(f"{tmp_path / 'out/1.tif'} cannot be written (")
 
 
 def test_many_failures_are_told_in_a_few_lines(tmp_path):
-    def refuse(file):
+    def refuse(file, frames):
         raise UncombError("Wrong probe.")
 
-    result = run_batch(plan_batch([stills(tmp_path / "in", 20)], tmp_path / "out"), refuse)
+    result = process_batch(plan_batch([stills(tmp_path / "in", 20)], tmp_path / "out"), refuse)
     assert (len(result.failed), len(result.problems())) == (20, 6)
     assert result.problems()[-1].startswith("15 more inputs failed")
 
@@ -143,3 +150,25 @@ def test_an_unfit_place_for_the_results_is_refused_before_any_work(tmp_path, mon
     monkeypatch.setattr(os, "access", lambda *_: False)
     with pytest.raises(UncombError, match=cause):
         plan_batch([inputs], tmp_path / folder)
+
+
+def test_two_runs_that_planned_together_never_replace_each_others_results(tmp_path):
+    first, second = (plan_batch([stills(tmp_path / "in", 3)], tmp_path / "out") for _ in range(2))
+    written = process_batch(first, invert).written
+    late = process_batch(second, each_frame(np.copy))
+    assert (late.written, late.existing) == ([], written)
+    assert [read_image(path)[0, 0] for path in sorted(first.folder.iterdir())] == [255, 254, 253]
+
+
+@pytest.mark.parametrize("pages", [1, 3])
+def test_a_process_may_read_ahead_and_fail_one_file_at_its_end(tmp_path, pages):
+    write_tiff(stills(tmp_path / "in", 3) / "1.tif", [FRAME] * pages)
+
+    def process(file, frames):
+        yield from invert(file, list(frames))
+        if file.path.stem == "1":
+            raise UncombError("No frame fits.")
+
+    result = process_batch(plan_batch([tmp_path / "in"], tmp_path / "out"), process)
+    assert result.problems() == [f"{tmp_path / 'in/1.tif'}: No frame fits."]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0.tif", "2.tif"]
