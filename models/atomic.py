@@ -107,9 +107,10 @@ def rename(source: Path, target: Path, *, overwrite: bool = True) -> None:
     attempt = Path.replace if overwrite else _rename_to_new_name
     for wait_s in _RETRY_WAITS_S:
         with suppress(PermissionError):
-            return attempt(source, target)
+            attempt(source, target)
+            return
         time.sleep(wait_s)
-    return attempt(source, target)
+    attempt(source, target)
 
 
 def _rename_to_new_name(source: Path, target: Path) -> None:

@@ -14,11 +14,12 @@ _CLUTTER = {"thumbs.db", "desktop.ini"}
 
 
 class DiskFullError(UncombError):
-    """Nothing of the failed write is left behind."""
+    """A write that failed for want of space, and left nothing behind."""
 
 
 @contextmanager
 def naming_full_disk(path: Path) -> Iterator[None]:
+    """Turns the error of a full disk, a quota or a size limit into a DiskFullError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -58,7 +59,7 @@ def move_folder(source: Path, target: Path) -> None:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether a folder is absent, or holds only hidden files and a file manager's clutter."""
+    """Returns whether a folder is absent, or holds only hidden files and a file manager's clutter."""
     if not folder.exists():
         return True
     return folder.is_dir() and all(

@@ -37,37 +37,46 @@ last result, fails that file alone.
 _WRITERS = 4
 """Each file waits for the disk to confirm it. On a busy or slow disk, that outlasts restoring a frame."""
 _MOST_FAILURES_TOLD = 5
+"""More would scroll the first out of sight, and one cause usually lies behind them all."""
 
 
 @dataclass(frozen=True, eq=False)
 class FileJob:
+    """An opened input, and the path of its result."""
+
     source: ImageFile
     target: Path
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The work that `plan_batch` found to do in one output folder."""
+
     folder: Path
     jobs: list[FileJob]
     existing: list[Path]
     """Results that are already there, and stay as they are."""
     unreadable: dict[Path, str]
+    """The inputs that could not be opened, each with the cause in a sentence."""
     overwrite: bool = False
 
     @property
     def frames(self) -> int:
+        """The number of frames in all the jobs."""
         return sum(len(job.source) for job in self.jobs)
 
 
 @dataclass(frozen=True)
 class BatchResult:
+    """The results that a batch wrote or left alone, and the inputs that failed, each with its cause."""
+
     written: list[Path]
     frames: int
     existing: list[Path]
     failed: dict[Path, str]
 
     def problems(self) -> list[str]:
-        """Why some inputs have no new result, in sentences."""
+        """Returns sentences that say why some inputs have no new result."""
         causes = list(self.failed.values())
         if len(causes) > _MOST_FAILURES_TOLD + 1:
             more = len(causes) - _MOST_FAILURES_TOLD
@@ -83,12 +92,14 @@ _ReadStep = tuple[FileJob, Image | UncombError]
 _ResultStep = tuple[FileJob, NotedFrame | UncombError]
 
 
-def plan_batch(inputs: Iterable[Path], folder: Path, *, overwrite: bool = False) -> Batch:
+def plan_batch(
+    inputs: Iterable[Path], folder: Path, *, overwrite: bool = False, suffix: str = ".tif"
+) -> Batch:
     """Works out what to write, and refuses a batch whose results would replace an input or each other."""
     require_output_folder(folder)
     resolve = cache(Path.resolve)
     sources = list({(resolve(path.parent), path.name): path for path in list_inputs(inputs)}.values())
-    targets = [folder / f"{stem_of(source)}.tif" for source in sources]
+    targets = [folder / f"{stem_of(source)}{suffix}" for source in sources]
     _refuse_collisions(sources, targets)
     refuse_replacing(sources, targets)
     batch = Batch(folder, [], [], {}, overwrite)
@@ -147,12 +158,13 @@ def process_batch(
     *,
     white_level: int | None = None,
     notes: Notes | None = None,
+    write: Callable[[FileJob, Iterator[NotedFrame]], None] | None = None,
 ) -> BatchResult:
     """Reads, computes and writes at once. A file that fails leaves no result, and the rest go on.
 
     Each result inherits its input's metadata, and each frame its input's list of "warnings". `on_frame` is
     called as each frame is written. `white_level` is recorded in place of each input's own, and `notes` go
-    into every result.
+    into every result. `write` saves a job's frames in another format, and must heed `batch.overwrite`.
     """
     clear_partials(batch.folder)
     failed, existing = dict(batch.unreadable), list(batch.existing)
@@ -160,18 +172,21 @@ def process_batch(
     done: list[FileJob] = []
     saving: deque[tuple[FileJob, Future[None]]] = deque()
 
+    def write_result(job: FileJob, frames: Iterator[NotedFrame]) -> None:
+        write_tiff(
+            job.target,
+            frames,
+            count=len(job.source),
+            white_level=white_level or job.source.white_level,
+            frame_rate_hz=job.source.frame_rate_hz,
+            notes=notes,
+            metadata=job.source.metadata,
+            overwrite=batch.overwrite,
+        )
+
     def save(job: FileJob, steps: Iterable[_ResultStep], on_page: Callable[[], None] = lambda: None) -> None:
         with naming_full_disk(job.target):
-            write_tiff(
-                job.target,
-                _results(steps, on_page),
-                count=len(job.source),
-                white_level=white_level or job.source.white_level,
-                frame_rate_hz=job.source.frame_rate_hz,
-                notes=notes,
-                metadata=job.source.metadata,
-                overwrite=batch.overwrite,
-            )
+            (write or write_result)(job, _results(steps, on_page))
 
     @contextmanager
     def outcome_of(job: FileJob) -> Iterator[None]:
@@ -235,6 +250,9 @@ def _compute(
         except UncombError as error:
             given_up.add(job)
             yield job, error if isinstance(error, ImageFileError) else UncombError(f"{frames.place}: {error}")
+        except OSError as error:
+            given_up.add(job)
+            yield job, UncombError(_cause(error, f"{error.filename or job.source.path} cannot be read"))
 
 
 class _FrameStream(Iterator[Image]):

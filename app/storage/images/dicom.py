@@ -12,19 +12,21 @@ import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import parse_fragments
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
-from pydicom.pixels.decoders.base import DecodeRunner
-from pydicom.pixels.utils import get_expected_length
+from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import get_expected_length, iter_pixels
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
 from uncomb.app.storage.images.metadata import (
     SIMULATED_COMMENT,
     ImageMetadata,
     ImageSeries,
+    Notes,
     PixelSize,
     positive,
 )
 from uncomb.models.arrays import MAX_PIXELS, Image
+from uncomb.models.restoration.restored import WarningKind
 
 _CODECS = {
     uid.JPEGExtended12Bit: "jpeg8",
@@ -32,11 +34,13 @@ _CODECS = {
     uid.JPEGLosslessSV1: "jpegsof3",
     uid.JPEGLSLossless: "jpegls",
     uid.JPEGLSNearLossless: "jpegls",
+    uid.JPEG2000Lossless: "jpeg2k",
+    uid.JPEG2000: "jpeg2k",
     uid.HTJ2KLossless: "jpeg2k",
     uid.HTJ2KLosslessRPCL: "jpeg2k",
     uid.HTJ2K: "jpeg2k",
 }
-"""imagecodecs' names for the transfer syntaxes that pydicom cannot decode through Pillow."""
+"""imagecodecs' names for the transfer syntaxes that pydicom decodes through Pillow in part, or not at all."""
 _LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 _PLUGIN = "imagecodecs"
 _ITEM_HEADER_BYTES = 8
@@ -50,7 +54,7 @@ def open_dicom(path: Path) -> ImageFile:
         syntax = _readable_syntax(header, path)
         if not syntax.is_deflated and not _holds_all_pixels(file, header, syntax):
             raise cut_short(path)
-    count = int(positive(header.get("NumberOfFrames")) or 1)
+    count = int(header.get("NumberOfFrames") or 1)
     kind, bits = header.get("PhotometricInterpretation"), header.get("BitsStored")
     is_unsigned = header.get("PixelRepresentation") == 0 and kind != "PALETTE COLOR"
     white_level = (1 << bits) - 1 if is_unsigned and isinstance(bits, int) and 0 < bits <= 16 else None
@@ -80,13 +84,16 @@ def open_dicom(path: Path) -> ImageFile:
     )
     # As in other formats, a level that is the top of the pixel type says nothing of the camera.
     stated = white_level if bits != header.get("BitsAllocated") else None
-    return ImageFile(path, count, decode, stated, rate, metadata)
+    return ImageFile(path, count, decode, stated, rate, metadata, frame_notes=_frame_notes(header, count))
 
 
 def _readable_syntax(header: Dataset, path: Path) -> uid.UID:
     rows, columns = header.get("Rows"), header.get("Columns")
     if not (isinstance(rows, int) and isinstance(columns, int) and rows * columns):
         raise ImageFileError(f"{path} is a DICOM file with no image, or is cut short: choose another file.")
+    counts = (header.get("SamplesPerPixel"), header.get("BitsAllocated"), header.get("NumberOfFrames") or 1)
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise cut_short(path)
     if rows * columns > MAX_PIXELS:
         raise too_large(path)
     syntax = header.file_meta.get("TransferSyntaxUID")
@@ -140,6 +147,15 @@ def _times_s(header: Dataset, count: int) -> tuple[float, ...] | None:
     return tuple(time_ms / 1000 for time_ms in accumulate(positive(step) or 0 for step in steps_ms))
 
 
+def _frame_notes(header: Dataset, count: int) -> tuple[Notes, ...]:
+    """Returns the warnings that one of Uncomb's exports names, for every frame, as it names no frames."""
+    comments = str(header.get("ImageComments"))
+    detail = "The DICOM export carried this warning for some or all of its frames."
+    kinds = [kind for kind in WarningKind if f"Warning: {kind.label}" in comments]
+    warnings = [{"kind": kind.value, "boxes": [], "detail": detail} for kind in kinds]
+    return ({"warnings": warnings},) * count if warnings else ()
+
+
 def _values(element: object) -> list[Any]:
     return list(element) if isinstance(element, MultiValue) else []
 
@@ -149,13 +165,13 @@ def is_available(syntax: str) -> bool:
     return syntax in _CODECS
 
 
-def _decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
+def _decode_frame(encoded: bytes, runner: DecodeRunner) -> bytearray:
     pixels: Image = getattr(imagecodecs, f"{_CODECS[runner.transfer_syntax]}_decode")(encoded)
     runner.set_option("bits_allocated", 8 * pixels.itemsize)
     runner.set_option("planar_configuration", 0)
     if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
         runner.set_option("photometric_interpretation", "RGB")
-    return pixels.tobytes()
+    return bytearray(pixels.tobytes())
 
 
 for _syntax in _CODECS:

@@ -28,7 +28,7 @@ class ImageFileError(UncombError, ValueError):
     """A file or folder that does not hold the images asked for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ImageFile:
     """The frames of one file. Each iteration opens the file and decodes a frame at a time."""
 
@@ -170,5 +170,5 @@ def is_raised_by_decoder(error: Exception) -> bool:
     inside = list(takewhile(lambda name: not name.startswith("uncomb."), reversed(modules)))
     if isinstance(error, TypeError | AttributeError):
         # These mean a wrong call, unless a parser tripped over a value well inside its own code.
-        return len(inside) > 1 and inside[-1].startswith(_PYTHON_PARSERS)
+        return len(inside) > 1 and inside[0].startswith(_PYTHON_PARSERS)
     return isinstance(error, OSError) or bool(inside)

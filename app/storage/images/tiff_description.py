@@ -96,7 +96,7 @@ class TiffDescription:
 def describe(tiff: TiffFile, path: Path) -> TiffDescription:
     """Reads the descriptions of the open file at `path`, and its set's OME-XML if that lies elsewhere."""
     page, imagej = tiff.pages.first, tiff.imagej_metadata or {}
-    xml = tiff.ome_metadata or ""
+    xml = _without_own_uuid(tiff.ome_metadata or "")
     ome, is_set = _parse_ome(xml)
     if ome is not None and (pointer := ome.find("{*}BinaryOnly")) is not None:
         name = pointer.get("MetadataFile", "")
@@ -107,7 +107,7 @@ def describe(tiff: TiffFile, path: Path) -> TiffDescription:
     record = parse_record(text if ome is None else ome.findtext("{*}Image/{*}Description"))
     stated_bits = _SIGNIFICANT_BITS.search(xml)
     bits = _micromanager_bits(tiff) or (int(stated_bits[1]) if stated_bits else None)
-    ome_set = _without_own_uuid(xml) if is_set and ome is not None else None
+    ome_set = xml if is_set and ome is not None else None
     return TiffDescription(record, imagej, ome, ome_set, bits, _tagged_size_um(page, imagej, record))
 
 
@@ -124,20 +124,20 @@ def _parse_ome(xml: str) -> tuple[Element | None, bool]:
     return root, len({file.text for file in files}) > 1
 
 
-@lru_cache(maxsize=2)
 def _without_own_uuid(xml: str) -> str:
+    """The files of a set may each hold its XML, which is then parsed only once."""
     return _OWN_UUID.sub(r"\1", xml, count=1)
 
 
 @lru_cache(maxsize=2)
-def _read_ome_xml(path: Path, changed_ns: int) -> str | None:
+def _read_ome_xml(path: Path, changed_ns: int) -> str:
     """Returns the XML in a set's first file or its companion file. `changed_ns` dates the cache's entry."""
     if path.suffix.lower() in (".ome", ".xml"):
-        return path.read_text("utf-8-sig", "replace").strip()
+        return _without_own_uuid(path.read_text("utf-8-sig", "replace").strip())
     try:
-        return tiffcomment(path)
+        return _without_own_uuid(str(tiffcomment(path)))
     except (TiffFileError, ValueError, IndexError):
-        return None
+        return ""
 
 
 def _is_sibling(name: str) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tifffile import TiffFile, TiffPageSeries
 
-from uncomb.app.storage.images.file import cut_short, is_raised_by_decoder
+from uncomb.app.storage.images.file import ImageFileError, cut_short, is_raised_by_decoder
 from uncomb.app.storage.images.metadata import UNNAMED_AXES, ImageSeries
 from uncomb.app.storage.images.tiff_description import TiffDescription
 
@@ -29,6 +29,8 @@ def find_series(
 
     `offsets` holds the plane of each page that has been checked.
     """
+    if description.record.get("truncated") and len(offsets) > 1:
+        raise ImageFileError(f"{path} keeps several frames under each page header: save a page for each.")
     try:
         parts = _parts_of(tiff, path, description)
     except Exception as error:
@@ -43,7 +45,7 @@ def find_series(
     if not is_run and sorted(found) != sorted(offsets):
         parts, found = [], offsets
     # ImageJ counts pages in "images", and Bio-Formats counts their colour samples.
-    if description.imagej_count("images") > len(found) * tiff.pages.first.samplesperpixel:
+    if not tiff.is_ome and description.imagej_count("images") > len(found) * tiff.pages.first.samplesperpixel:
         raise cut_short(path)
     # A program that appends to a file a few pages at a time makes a series of each write.
     appended = len(parts) > 1 and not tiff.is_ome and not any(s.axes.strip(UNNAMED_AXES) for s, _ in parts)
@@ -73,10 +75,12 @@ def _parts_of(tiff: TiffFile, path: Path, description: TiffDescription) -> list[
 
 
 def _run(tiff: TiffFile, path: Path) -> list[_Part]:
-    """ImageJ past 4 GB, MetaMorph, and tifffile on request write one page header and then all the pixels."""
+    """Returns the planes behind one page header, as ImageJ past 4 GB and MetaMorph write a stack."""
     first, series = tiff.pages.first, tiff.series[0]
     start, end = first.dataoffsets[0], first.dataoffsets[0] + series.nbytes
     layout = _leading_axes(series)
+    if first.samplesperpixel > 1 and "C" in series.axes and tiff.is_imagej:
+        return []
     if end > tiff.filehandle.size:
         raise cut_short(path)
     return [(ImageSeries(*layout), list(range(start, end, first.nbytes)))] if layout else []
@@ -140,6 +144,6 @@ class _OmeSet:
 
 @lru_cache(maxsize=4)
 def _set_parts(ome_set: _OmeSet) -> dict[str, list[_Part]]:
-    """tifffile opens every file of a set to find its series, so that is done once for them all."""
+    """Returns each file's parts. tifffile opens the whole set to find them, so that is done once."""
     with TiffFile(ome_set.folder / ome_set.member, omexml=ome_set.xml, is_mmstack=False) as tiff:
         return _parts_by_file(tiff.series)

@@ -3,7 +3,6 @@
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 import av.container
@@ -31,17 +30,18 @@ def open_video(path: Path) -> ImageFile:
         if not container.streams.video:
             raise ImageFileError(f"{path} holds no video: choose another file.")
         stream = container.streams.video[0]
-        if not stream.codec_context:
+        context = stream.codec_context
+        if not context:
             raise ImageFileError(f"{path} has a codec that FFmpeg does not know: save it with another.")
-        if stream.width * stream.height > MAX_PIXELS:
+        if context.width * context.height > MAX_PIXELS:
             raise too_large(path)
-        if stream.format is None:
+        if context.format is None:
             raise cut_short(path)
-        bits = stream.format.components[0].bits
+        bits = context.format.components[0].bits
         rate = stream.average_rate or stream.guessed_rate
         count, times_s = _scan(container, path, rate)
         simulated = SIMULATED_COMMENT in container.metadata.get("comment", "")
-        lossy = stream.codec_context.codec.lossy and not _is_lossless_h264(path, stream.codec_context.name)
+        lossy = context.codec.lossy and not _is_lossless_h264(path, context.name)
 
     def decode() -> Frames:
         with _open(path) as container:
@@ -64,8 +64,7 @@ def _open(path: Path) -> av.container.InputContainer:
         return av.open(name, container_options=_OPTIONS)
     except UnicodeDecodeError:
         # Only PyAV before version 19 is strict about tags that are not UTF-8, and only it has this option.
-        lenient: dict[str, Any] = {"metadata_errors": "replace"}
-        return av.open(name, mode="r", container_options=_OPTIONS, **lenient)
+        return av.open(name, container_options=_OPTIONS, metadata_errors="replace")
 
 
 def _is_lossless_h264(path: Path, codec: str) -> bool:

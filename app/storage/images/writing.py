@@ -154,7 +154,7 @@ def _imagej_description(series: ImageSeries, frame: Image, record: Notes) -> str
     is_usual_order = axes == "".join(axis for axis in _HYPERSTACK_AXES if axis in sizes)
     order = "".join(axis for axis in _HYPERSTACK_AXES if axis not in sizes) + axes
     size, rate = series.pixel_size_um, record.get("frame_rate_hz")
-    fields = {
+    fields: dict[str, Any] = {
         "mode": "composite" if record.get("composite") else None,
         "order": None if is_usual_order else order[::-1].lower(),
         "unit": "micron" if any(size) else None,

@@ -94,6 +94,13 @@ def test_an_archives_folder_gives_results_with_scale_and_times_and_no_patient(tm
     assert not any(detail.encode() in seen for detail in ("Zzyzx", *PATIENT.values()))
 
 
+def test_the_marks_of_uncombs_own_export_are_read_back(tmp_path):
+    comments = "Research use only. Source: simulated. Warning: Too bright (1 of 3 frames)."
+    file = open_file(save_dicom(tmp_path / "a.dcm", DEEP, ImageComments=comments))
+    assert file.metadata.simulated
+    assert [warning["kind"] for warning in file.notes_of(2)["warnings"]] == ["saturated"]
+
+
 def test_an_oct_volumes_spacing_comes_from_its_functional_groups(tmp_path):
     measures, group = pydicom.Dataset(), pydicom.Dataset()
     measures.PixelSpacing, measures.SliceThickness = [0.004, 0.012], 0.06
