@@ -1,15 +1,19 @@
-"""The options of any command that restores frames."""
+"""The options and the warnings of any command that restores frames."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from uncomb.app.cli.output import counted, say
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.registry import DEFAULT_METHOD, METHODS
+from uncomb.models.restoration.registry import DEFAULT_METHOD, REGISTRY
+
+if TYPE_CHECKING:
+    from uncomb.app.workflows.restore import WarningCount
 
 MethodOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help=f"{', '.join(METHODS)}. Default: {DEFAULT_METHOD}.")
+    str | None, typer.Option(metavar="NAME", help=f"{', '.join(REGISTRY)}. Default: {DEFAULT_METHOD}.")
 ]
 ModelOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A trained model, in place of a method.")
@@ -23,6 +27,15 @@ FuseOption = Annotated[
 
 
 def chosen_method(method: str | None, model: Path | None) -> str | Path:
+    """Returns what `--method` or `--model` chose, or the default method."""
     if method is not None and model is not None:
         raise UncombError("--method and --model both choose how to restore: give only one.")
     return model or method or DEFAULT_METHOD
+
+
+def report_warnings(counts: "list[WarningCount]") -> dict[str, int]:
+    """Prints each kind of warning once, and returns how many frames had it, by kind, for `--json`."""
+    for count in counts:
+        where = count.first if count.frames == 1 else f"{counted(count.frames, 'frame')}, first {count.first}"
+        say(f"Warning: {count.kind.label} ({where}). {count.detail}")
+    return {count.kind.value: count.frames for count in counts}

@@ -1,29 +1,53 @@
-"""Restoring files."""
+"""Restoring files: this feeds their frames to the pipeline, and keeps count of the warnings."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from uncomb.app.storage.images import ImageFile
-from uncomb.app.workflows.batch import Batch, BatchResult, run_batch
-from uncomb.models import Bundle, Restorer, load_restorer
+from uncomb.app.storage.images import ImageFile, NotedFrame
+from uncomb.app.workflows.batch import Batch, BatchResult, process_batch
+from uncomb.models import Bundle, Pipeline, Restored, WarningKind
 from uncomb.models.arrays import Image
-from uncomb.models.errors import FrameMismatchError, ModelError
+from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
-if TYPE_CHECKING:
-    from uncomb.models.restoration.fusion import Fuser
+_MOST_STACKS = 32
+"""Each stack of a hyperstack that is being fused holds tens of megabytes. The oldest then starts afresh."""
+_SURVEY_AFTER_UNFIT, _SURVEY_FRAMES = 8, 32
+"""A failed search for the cores is slow, so a long file that starts unfit is judged by a sample of frames."""
+_LIT = 0.1
+"""As a share of the flat's peak. A darker frame fits any calibration, so it does not vouch for this one."""
+
+
+@dataclass(frozen=True)
+class WarningCount:
+    """How many frames had one kind of warning, and where and why it first applied."""
+
+    kind: WarningKind
+    frames: int
+    first: str
+    detail: str
+
+
+def count_warnings(restored: Restored, place: str) -> list[WarningCount]:
+    """Returns a count of one for each of a picture's warnings. `place` names its file and page."""
+    return [WarningCount(warning.kind, 1, place, warning.detail) for warning in restored.warnings]
+
+
+def total_warnings(counts: Iterable[WarningCount]) -> list[WarningCount]:
+    """Adds up counts that are in the order of their frames, and returns one for each kind."""
+    totals: dict[WarningKind, WarningCount] = {}
+    for count in counts:
+        earlier = totals.get(count.kind)
+        totals[count.kind] = replace(earlier, frames=earlier.frames + count.frames) if earlier else count
+    return list(totals.values())
 
 
 class FileRestorer:
-    """Loads a method's name or a model file at once, so that a wrong choice fails before any work.
-
-    With `fuse` above 1, that many frames are fused. Each stack or video starts afresh, while single images
-    that follow each other in one folder count as one clip.
-    """
+    """Restores the frames of files, with a pipeline for each channel and position that they hold."""
 
     def __init__(
         self,
@@ -33,65 +57,100 @@ class FileRestorer:
         device: str = "auto",
         white_level: int | None = None,
         fuse: int = 1,
+        motion: bool = False,
     ) -> None:
-        @cache
-        def load(level: float | None) -> tuple[Restorer, "Fuser | None"]:
-            restorer = load_restorer(method, bundle, device=device, white_level=level)
-            if fuse == 1:
-                return restorer, None
-            if bundle is None:
-                raise ModelError(
-                    "Fusion needs a calibration: make one with `uncomb calibrate` and pass --bundle."
-                )
-            from uncomb.models.restoration.fusion import Fuser
+        """Loads the method at once, so that a wrong choice fails before any work.
 
-            fuser = Fuser(restorer, bundle, fuse, level, device)
-            return fuser, fuser
-
-        self._load, self._bundle, self.white_level, self._fuse = load, bundle, white_level, fuse
-        self._calibrated_level = bundle.white_level if bundle else None
+        The arguments are those of `Pipeline`. `white_level` overrides what the files state.
+        """
+        self._loaded = Pipeline(
+            method, bundle, device=device, white_level=white_level, fuse=fuse, motion=motion
+        )
+        self._loaded.require_method()
+        self.method, self.device, self.white_level = self._loaded.method, self._loaded.device, white_level
+        self.warnings: list[WarningCount] = []
+        """The warnings of the results that the last `run` wrote."""
+        self._remembers_frames = fuse > 1 or motion
+        self._pipelines: dict[object, Pipeline] = {}
         self._clip: Path | None = None
-        self.fuser: Fuser | None = None
-        """The one that made the last result."""
-        first, _ = load(self._limit(white_level))
-        self.method, self.device = first.method, first.device
 
     @property
     def notes(self) -> dict[str, object]:
-        """How the results were made, to store with them."""
+        """What was asked for, to store with each file beside its pages' own records."""
+        bundle, fuse = self._loaded.bundle, self._loaded.fuse
         return {
             "method": self.method,
-            "calibration": self._bundle and self._bundle.fingerprint,
-            "fused_frames": self._fuse if self._fuse > 1 else None,
+            "calibration": bundle and bundle.fingerprint,
+            "fused_frames": fuse if fuse > 1 else None,
         }
 
     def run(self, batch: Batch, on_frame: Callable[[], None] = lambda: None) -> BatchResult:
+        """Writes each input's result, and calls `on_frame` for each frame.
+
+        Each stack or video starts afresh, while single images that follow each other in one folder count as
+        one clip. A file that the calibration does not fit at all gets no result.
+        """
+        counts: dict[Path, list[WarningCount]] = {}
+
+        def process(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
+            for index, restored in enumerate(self._restore_file(file, frames)):
+                found = count_warnings(restored, file.name_of(index))
+                counts[file.path] = total_warnings([*counts.get(file.path, ()), *found])
+                yield NotedFrame(restored.image, restored.to_record())
+
         self._clip = None
-        return run_batch(batch, self._start_file, on_frame, white_level=self.white_level, notes=self.notes)
+        result = process_batch(batch, process, on_frame, white_level=self.white_level, notes=self.notes)
+        written = set(result.written)
+        sources = [job.source.path for job in batch.jobs if job.target in written]
+        self.warnings = total_warnings(count for source in sources for count in counts[source])
+        return result
 
-    def restore(self, file: ImageFile, frame: Image) -> Image:
-        """The next frame of a clip."""
+    def restore(self, file: ImageFile, index: int, frame: Image) -> Restored:
+        """Returns the picture of a file's frame, as the next of its channel and position."""
         white_level = self.white_level or file.white_level
-        if white_level is None and frame.dtype == np.uint16 and self._calibrated_level == 255:
-            white_level = 65535  # An 8-bit flat says nothing of where deeper frames clip.
-        limit = self._limit(white_level)
-        if limit and frame.dtype.kind == "u" and limit < np.iinfo(frame.dtype).max and frame.max() > limit:
-            raise FrameMismatchError(
-                f"The frame reaches {frame.max()}, above the white level of {limit:g}: "
-                "give the right one with --white-level."
-            )
-        restorer, fuser = self._load(limit)
-        if fuser and fuser is not self.fuser:
-            fuser.reset()
-            self.fuser = fuser
-        return restorer(frame)
+        key = white_level, file.stack_of(index) if self._remembers_frames else None
+        pipeline = self._pipelines.pop(key, None) or self._loaded.fork(white_level)
+        self._pipelines[key] = pipeline
+        if len(self._pipelines) > _MOST_STACKS:
+            del self._pipelines[next(iter(self._pipelines))]
+        restored = pipeline.process(frame, lossy=file.metadata.lossy)
+        unfit = restored.warning(WarningKind.UNFIT)
+        # The result would state a white level that its own pixels exceed.
+        if unfit and white_level and frame.dtype.kind != "f" and frame.max() > white_level:
+            raise FrameMismatchError(unfit.detail)
+        # A colour stack stays colour through its blank frames.
+        if restored.image.ndim < frame.ndim:
+            return replace(restored, image=np.dstack([restored.image] * frame.shape[2]))
+        return restored
 
-    def _limit(self, white_level: int | None) -> float | None:
-        """Always a float, or the cache would take 4095 and 4095.0 for two and load the method twice."""
-        return float(white_level) if white_level else self._calibrated_level
-
-    def _start_file(self, file: ImageFile) -> Callable[[Image], Image]:
+    def _restore_file(self, file: ImageFile, frames: Iterator[Image]) -> Iterator[Restored]:
+        """Yields each frame's picture, but raises FrameMismatchError if the file is of another probe."""
         clip = file.path if len(file) > 1 else file.path.parent
         if clip != self._clip:
-            self._clip, self.fuser = clip, None
-        return partial(self.restore, file)
+            self._clip = clip
+            for pipeline in self._pipelines.values():
+                pipeline.reset()
+        causes: list[str] = []
+        fits = False
+        for index, frame in enumerate(frames):
+            restored = self.restore(file, index, frame)
+            fits = fits or self._shows_the_calibrated_cores(restored)
+            if not fits and (unfit := restored.warning(WarningKind.UNFIT)):
+                causes.append(unfit.detail)
+                if len(causes) == _SURVEY_AFTER_UNFIT and not (fits := self._fits_somewhere(file)):
+                    raise FrameMismatchError(causes[0])
+            yield restored
+        if not fits and 2 * len(causes) >= len(file):
+            raise FrameMismatchError(causes[0])
+
+    def _fits_somewhere(self, file: ImageFile) -> bool:
+        pipeline = self._loaded.fork(self.white_level or file.white_level)
+        sample = islice(file, 0, None, max(1, len(file) // _SURVEY_FRAMES))
+        results = [pipeline.process(frame, single=True) for frame in sample]
+        unfit = sum(restored.warning(WarningKind.UNFIT) is not None for restored in results)
+        return any(map(self._shows_the_calibrated_cores, results)) or 2 * unfit < len(results)
+
+    def _shows_the_calibrated_cores(self, restored: Restored) -> bool:
+        bundle = self._loaded.bundle
+        is_lit = bundle is None or restored.image.max() > _LIT * bundle.peak.max()
+        return bool(is_lit and not restored.warning(WarningKind.UNFIT))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,6 +17,8 @@ from uncomb.models.registration.filters import erode, shrink
 from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose, enlarging
 from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, read_window
+from uncomb.models.restoration.restored import PictureWarning, Restored
+from uncomb.models.restoration.warning_map import WarningMap
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import run_together
 from uncomb.models.runtime.simd import peek
@@ -38,6 +41,14 @@ class MosaicPreview:
     """How many of the piece's pixels one of the image's spans."""
     outline: Doubles
     """(points, 2): the rim of the probe's last known place, as (x, y) in the image."""
+    warnings: tuple[PictureWarning, ...] = ()
+    """The warnings of the piece, with their boxes in the image's pixels."""
+
+
+class _PosedPicture(NamedTuple):
+    picture: Image
+    motion: Motion
+    warnings: tuple[PictureWarning, ...]
 
 
 class Piece:
@@ -48,6 +59,7 @@ class Piece:
         self.frames = 0
         """How many pictures it was tracked through."""
         self._brightest = 0.0
+        self._doubts = WarningMap()
         self._bounds = np.zeros((0, 2), int)
         self._tiles: dict[tuple[int, ...], tuple[Floats, Floats]] = {}
         """By (column, row): the blend so far, and its weight."""
@@ -67,11 +79,22 @@ class Piece:
     def nbytes(self) -> int:
         return len(self._tiles) * 4 * TILE**2 * (1 + math.prod(self._channels))
 
+    @property
+    def warnings(self) -> tuple[PictureWarning, ...]:
+        """The warnings of the pictures that were laid down, with their boxes in the pixels of `image`."""
+        return self.placed_warnings(Pose(1, -self.corner), self.shape)
+
+    def placed_warnings(self, to_image: Pose, shape: tuple[int, ...]) -> tuple[PictureWarning, ...]:
+        """Returns the warnings for an image of this shape, such as an `overview` with its pose."""
+        return self._doubts.warnings(to_image, shape)
+
     def accepts(self, picture: Image) -> bool:
         return (picture.dtype, picture.shape[2:]) == (self.dtype, self._channels)
 
-    def lay(self, picture: Image, weights: Floats, pose: Pose, outline: Doubles) -> None:
+    def lay(self, view: _PosedPicture, weights: Floats, outline: Doubles) -> None:
         """Blends in a picture, whose rim falls on `outline`."""
+        picture, pose = view.picture, view.motion.pose
+        self._doubts.add(view.warnings, pose, outline)
         first, last = np.floor(outline.min(axis=0)).astype(int), np.ceil(outline.max(axis=0)).astype(int) + 1
         corners = np.vstack([self._bounds, first, last])
         self._bounds = np.array([corners.min(axis=0), corners.max(axis=0)])
@@ -184,11 +207,17 @@ class Mosaic:
         self.lost = False
         """Whether the last picture matched nothing before it."""
         self._run: int | None = None
-        self._waiting: tuple[Image, Motion] | None = None
+        self._waiting: _PosedPicture | None = None
         self._pose = self._laid = Pose()
 
-    def add(self, picture: Image, motion: Motion) -> None:
-        """`picture` is restored, and `motion` is its own. The mosaic keeps a reference to it."""
+    def add_restored(self, restored: Restored) -> None:
+        """Adds a picture with its warnings. One with no motion, such as an unfit frame's, is left out."""
+        if restored.motion:
+            self.add(restored.image, restored.motion, restored.warnings)
+
+    def add(self, picture: Image, motion: Motion, warnings: tuple[PictureWarning, ...] = ()) -> None:
+        """Adds a restored picture with its own motion and warnings. The mosaic keeps a reference to it."""
+        view = _PosedPicture(picture, motion, warnings)
         if picture.shape[:2] != self._weights.shape:
             raise FrameMismatchError(
                 "The picture is not the size of the mosaic's mask: restore it with that bundle."
@@ -197,48 +226,54 @@ class Mosaic:
         if not motion.tracked:
             # A piece starts only with a second picture that matches, or each blank frame would make one.
             self.finish()
-            self._waiting = picture, motion
+            self._waiting = view
             return
         if motion.run != self._run or not self.pieces[-1].accepts(picture) or self._is_full():
             self.finish()
-            self._start(picture, motion)
-        self._pose, self._waiting = motion.pose, (picture, motion)
+            self._start(view)
+        self._pose, self._waiting = motion.pose, view
         self.pieces[-1].frames += 1
         if np.abs(motion.pose(self._rim) - self._laid(self._rim)).max() >= self._least_move_px:
-            self._lay(picture, motion.pose)
+            self._lay(view)
 
     def finish(self) -> None:
         """Lays down the last picture, however little the probe had moved."""
-        if self._waiting and self._waiting[1].run == self._run and self._waiting[1].pose != self._laid:
-            self._lay(self._waiting[0], self._waiting[1].pose)
+        if (
+            self._waiting
+            and self._waiting.motion.run == self._run
+            and self._waiting.motion.pose != self._laid
+        ):
+            self._lay(self._waiting)
 
     def preview(self, longest_side: int = 800) -> MosaicPreview | None:
         """None until two pictures have matched."""
         if not self.pieces:
             return None
-        image, to_image = self.pieces[-1].overview(longest_side)
-        return MosaicPreview(image, round(1 / abs(to_image.turn)), self._outline(to_image @ self._pose))
+        piece = self.pieces[-1]
+        image, to_image = piece.overview(longest_side)
+        outline, warnings = self._outline(to_image @ self._pose), piece.placed_warnings(to_image, image.shape)
+        return MosaicPreview(image, round(1 / abs(to_image.turn)), outline, warnings)
 
-    def _start(self, picture: Image, motion: Motion) -> None:
-        self.pieces.append(piece := Piece(picture))
+    def _start(self, view: _PosedPicture) -> None:
+        self.pieces.append(piece := Piece(view.picture))
         if (
             self._waiting
-            and self._waiting[1].run == motion.run != self._run
-            and piece.accepts(self._waiting[0])
+            and self._waiting.motion.run == view.motion.run != self._run
+            and piece.accepts(self._waiting.picture)
         ):
             piece.frames += 1
-            picture, motion = self._waiting
-        self._run = motion.run
-        self._lay(picture, motion.pose)
+            view = self._waiting
+        self._run = view.motion.run
+        self._lay(view)
 
     def _is_full(self) -> bool:
         """Half the limit, so that a full piece outlasts the start of the next."""
         piece = self.pieces[-1]
         return max(piece.nbytes, math.prod(piece.shape) * piece.dtype.itemsize) > self._limit / 2
 
-    def _lay(self, picture: Image, pose: Pose) -> None:
-        self.pieces[-1].lay(picture, self._weights, pose, self._outline(pose))
-        self._laid = pose
+    def _lay(self, view: _PosedPicture) -> None:
+        self._laid = view.motion.pose
+        self.pieces[-1].lay(view, self._weights, self._outline(self._laid))
         while len(self.pieces) > 1 and sum(piece.nbytes for piece in self.pieces) > self._limit:
             del self.pieces[0]
             self.dropped += 1

@@ -4,6 +4,7 @@ Live adds pacing to it, Review adds seeking, and the commands add files. A run o
 results: nothing here reads a clock.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -65,29 +66,26 @@ class Pipeline:
         """The method in use, which after a fall-back is not the one that was chosen."""
         self.method = SMOOTHING
         """The name of that method, which for a model file is the kind of network that it holds."""
-        self._white_level, self._wants_motion, self._on_failure = white_level, motion, on_failure
-        self._levels, self._smoother = LevelTracker(white_level), PlainSmoother()
+        self._device, self._wants_motion, self._on_failure = device, motion, on_failure
         self._reconstructor: Reconstructor | None = None
-        self._sampler: CoreSampler | None = None
-        self._fuser: Fuser | None = None
         self._fallback_cause = ""
         self._chose_smoothing = method in (SMOOTHING, self.pinned)
-        if self._chose_smoothing:
-            return
-        if bundle:
-            self._sampler = CoreSampler(bundle, white_level)
-        try:
-            self._load_method(method, device)
-        except Exception as error:
-            self._give_up_method(
-                method.name if isinstance(method, PinnedMethod) else method_name(method), error
-            )
-            return
-        if bundle and fuse != 1:
+        if not self._chose_smoothing:
             try:
-                self._load_fusion(bundle, device)
+                self._load_method(method, device)
             except Exception as error:
-                self._give_up_fusion(error)
+                name = method.name if isinstance(method, PinnedMethod) else method_name(method)
+                self._give_up_method(name, error)
+        self._start_stream(white_level)
+
+    def fork(self, white_level: float | None) -> "Pipeline":
+        """Returns a pipeline for another run of frames, such as another channel, with their white level.
+
+        It shares the loaded method with this one, so both must be used from the same thread.
+        """
+        forked = copy.copy(self)
+        forked._start_stream(white_level)
+        return forked
 
     @property
     def device(self) -> str:
@@ -157,7 +155,7 @@ class Pipeline:
             self._sampler.reset()
         if self._fuser:
             self._fuser.reset()
-        elif self._wants_motion and self.bundle:
+        if self._tracker:
             self._tracker.reset()
 
     def warm_up(self, frame: Image) -> None:
@@ -165,6 +163,22 @@ class Pipeline:
         for _ in range(_WARM_UP_FRAMES if self._fuser or self._wants_motion else 1):
             self.process(frame)
         self.reset()
+
+    def _start_stream(self, white_level: float | None) -> None:
+        """Makes everything that remembers frames."""
+        self._white_level, self._levels = white_level, LevelTracker(white_level)
+        self._smoother = PlainSmoother()
+        self._sampler: CoreSampler | None = None
+        self._fuser: Fuser | None = None
+        self._tracker: MotionTracker | None = None
+        if self.bundle is None or self._chose_smoothing:
+            return
+        self._sampler = CoreSampler(self.bundle, white_level)
+        if self.fuse != 1 and not self._fallback_cause:
+            try:
+                self._load_fusion(self.bundle, self._device)
+            except Exception as error:
+                self._give_up_fusion(error)
 
     def _load_method(self, method: MethodChoice, device: str) -> None:
         pinned = pin_method(method)
@@ -230,7 +244,13 @@ class Pipeline:
                     fusion_version=FUSION_VERSION,
                 )
                 return replace(single, image=picture, provenance=provenance, motion=fuser.motion)
-        return replace(single, motion=self._tracker.follow(single.image)) if self._wants_motion else single
+        if not self._wants_motion:
+            return single
+        from uncomb.models.registration.motion import MotionTracker
+
+        bundle = cores.sampler.bundle
+        self._tracker = self._tracker or MotionTracker(bundle.mask, bundle.pitch_px)
+        return replace(single, motion=self._tracker.follow(single.image))
 
     def _smooth(self, frame: Image, lossy: bool) -> Restored:
         require_image(frame, "frame", FrameMismatchError)
@@ -253,10 +273,3 @@ class Pipeline:
 
         assert self.bundle
         return DiffersCheck(self.bundle)
-
-    @cached_property
-    def _tracker(self) -> "MotionTracker":
-        from uncomb.models.registration.motion import MotionTracker
-
-        assert self.bundle
-        return MotionTracker(self.bundle.mask, self.bundle.pitch_px)

@@ -9,7 +9,7 @@ import typer
 from uncomb.app.cli.batch import FolderOption, InputsArgument, OverwriteOption, WhiteLevelOption
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
-from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method
+from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method, report_warnings
 from uncomb.models.errors import UncombError
 
 
@@ -47,12 +47,16 @@ def mosaic(
     clip, calibration = open_sequence(*inputs), Bundle.load(bundle)
     check_folder(output, clip, overwrite=overwrite)
     scale = pitch_um / calibration.pitch_px if pitch_um else um_per_px
-    restorer = FileRestorer(calibration, chosen, device=device, white_level=white_level, fuse=fuse)
+    restorer = FileRestorer(
+        calibration, chosen, device=device, white_level=white_level, fuse=fuse, motion=True
+    )
     with progress("Mosaic", len(clip)) as advance:
-        result = mosaic_files(clip, calibration, restorer, output, scale, advance)
+        result = mosaic_files(clip, calibration, restorer, output, scale, advance, overwrite=overwrite)
+    warnings = report_warnings(result.warnings)
+    scale = scale or clip.files[0].metadata.pixel_size_um.x
     left_out = len(clip) - sum(piece.frames for piece in result.pieces)
     if left_out:
-        cause = f"Refused: {result.refused[0]}" if result.refused else "Tracking was lost."
+        cause = "The calibration did not fit." if warnings.get("unfit") == left_out else "Tracking was lost."
         say(f"Left out {counted(left_out, 'frame')}. {cause}")
     if scale is None:
         say("The mosaic has no scale: give --um-per-px or --pitch-um to store one.")
@@ -61,7 +65,13 @@ def mosaic(
         f"Wrote {piece.path}: {piece.width} x {piece.height} px from {counted(piece.frames, 'frame')}"
         for piece in result.pieces
     )
-    summary = {"frames": len(clip), "left_out": left_out, "um_per_px": scale, "pieces": pieces}
+    summary = {
+        "frames": len(clip),
+        "left_out": left_out,
+        "um_per_px": scale,
+        "pieces": pieces,
+        "warnings": warnings,
+    }
     report(as_json, summary, "\n".join(lines))
 
 

@@ -1,5 +1,6 @@
 """`uncomb restore`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from uncomb.app.cli.batch import (
 )
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption
-from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method
+from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method, report_warnings
 
 
 def restore(
@@ -33,20 +34,21 @@ def restore(
 ) -> None:
     """Remove the honeycomb from recorded frames. Each input becomes FOLDER/<stem>.tif."""
     chosen = chosen_method(method, model)
-    from uncomb.app.workflows.batch import plan_batch
+    from uncomb.app.workflows.batch import BatchResult, plan_batch
     from uncomb.app.workflows.restore import FileRestorer
     from uncomb.models import Bundle
 
     batch = plan_batch(inputs, output, overwrite=overwrite)
     calibration = Bundle.load(bundle) if bundle else None
     restorer = FileRestorer(calibration, chosen, device=device, white_level=white_level, fuse=fuse)
-    run_and_report(
-        f"{restorer.method} on {restorer.device}",
-        batch,
-        lambda advance: restorer.run(batch, advance),
-        as_json,
-        {"method": restorer.method, "device": restorer.device, "fuse": fuse},
-    )
+    details: dict[str, object] = {"method": restorer.method, "device": restorer.device, "fuse": fuse}
+
+    def run(advance: Callable[[], None]) -> BatchResult:
+        result = restorer.run(batch, advance)
+        details["warnings"] = report_warnings(restorer.warnings)
+        return result
+
+    run_and_report(f"{restorer.method} on {restorer.device}", batch, run, as_json, details)
 
 
 def register(app: typer.Typer) -> None:

@@ -11,7 +11,7 @@ MOST_BOXES = 12
 
 
 def boxes_around(
-    cells: Mask, cell_px: int, shape: tuple[int, ...], origin_px: tuple[float, float] = (0, 0)
+    cells: Mask, cell_px: float, shape: tuple[int, ...], origin_px: tuple[float, float] = (0, 0)
 ) -> tuple[Box, ...]:
     """Returns at most `MOST_BOXES` boxes that cover every marked cell, joining neighbours as needed.
 
@@ -27,7 +27,8 @@ def boxes_around(
         if count - 1 <= MOST_BOXES:
             break
         marked = np.asarray(cv2.dilate(marked, np.ones((3, 3), np.uint8)), np.uint8)
-    corners = np.asarray(stats[1:, :2]) * cell_px + np.rint(origin_px).astype(int)
-    first, last = (np.clip(each, 0, shape[1::-1]) for each in (corners, corners + stats[1:, 2:4] * cell_px))
+    corners = np.asarray(stats[1:, :2]) * cell_px + origin_px
+    edges = np.floor(corners), np.ceil(corners + stats[1:, 2:4] * cell_px)
+    first, last = (np.clip(edge, 0, shape[1::-1]).astype(int) for edge in edges)
     boxes = np.hstack([first, last - first]).tolist()
     return tuple((left, top, width, height) for left, top, width, height in boxes if width and height)

@@ -7,7 +7,8 @@ import tifffile
 from tests.app.cli.running import uncomb
 from tests.models.moving_probe import SHAPE, bundle, clip_along, glide, probe, restorer
 from uncomb.app.bench.moving_scenes import poses_along
-from uncomb.app.storage.images import write_tiff
+from uncomb.app.storage.images import open_file, write_tiff
+from uncomb.app.storage.images.metadata import ImageMetadata
 from uncomb.models.restoration.fusion import Fuser
 
 
@@ -98,3 +99,28 @@ def test_what_makes_no_mosaic_is_told_and_leaves_no_file(frames, options, cause)
 def test_a_refused_mosaic_leaves_no_folder():
     write_tiff(Path("one.tif"), sweep()[0])
     assert (run("mosaic", "one.tif").code, Path("out").exists()) == (1, False)
+
+
+def test_the_channels_of_a_hyperstack_are_fused_and_stitched_apart():
+    channels = np.array([sweep(4), sweep(4, seed=1)])
+    tifffile.imwrite("both.tif", channels.swapaxes(0, 1), imagej=True, metadata={"axes": "TCYX"})
+    assert run("restore", "both.tif", "--fuse", 4).code == 0
+    result = tifffile.imread("out/both.tif").reshape(4, 2, *SHAPE)
+    np.testing.assert_array_equal(result.swapaxes(0, 1), [fused(frames, 4) for frames in channels])
+    assert [piece["frames"] for piece in run("mosaic", "both.tif", "--json").json["pieces"]] == [4, 4]
+
+
+def test_a_mosaic_keeps_its_frames_warnings_in_place_and_the_inputs_marks():
+    frames = [frame.copy() for frame in sweep()]
+    top = np.iinfo(frames[0].dtype).max
+    frames[-1][120:132, 200:212] = top
+    write_tiff(Path("clip.tif"), frames, um_per_px=0.5, metadata=ImageMetadata(simulated=True))
+    ran = run("mosaic", "clip.tif", "--fuse", 1, "--method", "kriging", "--json")
+    assert (ran.json["warnings"], ran.json["um_per_px"]) == ({"saturated": 1}, pytest.approx(0.5))
+    piece = open_file(Path("out/piece-001.tif"))
+    assert (piece.metadata.simulated, piece.metadata.pixel_size_um.x) == (True, pytest.approx(0.5))
+    (warning,), image = piece.notes_of(0)["warnings"], piece.only_frame()
+    ((left, upper, width, height),) = warning["boxes"]
+    y, x = np.unravel_index(image.argmax(), image.shape)
+    assert left <= x < left + width <= left + 64
+    assert upper <= y < upper + height <= upper + 64

@@ -10,7 +10,8 @@ from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_rig import EMPTY, fb_frame, tissue
 from uncomb.app.storage.images import open_file, write_tiff
-from uncomb.models import Bundle, load_restorer
+from uncomb.models import Bundle, Pipeline, load_restorer
+from uncomb.models.restoration.pinned import load_method
 
 
 @pytest.fixture(autouse=True)
@@ -24,8 +25,8 @@ def restore(*arguments):
 
 
 def test_a_file_that_states_the_calibration_s_white_level_loads_the_method_once(monkeypatch):
-    loads = mock.Mock(wraps=load_restorer)
-    monkeypatch.setattr("uncomb.app.workflows.restore.load_restorer", loads)
+    loads = mock.Mock(wraps=load_method)
+    monkeypatch.setattr("uncomb.models.restoration.pipeline.load_method", loads)
     Bundle.from_flat(fb_frame(EMPTY, bits=12), white_level=4095).save("probe.npz")
     write_tiff(Path("a.tif"), fb_frame(EMPTY, bits=12), white_level=4095)
     assert (restore("a.tif").code, loads.call_count) == (0, 1)
@@ -114,17 +115,42 @@ def test_a_method_on_cores_asks_for_its_calibration(tmp_path):
     assert (ran.code, "calibrat" in ran.err) == (1, True)
 
 
-def test_a_refused_page_is_named_and_the_other_inputs_go_on(tmp_path):
+def test_a_file_of_another_probe_is_refused_and_the_other_inputs_go_on(tmp_path):
     good, foreign = fb_frame(tissue()), fb_frame(tissue(), probe=1)
-    write_tiff(tmp_path / "a.tif", [good, good, foreign, *[good] * 20])
+    write_tiff(tmp_path / "a.tif", [fb_frame(EMPTY, 0), *[foreign] * 2])
     write_tiff(tmp_path / "c.tif", good)
     (tmp_path / "b.tif").write_bytes((tmp_path / "c.tif").read_bytes()[:5000])
     ran = restore("a.tif", "b.tif", "c.tif", "missing.tif")
     assert ran.code == 1
-    assert all(text in ran.err for text in ("a.tif, page 3: ", "b.tif is cut short", "missing.tif does not"))
+    assert all(
+        text in ran.err for text in ("a.tif: The frame's cores", "b.tif is cut short", "missing.tif does not")
+    )
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["c.tif"]
 
 
 def test_a_method_and_a_model_together_are_refused():
     ran = restore("a.tif", "--model", "m.safetensors")
     assert (ran.code, "only one" in ran.err) == (1, True)
+
+
+def test_each_page_keeps_its_record_and_an_unfit_one_costs_no_other():
+    good, foreign = fb_frame(tissue(), 0.4), fb_frame(tissue(), 0.4, probe=1)
+    frames = [foreign, good, fb_frame(tissue(), 2), foreign, good]
+    write_tiff(Path("a.tif"), frames)
+    ran = restore("a.tif", "--json")
+    assert (ran.code, ran.json["warnings"]) == (0, {"unfit": 2, "saturated": 1})
+    assert "Too bright (a.tif, page 3)" in ran.err
+    result, pipeline = open_file(Path("out/a.tif")), Pipeline("kriging", small_rig.bundle())
+    for index, (frame, page) in enumerate(zip(frames, result, strict=True)):
+        expected = pipeline.process(frame)
+        np.testing.assert_array_equal(page, expected.image)
+        assert result.notes_of(index) == expected.to_record()
+
+
+@pytest.mark.parametrize("good_frames", [0, 3])
+def test_a_file_that_starts_unfit_is_refused_early_only_if_it_stays_so(monkeypatch, good_frames):
+    monkeypatch.setattr("uncomb.app.workflows.restore._SURVEY_FRAMES", 4)
+    write_tiff(Path("a.tif"), [fb_frame(tissue(), probe=1)] * 9 + [fb_frame(tissue())] * good_frames)
+    ran = restore("a.tif")
+    assert Path("out/a.tif").exists() == bool(good_frames)
+    assert ("9 frames" if good_frames else "a.tif, page 8: ") in ran.err
