@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from uncomb.models.bundle.bundle import Bundle
     from uncomb.models.errors import CalibrationError, FrameMismatchError, ModelError, UncombError
-    from uncomb.models.restoration.engine import Restorer, load_restorer
+    from uncomb.models.restoration.engine import load_restorer
+    from uncomb.models.restoration.method import Restorer
     from uncomb.models.restoration.pipeline import Pipeline
     from uncomb.models.restoration.restored import Restored, WarningKind
 
@@ -31,7 +32,7 @@ _HOMES = {
     "Pipeline": "restoration.pipeline",
     "Restored": "restoration.restored",
     "WarningKind": "restoration.restored",
-    "Restorer": "restoration.engine",
+    "Restorer": "restoration.method",
     "load_restorer": "restoration.engine",
 }
 

@@ -7,10 +7,10 @@ from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.experiment_report import write_figures
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.models.evaluation.candidates import RAW
-from uncomb.models.evaluation.cases import regions_of, sample_types
 from uncomb.models.evaluation.experiments import Experiment, Plan
 from uncomb.models.evaluation.figures import Cell, Gallery, Table
 from uncomb.models.evaluation.galleries import galleries
+from uncomb.models.evaluation.pairs import regions_of, sample_types
 from uncomb.models.evaluation.published import PUBLISHED
 from uncomb.models.evaluation.scoring import Evaluation
 from uncomb.models.evaluation.tables import all_tables, summary_rows
@@ -52,6 +52,8 @@ def _facts(evaluation: Evaluation, dataset: str, plan: Plan | None) -> dict[str,
         facts["Training set"] = (
             f"{len(regions_of(training)):,} regions of {', '.join(sample_types(training))}"
         )
+    if evaluation.warnings_text:
+        facts["Pairs with warnings"] = evaluation.warnings_text
     whites = evaluation.white_levels_text
     mapped = "; ".join(candidate.label for candidate in evaluation.candidates if candidate.needs_mapping)
     return facts | {

@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from uncomb.models.errors import ModelError
-from uncomb.models.evaluation.cases import ImagePair, is_calibrated, regions_of
-from uncomb.models.restoration.registry import METHODS
+from uncomb.models.evaluation.pairs import ImagePair, is_calibrated, regions_of
+from uncomb.models.restoration.registry import REGISTRY, find_method
 from uncomb.models.runtime.model_file import ModelFile, damaged, shipped_path
 
 TRUTH = "GT"
 RAW = "raw"
 MAPPED_RAW = "raw, mapped"
 BLUR = "blur"
-CLASSICAL = ("gaussian", "triangular", "map", "kriging")
-"""These need a calibration. `BLUR` stands in for them where there is none."""
+"""Plain smoothing stands in for the classical methods where there is no calibration."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A method or a model file that is scored."""
+
     label: str
     method: str
     path: Path | None = None
@@ -29,9 +30,9 @@ class Candidate:
     budget: str = ""
     """How long it trained, in words."""
     level: int | None = None
-    """The only light level that it is scored on. Entrants for different levels share a label."""
-
+    """The only light level that it is scored on. Candidates for different levels share a label."""
     seen_levels: frozenset[int] = frozenset()
+    """The light levels that it trained or validated on."""
 
     @property
     def needs_mapping(self) -> bool:
@@ -51,37 +52,44 @@ class Candidate:
         return cls(label, model.method, path, seen, budget, level, levels)
 
 
-def baselines(cases: Iterable[ImagePair]) -> list[Candidate]:
-    calibrated = is_calibrated(cases)
-    return [Candidate(name, name) for name in (RAW, MAPPED_RAW, *(CLASSICAL if calibrated else [BLUR]))]
+def classical_methods() -> list[str]:
+    """Returns the names of the methods that have no weights, with the best last."""
+    return [name for name in reversed(REGISTRY) if not REGISTRY[name].is_network]
 
 
-def line_up(cases: Sequence[ImagePair], methods: Iterable[str], models: Iterable[Path]) -> list[Candidate]:
-    """The baselines, then shipped networks by name, then model files. Each has a label of its own."""
-    candidates = baselines(cases)
+def baselines(pairs: Iterable[ImagePair]) -> list[Candidate]:
+    """Returns the raw frame and the classical methods that the pairs allow."""
+    calibrated = is_calibrated(pairs)
+    return [
+        Candidate(name, name) for name in (RAW, MAPPED_RAW, *(classical_methods() if calibrated else [BLUR]))
+    ]
+
+
+def line_up(pairs: Sequence[ImagePair], methods: Iterable[str], models: Iterable[Path]) -> list[Candidate]:
+    """Returns the baselines, then the named networks, then the model files, each with a unique label."""
+    candidates = baselines(pairs)
     for method in dict.fromkeys(methods):
-        if method not in METHODS:
-            raise ModelError(f"There is no method called {method}: choose {', '.join(METHODS)}.")
-        if method not in CLASSICAL:
+        if find_method(method).is_network:
             candidates.append(Candidate.of_model(f"{method}, shipped", shipped_path(method)))
         elif not any(candidate.method == method for candidate in candidates):
             raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
     for path in dict.fromkeys(models):
         label, copy = path.stem, 1
-        while label in (TRUTH, BLUR, *CLASSICAL, *(candidate.label for candidate in candidates)):
+        while label in (TRUTH, BLUR, *classical_methods(), *(candidate.label for candidate in candidates)):
             copy += 1
             label = f"{path.stem} ({copy})"
         candidates.append(Candidate.of_model(label, path))
     return candidates
 
 
-def require_unseen(candidates: Iterable[Candidate], cases: Sequence[ImagePair]) -> None:
+def require_unseen(candidates: Iterable[Candidate], pairs: Sequence[ImagePair]) -> None:
+    """Raises ModelError if a candidate trained or validated on a region of these pairs."""
     for candidate in candidates:
         if names := list(
-            {case.region: case.name for case in cases if case.region in candidate.seen}.values()
+            {pair.region: pair.name for pair in pairs if pair.region in candidate.seen}.values()
         ):
             raise ModelError(
-                f"{candidate.label} was trained on {len(names)} of the {len(regions_of(cases))} test "
+                f"{candidate.label} was trained on {len(names)} of the {len(regions_of(pairs))} test "
                 f"regions, such as {names[0]}, which would flatter it: train it again on this dataset, or "
                 "score it on new regions."
             )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from uncomb.models.errors import ModelError, UncombError
 from uncomb.models.evaluation.candidates import Candidate, baselines
-from uncomb.models.evaluation.cases import ImagePair, Splits, regions_of, sample_types, type_key
+from uncomb.models.evaluation.pairs import ImagePair, Splits, regions_of, sample_types, type_key
 
 
 class Experiment(StrEnum):
@@ -55,7 +55,7 @@ class Plan:
         candidate = Candidate.of_model(label, run.path(folder), run.left_out_level)
         allowed = regions_of([*run.training, *run.validation])
         same_regions = regions_of(run.training) <= candidate.seen <= allowed
-        same_levels = {case.level for case in run.training} <= candidate.seen_levels
+        same_levels = {pair.level for pair in run.training} <= candidate.seen_levels
         if (
             candidate.method != run.method
             or not (same_regions and same_levels)
@@ -83,8 +83,8 @@ def plan(
         raise UncombError("The dataset has too few regions to train on some and test on others: add more.")
     left_out: list[int | None] = [None]
     if experiment is Experiment.LEVELS:
-        left_out += sorted({case.level for case in splits["test"]})
-        if len({case.level for case in splits["train"]}) < 2:
+        left_out += sorted({pair.level for pair in splits["test"]})
+        if len({pair.level for pair in splits["train"]}) < 2:
             raise UncombError("Leaving a light level out needs at least two: this dataset has one.")
     runs = []
     for method in dict.fromkeys(methods):
@@ -92,15 +92,15 @@ def plan(
             # A type's name is the user's text, so it stays out of file names.
             suffix = "-cross-type" if unseen else "" if level is None else f"-without-level-{level}"
             training, validation = (
-                [case for case in cases if case.level != level]
-                for cases in (splits["train"], splits["validation"])
+                [pair for pair in pairs if pair.level != level]
+                for pairs in (splits["train"], splits["validation"])
             )
             runs.append(Run(method + suffix, method, training, validation, level))
     return Plan(experiment, runs, splits, unseen)
 
 
 def _withhold_types(splits: Splits, unseen: Sequence[str]) -> Splits:
-    everything = [case for cases in splits.values() for case in cases]
+    everything = [pair for pairs in splits.values() for pair in pairs]
     present = sample_types(everything)
     if not unseen or not set(unseen) < set(present):
         raise UncombError(
@@ -108,8 +108,8 @@ def _withhold_types(splits: Splits, unseen: Sequence[str]) -> Splits:
             "on, and leave at least one to train on."
         )
 
-    def keep(cases: Sequence[ImagePair], withheld: bool) -> list[ImagePair]:
-        return [case for case in cases if (type_key(case.sample_type) in unseen) == withheld]
+    def keep(pairs: Sequence[ImagePair], withheld: bool) -> list[ImagePair]:
+        return [pair for pair in pairs if (type_key(pair.sample_type) in unseen) == withheld]
 
     return {
         "train": keep(splits["train"], False),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from uncomb.models.arrays import Image
-from uncomb.models.training.intervals import Interval
+from uncomb.models.evaluation.intervals import Interval
 
 
 @dataclass(frozen=True)

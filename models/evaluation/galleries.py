@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from uncomb.models.evaluation.candidates import MAPPED_RAW, RAW, TRUTH
 from uncomb.models.evaluation.figures import Gallery, GalleryTile
 from uncomb.models.evaluation.scoring import Evaluation, Example, to_bytes, viewing_white
+from uncomb.models.restoration.registry import REGISTRY
 
-_NOT_PICTURED = (RAW, MAPPED_RAW, "gaussian", "triangular")
 _NOTE = "The middle of the frame, with the whole frame's PSNR. Each type's first test region is shown."
 
 
 def galleries(evaluation: Evaluation) -> list[Gallery]:
     """One region at every light level; then, if there are several sample types, each at its brightest."""
-    columns = [RAW, TRUTH, *(label for label in evaluation.labels if label not in _NOT_PICTURED)]
+    left_out = [RAW, MAPPED_RAW, *(name for name, method in REGISTRY.items() if method.is_basic)]
+    columns = [RAW, TRUTH, *(label for label in evaluation.labels if label not in left_out)]
     examples = sorted(evaluation.examples, key=lambda example: (example.sample_type, example.level))
     first = [example for example in examples if example.sample_type == examples[0].sample_type]
     levels = {f"Level {example.level}": _tiles(example, columns, first) for example in first}

@@ -2,6 +2,7 @@
 
 from uncomb.models.evaluation.experiments import Experiment
 from uncomb.models.evaluation.figures import Cell, Table
+from uncomb.models.restoration.registry import trainable_methods
 
 _NOTE = (
     "Measured on the authors' rig. Brightness alone moves their PSNR by 7 dB, so scores from another rig or "
@@ -46,3 +47,9 @@ PUBLISHED = {
         },
     ),
 }
+
+
+def published_networks(experiment: Experiment) -> list[str]:
+    """Returns the methods that the paper trained for an experiment, in the order of its table."""
+    names = dict.fromkeys(row.partition(",")[0] for row in PUBLISHED[experiment].rows)
+    return [name for name in names if name in trainable_methods()]

@@ -5,11 +5,11 @@ from itertools import product
 from statistics import median
 from typing import Any, Literal
 
-from uncomb.models.evaluation.candidates import BLUR, CLASSICAL, MAPPED_RAW, RAW
+from uncomb.models.evaluation.candidates import BLUR, MAPPED_RAW, RAW, classical_methods
 from uncomb.models.evaluation.experiments import Experiment, Plan, left_out_label
 from uncomb.models.evaluation.figures import Cell, Table, column, from_columns
+from uncomb.models.evaluation.intervals import Interval, mean_interval
 from uncomb.models.evaluation.scoring import Evaluation, Score
-from uncomb.models.training.intervals import Interval, mean_interval
 
 Metric = Literal["psnr_db", "ssim"]
 METRICS: dict[Metric, tuple[str, int]] = {"psnr_db": ("PSNR, dB", 2), "ssim": ("SSIM", 3)}
@@ -38,7 +38,7 @@ def by_method(evaluation: Evaluation) -> dict[str, list[Score]]:
 def overview(evaluation: Evaluation) -> Table:
     scores = by_method(evaluation)
     rival = max(
-        (label for label in scores if label in (*CLASSICAL, BLUR)),
+        (label for label in scores if label in (*classical_methods(), BLUR)),
         key=lambda label: sum(score.psnr_db for score in scores[label]),
     )
     columns = {

@@ -11,12 +11,13 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.interpolation.linear import kriging
+from uncomb.models.interpolation.plain import smooth_honeycomb
+from uncomb.models.interpolation.upsampler import Upsampler
 from uncomb.models.registration.filters import blur, enlargement, erode, shrink, shrink_mask
 from uncomb.models.registration.focus import edge_width_px
 from uncomb.models.registration.geometry import Circle, Shape, invert, transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
-from uncomb.models.restoration.engine import load_restorer
-from uncomb.models.restoration.plain import smooth_honeycomb
 
 MOST_CLIPPED = 0.25
 """The share of the lit cores, or of the lit GT pixels, that may be at full scale."""
@@ -27,6 +28,10 @@ _SMALLEST_SIDE = 64
 _ENOUGH_POINTS, _MOST_POINTS = 200, 32_000
 _PITCH_WITHOUT_CORES = 3.0
 _FEWEST_GRAINS = 55
+_CLIP_STRIDE = 7
+"""Every seventh core is enough to tell the clipped share."""
+_CORE_SIGMA_PITCHES = 0.3
+"""The width of the Gaussian that stands for the area that one core sees."""
 _DARK = 0.006
 """The brightest cores' share of the flat's light."""
 
@@ -92,7 +97,7 @@ class FbView:
         return Samples(points, values, field.step * float(np.hypot(sigma, 0.45))).thinned()
 
 
-class Decomber:
+class HoneycombFilter:
     """Turns raw FB frames into views, for one thread at a time.
 
     With no calibration it blurs the honeycomb away and finds the field from the light, which is less exact.
@@ -100,7 +105,7 @@ class Decomber:
 
     def __init__(self, bundle: Bundle | None) -> None:
         self.bundle = bundle
-        self._calibrated = None if bundle is None else _CalibratedDecomber(bundle)
+        self._calibrated = None if bundle is None else _CalibratedFilter(bundle)
 
     def __call__(self, frame: Image, *, even_if_clipped: bool = False) -> FbView:
         """Raises CannotMeasureError for a clipped frame, and FrameMismatchError for another bundle's."""
@@ -114,27 +119,37 @@ class Decomber:
         return self._calibrated.clipped_share(frame) if self._calibrated else 2 * clipped_share(frame)
 
 
-class _CalibratedDecomber:
+Decomber = HoneycombFilter
+
+
+class _CalibratedFilter:
+    """Uses kriging, since a learned method could move an edge and fixed weights cannot."""
+
     def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
-        self._sampler = CoreSampler(bundle)
-        # A learned method could move an edge; fixed weights cannot.
-        self._restorer = load_restorer("kriging", bundle, device="cpu")
+        self._bundle, self._sampler, self._kriging = bundle, CoreSampler(bundle), kriging(bundle)
+        self._upsampler, self._blocks = Upsampler(self._kriging.grid, bundle.mask), self._kriging.new_blocks()
         self._field = Field(bundle.mask, bundle.pitch_px)
+        self._drift_px = 0.0, 0.0
 
     def clipped_share(self, frame: Image) -> float:
         height, width = self._bundle.shape
         if frame.shape[:2] != (height, width):
             return 0
-        columns, rows = np.rint(self._bundle.centres[::7] + self._restorer.drift_px).astype(int).T
+        columns, rows = np.rint(self._bundle.centres[::_CLIP_STRIDE] + self._drift_px).astype(int).T
         return clipped_share(frame[rows.clip(0, height - 1), columns.clip(0, width - 1)][None])
 
     def view(self, frame: Image) -> FbView:
-        bundle = self._bundle
-        values = self._sampler.values(self._sampler.locate(frame)).mean(axis=0)
-        cores = Samples(bundle.centres, values, 0.3 * bundle.pitch_px)
-        dark = bool(np.percentile(values, 99.5) < _DARK)
-        return FbView(to_grey(self._restorer(frame)), self._field, cores.thinned(), dark)
+        bundle, located = self._bundle, self._sampler.locate(frame, lend=True)
+        self._drift_px, channels = located.drift_px, self._sampler.values(located)
+        planes = np.zeros(located.planes.shape, np.float32)
+        for values, peak, plane in zip(channels, located.layout.peak, planes, strict=True):
+            blocks = self._kriging.apply(values, self._blocks, located.noise)
+            self._upsampler.upsample(blocks, peak, located.levels.ceiling, plane)
+        grey = channels.mean(axis=0)
+        cores = Samples(bundle.centres, grey, _CORE_SIGMA_PITCHES * bundle.pitch_px)
+        dark = bool(np.percentile(grey, 99.5) < _DARK)
+        image = planes[0] if len(planes) == 1 else planes.mean(axis=0)
+        return FbView(image, self._field, cores.thinned(), dark)
 
 
 def _uncalibrated_view(frame: Image) -> FbView:

@@ -8,11 +8,11 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.interpolation.linear import Interpolator, interpolate
+from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample
 from uncomb.models.restoration.corenet.kernels import REACH
 from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
-from uncomb.models.restoration.interpolation import Interpolator, interpolate
 from uncomb.models.restoration.method import CoreReading
-from uncomb.models.restoration.upsampler import Upsampler, UpsamplingTables, rounding, upsample
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import cores_available, run_together
 

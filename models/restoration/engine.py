@@ -10,11 +10,9 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.checks.focus import check_focus
 from uncomb.models.restoration.checks.saturation import check_saturation
-from uncomb.models.restoration.method import MeasuredFrame, Restorer
+from uncomb.models.restoration.method import MeasuredFrame
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.restoration.restored import PictureWarning, Restored, WarningKind
-
-__all__ = ["ArrayRestorer", "Restorer", "load_restorer"]
 
 _CHECK_EVERY_FRAMES = 32
 """All the checks cost a good part of a quick method's time, so most frames get only the cheap ones."""

@@ -10,15 +10,15 @@ from torch.nn import functional
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreLayout
-from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.grid import BLOCK, POINTS
-from uncomb.models.restoration.interpolation import (
+from uncomb.models.interpolation.grid import BLOCK, POINTS
+from uncomb.models.interpolation.linear import (
     SHRINK_FLOOR,
     SHRINK_SLOPE,
     SHRINK_STRIDE,
     WEIGHT_UNIT,
     Interpolator,
 )
+from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime.cuda_graph import CudaGraph, as_float, as_pixels
 from uncomb.models.runtime.devices import describe_device

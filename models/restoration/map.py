@@ -12,14 +12,13 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator, cg
 
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.sampler import LocatedFrame
+from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.interpolation.grid import POINTS_PER_PITCH, Grid, to_blocks
+from uncomb.models.interpolation.upsampler import Upsampler
 from uncomb.models.optics.spots import Spots
-from uncomb.models.restoration.grid import POINTS_PER_PITCH, Grid, to_blocks
 from uncomb.models.restoration.method import CoreReading, MethodSetup
 from uncomb.models.restoration.on_cores import CoreReconstructor
-from uncomb.models.restoration.upsampler import Upsampler
 
 _CORE_SIGMA = 0.33
 """In pitches. Like the prior's weight, it was tuned on validation slides at three light levels."""
@@ -29,16 +28,16 @@ _MOST_STEPS = 100
 
 
 def load_map(setup: MethodSetup) -> CoreReconstructor:
-    return CoreReconstructor(MapBackend(setup.require_bundle()))
+    return CoreReconstructor(MapPath(CoreSampler(setup.require_bundle())))
 
 
-class MapBackend:
+class MapPath:
     """Solves on the grid in pitches, so that one prior serves every magnification."""
 
     device = "CPU"
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, sampler: CoreSampler) -> None:
+        self._sampler, bundle = sampler, sampler.bundle
         self._grid = Grid.over(bundle.mask, bundle.pitch_px)
         self._upsampler = Upsampler(self._grid, bundle.mask)
         self._still = self._spots_at(bundle.centres)
@@ -48,21 +47,21 @@ class MapBackend:
         return self._restore(cores.located, self._still, cores.values, ceiling)
 
     def run_several(
-        self, frames: Sequence[CoreReading], motions: ArrayLike, ceiling: float = np.inf
+        self, frames: Sequence[LocatedFrame], motions: ArrayLike, ceiling: float = np.inf
     ) -> Image:
         """Like `run`. `motions` is (frames, 2, 3): each takes a frame's (x, y) to the result's."""
         moves = np.asarray(motions, np.float64)
         if not frames or moves.shape != (len(frames), 2, 3) or not np.isfinite(moves).all():
             raise FrameMismatchError("The frames and motions do not match: give one 2 x 3 matrix a frame.")
-        bundle = self._bundle
+        bundle = self._sampler.bundle
         places = np.concatenate([bundle.centres @ move[:, :2].T + move[:, 2] for move in moves])
-        values = np.concatenate([frame.values for frame in frames], axis=1)
+        values = np.concatenate([self._sampler.values(frame) for frame in frames], axis=1)
         # A spot that the grid's edge cuts off would read too dark.
         first = np.array(self._grid.corner) + bundle.pitch_px
         seen = ((places > first) & (places < first + self._grid.size_px - 2 * bundle.pitch_px)).all(axis=1)
         if not seen.any():
             raise FrameMismatchError("The motions move every frame out of view: give them in pixels.")
-        return self._restore(frames[0].located, self._spots_at(places[seen]), values[:, seen], ceiling)
+        return self._restore(frames[0], self._spots_at(places[seen]), values[:, seen], ceiling)
 
     def _spots_at(self, places: Doubles) -> Spots:
         grid = self._grid

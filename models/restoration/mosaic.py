@@ -21,7 +21,7 @@ from uncomb.models.restoration.restored import PictureWarning, Restored
 from uncomb.models.restoration.warning_map import WarningMap
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import run_together
-from uncomb.models.runtime.simd import peek
+from uncomb.models.runtime.simd import load_scalar
 
 TILE = 256
 MEGABYTES = 512
@@ -169,7 +169,7 @@ def _lay(
             across[x], down[x] = 4 * (u & PHASES - 1), 4 * (v & PHASES - 1)
         covered = False
         for x in range(TILE):
-            shares[x] = added = peek(weights, corners[x] + width + 1) if corners[x] >= 0 else zero
+            shares[x] = added = load_scalar(weights, corners[x] + width + 1) if corners[x] >= 0 else zero
             covered |= bool(added > zero)
         if not covered:
             continue

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Image
-from uncomb.models.restoration import interpolation
+from uncomb.models.interpolation import linear
+from uncomb.models.interpolation.linear import Interpolator
 from uncomb.models.restoration.cpu import CpuBackend
-from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.restoration.method import CoreReading, MeasuredFrame, MethodSetup
 
 
@@ -38,15 +38,15 @@ class CoreReconstructor:
 
 
 def load_kriging(setup: MethodSetup) -> CoreReconstructor:
-    return load_interpolator(setup, interpolation.kriging(setup.require_bundle()))
+    return load_interpolator(setup, linear.kriging(setup.require_bundle()))
 
 
 def load_triangular(setup: MethodSetup) -> CoreReconstructor:
-    return load_interpolator(setup, interpolation.triangular(setup.require_bundle()))
+    return load_interpolator(setup, linear.triangular(setup.require_bundle()))
 
 
 def load_gaussian(setup: MethodSetup) -> CoreReconstructor:
-    return load_interpolator(setup, interpolation.gaussian(setup.require_bundle()))
+    return load_interpolator(setup, linear.gaussian(setup.require_bundle()))
 
 
 def load_interpolator(

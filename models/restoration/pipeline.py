@@ -16,19 +16,20 @@ from uncomb.models.arrays import Image, require_image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.interpolation.plain import PlainSmoother
 from uncomb.models.levels import Levels, LevelTracker
 from uncomb.models.restoration.checks import check_raw_frame
 from uncomb.models.restoration.checks.focus import check_focus
 from uncomb.models.restoration.method import CoreReading, MeasuredFrame, Reconstructor, needs_calibration
 from uncomb.models.restoration.pinned import MethodChoice, PinnedMethod, load_method, pin_method
-from uncomb.models.restoration.plain import PlainSmoother
 from uncomb.models.restoration.registry import FALLBACK_METHOD, SMOOTHING, method_name
 from uncomb.models.restoration.restored import PictureWarning, Provenance, Restored, WarningKind
+from uncomb.models.runtime.devices import choose_device
 
 if TYPE_CHECKING:
     from uncomb.models.registration.motion import MotionTracker
     from uncomb.models.restoration.checks.differs import DiffersCheck
-    from uncomb.models.restoration.fusion import Fuser
+    from uncomb.models.restoration.fusion import Fusion
 
 _NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
 _WARM_UP_FRAMES = 2
@@ -94,8 +95,10 @@ class Pipeline:
 
     def require_method(self) -> None:
         """Raises ModelError if the method or fusion that was chosen cannot run for want of a calibration."""
-        if self._reconstructor is None or (self.fuse != 1 and self.bundle is None):
-            raise needs_calibration("Fusion" if self._reconstructor else self.method)
+        if self._reconstructor is None and not self._chose_smoothing:
+            raise needs_calibration(self.method)
+        if self.fuse != 1 and self.bundle is None:
+            raise needs_calibration("Fusion")
 
     def process(self, frame: Image, *, lossy: bool = False, single: bool = False) -> Restored:
         """Returns the next frame's picture with all its warnings.
@@ -109,8 +112,6 @@ class Pipeline:
             single: Restores the frame alone, with no motion, and keeps it out of fusion's memory.
         """
         frame = np.asarray(frame)
-        if self._chose_smoothing:
-            return self._smooth(frame, lossy)
         try:
             measured, restored = self.restore(frame, single=single)
         except FrameMismatchError as error:
@@ -122,6 +123,8 @@ class Pipeline:
 
         Raises FrameMismatchError for a frame that the calibration does not fit.
         """
+        if self._chose_smoothing:
+            return self._smooth(frame)
         measured = self._measure(frame)
         picture = self._reconstruct(measured)
         drift_px = measured.cores.located.drift_px if measured.cores else (0.0, 0.0)
@@ -142,7 +145,7 @@ class Pipeline:
 
     def unfit(self, frame: Image, cause: str, *, lossy: bool = False) -> Restored:
         """Returns the smoothed picture of a frame that the calibration does not fit, for the given cause."""
-        smoothed = self._smooth(frame, lossy)
+        smoothed = self.check(*self._smooth(frame), lossy=lossy)
         return replace(
             smoothed, warnings=(PictureWarning(WarningKind.UNFIT, detail=cause), *smoothed.warnings)
         )
@@ -153,14 +156,14 @@ class Pipeline:
         self._levels.reset()
         if self._sampler:
             self._sampler.reset()
-        if self._fuser:
-            self._fuser.reset()
+        if self._fusion:
+            self._fusion.reset()
         if self._tracker:
             self._tracker.reset()
 
     def warm_up(self, frame: Image) -> None:
         """Compiles the kernels for frames like this one, and then forgets it."""
-        for _ in range(_WARM_UP_FRAMES if self._fuser or self._wants_motion else 1):
+        for _ in range(_WARM_UP_FRAMES if self._fusion or self._wants_motion else 1):
             self.process(frame)
         self.reset()
 
@@ -169,7 +172,7 @@ class Pipeline:
         self._white_level, self._levels = white_level, LevelTracker(white_level)
         self._smoother = PlainSmoother()
         self._sampler: CoreSampler | None = None
-        self._fuser: Fuser | None = None
+        self._fusion: Fusion | None = None
         self._tracker: MotionTracker | None = None
         if self.bundle is None or self._chose_smoothing:
             return
@@ -188,25 +191,21 @@ class Pipeline:
         self.pinned, self.method = pinned, setup.method.name
 
     def _load_fusion(self, bundle: Bundle, device: str) -> None:
-        from types import SimpleNamespace
-        from typing import Any
+        from uncomb.models.restoration.fusion import Fusion
 
-        from uncomb.models.restoration.fusion import Fuser
-
-        described: Any = SimpleNamespace(method=self.method, device=self.device, drift_px=(0.0, 0.0))
-        self._fuser = Fuser(described, bundle, self.fuse, self._white_level, device)
+        self._fusion = Fusion(bundle, self.fuse, choose_device(device) if self.device != "CPU" else "cpu")
 
     def _give_up_method(self, name: str, error: Exception) -> None:
         if self._on_failure is None or (self._fallback_cause and self.method == FALLBACK_METHOD):
             raise error
-        self._fuser, self._fallback_cause = None, f"{name} failed. {self._on_failure(error)}"
+        self._fusion, self._fallback_cause = None, f"{name} failed. {self._on_failure(error)}"
         # The fall-back has to outlive the GPU.
         self._load_method(FALLBACK_METHOD, "cpu")
 
     def _give_up_fusion(self, error: Exception) -> None:
         if self._on_failure is None:
             raise error
-        self._fuser, self._fallback_cause = None, f"Fusion failed. {self._on_failure(error)}"
+        self._fusion, self._fallback_cause = None, f"Fusion failed. {self._on_failure(error)}"
 
     def _measure(self, frame: Image) -> MeasuredFrame:
         if self._sampler:
@@ -228,11 +227,11 @@ class Pipeline:
 
     def _add_earlier_frames(self, single: Restored, cores: CoreReading) -> Restored:
         """Returns the fused picture and the motion, or as much of them as was asked for."""
-        if fuser := self._fuser:
+        if fusion := self._fusion:
             from uncomb.models.restoration.fusion import FUSION_VERSION
 
             try:
-                picture = fuser.add(cores.located, single.image)
+                picture = fusion.fuse(cores.located, cores.values, single.image)
             except Exception as error:
                 self._give_up_fusion(error)
                 single = replace(single, provenance=self._provenance())
@@ -240,10 +239,10 @@ class Pipeline:
                 provenance = replace(
                     single.provenance,
                     fuse=self.fuse,
-                    frames_contributing=fuser.frames_contributing,
+                    frames_contributing=fusion.frames_contributing,
                     fusion_version=FUSION_VERSION,
                 )
-                return replace(single, image=picture, provenance=provenance, motion=fuser.motion)
+                return replace(single, image=picture, provenance=provenance, motion=fusion.motion)
         if not self._wants_motion:
             return single
         from uncomb.models.registration.motion import MotionTracker
@@ -252,11 +251,11 @@ class Pipeline:
         self._tracker = self._tracker or MotionTracker(bundle.mask, bundle.pitch_px)
         return replace(single, motion=self._tracker.follow(single.image))
 
-    def _smooth(self, frame: Image, lossy: bool) -> Restored:
+    def _smooth(self, frame: Image) -> tuple[MeasuredFrame, Restored]:
         require_image(frame, "frame", FrameMismatchError)
         levels = Levels.of(frame, self._white_level, self.bundle.white_level if self.bundle else None)
         provenance = Provenance(SMOOTHING, fallback_cause=self._fallback_cause)
-        return Restored(self._smoother(frame), provenance, check_raw_frame(frame, levels, lossy=lossy))
+        return MeasuredFrame(frame, levels, None), Restored(self._smoother(frame), provenance)
 
     def _provenance(self) -> Provenance:
         return Provenance(

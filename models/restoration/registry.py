@@ -35,6 +35,8 @@ class TrainingDefaults:
     """The rate with the paper's preset, where it differs."""
     adversarial: Literal["never", "optional", "always"] = "never"
     """Whether a second stage trains the network against a critic."""
+    critic_weight: float = 1 / 40**2
+    """Multiplies beta. The paper's content loss is a sum over a 40 x 40 patch, and ours is a mean."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Method:
     loader: str
     """Names a function from a `MethodSetup` to a `Reconstructor`."""
     needs_calibration: bool = True
+    needs_gpu: bool = False
+    """Whether a frame takes seconds without one."""
+    is_basic: bool = False
+    """Whether it is only a baseline for tables, which galleries and default studies leave out."""
     network: str | None = None
     """Names the torch module of a method that has weights. They ship as `weights/<name>.safetensors`."""
     training: TrainingDefaults | None = None
@@ -64,12 +70,13 @@ _ADAPTERS = "uncomb.models.training.bundle"
 _PAPER_LOADER = f"{_HERE}.paper.restorer:PaperReconstructor"
 _PAPER_ADAPTER = f"{_ADAPTERS}.paper_adapter:PaperAdapter"
 
+# The methods that suit any bundle come first, best first.
 _METHODS = (
     Method(
         "corenet",
         "Sharpest",
         "Kriging, sharpened and denoised by a small network",
-        f"{_HERE}.corenet.loader:load_corenet",
+        f"{_HERE}.corenet_loader:load_corenet",
         network=f"{_HERE}.corenet.network:CoreNet",
         training=TrainingDefaults(
             f"{_ADAPTERS}.corenet_adapter:CoreNetAdapter",
@@ -78,6 +85,8 @@ _METHODS = (
             cpu_batch=16,
             tuning_rate=2e-3,
             adversarial="optional",
+            # Its loss is near 1, a hundred times a whitened patch's.
+            critic_weight=0.01 / 0.15,
         ),
     ),
     Method(
@@ -87,22 +96,24 @@ _METHODS = (
         f"{_HERE}.on_cores:load_kriging",
     ),
     Method(
+        "map",
+        "Slow estimate",
+        "Shao's iterative estimate with a smoothness prior; slow",
+        f"{_HERE}.map:load_map",
+    ),
+    Method(
         "triangular",
         "Simple",
         "Linear interpolation between three cores",
         f"{_HERE}.on_cores:load_triangular",
+        is_basic=True,
     ),
     Method(
         "gaussian",
         "Smoothest",
         "A flat-fielded Gaussian filter; the smoothest",
         f"{_HERE}.on_cores:load_gaussian",
-    ),
-    Method(
-        "map",
-        "Slow estimate",
-        "Shao's iterative estimate with a smoothness prior; slow",
-        f"{_HERE}.map:load_map",
+        is_basic=True,
     ),
     Method(
         "grnn",
@@ -110,6 +121,7 @@ _METHODS = (
         "Shao's 17-layer network; learns one probe, and needs a GPU for video",
         _PAPER_LOADER,
         needs_calibration=False,
+        needs_gpu=True,
         network=f"{_HERE}.paper.networks:Generator",
         training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=1e-3),
     ),
@@ -119,6 +131,7 @@ _METHODS = (
         "GRNN with adversarial training, which looks sharper and may invent texture",
         _PAPER_LOADER,
         needs_calibration=False,
+        needs_gpu=True,
         network=f"{_HERE}.paper.networks:Generator",
         training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=1e-3, adversarial="always"),
     ),
@@ -128,6 +141,7 @@ _METHODS = (
         "A 30-layer encoder-decoder; learns one probe, and needs a GPU for video",
         _PAPER_LOADER,
         needs_calibration=False,
+        needs_gpu=True,
         network=f"{_HERE}.paper.networks:Red30",
         training=TrainingDefaults(_PAPER_ADAPTER, learning_rate=5e-4, paper_rate=1e-4),
     ),
@@ -154,4 +168,3 @@ def method_name(method: str | PathLike[str]) -> str:
 
 METHODS = {name: method.description for name, method in REGISTRY.items()}
 PAPER_NETWORKS = tuple(name for name, method in REGISTRY.items() if not method.needs_calibration)
-TRAINABLE = tuple(trainable_methods())

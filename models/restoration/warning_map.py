@@ -26,7 +26,7 @@ class WarningMap:
         """Marks one picture's warnings. One with no boxes covers `outline`, the placed rim as (points, 2)."""
         for warning in warnings:
             _, cells = self._found.setdefault(warning.kind, (warning, set()))
-            for points in [pose(_corners(box)) for box in warning.boxes] or [outline @ [1, 1j]]:
+            for points in [pose(_corners(box)) for box in warning.boxes] or [outline @ np.array([1, 1j])]:
                 columns, rows = (
                     range(int(axis.min() // _CELL_PX), int(axis.max() // _CELL_PX) + 1)
                     for axis in (points.real, points.imag)

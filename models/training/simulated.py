@@ -17,12 +17,12 @@ from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import CalibrationError, FrameMismatchError
+from uncomb.models.interpolation import linear
+from uncomb.models.interpolation.grid import to_blocks
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
-from uncomb.models.restoration import interpolation
-from uncomb.models.restoration.grid import to_blocks
 from uncomb.models.runtime.parallel import cores_available
 from uncomb.models.training.slides import SlideTile
 
@@ -137,7 +137,7 @@ def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]
         bundle = Bundle.from_flat(flat, dark)
     except CalibrationError:
         return []
-    sampler, kriging = CoreSampler(bundle), interpolation.kriging(bundle)
+    sampler, kriging = CoreSampler(bundle), linear.kriging(bundle)
     grid = kriging.grid
     inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
     parts = []

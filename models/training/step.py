@@ -16,7 +16,7 @@ _EAGER_STEPS = 3
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 on GPUs that have it. On a processor it is slower than float32."""
+    """bfloat16 on GPUs that have it. On a CPU it is slower than float32."""
     native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native, cache_enabled=False)
 

@@ -11,6 +11,7 @@ from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
 from uncomb.app.cli.scoring import DatasetArgument, ModelsOption, counting_bar
 from uncomb.models.errors import UncombError
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from uncomb.models.evaluation.experiments import Plan
@@ -25,8 +26,8 @@ def evaluate(
         typer.Option(
             "--method",
             metavar="NAME",
-            help="A shipped network to score (default: corenet), or in an experiment a network to train. "
-            "May be repeated.",
+            help=f"A shipped network to score (default: {DEFAULT_METHOD}), or in an experiment a network to "
+            "train. May be repeated.",
         ),
     ] = None,
     output: Annotated[
@@ -128,6 +129,9 @@ def _print(
     rows = summary_rows(evaluation)
     regions = len({score.region for score in evaluation.scores})
     result = {"simulated": evaluation.simulated, "regions": regions, "summary": rows, "files": files}
+    result["warnings"] = evaluation.warning_counts
+    if evaluation.warnings_text:
+        say(f"Test pairs with warnings: {evaluation.warnings_text}.")
     heading = f"{name}{', simulated' * evaluation.simulated}: means over {counted(regions, 'test region')}"
     peak = f", against a white level of {evaluation.white_levels_text}"
     parts = [heading + " (95% intervals)" * (regions > 1) + peak, *map(as_text, all_tables(evaluation, plan))]

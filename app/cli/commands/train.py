@@ -15,13 +15,15 @@ from uncomb.app.cli.training import (
     train_and_report,
 )
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.registry import DEFAULT_METHOD, TRAINABLE
+from uncomb.models.restoration.registry import DEFAULT_METHOD, trainable_methods
 
 
 def train(
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Collected or imported pairs.")],
     output: NewModelOption,
-    method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help=f"{', '.join(trainable_methods())}.")
+    ] = DEFAULT_METHOD,
     minutes: Annotated[
         float | None,
         typer.Option(metavar="M", help="The time budget, in minutes. Default: 2 for corenet, else 10."),
@@ -58,8 +60,11 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Train a network on a dataset's pairs. Ctrl+C stops it, and the same command resumes."""
-    if beta is not None and not (adversarial or method == "garnn"):
-        raise UncombError("--beta weighs the adversarial stage: choose --method garnn, or add --adversarial.")
+    always = [name for name, defaults in trainable_methods().items() if defaults.adversarial == "always"]
+    if beta is not None and not (adversarial or method in always):
+        raise UncombError(
+            f"--beta weighs the adversarial stage: choose --method {always[0]}, or add --adversarial."
+        )
     if imagenet and not semantic:
         raise UncombError("--imagenet is for the semantic loss: add --semantic.")
     from uncomb.app.workflows.training.kind import Request

@@ -8,7 +8,7 @@ from uncomb.app.storage.evaluation_report import FILES
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.candidates import line_up
-from uncomb.models.evaluation.cases import is_calibrated
+from uncomb.models.evaluation.pairs import is_calibrated
 from uncomb.models.evaluation.runner import Report
 from uncomb.models.evaluation.scoring import Evaluation, evaluate
 from uncomb.models.restoration.registry import DEFAULT_METHOD

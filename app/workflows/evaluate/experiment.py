@@ -10,42 +10,41 @@ from typing import Any
 from uncomb.app.storage.dataset import Dataset, Region, Split
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.models.errors import ModelError
-from uncomb.models.evaluation.cases import is_calibrated, type_key
 from uncomb.models.evaluation.experiments import Experiment, Plan, Run, plan
-from uncomb.models.restoration.registry import TRAINABLE
+from uncomb.models.evaluation.pairs import is_calibrated, type_key
+from uncomb.models.evaluation.published import published_networks
+from uncomb.models.restoration.registry import DEFAULT_METHOD, REGISTRY, trainable_methods
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.monitor import Monitor
 
 _HISTOLOGY_BETA = 0.6
-_PAPERS_METHODS = {
-    Experiment.METHODS: ("red30", "grnn", "garnn"),
-    Experiment.LEVELS: ("garnn",),
-    Experiment.TYPES: ("red30", "grnn", "garnn"),
-}
+"""The paper's adversarial weight for histology, on which its cross-type experiment trains."""
 
 
 def plan_experiment(
     dataset: Dataset, experiment: Experiment, methods: Sequence[str], unseen: Collection[str]
 ) -> tuple[Plan, list[str]]:
-    """The plan, and the sample types that had to be split by region although the dataset is split by slide.
+    """Returns the plan, and the sample types that had too few slides and so were split by region.
 
     With no `methods`, it trains the paper's networks, and corenet if the pairs have a calibration.
     """
+    trainable = trainable_methods()
     for method in methods:
-        if method not in TRAINABLE:
-            raise ModelError(f"An experiment cannot train {method}: choose from {', '.join(TRAINABLE)}.")
+        if method not in trainable:
+            raise ModelError(f"An experiment cannot train {method}: choose from {', '.join(trainable)}.")
     regions, by_region = _split_each_type(dataset, unseen) if experiment is Experiment.TYPES else (None, [])
     splits = splits_of(dataset, regions)
-    calibrated = is_calibrated(case for cases in splits.values() for case in cases)
-    if "corenet" in methods and not calibrated:
-        raise ModelError("corenet needs a calibration: import the pairs again with --bundle.")
-    methods = methods or [*_PAPERS_METHODS[experiment], *["corenet"] * calibrated]
+    calibrated = is_calibrated(pair for pairs in splits.values() for pair in pairs)
+    for method in methods:
+        if REGISTRY[method].needs_calibration and not calibrated:
+            raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
+    methods = methods or [*published_networks(experiment), *[DEFAULT_METHOD] * calibrated]
     return plan(experiment, splits, methods, unseen), by_region
 
 
 def untrained_runs(planned: Plan, folder: Path, settings: Mapping[str, Any]) -> list[Run]:
-    """The others' models are reused. `settings` are the fields of `Recipe` that the user gave."""
+    """Returns the runs with no model yet. `settings` are the fields of `Recipe` that the user gave."""
     waiting = planned.untrained(folder)
     for path in (run.path(folder) for run in planned.runs if run not in waiting):
         recorded = ModelFile.load(path).record.get("settings", {})

@@ -9,7 +9,7 @@ from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.storage.study import Key, PictureOrigin, StudyError, StudyFolder
 from uncomb.app.workflows.study.rating import GRADES
 from uncomb.models.evaluation.figures import Table, column, from_columns
-from uncomb.models.training.intervals import Interval, mean_interval
+from uncomb.models.evaluation.intervals import Interval, mean_interval
 
 
 @dataclass(frozen=True)
@@ -64,22 +64,22 @@ class StudyResults:
 
 def read_results(study: Path) -> StudyResults:
     folder = StudyFolder(study)
-    trials, key, sheets = folder.design().trials, folder.key(), folder.all_grades()
+    trials, key, raters = folder.design().trials, folder.key(), folder.all_grades()
     opinions = [
-        Opinion(sheet.rater, key.origins[name], sheet.grades[name])
-        for sheet in sheets
+        Opinion(each.rater, key.origins[name], each.grades[name])
+        for each in raters
         for trial in trials
-        if all(name in sheet.grades for name in trial.results)
+        if all(name in each.grades for name in trial.results)
         for name in trial.results
     ]
     if not opinions:
         raise StudyError(f"Nobody has graded every result of a pair in {study}: run `uncomb study rate`.")
-    return StudyResults(key, opinions, {sheet.rater: len(sheet.grades) for sheet in sheets})
+    return StudyResults(key, opinions, {each.rater: len(each.grades) for each in raters})
 
 
 def write_results(results: StudyResults, study: Path) -> list[Path]:
     """Replaces the study's report.html and grades.csv."""
-    page, sheet = study / "report.html", study / "grades.csv"
+    page, table = study / "report.html", study / "grades.csv"
     finished = sum(count >= len(results.key.origins) for count in results.graded.values())
     facts = {
         "Dataset": results.key.dataset,
@@ -89,7 +89,7 @@ def write_results(results: StudyResults, study: Path) -> list[Path]:
     }
     write_figures(page, "Opinion study", facts, results.tables(), results.key.simulated)
     write_csv(
-        sheet,
+        table,
         [
             {
                 "rater": each.rater,
@@ -100,4 +100,4 @@ def write_results(results: StudyResults, study: Path) -> list[Path]:
             for each in results.opinions
         ],
     )
-    return [page, sheet]
+    return [page, table]

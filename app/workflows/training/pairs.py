@@ -11,8 +11,9 @@ from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import LEAST_GAIN_DB, Request, TrainingOutcome
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.candidates import BLUR, Candidate
-from uncomb.models.evaluation.cases import ImagePair, Splits, is_calibrated, regions_of, spread, type_key
+from uncomb.models.evaluation.pairs import ImagePair, Splits, is_calibrated, regions_of, spread, type_key
 from uncomb.models.evaluation.scoring import Score, evaluate
+from uncomb.models.restoration.registry import DEFAULT_METHOD, REGISTRY, SMOOTHING
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training import ranks
 from uncomb.models.training.bundle.recipe import Recipe, train_model
@@ -60,15 +61,15 @@ def _with_validation(
     training: Sequence[ImagePair], validation: Sequence[ImagePair]
 ) -> tuple[list[ImagePair], list[ImagePair]]:
     """A dataset of two slides has no third to validate on, so every seventh training region stands in."""
-    lent = set() if validation else set(list(dict.fromkeys(case.region for case in training))[2::7])
+    lent = set() if validation else set(list(dict.fromkeys(pair.region for pair in training))[2::7])
     return (
-        [case for case in training if case.region not in lent],
-        [*validation, *(case for case in training if case.region in lent)],
+        [pair for pair in training if pair.region not in lent],
+        [*validation, *(pair for pair in training if pair.region in lent)],
     )
 
 
-def _classes(dataset: Dataset, cases: Sequence[ImagePair]) -> dict[str, int]:
-    used = regions_of(cases)
+def _classes(dataset: Dataset, pairs: Sequence[ImagePair]) -> dict[str, int]:
+    used = regions_of(pairs)
     regions = [region for region in dataset.regions if region.id in used]
     for region in regions:
         if not (region.sample.label or "").strip():
@@ -86,19 +87,22 @@ def _classes(dataset: Dataset, cases: Sequence[ImagePair]) -> dict[str, int]:
 
 
 def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
-    """Through the engine that Live uses, on test regions. The rival gets the GT's brightness too."""
+    """Returns a verdict from the test regions, and whether the model is to be recommended."""
     seen = set(model.record["data"]["regions"])
-    unseen = [case for case in splits["test"] if case.region not in seen]
+    unseen = [pair for pair in splits["test"] if pair.region not in seen]
     if not unseen:
         return (
             "Not recommended yet: no region was left over to check it on, so collect more and train again.",
             False,
         )
-    slow = model.method != "corenet" and device == "cpu"
+    slow = REGISTRY[model.method].needs_gpu and device == "cpu"
     tests = spread(unseen, 2 if slow else 64)
-    rival, title = Candidate(BLUR, BLUR), "plain smoothing"
+    rival, title = Candidate(BLUR, BLUR), SMOOTHING
     if is_calibrated([*tests, *splits["train"]]):
-        rival, title = Candidate.of_model("shipped", shipped_path("corenet")), "the shipped corenet"
+        rival, title = (
+            Candidate.of_model("shipped", shipped_path(DEFAULT_METHOD)),
+            f"the shipped {DEFAULT_METHOD}",
+        )
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.safetensors"))
         candidates = [Candidate.of_model("The new model", path), rival]
@@ -118,7 +122,7 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
             True,
         )
     remedy = "train for longer, on a GPU" if slow else "train for longer, or on more regions"
-    if model.method == "corenet" and model.record["settings"]["adversarial"]:
+    if model.record["settings"]["adversarial"] and not slow:
         remedy = "an adversarial stage trades PSNR for looks, so judge it by eye"
     lead = ", which is no clear lead" * (ours > theirs)
     return (

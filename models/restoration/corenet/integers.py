@@ -1,4 +1,4 @@
-"""CoreNet's weights as 16-bit integers, which the processor multiplies twice as fast as floats.
+"""CoreNet's weights as 16-bit integers, which the CPU multiplies twice as fast as floats.
 
 The network scales with its input. So each frame is scaled to one range, and the same units serve all.
 """

@@ -1,4 +1,4 @@
-"""CoreNet on the processor. These kernels skip what lies outside the bundle, and need no torch."""
+"""CoreNet on the CPU. These kernels skip what lies outside the bundle, and need no torch."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Shorts
+from uncomb.models.interpolation.grid import POINTS, SHORTEST_RUN, Grid
 from uncomb.models.restoration.corenet.integers import (
     INPUT_UNIT,
     LANES,
@@ -16,7 +17,6 @@ from uncomb.models.restoration.corenet.integers import (
     to_layers,
 )
 from uncomb.models.restoration.corenet.shape import WIDTHS
-from uncomb.models.restoration.grid import POINTS, SHORTEST_RUN, Grid
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 
@@ -94,14 +94,14 @@ def _convolve(
         # Beyond the grid's edge lies only what a row with no run would read.
         p, q, r = max(row + offset, 0), row + offset + 1, min(row + offset + 2, len(runs) - 1)
         for at in range((left + offset) * depth, (right + offset + 1) * depth):
-            shared = simd.peek(source, q * line + at)
+            shared = simd.load_scalar(source, q * line + at)
             terms[np.uint64(at)] = shared
-            terms[np.uint64(line + at)] = simd.peek(source, p * line + at) - shared
-            terms[np.uint64(2 * line + at)] = simd.peek(source, r * line + at) - shared
+            terms[np.uint64(line + at)] = simd.load_scalar(source, p * line + at) - shared
+            terms[np.uint64(2 * line + at)] = simd.load_scalar(source, r * line + at) - shared
         for start in range(left, right, SHORTEST_RUN):
             column = min(start, right - SHORTEST_RUN)
             for channel in range(0, width, LANES):
-                none, tap = simd.no_sums(LANES), channel * 6 * depth
+                none, tap = simd.int_zeros(LANES), channel * 6 * depth
                 common = none, none, none, none, none, none
                 scales = simd.load(layer.scales, channel, LANES)
                 biases = simd.fma(simd.load(layer.biases, channel, LANES), factor, 0)
@@ -109,12 +109,12 @@ def _convolve(
                     a, b, c, d, e, f = common
                     corner = term * line + (column + offset) * depth
                     for at in range(corner, corner + 2 * depth, 2):
-                        a = simd.add_pairs(a, filters, tap, terms, at)
-                        b = simd.add_pairs(b, filters, tap, terms, at + depth)
-                        c = simd.add_pairs(c, filters, tap, terms, at + 2 * depth)
-                        d = simd.add_pairs(d, filters, tap, terms, at + 3 * depth)
-                        e = simd.add_pairs(e, filters, tap, terms, at + 4 * depth)
-                        f = simd.add_pairs(f, filters, tap, terms, at + 5 * depth)
+                        a = simd.madd_pairs(a, filters, tap, terms, at)
+                        b = simd.madd_pairs(b, filters, tap, terms, at + depth)
+                        c = simd.madd_pairs(c, filters, tap, terms, at + 2 * depth)
+                        d = simd.madd_pairs(d, filters, tap, terms, at + 3 * depth)
+                        e = simd.madd_pairs(e, filters, tap, terms, at + 4 * depth)
+                        f = simd.madd_pairs(f, filters, tap, terms, at + 5 * depth)
                         tap += 2 * LANES
                     if term == 0:
                         common = a, b, c, d, e, f
@@ -123,7 +123,7 @@ def _convolve(
                     low, high = runs[y, 0], runs[y, 1]
                     for sums in (a, b, c, d, e, f):
                         at = (y * columns + x) * width + channel
-                        result = simd.fma(simd.floats(sums), scales, biases)
+                        result = simd.fma(simd.to_float(sums), scales, biases)
                         if low <= x < high and len(features):
                             simd.store(features, at, simd.clip(result, 0, LARGEST))
                         elif low <= x < high:

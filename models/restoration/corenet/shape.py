@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from uncomb.models.arrays import Image
-from uncomb.models.restoration.grid import POINTS
+from uncomb.models.interpolation.grid import POINTS
 
 WIDTHS = (POINTS, 32, 32, 32, POINTS)
 FILTER_SHAPES = [(outputs, inputs, 2, 2) for inputs, outputs in pairwise(WIDTHS)]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image
+from uncomb.models.interpolation.grid import POINTS, Grid
 from uncomb.models.restoration.corenet.kernels import REACH, CpuCoreNet, correct_rows, prepare
-from uncomb.models.restoration.grid import POINTS, Grid
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 

@@ -24,7 +24,7 @@ from uncomb.models.runtime.devices import choose_device
 from uncomb.models.runtime.parallel import run_together
 
 if TYPE_CHECKING:
-    from uncomb.models.restoration.engine import Restorer
+    from uncomb.models.restoration.method import Restorer
 
 MOST_FRAMES = 64
 FUSION_VERSION = 1

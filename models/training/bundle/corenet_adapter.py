@@ -14,20 +14,21 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.brightness import Moments
-from uncomb.models.evaluation.cases import ImagePair, Pixels
-from uncomb.models.restoration import interpolation
+from uncomb.models.evaluation.pairs import ImagePair, Pixels
+from uncomb.models.interpolation import linear
+from uncomb.models.interpolation.grid import BLOCK, POINTS, to_blocks
+from uncomb.models.interpolation.linear import Interpolator
 from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.grid import BLOCK, POINTS, to_blocks
-from uncomb.models.restoration.interpolation import Interpolator
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 from uncomb.models.training.bundle.adapter import CRITIC_PX, channels_of, planes_of
 from uncomb.models.training.bundle.patches import LayerStack
+from uncomb.models.training.bundle.presets import Recipe
 from uncomb.models.training.corenet_task import EDGE
 from uncomb.models.training.placing import placed
 
 _LEAST_CONTRAST = 0.003
-"""Of a sheet's brightest value, as the least that counts as its error. Less would not survive float16."""
+"""A stack's least error, as a share of its brightest value. Less would not survive float16."""
 
 
 class _Kriged:
@@ -49,50 +50,53 @@ class _Kriged:
 
 
 class CoreNetAdapter:
-    """A sheet is scaled so that kriging's error on it is 1, which makes the loss follow the mean PSNR."""
+    """Trains a CoreNet. Stacks are scaled so that kriging's error is 1, and the loss follows mean PSNR."""
 
     layers = 2 * POINTS + 2
     window = validation_window = 2 * CRITIC_PX // BLOCK + 2 * EDGE
-    stride = 3
+    stride, cpu_validation_patches, critic_width = 3, 192, 16
 
-    def __init__(self, sample: Iterable[tuple[ImagePair, Pixels]], device: str, pretrained: bool) -> None:
+    def __init__(self, recipe: Recipe, sample: Iterable[tuple[ImagePair, Pixels]], device: str) -> None:
         """`sample` is the training pairs to fit the brightness on."""
         network = (
-            CoreNet.from_arrays(ModelFile.load(shipped_path("corenet")).tensors) if pretrained else CoreNet()
+            CoreNet.from_arrays(ModelFile.load(shipped_path(recipe.method)).tensors)
+            if recipe.pretrained
+            else CoreNet()
         )
         self.network = placed(network, device)
-        self._device = device
+        self._method, self._device = recipe.method, device
         self._tools = lru_cache(maxsize=8)(_build_tools)
         moments, white_level, channels = [], 1.0, 0
-        for case, pixels in sample:
-            pair = self._krige(case, pixels)
+        for pair, pixels in sample:
+            kriged = self._krige(pair, pixels)
             channels, white_level = channels or channels_of(pixels), pixels.fb_white_level
-            if len(pair.blocks) == channels and pair.inside.any():
+            if len(kriged.blocks) == channels and kriged.inside.any():
                 blocks, truth = (
-                    array.reshape(channels, -1, 1).transpose(1, 2, 0) for array in (pair.blocks, pair.truth)
+                    array.reshape(channels, -1, 1).transpose(1, 2, 0)
+                    for array in (kriged.blocks, kriged.truth)
                 )
-                moments.append(Moments.of(blocks, truth, pair.inside.reshape(-1, 1)))
+                moments.append(Moments.of(blocks, truth, kriged.inside.reshape(-1, 1)))
         self.brightness = LearnedBrightness(*_fit_line(moments), white_level)
 
-    def stacks(self, case: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
-        pair, stacks = self._krige(case, pixels), []
-        for channel in range(len(pair.blocks) if pair.inside.any() else 0):
-            (gain, offset), blocks = self._line(channel), pair.blocks[channel]
-            truth = (pair.truth[channel] - offset) / gain
-            known = truth[pair.inside]
-            error = float(np.sqrt(np.mean(np.square(blocks[pair.inside] - known))))
+    def stacks(self, pair: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
+        kriged, stacks = self._krige(pair, pixels), []
+        for channel in range(len(kriged.blocks) if kriged.inside.any() else 0):
+            (gain, offset), blocks = self._line(channel), kriged.blocks[channel]
+            truth = (kriged.truth[channel] - offset) / gain
+            known = truth[kriged.inside]
+            error = float(np.sqrt(np.mean(np.square(blocks[kriged.inside] - known))))
             scale, mean = max(error, _LEAST_CONTRAST * float(np.abs(blocks).max()), 1e-12), known.mean()
-            active = pair.grid.active[..., None].astype(np.float32)
+            active = kriged.grid.active[..., None].astype(np.float32)
             parts = [
                 (blocks - mean) / scale,
-                np.where(pair.inside, (truth - mean) / scale, np.float32("nan")),
+                np.where(kriged.inside, (truth - mean) / scale, np.float32("nan")),
                 active,
-                np.full_like(active, pair.noise[channel] / scale),
+                np.full_like(active, kriged.noise[channel] / scale),
             ]
             layers = torch.from_numpy(np.concatenate(parts, axis=2)).half().numpy()
             contrast = max(float(known.std()) / scale, 1)
             stacks.append(
-                LayerStack(layers, np.asarray(pair.inside.any(axis=2)), scale * gain, contrast, label)
+                LayerStack(layers, np.asarray(kriged.inside.any(axis=2)), scale * gain, contrast, label)
             )
         return stacks
 
@@ -102,12 +106,12 @@ class CoreNetAdapter:
     def truth(self, layers: Tensor) -> Tensor:
         return _middle(layers[:, POINTS:-2])
 
-    def picture(self, case: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
-        pair = self._krige(case, pixels)
-        channel, grid = len(pair.blocks) // 2, pair.grid
+    def picture(self, pair: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+        kriged = self._krige(pair, pixels)
+        channel, grid = len(kriged.blocks) // 2, kriged.grid
         blocks, noise, active = (
             torch.tensor(array, dtype=torch.float32, device=self._device)[None]
-            for array in (pair.blocks[channel].transpose(2, 0, 1), pair.noise[channel], grid.active[None])
+            for array in (kriged.blocks[channel].transpose(2, 0, 1), kriged.noise[channel], grid.active[None])
         )
         points = functional.pixel_shuffle(self.network(blocks, noise, active), BLOCK)[0, 0].cpu().numpy()
         picture = np.zeros(pixels.mask.shape, np.float32)
@@ -117,14 +121,14 @@ class CoreNetAdapter:
         return np.asarray(gain * picture[crop] + offset, np.float32)
 
     def to_file(self, tensors: Mapping[str, Image]) -> ModelFile:
-        return ModelFile("corenet", dict(tensors), {"brightness": self.brightness.to_record()})
+        return ModelFile(self._method, dict(tensors), {"brightness": self.brightness.to_record()})
 
     def _line(self, channel: int) -> tuple[float, float]:
         channel %= len(self.brightness.gain)
         return float(self.brightness.gain[channel]), float(self.brightness.offset[channel])
 
-    def _krige(self, case: ImagePair, pixels: Pixels) -> _Kriged:
-        return _Kriged(pixels, *self._tools(case.bundle))
+    def _krige(self, pair: ImagePair, pixels: Pixels) -> _Kriged:
+        return _Kriged(pixels, *self._tools(pair.bundle))
 
 
 def _middle(blocks: Tensor) -> Tensor:
@@ -132,7 +136,7 @@ def _middle(blocks: Tensor) -> Tensor:
 
 
 def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
-    return CoreSampler(bundle), interpolation.kriging(bundle)
+    return CoreSampler(bundle), linear.kriging(bundle)
 
 
 def _fit_line(pairs: list[Moments]) -> tuple[Doubles, Doubles]:

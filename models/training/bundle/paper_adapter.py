@@ -1,6 +1,6 @@
 """Shao 2019's protocol: whiten each whole image, then cut 40 x 40 patches that overlap by half."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.evaluation.cases import ImagePair, Pixels
+from uncomb.models.evaluation.pairs import ImagePair, Pixels
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import new_network
 from uncomb.models.restoration.paper.probe import ProbeSurvey
@@ -18,15 +18,20 @@ from uncomb.models.restoration.paper.whitening import MeanAndDeviation, Whitenin
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.adapter import channels_of, planes_of
 from uncomb.models.training.bundle.patches import LayerStack
+from uncomb.models.training.bundle.presets import Recipe
 from uncomb.models.training.placing import placed
 
 _MOST_RECORDED_POINTS = 1000
 
 
 class PaperAdapter:
-    layers, window, stride, validation_window = 2, 40, 20, 80
+    """Trains one of the paper's networks on raw pixels. A stack holds the FB frame and the GT."""
 
-    def __init__(self, method: str, first: Pixels, device: str) -> None:
+    layers, window, stride, validation_window = 2, 40, 20, 80
+    cpu_validation_patches, critic_width = 16, 64
+
+    def __init__(self, recipe: Recipe, sample: Iterable[tuple[ImagePair, Pixels]], device: str) -> None:
+        method, (_, first) = recipe.method, next(iter(sample))
         self.network = placed(new_network(method), device)
         self._method, self._device = method, device
         self._channels, self._white_level = channels_of(first), first.fb_white_level
@@ -43,20 +48,20 @@ class PaperAdapter:
     def whitening(self) -> list[Whitening]:
         return [Whitening.fit(channel) for channel in self.points]
 
-    def stacks(self, case: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
+    def stacks(self, pair: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
         frames = planes_of(pixels.fb, pixels.fb_white_level, self._channels)
         truths, valid = planes_of(pixels.gt, pixels.gt_white_level, self._channels), pixels.mask
         # The GT is registered to the calibration, but these networks leave the picture where it is.
-        if case.bundle and any(drift_px := self._sampler(case.bundle).locate(pixels.fb).drift_px):
+        if pair.bundle and any(drift_px := self._sampler(pair.bundle).locate(pixels.fb).drift_px):
             truths = np.stack([moved(truth, drift_px) for truth in truths])
             valid = moved(valid.astype(np.float32), drift_px) > 0.99
         levels = [
             (MeanAndDeviation.of(frame), MeanAndDeviation.of(truth, valid))
             for frame, truth in zip(frames, truths, strict=True)
         ]
-        if training and case not in self._points:
-            self._points[case] = [(fb.mean, gt.mean, fb.deviation, gt.deviation) for fb, gt in levels]
-            self._survey.add(frames.mean(axis=0), case.bundle.mask if case.bundle else None, valid)
+        if training and pair not in self._points:
+            self._points[pair] = [(fb.mean, gt.mean, fb.deviation, gt.deviation) for fb, gt in levels]
+            self._survey.add(frames.mean(axis=0), pair.bundle.mask if pair.bundle else None, valid)
         stacks = []
         for channel, (fb, own) in enumerate(levels):
             # Validation counts the lines' errors too, as a real restoration would.
@@ -73,7 +78,7 @@ class PaperAdapter:
     def truth(self, layers: Tensor) -> Tensor:
         return layers[:, 1:]
 
-    def picture(self, case: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
+    def picture(self, pair: ImagePair, pixels: Pixels, crop: tuple[slice, slice]) -> Floats:
         channel = self._channels // 2
         frame = planes_of(pixels.fb, pixels.fb_white_level, self._channels)[channel]
         levels = MeanAndDeviation.of(frame)

@@ -47,7 +47,7 @@ def find_windows(valid: Mask, side: int, stride: int) -> Indices:
 
 
 class PatchCache:
-    """Sheets on the device, end to end. Its storage never moves, so a CUDA graph can read it."""
+    """Holds layer stacks on the device, end to end. Its storage never moves, so a CUDA graph can read it."""
 
     def __init__(self, layers: int, pixels: int, side: int, stride: int, device: str) -> None:
         self._pixels = torch.empty((pixels, layers), dtype=torch.float16, device=device)
@@ -101,7 +101,7 @@ class PatchCache:
 class Epochs:
     """Deals every window once an epoch, in an order that depends only on the seed and the step.
 
-    Pairs that do not fit on the shelf together take turns, in groups.
+    Pairs that do not fit in the cache together take turns, in groups.
     """
 
     def __init__(
@@ -136,7 +136,7 @@ class Epochs:
         return self._ends[-1]
 
     def batch(self, step: int) -> Tensor:
-        """Windows for `shelf.cut`."""
+        """Windows for `PatchCache.cut`."""
         epoch, within = divmod(step, self.steps)
         group = int(np.searchsorted(self._ends, within, side="right"))
         if group != self._loaded:

@@ -1,4 +1,4 @@
-"""A lesson, as the training loop sees it."""
+"""A training adapter, as the training loop sees it."""
 
 from collections.abc import Callable
 from functools import cached_property

@@ -12,8 +12,8 @@ from uncomb.app.storage.dataset import Sample
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.evaluate.experiment import plan_experiment
-from uncomb.models.evaluation.cases import regions_of, sample_types
 from uncomb.models.evaluation.experiments import Experiment
+from uncomb.models.evaluation.pairs import regions_of, sample_types
 
 AWKWARD = "=<b>rein, é"
 

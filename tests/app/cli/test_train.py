@@ -19,10 +19,10 @@ from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.pairs import is_clear_win
 from uncomb.app.workflows.training.run import run_training, unfinished_request
 from uncomb.models import ModelError, load_restorer
+from uncomb.models.evaluation.metrics import psnr
 from uncomb.models.oct.networks.resnet import resnet34
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
-from uncomb.models.training.metrics import psnr
 from uncomb.models.training.monitor import Monitor
 
 

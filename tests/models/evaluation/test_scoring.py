@@ -12,11 +12,11 @@ from uncomb.models import load_restorer
 from uncomb.models.errors import ModelError, UncombError
 from uncomb.models.evaluation.brightness import BrightnessMap, Moments
 from uncomb.models.evaluation.candidates import MAPPED_RAW, RAW, Candidate, baselines, line_up
-from uncomb.models.evaluation.cases import ImagePair, Pixels
 from uncomb.models.evaluation.experiments import Experiment, plan
+from uncomb.models.evaluation.metrics import fit_brightness, psnr
+from uncomb.models.evaluation.pairs import ImagePair, Pixels
 from uncomb.models.evaluation.scoring import Score, evaluate
 from uncomb.models.evaluation.tables import gain_db, summarise
-from uncomb.models.training.metrics import fit_brightness, psnr
 
 KRIGING = Candidate("kriging", "kriging")
 

@@ -7,8 +7,8 @@ from tests.models.small_bundle import calibrated
 from uncomb.app.bench.scenes import mean_psnr, scored_pixels
 from uncomb.app.bench.suites.quality import ring_fall_db
 from uncomb.models import Bundle, ModelError, load_restorer
-from uncomb.models.restoration.grid import Grid, to_blocks
-from uncomb.models.restoration.upsampler import Upsampler
+from uncomb.models.interpolation.grid import Grid, to_blocks
+from uncomb.models.interpolation.upsampler import Upsampler
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 METHODS = ["gaussian", "triangular", "kriging", "corenet"]

@@ -6,11 +6,12 @@ from tests.models.small_bundle import calibrated
 from uncomb.models import load_restorer
 from uncomb.models.bundle import readout
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration import cpu, interpolation
+from uncomb.models.interpolation import linear
+from uncomb.models.interpolation.grid import Grid
+from uncomb.models.restoration import cpu
 from uncomb.models.restoration.corenet.kernels import correct_rows, prepare
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.corenet.two_ranges import correct, prepare_both, ranges
-from uncomb.models.restoration.grid import Grid
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
@@ -54,7 +55,7 @@ def test_integers_give_what_floats_do(weights, kind):
     _, bundle = calibrated()
     grid, tensors = Grid.over(bundle.mask, bundle.pitch_px), weights()
     values = VALUES[kind](np.random.default_rng(0), bundle.centres).astype(np.float32)
-    kriging = interpolation.kriging(bundle)
+    kriging = linear.kriging(bundle)
     blocks, network = kriging.apply(values, kriging.new_blocks()), prepare(tensors, grid)
     low, high = float(values.min()), float(values.max())
     for noise in (0.0, 0.1 * (high - low)):
@@ -67,7 +68,7 @@ def test_integers_give_what_floats_do(weights, kind):
 def test_dim_tissue_beside_a_bright_spot_is_as_exact_as_without_it():
     _, bundle = calibrated()
     grid, middle = Grid.over(bundle.mask, bundle.pitch_px), bundle.centres.mean(axis=0)
-    kriging = interpolation.kriging(bundle)
+    kriging = linear.kriging(bundle)
     values = np.random.default_rng(0).random(bundle.cores, np.float32)
     values[np.hypot(*(bundle.centres - middle).T) < 10] = 1000
     blocks = kriging.apply(values, kriging.new_blocks())

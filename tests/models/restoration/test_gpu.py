@@ -8,7 +8,7 @@ import torch
 from tests.models.small_bundle import calibrated
 from uncomb.models import load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration import interpolation
+from uncomb.models.interpolation import linear
 from uncomb.models.restoration.gpu import GpuBackend
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime import devices
@@ -51,7 +51,7 @@ def test_torch_is_asked_for_a_gpu_only_if_it_could_have_one(monkeypatch, build, 
 def test_torch_gives_the_kernels_picture(device, method, bits):
     small, bundle = calibrated(bits=bits)
     sampler, top, scene = CoreSampler(bundle), small.sensor.white_level, small.scene()
-    tables = getattr(interpolation, method.replace("corenet", "kriging"))(bundle)
+    tables = getattr(linear, method.replace("corenet", "kriging"))(bundle)
     weights = ModelFile.load(shipped_path(method)).tensors if method == "corenet" else None
     path, reference = GpuBackend(bundle, tables, weights, device), load_restorer(method, bundle, "cpu")
     frames = [

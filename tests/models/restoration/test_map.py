@@ -6,10 +6,10 @@ from scipy import sparse
 from tests.app.small_rig import EMPTY, SHAPE, bundle, fb_frame, tissue
 from uncomb.models import FrameMismatchError, load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.evaluation.metrics import fit_brightness, psnr
 from uncomb.models.optics.spots import Spots
-from uncomb.models.restoration.map import MapBackend, solve
+from uncomb.models.restoration.map import MapPath, solve
 from uncomb.models.restoration.method import CoreReading
-from uncomb.models.training.metrics import fit_brightness, psnr
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +37,12 @@ def test_conjugate_gradient_reaches_the_direct_solution():
 @pytest.mark.parametrize("level", [0.55, 0.04])
 def test_one_frame_beats_triangular_interpolation(read, level):
     frame = fb_frame(tissue(), level).astype(np.float32)
-    restored = MapBackend(bundle()).run(read(frame), np.inf)[0]
+    restored = MapPath(CoreSampler(bundle())).run(read(frame), np.inf)[0]
     assert score(restored) > score(load_restorer("triangular", bundle())(frame))
 
 
 def test_an_empty_field_comes_out_at_the_peak_and_darkness_stays_dark(read):
-    path = MapBackend(bundle())
+    path = MapPath(CoreSampler(bundle()))
     lit, dark = (path.run(read(fb_frame(EMPTY, level)), 255)[0] for level in (0.55, 0))
     assert lit[bundle().mask] == pytest.approx(bundle().peak[0], abs=1.5)
     assert dark.mean() < 1
@@ -54,11 +54,14 @@ def test_frames_with_known_motion_recover_more_than_one(read):
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     scenes = [cv2.warpAffine(tissue(), m, SHAPE, flags=flags, borderMode=cv2.BORDER_WRAP) for m in motions]
     frames = [read(fb_frame(s.clip(0), seed=i).astype(np.float32)) for i, s in enumerate(scenes)]
-    path = MapBackend(bundle())
-    assert score(path.run_several(frames, motions)[0]) > score(path.run(frames[0], np.inf)[0]) + 3
+    path = MapPath(CoreSampler(bundle()))
+    assert (
+        score(path.run_several([each.located for each in frames], motions)[0])
+        > score(path.run(frames[0], np.inf)[0]) + 3
+    )
 
 
 @pytest.mark.parametrize("motions", [[], [[[1, 0, np.nan], [0, 1, 0]]], [[[1, 0, 1e5], [0, 1, 0]]]])
 def test_unusable_motions_are_refused(read, motions):
     with pytest.raises(FrameMismatchError, match="motions"):
-        MapBackend(bundle()).run_several([read(fb_frame(tissue()))], motions)
+        MapPath(CoreSampler(bundle())).run_several([read(fb_frame(tissue())).located], motions)

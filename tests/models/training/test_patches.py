@@ -26,7 +26,7 @@ def test_the_papers_79_regions_give_480636_patches_and_50_plus_50_epochs():
     assert 79 * 4 * len(windows) == 480_636
     recipe = Recipe("garnn", "paper")
     content, adversarial = recipe.stages(epoch_steps=3755)
-    assert (recipe.batch(on_processor=True), content.steps, adversarial.steps) == (128, 187_750, 187_750)
+    assert (recipe.batch(on_cpu=True), content.steps, adversarial.steps) == (128, 187_750, 187_750)
     assert (content.adversarial, adversarial.adversarial) == (0, pytest.approx(9.4e-5, rel=0.01))
 
 

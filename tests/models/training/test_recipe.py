@@ -3,9 +3,9 @@ import pytest
 
 from tests.app import small_rig
 from uncomb.models import Bundle, UncombError, load_restorer
-from uncomb.models.evaluation.cases import ImagePair, Pixels
+from uncomb.models.evaluation.metrics import psnr
+from uncomb.models.evaluation.pairs import ImagePair, Pixels
 from uncomb.models.training.bundle.recipe import Recipe, train_model
-from uncomb.models.training.metrics import psnr
 from uncomb.models.training.monitor import Monitor, StoppedEarlyError
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from uncomb.app.workflows.training.kind import Kind, Option, Request, TrainingOutcome
-from uncomb.models.restoration.registry import METHODS, TRAINABLE
+from uncomb.models.restoration.registry import REGISTRY, trainable_methods
 from uncomb.models.training.bundle.presets import PRESETS
 from uncomb.models.training.monitor import Monitor
 
@@ -27,8 +27,10 @@ KIND = Kind(
     name="bundle",
     title="Bundle pairs",
     data_title="Dataset",
-    methods={name: METHODS[name] for name in TRAINABLE}
-    | {"corenet": "Tunes the shipped network to this rig"},
+    methods={
+        name: "Tunes the shipped network to this rig" if defaults.tuning_rate else REGISTRY[name].description
+        for name, defaults in trainable_methods().items()
+    },
     presets=PRESETS,
     score_title="PSNR, dB",
     run=_run,
@@ -38,7 +40,7 @@ KIND = Kind(
             "adversarial",
             "Adversarial stage",
             "flag",
-            ("corenet",),
+            [name for name, defaults in trainable_methods().items() if defaults.adversarial == "optional"],
             "Looks sharper, scores lower and may invent texture.",
         ),
         Option(

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.sampler import CoreLayout
+from uncomb.models.interpolation.linear import kriging
 from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.shape import is_corenet
-from uncomb.models.restoration.interpolation import kriging
 from uncomb.models.restoration.method import CoreReading, MeasuredFrame, MethodSetup, Reconstructor
 from uncomb.models.restoration.on_cores import load_interpolator
 from uncomb.models.runtime.model_file import damaged, reporting_damage

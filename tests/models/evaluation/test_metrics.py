@@ -6,8 +6,8 @@ from scipy import ndimage, stats
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from uncomb.models.errors import UncombError
-from uncomb.models.training.intervals import Interval, bootstrap_interval, mean_interval
-from uncomb.models.training.metrics import fit_brightness, psnr, ssim
+from uncomb.models.evaluation.intervals import Interval, bootstrap_interval, mean_interval
+from uncomb.models.evaluation.metrics import fit_brightness, psnr, ssim
 
 WINDOWS = {"gaussian": {"gaussian_weights": True, "use_sample_covariance": False}, "uniform": {}}
 KINDS = [(np.uint8, 255), (np.uint16, 4095), (np.uint16, 65535), (np.float64, 1), (np.float64, 2)]

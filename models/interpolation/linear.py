@@ -10,7 +10,7 @@ from scipy.spatial import Delaunay, cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.restoration.grid import POINTS, Grid
+from uncomb.models.interpolation.grid import POINTS, Grid
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import cores_available
@@ -165,8 +165,8 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
     def difference(core: int) -> np.float32:
         around = np.float32(0)
         for at in range(6 * core, 6 * core + 6):
-            around += simd.peek(values, simd.peek(neighbours, at))
-        return np.float32(simd.peek(values, core) - around * np.float32(1 / 6))
+            around += simd.load_scalar(values, simd.load_scalar(neighbours, at))
+        return np.float32(simd.load_scalar(values, core) - around * np.float32(1 / 6))
 
     variance, sampled = 0.0, -(-len(values) // SHRINK_STRIDE)
     for core in range(0, len(values), SHRINK_STRIDE):
@@ -186,11 +186,13 @@ def interpolate(values: Floats, blocks: Indices, cores: Indices, weights: Shorts
         even = odd = simd.zeros(POINTS)
         for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):
             even = simd.fma(
-                simd.load(weights, at * POINTS, POINTS), simd.peek(values, simd.peek(cores, at)), even
+                simd.load(weights, at * POINTS, POINTS),
+                simd.load_scalar(values, simd.load_scalar(cores, at)),
+                even,
             )
             odd = simd.fma(
                 simd.load(weights, (at + 1) * POINTS, POINTS),
-                simd.peek(values, simd.peek(cores, at + 1)),
+                simd.load_scalar(values, simd.load_scalar(cores, at + 1)),
                 odd,
             )
         simd.store(out, blocks[block] * POINTS, simd.fma(simd.fma(even, 1, odd), 1 / WEIGHT_UNIT, 0))
