@@ -27,12 +27,12 @@ _LONGEST_BYTES = 64
 
 
 class CaseError(UncombError):
-    """Its message never quotes a patient's details."""
+    """A case that cannot be used. The message never quotes a patient's details."""
 
 
 @dataclass(frozen=True, repr=False)
 class Patient:
-    """Any detail may be empty. It has no repr, so that it cannot reach a log."""
+    """A patient's details, any of which may be empty. It has no repr, so that it cannot reach a log."""
 
     family_name: str = ""
     given_name: str = ""
@@ -48,7 +48,7 @@ class Patient:
         return " · ".join(filter(None, (name, self.id)))
 
     def checked(self) -> "Patient":
-        """Tidied, and fit for DICOM. Raises CaseError otherwise."""
+        """Returns the details tidied, or raises CaseError if DICOM cannot hold them."""
         tidy = Patient(*(" ".join(unicodedata.normalize("NFC", text).split()) for text in astuple(self)))
         name = f"{tidy.family_name}^{tidy.given_name}"
         if set(tidy.family_name + tidy.given_name) & set("\\^=") or "\\" in tidy.id:
@@ -64,8 +64,10 @@ class Patient:
 
 @dataclass(frozen=True)
 class Case:
+    """One patient's visit."""
+
     folder: Path
-    """It is made at the first save."""
+    """The folder of its captures, which is made at the first save."""
     id: str
     opened: datetime
     patient: Patient
@@ -89,7 +91,7 @@ class Case:
                 partial.write_text(json.dumps(stored, indent=1, ensure_ascii=False), encoding="utf-8")
 
     def save_if_new(self) -> None:
-        """Never replaces details that were entered after this copy of the case was made."""
+        """Saves a case that is not yet on disk, so that details entered meanwhile are never replaced."""
         with _SAVING:
             if not (self.folder / _RECORD).exists():
                 self.save()
@@ -107,7 +109,7 @@ class Case:
 
 
 def read_case(folder: Path) -> Case | None:
-    """None if the folder is not a case."""
+    """Reads the case in `folder`, or returns None if the folder is not a case."""
 
     def parse(stored: dict[str, Any]) -> Case:
         try:
@@ -121,13 +123,13 @@ def read_case(folder: Path) -> Case | None:
 
 
 def case_of(clip: Path, case_id: str | None) -> Case | None:
-    """The case that a clip lies in, provided that it was captured under that case."""
+    """Returns the case that a clip lies in, provided that it was captured under that case."""
     case = read_case(clip.resolve().parent) if case_id else None
     return case if case and case.id == case_id else None
 
 
 def list_cases(root: Path) -> list[Path]:
-    """Newest first."""
+    """Returns the folders of the cases in `root`, newest first."""
     return sorted((path.parent for path in root.glob(f"*/{_RECORD}")), reverse=True)
 
 
@@ -136,7 +138,7 @@ def list_clips(folder: Path) -> list[Path]:
 
 
 def _birth_date(text: str) -> str:
-    """Only year first, since 03/04/1970 is one day in London and another in Boston."""
+    """Accepts only the year first, since 03/04/1970 is one day in London and another in Boston."""
     parts = re.fullmatch(r"(\d{4})[-/. ](\d\d?)[-/. ](\d\d?)", text) or re.fullmatch(
         r"(\d{4})(\d\d)(\d\d)", text
     )

@@ -11,12 +11,16 @@ from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 
 _TICK = Fraction(1, 90_000)
+"""MPEG's usual clock, in seconds, which divides the periods of all common frame rates."""
 
 
 def write_mp4(
     path: Path, frames: Iterable[Image], times_s: Sequence[float], frame_rate_hz: float, comment: str
 ) -> None:
-    """`frames` are uint8, grey or RGB. An odd side gains a black line, since H.264 needs even ones."""
+    """Writes `frames`, which are uint8 and grey or RGB, to play at `times_s`, with `comment` as metadata.
+
+    `frame_rate_hz` is the nominal rate. An odd side gains a black line, since H.264 needs even ones.
+    """
     with (
         atomic_path(path) as partial,
         av.open(str(partial.absolute()), "w", "mp4", options={"movflags": "faststart"}) as container,

@@ -5,9 +5,10 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from uncomb.app.storage.cases import Case
+from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.home import home_folder
 from uncomb.app.storage.log import Public
 from uncomb.drivers.camera import Frame
@@ -16,11 +17,11 @@ from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 # The rig's package brings in scipy and numba, so it is imported only when a rig opens.
 if TYPE_CHECKING:
-    from uncomb.app.workflows.record.recording import Recording
     from uncomb.app.workflows.rig import Rig, RigConfig
     from uncomb.drivers.lights.guard import LightGuard
 
-_VIRTUAL_DRIVERS = {"simulated", "replay", "manual"}
+_PITCH_TOLERANCE = 0.01
+"""A change of the cores' pitch by this share means another magnification, which voids a measured scale."""
 _log = logging.getLogger(__name__)
 
 
@@ -33,8 +34,19 @@ class Scale:
     pitch_px: float
 
 
+class RunningRecording(Protocol):
+    """What any page may ask of the recording that is under way."""
+
+    @property
+    def is_taking_frames(self) -> bool: ...
+
+    def progress(self) -> RecordingProgress: ...
+
+    def stop(self) -> None: ...
+
+
 class Session:
-    """Any thread may read it. The methods that open or close a rig block, and take turns."""
+    """The state that all pages share. Any thread may read it. Opening or closing a rig blocks."""
 
     def __init__(self, frames_first: bool = False) -> None:
         """With `frames_first`, a rig's frames do not wait for its calibration."""
@@ -50,31 +62,31 @@ class Session:
         """What Live restores with: a method's name or a model file's path."""
         self.cases_folder = home_folder() / "cases"
         self.case: Case | None = None
-        self.recording: Recording | None = None
+        self.recording: RunningRecording | None = None
         self.clip_to_review: Path | None = None
-        """Review opens it, and clears this."""
+        """A clip's folder for Review to open. Review then clears this."""
         self.cleared_s = 0.0
         """When a case was last started or closed."""
         self._scale: Scale | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._ended = False
 
     @property
     def light(self) -> "LightGuard | None":
-        """None also for a replay, unless its rig file names a controller."""
+        """The rig's light. A replay has none, unless its rig file names a controller."""
         rig = self.rig
         return None if rig is None or (rig.source == "replay" and rig.light.status.manual) else rig.light
 
     @property
     def um_per_px(self) -> float | None:
-        """At the FB camera. A measured scale lapses if the camera's geometry or the cores' pitch changes."""
+        """The FB camera's pixel size. A measured one lapses if its geometry or the cores' pitch changes."""
         rig, scale = self.rig, self._scale
         if rig is None or (info := rig.fb.info) is None:
             return None
         from uncomb.app.workflows.rig import geometry_key
 
         if scale and (bundle := rig.bundle) and scale.geometry == geometry_key(info):
-            return scale.um_per_px if abs(bundle.pitch_px / scale.pitch_px - 1) < 0.01 else None
+            return scale.um_per_px if abs(bundle.pitch_px / scale.pitch_px - 1) < _PITCH_TOLERANCE else None
         if rig.simulator and rig.source == "simulated":
             return rig.simulator.um_per_px * info.settings.binning
         return None
@@ -84,11 +96,11 @@ class Session:
         self.cleared_s, self.case = time.perf_counter(), case
 
     def admits(self, frame: Frame) -> bool:
-        """Whether a frame may be shown or saved: one from before the last change of case may not."""
+        """Returns whether a frame may be shown or saved. One from before the last change of case may not."""
         return frame.time_s >= self.cleared_s
 
     def set_scale(self, um_per_px: float) -> None:
-        """A real rig keeps it for later runs."""
+        """Sets the FB camera's measured pixel size, which a real rig keeps for later runs."""
         from uncomb.app.workflows.rig import geometry_key
 
         rig = self.rig
@@ -99,13 +111,13 @@ class Session:
             rig.store.write("scale", self._scale)
 
     def open_last(self) -> None:
-        """The rig file that was used last, or at first the simulated rig."""
+        """Opens the rig file that was used last, or at first the simulated rig."""
         from uncomb.app.workflows.rig import last_rig
 
         self.open_file(last_rig())
 
     def open_file(self, path: Path | None) -> None:
-        """A rig file, or with None the simulated rig. It is remembered for the next start."""
+        """Opens a rig file, or with None the simulated rig, and remembers it for the next start."""
         from uncomb.app.workflows.rig import SIMULATED, read_rig_file, remember_rig
 
         try:
@@ -126,12 +138,15 @@ class Session:
         from uncomb.app.workflows.rig import Rig
 
         drivers = {config.light.driver, *(camera.driver for camera in config.cameras.values())}
-        with self._turn:
+        has_devices = config.light.driver not in ("simulated", "manual") or any(
+            camera.source == "live" for camera in config.cameras.values()
+        )
+        with self._lock:
             if self._ended:
                 return
             self.opening, self.fault = True, ""
             try:
-                if not drivers <= _VIRTUAL_DRIVERS:
+                if has_devices:
                     self._replace(None)
                 rig = Rig(config, path, frames_first=self._frames_first)
                 self._replace(rig)
@@ -145,7 +160,7 @@ class Session:
 
     def close_rig(self) -> None:
         """Frees the devices, as for a search, until another rig is opened."""
-        with self._turn:
+        with self._lock:
             self.opening = False
             self._replace(None)
 

@@ -10,13 +10,14 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
 import numpy as np
 from safetensors import safe_open
 
 from tests.app.scored_dataset import write_dataset
 from tests.app.small_clip import frame_records, write_clip
 from uncomb.app.storage.cases import Case, Patient
-from uncomb.app.storage.clip.writer import ClipOrigin
+from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera, Override, Placement
 from uncomb.app.storage.study import Grades, StudyFolder
@@ -32,6 +33,7 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.registration.registrar import Registrar
+from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.training.checkpoint import Checkpoint
 from uncomb.models.training.monitor import Monitor
 
@@ -119,6 +121,16 @@ def make_case(folder, bundle):
     write_clip(folder / "clip", frame_records(frames, bundle, "corenet", ids=[4, 5, 7]), origin)
 
 
+def make_snapshot(folder, bundle):
+    """Too bright in one spot, and as if replayed from a lossy file, so that it has both forms of warning."""
+    frame = fb_frame(cv2.circle(tissue(0), (50, 60), 10, 6.0, -1))
+    seen = Pipeline("kriging", bundle, white_level=255).process(frame, lossy=True)
+    (record,) = frame_records([frame], bundle)
+    writer = ClipWriter(folder, ClipOrigin("snapshot", "simulated", "Simulated", lossy=True), record, seen)
+    writer.add(record)
+    writer.close()
+
+
 def make_study(dataset, folder):
     design, study = create_study(dataset, folder, ["gaussian", "kriging"], pairs=1), StudyFolder(folder)
     grade = {"gaussian": 2, "kriging": 4}
@@ -134,6 +146,7 @@ def make_all(folder):
     make_rig(folder / "lab.toml", bundle, registration)
     make_dataset(folder / "dataset", bundle, registration)
     make_case(folder / "case", bundle)
+    make_snapshot(folder / "snapshot", bundle)
     make_study(folder / "dataset", folder / "study")
     # The sample dataset's frames are too small to train on.
     with TemporaryDirectory() as scratch:

@@ -101,6 +101,17 @@ def test_the_case_and_its_clip(v1):
     assert likeness(Player(clip).render(0, Treatment()).image, first_pair(v1)) > 0.9
 
 
+def test_the_snapshot_of_version_2():
+    clip = open_clip(Path(__file__).parent / "v2" / "snapshot")
+    seen = Player(clip).render(0, Treatment())
+    assert (clip.header.lossy, seen.provenance.method) == (True, "kriging")
+    assert (clip.frame(0).sum(), seen.image.sum()) == (399339, 677710)
+    assert {warning.kind: warning.boxes for warning in seen.warnings} == {
+        "saturated": ((32, 48, 32, 32),),
+        "compressed": (),
+    }
+
+
 def test_the_study(v1):
     study = StudyFolder(v1 / "study")
     (trial,), origins, (rater,) = study.design().trials, study.key().origins, study.all_grades()

@@ -1,7 +1,7 @@
 """`uncomb export`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -9,19 +9,19 @@ from uncomb.app.cli.batch import FolderOption, OverwriteOption
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
 from uncomb.app.cli.restoring import ModelOption
+from uncomb.app.storage.exports import EXPORT_FORMATS
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.registry import METHODS
+from uncomb.models.restoration.registry import REGISTRY
 
 
 def export(
     clip: Annotated[Path, typer.Argument(metavar="CLIP", help="A clip's folder.")],
     format_: Annotated[
-        Literal["dicom", "tiff", "mp4"],
-        typer.Option("--format", metavar="dicom|tiff|mp4", case_sensitive=False, help="Only mp4 is lossy."),
+        str, typer.Option("--format", metavar="|".join(EXPORT_FORMATS), help="Only mp4 is lossy.")
     ],
     output: FolderOption,
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"{', '.join(METHODS)}. Default: as it was seen.")
+        str | None, typer.Option(metavar="NAME", help=f"{', '.join(REGISTRY)}. Default: as it was seen.")
     ] = None,
     model: ModelOption = None,
     raw: Annotated[bool, typer.Option("--raw", help="The camera's own frames, unrestored.")] = False,
@@ -39,21 +39,24 @@ def export(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Export a clip as DICOM, TIFF or MP4.
+    """Export a clip, with its warnings, for other programs.
 
     It is restored as it was seen, unless you give --method, --model or --raw.
     """
     if (method is not None) + (model is not None) + raw > 1 or (raw and fuse):
         raise UncombError("--method, --model and --raw exclude each other, as do --raw and --fuse: give one.")
-    if method is not None and method not in METHODS:
-        raise UncombError(f"There is no method called {method}: choose {', '.join(METHODS)} or --model.")
+    if format_.lower() not in EXPORT_FORMATS:
+        raise typer.BadParameter(f"choose {', '.join(EXPORT_FORMATS)}.", param_hint="--format")
+    if method is not None and method not in REGISTRY:
+        raise UncombError(f"There is no method called {method}: choose {', '.join(REGISTRY)} or --model.")
     from uncomb.app.storage.clip.reader import open_clip
+    from uncomb.app.workflows.live.captions import RAW
     from uncomb.app.workflows.review.export import ExportRequest, export_clip
-    from uncomb.app.workflows.review.player import AS_SEEN, RAW, Player, Treatment
+    from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
 
     player = Player(open_clip(clip), device)
     request = ExportRequest(
-        format_,
+        format_.lower(),
         output,
         Treatment(RAW if raw else str(model.absolute()) if model else method or AS_SEEN, fuse),
         None if frame is None else frame - 1,

@@ -18,6 +18,7 @@ from uncomb.app.storage.documents import read_json
 from uncomb.app.storage.images import read_image
 from uncomb.drivers.camera import DEFAULT_RATE_HZ
 from uncomb.models.arrays import MAX_PIXELS, Image
+from uncomb.models.restoration.restored import Provenance, Restored
 
 _HEADER, _CONDITIONS = TypeAdapter(ClipHeader), TypeAdapter(Conditions)
 _DIGEST = re.compile("[0-9a-f]{0,64}")
@@ -27,6 +28,8 @@ _INTERRUPTED = "The recording was cut off, or is still running."
 
 @dataclass(frozen=True, slots=True)
 class IndexEntry:
+    """One frame's line in frames.jsonl."""
+
     id: int
     time_s: float
     crc32: int
@@ -35,6 +38,8 @@ class IndexEntry:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
+    """An opened clip, which reads its frames on demand."""
+
     folder: Path
     header: ClipHeader
     entries: list[IndexEntry]
@@ -50,7 +55,7 @@ class Clip:
 
     @property
     def frame_rate_hz(self) -> float:
-        """The mean, from the frames' own times."""
+        """The mean frame rate, from the frames' own times."""
         if len(self) == 1:
             return self.entries[0].conditions.camera.frame_rate_hz or DEFAULT_RATE_HZ
         return (len(self) - 1) / (self.entries[-1].time_s - self.entries[0].time_s)
@@ -61,7 +66,7 @@ class Clip:
 
     @property
     def lost(self) -> int:
-        """Frames that the camera exposed and never delivered."""
+        """How many frames the camera exposed and never delivered."""
         return sum(records.frames_lost(last.id, entry.id) for last, entry in pairwise(self.entries))
 
     @property
@@ -70,18 +75,31 @@ class Clip:
         return [text for text in (self.fault, lost and f"Frames lost by the camera: {lost:,}.") if text]
 
     def index_at(self, time_s: float) -> int:
-        """The first frame at or after this time, or else the last."""
+        """Returns the index of the first frame at or after `time_s`, or else that of the last frame."""
         return min(bisect_left(self.entries, time_s, key=lambda entry: entry.time_s), len(self) - 1)
 
     def frame(self, index: int) -> Image:
+        """Reads the raw frame at `index`, counted from 0. Raises ClipError if it fails its checksum."""
         if (image := self._read(index)) is None:
             raise ClipError(f"Frame {index + 1} of {self.folder.name} is damaged: {_REMEDY}.")
         return image
 
-    def seen(self) -> Image | None:
-        """The very picture that was on the screen, which a snapshot keeps."""
+    def seen(self) -> Restored | None:
+        """Returns the very picture that a snapshot or a mosaic kept, or None for any other clip.
+
+        Version 1 did not keep its warnings, and `header.seen` is then None.
+        """
         path = self.folder / records.SEEN
-        return read_image(path) if path.exists() else None
+        if self.header.kind != "mosaic" and not path.exists():
+            return None
+        image = self.frame(0) if self.header.kind == "mosaic" else read_image(path)
+        if self.header.seen is None:
+            view, calibration = self.entries[0].conditions.view, self.entries[0].conditions.calibration
+            return Restored(image, Provenance(view.method, view.model, view.fuse, calibration=calibration))
+        try:
+            return Restored.from_record(image, self.header.seen)
+        except ValueError:
+            raise _damaged(self.folder / records.HEADER) from None
 
     def _read(self, index: int) -> Image | None:
         size = self.header.frame_bytes
@@ -110,6 +128,7 @@ def _parse_header(stored: object) -> ClipHeader:
 
 
 def open_clip(folder: Path) -> Clip:
+    """Opens the clip in `folder`, with as many frames as are whole. Raises ClipError if there are none."""
     header = read_header(folder)
     for path in (folder / records.INDEX, folder / records.PIXELS):
         if not path.is_file():
@@ -127,7 +146,7 @@ def open_clip(folder: Path) -> Clip:
 
 
 def _read_index(path: Path) -> tuple[list[IndexEntry], str | None]:
-    """The frames, and the closing line's fault; None in its place if the clip was never closed."""
+    """Returns the entries and the closing line's fault, which is None if the clip was never closed."""
     entries: list[IndexEntry] = []
     with path.open("rb") as lines:
         try:

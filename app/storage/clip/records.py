@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from uncomb.drivers.camera import CameraSettings, Frame
 from uncomb.models.errors import UncombError
@@ -12,11 +12,12 @@ from uncomb.models.errors import UncombError
 if TYPE_CHECKING:
     from uncomb.models import Bundle
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "clip.json"
 INDEX = "frames.jsonl"
 PIXELS = "frames.raw"
 SEEN = "seen.tif"
+MOSAIC = "mosaic.tif"
 LONGEST_UNSYNCED_S = 5.0
 """A recording stops when the disk is this far behind, so no frame before that can be torn by a power cut."""
 
@@ -29,6 +30,8 @@ class ClipError(UncombError):
 
 @dataclass(frozen=True)
 class ClipHeader:
+    """The content of clip.json. The fields with defaults are missing from version 1."""
+
     id: str
     kind: Kind
     started: datetime
@@ -41,6 +44,10 @@ class ClipHeader:
     software: str
     case: str | None
     """The case's id. Nothing else about the patient is in a clip."""
+    lossy: bool = False
+    """Whether the frames had been through lossy compression, as those of a replayed video may have."""
+    seen: dict[str, Any] | None = None
+    """The provenance and warnings of a snapshot's or a mosaic's picture, from `Restored.to_record`."""
 
     @property
     def frame_bytes(self) -> int:
@@ -58,17 +65,14 @@ class View:
     fuse: int = 1
     """The most frames that one picture draws on."""
 
-    @property
-    def can_invent(self) -> bool:
-        """Only a network or fusion can show what this frame's cores did not see."""
-        return bool(self.model) or self.fuse > 1
-
 
 @dataclass(frozen=True)
 class Conditions:
+    """The settings under which a frame was taken and shown."""
+
     camera: CameraSettings
     light_percent: float | None
-    """None for a light that is set by hand."""
+    """The light's level, or None for a light that is set by hand."""
     calibration: str | None
     """The bundle's fingerprint."""
     um_per_px: float | None
@@ -77,7 +81,7 @@ class Conditions:
 
 @dataclass(frozen=True, eq=False)
 class FrameRecord:
-    """A frame on its way into a clip, with the things that its conditions name."""
+    """A frame on its way into a clip, with the calibration and the model that its conditions name."""
 
     frame: Frame
     conditions: Conditions
@@ -98,5 +102,5 @@ def model_path(folder: Path, digest: str) -> Path:
 
 
 def frames_lost(last_id: int, next_id: int) -> int:
-    """By the camera, between two frames. Ids start again when its settings change."""
+    """Counts the frames that the camera lost between two ids. Ids start again when its settings change."""
     return max(0, next_id - last_id - 1)

@@ -20,19 +20,28 @@ import numpy as np
 from uncomb.app.storage.clip import records
 from uncomb.app.storage.clip.records import ClipError, ClipHeader, Conditions, FrameRecord, Kind
 from uncomb.app.storage.durable import is_vacant
+from uncomb.app.storage.images import NotedFrame, write_tiff
 from uncomb.drivers.camera import Frame
 from uncomb.models.atomic import atomic_path
+from uncomb.models.restoration.restored import Restored
 
 _SPARE_BYTES = 100 << 20
-"""Left free, so that the clip can be closed and the computer keeps working."""
+"""The space left free, so that the clip can be closed and the computer keeps working."""
+_SPARE_SHARE = 0.05
+"""The share left free instead on a disk so small that this is less."""
+_LEAST_STEP_S = 1e-4
+"""An estimate of a frame's time may be revised backwards, but players need times that rise."""
 
 
 @dataclass(frozen=True)
 class ClipOrigin:
+    """Where a clip's frames come from. `ClipHeader` describes the fields."""
+
     kind: Kind
     source: Literal["live", "replay", "simulated"]
     camera: str
     case: str | None = None
+    lossy: bool = False
 
 
 def require_vacant(folder: Path) -> None:
@@ -41,9 +50,15 @@ def require_vacant(folder: Path) -> None:
 
 
 class ClipWriter:
-    """One thread adds frames, and another may `sync` meanwhile. `first` sets the format, and is not added."""
+    """Writes one clip. One thread adds frames, and another may `sync` meanwhile."""
 
-    def __init__(self, folder: Path, origin: ClipOrigin, first: FrameRecord) -> None:
+    def __init__(
+        self, folder: Path, origin: ClipOrigin, first: FrameRecord, seen: Restored | None = None
+    ) -> None:
+        """Starts a clip in `folder`, which must be new or empty.
+
+        `first` sets the frames' format, and is not added. `seen` is a snapshot's or a mosaic's picture.
+        """
         frame = first.frame
         self.folder, self.frames, self.lost, self.seconds = folder, 0, 0, 0.0
         self._first, self._last_id = frame, frame.id
@@ -59,10 +74,20 @@ class ClipWriter:
             frame.white_level,
             f"Uncomb {version('uncomb')}",
             origin.case,
+            origin.lossy,
+            seen.to_record() if seen else None,
         )
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self._require_room()
+        if seen:
+            write_tiff(
+                folder / (records.MOSAIC if origin.kind == "mosaic" else records.SEEN),
+                [NotedFrame(seen.image, seen.to_record())],
+                white_level=frame.white_level,
+                um_per_px=first.conditions.um_per_px,
+                notes={"source": origin.source},
+            )
         with ExitStack() as files:
             self._pixels = files.enter_context(FileIO(folder / records.PIXELS, "x"))
             self._index = files.enter_context(FileIO(folder / records.INDEX, "x"))
@@ -71,17 +96,17 @@ class ClipWriter:
                 partial.write_text(json.dumps(stored, indent=1, default=datetime.isoformat), encoding="utf-8")
             self._files = files.pop_all()
 
-    def add(self, frame_record: FrameRecord) -> None:
-        frame, first = frame_record.frame, self._first
+    def add(self, record: FrameRecord) -> None:
+        """Appends a frame, and stores its calibration and model if they are new to the clip."""
+        frame, first = record.frame, self._first
         if not is_same_format(frame, first):
             raise ClipError("The camera's frame size or format changed: start a new recording.")
         pixels = np.ascontiguousarray(frame.image, frame.image.dtype.newbyteorder("<")).data.cast("B")
-        # An estimate of a frame's time may be revised backwards, and players need times that rise.
-        seconds = max(frame.time_s - first.time_s, self.seconds + 1e-4) if self.frames else 0.0
+        seconds = max(frame.time_s - first.time_s, self.seconds + _LEAST_STEP_S) if self.frames else 0.0
         line: dict[str, object] = {"id": frame.id, "time_s": round(seconds, 6), "crc32": zlib.crc32(pixels)}
-        if frame_record.conditions != self._conditions:
-            self._keep_what_is_named(frame_record)
-            self._conditions, line["conditions"] = frame_record.conditions, asdict(frame_record.conditions)
+        if record.conditions != self._conditions:
+            self._store_calibration_and_model(record)
+            self._conditions, line["conditions"] = record.conditions, asdict(record.conditions)
         _write_all(self._pixels, pixels)
         self._add_line(line)
         self.lost += records.frames_lost(self._last_id, frame.id)
@@ -94,23 +119,23 @@ class ClipWriter:
         self._require_room()
 
     def close(self, fault: str = "") -> None:
-        """`fault` says why the clip ends early. Unless there is one, a failure to close is raised."""
+        """Ends the clip. `fault` says why it ends early, and without one a failure to close is raised."""
         with self._files, suppress(OSError) if fault else ExitStack():
             self._pixels.truncate(self.frames * self._first.image.nbytes)
             os.fsync(self._pixels.fileno())
             self._add_line({"end": fault})
             os.fsync(self._index.fileno())
 
-    def _keep_what_is_named(self, frame_record: FrameRecord) -> None:
-        if frame_record.bundle:
-            path = records.calibration_path(self.folder, frame_record.bundle.fingerprint)
+    def _store_calibration_and_model(self, record: FrameRecord) -> None:
+        if record.bundle:
+            path = records.calibration_path(self.folder, record.bundle.fingerprint)
             if not path.exists():
-                frame_record.bundle.save(path)
-        if frame_record.model and (digest := frame_record.conditions.view.model):
+                record.bundle.save(path)
+        if record.model and (digest := record.conditions.view.model):
             path = records.model_path(self.folder, digest)
             if not path.exists():
                 with atomic_path(path) as partial:
-                    partial.write_bytes(frame_record.model)
+                    partial.write_bytes(record.model)
 
     def _add_line(self, line: dict[str, object]) -> None:
         start = self._index.tell()
@@ -122,7 +147,7 @@ class ClipWriter:
 
     def _require_room(self) -> None:
         disk = shutil.disk_usage(self.folder)
-        if disk.free < min(_SPARE_BYTES, disk.total / 20):
+        if disk.free < min(_SPARE_BYTES, _SPARE_SHARE * disk.total):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
@@ -131,6 +156,6 @@ def is_same_format(one: Frame, other: Frame) -> bool:
 
 
 def _write_all(file: FileIO, content: memoryview) -> None:
-    """A disk that fills takes part of a write without an error."""
+    """Writes in a loop, since a disk that fills takes part of a write without an error."""
     while content:
         content = content[file.write(content) :]

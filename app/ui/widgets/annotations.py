@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF, QTransform
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import breakable
+from uncomb.models.restoration.restored import PictureWarning, WarningKind
 
 MARGIN = 12
 _HEIGHT = 26
@@ -19,12 +20,36 @@ _BACKING = QColor(22, 26, 32, 225)
 
 @dataclass(frozen=True)
 class Badge:
+    """A short label on a picture."""
+
     text: str
     tone: Tone | None = None
 
 
+def warning_badges(warnings: Sequence[PictureWarning]) -> list[Badge]:
+    """Returns a badge for each of a picture's warnings, in the colour of its outlines."""
+    return [Badge(warning.kind.label, _tone_of(warning)) for warning in warnings]
+
+
+def draw_warnings(painter: QPainter, warnings: Sequence[PictureWarning], transform: QTransform) -> None:
+    """Outlines the parts that warnings apply to. `transform` maps the image's pixels to the painter's."""
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for warning in warnings:
+        boxes = [transform.mapRect(QRectF(*box).translated(-0.5, -0.5)) for box in warning.boxes]
+        tone = _tone_of(warning)
+        # The line's style tells the two tones apart without their colours.
+        style = Qt.PenStyle.SolidLine if tone is Tone.FAULT else Qt.PenStyle.DashLine
+        for pen in (QPen(QColor(theme.CANVAS), 4), QPen(QColor(tone.colour), 2, style)):
+            painter.setPen(pen)
+            painter.drawRects(boxes)
+
+
+def _tone_of(warning: PictureWarning) -> Tone:
+    return Tone.FAULT if warning.kind is WarningKind.DIFFERS else Tone.WARNING
+
+
 def draw_badges(painter: QPainter, badges: Sequence[Badge], caption: str, area: QRectF) -> None:
-    """In a column at the top left, where a round field leaves room, with the caption's lines at the right.
+    """Draws the badges down the top left, where a round field leaves room, and the caption at the right.
 
     In a narrow view the caption joins the column instead, since it must not be cut or covered.
     """
@@ -71,7 +96,7 @@ def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str,
 
 
 def scale_bar(screen_per_px: float, um_per_px: float | None, longest: float = 130) -> tuple[float, str]:
-    """The length on screen and the text of the longest round bar that fits. Without a scale, in pixels."""
+    """Returns the screen length and the text of the longest round bar, in pixels if there is no scale."""
     screen_per_unit = screen_per_px / (um_per_px or 1)
     most = longest / screen_per_unit
     decade = 10.0 ** math.floor(math.log10(most))

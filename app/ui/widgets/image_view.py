@@ -26,9 +26,9 @@ class Viewport(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.zoom = 1.0
-        """1 fits the whole image."""
+        """The magnification, where 1 fits the whole image."""
         self.centre = QPointF(0.5, 0.5)
-        """As shares of the image's width and height."""
+        """The point in the middle of the view, as shares of the image's width and height."""
 
     def move(self, zoom: float, centre: QPointF) -> None:
         self.zoom = min(max(zoom, 1.0), _MAX_ZOOM)
@@ -73,7 +73,7 @@ class ImageView(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
     def show_pictures(self, *pictures: Picture, at_once: bool = False) -> None:
-        """None clears the view, and two stand either side of the divider.
+        """Shows one picture, or two either side of the divider. With none, it clears the view.
 
         With `at_once`, they have been handed to the screen when this returns.
         """
@@ -95,14 +95,14 @@ class ImageView(QWidget):
             self.update()
 
     def add_remedy(self, buttons: QWidget) -> None:
-        """While they are visible, the buttons stand under the message."""
+        """Adds buttons that stand under the message while they are visible."""
         self._remedy = buttons
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 72, 0, 0)
         column.addWidget(buttons, alignment=Qt.AlignmentFlag.AlignCenter)
 
     def show_scale_bar(self, um_per_px: float | None, shrink: float = 1) -> None:
-        """Without a scale, the bar is in pixels. One pixel of the picture spans `shrink` of the camera's."""
+        """Shows a bar, in pixels if there is no scale. A picture's pixel spans `shrink` of the camera's."""
         if (True, um_per_px, shrink) != (self.has_scale_bar, self.um_per_px, self._shrink):
             self.has_scale_bar, self.um_per_px, self._shrink = True, um_per_px, shrink
             self.update()
@@ -180,7 +180,7 @@ class ImageView(QWidget):
         return len(self.pictures) == 2 and abs(point.x() - self.split * self.width()) <= _GRIP
 
     def _whole(self) -> QRectF:
-        """Where the whole image would lie."""
+        """Returns where the whole image would lie in the widget."""
         height, width = self.pictures[0].image.shape[:2]
         scale = self.viewport.zoom * min(self.width() / width, self.height() / height)
         centre, across, down = self.viewport.centre, width * scale, height * scale
@@ -193,8 +193,10 @@ class ImageView(QWidget):
         divider = round(self.split * area.width()) if len(self.pictures) == 2 else 0
         draw_picture(painter, first, whole, QRectF(0, 0, divider, area.height()))
         draw_picture(painter, last, whole, area.adjusted(divider, 0, 0, 0))
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         transform = self.image_to_widget()
+        # On both sides of the divider, so that the raw frame can be compared where it matters.
+        annotations.draw_warnings(painter, last.warnings, transform)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for overlay in self.overlays:
             painter.save()
             overlay(painter, transform)

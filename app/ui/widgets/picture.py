@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor, QImage, QPainter
 
 from uncomb.app.ui import theme
 from uncomb.models.arrays import Image
+from uncomb.models.restoration.restored import PictureWarning
 
 _BLOCKS_FROM = 6
 """Screen pixels for each image pixel, from which single pixels are drawn as squares."""
@@ -18,13 +19,17 @@ _BLOCKS_FROM = 6
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """An image for a view to show, with its contrast and what is drawn on it."""
+
     image: Image
     """Grey or RGB; uint8, uint16 or float. It must not change while it is shown."""
     levels: tuple[float, float] = (0, 255)
     """The values that are drawn black and white."""
     caption: str = ""
     marks: Image | None = None
-    """uint8 on the image's grid, 255 where a pixel is to be marked as saturated."""
+    """A uint8 mask on the image's grid, which is 255 where a pixel is to be marked as saturated."""
+    warnings: tuple[PictureWarning, ...] = ()
+    """The warnings whose boxes are outlined on the image."""
 
 
 def draw_picture(painter: QPainter, picture: Picture, whole: QRectF, clip: QRectF) -> None:
@@ -51,7 +56,7 @@ def draw_picture(painter: QPainter, picture: Picture, whole: QRectF, clip: QRect
 
 
 def to_screen(image: Image, levels: tuple[float, float], size: tuple[int, int], marks: Image | None) -> Image:
-    """BGRA of `size` (width, height). It shrinks by averaging, or a honeycomb would show as moire."""
+    """Returns BGRA of `size` (width, height), shrunk by averaging, or a honeycomb would show as moire."""
     low, high = levels
     gain = 255 / max(high - low, 1e-12)
     scale = size[0] / image.shape[1]
@@ -74,7 +79,7 @@ def to_screen(image: Image, levels: tuple[float, float], size: tuple[int, int], 
 
 
 def _shrink(image: Image, size: tuple[int, int]) -> Image:
-    """By halves, since OpenCV averages by any other factor at a third of the speed."""
+    """Shrinks by halves, since OpenCV averages by any other factor at a third of the speed."""
     while image.shape[1] > 2.5 * size[0] and image.shape[0] > 2:
         image = _halve(image)
     return _halve(cv2.resize(image, (2 * size[0], 2 * size[1])))
@@ -87,7 +92,7 @@ def _halve(image: Image) -> Image:
 def _span(
     first: float, last: float, origin: float, extent: float, count: int, density: float
 ) -> tuple[int, int, int, int]:
-    """Along one axis: the pixels in view (start, stop), and their place in device pixels (start, size)."""
+    """Returns one axis's pixels in view (start, stop) and their place in device pixels (start, size)."""
     scale = extent / count
     start = min(count - 1, max(0, math.floor((first - origin) / scale) - 1))
     stop = min(count, math.ceil((last - origin) / scale) + 1)

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
 
-_PATIENCE_S = 15
+_CHANGE_TIMEOUT_S = 15
+"""Longer than any camera takes to accept a setting or to fail."""
 _SHOW_S = 0.3
+"""The longest that a change waits for each of its first two frames."""
 
 
 def set_exposure(rig: "Rig", exposure_ms: float) -> None:
-    rig.fb.change(exposure_ms=exposure_ms).result(_PATIENCE_S)
+    rig.fb.change(exposure_ms=exposure_ms).result(_CHANGE_TIMEOUT_S)
     # Each change voids the frames in flight, so a dragged slider has to pause or none would be shown.
     generation = rig.fb.generation
     first = rig.fb.wait_for(lambda frame: frame.generation >= generation, _SHOW_S)
@@ -19,7 +21,7 @@ def set_exposure(rig: "Rig", exposure_ms: float) -> None:
 
 
 def set_specimen(rig: "Rig", specimen: str | Path) -> None:
-    """A generated specimen's name, or a folder of images, for a simulated rig."""
+    """Shows a simulated rig a generated specimen, by its name, or a folder of images."""
     from uncomb.app.workflows.rig import SIMULATED, SimulatorConfig
     from uncomb.app.workflows.rig.devices import make_simulator
 

@@ -6,10 +6,11 @@ from uncomb.drivers.camera import Frame
 
 _TRIAL_S = 2.0
 _LEAST_PICTURES = 5
+"""A trial lasts this long and this many pictures, so that one slow picture cannot be its median."""
 
 
 class Pace:
-    """It goes by the median picture of each trial, so neither a stall nor a lossy camera sways it."""
+    """Judges by the median picture of each trial, so that neither a stall nor lost frames sway it."""
 
     def __init__(self) -> None:
         self.lags = False

@@ -7,14 +7,12 @@ from datetime import datetime
 from pathlib import Path
 
 from uncomb.app.storage.cases import Case
-from uncomb.app.storage.clip.records import SEEN, ClipError, Conditions, FrameRecord, Kind
+from uncomb.app.storage.clip.progress import RecordingProgress
+from uncomb.app.storage.clip.records import ClipError, Conditions, FrameRecord, Kind, View
 from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
-from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.record.recording import RecordingProgress, describe_failure
-from uncomb.models.arrays import Image
-
-MOSAIC_FILE = "mosaic.tif"
+from uncomb.app.workflows.record.recording import describe_failure
+from uncomb.models.restoration.restored import Restored
 
 
 def save_case(case: Case) -> None:
@@ -28,21 +26,20 @@ def new_capture(case: Case, kind: Kind) -> Path:
 
 
 def save_clip(
-    case: Case, origin: ClipOrigin, frame_records: Sequence[FrameRecord], seen: Image | None = None
+    case: Case, origin: ClipOrigin, records: Sequence[FrameRecord], seen: Restored | None = None
 ) -> RecordingProgress:
+    """Saves `records` as a new clip of `case`. `seen` is a snapshot's or a mosaic's picture."""
     with _naming_failure():
         folder = new_capture(case, origin.kind)
         try:
-            writer = ClipWriter(folder, origin, frame_records[0])
+            writer = ClipWriter(folder, origin, records[0], seen)
         except OSError:
             with suppress(OSError):
                 folder.rmdir()
             raise
         try:
-            for frame_record in frame_records:
-                writer.add(frame_record)
-            if seen is not None:
-                write_tiff(folder / SEEN, seen, white_level=frame_records[0].frame.white_level)
+            for record in records:
+                writer.add(record)
         except Exception as error:
             writer.close(describe_failure(error))
             raise
@@ -51,24 +48,15 @@ def save_clip(
 
 
 def save_mosaic(case: Case, origin: ClipOrigin, mapper: Mapper, um_per_px: float | None) -> RecordingProgress:
-    """Each piece becomes a clip of one picture, for Review, with a TIFF in it. `frames` counts the pieces."""
-    if (mosaic := mapper.pictures()) is None or not mosaic.images:
+    """Saves each piece as a clip of one picture. The result's `frames` counts the pieces."""
+    if (mosaic := mapper.pictures()) is None or not mosaic.pieces:
         raise ClipError("The mosaic is empty.")
-    conditions = Conditions(mosaic.frame.settings, None, None, um_per_px, mosaic.view)
-    for image in mosaic.images:
-        folder = save_clip(
-            case, origin, [FrameRecord(replace(mosaic.frame, image=image), conditions, None, None)]
-        ).folder
-        assert folder
-        with _naming_failure():
-            write_tiff(
-                folder / MOSAIC_FILE,
-                image,
-                white_level=mosaic.frame.white_level,
-                um_per_px=um_per_px,
-                notes={"source": origin.source},
-            )
-    return RecordingProgress(folder, len(mosaic.images))
+    for piece in mosaic.pieces:
+        view = View(piece.provenance.method, piece.provenance.model, piece.provenance.fuse)
+        conditions = Conditions(mosaic.frame.settings, None, None, um_per_px, view)
+        record = FrameRecord(replace(mosaic.frame, image=piece.image), conditions, None, None)
+        folder = save_clip(case, origin, [record], piece).folder
+    return RecordingProgress(folder, len(mosaic.pieces))
 
 
 @contextmanager

@@ -5,24 +5,27 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from uncomb.app.storage.cases import Case, Patient
-from uncomb.app.storage.clip.records import ClipError, View
+from uncomb.app.storage.clip.progress import RecordingProgress
+from uncomb.app.storage.clip.records import ClipError
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, is_stale
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.live.recipes import FALLBACK, PinnedMethod
 from uncomb.app.workflows.record import captures
-from uncomb.app.workflows.record.recording import Recording, RecordingProgress
+from uncomb.app.workflows.record.recording import Recording
 from uncomb.app.workflows.session import Session
+from uncomb.models.restoration.registry import SMOOTHING
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.record.ring_buffer import RingBuffer
+    from uncomb.models.restoration.pinned import PinnedMethod
 
 RECENT_S = 10
+"""How many seconds of video are always in memory: enough to see a thing and then find the pedal."""
 Work = Callable[[], RecordingProgress]
-"""It has its frames and its case already, so a later change of case does not touch it."""
+"""A save that has its frames and its case already, so that a later change of case does not touch it."""
 
 
 class CaptureController:
-    """A capture with no case open starts an unnamed one, so that a pedal never waits for typing."""
+    """Takes captures. With no case open it starts an unnamed one, so that a pedal never waits for typing."""
 
     def __init__(self, session: Session, engine: LiveEngine) -> None:
         self._session, self._engine = session, engine
@@ -34,7 +37,7 @@ class CaptureController:
         return bool(self._recordings)
 
     def follow(self) -> None:
-        """Call it when the rig or the case has changed. It ends a recording and forgets the last seconds."""
+        """Ends a recording and forgets the last seconds, if the rig or the case has changed."""
         session, ring_buffer = self._session, self._ring_buffer
         if ring_buffer and (ring_buffer.rig, ring_buffer.cleared_s) != (session.rig, session.cleared_s):
             self._drop_ring_buffer()
@@ -42,22 +45,20 @@ class CaptureController:
             # It needs the rig's heavy imports, which are in by now.
             from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
-            self._ring_buffer = RingBuffer(session, rig, self._recipe, RECENT_S)
+            self._ring_buffer = RingBuffer(session, rig, self._method_in_use, RECENT_S)
 
     def snapshot(self, shown: LiveSnapshot | None, frozen: bool) -> Work:
         """Keeps the picture on the screen with its raw frame. With none shown, the camera's newest frame."""
         ring_buffer = self._current_ring_buffer()
         if shown and shown.rig is ring_buffer.rig and self._session.admits(shown.frame):
-            frame_records = [
-                ring_buffer.describe(shown.frame, shown.bundle, shown.restoration.recipe, shown.light)
-            ]
-            seen = shown.restoration.image
+            records = [ring_buffer.describe(shown.frame, shown.bundle, shown.method, shown.fuse, shown.light)]
+            seen = shown.result
         else:
-            frame_records, seen = ring_buffer.recent()[-1:], None
-        if not frame_records or (not frozen and is_stale(frame_records[0].frame)):
+            records, seen = ring_buffer.recent()[-1:], None
+        if not records or (not frozen and is_stale(records[0].frame)):
             raise ClipError("There is no current picture.")
         case = self._case()
-        return partial(captures.save_clip, case, ring_buffer.origin("snapshot", case.id), frame_records, seen)
+        return partial(captures.save_clip, case, ring_buffer.origin("snapshot", case.id), records, seen)
 
     def hold(self, shown: LiveSnapshot | None) -> None:
         """Sets aside the seconds that led up to a frozen picture. None lets them go."""
@@ -66,10 +67,10 @@ class CaptureController:
 
     def keep_recent(self, frozen: bool) -> Work:
         ring_buffer = self._current_ring_buffer()
-        if not (frame_records := ring_buffer.held if frozen else ring_buffer.recent()):
+        if not (records := ring_buffer.held if frozen else ring_buffer.recent()):
             raise ClipError("There is no video to keep yet.")
         case = self._case()
-        return partial(captures.save_clip, case, ring_buffer.origin("recent", case.id), frame_records)
+        return partial(captures.save_clip, case, ring_buffer.origin("recent", case.id), records)
 
     def keep_mosaic(self, mapper: Mapper, um_per_px: float | None) -> Work:
         case = self._case()
@@ -80,10 +81,9 @@ class CaptureController:
         ring_buffer = self._current_ring_buffer()
         ring_buffer.rig.fb.require_no_fault()
         case = self._case()
-        self._session.recording = Recording(
-            ring_buffer, partial(captures.new_capture, case, "recording"), case.id
-        )
-        self._recordings.append(self._session.recording)
+        recording = Recording(ring_buffer, partial(captures.new_capture, case, "recording"), case.id)
+        self._session.recording = recording
+        self._recordings.append(recording)
 
     def stop_recording(self) -> None:
         if recording := self._session.recording:
@@ -91,7 +91,7 @@ class CaptureController:
         self._session.recording = None
 
     def take_ended(self) -> list[tuple[RecordingProgress, bool]]:
-        """Each recording that has stopped by itself, with False, or whose clip is closed, with True."""
+        """Returns the recordings that have newly stopped or closed, and whether each one's clip is closed."""
         news = []
         if (recording := self._session.recording) and not recording.is_taking_frames:
             self.stop_recording()
@@ -123,9 +123,9 @@ class CaptureController:
         session.case = session.case or Case.new(session.cases_folder, Patient())
         return session.case
 
-    def _recipe(self) -> PinnedMethod:
+    def _method_in_use(self) -> "tuple[PinnedMethod, int] | None":
         shown = self._engine.newest()
         # While Live is out of view nothing is seen, and smoothing that it last showed must not stick.
-        if shown is None or (shown.restoration.is_smoothed and shown.is_stale()):
-            return PinnedMethod(View(FALLBACK))
-        return shown.restoration.recipe
+        if shown is None or (shown.method.name == SMOOTHING and shown.is_stale()):
+            return None
+        return shown.method, shown.fuse

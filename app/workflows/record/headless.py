@@ -4,22 +4,24 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.clip.writer import require_vacant
-from uncomb.app.workflows.live.recipes import read_recipe
-from uncomb.app.workflows.record.recording import Recording, RecordingProgress
+from uncomb.app.workflows.record.recording import Recording
 from uncomb.app.workflows.record.ring_buffer import RingBuffer
 from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
 from uncomb.app.workflows.session import Session
 from uncomb.models.errors import UncombError
+from uncomb.models.restoration.pinned import pin_method
 
-_LIGHT_S = 15
+_LIGHT_TIMEOUT_S = 15
+"""Longer than any controller takes to answer or to fail."""
 
 
 @contextmanager
 def open_for_recording(
     rig_file: Path | None, folder: Path, light_percent: float | None
 ) -> Iterator[tuple[Session, Rig]]:
-    """The rig, lit and streaming. Its GT camera is left alone."""
+    """Yields a session and its rig, lit and streaming. The GT camera is left alone."""
     require_vacant(folder)
     config = read_rig_file(rig_file) if rig_file else SIMULATED
     with closing(Session()) as session:
@@ -33,9 +35,9 @@ def open_for_recording(
 def record_clip(
     session: Session, rig: Rig, folder: Path, seconds: float, on_second: Callable[[], object]
 ) -> RecordingProgress:
-    """Ctrl+C ends it early, with the clip closed. The clip names the session's method as its own."""
-    recipe, told = read_recipe(session.method), 0
-    with closing(RingBuffer(session, rig, lambda: recipe)) as ring_buffer:
+    """Records `seconds` into `folder`, with the session's method. Ctrl+C stops and keeps the clip."""
+    method, told = pin_method(session.method), 0
+    with closing(RingBuffer(session, rig, lambda: (method, 1))) as ring_buffer:
         recording = Recording(ring_buffer, lambda: folder, seconds=seconds)
         try:
             with suppress(KeyboardInterrupt):
@@ -61,4 +63,4 @@ def _set_light(rig: Rig, percent: float | None) -> None:
     elif not 0 <= percent <= status.max_percent:
         raise UncombError(f"This light is capped at {status.max_percent:g}%: give --light from 0 to that.")
     else:
-        rig.light.set(percent).result(_LIGHT_S)
+        rig.light.set(percent).result(_LIGHT_TIMEOUT_S)

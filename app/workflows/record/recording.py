@@ -1,4 +1,4 @@
-"""Recording a tape into a clip, on threads of its own. It takes every frame, or stops and says why."""
+"""Recording the camera into a clip, on threads of its own. It takes every frame, or stops and says why."""
 
 import errno
 import math
@@ -7,10 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.clip.records import LONGEST_UNSYNCED_S, FrameRecord
 from uncomb.app.storage.clip.writer import ClipWriter
 from uncomb.app.workflows.faults import explain
@@ -19,34 +19,13 @@ if TYPE_CHECKING:
     from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
 _SYNC_EVERY_S = 0.25
+"""Often enough that a power cut loses under a second."""
 _POLL_S = 0.05
 _TOO_SLOW = "The disk is too slow for this video: use a faster disk, or lower the frame rate."
 
 
-@dataclass(frozen=True)
-class RecordingProgress:
-    folder: Path | None
-    """None until there is a frame to put in it."""
-    frames: int = 0
-    seconds: float = 0
-    lost: int = 0
-    """By the camera."""
-    behind_s: float = 0
-    """The age of the oldest frame that is not yet safe on the disk."""
-    fault: str = ""
-    """Why it stopped by itself. The frames before that are kept."""
-
-    @property
-    def length(self) -> str:
-        """For people. A clip that holds a frame never reads as 0 s."""
-        return f"{self.seconds:.0f} s" if self.seconds >= 0.95 else f"{max(self.seconds, 0.1):.1f} s"
-
-    def clock(self, title: str) -> str:
-        return f"{title} {int(self.seconds) // 60}:{int(self.seconds) % 60:02}"
-
-
 def describe_failure(error: Exception) -> str:
-    """Without the path, which the user may have given a patient's name."""
+    """Explains a failure to save without its path, which the user may have given a patient's name."""
     if not isinstance(error, OSError):
         return explain(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -57,7 +36,7 @@ def describe_failure(error: Exception) -> str:
 
 
 class Recording:
-    """It starts at once. `make_folder` is called on the writer's thread, when the first frame comes."""
+    """A recording that starts at once. The writer's thread calls `make_folder` at the first frame."""
 
     def __init__(
         self,
@@ -66,19 +45,17 @@ class Recording:
         case: str | None = None,
         seconds: float = math.inf,
     ) -> None:
-        self._ring_buffer, self._make_folder, self._case, self._seconds = (
-            ring_buffer,
-            make_folder,
-            case,
-            seconds,
-        )
+        self._ring_buffer, self._make_folder = ring_buffer, make_folder
+        self._case, self._seconds = case, seconds
         self._writer: ClipWriter | None = None
         self._fault = ""
         self._unsafe_s: deque[float] = deque()
         """When each frame arrived that is not yet synced."""
         self._stopping, self._drained = threading.Event(), threading.Event()
-        self._forget = ring_buffer.listen(self._watch_backlog)
-        self._frame_records = ring_buffer.subscribe()
+        self._forget = ring_buffer.listen(
+            self._watch_backlog, on_error=lambda error: self.stop(describe_failure(error))
+        )
+        self._backlog = ring_buffer.subscribe()
         self._syncer = threading.Thread(target=self._sync, name="clip-sync", daemon=True)
         self._thread = threading.Thread(target=self._run, name="clip-writer", daemon=True)
         self._thread.start()
@@ -97,12 +74,12 @@ class Recording:
     def stop(self, fault: str = "") -> None:
         """Takes no more frames. Those already taken are still written."""
         self._fault = self._fault or fault
-        self._frame_records.close()
+        self._backlog.close()
         self._forget()
         self._stopping.set()
 
     def wait(self, timeout_s: float | None = None) -> bool:
-        """Whether the clip is closed."""
+        """Waits up to `timeout_s` for the clip to be closed, and returns whether it is."""
         self._thread.join(timeout_s)
         return not self._thread.is_alive()
 
@@ -112,7 +89,7 @@ class Recording:
         return 0
 
     def _watch_backlog(self, _: FrameRecord) -> None:
-        """On the camera's thread, since the other two may both be waiting for the disk."""
+        """Runs on the camera's thread, since the other two may both be waiting for the disk."""
         self._unsafe_s.append(time.perf_counter())
         if self._behind_s() > LONGEST_UNSYNCED_S:
             self.stop(_TOO_SLOW)
@@ -130,20 +107,20 @@ class Recording:
         end_s = math.inf
         while True:
             was_stopping = self._stopping.is_set()
-            if (frame_record := self._frame_records.get(0 if was_stopping else _POLL_S)) is None:
+            if (record := self._backlog.get(0 if was_stopping else _POLL_S)) is None:
                 if was_stopping or self._ring_buffer.rig.fb.status().state == "closed":
                     return
                 self._ring_buffer.rig.fb.require_no_fault()
                 continue
             if self._writer is None:
-                end_s = frame_record.frame.time_s + self._seconds
+                end_s = record.frame.time_s + self._seconds
                 self._writer = ClipWriter(
-                    self._make_folder(), self._ring_buffer.origin("recording", self._case), frame_record
+                    self._make_folder(), self._ring_buffer.origin("recording", self._case), record
                 )
                 self._syncer.start()
-            elif frame_record.frame.time_s >= end_s:
+            elif record.frame.time_s >= end_s:
                 return
-            self._writer.add(frame_record)
+            self._writer.add(record)
 
     def _sync(self) -> None:
         synced = 0

@@ -4,37 +4,45 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from uncomb.app.storage.clip.records import Conditions, FrameRecord, Kind
+from uncomb.app.storage.clip.records import Conditions, FrameRecord, Kind, View
 from uncomb.app.storage.clip.writer import ClipOrigin, is_same_format
-from uncomb.app.workflows.live.recipes import PinnedMethod
 from uncomb.app.workflows.rig import Rig
 from uncomb.app.workflows.rig.feed import Feed
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
 from uncomb.drivers.lights.status import LightStatus
 from uncomb.models import Bundle
+from uncomb.models.restoration.pinned import PinnedMethod
+from uncomb.models.restoration.registry import FALLBACK_METHOD
 
 _MEMORY_BYTES = 1500 * 10**6
+"""Ten seconds at 150 MB/s, and little enough to hold twice in a computer with 8 GB."""
 
 
 class RingBuffer(Feed[FrameRecord]):
-    """For one rig and one case. `recipe` tells what is on the screen, on the camera's thread."""
+    """Describes and passes on the frames of one rig and one case, and keeps the newest in memory."""
 
     def __init__(
-        self, session: Session, rig: Rig, recipe: Callable[[], PinnedMethod], recent_s: float = 0
+        self,
+        session: Session,
+        rig: Rig,
+        method_in_use: Callable[[], tuple[PinnedMethod, int] | None],
+        recent_s: float = 0,
     ) -> None:
-        super().__init__(lambda frame_record: frame_record.frame.image.nbytes)
+        """Keeps `recent_s` seconds. `method_in_use` gives Live's method, if any, and its fused frames."""
+        super().__init__(lambda record: record.frame.image.nbytes)
         self.rig, self.cleared_s = rig, session.cleared_s
-        self._session, self._recipe, self._recent_s = session, recipe, recent_s
+        self._session, self._method_in_use, self._recent_s = session, method_in_use, recent_s
         self._recent: deque[FrameRecord] = deque()
         self.held: list[FrameRecord] = []
         """The last seconds up to a frozen frame."""
         self._lock = threading.Lock()
-        self._forget = rig.fb.listen(self._add)
+        self._forget = rig.fb.listen(self._add, on_error=self.report_loss)
 
     def origin(self, kind: Kind, case: str | None) -> ClipOrigin:
         info = self.rig.fb.info
-        return ClipOrigin(kind, self.rig.source, f"{info.model} {info.serial}" if info else "", case)
+        camera = f"{info.model} {info.serial}" if info else ""
+        return ClipOrigin(kind, self.rig.source, camera, case, bool(info and info.lossy))
 
     def recent(self) -> list[FrameRecord]:
         with self._lock:
@@ -44,16 +52,16 @@ class RingBuffer(Feed[FrameRecord]):
         self.held = [each for each in self.recent() if frame and each.frame.arrived_s <= frame.arrived_s]
 
     def describe(
-        self, frame: Frame, bundle: Bundle | None, recipe: PinnedMethod, light: LightStatus
+        self, frame: Frame, bundle: Bundle | None, method: PinnedMethod, fuse: int, light: LightStatus
     ) -> FrameRecord:
         conditions = Conditions(
             frame.settings,
             None if light.manual else light.percent * light.on,
             bundle.fingerprint if bundle else None,
             self._session.um_per_px,
-            recipe.view,
+            View(method.name, method.digest, fuse),
         )
-        return FrameRecord(frame, conditions, bundle, recipe.model)
+        return FrameRecord(frame, conditions, bundle, method.model)
 
     def close(self) -> None:
         self._forget()
@@ -64,15 +72,14 @@ class RingBuffer(Feed[FrameRecord]):
     def _add(self, frame: Frame) -> None:
         if self._session.cleared_s != self.cleared_s or not self._session.admits(frame):
             return
-        frame_record, recent = (
-            self.describe(frame, self.rig.bundle, self._recipe(), self.rig.light.status),
-            self._recent,
-        )
+        method, fuse = self._method_in_use() or (PinnedMethod(FALLBACK_METHOD), 1)
+        record = self.describe(frame, self.rig.bundle, method, fuse, self.rig.light.status)
+        recent = self._recent
         with self._lock:
             if recent and not is_same_format(recent[-1].frame, frame):
                 recent.clear()
-            recent.append(frame_record)
+            recent.append(record)
             most = max(1, _MEMORY_BYTES // frame.image.nbytes)
             while len(recent) > most or frame.time_s - recent[0].frame.time_s > self._recent_s:
                 recent.popleft()
-        self.publish(frame_record)
+        self.publish(record)

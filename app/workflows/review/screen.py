@@ -1,36 +1,62 @@
-"""A clip's pictures as Review shows them: with their contrast, their check and their facts."""
+"""A clip's pictures as Review and its exports show them: with their contrast and their facts."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 
-from uncomb.app.workflows.live.contrast import SteadyLevels
-from uncomb.app.workflows.review.player import Player, Rendered, Treatment
+from uncomb.app.storage.exports.content import DisplayedPicture
+from uncomb.app.workflows.live.captions import caption
+from uncomb.app.workflows.live.contrast import FieldSampler, SteadyLevels, measure_covered
+from uncomb.app.workflows.review.player import Player, Treatment
+from uncomb.models.errors import UncombError
+from uncomb.models.restoration.restored import Restored
 
-
-@dataclass(frozen=True, eq=False)
-class Still:
-    rendered: Rendered
-    levels: tuple[float, float]
-    disagrees: bool
+_FRAMES_IN_A_STEP = 8
+"""How far fusion catches up before Review looks whether the user has moved on: about a tenth of a second."""
 
 
 class Screen:
-    """`still` is for one thread at a time. Any thread may `describe`."""
+    """Sets the contrast of a player's pictures, for one thread at a time. Any thread may `describe`."""
 
     def __init__(self, player: Player) -> None:
         self.player, self._levels = player, SteadyLevels()
+        self._samplers: dict[str | None, FieldSampler] = {}
         self._warnings = player.clip.warnings
 
-    def still(self, index: int, treatment: Treatment, playing: bool) -> Still:
-        player, white = self.player, self.player.clip.header.white_level
-        rendered = player.render(index, treatment, playing)
+    def show(self, index: int, treatment: Treatment, playing: bool) -> tuple[DisplayedPicture, bool]:
+        """Returns a frame's picture without a long wait, and whether it is final.
+
+        After a jump in a fused clip it is a draft, and each further call for it brings the final one nearer.
+        """
+        player = self.player
+        is_final = player.catch_up(index, treatment, 0 if playing else _FRAMES_IN_A_STEP)
+        restored = player.render(index, treatment) if is_final else player.draft(index, treatment, playing)
+        return self.display(index, restored, playing), is_final
+
+    def display(self, index: int, restored: Restored, playing: bool) -> DisplayedPicture:
+        """Adds the automatic contrast, which while `playing` glides from that of the picture before."""
+        header, entry = self.player.clip.header, self.player.clip.entries[index]
+        if header.kind == "mosaic":
+            brightness = measure_covered(restored.image, header.white_level)
+        else:
+            brightness = self._sampler(entry.conditions.calibration).measure(
+                restored.image, header.white_level
+            )
         if not playing:
             self._levels = SteadyLevels()
-        low, high = self._levels.follow(
-            player.brightness(index, rendered.image), player.clip.entries[index].time_s
-        )
-        return Still(rendered, (low * white, high * white), player.disagrees(index, rendered))
+        low, high = self._levels.follow(brightness, entry.time_s)
+        return DisplayedPicture(restored, (low * header.white_level, high * header.white_level))
+
+    def caption(self, restored: Restored) -> str:
+        """Returns the words on how one of this clip's pictures was made."""
+        header, provenance = self.player.clip.header, restored.provenance
+        if header.kind == "mosaic":
+            return f"Mosaic, restored by {provenance.method}"
+        if header.kind == "snapshot" and header.seen is None and provenance.fuse > 1:
+            # Version 1 did not keep the count of frames.
+            return f"Restored by {provenance.method}\nFused"
+        return caption(provenance)
 
     def describe(self, index: int) -> str:
+        """Returns a few lines on the clip, and on the settings of the frame at `index`."""
         clip = self.player.clip
         conditions = clip.entries[index].conditions
         exposure_ms, light = conditions.camera.exposure_ms, conditions.light_percent
@@ -45,3 +71,14 @@ class Screen:
             *(f"▲ {warning}" for warning in self._warnings),
         ]
         return "\n".join(filter(None, lines))
+
+    def _sampler(self, calibration: str | None) -> FieldSampler:
+        if calibration not in self._samplers:
+            shape, bundle = self.player.clip.header.shape[:2], None
+            # The raw frames can still be shown if the calibration's file is lost.
+            with suppress(UncombError):
+                bundle = self.player.bundle(calibration)
+            self._samplers[calibration] = FieldSampler(
+                shape, bundle.mask if bundle and bundle.shape == shape else None
+            )
+        return self._samplers[calibration]

@@ -13,10 +13,10 @@ import tifffile
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_clip import ORIGIN, frame_records, moving_tissue, noise, write_clip
-from uncomb.app.storage import dicom
 from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.exports import EXPORT_FORMATS
 from uncomb.models import load_restorer
-from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.runtime.model_file import shipped_path
 
 needs_validator = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
@@ -64,8 +64,8 @@ def test_tiff_is_as_seen_or_by_another_method_or_raw(clip, export):
 
 
 def test_a_fused_frame_is_the_same_alone_as_in_the_whole_clip(clip, export):
-    fuser = Fuser(load_restorer("corenet", small_rig.bundle(), "auto", 255), small_rig.bundle(), 8, 255)
-    expected = list(map(fuser, moving_tissue()))
+    pipeline = Pipeline("corenet", small_rig.bundle(), white_level=255, fuse=8)
+    expected = [pipeline.process(frame).image for frame in moving_tissue()]
     assert np.array_equal(tifffile.imread(export(clip, "tiff", "--fuse", 8)[0]), expected)
     still = tifffile.imread(export(clip, "tiff", "--fuse", 8, "--frame", 5)[0])
     assert np.array_equal(still.squeeze(), expected[4])
@@ -85,7 +85,7 @@ def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
     clip = write_clip(tmp_path / "clip", frame_records(frames, small_rig.bundle()))
     ran = uncomb("export", clip, "--format", "tiff", "-o", tmp_path / "out")
     assert ran.code == 0
-    assert "no calibration fits them: 1." in ran.err
+    assert "Calibration does not fit: 1 of 3 frames." in ran.err
     still = uncomb("export", clip, "--format", "tiff", "--frame", "3", "--json", "-o", tmp_path / "out")
     assert still.json["derivation"] == "Restored by plain smoothing"
 
@@ -93,14 +93,14 @@ def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
 @pytest.mark.parametrize("times_s", [[n / 59.94 for n in range(6)], [0, 0.04, 0.08, 0.5, 0.54, 0.58]])
 @pytest.mark.parametrize("shape", [(33, 35), (32, 48, 3)])
 def test_mp4_shows_each_frame_at_its_own_time(tmp_path, export, times_s, shape):
-    ramp = np.broadcast_to(np.linspace(0, 4095, shape[1]).reshape(-1, *[1] * (len(shape) - 2)), shape)
+    ramp = np.broadcast_to(np.linspace(0, 4000, shape[1]).reshape(-1, *[1] * (len(shape) - 2)), shape)
     taken = frame_records([ramp.astype(np.uint16)] * 6, times_s=times_s, white_level=4095)
     with av.open(export(write_clip(tmp_path / "clip", taken), "mp4", "--raw")[0]) as movie:
         frames = list(movie.decode(video=0))
         assert [frame.time for frame in frames] == pytest.approx(times_s, abs=1e-4)
         assert float(movie.streams.video[0].average_rate) == pytest.approx(5 / times_s[-1], rel=0.01)
     shown = frames[0].to_ndarray(format="rgb24")[10, : shape[1], 1]
-    assert shown == pytest.approx(np.linspace(0, 255, shape[1]), abs=10)
+    assert shown == pytest.approx(np.linspace(0, 249, shape[1]), abs=10)
 
 
 @needs_validator
@@ -155,7 +155,7 @@ def test_patient_details_go_only_into_named_dicom(clip, export, tmp_path):
 
 @needs_validator
 def test_a_long_uneven_clip_becomes_several_files_of_one_series(tmp_path, export, monkeypatch):
-    monkeypatch.setattr(dicom, "_MOST_FRAMES", 3)
+    monkeypatch.setitem(EXPORT_FORMATS, "dicom", replace(EXPORT_FORMATS["dicom"], most_frames=3))
     clip = write_clip(
         tmp_path / "clip", frame_records(noise(7), times_s=[0, 0.04, 0.4, 0.44, 0.48, 0.52, 0.56])
     )

@@ -81,7 +81,7 @@ def test_text_files_resaved_on_windows_read_the_same(folder):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 2}, "newer"), ({"shape": [10**6, 10**6]}, "damaged"), ({"dtype": "object"}, "damaged")],
+    [({"version": 3}, "newer"), ({"shape": [10**6, 10**6]}, "damaged"), ({"dtype": "object"}, "damaged")],
 )
 def test_an_unfit_header_is_refused(folder, change, cause):
     (folder / "clip.json").write_text(json.dumps(json.loads((folder / "clip.json").read_bytes()) | change))

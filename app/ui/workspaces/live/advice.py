@@ -10,7 +10,7 @@ from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.files import FLATS, ask_file
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
-from uncomb.app.workflows.live.restorers import Outcome
+from uncomb.app.workflows.live.loader import Outcome
 
 _KEY = "live"
 _PLAINLY = {
@@ -18,7 +18,7 @@ _PLAINLY = {
     Outcome.UNCALIBRATED: "This probe is not calibrated, so this picture is only smoothed.",
 }
 _SETTLE_S = 0.5
-"""One odd frame is labelled on the picture, but raises no notice."""
+"""How long a state must last to raise a notice, so that one odd frame is only labelled on the picture."""
 
 
 class Advice:
@@ -35,7 +35,7 @@ class Advice:
             snapshot.rig,
             snapshot.rig.bundle,
             method,
-            snapshot.restoration.outcome,
+            snapshot.outcome,
             self.clinical,
         )
         if state != self._seen:
@@ -47,17 +47,17 @@ class Advice:
                 self._tell(snapshot)
 
     def _tell(self, snapshot: LiveSnapshot) -> None:
-        context, restoration = self._context, snapshot.restoration
+        context = self._context
         post = partial(context.notices.post, tone=Tone.WARNING, key=_KEY)
-        if restoration.outcome is Outcome.FELL_BACK:
-            text = f"This is {restoration.method}. {restoration.cause}"
+        if snapshot.outcome is Outcome.FELL_BACK:
+            text = f"This is {snapshot.result.provenance.method}. {snapshot.cause}"
             post(text, action=("Try again", partial(self._try_again, context.session.method)))
-        elif restoration.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED):
+        elif snapshot.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED):
             if snapshot.rig.source == "replay" and snapshot.rig.path is None:
-                post(restoration.cause, action=("Choose the flat…", self._ask_flat))
+                post(snapshot.cause, action=("Choose the flat…", self._ask_flat))
             else:
                 offer = "Recalibrate…" if snapshot.rig.bundle else "Calibrate…"
-                text = _PLAINLY[restoration.outcome] if self.clinical else restoration.cause
+                text = _PLAINLY[snapshot.outcome] if self.clinical else snapshot.cause
                 post(text, action=(offer, context.calibrate))
 
     def _try_again(self, method: str) -> None:

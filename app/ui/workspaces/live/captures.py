@@ -1,4 +1,4 @@
-"""Joins the buttons and the pedals to the capture desk, and tells how each capture ended."""
+"""Joins the buttons and the pedals to the capture controller, and tells how each capture ended."""
 
 import time
 from collections.abc import Callable
@@ -6,21 +6,22 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer
 
+from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.mapper import Mapper
 from uncomb.app.workflows.record.controller import CaptureController, Work
-from uncomb.app.workflows.record.recording import RecordingProgress
 from uncomb.models.errors import UncombError
 
 _NEWS_S = 2.5
+"""How long a confirmation stays on the picture: enough to look up from the patient."""
 _BOUNCE_S = 0.3
 """A pedal that bounces would otherwise stop the recording that it has just started."""
 
 
 class Captures(QObject):
-    """It works on any page. `on_screen` gives Live's picture, if in view, and whether it is frozen."""
+    """Captures from any page. `on_screen` gives Live's picture, if in view, and whether it is frozen."""
 
     def __init__(
         self,
@@ -45,7 +46,7 @@ class Captures(QObject):
         return self._news if time.perf_counter() < self._news_until_s else ""
 
     def act(self, action: str) -> None:
-        """`action` is one of the pedals'."""
+        """Carries out a pedal's action: "snapshot", "recent" or "record"."""
         if action == "snapshot":
             self._save(
                 "The snapshot",

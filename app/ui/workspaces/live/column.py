@@ -22,7 +22,7 @@ PEDAL_TITLES = {"snapshot": "Snapshot", "record": "Record", "recent": f"Keep las
 
 
 class ActionColumn(Panel):
-    """The page connects the buttons that have no action here."""
+    """The column of large buttons. The page connects those that have no action here."""
 
     def __init__(self, context: Context, act: Callable[[str], object]) -> None:
         super().__init__()
@@ -31,8 +31,8 @@ class ActionColumn(Panel):
         self.case, self.close_case = Button("New case…"), Button("Close case")
         self.pedals = {action: Button(text, partial(act, action)) for action, text in PEDAL_TITLES.items()}
         self.freeze = Toggle("Freeze", "Space")
-        self.kriging = Toggle(UNENHANCED, "K")
-        self.kriging.setToolTip("Only what this frame's cores measured, by kriging: no network and no fusion")
+        self.unenhanced = Toggle(UNENHANCED, "K")
+        self.unenhanced.setToolTip("Only what this frame's cores measured: no network and no fusion")
         self.fusion = Toggle("Fusion", "U")
         self.fusion.setToolTip("Finer detail from several frames, while the probe moves")
         self.mosaic = Toggle("Mosaic", "M")
@@ -47,7 +47,7 @@ class ActionColumn(Panel):
         groups: list[list[QWidget]] = [
             [self.patient, self.patient_id, self._pairs[0]],
             [*self.pedals.values()],
-            [self.freeze, self.kriging, self._pairs[1], self._only_clinical[0]],
+            [self.freeze, self.unenhanced, self._pairs[1], self._only_clinical[0]],
             [self.clinical, review, row(self.pedal_keys, leave)],
         ]
         for group in groups:

@@ -1,46 +1,46 @@
 """What the picture says about itself."""
 
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.annotations import Badge
-from uncomb.app.ui.widgets.rig_state import DISAGREES, source_badge, why_no_frames, why_no_rig
+from uncomb.app.ui.widgets.annotations import Badge, warning_badges
+from uncomb.app.ui.widgets.rig_state import UNENHANCED, source_badge, why_no_frames, why_no_rig
 from uncomb.app.workflows.live.engine import LiveSnapshot
-from uncomb.app.workflows.live.recipes import method_title
-from uncomb.app.workflows.live.restorers import Outcome
+from uncomb.app.workflows.live.loader import Outcome
 from uncomb.app.workflows.session import Session
+from uncomb.models.restoration.registry import method_name
+from uncomb.models.restoration.restored import WarningKind
 
 _LOW_SIGNAL = 0.06
-_SATURATED = 0.001
+"""The share of the white level below which a field's peak leaves only about 15 grey levels of 8 bits."""
 
 
 def badges(
     snapshot: LiveSnapshot, session: Session, frozen: bool, stale: bool, clinical: bool
 ) -> list[Badge]:
-    source, restoration = snapshot.rig.source, snapshot.restoration
+    """Returns the badges of a live picture: its source or state, any stand-in, and its warnings."""
+    source, warnings = snapshot.rig.source, snapshot.result.warnings
     if frozen or stale:
         state = "FROZEN" if frozen else "NOT CURRENT"
         result = [Badge(state if source == "live" else f"{state} · {source}", Tone.WARNING)]
     else:
         result = [source_badge(source)]
-    match restoration.outcome:
+    match snapshot.outcome:
         case Outcome.PREPARING:
-            result.append(Badge(f"Preparing {method_title(session.method)}…", Tone.NEUTRAL))
+            result.append(Badge(f"Preparing {method_name(session.method)}…", Tone.NEUTRAL))
         case Outcome.FELL_BACK:
-            result.append(Badge(f"Fell back to {restoration.method}", Tone.WARNING))
-        case Outcome.MISMATCH:
-            result.append(
-                Badge("Probe moved or changed" if clinical else "Calibration does not fit", Tone.WARNING)
-            )
-        case Outcome.UNCALIBRATED:
-            result.append(Badge("Not calibrated", Tone.WARNING))
-    light = session.light.status if session.light else None
-    if snapshot.saturated_share > _SATURATED:
-        result.append(Badge("Too bright" if clinical else "Saturated", Tone.WARNING))
-    elif snapshot.raw.brightness.peak < _LOW_SIGNAL:
+            result.append(Badge(f"Fell back to {snapshot.result.provenance.method}", Tone.WARNING))
+    # Live knows more than the picture does: what to press, and why no calibration fits.
+    wording = {WarningKind.DIFFERS: f"{WarningKind.DIFFERS.label}: press {UNENHANCED}"}
+    if snapshot.bundle is None:
+        wording[WarningKind.UNFIT] = "Not calibrated"
+    elif clinical:
+        wording[WarningKind.UNFIT] = "Probe moved or changed"
+    for warning, badge in zip(warnings, warning_badges(warnings), strict=True):
+        result.append(Badge(wording.get(warning.kind, badge.text), badge.tone))
+    if snapshot.raw.brightness.peak < _LOW_SIGNAL:
+        light = session.light.status if session.light else None
         is_off = light is not None and not (light.on or light.manual or frozen)
         low = "Too dark" if clinical else "Low signal"
         result.append(Badge("The light is off" if is_off else low, Tone.WARNING))
-    if restoration.disagrees:
-        result.append(DISAGREES)
     return result
 
 
@@ -57,7 +57,7 @@ def capture_badges(session: Session, news: str) -> list[Badge]:
 
 
 def obstacle(snapshot: LiveSnapshot | None, session: Session, fault: str) -> tuple[str, str]:
-    """Why there is no current picture, as a title and its detail. Both are empty if there is one."""
+    """Returns why there is no current picture, as a title and its detail, both empty if there is one."""
     rig = session.rig
     if rig is None:
         return why_no_rig(session)

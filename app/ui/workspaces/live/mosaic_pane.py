@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.annotations import Badge, warning_badges
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import bar, pack
 from uncomb.app.ui.widgets.image_view import ImageView
@@ -20,7 +20,7 @@ from uncomb.app.workflows.live.mapper import Mapper, MosaicState
 
 
 class MosaicPane(QWidget):
-    """Switching it off only pauses the mosaic, so a slip of the finger loses nothing."""
+    """Shows the mosaic. Switching it off only pauses it, so that a slip of the finger loses nothing."""
 
     def __init__(self, context: Context, engine: LiveEngine, captures: Captures) -> None:
         super().__init__()
@@ -78,8 +78,9 @@ class MosaicPane(QWidget):
             if state is not self._state:
                 self._state, shrink = state, state.preview.shrink
                 self.view.show_scale_bar(self._um_per_px, shrink)
+                caption, warnings = f"Restored by {state.method}", state.preview.warnings
                 self.view.show_pictures(
-                    Picture(state.preview.image, state.levels, f"Restored by {state.view.method}")
+                    Picture(state.preview.image, state.levels, caption, warnings=warnings)
                 )
 
     def _keep(self) -> None:
@@ -88,7 +89,7 @@ class MosaicPane(QWidget):
             self._captures.save_mosaic(self.mapper, self._um_per_px, note)
 
     def _extent(self) -> object:
-        """It changes when the mosaic grows."""
+        """Returns a value that changes whenever the mosaic grows."""
         state = self.mapper.state if self.mapper else None
         return state and (state.pieces, state.dropped, state.preview.image.shape, state.preview.shrink)
 
@@ -110,4 +111,4 @@ def _badges(state: MosaicState, paused: bool) -> list[Badge]:
         badges.append(Badge("Tracking lost: starting a new piece", Tone.WARNING))
     if state.dropped:
         badges.append(Badge(f"Oldest pieces let go: {state.dropped}", Tone.WARNING))
-    return badges
+    return badges + warning_badges(state.preview.warnings)

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.storage.cases import Patient
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.shell.notices import UNFINISHED
 from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
 from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.case_form import CaseForm
 from uncomb.app.ui.widgets.controls import bar, label, pack, row
 from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.notices import UNFINISHED
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import (
     RigOffer,
@@ -28,15 +28,16 @@ from uncomb.app.ui.workspaces.live.fusion_switch import FusionSwitch
 from uncomb.app.ui.workspaces.live.mosaic_pane import MosaicPane
 from uncomb.app.ui.workspaces.live.panel import LivePanel
 from uncomb.app.ui.workspaces.live.pedal_form import PedalForm
+from uncomb.app.workflows.live.captions import caption
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, MeasuredImage
 from uncomb.app.workflows.live.meter import PaintMeter
-from uncomb.app.workflows.live.recipes import caption
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
 
 _MODES = {"raw": "Raw", "split": "Split", "restored": "Restored"}
 _PANEL_S = 0.2
+"""How often the controls and readings are refreshed: numbers that change faster cannot be read."""
 _ZOOM_STEP = 2**0.5
 _LIGHT_STEP = 1.25
 
@@ -171,7 +172,7 @@ class LivePage(Page):
     def _connect_column(self) -> None:
         column = self.column
         column.freeze.toggled.connect(self._hold)
-        column.kriging.toggled.connect(partial(setattr, self.engine, "kriging"))
+        column.unenhanced.toggled.connect(partial(setattr, self.engine, "unenhanced"))
         column.mosaic.toggled.connect(self.mosaic.switch)
         column.darker.clicked.connect(lambda: self.panel.light.brighten(1 / _LIGHT_STEP))
         column.brighter.clicked.connect(lambda: self.panel.light.brighten(_LIGHT_STEP))
@@ -182,7 +183,7 @@ class LivePage(Page):
             form.finished.connect(partial(self._show_form, None))
 
     def _show_form(self, form: QWidget | None) -> None:
-        """In the panel's place."""
+        """Shows a form in the panel's place, or with None the panel again."""
         self._form = form
         shown = form or (None if self._full_screen else self.panel)
         # The old one goes first: two side by side, even for a moment, would widen the window for good.
@@ -246,19 +247,20 @@ class LivePage(Page):
         if snapshot := self.shown:
             marks = snapshot.saturated if self.panel.mark_saturation.isChecked() else None
             white, mode = snapshot.frame.white_level, self.mode.value()
-            made_by = caption(snapshot.restoration.recipe.view, snapshot.restoration.frames_contributing)
+            warnings = snapshot.result.warnings
+            made_by = caption(snapshot.result.provenance)
             sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, made_by)
             for hidden_in, layer, text in sides:
                 if mode != hidden_in:
                     low, high = self._levels(layer)
-                    pictures.append(Picture(layer.image, (low * white, high * white), text, marks))
+                    pictures.append(Picture(layer.image, (low * white, high * white), text, marks, warnings))
         self._show_badges()
         self.view.show_pictures(*pictures, at_once=True)
         self._paint_mosaic()
 
     def _paint_mosaic(self) -> None:
         if self.column.mosaic.isChecked():
-            self.mosaic.refresh(self.freeze.isChecked() or self.engine.kriging or bool(self._obstacle[0]))
+            self.mosaic.refresh(self.freeze.isChecked() or self.engine.unenhanced or bool(self._obstacle[0]))
 
     def _main_layer(self, snapshot: LiveSnapshot) -> MeasuredImage:
         return snapshot.raw if self.mode.value() == "raw" else snapshot.restored

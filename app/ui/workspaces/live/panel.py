@@ -15,9 +15,8 @@ from uncomb.app.ui.widgets.light_controls import LightControls
 from uncomb.app.ui.widgets.readout import Readout
 from uncomb.app.workflows.live.controls import set_specimen
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
-from uncomb.app.workflows.live.recipes import method_title
-from uncomb.app.workflows.live.restorers import Outcome
-from uncomb.models.restoration.registry import METHODS
+from uncomb.app.workflows.live.loader import Outcome
+from uncomb.models.restoration.registry import REGISTRY, method_name
 
 _ASK = "?"
 _FOLDER = "folder"
@@ -67,21 +66,18 @@ class LivePanel(Panel):
         rig, method = self._context.session.rig, self._context.session.method
         self.rate.show_value(pace and f"{pace[0]:.0f}")
         self.latency.show_value(pace and f"{pace[1]:.0f}")
-        self.device.setText(snapshot.restoration.device if snapshot else "—")
+        self.device.setText(snapshot.result.provenance.device if snapshot else "—")
         if method != self._listed_method:
             self._listed_method = method
-            names = {name: name for name in METHODS} | {method: method_title(method)}
+            names = {name: name for name in REGISTRY} | {method: method_name(method)}
             self.method.set_choices(names | {_ASK: "A model file…"})
-            self._about.setText(METHODS.get(method, "A trained model"))
+            self._about.setText(REGISTRY[method].description if method in REGISTRY else "A trained model")
             self._context.preferences.set("live/method", method)
         self.method.show_value(method)
         self.light.refresh()
 
         bundle = rig.bundle if rig else None
-        unfit = snapshot is not None and snapshot.restoration.outcome in (
-            Outcome.MISMATCH,
-            Outcome.UNCALIBRATED,
-        )
+        unfit = snapshot is not None and snapshot.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED)
         self.calibration.setText(
             f"{bundle.cores:,} cores\n{bundle.pitch_px:.2f} px apart" if bundle else "Not calibrated"
         )

@@ -6,11 +6,11 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QHideEvent
 
-from uncomb.app.ui.shell.pedals import Pedals
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import label
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.pedals import Pedals
 from uncomb.app.ui.workspaces.live.column import PEDAL_TITLES
 
 _PRINTABLE = re.compile(r"(Shift\+)?(Num\+)?(.|Space)")

@@ -44,7 +44,7 @@ class Browser(QFrame):
         self._open.setVisible(not clinical)
 
     def open(self, folder: Path | None) -> None:
-        """A clip, or a folder of clips, whose newest is then shown. None shows nothing."""
+        """Shows a clip, or the newest in a folder of clips. None shows nothing."""
         clip = folder if folder and is_clip(folder) else None
         self._folder = clip.parent if clip else folder
         self._list(ClipList({}, None, {}))
@@ -60,7 +60,7 @@ class Browser(QFrame):
 
         self._request += 1
         work = partial(read_clip_list, self._context.session.cases_folder, self._folder)
-        self._context.jobs.run(work, partial(arrive, self._request), key="shelf")
+        self._context.jobs.run(work, partial(arrive, self._request), key="clip list")
 
     def _list(self, clip_list: ClipList) -> None:
         self.cases.set_choices(

@@ -4,34 +4,36 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from PySide6.QtWidgets import QCheckBox, QProgressBar
 
 from uncomb.app.storage.clip.reader import Clip
+from uncomb.app.storage.exports import EXPORT_FORMATS
+from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.files import ask_folder, open_outside
 from uncomb.app.ui.widgets.forms import Section
-from uncomb.app.workflows.review.export import Exported, ExportRequest, Format, export_clip
+from uncomb.app.workflows.review.export import Exported, ExportRequest, export_clip
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.models.errors import UncombError
 
 _KEY = "export"
-Shown = tuple[Clip, int, Treatment]
+Shown = tuple[Clip, int, Treatment, DisplayedPicture]
+"""The clip in view, the frame's index, how it was restored, and the picture on the screen."""
 
 
 class Exports(Section):
-    """Files go to a standing folder, so that exporting needs no dialog."""
+    """The export controls. Files go to a standing folder, so that exporting needs no dialog."""
 
     def __init__(self, context: Context, shown: Callable[[], Shown | None]) -> None:
         super().__init__("Export as shown")
         self._context, self._shown = context, shown
         self._cancelled = threading.Event()
         self._done, self._clinical = 0, False
-        self.format = Segments({"dicom": "DICOM", "tiff": "TIFF", "mp4": "MP4"})
+        self.format = Segments({name: each.title for name, each in EXPORT_FORMATS.items()})
         self.named = QCheckBox("With the patient's details")
         self.named.setChecked(True)
         self._whole = Button("Export clip", partial(self._export, False), "primary")
@@ -57,13 +59,13 @@ class Exports(Section):
         self._cancelled.set()
 
     def refresh(self) -> None:
-        shown = self._shown()
+        shown, chosen = self._shown(), EXPORT_FORMATS[self.format.value()]
         is_video = shown is not None and len(shown[0]) > 1
         self._whole.setText("Export clip" if is_video else "Export")
         self._whole.setEnabled(shown is not None and not self.is_busy)
         self._still.setVisible(is_video)
-        self._still.setEnabled(not self.is_busy and self.format.value() != "mp4")
-        self.named.setEnabled(self.format.value() == "dicom")
+        self._still.setEnabled(not self.is_busy and chosen.holds_stills)
+        self.named.setEnabled(chosen.holds_patient)
         self.show_row(self._progress, self.is_busy)
         self._bar.setValue(self._done)
         self._folder.setText(f"To {self._chosen_folder() or 'the exports folder beside the clip'}")
@@ -77,14 +79,15 @@ class Exports(Section):
     def _export(self, one_frame: bool) -> None:
         if (shown := self._shown()) is None:
             return
-        clip, index, treatment = shown
+        clip, index, treatment, picture = shown
         export = ExportRequest(
-            cast(Format, self.format.value()),
+            self.format.value(),
             Path(self._chosen_folder() or clip.folder.parent / "exports"),
             treatment,
             index if one_frame else None,
             anonymous=not self.named.isChecked(),
             existing="keep both",
+            on_screen=picture,
         )
         self._done = 0
         self._cancelled.clear()

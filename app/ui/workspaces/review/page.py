@@ -6,11 +6,12 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
 
-from uncomb.app.storage.cases import Case, Patient, case_of
+from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.ui.jobs import Job
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
-from uncomb.app.ui.widgets.annotations import Badge
+from uncomb.app.ui.widgets.annotations import Badge, warning_badges
 from uncomb.app.ui.widgets.buttons import Button, Toggle
 from uncomb.app.ui.widgets.case_form import CaseForm
 from uncomb.app.ui.widgets.controls import Choice, label, pack
@@ -18,22 +19,20 @@ from uncomb.app.ui.widgets.files import MODELS, ask_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.ui.widgets.rig_state import (
-    DISAGREES,
-    UNENHANCED,
-)
+from uncomb.app.ui.widgets.rig_state import UNENHANCED
 from uncomb.app.ui.workspaces.review.browser import Browser
 from uncomb.app.ui.workspaces.review.exports import Exports, Shown
 from uncomb.app.ui.workspaces.review.ruler import Ruler
 from uncomb.app.ui.workspaces.review.transport import Transport
-from uncomb.app.workflows.live.recipes import FALLBACK, FUSED_FRAMES, method_title
+from uncomb.app.workflows.live.captions import RAW
+from uncomb.app.workflows.live.loader import FUSED_FRAMES
 from uncomb.app.workflows.review.clip_list import open_for_review
-from uncomb.app.workflows.review.player import AS_SEEN, RAW, Player, Treatment
-from uncomb.app.workflows.review.screen import Screen, Still
-from uncomb.models.restoration.registry import METHODS
+from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
+from uncomb.app.workflows.review.screen import Screen
+from uncomb.models.restoration.registry import FALLBACK_METHOD, REGISTRY, method_name
 
 _ASK = "?"
-_METHODS = {AS_SEEN: "As seen", RAW: "Raw"} | {name: name for name in METHODS}
+_METHODS = {AS_SEEN: "As seen", RAW: "Raw"} | {name: name for name in REGISTRY}
 _KEY = "review"
 
 
@@ -53,14 +52,16 @@ class ReviewPage(Page):
         self._job: Job | None = None
         self._asked: _FrameRequest | None = None
         self._shown: _FrameRequest | None = None
+        self.picture: DisplayedPicture | None = None
+        """The picture on the screen, which is what an export of this frame writes."""
         self._method, self._clinical = AS_SEEN, False
         self._followed_case = ""
         self._case: Case | None = None
-        """Of the capture in view."""
+        """The case of the capture in view."""
         self.browser, self.view, self.transport = Browser(context), ImageView(), Transport()
         self.method, self.ruler = Choice(), Ruler(self.view)
         self.fusion = Toggle("Fusion", "U")
-        self.kriging = Toggle(UNENHANCED, "K")
+        self.unenhanced = Toggle(UNENHANCED, "K")
         self.patient, self.details = label(role="title", wrap=True), label(role="muted", wrap=True)
         self.exports = Exports(context, self._to_export)
         self._panel, self.case_form = Panel(), CaseForm(context)
@@ -123,7 +124,7 @@ class ReviewPage(Page):
         )
         if self._screen and request != self._asked and not self.context.jobs.is_busy(_KEY):
             self._asked = request
-            work = partial(self._screen.still, request.index, request.treatment, request.playing)
+            work = partial(self._screen.show, request.index, request.treatment, request.playing)
             self._job = self.context.jobs.run(work, partial(self._show, request), self._fail, _KEY)
 
     def _lay_out(self) -> None:
@@ -132,7 +133,7 @@ class ReviewPage(Page):
             self._about.add(widget)
         self._tools = self._panel.section("")
         self._tools.add(self.method, "Method")
-        for tool in (self.kriging, self.fusion, self.ruler.button, self.ruler.reading):
+        for tool in (self.unenhanced, self.fusion, self.ruler.button, self.ruler.reading):
             self._tools.add(tool)
         self._panel.add(self.exports)
         self.case_form.storage.hide()
@@ -152,8 +153,8 @@ class ReviewPage(Page):
         self._panel.show()
 
     def _treatment(self) -> Treatment:
-        if self.kriging.isChecked():
-            return Treatment(FALLBACK)
+        if self.unenhanced.isChecked():
+            return Treatment(FALLBACK_METHOD)
         fused = not self.fusion.isHidden() and self.fusion.isChecked()
         return Treatment(self._method, FUSED_FRAMES if fused else None)
 
@@ -162,8 +163,8 @@ class ReviewPage(Page):
             ask_file(self, "Choose a model", MODELS, lambda path: self._choose_method(str(path)))
         else:
             self._method = method
-            self.kriging.setChecked(False)
-        own = {} if self._method in _METHODS else {self._method: method_title(self._method)}
+            self.unenhanced.setChecked(False)
+        own = {} if self._method in _METHODS else {self._method: method_name(self._method)}
         self.method.set_choices(_METHODS | own | ({} if self._clinical else {_ASK: "A model file…"}))
         self.method.show_value(self._method)
         is_video = self._screen is not None and len(self._screen.player.clip) > 1
@@ -182,7 +183,7 @@ class ReviewPage(Page):
         self._offer_tools()
         if folder:
             self.view.show_message("Opening…")
-            self._job = self.context.jobs.run(partial(_read, folder), self._begin, self._fail, _KEY)
+            self._job = self.context.jobs.run(partial(open_for_review, folder), self._begin, self._fail, _KEY)
         else:
             self.view.show_message("Nothing to show", "Choose a case that has captures. Live makes them.")
 
@@ -196,30 +197,35 @@ class ReviewPage(Page):
 
     def _offer_tools(self) -> None:
         self._tools.setEnabled(self._screen is not None)
-        for switch in (self.method, self.kriging):
+        for switch in (self.method, self.unenhanced):
             switch.setEnabled(not (self._screen and self._screen.player.clip.header.kind == "mosaic"))
         self._about.show_row(self._edit, self._case is not None)
         self._edit.setText("Details…" if self._case and self._case.patient.title else "Name this case…")
 
-    def _show(self, request: _FrameRequest, still: Still) -> None:
+    def _show(self, request: _FrameRequest, shown: tuple[DisplayedPicture, bool]) -> None:
         assert self._screen
+        self.picture, is_final = shown
+        restored = self.picture.restored
         if self._shown is None or self._shown.index != request.index:
             self.ruler.clear()
         self._shown, clip = request, self._screen.player.clip
         source = clip.header.source
         badges = [Badge("RECORDED" if source == "live" else f"RECORDED · {source}", Tone.NEUTRAL)]
-        if still.rendered.unfit:
-            badges.append(Badge("No calibration fits", Tone.WARNING))
-        if still.disagrees:
-            badges.append(DISAGREES)
+        badges += warning_badges(restored.warnings)
+        if not (is_final or request.playing):
+            badges.append(Badge("Fusing earlier frames…", Tone.NEUTRAL))
+            self._asked = None
         self.view.show_message()
         self.view.show_badges(badges)
         self.view.show_scale_bar(clip.entries[request.index].conditions.um_per_px)
-        self.view.show_pictures(Picture(still.rendered.image, still.levels, still.rendered.caption))
+        caption = self._screen.caption(restored)
+        self.view.show_pictures(
+            Picture(restored.image, self.picture.window, caption, warnings=restored.warnings)
+        )
         self.details.setText(self._screen.describe(request.index))
 
     def _fail(self, cause: str) -> None:
-        self._shown = None
+        self._shown = self.picture = None
         self.transport.pause()
         self.ruler.clear()
         self.details.clear()
@@ -228,11 +234,6 @@ class ReviewPage(Page):
         self.view.show_message("This cannot be shown", cause)
 
     def _to_export(self) -> Shown | None:
-        if self._screen and self._shown:
-            return self._screen.player.clip, self._shown.index, self._shown.treatment
+        if self._screen and self._shown and self.picture:
+            return self._screen.player.clip, self._shown.index, self._shown.treatment, self.picture
         return None
-
-
-def _read(folder: Path) -> tuple[Player, str, Case | None]:
-    player, patient = open_for_review(folder)
-    return player, patient, case_of(folder, player.clip.header.case)

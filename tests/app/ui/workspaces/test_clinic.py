@@ -2,7 +2,6 @@ import logging
 import threading
 import time
 
-import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -12,10 +11,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from tests.app.small_simulator import small_simulated_rig
+from tests.app.stand_in_methods import intercept_frames, invent
 from uncomb.app.storage.cases import list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.workflows.live import pace
-from uncomb.app.workflows.live.restorers import load_restorer
 from uncomb.models.registration import rigid
 from uncomb.models.restoration.fusion import Fuser
 
@@ -63,7 +62,7 @@ def test_quick_snapshots_each_keep_the_picture_shown_and_its_raw_frame(app):
     clips = saved(app)
     assert len(clips) == 4
     assert all(np.array_equal(clip.frame(0), shown.frame.image) for clip in clips)
-    assert np.array_equal(clips[0].seen(), shown.restored.image)
+    assert np.array_equal(clips[0].seen().image, shown.restored.image)
     app.wait(lambda: "Snapshot saved" in badges(app.live.view))
 
 
@@ -138,7 +137,7 @@ def test_a_pedal_beats_a_shortcut_a_list_and_a_dialog_but_its_letter_can_be_type
     app.press("F9")
     assert len(saved(app)) == 2
     app.live.case_form.sex.setFocus()
-    assert not app.live.engine.kriging
+    assert not app.live.engine.unenhanced
     repeat = QKeyEvent(QKeyEvent.Type.KeyPress, Qt.Key.Key_K, Qt.KeyboardModifier.NoModifier, "k", True)
     QApplication.sendEvent(app.window.windowHandle(), repeat)
     app.live.case_form.sex.showPopup()
@@ -252,18 +251,9 @@ def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(ap
     app.wait(app.window.rail.isVisible)
 
 
-def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
-    def load(method, *rest):
-        honest = load_restorer(method, *rest)
-
-        def invent(frame):
-            return cv2.circle(cv2.circle(honest(frame), (110, 128), 10, 0, -1), (140, 128), 10, 200, -1)
-
-        invent.method, invent.device = honest.method, honest.device
-        return honest if method == "kriging" else invent
-
+def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app, monkeypatch):
     assert badges(app.live.view) == ["SIMULATED"]
-    app.live.engine._load = load
+    intercept_frames(monkeypatch, invent)
     app.session.open(app.session.rig.config)
     app.wait(lambda: "Differs from what was measured: press Unenhanced" in badges(app.live.view))
     app.press("K")
@@ -273,10 +263,10 @@ def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app):
 
 def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kriging(app):
     app.press("U")
-    app.wait(lambda: app.live.shown.restoration.frames_contributing > 2)
+    app.wait(lambda: app.live.shown.result.provenance.frames_contributing > 2)
     app.press("Space")
     fused = app.live.shown
-    caption = f"Restored by corenet\n{fused.restoration.frames_contributing} of 8 frames fused"
+    caption = f"Restored by corenet\n{fused.result.provenance.frames_contributing} of 8 frames fused"
     shows(app, caption)
     app.press("K")
     shows(app, "Restored by kriging")
@@ -287,10 +277,10 @@ def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kri
 
 def test_fusion_starts_on_and_drops_out_where_it_lags_unless_the_user_insists(open_window, monkeypatch):
     def is_fused():
-        return live.shown and live.shown.restoration.recipe.view.fuse > 1
+        return live.shown and live.shown.fuse > 1
 
-    fuse = Fuser.__call__
-    monkeypatch.setattr(Fuser, "__call__", lambda *arguments: time.sleep(0.05) or fuse(*arguments))
+    fuse = Fuser.add
+    monkeypatch.setattr(Fuser, "add", lambda *arguments: time.sleep(0.05) or fuse(*arguments))
     monkeypatch.setattr(pace, "_TRIAL_S", 0.5)
     app = open_window(small_simulated_rig(monkeypatch), as_shipped=True)
     app.live = live = app.page("live")

@@ -76,7 +76,7 @@ def test_light_and_exposure_reach_the_devices_and_saturation_is_marked(app):
     app.type_number(controls.exposure, 15)
     app.settle()
     assert (rig.light.status.percent, rig.fb.info.settings.exposure_ms) == (90, 15)
-    says(app, "SIMULATED", "Saturated", "Restored by corenet")
+    says(app, "SIMULATED", "Too bright", "Restored by corenet")
     assert np.array_equal(app.live.view.pictures[0].marks > 0, app.live.shown.frame.image == 255)
     app.click("Mark saturation")
     assert app.live.view.pictures[0].marks is None

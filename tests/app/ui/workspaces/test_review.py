@@ -1,6 +1,7 @@
 import numpy as np
 import pydicom
 import pytest
+from pydicom.pixels import apply_windowing
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton
@@ -66,7 +67,10 @@ def test_an_export_is_what_is_shown_and_never_replaces_another(app, tmp_path):
         app.settle()
     files = sorted((tmp_path / "exports").iterdir())
     assert [path.name for path in files] == ["clip-kriging-frame2-2.dcm", "clip-kriging-frame2.dcm"]
-    assert np.array_equal(pydicom.dcmread(files[0]).pixel_array, app.review.view.pictures[0].image)
+    data, shown = pydicom.dcmread(files[0]), app.review.view.pictures[0]
+    assert np.array_equal(data.pixel_array, shown.image)
+    on_screen = np.clip((shown.image - shown.levels[0]) * 255 / (shown.levels[1] - shown.levels[0]), 0, 255)
+    assert np.abs(apply_windowing(data.pixel_array, data) - on_screen).max() < 0.01
     assert "Exported clip-kriging-frame2-2.dcm" in app.notices()
 
 

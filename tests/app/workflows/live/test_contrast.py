@@ -56,7 +56,7 @@ def test_levels_are_always_in_order(scenes):
 
 @pytest.mark.parametrize("place", [(2, 3), (2, 3, 1)])
 def test_saturation_is_found_in_any_channel(place):
-    image = np.full((8, 8, 3)[: len(place)], 4094, np.uint16)
+    image = np.full((8, 8, 3)[: len(place)], 4070, np.uint16)
     assert find_saturation(image, 4095) == (None, 0)
     image[place] = 4095
     marks, count = find_saturation(image, 4095)

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from tests.app.small_simulator import small_simulated_rig, write_recording
+from tests.app.stand_in_methods import intercept_frames, intercept_loading
 from tests.waiting import wait_until
-from uncomb.app.workflows.live import restorers
+from uncomb.app.workflows.live import loader
 from uncomb.app.workflows.live.engine import LiveEngine
-from uncomb.app.workflows.live.restorers import Outcome, load_restorer
+from uncomb.app.workflows.live.loader import Outcome
 from uncomb.app.workflows.session import Session
-from uncomb.models import Bundle
+from uncomb.models import Bundle, load_restorer
 from uncomb.models.bundle.pitch import find_pitch
+from uncomb.models.restoration import pipeline
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
@@ -27,8 +29,8 @@ def session(monkeypatch):
 
 
 @contextmanager
-def running(session, load=load_restorer):
-    with closing(LiveEngine(session, load)) as engine:
+def running(session):
+    with closing(LiveEngine(session)) as engine:
         engine.resume()
         yield engine
 
@@ -36,26 +38,10 @@ def running(session, load=load_restorer):
 def shown(engine, outcome, method=None):
     def match():
         snapshot = engine.newest()
-        result = snapshot and snapshot.restoration
-        return result and result.outcome is outcome and method in (None, result.method) and snapshot
+        is_outcome = snapshot and snapshot.outcome is outcome
+        return is_outcome and method in (None, snapshot.result.provenance.method) and snapshot
 
     return wait_until(match, 120)
-
-
-def with_hook(before):
-    """A loader whose corenet calls `before` at each frame."""
-
-    class Hooked:
-        def __init__(self, restorer):
-            self._restorer, self.method, self.device = restorer, restorer.method, "CUDA"
-
-        def __call__(self, frame):
-            before()
-            return self._restorer(frame)
-
-    return lambda method, *rest: (Hooked if method == "corenet" else lambda r: r)(
-        load_restorer(method, *rest)
-    )
 
 
 def test_a_snapshot_holds_its_own_frames_restoration(session):
@@ -66,7 +52,7 @@ def test_a_snapshot_holds_its_own_frames_restoration(session):
     assert snapshot.raw.image is snapshot.frame.image
 
 
-def test_a_slow_method_skips_to_the_newest_frame(session):
+def test_a_slow_method_skips_to_the_newest_frame(session, monkeypatch):
     gate, waiting = threading.Event(), threading.Event()
     gate.set()
 
@@ -75,7 +61,8 @@ def test_a_slow_method_skips_to_the_newest_frame(session):
             waiting.set()
             gate.wait(60)
 
-    with running(session, with_hook(hold)) as engine:
+    intercept_frames(monkeypatch, lambda picture: hold() or picture)
+    with running(session) as engine:
         shown(engine, Outcome.RESTORED)
         gate.clear()
         assert waiting.wait(60)
@@ -89,34 +76,32 @@ def test_a_slow_method_skips_to_the_newest_frame(session):
     assert len([each for each in taken if each < newest.id]) <= 2
 
 
-def test_a_lost_gpu_falls_back_to_kriging_until_the_user_tries_again(session):
+def test_a_lost_gpu_falls_back_to_kriging_until_the_user_tries_again(session, monkeypatch):
     lost = threading.Event()
 
     def fail():
         if lost.is_set():
             raise RuntimeError("CUDA error: device lost")
 
-    with running(session, with_hook(fail)) as engine:
-        assert shown(engine, Outcome.RESTORED).restoration.device == "CUDA"
+    intercept_frames(monkeypatch, lambda picture: fail() or picture, "CUDA")
+    with running(session) as engine:
+        assert shown(engine, Outcome.RESTORED).result.provenance.device == "CUDA"
         lost.set()
         fallen = shown(engine, Outcome.FELL_BACK, "kriging")
-        assert "device lost" in fallen.restoration.cause
-        assert fallen.restoration.device == "CPU"
+        assert "device lost" in fallen.cause
+        assert fallen.result.provenance.device == "CPU"
         lost.clear()
         wait_until(lambda: engine.newest().frame.id > fallen.frame.id + 3)
-        assert engine.newest().restoration.outcome is Outcome.FELL_BACK
+        assert engine.newest().outcome is Outcome.FELL_BACK
         engine.use_method("corenet")
         shown(engine, Outcome.RESTORED, "corenet")
 
 
-def test_the_picture_keeps_moving_while_a_method_loads(session):
+def test_the_picture_keeps_moving_while_a_method_loads(session, monkeypatch):
     gate = threading.Event()
 
-    def load(method, *rest):
-        assert method == "kriging" or gate.wait(60)
-        return load_restorer(method, *rest)
-
-    with running(session, load) as engine:
+    intercept_loading(monkeypatch, lambda setup: setup.method.name == "kriging" or gate.wait(60))
+    with running(session) as engine:
         first = shown(engine, Outcome.PREPARING, "kriging")
         wait_until(lambda: engine.newest().frame.id > first.frame.id + 2)
         gate.set()
@@ -129,8 +114,8 @@ def test_a_moved_bundle_is_smoothed_and_restored_again_once_it_is_back(session):
         session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
         first = shown(engine, Outcome.MISMATCH)
         smoothed = wait_until(lambda: engine.newest().frame.id > first.frame.id + 8 and engine.newest())
-        assert smoothed.restoration.is_smoothed
-        assert "calibrat" in smoothed.restoration.cause
+        assert smoothed.is_smoothed
+        assert "calibrat" in smoothed.cause
         assert find_pitch(smoothed.raw.image)
         assert smoothed.restored.image.mean() == pytest.approx(smoothed.raw.image.mean(), rel=0.03)
         steps = [
@@ -179,76 +164,73 @@ def test_a_model_file_that_was_trained_further_is_loaded_again(session, tmp_path
     model.save(path)
     session.method = str(path)
     with running(session) as engine:
-        before = shown(engine, Outcome.RESTORED).restoration.recipe.view.model
+        before = shown(engine, Outcome.RESTORED).result.provenance.model
         engine.pause()
         replace(model, record={"steps": 2}).save(path)
         engine.resume()
-        wait_until(lambda: shown(engine, Outcome.RESTORED).restoration.recipe.view.model != before)
+        wait_until(lambda: shown(engine, Outcome.RESTORED).result.provenance.model != before)
 
 
-def test_a_model_that_is_replaced_while_it_loads_is_not_given_the_new_ones_identity(session, tmp_path):
+def test_a_model_that_is_replaced_while_it_loads_is_not_given_the_new_ones_identity(
+    session, tmp_path, monkeypatch
+):
     model, path = ModelFile.load(shipped_path("corenet")), tmp_path / "mine.safetensors"
     model.save(path)
-    session.method, loaded = str(path), []
-
-    def load(method, *rest):
-        restorer = load_restorer(method, *rest)
-        if method == str(path):
-            loaded.append(path.read_bytes())
-            if len(loaded) == 1:
-                replace(model, record={"steps": 2}).save(path)
-        return restorer
-
-    with running(session, load) as engine:
-        assert shown(engine, Outcome.RESTORED).restoration.recipe.model == loaded[-1]
+    session.method, loaded = str(path), path.read_bytes()
+    newer = replace(model, record={"steps": 2})
+    intercept_loading(monkeypatch, lambda setup: setup.model and newer.save(path))
+    with running(session) as engine:
+        assert shown(engine, Outcome.RESTORED).method.model == loaded != path.read_bytes()
 
 
 def test_a_method_too_slow_for_video_restores_only_a_frozen_frame(session, monkeypatch):
-    monkeypatch.setattr(restorers, "_SLOWEST_S", 0.05)
-    with running(session, with_hook(lambda: time.sleep(0.06))) as engine:
+    monkeypatch.setattr(loader, "_SLOWEST_S", 0.05)
+    intercept_frames(monkeypatch, lambda picture: time.sleep(0.06) or picture)
+    with running(session) as engine:
         live = shown(engine, Outcome.FELL_BACK, "kriging")
-        assert "freeze the picture" in live.restoration.cause
+        assert "freeze the picture" in live.cause
         engine.hold(live)
         assert shown(engine, Outcome.RESTORED, "corenet").frame is live.frame
 
 
 def test_a_slow_network_of_the_papers_is_tried_only_once(session, monkeypatch):
-    monkeypatch.setattr(restorers, "_SLOWEST_S", 0.05)
+    monkeypatch.setattr(loader, "_SLOWEST_S", 0.05)
     calls = []
 
     def garnn(frame):
         calls.append(time.sleep(0.06))
-        return frame
+        return frame.raw
 
-    garnn.method, garnn.device = "garnn", "CPU"
-    with running(
-        session, lambda name, *rest: load_restorer(name, *rest) if name == "kriging" else garnn
-    ) as engine:
+    garnn.device, load = "CPU", pipeline.load_method
+    monkeypatch.setattr(pipeline, "load_method", lambda setup: garnn if setup.model else load(setup))
+    session.method = "garnn"
+    with running(session) as engine:
         shown(engine, Outcome.FELL_BACK, "kriging")
     assert len(calls) == 1
 
 
 def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch):
-    monkeypatch.setattr(Fuser, "__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr(Fuser, "add", lambda *_: 1 / 0)
     with running(session) as engine:
         engine.fuse = True
-        restoration = shown(engine, Outcome.FELL_BACK, "corenet").restoration
-    assert restoration.cause.startswith("Fusion failed")
-    assert restoration.recipe.view.fuse == 1
+        snapshot = shown(engine, Outcome.FELL_BACK, "corenet")
+    assert snapshot.cause.startswith("Fusion failed")
+    assert snapshot.result.provenance.fuse == snapshot.fuse == 1
 
 
 def test_a_new_case_keeps_the_method_loaded_and_fuses_none_of_the_last_cases_frames(session, monkeypatch):
-    loads, fused, fuse = [], [], Fuser.__call__
+    loads, fused, process = [], [], pipeline.Pipeline.process
 
-    def note(fuser, frame):
-        picture = fuse(fuser, frame)
-        fused.append((frame, fuser.frames_contributing))
-        return picture
+    def note(self, frame, **options):
+        restored = process(self, frame, **options)
+        fused.append((frame, restored.provenance.frames_contributing))
+        return restored
 
-    monkeypatch.setattr(Fuser, "__call__", note)
-    with running(session, lambda *how: loads.append(how) or load_restorer(*how)) as engine:
+    monkeypatch.setattr(pipeline.Pipeline, "process", note)
+    intercept_loading(monkeypatch, loads.append)
+    with running(session) as engine:
         engine.fuse = True
-        wait_until(lambda: (now := engine.newest()) and now.restoration.frames_contributing > 2, 120)
+        wait_until(lambda: (now := engine.newest()) and now.result.provenance.frames_contributing > 2, 120)
         with session.rig.fb.subscribe() as frames:
             before = len(loads)
             session.change_case(None)
@@ -265,5 +247,5 @@ def test_frames_can_come_ahead_of_a_slow_calibration(monkeypatch):
         session.open(small_simulated_rig(monkeypatch))
         early = wait_until(engine.newest)
         gate.set()
-        assert (early.bundle, early.restoration.outcome) == (None, Outcome.PREPARING)
+        assert (early.bundle, early.outcome) == (None, Outcome.PREPARING)
         assert shown(engine, Outcome.RESTORED, "corenet").bundle is session.rig.bundle

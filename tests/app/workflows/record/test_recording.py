@@ -11,11 +11,11 @@ import pytest
 from tests.app.small_simulator import small_simulated_rig
 from tests.waiting import wait_until
 from uncomb.app.storage.clip import writer
+from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.clip.reader import open_clip
-from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.app.workflows.record import recording as module
 from uncomb.app.workflows.record import ring_buffer as ring_buffer_module
-from uncomb.app.workflows.record.recording import Recording, RecordingProgress
+from uncomb.app.workflows.record.recording import Recording
 from uncomb.app.workflows.record.ring_buffer import RingBuffer
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.settings import SimulatedSettings
@@ -32,9 +32,9 @@ def session(monkeypatch):
 @pytest.fixture
 def running(session, tmp_path):
     """A recording that holds a few frames, with all that the camera has sent."""
-    recipe, sent = read_recipe("kriging"), {}
+    sent = {}
     session.rig.fb.listen(lambda frame: sent.setdefault(frame.id, frame.image))
-    with closing(RingBuffer(session, session.rig, lambda: recipe)) as ring_buffer:
+    with closing(RingBuffer(session, session.rig, lambda: None)) as ring_buffer:
         recording = Recording(ring_buffer, lambda: tmp_path / "clip")
         wait_until(lambda: recording.progress().frames > 3)
         yield SimpleNamespace(recording=recording, sent=sent, rig=session.rig)
@@ -52,6 +52,16 @@ def ended(running):
     assert all(np.array_equal(clip.frame(index), running.sent[each]) for index, each in enumerate(ids))
     assert (len(clip), clip.fault) == (progress.frames, progress.fault)
     return clip
+
+
+def test_a_fault_in_describing_a_frame_ends_the_recording_with_its_cause_and_spares_the_camera(
+    running, monkeypatch
+):
+    monkeypatch.setattr(RingBuffer, "describe", lambda *_: 1 / 0)
+    assert running.recording.wait(60)
+    assert "ZeroDivisionError" in running.recording.progress().fault
+    last = running.rig.fb.newest()
+    wait_until(lambda: running.rig.fb.newest().id > last.id + 2)
 
 
 def test_it_keeps_every_frame_through_a_change_of_light(running):
@@ -104,11 +114,10 @@ def test_another_pixel_format_stops_it(running):
 
 def test_a_still_scene_stays_lit_while_it_is_recorded(monkeypatch, tmp_path):
     light = SimulatedSettings().model_copy(update={"idle_limit_s": 1.0})
-    recipe = read_recipe("kriging")
     with closing(Session()) as session:
         session.open(small_simulated_rig(monkeypatch).model_copy(update={"light": light}))
         rig = session.rig.wait_ready()
-        with closing(RingBuffer(session, rig, lambda: recipe)) as ring_buffer:
+        with closing(RingBuffer(session, rig, lambda: None)) as ring_buffer:
             recording = Recording(ring_buffer, lambda: tmp_path / "clip")
             wait_until(lambda: recording.progress().frames)
             rig.simulator.adjust(moving=False)
@@ -122,8 +131,7 @@ def test_a_still_scene_stays_lit_while_it_is_recorded(monkeypatch, tmp_path):
 
 
 def test_the_last_seconds_are_bounded_in_time_and_in_memory(session, monkeypatch):
-    recipe = read_recipe("kriging")
-    with closing(RingBuffer(session, session.rig, lambda: recipe, recent_s=0.2)) as ring_buffer:
+    with closing(RingBuffer(session, session.rig, lambda: None, recent_s=0.2)) as ring_buffer:
         first = wait_until(ring_buffer.recent)[0]
         recent = wait_until(lambda: first not in (held := ring_buffer.recent()) and held)
         assert (

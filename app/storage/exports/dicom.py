@@ -1,0 +1,190 @@
+"""Writing DICOM stills and multi-frame files.
+
+An 8-bit still is a VL Endoscopic image. That class allows neither 16 bits nor several frames, so the rest
+are Secondary Capture.
+"""
+
+import json
+import tempfile
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.tag import Tag
+from pydicom.uid import generate_uid
+
+from uncomb.app.storage.cases import OWNER_ONLY, Patient
+from uncomb.app.storage.exports.content import DisplayWindow, ExportContent, draw_outlines
+from uncomb.models.arrays import Image
+from uncomb.models.atomic import atomic_path
+from uncomb.models.levels import Levels
+from uncomb.models.restoration.restored import PictureWarning
+
+PRIVATE_GROUP, PRIVATE_CREATOR, RECORDS_ELEMENT = 0x0009, "Uncomb", 0x01
+"""Where the JSON list with each frame's provenance and warnings is kept."""
+_OVERLAY_GROUP = 0x6000
+_LONGEST_DERIVATION_BYTES = 1024
+"""DICOM's limit for a short text."""
+_MOST_TIME_ERROR = 0.4
+"""The share of a frame's period by which one fixed frame time may misplace a frame."""
+
+
+def write(path: Path, content: ExportContent) -> None:
+    """Writes the pictures uncompressed. They pass through a temporary file, so memory holds one frame."""
+    white = content.clip.white_level
+    records, windows, warnings = [], [], []
+    with tempfile.TemporaryFile(dir=path.absolute().parent) as pixels:
+        for picture in content.pictures:
+            frame = picture.restored.image
+            # None of these classes has colour of over 8 bits.
+            reduced = frame.ndim == 3 and frame.itemsize > 1
+            stored = cv2.convertScaleAbs(frame, alpha=255 / white) if reduced else frame
+            pixels.write(np.ascontiguousarray(stored, stored.dtype.newbyteorder("<")).data)
+            records.append(picture.restored.to_record())
+            windows.append(picture.window)
+            warnings.append(picture.restored.warnings)
+        pixels.write(b"\0" * (pixels.tell() % 2))
+        pixels.seek(0)
+        derivation = "; ".join(filter(None, (content.derivation, "reduced to 8 bits" if reduced else "")))
+        data = Dataset()
+        _describe_study(data, content)
+        _describe_image(data, content, derivation)
+        _describe_pixels(data, stored, 255 if reduced else white, content.overall_window(windows))
+        _choose_class(data, stored, content.times_s, content.um_per_px)
+        if any(warnings):
+            _describe_warnings(data, warnings)
+            _add_overlay(data, warnings)
+        private = data.private_block(PRIVATE_GROUP, PRIVATE_CREATOR, create=True)
+        private.add_new(RECORDS_ELEMENT, "UT", json.dumps(records))
+        # On Windows a temporary file is a wrapper, which pydicom does not take.
+        data.add_new("PixelData", "OB" if stored.itemsize == 1 else "OW", getattr(pixels, "file", pixels))
+        data.file_meta = FileMetaDataset()
+        data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        with atomic_path(path) as partial:
+            if content.case and content.case.patient != Patient():
+                partial.touch(OWNER_ONLY)
+            data.save_as(partial, enforce_file_format=True)
+
+
+def _describe_study(data: Dataset, content: ExportContent) -> None:
+    case, clip = content.case, content.clip
+    patient, opened = (case.patient, case.opened) if case else (Patient(), clip.started)
+    study = uuid.uuid5(uuid.NAMESPACE_OID, case.id if case else clip.id)
+    data.SpecificCharacterSet = "ISO_IR 192"
+    data.PatientName = f"{patient.family_name}^{patient.given_name}" if patient.title else ""
+    data.PatientID, data.PatientSex = patient.id, patient.sex
+    data.PatientBirthDate = patient.birth_date.replace("-", "")
+    data.StudyInstanceUID, data.StudyID = f"2.25.{study.int}", study.hex[:8]
+    data.StudyDate, data.StudyTime = f"{opened:%Y%m%d}", f"{opened:%H%M%S}"
+    data.StudyDescription = "Fibre-bundle endoscopy"
+    data.AccessionNumber = data.ReferringPhysicianName = data.Laterality = ""
+    data.Modality, data.SeriesInstanceUID = "ES", f"2.25.{content.series.int}"
+    data.SeriesNumber = int(f"{clip.started:%H%M%S}")
+    source = "" if clip.source == "live" else f"{clip.source.upper()} "
+    data.SeriesDescription = f"{source}{'restored' if content.derivation else 'raw'} {clip.kind}"
+    data.Manufacturer, data.SoftwareVersions = "Uncomb", version("uncomb")
+
+
+def _describe_image(data: Dataset, content: ExportContent, derivation: str) -> None:
+    time = content.clip.started + timedelta(seconds=content.times_s[0])
+    data.SOPInstanceUID, data.InstanceNumber = generate_uid(None), content.number
+    data.ContentDate, data.ContentTime = f"{time:%Y%m%d}", f"{time:%H%M%S.%f}"
+    data.TimezoneOffsetFromUTC = f"{time:%z}"
+    data.ImageType = ["DERIVED", "SECONDARY"] if derivation else ["ORIGINAL", "PRIMARY"]
+    if derivation:
+        data.DerivationDescription = derivation.encode()[:_LONGEST_DERIVATION_BYTES].decode(errors="ignore")
+    data.ImageComments = f"Research use only. Source: {content.clip.source}. Clip {content.clip.id}."
+    data.PatientOrientation = ""
+    data.BurnedInAnnotation, data.LossyImageCompression = "NO", "01" if content.clip.lossy else "00"
+
+
+def _describe_pixels(data: Dataset, frame: Image, white: int, window: DisplayWindow) -> None:
+    data.Rows, data.Columns = frame.shape[:2]
+    data.BitsAllocated, data.PixelRepresentation = 8 * frame.itemsize, 0
+    data.BitsStored = 8 if frame.itemsize == 1 else max(9, Levels.of(frame, white).bits)
+    data.HighBit = data.BitsStored - 1
+    if frame.ndim == 3:
+        data.SamplesPerPixel, data.PhotometricInterpretation, data.PlanarConfiguration = 3, "RGB", 0
+    else:
+        data.SamplesPerPixel, data.PhotometricInterpretation = 1, "MONOCHROME2"
+        # DICOM shows centre - width / 2 as black, and one less than centre + width / 2 as white.
+        low, high = window
+        data.WindowCenter, data.WindowWidth = f"{(low + high + 1) / 2:.8g}", f"{high - low + 1:.8g}"
+
+
+def _describe_warnings(data: Dataset, warnings: Sequence[Sequence[PictureWarning]]) -> None:
+    """Names the warnings in the two texts that most viewers show."""
+    data.SeriesDescription += ", with warnings"
+    for label, count in Counter(warning.kind.label for frame in warnings for warning in frame).items():
+        share = f" ({count} of {len(warnings)} frames)" if len(warnings) > 1 else ""
+        data.ImageComments += f" Warning: {label}{share}."
+
+
+def _add_overlay(data: Dataset, warnings: Sequence[Sequence[PictureWarning]]) -> None:
+    """Outlines each frame's warnings in an overlay plane, which viewers draw over the unaltered pixels."""
+    bits = bytearray()
+    # Frames are packed with no gap between them, so only a group of eight is sure to fill whole bytes.
+    for start in range(0, len(warnings), 8):
+        group = warnings[start : start + 8]
+        planes = np.zeros((len(group), data.Rows, data.Columns), np.uint8)
+        for plane, frame_warnings in zip(planes, group, strict=True):
+            draw_outlines(plane, frame_warnings, (1,))
+        bits += np.packbits(planes, bitorder="little").tobytes()
+    elements: list[tuple[int, str, object]] = [
+        (0x0010, "US", data.Rows),
+        (0x0011, "US", data.Columns),
+        (0x0040, "CS", "G"),  # Overlay Type: graphics
+        (0x0050, "SS", [1, 1]),  # Overlay Origin
+        (0x0100, "US", 1),  # Overlay Bits Allocated
+        (0x0102, "US", 0),  # Overlay Bit Position
+        (0x1500, "LO", "Warnings"),  # Overlay Label
+        (0x3000, "OW", bytes(bits) + b"\0" * (len(bits) % 2)),
+    ]
+    if len(warnings) > 1:
+        # Number of Frames in Overlay, and Image Frame Origin
+        elements += [(0x0015, "IS", len(warnings)), (0x0051, "US", 1)]
+    for element, representation, value in elements:
+        data.add_new((_OVERLAY_GROUP, element), representation, value)
+
+
+def _choose_class(data: Dataset, frame: Image, times_s: Sequence[float], um_per_px: float | None) -> None:
+    if um_per_px:
+        data.PixelSpacing = [f"{um_per_px / 1000:.6g}"] * 2
+    if len(times_s) == 1 and frame.itemsize == 1:
+        data.SOPClassUID, data.AcquisitionContextSequence = uid.VLEndoscopicImageStorage, []
+        return
+    data.ConversionType = "WSD"
+    if len(times_s) == 1:
+        data.SOPClassUID = uid.SecondaryCaptureImageStorage
+        return
+    _describe_times(data, times_s)
+    if frame.ndim == 3:
+        data.SOPClassUID = uid.MultiFrameTrueColorSecondaryCaptureImageStorage
+        return
+    data.SOPClassUID = (
+        uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage
+        if frame.itemsize == 1
+        else uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    )
+    data.PresentationLUTShape = "IDENTITY"
+    data.RescaleIntercept, data.RescaleSlope, data.RescaleType = 0, 1, "US"
+
+
+def _describe_times(data: Dataset, times_s: Sequence[float]) -> None:
+    """States one frame time, which every viewer knows, unless that would put a frame in another's place."""
+    times_ms = 1000 * (np.array(times_s) - times_s[0])
+    period_ms = times_ms[-1] / (len(times_ms) - 1)
+    data.NumberOfFrames = len(times_ms)
+    data.RecommendedDisplayFrameRate = data.CineRate = max(1, round(1000 / period_ms))
+    if np.abs(times_ms - period_ms * np.arange(len(times_ms))).max() < _MOST_TIME_ERROR * period_ms:
+        data.FrameIncrementPointer, data.FrameTime = Tag("FrameTime"), f"{period_ms:.6g}"
+    else:
+        data.FrameIncrementPointer = Tag("FrameTimeVector")
+        data.FrameTimeVector = [f"{step:.6g}" for step in np.diff(times_ms, prepend=0)]
