@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from uncomb.app.bench.harness import CAMERA_HZ
-from uncomb.app.storage.clip.records import Conditions, FrameRecord
+from uncomb.app.storage.clip.records import Conditions, FrameRecord, View
 from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
-from uncomb.app.workflows.live.recipes import read_recipe
 from uncomb.drivers.camera import CameraSettings, Frame, SensorRegion
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
+from uncomb.models.restoration.pinned import pin_method
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 
@@ -40,15 +40,17 @@ def fill_dataset(folder: Path, regions: int, side_px: int) -> None:
 
 def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
     """Writes a clip as fast as the disk takes it, with a sync after each second's worth of frames."""
-    recipe = read_recipe(DEFAULT_METHOD)
-    conditions = Conditions(CameraSettings(), None, bundle.fingerprint, None, recipe.view)
+    method = pin_method(DEFAULT_METHOD)
+    conditions = Conditions(
+        CameraSettings(), None, bundle.fingerprint, None, View(method.name, method.digest)
+    )
     began_s = time.perf_counter()
     records = (
         FrameRecord(
             Frame(image, index, began_s + index / CAMERA_HZ, white_level=255),
             conditions,
             bundle,
-            recipe.model,
+            method.model,
         )
         for index, image in enumerate(frames)
     )

@@ -164,7 +164,3 @@ def trainable_methods() -> dict[str, TrainingDefaults]:
 def method_name(method: str | PathLike[str]) -> str:
     """Returns what provenance calls a method: its own name, or its model file's name without the folder."""
     return Path(method).name
-
-
-METHODS = {name: method.description for name, method in REGISTRY.items()}
-PAPER_NETWORKS = tuple(name for name, method in REGISTRY.items() if not method.needs_calibration)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import cast
 
 from uncomb import models
 from uncomb.app.bench import peer
@@ -90,10 +89,10 @@ def record(watch: Stopwatch, loop: str, bundle: str) -> None:
 
 def export(watch: Stopwatch, clip: str, format_: str) -> None:
     from uncomb.app.storage.clip.reader import open_clip
-    from uncomb.app.workflows.review.export import ExportRequest, Format, export_clip
+    from uncomb.app.workflows.review.export import ExportRequest, export_clip
     from uncomb.app.workflows.review.player import Player, Treatment
 
-    request = ExportRequest(cast(Format, format_), Path(), Treatment())
+    request = ExportRequest(format_, Path(), Treatment())
     export_clip(Player(open_clip(Path(clip)), "cpu"), request, watch.lap)
 
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 UNENHANCED = "Unenhanced"
 """The button that shows `kriging` of one frame, named for people who have never heard of that."""
-DISAGREES = Badge(f"Differs from what was measured: press {UNENHANCED}", Tone.FAULT)
 
 
 def source_badge(source: str) -> Badge:

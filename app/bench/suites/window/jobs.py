@@ -33,7 +33,7 @@ def show(user: ScriptedUser, method: str, extra: str = "") -> Steps:
     page.column.mosaic.setChecked(extra == "mosaic")
 
     def is_ready() -> bool:
-        cause = page.shown.restoration.cause if page.shown else ""
+        cause = page.shown.cause if page.shown else ""
         if "freeze" in cause:
             page.freeze.setChecked(True)
         elif cause:

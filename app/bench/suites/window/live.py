@@ -118,8 +118,8 @@ def record_and_crash(user: ScriptedUser, recording: str, seconds: float) -> Step
 
 def _restores(user: ScriptedUser, source: str) -> bool:
     shown = user.live.shown
-    if shown and shown.restoration.cause:
-        raise RuntimeError(shown.restoration.cause)
+    if shown and shown.cause:
+        raise RuntimeError(shown.cause)
     return bool(shown and shown.rig.source == source and user.is_restored())
 
 

@@ -24,7 +24,7 @@ from uncomb.app.bench.suites.window.soak_captures import CaptureAudit, tell
 from uncomb.app.bench.suites.window.soak_faults import FAULT_KINDS, FaultInjector
 from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.home import home_folder
-from uncomb.app.workflows.live.restorers import Outcome
+from uncomb.app.workflows.live.loader import Outcome
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 _Activity = Callable[[], Steps]
@@ -231,7 +231,7 @@ class _Soak(logging.Handler):
 
         def has_tried(method: str) -> bool:
             shown = live.shown
-            has_ended = shown and shown.restoration.outcome is not Outcome.PREPARING
+            has_ended = shown and shown.outcome is not Outcome.PREPARING
             return bool(shown and has_ended and shown.selection.method == method)
 
         tries_all = self._seconds and not self._faults.active

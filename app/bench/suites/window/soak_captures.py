@@ -7,9 +7,8 @@ from pathlib import Path
 
 from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.clip.reader import open_clip
-from uncomb.app.storage.clip.records import is_clip
+from uncomb.app.storage.clip.records import MOSAIC, is_clip
 from uncomb.app.storage.images import read_image
-from uncomb.app.workflows.record.captures import MOSAIC_FILE
 from uncomb.app.workflows.record.recording import Recording
 from uncomb.models.errors import UncombError
 
@@ -120,5 +119,5 @@ def _read_whole(folder: Path) -> int:
         clip.frame(index)
     clip.seen()
     if clip.header.kind == "mosaic":
-        read_image(folder / MOSAIC_FILE)
+        read_image(folder / MOSAIC)
     return len(clip)

@@ -18,7 +18,7 @@ from uncomb.app.bench.harness import LONGEST_STALL_MS
 from uncomb.app.bench.stopwatch import Stopwatch
 from uncomb.app.ui import launch
 from uncomb.app.ui.window import Window
-from uncomb.app.workflows.live.restorers import Outcome
+from uncomb.app.workflows.live.loader import Outcome
 
 if TYPE_CHECKING:
     from uncomb.app.ui.workspaces.live.page import LivePage
@@ -110,14 +110,14 @@ class ScriptedUser:
     def shows(self, method: str) -> bool:
         """Whether Live has a current picture, made by this method."""
         shown = self.live.shown
-        return bool(shown and shown.restoration.method == method and not self.live.view.message[0])
+        return bool(shown and shown.method == method and not self.live.view.message[0])
 
     def is_restored(self) -> bool:
         """Whether Live's picture was made by the chosen method, and not by a fall-back."""
-        return bool(self.live.shown and self.live.shown.restoration.outcome is Outcome.RESTORED)
+        return bool(self.live.shown and self.live.shown.outcome is Outcome.RESTORED)
 
     def is_fused(self) -> bool:
-        return bool(self.live.shown and self.live.shown.restoration.recipe.view.fuse > 1)
+        return bool(self.live.shown and self.live.shown.fuse > 1)
 
     def has_recorded(self) -> bool:
         return bool((recording := self.window.session.recording) and recording.progress().frames)
