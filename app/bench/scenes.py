@@ -11,11 +11,11 @@ import tifffile
 
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels
+from uncomb.models.evaluation.metrics import fit_brightness, psnr
 from uncomb.models.optics.fibre import OBJECTIVE_BLUR, Fibre, FibreSpec
 from uncomb.models.optics.packing import CELL_AREA, bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import lens_tissue
-from uncomb.models.training.metrics import fit_brightness, psnr
 from uncomb.models.training.slides import Split, list_tiles, mirror_tile
 
 SHAPE = (800, 800)

@@ -4,7 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-ABSENT = "PySide6 av harvesters imagecodecs natsort platformdirs pybundle pydantic pydicom pypylon typer"
+ABSENT = "PySide6 av harvesters imagecodecs natsort platformdirs psutil pybundle pydantic pypylon"
+ABSENT += " pydicom rich typer"
 TESTS = Path(__file__).parents[1]
 
 

@@ -52,18 +52,17 @@ def _measure(
     batch = replace(batch, jobs=[replace(job, source=slowed(job.source)) for job in batch.jobs])
     held = [(job, list(job.source)) for job in batch.jobs]
 
+    def compute() -> None:
+        for job, frames in held:
+            for index, frame in enumerate(frames):
+                restorer.restore(job.source, index, frame)
+
     def write() -> None:
         for job, frames in held:
             write_tiff(job.target, slowly(frames.__iter__))
 
-    stages: dict[str, Callable[[], object]] = {
-        "read": lambda: [deque(job.source, 0) for job in batch.jobs],
-        "compute": lambda: deque(
-            (restorer.restore(job.source, f) for job, frames in held for f in frames), 0
-        ),
-        "write": write,
-    }
-    times = time_in_turns(stages | {"together": lambda: restorer.run(batch, wait)}, turns, turns)
+    alone = {"read": lambda: [deque(job.source, 0) for job in batch.jobs], "compute": compute, "write": write}
+    times = time_in_turns({**alone, "together": lambda: restorer.run(batch, wait)}, turns, turns)
     ms = {name: each.median / batch.frames for name, each in times.items()}
     yield from (Measurement(f"corenet on {kind}: {name}", value, "ms/frame") for name, value in ms.items())
     together = ms.pop("together")

@@ -18,7 +18,7 @@ from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.pairs import train_on_dataset
 from uncomb.models import load_restorer
 from uncomb.models.evaluation.candidates import Candidate
-from uncomb.models.evaluation.cases import ImagePair, Splits
+from uncomb.models.evaluation.pairs import ImagePair, Splits
 from uncomb.models.evaluation.scoring import evaluate
 from uncomb.models.restoration.paper.networks import Generator
 from uncomb.models.training.bundle.recipe import Recipe, train_model
