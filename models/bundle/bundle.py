@@ -13,10 +13,10 @@ import numpy as np
 
 from uncomb.models.arrays import MAX_PIXELS, Doubles, Floats, Image, Mask
 from uncomb.models.atomic import atomic_path
-from uncomb.models.bundle.calibration import calibrate
+from uncomb.models.bundle.calibration import BlackSource, calibrate
 from uncomb.models.errors import CalibrationError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DAMAGE = (
     KeyError,
     ValueError,
@@ -56,6 +56,11 @@ class Bundle:
     flat_match: float
     """The flat's own `honeycomb_match`."""
     white_level: float | None
+    """The value at which the flat's pixels clip, if it is known."""
+    flat_curvatures: Floats
+    """(channels, cores): how far each spot peaks above its surroundings. Empty from a version 1 file."""
+    black_source: BlackSource
+    """How the flat's black level was found, and so how a frame's is."""
 
     @classmethod
     def from_flat(cls, flat: Image, dark: Image | None = None, white_level: float | None = None) -> "Bundle":
@@ -129,9 +134,11 @@ class Bundle:
         with np.lib.npyio.NpzFile(file) as stored:
             if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 16 * MAX_PIXELS:
                 raise ValueError("too large")
-            if int(stored["uncomb_bundle_version"]) > FORMAT_VERSION:
+            version = int(stored["uncomb_bundle_version"])
+            if version > FORMAT_VERSION:
                 return None
-            return cls._from_arrays({field.name: stored[field.name] for field in fields(cls)})
+            arrays = _upgrade_version_1(dict(stored)) if version == 1 else stored
+            return cls._from_arrays({field.name: arrays[field.name] for field in fields(cls)})
 
     @classmethod
     def _from_arrays(cls, stored: dict[str, Any]) -> "Bundle":
@@ -143,6 +150,7 @@ class Bundle:
         }
         finite = all(np.isfinite(value).all() for value in values.values())
         values["white_level"] = values["white_level"] or None
+        values["black_source"] = BlackSource(values["black_source"])
         bundle = cls(**values)
         if not (
             finite
@@ -157,8 +165,16 @@ class Bundle:
             and np.shape(bundle.dead_centres)[1:] == (2,)
             and np.shape(bundle.flat_readings) == (bundle.channels, bundle.cores)
             and np.shape(bundle.flat_grain) == (bundle.cores,)
+            and np.shape(bundle.flat_curvatures) in ((bundle.channels, bundle.cores), (bundle.channels, 0))
             and (bundle.flat_readings > 0).all()
             and np.shape(bundle.dark) in ((bundle.channels, 1, 1), (bundle.channels, *bundle.shape))
         ):
             raise ValueError("inconsistent")
         return bundle
+
+
+def _upgrade_version_1(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Adds what version 2 stores. A plain black level above zero can only have been read in the surround."""
+    dark = arrays["dark"]
+    source = BlackSource.SURROUND if dark.shape[1:] == (1, 1) and dark.any() else BlackSource.DARK
+    return arrays | {"flat_curvatures": np.empty((len(dark), 0)), "black_source": np.array(source)}

@@ -1,47 +1,68 @@
 """From a flat field to the facts about a bundle."""
 
+from enum import IntEnum
 from typing import Any
 
-import cv2
 import numpy as np
 
-from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask, drop_unused_channels, require_image
+from uncomb.models.arrays import Doubles, Floats, Image, Indices, drop_unused_channels, require_image
 from uncomb.models.bundle import flat_checks
 from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline
 from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.hot_pixels import find_hot_pixels
 from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
+from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import CalibrationError
+from uncomb.models.levels import Levels
 from uncomb.models.optics.spots import Spots
+
+_MOST_GLARE = 0.15
+"""Of a core's reading. A surround that is further above the dark has a light of its own, such as a sheath."""
+_MOST_OFFSET = 0.25
+"""Of the core peak: the same limit where there is no dark, and so the offset counts too."""
+_MOST_OFFSET_IF_DIM = 0.6
+"""Of the core peak, for a flat so dim that a camera's usual offset is a large share of it."""
+
+
+class BlackSource(IntEnum):
+    """Where a black level comes from. The values are stored in files, so they never change."""
+
+    SURROUND = 0
+    """The sensor beside the bundle shows it."""
+    DARK = 1
+    """The surround is hidden or glows, so the dark holds unless a frame's spots contradict it."""
+    SPOTS = 2
+    """There is no dark either, so only the spots show it."""
 
 
 def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dict[str, Any]:
     """The fields of a `Bundle`."""
     flat, dark = _checked(flat, dark)
+    levels = flat_checks.flat_levels(flat, white_level)
     planes = to_planes(flat)
     grey = to_grey(flat) if dark is None else to_grey(flat) - to_grey(dark)
-    found = _find_lattice(grey, flat, white_level)
+    found = _find_lattice(grey, flat, levels)
     hot = find_hot_pixels(grey, found.centres, found.pitch_px)
     if hot.any():
         grey = grey - hot
-        found = _find_lattice(grey, flat, white_level)
+        found = _find_lattice(grey, flat, levels)
     pitch_px = found.pitch_px
     if not 0.93 * PITCH_RANGE_PX[0] <= pitch_px <= 1.07 * PITCH_RANGE_PX[1]:
         raise CalibrationError(
             f"The cores lie {pitch_px:.1f} px apart: change the magnification or binning to get 3 to 15 px."
         )
-    clipped = flat_checks.find_clipped(planes, found.centres, pitch_px, white_level)
+    clipped = flat_checks.find_clipped(planes, found.centres, pitch_px, levels)
     reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
     shapes = reader.shapes(grey_plane, to_places(found.centres))
     # A spot's curvature times this is about its height above the gaps.
     heights = -(shapes[Shape.DXX] + shapes[Shape.DYY]) * 0.085 * pitch_px**2
     noise, leak = _noise_and_leak(shapes[Shape.NOISE], found.centres, heights, grey.shape, reader)
-    flat_checks.require_enough_light(flat, float(np.median(heights)), noise, white_level)
+    flat_checks.require_enough_light(flat, float(np.median(heights)), noise, levels)
     if found.share_of_pattern < 0.9:
         raise flat_checks.sample_in_view()
     if len(found.centres) < flat_checks.FEWEST_CORES:
-        raise flat_checks.explain_missing_cores(flat, white_level)
+        raise flat_checks.explain_missing_cores(flat, levels)
 
     mask = outline(found.centres, grey.shape, pitch_px)
     centres = np.r_[found.centres, find_gaps(found.centres, mask, pitch_px)]
@@ -50,15 +71,20 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     places = to_places(centres)
     x, y = np.round(centres).astype(int).T
     peak = np.median(planes[:, y, x], axis=1).astype(np.float32)
+    windows = reader.windows(places, grey.shape)
+    readings = reader.read(planes, windows)
+    beside = PixelPatches.beside(mask, pitch_px)
     if dark is None:
-        dark_planes = _black_level(planes, mask, peak, pitch_px, flat_checks.full_scale(flat, white_level))
-        dark_planes = dark_planes + hot if hot.any() else dark_planes
+        black_source, dark_planes = _black_without_dark(planes, beside, float(peak.max()), levels)
+        dark_planes = to_planes((dark_planes + hot).transpose(1, 2, 0)) if hot.any() else dark_planes
+        readings -= read_dark(reader, dark_planes, windows)
     else:
         dark_planes = to_planes(dark)
-    windows = reader.windows(places, grey.shape)
-    readings = reader.read(planes, windows) - read_dark(
-        reader, to_planes(dark_planes.transpose(1, 2, 0)), windows
-    )
+        readings -= read_dark(reader, dark_planes, windows)
+        black_source, glare = _glare_above_dark(planes, dark_planes, beside, float(np.median(readings)))
+        readings -= glare
+        if black_source is BlackSource.DARK:
+            flat_checks.require_dark_below_flat(grey, mask, noise)
 
     values = readings.mean(axis=0)
     flat_checks.require_empty_field(centres, values, was_found, mask, pitch_px)
@@ -73,7 +99,7 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     # Whether or not the frames have the same hot pixel, its core would show as a speck.
     live &= reader.values(to_planes(hot)[0], places) < 0.03 * values
     if live.sum() < flat_checks.FEWEST_CORES // 2:
-        raise flat_checks.explain_missing_cores(flat, white_level)
+        raise flat_checks.explain_missing_cores(flat, levels)
     readings = _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain)
     # Colours keep their balance above the dark, so that an unlit one is not amplified.
     typical = np.median(readings, axis=1)
@@ -90,7 +116,11 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / values[live],
         "flat_leak": leak * reader.noise_gain,
         "flat_match": match.strength if match else 1.0,
-        "white_level": white_level,
+        "white_level": None if levels.is_guess else levels.white,
+        "flat_curvatures": np.stack(
+            [reader.curvatures(reader.shapes(plane, places[live])) for plane in planes]
+        ),
+        "black_source": black_source,
     }
 
 
@@ -101,13 +131,13 @@ def read_dark(reader: CoreReader, dark: Image, windows: Indices) -> Floats:
     return reader.read(dark, windows)
 
 
-def _find_lattice(grey: Floats, flat: Image, white_level: float | None) -> FoundCores:
+def _find_lattice(grey: Floats, flat: Image, levels: Levels) -> FoundCores:
     rough_pitch = find_pitch(grey)
     if rough_pitch and CoreReader(rough_pitch).fits(grey.shape):
         found = find_cores(grey, rough_pitch)
         if len(found.centres):
             return found
-    raise flat_checks.explain_missing_cores(flat, white_level)
+    raise flat_checks.explain_missing_cores(flat, levels)
 
 
 def _noise_and_leak(
@@ -150,19 +180,29 @@ def _brightness(image: Image) -> float:
     return float(high - low)
 
 
-def _black_level(planes: Image, mask: Mask, peak: Floats, pitch_px: float, full_scale: float) -> Floats:
-    """(channels, 1, 1) from beside the bundle, unless the bundle fills the frame or its sheath glows."""
-    step = int(2 * pitch_px)
-    outside = cv2.dilate(mask[::step, ::step].astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
-    black = np.zeros(len(planes), np.float32)
-    if outside.sum() >= 20:
-        smooth = np.stack(
-            [cv2.blur(plane.astype(np.float32), (step, step))[::step, ::step] for plane in planes]
-        )
-        black = np.quantile(smooth[:, outside], 0.1, axis=1).astype(np.float32)
-    # In a dim flat a camera's usual offset is a large share of the peak.
-    highest = max(0.25 * peak.max(), min(0.12 * full_scale, 0.6 * peak.max()))
-    return (black if black.max() < highest else np.zeros_like(black))[:, None, None]
+def _black_without_dark(
+    planes: Image, beside: PixelPatches | None, peak: float, levels: Levels
+) -> tuple[BlackSource, Floats]:
+    """Returns the flat's black level as (channels, 1, 1), which is zero if its surround does not show it."""
+    if beside:
+        black = darker_level(beside.means(planes))
+        usual_offset = min(flat_checks.DIM_SHARE * levels.white, _MOST_OFFSET_IF_DIM * peak)
+        if black.max() < max(_MOST_OFFSET * peak, usual_offset):
+            return BlackSource.SURROUND, black[:, None, None]
+    return BlackSource.SPOTS, np.zeros((len(planes), 1, 1), np.float32)
+
+
+def _glare_above_dark(
+    planes: Image, dark: Image, beside: PixelPatches | None, reading: float
+) -> tuple[BlackSource, Floats]:
+    """Returns how far the flat's surround lies above the dark, as (channels, 1), unless it glows."""
+    if beside:
+        lit, unlit = beside.means(planes), beside.means(dark)
+        glare = darker_level(lit - unlit)
+        blacked_out = unlit.any() and not lit.any()
+        if glare.mean() < _MOST_GLARE * reading and not blacked_out:
+            return BlackSource.SURROUND, glare[:, None]
+    return BlackSource.DARK, np.zeros((len(planes), 1), np.float32)
 
 
 def _borrow_for_dim_channels(readings: Floats, noise: float) -> Floats:

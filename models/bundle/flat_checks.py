@@ -1,16 +1,23 @@
 """Why a flat field may be unfit to calibrate from."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy import ndimage
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.errors import CalibrationError
+from uncomb.models.levels import Levels
 
 FEWEST_CORES = 200
 DEAD_BELOW = 0.4
 """Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
+DIM_SHARE = 0.12
+"""Of the white level. A flat below this is dim, and a camera's offset seldom lies above it."""
 
+_USUAL_WIDE_WHITE = 4095
+"""Most cameras that fill 16-bit files have 12 bits or more, however dim a flat is."""
 _SATURATED = (
     "The flat is saturated: {:.0%} of its {} are clipped. Lower the light or the exposure and take it again."
 )
@@ -19,41 +26,59 @@ _TOO_DARK = (
 )
 
 
+def flat_levels(flat: Image, white_level: float | None) -> Levels:
+    """Returns the levels of a flat, given the white level that was stated for it, if any."""
+    levels = Levels.of(flat, white_level)
+    if levels.is_guess and flat.dtype == np.uint16:
+        return replace(levels, white=max(levels.white, _USUAL_WIDE_WHITE))
+    return levels
+
+
 def sample_in_view() -> CalibrationError:
     return CalibrationError("The flat shows a sample: take it again with an empty, evenly lit field.")
 
 
-def require_enough_light(flat: Image, core_height: float, noise: float, white_level: float | None) -> None:
-    if core_height < (6 if _is_dim(flat, white_level) else 2) * noise:
+def require_enough_light(flat: Image, core_height: float, noise: float, levels: Levels) -> None:
+    if core_height < (6 if _is_dim(flat, levels) else 2) * noise:
         raise CalibrationError(_TOO_DARK.format("too dark for its cores to stand above the noise"))
 
 
-def explain_missing_cores(flat: Image, white_level: float | None) -> CalibrationError:
+def require_dark_below_flat(above_dark: Floats, mask: Mask, noise: float) -> None:
+    """Raises CalibrationError if the flat's gaps are darker than the dark, beyond a pixel's `noise`."""
+    gap, core = np.quantile(above_dark[mask][::7], [0.1, 0.9])
+    if gap < -(3 * noise + 0.03 * core):
+        raise CalibrationError(
+            "The dark is brighter than the gaps between the flat's cores: take both with the same settings, "
+            "or leave the dark out."
+        )
+
+
+def explain_missing_cores(flat: Image, levels: Levels) -> CalibrationError:
     """The likeliest reason that a flat shows no honeycomb."""
     highest = float(flat.max())
     if highest <= 0:
         return CalibrationError(_TOO_DARK.format("black"))
     clipped = float((flat >= highest).mean())
-    if clipped > 0.02 and _is_full_scale(highest, white_level):
+    if clipped > 0.02 and highest >= _clipping(levels):
         return CalibrationError(_SATURATED.format(clipped, "pixels"))
-    if _is_dim(flat, white_level):
+    if _is_dim(flat, levels):
         return CalibrationError(_TOO_DARK.format("almost black and shows no cores"))
     return CalibrationError(
         "The flat shows no cores: focus the camera on the bundle's face, so that they lie 3 to 15 px apart."
     )
 
 
-def find_clipped(planes: Image, centres: Doubles, pitch_px: float, white_level: float | None) -> Mask:
+def find_clipped(planes: Image, centres: Doubles, pitch_px: float, levels: Levels) -> Mask:
     """(height, width): where a core would be clipped. A few such cores are normal; more are refused."""
     brightest = np.asarray(planes.max(axis=0), np.float32)
     highest = float(brightest.max())
     x, y = np.round(centres).astype(int).T
-    at_top = np.asarray(brightest >= min(highest, white_level or highest), np.uint8)
+    at_top = np.asarray(brightest >= min(highest, levels.white), np.uint8)
     nearby = cv2.boxFilter(at_top, -1, (3, 3), normalize=False)
     pixels = nearby[y, x]
     # A 12-bit frame does not say where it clips, but clipping piles many cores up at the very same value.
     if not (
-        _is_full_scale(highest, white_level)
+        highest >= _clipping(levels)
         or ((pixels > 2).mean() > 0.02 and _is_piled_up(brightest, x, y, pitch_px, planes.dtype.kind != "f"))
     ):
         return np.zeros(nearby.shape, bool)
@@ -135,18 +160,10 @@ def robust_deviation(values: Floats) -> float:
     return 1.4826 * float(np.median(np.abs(values)))
 
 
-def full_scale(flat: Image, white_level: float | None) -> float:
-    """The white level, or else the least that cameras of this pixel type usually have."""
-    highest = float(flat.max())
-    least_range = 4095 if flat.dtype == np.uint16 else 1 if highest <= 1 and flat.dtype.kind == "f" else 255
-    return white_level or max(least_range, highest)
+def _is_dim(flat: Image, levels: Levels) -> bool:
+    return bool(np.quantile(flat[::3, ::3], 0.995) < DIM_SHARE * levels.white)
 
 
-def _is_dim(flat: Image, white_level: float | None) -> bool:
-    return bool(np.quantile(flat[::3, ::3], 0.995) < 0.12 * full_scale(flat, white_level))
-
-
-def _is_full_scale(value: float, white_level: float | None) -> bool:
-    if white_level is not None:
-        return value >= 0.995 * white_level
-    return any(0.995 * top <= value <= top for top in (1, 255, 1023, 4095, 16383, 65535))
+def _clipping(levels: Levels) -> float:
+    """Returns the value from which a flat is clipped, which averaging its frames lowers a little."""
+    return 0.995 * levels.clipped_from

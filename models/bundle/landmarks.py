@@ -9,15 +9,23 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.flat_checks import robust_deviation
 from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, to_places
+from uncomb.models.bundle.readout import CoreReader, Shape, pixels_at, to_places
 from uncomb.models.bundle.ripple import Ripple
 
 _MOST = 400
+"""Landmarks of each kind: enough to outvote a scene's own detail."""
+_FAINT_PATTERN, _LOST_PATTERN = 0.1, 0.6
+"""The share of the gains' pattern whose presence proves a match, and that whose absence proves a mismatch."""
+_CLIPPED_SHARE = 0.1
+"""If more landmarks than this share the highest value, clipping has hidden their flaws."""
 
 
 class Landmarks(Protocol):
-    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
-        """Whether the frame, moved by `shift` in 1/32 px, has the flat's flaws or cannot show them."""
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices, black: float, scale: float) -> bool:
+        """Returns whether the frame, moved by `shift` in 1/32 px, has the flat's flaws or cannot show them.
+
+        `black` is the frame's black level, and `scale` the number of its counts to one of the flat's.
+        """
 
 
 def find_landmarks(bundle: Bundle) -> list[Landmarks]:
@@ -41,7 +49,6 @@ class _UnequalGains:
 
     places: Indices
     contrast: Floats
-    black: float
     faintest: float
 
     @classmethod
@@ -62,21 +69,26 @@ class _UnequalGains:
             return None
         pairs = pairs[chosen]
         places = to_places(bundle.centres[pairs.ravel()])
-        return cls(places, lasting * contrast(readings[pairs]), bundle.black, 0.01 * typical)
+        return cls(places, lasting * contrast(readings[pairs]), 0.01 * typical)
 
-    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices, black: float, scale: float) -> bool:
         places = self.places + shift
         if _are_clipped(plane, places):
             return True
         shapes = reader.shapes(plane, places)
-        values = np.maximum(shapes[Shape.VALUE] - self.black, 1e-3 * self.faintest).reshape(-1, 2)
+        faintest = scale * self.faintest
+        values = np.maximum(shapes[Shape.VALUE] - black, 1e-3 * faintest).reshape(-1, 2)
         # Dark cores say nothing of their gains.
         heights = reader.sigma_px**2 * _bends(shapes).reshape(-1, 2).mean(axis=1)
-        lit = heights > 3 * reader.noise_gain * robust_deviation(shapes[Shape.NOISE]) + self.faintest
+        lit = heights > 3 * reader.noise_gain * robust_deviation(shapes[Shape.NOISE]) + faintest
         if not lit.any():
             return True
         weights = np.minimum(heights, np.quantile(heights[lit], 0.9)) * lit * self.contrast
-        return not is_proven(weights * (self.contrast - contrast(values)), 0.6 * weights @ self.contrast)
+        seen, whole = contrast(values), weights @ self.contrast
+        # Blur and an unknown offset weaken the flat's pattern of gains, but other cores show none of it.
+        if is_proven(weights * seen, _FAINT_PATTERN * whole):
+            return True
+        return not is_proven(weights * (self.contrast - seen), _LOST_PATTERN * whole)
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,7 @@ class _StrayCores:
             return None
         return cls(to_places(centres[chosen]), strays[chosen])
 
-    def agree(self, plane: Image, reader: CoreReader, shift: Indices) -> bool:
+    def agree(self, plane: Image, reader: CoreReader, shift: Indices, black: float, scale: float) -> bool:
         places = self.places + shift
         if _are_clipped(plane, places):
             return True
@@ -116,5 +128,5 @@ def _bends(shapes: Floats) -> Floats:
 
 
 def _are_clipped(plane: Image, places: Indices) -> bool:
-    x, y = np.clip((places + SUBPIXELS // 2) // SUBPIXELS, 0, np.array(plane.shape[::-1]) - 1).T
-    return bool((plane[y, x] == plane[y, x].max()).mean() > 0.1)
+    pixels = pixels_at(plane, places)
+    return bool((pixels == pixels.max()).mean() > _CLIPPED_SHARE)

@@ -43,6 +43,12 @@ def shifted(places: Indices, shift: tuple[int, int] | Image) -> Indices:
     return np.asarray(places + np.tile(np.asarray(shift, np.int32), (len(places), 1)))
 
 
+def pixels_at(planes: Image, places: Indices) -> Image:
+    """Returns the pixel nearest to each place, from an array whose last two axes are rows and columns."""
+    x, y = ((places + SUBPIXELS // 2) // SUBPIXELS).T
+    return np.asarray(planes.reshape(*planes.shape[:-2], -1).take(y * planes.shape[-1] + x, -1, mode="clip"))
+
+
 def to_planes(image: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] = np.empty) -> Image:
     """(channels, height, width), contiguous, in a type that the kernels read. Colour goes into `empty`."""
     kind = image.dtype if image.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
@@ -93,6 +99,10 @@ class CoreReader:
         """(7, places), indexed by `Shape`."""
         self._require_room(plane.shape)
         return _shapes(plane, places, self._filters)
+
+    def curvatures(self, shapes: Floats) -> Floats:
+        """Returns how far each spot peaks above its surroundings, in counts, from the result of `shapes`."""
+        return np.asarray(-(self.sigma_px**2) * (shapes[Shape.DXX] + shapes[Shape.DYY]))
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether a plane has room for a window, as any of 32 px a side has at a pitch of up to 29 px."""
@@ -151,12 +161,12 @@ def _values(
                 # Every window has at least five rows, and a loop of known length unrolls.
                 for j in range(5):
                     pixels = simd.load(plane, corner + j * width + i, _LANES)
-                    strip = simd.fma(pixels, simd.peek(down, y + j), strip)
+                    strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
                 for j in range(5, rows):
                     pixels = simd.load(plane, corner + j * width + i, _LANES)
-                    strip = simd.fma(pixels, simd.peek(down, y + j), strip)
+                    strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
                 total = simd.fma(strip, simd.load(across, x + i, _LANES), total)
-            values[core] = simd.total(total)
+            values[core] = simd.reduce_add(total)
 
 
 @kernel
@@ -172,10 +182,10 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
             for j in range(window):
                 pixels = simd.load(plane, (top + j) * width + left + i, _LANES)
                 at = y * 4 * window + j
-                smooth = simd.fma(pixels, simd.peek(filters, at), smooth)
-                slope = simd.fma(pixels, simd.peek(filters, at + window), slope)
-                curve = simd.fma(pixels, simd.peek(filters, at + 2 * window), curve)
-                noise = simd.fma(pixels, simd.peek(filters, at + 3 * window), noise)
+                smooth = simd.fma(pixels, simd.load_scalar(filters, at), smooth)
+                slope = simd.fma(pixels, simd.load_scalar(filters, at + window), slope)
+                curve = simd.fma(pixels, simd.load_scalar(filters, at + 2 * window), curve)
+                noise = simd.fma(pixels, simd.load_scalar(filters, at + 3 * window), noise)
             at = x * 4 * window + i
             shapes[Shape.VALUE.value, core] += _dot(smooth, filters, at)
             shapes[Shape.DX.value, core] += _dot(smooth, filters, at + window)
@@ -189,4 +199,4 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
 
 @kernel
 def _dot(strip: object, filters: Floats, at: int) -> float:
-    return float(simd.total(simd.fma(strip, simd.load(filters, at, _LANES), 0)))
+    return float(simd.reduce_add(simd.fma(strip, simd.load(filters, at, _LANES), 0)))

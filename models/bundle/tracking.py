@@ -6,9 +6,9 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.honeycomb import blockiness, honeycomb_match
 from uncomb.models.bundle.landmarks import find_landmarks
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, pixels_at, shifted, to_places
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.runtime.jit import kernel
 
@@ -17,29 +17,66 @@ LARGEST_DRIFT = 0.6
 
 _LARGEST_TWIST = 0.15
 """In pitches at the rim, from rotation or a change of scale, which are not followed."""
-_PROBES = 800
-_SURE = 0.9
+_SAMPLED_CORES = 800
+"""Enough to place a well-lit frame to a hundredth of a pitch."""
+_PRECISE = 0.012
+"""In pitches: an error in the drift that costs the picture nothing."""
+_SURE, _PROMISING, _POSSIBLE = 0.9, 0.7, 0.6
+"""Coherences: one that proves a fit, one worth refining on all cores, and one that needs other evidence."""
+_STRONG_MATCH, _WEAK_MATCH = 0.6, 0.2
+"""Of the flat's own match. Compression of a dim frame leaves 0.3 or more, and another probe under 0.1."""
+_LEAST_CURVATURE = 0.08
+"""Of a spot's light. Detail that is a few pitches wide has less."""
+_FAINT_HONEYCOMB = 0.025
+"""Of the flat's light: the amplitude below which compression reshapes a honeycomb."""
+_COMPRESSED, _BLOCKY = 1.2, 2.5
+"""Blockiness that shows compression, and that leaves a grid of blocks which passes for a honeycomb."""
+_UNLIT, _DIM, _DIM_FOR_COMPRESSION = 0.04, 0.12, 0.35
+"""Shares of the flat's light: darkness, and the most at which noise or compression may hide the cores."""
+_SEARCH_PITCHES, _SEARCH_STEPS = 0.7, 9
+"""The coarse search's reach and its steps along each axis, which lie close enough to land on every spot."""
+_NEWTON_STEPS, _LONGEST_STEP = 8, 0.15
+"""The most steps toward the peaks, and their length in pitches, within which a spot is nearly a parabola."""
+_SHARPNESS_ERROR = 0.05
+"""A sharpness that noise leaves less sure than this is not reported."""
 _RECALIBRATE = "take a new flat and calibrate again."
 
 
-@dataclass(frozen=True)
-class Lock:
-    shift: tuple[int, int]
-    """The drift as (x, y) in 1/32 px."""
-    noise: float
-    """The deviation of a core's value, where the flat's value is 1."""
+@dataclass(frozen=True, eq=False)
+class GreyFrame:
+    """A frame as the tracker sees it."""
+
+    plane: Image
+    """(height, width), from `to_planes`."""
+    black: float
+    """The frame's black level, or less."""
+    floor: float
+    """A level from the black up to that of the darker gaps. Light above it weighs a core."""
+    scale: float
+    """The number of the frame's counts that make one of the flat's."""
 
 
-@dataclass(frozen=True)
-class _Fit:
+@dataclass(frozen=True, eq=False)
+class DriftFit:
+    """Where the calibrated cores best fit a frame."""
+
     shift: Doubles
-    """In 1/32 px, like the two below."""
+    """The drift as (x, y), in 1/32 px like `error` and `twist`."""
     error: float
+    """The standard error of the drift."""
     twist: float
-    """The part of the twist at the rim that noise cannot explain."""
+    """How far rotation or a change of scale moves the rim, beyond what noise explains."""
     coherence: float
     """1 when every lit core peaks where it should, 0 when the places are unrelated to the cores."""
     shapes: Floats
+    """`CoreReader.shapes` at the sampled cores or at all of them."""
+
+    @property
+    def whole_shift(self) -> tuple[int, int]:
+        """The drift in whole units, or zero if noise explains it, so that a picture at rest keeps still."""
+        if np.hypot(*self.shift) <= max(3 * self.error, 1.5):
+            return 0, 0
+        return round(self.shift[0]), round(self.shift[1])
 
 
 class DriftTracker:
@@ -49,56 +86,101 @@ class DriftTracker:
         self._bundle, self._reader = bundle, reader
         self._pitch = bundle.pitch_px * SUBPIXELS
         self._all = to_places(bundle.centres)
-        self._typical = float(np.median(bundle.flat_readings.mean(axis=0)))
-        probes = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_PROBES])
-        self._probes, self._probe_grain = self._all[probes], bundle.flat_grain[probes]
+        readings = bundle.flat_readings.mean(axis=0)
+        self._typical = float(np.median(readings))
+        self._sampled = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_SAMPLED_CORES])
+        self._sample = self._all[self._sampled]
+        curvatures = bundle.flat_curvatures
+        self._flat_sharpness = curvatures.mean(axis=0) / readings if curvatures.size else None
         self._landmarks = find_landmarks(bundle)
-        axis = np.linspace(-1, 1, 9) * 0.7 * self._pitch
-        self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 0.75 * self._pitch])
+        reach = _SEARCH_PITCHES * self._pitch
+        axis = np.linspace(-reach, reach, _SEARCH_STEPS)
+        self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 1.07 * reach])
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the last frame's drift, from which each search starts."""
         self._last = np.zeros(2)
 
-    def locate(self, plane: Image) -> Lock:
-        """Raises FrameMismatchError unless the frame shows the calibrated cores, or is dark."""
-        fit = self._refine(plane, self._probes, self._last)
-        if fit.coherence > 0.7 and not self._is_precise(fit):
-            fit = self._refine_on_all(plane, fit)
-        sure = self._is_sure(plane, fit)
-        if not sure and self._is_black(plane):
+    def locate(self, frame: GreyFrame) -> DriftFit:
+        """Finds the drift. Raises FrameMismatchError unless the frame shows these cores or is dark."""
+        fit = self._refine(frame, self._sample, self._last)
+        if fit.coherence > _PROMISING and not self._is_precise(fit):
+            fit = self._refine_on_all(frame, fit)
+        sure = self._is_sure(frame, fit)
+        if not sure and self._is_black(frame):
             fit = replace(fit, shift=np.zeros(2), twist=0)
         elif not sure:
-            fits = [self._refine(plane, self._probes, start) for start in self._starts(plane, self._probes)]
-            fits = [fit for fit in fits if self._is_sure(plane, fit)]
-            fit = min(fits, key=lambda one: np.hypot(*one.shift)) if fits else self._look_closely(plane)
+            fits = [self._refine(frame, self._sample, start) for start in self._starts(frame, self._sample)]
+            fits = [fit for fit in fits if self._is_sure(frame, fit)]
+            fit = min(fits, key=lambda one: np.hypot(*one.shift)) if fits else self._fit_doubtful(frame)
         if fit.twist > _LARGEST_TWIST * self._pitch:
             raise FrameMismatchError(f"The bundle has turned or changed scale on the sensor: {_RECALIBRATE}")
-        significant = np.hypot(*fit.shift) > max(3 * fit.error, 1.5)
-        self._last = np.round(fit.shift) if significant else np.zeros(2)
-        return Lock((int(self._last[0]), int(self._last[1])), self._noise(fit.shapes))
+        self._last = np.array(fit.whole_shift, float)
+        return fit
 
-    def _is_sure(self, plane: Image, fit: _Fit) -> bool:
-        return self._is_precise(fit) and self._is_plausible(plane, fit)
+    def noise(self, fit: DriftFit, black: float) -> float:
+        """Returns the deviation of a core's value over the flat's, given the frame's black level.
 
-    def _is_precise(self, fit: _Fit) -> bool:
-        return fit.coherence > _SURE and fit.error < 0.012 * self._pitch
+        Sharp spots and a sensor's pattern excite the noise filter too, and are taken out.
+        """
+        bundle, gain = self._bundle, self._reader.noise_gain
+        noise, values = fit.shapes[Shape.NOISE], fit.shapes[Shape.VALUE] - black
+        # With no drift they cancel between the two; after a drift only their size is known.
+        unshared = noise - values * bundle.flat_grain[self._cores_of(fit)]
+        from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
+        variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
+        return float(max(variance, 0) ** 0.5 / self._typical)
 
-    def _is_plausible(self, plane: Image, fit: _Fit) -> bool:
-        """Whether the shift is small, and has not put each core in the place of a neighbour."""
+    def sharpness(self, fit: DriftFit, plane: Image, black: float, clipped_from: float) -> float | None:
+        """Returns the spots' curvature for their light, over the flat's, or None if that cannot be told."""
+        if self._flat_sharpness is None:
+            return None
+        cores = self._cores_of(fit)
+        light = np.maximum(fit.shapes[Shape.VALUE] - black, 0)
+        # A clipped spot has a flat top, however well it is focused.
+        if plane.dtype.kind == "f" or light.max() + black > clipped_from / 2:
+            light *= pixels_at(plane, shifted(self._all[cores], fit.whole_shift)) < clipped_from
+        expected = float(light @ (light * self._flat_sharpness[cores]))
+        noise = fit.shapes[Shape.NOISE]
+        error = (
+            2 * self._reader.noise_gain * (float(noise @ noise) / len(noise) * float(light @ light)) ** 0.5
+        )
+        too_dim = light.max() * self._flat_sharpness[cores].mean() < 4 * self._reader.noise_gain * noise.std()
+        if too_dim or not error < _SHARPNESS_ERROR * expected:
+            return None
+        return float(light @ self._reader.curvatures(fit.shapes)) / expected
+
+    def _cores_of(self, fit: DriftFit) -> Image | slice:
+        return self._sampled if fit.shapes.shape[1] < self._bundle.cores else slice(None)
+
+    def _is_sure(self, frame: GreyFrame, fit: DriftFit) -> bool:
+        return self._is_precise(fit) and self._is_plausible(frame, fit)
+
+    def _is_precise(self, fit: DriftFit) -> bool:
+        return fit.coherence > _SURE and fit.error < _PRECISE * self._pitch
+
+    def _is_plausible(self, frame: GreyFrame, fit: DriftFit) -> bool:
+        """Returns whether the shift is small, and has not put each core in the place of a neighbour."""
         if np.hypot(*fit.shift) > LARGEST_DRIFT * self._pitch:
             return False
         shift = np.round(fit.shift).astype(np.int32)
-        return all(landmarks.agree(plane, self._reader, shift) for landmarks in self._landmarks)
-
-    def _is_black(self, plane: Image) -> bool:
-        """A short cut past the search, for the light being off."""
-        values, bundle = self._reader.values(plane, self._all), self._bundle
-        unlit = max(np.ptp(values), values.max() - self._bundle.black) < 0.04 * self._typical
-        return bool(
-            unlit and honeycomb_match(plane, bundle.mask, self._reader, self._all, bundle.pitch_px) is None
+        return all(
+            landmarks.agree(frame.plane, self._reader, shift, frame.black, frame.scale)
+            for landmarks in self._landmarks
         )
 
-    def _starts(self, plane: Image, places: Indices) -> list[Doubles]:
-        """The best few shifts of a coarse search, no two on the same peak."""
-        scores = np.array([self._peakiness(plane, shifted(places, shift)) for shift in self._search])
+    def _is_black(self, frame: GreyFrame) -> bool:
+        """Returns whether the light is off, which spares the search."""
+        values, bundle = self._reader.values(frame.plane, self._all), self._bundle
+        if max(np.ptp(values), values.max() - frame.black) >= _UNLIT * self._typical * frame.scale:
+            return False
+        return honeycomb_match(frame.plane, bundle.mask, self._reader, self._all, bundle.pitch_px) is None
+
+    def _starts(self, frame: GreyFrame, places: Indices) -> list[Doubles]:
+        """Returns the best few shifts of a coarse search, no two on the same peak."""
+        shapes = (self._reader.shapes(frame.plane, shifted(places, shift)) for shift in self._search)
+        scores = np.array([self._reader.curvatures(each).sum() for each in shapes])
         starts: list[Doubles] = []
         for index in np.argsort(-scores):
             apart = all(np.hypot(*(self._search[index] - start)) > 0.5 * self._pitch for start in starts)
@@ -106,83 +188,83 @@ class DriftTracker:
                 starts.append(self._search[index])
         return starts[:3]
 
-    def _peakiness(self, plane: Image, places: Indices) -> float:
-        return -float(self._reader.shapes(plane, places)[Shape.DXX : Shape.DYY + 1].sum())
-
-    def _refine(self, plane: Image, places: Indices, shift: Doubles) -> _Fit:
+    def _refine(self, frame: GreyFrame, places: Indices, shift: Doubles) -> DriftFit:
         sigma = self._reader.sigma_px
-        for _ in range(8):
+        for _ in range(_NEWTON_STEPS):
             shift = np.round(shift)
-            shapes = self._reader.shapes(plane, shifted(places, shift))
+            shapes = self._reader.shapes(frame.plane, shifted(places, shift))
             bends = -(shapes[Shape.DXX] + shapes[Shape.DYY]) / 2
             # The light in a ring around the place: unlike at its centre, noise does not tie it to the bend.
-            rings = np.maximum(shapes[Shape.VALUE] - sigma**2 * bends - self._bundle.black, 0)
+            rings = np.maximum(shapes[Shape.VALUE] - sigma**2 * bends - frame.floor, 0)
             dx, dy, error, twist, coherence = _fit_motion(
                 shapes[Shape.DX : Shape.DY + 1], bends, rings, places, sigma
             )
             size = np.hypot(dx, dy)
-            shift = shift + np.array([dx, dy]) * min(1, 0.15 * self._pitch / max(size, 1e-9))
+            shift = shift + np.array([dx, dy]) * min(1, _LONGEST_STEP * self._pitch / max(size, 1e-9))
+            # A shorter step would round to the same place.
             if size < max(0.7, error):
                 break
-        return _Fit(shift, error, twist, coherence, shapes)
+        return DriftFit(shift, error, twist, coherence, shapes)
 
-    def _refine_on_all(self, plane: Image, rough: _Fit) -> _Fit:
+    def _refine_on_all(self, frame: GreyFrame, rough: DriftFit) -> DriftFit:
         """Where few cores are lit, they say as much as all would, in a fifth of the time."""
-        light = self._reader.values(plane, shifted(self._all, np.round(rough.shift))) - self._bundle.black
+        light = self._reader.values(frame.plane, shifted(self._all, np.round(rough.shift))) - frame.floor
         lit = np.flatnonzero(light > 0.05 * light.max())
         if 0 < len(lit) < len(light) // 4:
-            fit = self._refine(plane, self._all[lit], rough.shift)
+            fit = self._refine(frame, self._all[lit], rough.shift)
             if self._is_precise(fit):
                 return replace(fit, shapes=rough.shapes)
-        return self._refine(plane, self._all, rough.shift)
+        return self._refine(frame, self._all, rough.shift)
 
-    def _look_closely(self, plane: Image) -> _Fit:
-        """For a frame that is dim, sparse, dark or wrong."""
+    def _fit_doubtful(self, frame: GreyFrame) -> DriftFit:
+        """Fits all the cores of a frame that is dim, sparse, dark, compressed, blurred or wrong."""
         bundle = self._bundle
         # The search samples the cores, and may miss the few that are lit.
-        starts = [self._last, *self._starts(plane, self._all[::11].copy())]
-        fits = [self._refine(plane, self._all, start) for start in starts]
-        plausible = [fit for fit in fits if self._is_plausible(plane, fit)]
+        starts = [self._last, *self._starts(frame, self._all[::11].copy())]
+        fits = [self._refine(frame, self._all, start) for start in starts]
+        plausible = [fit for fit in fits if self._is_plausible(frame, fit)]
         fit = max(plausible or fits, key=lambda one: one.coherence)
         if plausible and fit.coherence > _SURE:
             return fit
         places = shifted(self._all, np.round(fit.shift))
-        match = honeycomb_match(plane, bundle.mask, self._reader, places, bundle.pitch_px)
-        if plausible and match and match.strength > 0.6 * bundle.flat_match:
+        match = honeycomb_match(frame.plane, bundle.mask, self._reader, places, bundle.pitch_px)
+        strength = match.strength / bundle.flat_match if match else 0
+        flat_light, blocks = self._typical * frame.scale, blockiness(frame.plane)
+        # A sharp frame that has turned, or moved by one core, matches weakly too.
+        degraded = match and blocks > _COMPRESSED and match.amplitude < _FAINT_HONEYCOMB * flat_light
+        if plausible and strength > (_WEAK_MATCH if degraded else _STRONG_MATCH):
             return fit
-        if match and (match.same_pitch or not plausible or fit.coherence <= 0.6):
+        possible, blocky = bool(plausible) and fit.coherence > _POSSIBLE, blocks > _BLOCKY
+        if match and not blocky and (match.same_pitch or not possible):
             raise FrameMismatchError(
                 "The frame's cores are not where the calibration has them, so this is another probe or it "
                 f"has moved by over half a core spacing: {_RECALIBRATE}"
             )
-        if plausible and fit.coherence > 0.6:
+        if possible and not blocky and (match or self._has_spots(frame, fit)):
             return fit
         low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.995])
-        if max(high - low, (low - self._bundle.black) / 3) > 0.12 * self._typical:
+        # An even level counts for less, as it may be an offset that the calibration does not know.
+        light = max(high - low, (low - frame.black) / 3) / flat_light
+        if not (possible and blocky) and light > (_DIM_FOR_COMPRESSION if blocky else _DIM):
             raise FrameMismatchError(
                 "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
             )
-        # Darkness says nothing about where the bundle is.
-        return _Fit(np.zeros(2), np.inf, 0, 0, fit.shapes)
+        # Such a frame says nothing about where the bundle is.
+        return DriftFit(np.zeros(2), np.inf, 0, 0, fit.shapes)
 
-    def _noise(self, shapes: Floats) -> float:
-        """That of frame over flat. Sharp spots and a sensor's pattern excite the noise filter too."""
-        bundle, gain = self._bundle, self._reader.noise_gain
-        noise, values = shapes[Shape.NOISE], shapes[Shape.VALUE] - self._bundle.black
-        # With no drift they cancel between the two; after a drift only their size is known.
-        unshared = noise - values * (self._probe_grain if len(values) < bundle.cores else bundle.flat_grain)
-        from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
-        variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
-        return float(max(variance, 0) ** 0.5 / self._typical)
+    def _has_spots(self, frame: GreyFrame, fit: DriftFit) -> bool:
+        """Returns whether what is lit peaks as cores do. A smooth picture peaks a little too."""
+        light = np.maximum(fit.shapes[Shape.VALUE] - frame.floor, 0)
+        return bool(light @ self._reader.curvatures(fit.shapes) > _LEAST_CURVATURE * (light @ light))
 
 
 @kernel
 def _fit_motion(
     slopes: Floats, bends: Floats, weights: Floats, places: Indices, sigma: float
 ) -> tuple[float, float, float, float, float]:
-    """One Newton step toward the cores' peaks, with bright cores counting for more.
+    """Takes one Newton step toward the cores' peaks, with bright cores counting for more.
 
-    Returns the step in x and y, its standard error, the twist and the coherence, as in `_Fit`.
+    Returns the step in x and y, its standard error, the twist and the coherence, as in `DriftFit`.
     """
     peak = size = spread = reach = lever = scatter = energy = 0.0
     slope_x = slope_y = middle_x = middle_y = stretch = turn = 0.0

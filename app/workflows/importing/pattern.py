@@ -13,10 +13,10 @@ import numpy as np
 from uncomb.app.storage.dataset import Placement
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.pitch import to_grey
+from uncomb.models.interpolation.plain import smooth_honeycomb
 from uncomb.models.registration.filters import blur
 from uncomb.models.registration.geometry import Shape
 from uncomb.models.registration.views import SMOOTHED_PITCHES, FbView, Field, smoothed_view
-from uncomb.models.restoration.plain import smooth_honeycomb
 
 
 class Frames(NamedTuple):

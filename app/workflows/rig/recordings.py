@@ -3,13 +3,10 @@
 import re
 from pathlib import Path
 
-import numpy as np
-
 from uncomb.app.storage.images import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
     ImageFileError,
-    Sequence,
     natural_order,
     open_sequence,
     read_mean,
@@ -17,26 +14,34 @@ from uncomb.app.storage.images import (
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.drivers.replay import ReplayCamera
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.levels import CAMERA_WHITE_LEVELS, Levels
 
 _REFERENCE = re.compile(r"(flat|dark)(?:[ _-]?field)?s?[ _-]*\d*", re.IGNORECASE)
 
 
 def replay_config(path: Path, flat: Path | None = None, dark: Path | None = None) -> RigConfig:
-    """A rig that plays an image, stack, video or folder. `flat` may also be a saved calibration (.npz)."""
+    """Describes a rig that plays an image, stack, video or folder. `flat` may be a saved calibration."""
     if flat and flat.suffix.lower() == ".npz":
         return RigConfig(fb_camera=CameraConfig(driver="replay", path=path, bundle=flat))
     return RigConfig(fb_camera=CameraConfig(driver="replay", path=path, flat=flat, dark=dark))
 
 
 def replay_camera(config: CameraConfig) -> ReplayCamera:
+    """Returns a camera that plays the recording which `config` names."""
     assert config.path
     frames = open_sequence(*_frame_paths(config))
-    white_level = _white_level(config, frames)
-    return ReplayCamera(frames, white_level, frames.frame_rate_hz, config.path.absolute().name)
+    levels = Levels.of(next(iter(frames)), config.white_level or frames.white_level)
+    # A camera's white level is fixed before its frames are seen, so it must be one that clips none.
+    white_level = int(min(levels.ceiling if levels.is_guess else levels.white, CAMERA_WHITE_LEVELS[-1]))
+    lossy = any(file.metadata.lossy for file in frames.files)
+    return ReplayCamera(frames, white_level, frames.frame_rate_hz, config.path.absolute().name, lossy=lossy)
 
 
 def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
-    """From the files that the config names, else from those called flat and dark beside the frames."""
+    """Calibrates from the files that `config` names, or those called flat and dark beside the frames.
+
+    `white_level` is the replay camera's. Returns None if there is no flat.
+    """
     assert config.path
     if config.bundle:
         return Bundle.load(config.bundle)
@@ -46,12 +51,8 @@ def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
         return None
     flat, flat_white_level = read_mean(open_sequence(*flats))
     dark = read_mean(open_sequence(*darks))[0] if darks else None
-    return Bundle.from_flat(flat, dark, config.white_level or flat_white_level or white_level)
-
-
-def _white_level(config: CameraConfig, frames: Sequence) -> int:
-    stated = config.white_level or frames.white_level
-    return stated or (255 if next(iter(frames)).dtype == np.uint8 else 65535)
+    levels = Levels.of(flat, config.white_level or flat_white_level, likely=white_level)
+    return Bundle.from_flat(flat, dark, None if levels.is_guess else levels.white)
 
 
 def _reference_kind(path: Path) -> str | None:
@@ -60,7 +61,7 @@ def _reference_kind(path: Path) -> str | None:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Images, videos and subfolders."""
+    """Lists the folder's images, videos and subfolders."""
     return [
         entry
         for entry in sorted(folder.iterdir())
@@ -78,7 +79,7 @@ def _references(path: Path, kind: str) -> list[Path]:
 
 
 def _frame_paths(config: CameraConfig) -> list[Path]:
-    """A folder's frames, less its flats and darks. With no frames of its own, those of its one subfolder."""
+    """Lists a folder's frames, less its flats and darks, or its one subfolder if it has no frames."""
     assert config.path
     if not config.path.is_dir():
         return [config.path]

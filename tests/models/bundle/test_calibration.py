@@ -134,7 +134,7 @@ def test_refuses_a_damaged_newer_or_inconsistent_file(tmp_path):
         with pytest.raises(CalibrationError, match="damaged"):
             Bundle.load(path)
     for change, cause in (
-        ({"uncomb_bundle_version": 2}, "newer"),
+        ({"uncomb_bundle_version": 3}, "newer"),
         ({"centres": stored["centres"][1:]}, "damaged"),
     ):
         np.savez(path, **stored | change)

@@ -11,7 +11,7 @@ from uncomb.models import Bundle, CalibrationError, FrameMismatchError, load_res
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.bundle.readout import CoreReader, to_places, to_planes
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration.grid import SHORTEST_RUN, Grid
+from uncomb.models.interpolation.grid import SHORTEST_RUN, Grid
 
 
 def values(bundle, frame):
@@ -139,18 +139,14 @@ def test_values_that_overflow_are_refused():
         load_restorer("kriging", bundle, "cpu")(lattice.frame() * 1e60)
 
 
-def test_a_deeper_frame_than_its_flat_gets_the_flats_black_level_on_its_own_scale():
-    for bits, factor in ((8, 16), (8, 257), (12, 16)):
+def test_a_frame_on_another_scale_than_its_flat_gives_the_same_picture_on_its_own_scale():
+    for bits, factor in ((8, np.uint16(16)), (8, np.uint16(257)), (12, np.uint16(16)), (8, 1 / 255)):
         small, _ = calibrated(bits=bits)
-        frame, bundle = small.frame(small.scene()), Bundle.from_flat(small.flat)
-        deeper = frame * np.uint16(factor)
-        np.testing.assert_allclose(values(bundle, deeper) / factor, values(bundle, frame), atol=1e-3)
-        # Its results would stop at the flat's white level.
-        with pytest.raises(FrameMismatchError, match="larger scale"):
-            values(Bundle.from_flat(small.flat, white_level=small.sensor.white_level), deeper)
-    inside = np.s_[60:-60, 70:-70]
-    with pytest.raises(FrameMismatchError, match="larger scale"):
-        values(Bundle.from_flat(small.flat[inside], small.dark[inside]), deeper[inside])
+        frame = small.frame(small.scene())
+        for bundle in (Bundle.from_flat(small.flat), Bundle.from_flat(small.flat, small.dark, 2**bits - 1)):
+            np.testing.assert_allclose(
+                values(bundle, frame * factor) / factor, values(bundle, frame), atol=1e-3
+            )
     dim = Bundle.from_flat(small.frame(level=0.12))
     assert np.median(values(dim, small.frame(level=0.72))) == pytest.approx(6, rel=0.03)
 
@@ -162,16 +158,13 @@ def test_a_bright_frame_fits_a_dim_flat_where_the_bundle_fills_the_sensor():
     assert np.median(values(dim, small.frame(level=0.9)[inside])) == pytest.approx(30, rel=0.05)
 
 
-def test_a_frame_on_a_smaller_scale_than_its_flat_is_refused():
-    lattice, bundle = lattice_and_bundle()
-    frame = lattice.frame()
-    for calibration, rescaled in (
-        (bundle, frame / 255),
-        (bundle, frame / 65535),
-        (Bundle.from_flat(frame * np.uint16(16)), frame),
-    ):
-        with pytest.raises(FrameMismatchError, match="smaller scale"):
-            values(calibration, rescaled)
+@pytest.mark.parametrize("quality", [75, 50, 25])
+def test_a_dim_compressed_frame_is_no_mismatch(quality):
+    lattice, bundle = lattice_and_bundle(noise=0.6)
+    for light in (0.15, 0.04, 0.02, 0.01, 0):
+        jpeg = cv2.imencode(".jpg", lattice.frame(light), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        restored = values(bundle, cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE))
+        assert restored.mean() == pytest.approx(light, abs=0.025)
 
 
 def test_a_compressed_frame_fits():

@@ -86,3 +86,18 @@ def test_real_frames_fit_their_own_flat_and_no_other(shared_data):
     for path in [*folder.glob("usaf_no_flat/*"), folder / "tissue_paper/frame.tif"]:
         with pytest.raises(FrameMismatchError, match="another probe"):
             sampler.locate(tifffile.imread(path))
+
+
+@pytest.mark.parametrize(("quality", "light"), [(75, 0.04), (50, 0.08), (25, 0.15)])
+def test_a_dim_compressed_real_frame_fits_and_another_probe_does_not(shared_data, quality, light):
+    folder, middle = shared_data / "bundle/tissue_paper", np.s_[280:680, 440:840]
+    flat, frame = (tifffile.imread(folder / f"{name}.tif")[middle] for name in ("flat", "frame"))
+
+    def compressed(image):
+        jpeg = cv2.imencode(".jpg", np.rint(image).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        return cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
+
+    sampler = CoreSampler(Bundle.from_flat(flat))
+    assert np.hypot(*sampler.locate(compressed(frame * light)).drift_px) < 0.5
+    with pytest.raises(FrameMismatchError, match="another probe"):
+        sampler.locate(compressed(frame[::-1] * 0.5))
