@@ -58,6 +58,8 @@ class ImageView(QWidget):
         """Where the divider stands, as a share of the view's width."""
         self.has_scale_bar = False
         self.um_per_px: float | None = None
+        self.pixel_aspect = 1.0
+        """The height over the width at which a pixel is drawn."""
         self.label_size = 1.0
         """Enlarges the badges, the caption and the message."""
         self._shrink = 1.0
@@ -111,8 +113,9 @@ class ImageView(QWidget):
         if not self.pictures:
             return QTransform()
         whole = self._whole()
-        scale = whole.width() / self.pictures[0].image.shape[1]
-        return QTransform(scale, 0, 0, scale, whole.left() + scale / 2, whole.top() + scale / 2)
+        height, width = self.pictures[0].image.shape[:2]
+        across, down = whole.width() / width, whole.height() / height
+        return QTransform(across, 0, 0, down, whole.left() + across / 2, whole.top() + down / 2)
 
     def sizeHint(self) -> QSize:
         return QSize(320, 320)
@@ -181,7 +184,8 @@ class ImageView(QWidget):
 
     def _whole(self) -> QRectF:
         """Returns where the whole image would lie in the widget."""
-        height, width = self.pictures[0].image.shape[:2]
+        rows, width = self.pictures[0].image.shape[:2]
+        height = rows * self.pixel_aspect
         scale = self.viewport.zoom * min(self.width() / width, self.height() / height)
         centre, across, down = self.viewport.centre, width * scale, height * scale
         return QRectF(
