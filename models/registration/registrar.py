@@ -24,7 +24,14 @@ from uncomb.models.registration.refine import MOTIONS, SIMILAR, motion_rows, ref
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
 from uncomb.models.registration.search import find_keypoints, guess_similarities
 from uncomb.models.registration.usaf.locate import find_target
-from uncomb.models.registration.views import MOST_CLIPPED, Decomber, FbView, GtView, blank_view, clipped_view
+from uncomb.models.registration.views import (
+    MOST_CLIPPED,
+    FbView,
+    GtView,
+    HoneycombFilter,
+    blank_view,
+    clipped_view,
+)
 
 SCALES = (0.47, 2.12)
 """What a cold start covers, times the nominal scale."""
@@ -83,7 +90,7 @@ class Registrar:
             nominal_scale: The FB pixels to one GT pixel, as the rig was designed, from 0.1 to 10.
         """
         self.nominal_scale = check_nominal_scale(nominal_scale)
-        self.decomb = Decomber(bundle)
+        self.decomb = HoneycombFilter(bundle)
 
     def register(
         self,

@@ -28,12 +28,13 @@ _SMALLEST_SIDE = 64
 _ENOUGH_POINTS, _MOST_POINTS = 200, 32_000
 _PITCH_WITHOUT_CORES = 3.0
 _FEWEST_GRAINS = 55
+_LIT_FROM = 0.2  # Of the picture's range: above the surround, and below the vignetted rim.
 _CLIP_STRIDE = 7
 """Every seventh core is enough to tell the clipped share."""
 _CORE_SIGMA_PITCHES = 0.3
 """The width of the Gaussian that stands for the area that one core sees."""
 _DARK = 0.006
-"""The brightest cores' share of the flat's light."""
+"""The brightest cores' share of the flat's light, below which a view counts as blank."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Field:
 @dataclass(frozen=True, eq=False)
 class FbView:
     image: Floats
-    """Grey and de-combed, on the calibration's grid."""
+    """The grey picture with no honeycomb, on the calibration's grid."""
     field: Field
     finest: Samples
     dark: bool = False
@@ -87,7 +88,7 @@ class FbView:
         return width and width * self.field.step
 
     def smoothed(self, sigma: float, stride: int) -> Samples:
-        """Every `stride`-th point of the small picture, or more if it has few, after a blur of `sigma`."""
+        """Samples the small picture every `stride` points, or closer if it has few, blurred by `sigma`."""
         field = self.field
         inside = erode(field.small_mask, round(sigma))
         stride = int(np.clip(np.sqrt(np.count_nonzero(inside) / _ENOUGH_POINTS), 1, stride))
@@ -117,9 +118,6 @@ class HoneycombFilter:
     def _clipped_share(self, frame: Image) -> float:
         # Cores' peaks take up about half of the lit pixels.
         return self._calibrated.clipped_share(frame) if self._calibrated else 2 * clipped_share(frame)
-
-
-Decomber = HoneycombFilter
 
 
 class _CalibratedFilter:
@@ -157,7 +155,7 @@ def _uncalibrated_view(frame: Image) -> FbView:
     pitch = found or _PITCH_WITHOUT_CORES
     image = to_grey(smooth_honeycomb(to_grey(frame), pitch))
     darkest, brightest = np.percentile(image[::4, ::4], [0.5, 99.5])
-    lit = (image > darkest + 0.2 * (brightest - darkest)).astype(np.uint8)
+    lit = (image > darkest + _LIT_FROM * (brightest - darkest)).astype(np.uint8)
     outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     mask = np.zeros(image.shape, np.uint8)
     # Hot pixels, and the counters that some cameras stamp in a corner, are not the bundle's light.
@@ -172,7 +170,7 @@ def _uncalibrated_view(frame: Image) -> FbView:
 
 
 def smoothed_view(image: Floats, field: Field) -> FbView:
-    """Of a picture from `smooth_honeycomb`."""
+    """Returns the view of a picture from `smooth_honeycomb`."""
     stride = round(field.pitch_px)
     chosen = field.mask[::stride, ::stride]
     points = stride * np.argwhere(chosen)[:, ::-1].astype(np.float64)
@@ -189,18 +187,18 @@ class GtView:
         self._blurred: dict[int, tuple[Floats, Doubles]] = {}
 
     def blurred(self, sigma_px: float) -> tuple[Floats, Doubles]:
-        """Blurred by about `sigma_px` and shrunk to suit, with the 3 x 3 matrix onto its pixels."""
-        rung = round(8 * np.log2(max(sigma_px, 0.4)))
-        if rung not in self._blurred:
-            sigma = 2 ** (rung / 8)
+        """Returns the GT blurred by about `sigma_px` and shrunk, and the 3 x 3 matrix onto its pixels."""
+        level = round(8 * np.log2(max(sigma_px, 0.4)))
+        if level not in self._blurred:
+            sigma = 2 ** (level / 8)
             step = int(np.clip(sigma / 1.1, 1, min(self.shape) // 8))
             remaining = np.sqrt(sigma**2 - (step**2 - 1) / 12) / step
-            self._blurred[rung] = blur(shrink(self.image, step), remaining), invert(enlargement(step))
-        return self._blurred[rung]
+            self._blurred[level] = blur(shrink(self.image, step), remaining), invert(enlargement(step))
+        return self._blurred[level]
 
 
 def clipped_share(image: Image) -> float:
-    """Of the lit pixels. Clipped ones pile up on the largest value, so this needs no white level."""
+    """Returns the share of lit pixels that pile up on the largest value, which needs no white level."""
     top = image.max()
     if top < 255 and not (image.dtype.kind == "f" and top == 1):
         return 0.0

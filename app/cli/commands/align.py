@@ -103,11 +103,11 @@ def usaf(
     from uncomb.app.storage.images import read_image
     from uncomb.app.workflows.align.resolution import UNNAMED, measure_target
     from uncomb.models import Bundle
-    from uncomb.models.registration.views import Decomber
+    from uncomb.models.registration.views import HoneycombFilter
 
     pointer = _parse_pointer(element) if element else None
     bundle = Bundle.load(bundle_path) if bundle_path else None
-    found = measure_target(read_image(image_path), Decomber(bundle), method, pointer)
+    found = measure_target(read_image(image_path), HoneycombFilter(bundle), method, pointer)
     if not found.named:
         say(f"{UNNAMED} Point at an element with --element.")
     result: dict[str, object] = {

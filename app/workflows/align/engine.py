@@ -39,7 +39,7 @@ class AlignSnapshot:
     fb: Frame
     gt: Frame | None
     picture: Image
-    """The FB view, stretched: de-combed, or raw if it cannot be."""
+    """The FB view, stretched: without its honeycomb, or raw if that fails."""
     mask: Mask | None
     registration: Registration | None
     """The registration of these very frames, never an earlier one."""

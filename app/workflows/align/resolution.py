@@ -16,7 +16,7 @@ from uncomb.models.registration.geometry import Registration, invert
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.usaf.bars import Resolution, measure_bars, measure_um_per_px
 from uncomb.models.registration.usaf.locate import Pointer, find_target
-from uncomb.models.registration.views import Decomber
+from uncomb.models.registration.views import HoneycombFilter
 
 _USUAL_CORE_SPACING_UM = 3.3  # It picks the likeliest groups when their numerals cannot be read.
 _UNRESOLVED_SHOWN = 3
@@ -59,7 +59,7 @@ class TargetResult:
 
 def measure_target(
     fb: Image,
-    decomb: Decomber,
+    decomb: HoneycombFilter,
     method: str | Path,
     pointer: Pointer | None = None,
     registered_gt: tuple[Image, Registration] | None = None,

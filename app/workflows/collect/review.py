@@ -7,23 +7,23 @@ from uncomb.app.storage.dataset import Dataset, Region, RegisteredPair
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.overlay import blend, stretch
-from uncomb.models.registration.views import Decomber
+from uncomb.models.registration.views import HoneycombFilter
 
-_decomber = lru_cache(maxsize=2)(Decomber)
+_honeycomb_filter = lru_cache(maxsize=2)(HoneycombFilter)
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
     pair: RegisteredPair
     overlay: Image
-    """The de-combed FB in magenta and the GT in green, so grey where they agree."""
+    """The filtered FB in magenta and the GT in green, so grey where they agree."""
 
 
 def review(dataset: Dataset, region: Region, level: int) -> Review:
     """Loads a saved pair and makes its overlay. One thread at a time may call it."""
     pair = dataset.registered(region, level)
     try:
-        fb = _decomber(dataset.bundle(region))(pair.fb).image
+        fb = _honeycomb_filter(dataset.bundle(region))(pair.fb).image
     except UncombError:
         # A clipped or ill-fitting frame that was kept on purpose must still show.
         fb = pair.fb

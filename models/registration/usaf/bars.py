@@ -62,7 +62,7 @@ def measure_bars(
 
     An element is resolved if both triplets show three bars, in their places and along their whole length.
     Cores too far apart turn bars into slanted or broken stripes, which have contrast but fail that test.
-    For a raw frame, pass its de-combed picture as the `guide` on which the elements are found.
+    For a raw frame, pass its picture with no honeycomb as the `guide` on which the elements are found.
     """
     picture = TargetImage(image, mask)
     matches = _locate_elements(picture if guide is None else TargetImage(guide, mask), target)

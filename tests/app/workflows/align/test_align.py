@@ -11,7 +11,7 @@ from uncomb.app.workflows.align.signing import sign_off
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
 from uncomb.models.errors import UncombError
-from uncomb.models.registration.views import Decomber
+from uncomb.models.registration.views import HoneycombFilter
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_slow_turn_of_any_screw_keeps_the_light_on_but_a_rig_left_alone_does_n
 
 
 def test_each_focus_knob_moves_its_own_meter_most(session):
-    rig, decomb = session.rig, Decomber(session.rig.bundle)
+    rig, decomb = session.rig, HoneycombFilter(session.rig.bundle)
 
     def focus(**knobs):
         rig.simulator.realign()
