@@ -21,7 +21,7 @@ def edge_width_px(image: Image, mask: Mask | None = None, step: int = 1) -> floa
 
     Blurring takes more slope from a sharp edge than from a soft one. For lone edges the figure is their
     sigma; bars and fine texture read about half of theirs, so compare views of one kind of sample.
-    It works on blocks of `step` pixels and reads up to twelve. For a picture with no honeycomb, pass the pitch.
+    It works on blocks of `step` pixels and reads up to twelve. For a filtered FB frame, pass the pitch.
     """
     grey = shrink(to_grey(image), step)
     whole = np.ones(grey.shape, np.bool_) if mask is None else shrink_mask(mask, step)

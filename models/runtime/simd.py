@@ -194,6 +194,3 @@ def to_float(_: Any, sums: Any) -> Any:
     return vector(sums), lambda context, builder, signature, values: builder.sitofp(
         values[0], vector.llvm_type
     )
-
-
-peek, total, no_sums, add_pairs, floats = load_scalar, reduce_add, int_zeros, madd_pairs, to_float

@@ -1,3 +1,0 @@
-from uncomb.app.ui.widgets.notices import UNFINISHED
-
-__all__ = ["UNFINISHED"]
