@@ -9,9 +9,10 @@ import os
 import secrets
 import shutil
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,6 +26,29 @@ _RETRY_WAITS_S = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 class RenameError(UncombError, OSError):
     """Finished work that could not be given its name. The message says where it was kept."""
+
+
+class _Claim:
+    """The lock that marks all of this process's partial files in one folder as live."""
+
+    def __init__(self, folder: Path) -> None:
+        from filelock import FileLock
+
+        _clear_partials_once(folder)
+        self.folder, self.token, self.users = folder, secrets.token_hex(6), 0
+        self._path = folder / f".{self.token}{_LOCK_SUFFIX}"
+        self._lock = FileLock(self._path, thread_local=False)
+        # A drive that has no locks can still be written to, and nothing on it is ever cleared.
+        with suppress(OSError, NotImplementedError):
+            self._lock.acquire()
+
+    def release(self) -> None:
+        self._lock.release()
+        _remove(self._path)
+
+
+_claims: dict[Path, _Claim] = {}
+_guard = threading.Lock()
 
 
 @contextmanager
@@ -49,20 +73,23 @@ def atomic_path(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
 def partial_path(folder: Path, suffix: str = "") -> Iterator[Path]:
     """Yields an unused hidden path in `folder`, for a file or folder that is removed after the block.
 
-    If the process is killed first, the next one that writes into `folder` removes it.
+    If the process is killed first, the next one that writes into `folder` removes it. Blocks that
+    overlap share a lock, so one around a run of writes makes each of them quicker.
     """
-    from filelock import FileLock
-
     folder.mkdir(parents=True, exist_ok=True)
-    _clear_partials_once(folder.absolute())
-    partial = folder / f".{secrets.token_hex(6)}.partial{suffix}"
-    with ExitStack() as stack:
-        stack.callback(_remove, _lock_of(partial))
-        # A drive that has no locks can still be written to, and nothing on it is ever cleared.
-        with suppress(OSError, NotImplementedError):
-            stack.enter_context(FileLock(_lock_of(partial), thread_local=False))
-        stack.callback(_remove, partial)
+    with _guard:
+        claim = _claims.get(folder.absolute()) or _Claim(folder.absolute())
+        _claims[claim.folder] = claim
+        claim.users += 1
+    partial = folder / f".{claim.token}.partial-{secrets.token_hex(4)}{suffix}"
+    try:
         yield partial
+    finally:
+        _remove(partial)
+        with _guard:
+            claim.users -= 1
+            if not claim.users:
+                _claims.pop(claim.folder).release()
 
 
 def clear_partials(folder: Path) -> None:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -25,7 +25,7 @@ from uncomb.app.storage.images import (
 )
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.models.arrays import Image
-from uncomb.models.atomic import clear_partials
+from uncomb.models.atomic import clear_partials, partial_path
 from uncomb.models.errors import UncombError
 
 Process = Callable[[ImageFile, Iterator[Image]], Iterable[NotedFrame]]
@@ -170,6 +170,7 @@ def process_batch(
     failed, existing = dict(batch.unreadable), list(batch.existing)
     given_up: set[FileJob] = set()
     done: list[FileJob] = []
+    is_locked = False
     saving: deque[tuple[FileJob, Future[None]]] = deque()
 
     def write_result(job: FileJob, frames: Iterator[NotedFrame]) -> None:
@@ -210,11 +211,15 @@ def process_batch(
                 on_frame()
 
     with (
+        ExitStack() as held,
         closing(prefetch(_read(batch.jobs, given_up))) as raw,
         closing(prefetch(_compute(raw, process, given_up))) as computed,
         ThreadPoolExecutor(_WRITERS, "batch-writer") as writers,
     ):
         for job, steps in groupby(computed, lambda step: step[0]):
+            if done and not is_locked:
+                # The files share this lock, as taking one each would add a third to writing a small image.
+                is_locked = bool(held.enter_context(partial_path(batch.folder)))
             if len(job.source) == 1:
                 wait_until_saving(_WRITERS - 1)
                 saving.append((job, writers.submit(save, job, list(steps))))
