@@ -135,22 +135,6 @@ def refuse_replacing(sources: Iterable[Path], targets: Iterable[Path]) -> None:
             raise UncombError(f"The result would replace the input {target}: choose another place for it.")
 
 
-def run_batch(
-    batch: Batch,
-    start: Callable[[ImageFile], Callable[[Image], Image]],
-    on_frame: Callable[[], None] = lambda: None,
-    *,
-    white_level: int | None = None,
-    notes: Notes | None = None,
-) -> BatchResult:
-    """Runs `process_batch` with the function that `start` returns for each file's frames."""
-
-    def process(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
-        return (NotedFrame(image, {}) for image in map(start(file), frames))
-
-    return process_batch(batch, process, on_frame, white_level=white_level, notes=notes)
-
-
 def process_batch(
     batch: Batch,
     process: Process,

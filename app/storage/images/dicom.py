@@ -1,5 +1,6 @@
 """Reading DICOM images. Only the pixels and their geometry are taken, and nothing about the patient."""
 
+import json
 import os
 import struct
 from collections.abc import Iterator
@@ -26,8 +27,9 @@ from uncomb.app.storage.images.metadata import (
     positive,
 )
 from uncomb.models.arrays import MAX_PIXELS, Image
-from uncomb.models.restoration.restored import WarningKind
 
+PRIVATE_GROUP, PRIVATE_CREATOR, RECORDS_ELEMENT = 0x0009, "Uncomb", 0x01
+"""Where Uncomb's exports keep the JSON list with each frame's provenance and warnings."""
 _CODECS = {
     uid.JPEGExtended12Bit: "jpeg8",
     uid.JPEGLossless: "jpegsof3",
@@ -148,12 +150,14 @@ def _times_s(header: Dataset, count: int) -> tuple[float, ...] | None:
 
 
 def _frame_notes(header: Dataset, count: int) -> tuple[Notes, ...]:
-    """Returns the warnings that one of Uncomb's exports names, for every frame, as it names no frames."""
-    comments = str(header.get("ImageComments"))
-    detail = "The DICOM export carried this warning for some or all of its frames."
-    kinds = [kind for kind in WarningKind if f"Warning: {kind.label}" in comments]
-    warnings = [{"kind": kind.value, "boxes": [], "detail": detail} for kind in kinds]
-    return ({"warnings": warnings},) * count if warnings else ()
+    """Returns each frame's provenance and warnings, if the file is one of Uncomb's exports."""
+    # Archives may drop private elements, or turn them into bytes.
+    try:
+        records = json.loads(header.get_private_item(PRIVATE_GROUP, RECORDS_ELEMENT, PRIVATE_CREATOR).value)
+    except (KeyError, TypeError, ValueError):
+        return ()
+    fits = isinstance(records, list) and len(records) == count
+    return tuple(records) if fits and all(isinstance(record, dict) for record in records) else ()
 
 
 def _values(element: object) -> list[Any]:

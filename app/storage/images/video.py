@@ -10,7 +10,13 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
-from uncomb.app.storage.images.metadata import SIMULATED_COMMENT, ImageMetadata
+from uncomb.app.storage.images.metadata import (
+    SIMULATED_COMMENT,
+    ImageMetadata,
+    ImageSeries,
+    PixelSize,
+    positive,
+)
 from uncomb.models.arrays import MAX_PIXELS, Image
 
 # A playlist under a video's name would otherwise make FFmpeg open other files and addresses.
@@ -18,6 +24,8 @@ _OPTIONS = {"format_whitelist": "avi,mov,matroska,asf,mpeg,mpegts", "protocol_wh
 _SEGMENT = re.compile(rb"\x1aE\xdf\xa3.*?\x18S\x80g\x01(\x00.{6})", re.DOTALL)
 """Matroska's signature, its segment's id, and an eight-byte size that is not "unknown"."""
 _X264_LOSSLESS = re.compile(rb"x264 - core [^\0]* rc=cqp [^\0]*qp=0[ \0]")
+_PIXEL_SIZE = re.compile(r"Pixel size: (\S+) µm")
+"""The words in the comment of Uncomb's own MP4 exports."""
 _STEADY_TIMING = 0.25
 """Frames whose times lie within this share of a period from a steady rate need no times of their own."""
 _CHROMA_NOISE = 2
@@ -40,7 +48,7 @@ def open_video(path: Path) -> ImageFile:
         bits = context.format.components[0].bits
         rate = stream.average_rate or stream.guessed_rate
         count, times_s = _scan(container, path, rate)
-        simulated = SIMULATED_COMMENT in container.metadata.get("comment", "")
+        comment = container.metadata.get("comment", "")
         lossy = context.codec.lossy and not _is_lossless_h264(path, context.name)
 
     def decode() -> Frames:
@@ -53,7 +61,14 @@ def open_video(path: Path) -> ImageFile:
             for frame in container.decode(stream):
                 yield _pixels(frame, converter, shrinker)
 
-    metadata = ImageMetadata(times_s=times_s, simulated=simulated, lossy=lossy)
+    stated_size = _PIXEL_SIZE.search(comment)
+    um_per_px = positive(stated_size and stated_size[1])
+    metadata = ImageMetadata(
+        times_s=times_s,
+        simulated=SIMULATED_COMMENT in comment,
+        lossy=lossy,
+        series=(ImageSeries("T", (count,), PixelSize(um_per_px, um_per_px)),),
+    )
     white_level = (1 << bits) - 1 if 8 < bits < 16 else None
     return ImageFile(path, count, decode, white_level, float(rate) if rate else None, metadata)
 

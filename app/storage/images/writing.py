@@ -50,7 +50,7 @@ def write_tiff(
         frame_rate_hz: The frames a second.
         um_per_px: The side of a square pixel, in place of the size in `metadata`.
         notes: Notes on the whole file, which go into its description as JSON.
-        metadata: The axes, pixel size, times and marks to store. Its series must hold all the frames.
+        metadata: The axes, pixel size, times and marks to store. A hyperstack's frames must all be there.
         overwrite: If false, a file that is at `path` by the end stays, and FileExistsError is raised.
     """
     stream = [frames] if isinstance(frames, np.ndarray) else frames
@@ -121,10 +121,14 @@ def _tags(page: Image, size: PixelSize, imagej: bool) -> dict[str, Any]:
 
 def _written_series(metadata: ImageMetadata, count: int, um_per_px: float | None) -> list[ImageSeries]:
     """Returns the arrays that the written frames form. Part of a set keeps its axes if it is a block."""
-    if metadata.series and sum(map(len, metadata.series)) != count:
-        raise ValueError(f"{count} frames do not fill the series {metadata.series}.")
+    all_series = metadata.series or (ImageSeries("I", (count,)),)
+    if len(all_series) == 1 and len(all_series[0].shape) == 1:
+        # A video's decoder may drop leading frames that its packets promised.
+        all_series = (replace(all_series[0], shape=(count,), planes=None),)
+    if sum(map(len, all_series)) != count:
+        raise ValueError(f"{count} frames do not fill the series {all_series}.")
     written = []
-    for series in metadata.series or [ImageSeries("I", (count,))]:
+    for series in all_series:
         axes, shape = series.axes, series.shape
         if series.planes is not None:
             shape = tuple(len(set(places)) for places in np.unravel_index(series.planes, shape))

@@ -5,6 +5,8 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
+from tests.app.cli.running import uncomb
+from tests.app.small_clip import frame_records, write_clip
 from uncomb.app.storage.images import ImageFileError, NotedFrame, open_file, open_sequence, read_image
 from uncomb.app.workflows.batch import plan_batch, process_batch
 
@@ -94,11 +96,16 @@ def test_an_archives_folder_gives_results_with_scale_and_times_and_no_patient(tm
     assert not any(detail.encode() in seen for detail in ("Zzyzx", *PATIENT.values()))
 
 
-def test_the_marks_of_uncombs_own_export_are_read_back(tmp_path):
-    comments = "Research use only. Source: simulated. Warning: Too bright (1 of 3 frames)."
-    file = open_file(save_dicom(tmp_path / "a.dcm", DEEP, ImageComments=comments))
-    assert file.metadata.simulated
-    assert [warning["kind"] for warning in file.notes_of(2)["warnings"]] == ["saturated"]
+@pytest.mark.parametrize("format_", ["dicom", "tiff", "mp4"])
+def test_uncombs_own_exports_read_back_with_their_scale_and_marks(tmp_path, format_):
+    clip = write_clip(tmp_path / "clip", frame_records(list(DEEP), white_level=4095, um_per_px=0.8))
+    assert uncomb("export", clip, "--format", format_, "--raw", "-o", tmp_path / "out").code == 0
+    (file,) = open_sequence(tmp_path / "out").files
+    assert (len(file), file.metadata.simulated, file.metadata.lossy) == (3, True, format_ == "mp4")
+    assert file.metadata.pixel_size_um[:2] == pytest.approx((0.8, 0.8))
+    if format_ != "mp4":
+        assert_frames(file, DEEP)
+        assert (file.white_level, "warnings" in file.notes_of(2)) == (4095, True)
 
 
 def test_an_oct_volumes_spacing_comes_from_its_functional_groups(tmp_path):
