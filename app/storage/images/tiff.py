@@ -1,14 +1,17 @@
 """Reading TIFF files: checking that they are whole, and decoding their pages."""
 
 import logging
+import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, FileHandle, TiffFile, TiffPage
 
 from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError, cut_short, too_large
 from uncomb.app.storage.images.record import SOFTWARE, with_record
@@ -40,6 +43,7 @@ class _Plane(NamedTuple):
 
 def open_tiff(path: Path) -> ImageFile:
     """Checks a TIFF and reads its metadata. A file of a multi-file set gives its own frames alone."""
+    version = _version(path)
     # Micro-Manager's OME-XML gives the same axes as its index, for which tifffile reads every sibling file.
     with TiffFile(path, is_mmstack=False) as tiff:
         planes = list(_checked_planes(tiff, path))
@@ -61,10 +65,15 @@ def open_tiff(path: Path) -> ImageFile:
             order = np.moveaxis(np.arange(len(planes)).reshape(series[0].shape), axis, -1)
             planes = [planes[index] for index in order.flat]
             metadata = metadata.as_composite()
+        read = partial(_read_planes, path, planes, white_level)
+        is_grey = first.photometric == PHOTOMETRIC.MINISBLACK and first.ndim == 2
+        if first.dtype is not None and is_grey and all(each.is_raw for each in planes):
+            read = partial(_read_plain_grey, path, planes, tiff.byteorder + first.dtype.char, first.shape)
 
     def decode() -> Frames:
-        with TiffFile(path) as tiff:
-            stored = _read_planes(tiff, planes, path, white_level)
+        if _version(path) != version:
+            raise ImageFileError(f"{path} changed after it was opened: try again once it is complete.")
+        with closing(read()) as stored:
             source = (plane.astype(np.int32) - _SIGNED_OFFSET if signed else plane for plane in stored)
             yield from map(np.dstack, zip(source, source, source, strict=True)) if composite else source
 
@@ -115,18 +124,29 @@ def _chain_ends(tiff: TiffFile) -> bool:
     return link == struct.pack(tiff.tiff.offsetformat, 0)
 
 
-def _read_planes(
-    tiff: TiffFile, planes: Sequence[_Plane], path: Path, white_level: int | None
-) -> Iterator[Image]:
-    for plane in planes:
-        page = tiff.pages[plane.page].aspage()
-        if page.dtype is None:
-            raise ImageFileError(f"{path} has an unknown pixel type: save it as 8 or 16 bits, or as float.")
-        if plane.is_raw:
-            pixels = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size, plane.offset)
-            yield _as_grey_or_rgb(pixels.reshape(page.shape), page, path, white_level)
-        else:
-            yield _as_grey_or_rgb(page.asarray(maxworkers=1), page, path, white_level)
+def _read_planes(path: Path, planes: Sequence[_Plane], white_level: int | None) -> Frames:
+    with TiffFile(path) as tiff:
+        for plane in planes:
+            page = tiff.pages[plane.page].aspage()
+            if page.dtype is None:
+                raise ImageFileError(f"{path} has an unknown pixel type: save it as 8 or 16 bits, or float.")
+            if plane.is_raw:
+                stored = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size, plane.offset)
+            else:
+                stored = page.asarray(maxworkers=1)
+            yield _as_grey_or_rgb(stored.reshape(page.shape), page, path, white_level)
+
+
+def _read_plain_grey(path: Path, planes: Sequence[_Plane], dtype: str, shape: tuple[int, ...]) -> Frames:
+    """Parsing a small file's header a second time would take as long as reading its pixels."""
+    with FileHandle(path) as file:
+        for plane in planes:
+            yield file.read_array(dtype, math.prod(shape), plane.offset).reshape(shape)
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _as_grey_or_rgb(pixels: Image, page: TiffPage, path: Path, white_level: int | None) -> Image:

@@ -191,6 +191,14 @@ def test_an_animation_is_not_taken_for_its_first_frame(tmp_path):
         open_file(tmp_path / "a.png")
 
 
+def test_a_file_that_was_replaced_since_it_was_opened_is_not_misread(tmp_path):
+    write_tiff(tmp_path / "a.tif", GREY)
+    file = open_file(tmp_path / "a.tif")
+    write_tiff(tmp_path / "a.tif", DEEP)
+    with pytest.raises(ImageFileError, match="changed after it was opened"):
+        list(file)
+
+
 def test_a_thumbnail_is_not_a_frame(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
         writer.write(GREY)
