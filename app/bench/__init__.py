@@ -3,6 +3,7 @@
 SUITES = {
     "speed": "speed:run",
     "quality": "quality:run",
+    "warnings": "checks:run",
     "window": "window.live:run",
     "gpu": "gpu:run",
     "matrix": "matrix:run",

@@ -135,7 +135,7 @@ class Pipeline:
 
     def check(self, measured: MeasuredFrame, restored: Restored, *, lossy: bool = False) -> Restored:
         """Does the second half of `process`: it returns the picture with its warnings."""
-        found: list[PictureWarning | None] = []
+        found: list[PictureWarning | None] = [*restored.warnings]
         if measured.cores:
             if restored.provenance.can_invent:
                 found.append(self._differs(restored.image, measured.cores))

@@ -17,7 +17,7 @@ _BLOCKS = 64
 _CANDIDATES_A_SIDE = 24
 _NEAR_ZERO = 0.6 / 255
 """As a share of the white level. Rounding decoded pixels to 8 bits moves a zeroed term by 0.3 / 255."""
-_LEAST_EXCESS = 0.12
+_LEAST_EXCESS = 0.1
 """The share of terms that are zero on the codec's grid but not off it. Real raw frames stay below 0.04."""
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -54,4 +54,4 @@ def excess_zeros(frame: Image, white_level: float) -> float:
     blocks = blocks.reshape(*blocks.shape[:3], _BLOCK_PX**2)
     grey = _LUMA @ blocks if pixels.shape[2] == 3 else blocks[:, :, 0]
     on_grid, off_grid = np.abs(grey @ _TRANSFORM) < _NEAR_ZERO * white_level
-    return (np.count_nonzero(on_grid) - np.count_nonzero(off_grid)) / int(on_grid.size)
+    return float((np.count_nonzero(on_grid) - np.count_nonzero(off_grid)) / on_grid.size)

@@ -67,9 +67,13 @@ class DiffersCheck:
 
         A gain and an offset are allowed for, since a model may have learned another camera's brightness.
         """
-        white = cores.located.levels.white
-        shown = self._in_patches(self._reader.read(to_planes(picture), self._windows))
-        measured = self._in_patches(cores.values * cores.located.layout.peak[:, None])
+        white, ceiling = cores.located.levels.white, cores.located.levels.ceiling
+        at_cores = self._reader.read(to_planes(picture), self._windows)
+        values = cores.values * cores.located.layout.peak[:, None]
+        # A dim core's value can pass the white level once it is flat-fielded, where the picture has to stop.
+        if values.max() > ceiling:
+            values = np.where(at_cores > _NEAR_WHITE * ceiling, np.minimum(values, ceiling), values)
+        shown, measured = self._in_patches(at_cores), self._in_patches(values)
         peak = measured.max(initial=0)
         usable = (np.maximum(shown, measured) < _NEAR_WHITE * white) | (measured < _BRIGHT * peak)
         count = np.count_nonzero(usable)

@@ -30,8 +30,11 @@ def check_saturation(
     totals = cv2.integral(np.ascontiguousarray(clipped).view(np.uint8))
     rows, columns = (np.append(np.arange(0, side, _CELL_PX), side) for side in clipped.shape)
     counts = np.diff(np.diff(totals[np.ix_(rows, columns)], axis=0), axis=1)
+    cells = counts >= _LEAST_IN_CELL
+    if not cells.any():
+        return None
     return PictureWarning(
         WarningKind.SATURATED,
-        boxes_around(counts >= _LEAST_IN_CELL, _CELL_PX, frame.shape, (-drift_px[0], -drift_px[1])),
+        boxes_around(cells, _CELL_PX, frame.shape, (-drift_px[0], -drift_px[1])),
         "The camera clipped the brightest parts, so detail is lost there: lower the light or the exposure.",
     )
