@@ -25,7 +25,7 @@ STOPPED_EXIT_CODE = 130
 def train_and_report(
     request: "Request", as_json: bool, restart: bool = False, overwrite: bool = False
 ) -> None:
-    """Ctrl+C saves the best model so far and a checkpoint, from which the same command resumes."""
+    """Trains and prints the verdict. Ctrl+C saves the best model so far, and a checkpoint to resume from."""
     from uncomb.app.workflows.training.run import run_training
 
     with _terminal_monitor() as monitor:

@@ -20,6 +20,7 @@ def write_figures(
     figures: Sequence[Table | Gallery],
     simulated: bool = False,
 ) -> None:
+    """Writes an HTML report of tables and galleries."""
     blocks: list[report.Block] = [
         report.Paragraph(Markup("<b>{}:</b> {}").format(*fact)) for fact in facts.items()
     ]

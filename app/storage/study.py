@@ -43,11 +43,15 @@ class Trial(BaseModel):
 
 
 class Design(_Document):
+    """What raters are shown, with no hint of which method made each picture."""
+
     id: Identifier
     trials: Annotated[list[Trial], Field(min_length=1)]
 
 
 class PictureOrigin(BaseModel):
+    """The method and the pair that one picture came from."""
+
     method: str
     region: str
     name: str
@@ -56,12 +60,16 @@ class PictureOrigin(BaseModel):
 
 
 class Key(_Document):
+    """What unblinds a study. Raters never need it."""
+
     dataset: str
     simulated: bool
     origins: dict[Identifier, PictureOrigin]
 
 
 class Grades(_Document):
+    """One rater's grades, by picture."""
+
     study: Identifier
     rater: str
     grades: dict[Identifier, Literal[1, 2, 3, 4, 5]]
@@ -71,6 +79,7 @@ Kind = TypeVar("Kind", bound=_Document)
 
 
 def new_name() -> str:
+    """Returns a random name that tells a rater nothing."""
     return secrets.token_hex(8)
 
 
@@ -81,6 +90,8 @@ def rater_key(rater: str) -> str:
 
 @dataclass(frozen=True)
 class StudyFolder:
+    """Reads and writes the files of one study."""
+
     path: Path
 
     def write_picture(self, name: str, image: Image) -> None:

@@ -11,6 +11,8 @@ from uncomb.models.evaluation.pairs import ImagePair, Splits, regions_of, sample
 
 
 class Experiment(StrEnum):
+    """One of the paper's three comparisons."""
+
     METHODS = "methods"
     """Table 1: every network, on the same data."""
     LEVELS = "levels"
@@ -35,6 +37,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Plan:
+    """The models that an experiment trains, and the pairs that it scores them on."""
+
     experiment: Experiment
     runs: Sequence[Run]
     splits: Splits
@@ -75,7 +79,7 @@ def left_out_label(method: str) -> str:
 def plan(
     experiment: Experiment, splits: Splits, methods: Sequence[str], unseen: Collection[str] = ()
 ) -> Plan:
-    """`unseen` names the sample types that `Experiment.TYPES` only tests on."""
+    """Plans an experiment. `unseen` names the sample types that `Experiment.TYPES` only tests on."""
     unseen = sorted({type_key(name) for name in unseen})
     if experiment is Experiment.TYPES:
         splits = _withhold_types(splits, unseen)

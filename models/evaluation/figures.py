@@ -9,6 +9,8 @@ from uncomb.models.evaluation.intervals import Interval
 
 @dataclass(frozen=True)
 class Cell:
+    """One entry of a table."""
+
     text: str
     detail: str = ""
     """Shown smaller: the interval."""
@@ -28,6 +30,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table, which can be printed or put in a report."""
+
     title: str
     columns: Sequence[str]
     """The first heads the rows' names."""
@@ -36,7 +40,7 @@ class Table:
 
 
 def column(intervals: Sequence[Interval | None], decimals: int) -> list[Cell]:
-    """With the highest marked."""
+    """Returns a column's cells, with the highest value marked."""
     top = max((interval.mean for interval in intervals if interval), default=0)
     return [Cell.of(each, decimals, each is not None and each.mean == top) for each in intervals]
 
@@ -55,6 +59,8 @@ class GalleryTile:
 
 @dataclass(frozen=True)
 class Gallery:
+    """A titled grid of pictures for a report."""
+
     title: str
     columns: Sequence[str]
     rows: Mapping[str, Sequence[GalleryTile]]

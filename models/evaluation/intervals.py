@@ -14,6 +14,8 @@ _RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate with its confidence interval."""
+
     mean: float
     low: float | None
     high: float | None
@@ -21,14 +23,14 @@ class Interval:
     groups: int
 
     def within(self, lowest: float, highest: float) -> "Interval":
-        """Cut to the values that the score can take, which few groups would overshoot."""
+        """Returns the interval cut to the values that the score can take, which few groups would overshoot."""
         if self.low is None or self.high is None:
             return self
         return replace(self, low=max(self.low, lowest), high=min(self.high, highest))
 
 
 def mean_interval(values: Iterable[float], groups: Iterable[Hashable]) -> Interval:
-    """The mean of the groups' means, with Student's t interval."""
+    """Returns the mean of the groups' means, with Student's t interval."""
     scores = np.fromiter(values, np.float64)
     means = np.array([scores[members].mean() for members in _members(groups, len(scores))])
     mean, count = float(means.mean()), len(means)
@@ -41,7 +43,7 @@ def mean_interval(values: Iterable[float], groups: Iterable[Hashable]) -> Interv
 def bootstrap_interval(
     statistic: Callable[[NDArray[np.intp]], float], groups: Iterable[Hashable], seed: int = 0
 ) -> Interval:
-    """For a score that is not a mean, such as F1. `statistic` scores the items with the given indices."""
+    """Returns an interval for a score such as F1. `statistic` scores the items with the given indices."""
     labels = list(groups)
     members = _members(labels, len(labels))
     whole, count = statistic(np.arange(len(labels))), len(members)

@@ -14,14 +14,14 @@ _C1, _C2 = 0.01**2, 0.03**2
 
 
 def psnr(image: Image, truth: Image, data_range: float, mask: Mask | None = None) -> float:
-    """In dB, over the masked pixels."""
+    """Returns the peak signal-to-noise ratio in dB, over the masked pixels."""
     error = np.subtract(image, truth, dtype=np.float64)
     mean_square = np.mean((error if mask is None else error[mask]) ** 2)
     return float(10 * np.log10(data_range**2 / mean_square)) if mean_square else np.inf
 
 
 def fit_brightness(image: Image, truth: Image, mask: Mask) -> Image:
-    """The image under the gain and offset that bring it closest to the truth."""
+    """Returns the image under the gain and offset that bring it closest to the truth."""
     source, target = image[mask].astype(np.float64), truth[mask].astype(np.float64)
     source_mean = source.mean()
     gain = np.mean((source - source_mean) * target) / max(source.var(), 1e-30)
@@ -31,7 +31,7 @@ def fit_brightness(image: Image, truth: Image, mask: Mask) -> Image:
 def ssim(
     image: Image, truth: Image, data_range: float, mask: Mask | None = None, window: Window = "gaussian"
 ) -> float:
-    """The mean over every window that lies wholly inside the mask, and over a colour image's channels.
+    """Returns the mean SSIM over every window that lies wholly inside the mask, and over all channels.
 
     "gaussian" is the window of Wang et al. 2004: 11 px with a sigma of 1.5. "uniform" is scikit-image's
     default: 7 px, with sample variances.

@@ -4,5 +4,5 @@ import unicodedata
 
 
 def name_key(name: str) -> str:
-    """The same whatever the case, the spacing, or the way that accents are stored."""
+    """Returns a key that ignores a name's case, its spacing, and the way that its accents are stored."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -30,13 +30,13 @@ class Pixels:
         return self.comparable(self.gt, self.gt_white_level)
 
     def comparable(self, image: Image, white_level: float) -> Floats:
-        """Either camera's image in the form of `truth`."""
+        """Returns either camera's image in the form of `truth`."""
         shares = np.divide(image, white_level, dtype=np.float32)
         in_colour = self.fb.ndim == self.gt.ndim == 3
         return np.asarray(shares.mean(axis=2) if image.ndim == 3 and not in_colour else shares)
 
     def middle(self, most_px: int) -> tuple[slice, slice]:
-        """A square to show, which fits inside a round mask."""
+        """Returns the slices of a square to show, which fits inside a round mask."""
         left, top, width, height = cv2.boundingRect(self.mask.astype(np.uint8))
         side = min(most_px, int(0.7 * min(width, height)))
         left, top = left + (width - side) // 2, top + (height - side) // 2
@@ -61,7 +61,7 @@ Splits = Mapping[Literal["train", "validation", "test"], Sequence[ImagePair]]
 
 
 def type_key(sample_type: str) -> str:
-    """The same for a sample type however it was typed."""
+    """Returns the same key for a sample type however it was typed."""
     return name_key(sample_type) or UNNAMED_TYPE
 
 
@@ -70,11 +70,12 @@ def sample_types(pairs: Iterable[ImagePair]) -> list[str]:
 
 
 def is_calibrated(pairs: Iterable[ImagePair]) -> bool:
+    """Returns whether every pair has a calibration."""
     return all(pair.bundle is not None for pair in pairs)
 
 
 def spread(pairs: Sequence[ImagePair], most: int) -> list[ImagePair]:
-    """A random few, the same each time, in their order."""
+    """Returns up to `most` of the pairs in their order, chosen at random but the same each time."""
     return [pairs[index] for index in sorted(np.random.default_rng(0).permutation(len(pairs))[:most])]
 
 

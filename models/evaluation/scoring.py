@@ -103,11 +103,12 @@ def evaluate(
 
 
 def viewing_white(truth: Floats) -> float:
-    """The value to draw as white, so that dim pairs can be judged too."""
+    """Returns the value to draw as white, so that dim pairs can be judged too."""
     return max(1.05 * float(np.percentile(truth, 99.9)), 1e-9)
 
 
 def to_bytes(image: Floats, white: float) -> Image:
+    """Returns an 8-bit picture in which `white` is 255."""
     return np.asarray(np.rint(np.clip(image / white, 0, 1) * 255), np.uint8)
 
 

@@ -25,7 +25,7 @@ def summarise(scores: Iterable[Score], metric: Metric) -> Interval | None:
 
 
 def gain_db(scores: Iterable[Score], others: Iterable[Score]) -> Interval | None:
-    """Taken pair by pair, so that how much regions differ from each other drops out of the interval."""
+    """Returns a gain in PSNR, taken pair by pair so that differences between regions drop out."""
     theirs = {(other.region, other.level): other.psnr_db for other in others}
     gains = [(score.psnr_db - theirs[score.region, score.level], score.region) for score in scores]
     return mean_interval((gain for gain, _ in gains), (region for _, region in gains)) if gains else None
@@ -102,7 +102,7 @@ def _broken_down(
 
 
 def all_tables(evaluation: Evaluation, plan: Plan | None = None) -> list[Table]:
-    """An experiment's own table comes first. A breakdown into one column is left out."""
+    """Returns every table, with an experiment's own first. A breakdown into one column is left out."""
     types, levels = ({getattr(s, field) for s in evaluation.scores} for field in ("sample_type", "level"))
     unseen = plan.unseen_types if plan else ()
     typed = [by_type(evaluation, metric, unseen) for metric in METRICS if len(types) > 1]
@@ -114,7 +114,7 @@ def all_tables(evaluation: Evaluation, plan: Plan | None = None) -> list[Table]:
 
 
 def summary_rows(evaluation: Evaluation) -> list[dict[str, object]]:
-    """Each method by sample type and level, where None stands for all of them."""
+    """Returns a row for each method, sample type and level, where None stands for all of them."""
     types = sorted({score.sample_type for score in evaluation.scores})
     levels = sorted({score.level for score in evaluation.scores})
     rows = []

@@ -20,6 +20,8 @@ SHORTEST_RUN = 6
 
 @dataclass(frozen=True)
 class Grid:
+    """The points over a bundle at which pictures are computed, before they are enlarged to pixels."""
+
     corner: tuple[int, int]
     """The first sensor pixel that the grid covers, as (x, y). It may lie outside the frame."""
     size_px: tuple[int, int]
@@ -33,6 +35,7 @@ class Grid:
 
     @classmethod
     def over(cls, mask: Mask, pitch_px: float) -> "Grid":
+        """Returns the grid that covers a bundle's outline."""
         block_px = BLOCK * pitch_px / POINTS_PER_PITCH
         left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
         reach = int(np.ceil(block_px / 2))  # of the cubic filter that enlarges the grid
@@ -72,17 +75,17 @@ class Grid:
         return np.asarray(cv2.dilate(self.active.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0)
 
     def points(self, blocks: Mask) -> Doubles:
-        """(blocks, 16, 2): where the chosen blocks' points lie on the sensor."""
+        """Returns where the chosen blocks' points lie on the sensor, as (blocks, 16, 2)."""
         within = np.indices((BLOCK, BLOCK)).reshape(2, POINTS).T
         index = (BLOCK * np.argwhere(blocks)[:, None] + within)[..., ::-1]
         return np.asarray((index + 0.5) * self.step_px - 0.5 + self.corner)
 
     def enlarge(self, image: Floats) -> Floats:
-        """From the grid's points to the sensor pixels that it covers."""
+        """Interpolates from the grid's points to the sensor pixels that it covers."""
         return np.asarray(cv2.resize(image, self.size_px, interpolation=cv2.INTER_CUBIC), np.float32)
 
     def sample(self, image: Image, border: int = cv2.BORDER_REFLECT) -> Floats:
-        """From a mono image on the sensor's pixels to the grid's points, such that `enlarge` undoes it."""
+        """Takes a mono image on the sensor's pixels to the grid's points, such that `enlarge` undoes it."""
         width, height = self.size_px
         move = np.array([[1.0, 0, -self.corner[0]], [0, 1, -self.corner[1]]])
         covered = cv2.warpAffine(
@@ -101,7 +104,7 @@ class Grid:
         return np.asarray(shrunk + correction, np.float32)
 
     def overlap(self, shape: tuple[int, int]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-        """The pixels that a frame and the enlarged grid share, as slices of the one and of the other."""
+        """Returns the pixels that a frame and the enlarged grid share, as slices of the one and the other."""
         in_frame, in_grid = [], []
         for first, size, side in zip(self.corner[::-1], self.size_px[::-1], shape, strict=True):
             start, stop = max(first, 0), min(first + size, side)
@@ -111,5 +114,6 @@ class Grid:
 
 
 def to_blocks(image: Floats) -> Floats:
+    """Rearranges an image on the grid's points as (rows, columns, 16)."""
     rows, columns = image.shape[0] // BLOCK, image.shape[1] // BLOCK
     return image.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2).reshape(rows, columns, POINTS)

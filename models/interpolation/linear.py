@@ -33,6 +33,8 @@ Weigher = Callable[[Indices, Doubles], Floats]
 
 @dataclass(frozen=True)
 class Interpolator:
+    """The fixed weights that take one bundle's core values to the grid."""
+
     grid: Grid
     blocks: Indices
     """The flat indices of the grid's filled blocks."""
@@ -75,12 +77,13 @@ class Interpolator:
         return out
 
     def denoised(self, values: Floats, noise: float) -> Floats:
+        """Returns the values shrunk toward their neighbours', as far as `noise`, their deviation, warrants."""
         return (
             _shrink_noise(values, self.neighbours, noise) if noise and self.neighbours is not None else values
         )
 
     def tables(self, first: int, last: int) -> tuple[Indices, Indices, Shorts]:
-        """What `interpolate` needs for these rows of blocks."""
+        """Returns what `interpolate` needs for these rows of blocks."""
         part = slice(*np.searchsorted(self.blocks, np.multiply([first, last], self.grid.columns)))
         return self.blocks[part], self.cores[part], self.weights[part]
 
@@ -182,6 +185,7 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
 
 @kernel
 def interpolate(values: Floats, blocks: Indices, cores: Indices, weights: Shorts, out: Floats) -> None:
+    """Writes the weighted sums of the cores' values into the listed blocks of `out`."""
     for block in range(len(blocks)):
         even = odd = simd.zeros(POINTS)
         for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):

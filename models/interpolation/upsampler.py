@@ -14,6 +14,8 @@ _KEPT_ROWS = 2 * BLOCK
 
 
 class UpsamplingTables(NamedTuple):
+    """What the `upsample` kernel needs to know of a grid and a mask."""
+
     runs: Indices
     first_rows: Indices
     down: Floats
@@ -46,24 +48,24 @@ class Upsampler:
         )
 
     def upsample(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
-        """`plane` is (height, width), contiguous and zero; outside the mask it stays so."""
+        """Writes the blocks into `plane`, which is (height, width), contiguous and zero outside the mask."""
         upsample(self._upsampling, blocks, float(scale), rounding(plane), float(ceiling), plane)
 
     def upsampling(self, first: int, last: int) -> UpsamplingTables:
-        """For the pixels that start in these rows of blocks. They may read the row after."""
+        """Returns the tables for the pixels that start in these rows of blocks. They may read one more row."""
         runs = self._upsampling.runs
         starts = self._upsampling.first_rows[runs[:, 0]] // BLOCK
         return self._upsampling._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
 
 
 def mask_runs(mask: Mask) -> Indices:
-    """(runs, 3): y, first x and last x + 1."""
+    """Returns each horizontal run of a mask as y, first x and last x + 1, in an array of (runs, 3)."""
     edges = np.argwhere(np.diff(np.pad(mask, ((0, 0), (1, 1))), axis=1))
     return np.ascontiguousarray(np.c_[edges[::2], edges[1::2, 1]], np.int32)
 
 
 def rounding(plane: Image) -> float:
-    """What to add before a value is stored in this plane."""
+    """Returns what to add before a value is stored in this plane."""
     return 0.0 if plane.dtype.kind == "f" else 0.5
 
 

@@ -49,7 +49,7 @@ class MapPath:
     def run_several(
         self, frames: Sequence[LocatedFrame], motions: ArrayLike, ceiling: float = np.inf
     ) -> Image:
-        """Like `run`. `motions` is (frames, 2, 3): each takes a frame's (x, y) to the result's."""
+        """Restores several frames as one. `motions`, (frames, 2, 3), take each one's (x, y) to the result's."""
         moves = np.asarray(motions, np.float64)
         if not frames or moves.shape != (len(frames), 2, 3) or not np.isfinite(moves).all():
             raise FrameMismatchError("The frames and motions do not match: give one 2 x 3 matrix a frame.")
@@ -77,7 +77,7 @@ class MapPath:
 
 
 def solve(spots: Spots, values: Floats, weight: float) -> Floats:
-    """The image that minimises |spots.gather(x) - values|^2 + weight |L x|^2, by conjugate gradient."""
+    """Returns the x that minimises |spots.gather(x) - values|^2 + weight |L x|^2, by conjugate gradient."""
 
     def normal(flat: Floats) -> Floats:
         image = flat.reshape(spots.shape)

@@ -25,12 +25,15 @@ OCT_PREFIX = "oct-"
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A network's kind, its tensors by name, and the record of its training."""
+
     method: str
     tensors: dict[str, Image]
     record: dict[str, Any] = field(default_factory=dict)
     """Plain JSON: the data, settings and scores of its training."""
 
     def save(self, path: Path) -> None:
+        """Writes the file whole or not at all, replacing any of that name."""
         header = {"version": FORMAT_VERSION, "method": self.method, "record": self.record}
         header["crc32"] = self._checksum()
         tensors = {name: np.array(array, order="C") for name, array in self.tensors.items()}

@@ -43,6 +43,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """All that a run needs to resume."""
+
     path: Path
     identity: str = ""
     """Names the data and settings. A file that was saved under another identity is not resumed."""

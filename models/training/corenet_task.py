@@ -36,7 +36,7 @@ class CoreNetTask:
         return self._relative_errors(*(tensor[chosen] for tensor in self._training)).mean()
 
     def validate(self) -> float:
-        """The mean gain over kriging, in dB."""
+        """Returns the mean gain over kriging, in dB."""
         batches = zip(*(tensor.split(64) for tensor in self._validation), strict=True)
         return float(-10 * torch.cat([self._relative_errors(*batch) for batch in batches]).log10().mean())
 

@@ -36,6 +36,8 @@ def _ignore(*_: object) -> None:
 
 @dataclass(frozen=True)
 class Monitor:
+    """How a training run reports its progress, learns that it must stop, and keeps checkpoints."""
+
     checkpoint: Path | None = None
     """A folder to keep checkpoints in, and to resume from."""
     stop: Callable[[], bool] = lambda: False
@@ -49,7 +51,7 @@ class Monitor:
     preview: Callable[[TrainingPreview], object] | None = None
 
     def require_going(self) -> None:
-        """For the work that comes before training."""
+        """Raises if the user has asked to stop, for the work that comes before training."""
         if self.stop():
             raise StoppedEarlyError("Stopped before the first step, so nothing new was saved.")
 
@@ -61,7 +63,7 @@ class Monitor:
         identity: str = "",
         preview: Callable[[], TrainingPreview] | None = None,
     ) -> Trained:
-        """The training loop, wired to this monitor. `preview` is called in eval mode, without gradients."""
+        """Runs the training loop with this monitor. `preview` is called in eval mode, without gradients."""
         import torch
 
         from uncomb.models.training.loop import Checkpoint, train

@@ -8,5 +8,5 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def placed(network: Network, device: str | torch.device) -> Network:
-    """With its channels last, which convolutions run fastest on."""
+    """Returns the network on a device with its channels last, which convolutions run fastest on."""
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]

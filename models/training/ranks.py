@@ -29,11 +29,12 @@ def joined(device: str = "auto") -> Iterator[str]:
 
 
 def count() -> int:
+    """Returns the number of processes that train together."""
     return distributed.get_world_size() if _is_joined() else 1
 
 
 def rank() -> int:
-    """Only rank 0 writes files and reports."""
+    """Returns this process's number in a distributed run. Only 0 writes files and reports."""
     return distributed.get_rank() if _is_joined() else 0
 
 
@@ -51,7 +52,7 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
 
 
 def average(tensors: Sequence[Tensor]) -> None:
-    """In place, in one exchange."""
+    """Averages the tensors over all processes, in place and in one exchange."""
     if count() > 1:
         flat = torch.cat([tensor.flatten() for tensor in tensors]) / count()
         distributed.all_reduce(flat)
@@ -60,7 +61,7 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 
 def largest(values: Sequence[float], device: torch.device) -> list[float]:
-    """The same list in every process, so that all take the same decision."""
+    """Returns each value's maximum over all processes, so that all take the same decision."""
     if count() == 1:
         return list(values)
     shared = torch.tensor(values, dtype=torch.float64, device=device)

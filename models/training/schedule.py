@@ -32,7 +32,7 @@ class Schedule:
     """On CUDA, replay the step as one graph. The loss must keep its shapes and never wait for the GPU."""
 
     def rate_share(self, step: int, done: float, cuts: int) -> float:
-        """The learning rate over its peak."""
+        """Returns the learning rate as a share of its peak."""
         decay = (1 + math.cos(math.pi * done)) / 2 if self.decay == "cosine" else 0.1**cuts
         return min(1, (step + 1) / max(self.warm_up_steps, 1)) * decay
 
@@ -53,6 +53,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Trained:
+    """The best weights of a run, with its scores and length."""
+
     tensors: dict[str, Image]
     """The weights that validated best."""
     score: float

@@ -49,7 +49,7 @@ class SimulatedPatches:
 
 
 def simulate_patches(tiles: Sequence[SlideTile], seeds: range) -> SimulatedPatches:
-    """About 48 patches for each seed, which makes one bundle."""
+    """Returns about 48 patches for each seed, which makes one bundle."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(cores_available(), context, _use_one_thread) as pool:
         return SimulatedPatches.join(

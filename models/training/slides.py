@@ -32,7 +32,7 @@ class SlideTile:
     collection: str
 
     def read(self, channel: str = "L") -> Floats:
-        """Grey, or the "R", "G" or "B" channel, from 0 to 1 and with detail down to a pixel."""
+        """Returns grey, or the "R", "G" or "B" channel, from 0 to 1 and with detail down to a pixel."""
         with Picture.open(self.path) as file:
             picture = file.convert("L") if channel == "L" else file.convert("RGB").getchannel(channel)
         shrink = _SHRINK.get(self.collection, 1)
@@ -41,7 +41,7 @@ class SlideTile:
 
 
 def list_tiles(histology: Path, split: Split) -> list[SlideTile]:
-    """From a folder whose manifest.csv has the columns file, set and group; a group is a slide."""
+    """Lists the tiles of a folder whose manifest.csv has the columns file, set and group (the slide)."""
     manifest = histology / "manifest.csv"
     if not manifest.is_file():
         raise UncombError(f"There is no {manifest}: give the folder that holds bundle/ and histology/.")
@@ -51,6 +51,6 @@ def list_tiles(histology: Path, split: Split) -> list[SlideTile]:
 
 
 def mirror_tile(image: Floats, shape: tuple[int, int]) -> Floats:
-    """The image, repeated in mirror to fill `shape`."""
+    """Returns the image, repeated in mirror to fill `shape`."""
     missing = [(0, max(0, wanted - side)) for wanted, side in zip(shape, image.shape, strict=True)]
     return np.ascontiguousarray(np.pad(image, missing, "symmetric")[: shape[0], : shape[1]])

@@ -16,7 +16,7 @@ _EAGER_STEPS = 3
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 on GPUs that have it. On a CPU it is slower than float32."""
+    """Returns a context that uses bfloat16 on GPUs that have it. On a CPU that is slower than float32."""
     native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     return torch.autocast("cuda" if native else "cpu", torch.bfloat16, enabled=native, cache_enabled=False)
 
@@ -60,7 +60,7 @@ class Stepper:
             ranks.copy_from_first(module.state_dict().values())
 
     def step(self, step: int, rate_share: float) -> Tensor:
-        """The task's loss, valid until the next step."""
+        """Takes one step, and returns the task's loss, which is valid until the next."""
         # Seeding each step makes a resumed run draw what an unbroken one would.
         seed = hash((self._schedule.seed, ranks.rank(), step)) % 2**62
         self._generator.manual_seed(seed)

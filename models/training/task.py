@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 
 class Task(Protocol):
+    """What the training loop needs: a network, its loss and a way to validate it."""
+
     @property
     def network(self) -> nn.Module:
         """Already on its device. It holds only what is trained and saved, and so no frozen helper."""
@@ -15,7 +17,7 @@ class Task(Protocol):
         """Draws one batch, with a generator on the network's device, and scores the network on it."""
 
     def validate(self) -> float:
-        """A score on data that is not trained on. Higher is better."""
+        """Returns a score on data that is not trained on. Higher is better."""
 
 
 @runtime_checkable

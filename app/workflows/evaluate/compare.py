@@ -21,7 +21,7 @@ def evaluate_dataset(
     device: str = "auto",
     report: Report = lambda *_: None,
 ) -> Evaluation:
-    """With no `methods`, the shipped default is scored wherever the pairs have a calibration."""
+    """Scores a dataset's test pairs. With no `methods`, the default is scored if they have a calibration."""
     splits = splits_of(open_dataset(folder))
     if not methods and is_calibrated(splits["test"]):
         methods = [DEFAULT_METHOD]

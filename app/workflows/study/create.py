@@ -25,6 +25,7 @@ def create_study(
     device: str = "auto",
     report: Report = lambda *_: None,
 ) -> Design:
+    """Restores up to `pairs` test pairs by each method and model, and saves them under random names."""
     if not is_vacant(folder):
         raise StudyError(f"{folder} already holds files: give a new or empty folder.")
     splits = splits_of(open_dataset(dataset))

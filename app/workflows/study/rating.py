@@ -41,12 +41,12 @@ class Rating:
         return None if self.finished else self._saved.grades.get(self._order[self.position][1])
 
     def pictures(self) -> tuple[Image, Image]:
-        """The GT, and the result to grade."""
+        """Returns the GT, and the result to grade."""
         reference, result = self._order[self.position]
         return self._folder.picture(reference), self._folder.picture(result)
 
     def grade(self, grade: int) -> None:
-        """It is on disk before the next result is shown."""
+        """Saves a grade to disk, and only then moves to the next result."""
         grades = self._saved.grades | {self._order[self.position][1]: grade}
         updated = Grades.model_validate(self._saved.model_dump() | {"grades": grades})
         self._folder.write_grades(updated)

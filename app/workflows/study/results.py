@@ -14,6 +14,8 @@ from uncomb.models.evaluation.intervals import Interval, mean_interval
 
 @dataclass(frozen=True)
 class Opinion:
+    """One rater's grade of one picture."""
+
     rater: str
     origin: PictureOrigin
     grade: int
@@ -21,6 +23,8 @@ class Opinion:
 
 @dataclass(frozen=True)
 class StudyResults:
+    """The grades of every rater, joined to the study's key."""
+
     key: Key
     opinions: Sequence[Opinion]
     """Only of pairs whose every result the rater has graded, so that all methods face the same pictures."""
@@ -63,6 +67,7 @@ class StudyResults:
 
 
 def read_results(study: Path) -> StudyResults:
+    """Reads a study's key and all its grades."""
     folder = StudyFolder(study)
     trials, key, raters = folder.design().trials, folder.key(), folder.all_grades()
     opinions = [

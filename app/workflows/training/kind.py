@@ -14,6 +14,8 @@ LEAST_GAIN_DB = 0.1
 
 @dataclass(frozen=True)
 class Request:
+    """What the user asked to train, on which data, and where the model goes."""
+
     kind: str
     data: Path
     method: str
@@ -28,6 +30,8 @@ class Request:
 
 @dataclass(frozen=True)
 class TrainingOutcome:
+    """A trained model, with the verdict on it."""
+
     model: ModelFile
     verdict: str
     """One sentence on how good it is."""
@@ -37,6 +41,8 @@ class TrainingOutcome:
 
 @dataclass(frozen=True)
 class Option:
+    """A setting that only some kinds or methods of training have."""
+
     name: str
     title: str
     control: Literal["flag", "file"]
@@ -51,6 +57,8 @@ class Option:
 
 @dataclass(frozen=True)
 class Kind:
+    """A family of networks that the Train page and the commands can train."""
+
     name: str
     """Its module's, in `kinds`."""
     title: str

@@ -24,6 +24,7 @@ _CLASSIFIER_BATCH = 32
 
 
 def train_on_dataset(request: Request, monitor: Monitor) -> TrainingOutcome:
+    """Trains the requested network on a dataset, and judges it on the test regions."""
     options = dict(request.options)
     semantic, imagenet = options.pop("semantic", False), options.pop("imagenet", None)
     recipe = Recipe(request.method, request.preset, request.minutes, request.seed, request.device, **options)
@@ -132,7 +133,7 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
 
 
 def is_clear_win(ours_db: Sequence[float], theirs_db: Sequence[float]) -> bool:
-    """From each region's score: ahead by enough in the mean, and in most regions."""
+    """Returns whether scores by region are ahead by enough in the mean, and in most regions."""
     gains = [ours - theirs for ours, theirs in zip(ours_db, theirs_db, strict=True)]
     return fmean(gains) >= LEAST_GAIN_DB and 2 * sum(gain > 0 for gain in gains) > len(gains)
 

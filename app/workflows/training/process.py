@@ -24,6 +24,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Status:
+    """A snapshot of a training run's progress."""
+
     activity: str = "Starting"
     done: float = 0
     seconds: float = 0
@@ -65,7 +67,7 @@ class TrainingProcess:
         return self._process.pid
 
     def stop(self) -> None:
-        """It saves a checkpoint and the best model so far."""
+        """Asks the run to stop. It saves a checkpoint and the best model so far."""
         self._stopping = True
         self._lifeline.close()
 

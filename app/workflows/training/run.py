@@ -37,6 +37,7 @@ class TrainingResult:
 
 
 def run_folder(output: Path) -> Path:
+    """Returns the folder that holds a run's checkpoints."""
     return output.with_name(f"{output.name}.run")
 
 
@@ -46,7 +47,7 @@ def can_resume(output: Path) -> bool:
 
 
 def unfinished_request(output: Path) -> Request | None:
-    """What a run that stopped or crashed was asked for."""
+    """Returns what a run that stopped or crashed was asked for."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         fields = json.loads((run_folder(output) / _REQUEST).read_bytes())
         if fields.pop("version") <= _REQUEST_VERSION and can_resume(output):

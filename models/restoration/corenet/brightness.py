@@ -30,7 +30,7 @@ class LearnedBrightness:
         return cls(gain, offset, float(record["white_level"]))
 
     def apply(self, layout: CoreLayout, white_level: float) -> CoreLayout:
-        """Kriging and the network both pass a constant through, so the line costs nothing for each frame."""
+        """Returns a layout that reads the cores in the GT's brightness, so that the line costs nothing."""
         gain, offset = (
             terms if len(terms) == len(layout.peak) else terms.mean() for terms in (self.gain, self.offset)
         )

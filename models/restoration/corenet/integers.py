@@ -56,7 +56,7 @@ def to_layers(tensors: Mapping[str, Image]) -> tuple[QuantisedLayer, ...]:
 
 
 def aligned(array: Image, kind: type[np.number]) -> Image:
-    """A copy that starts on a cache line, so that no vector straddles two."""
+    """Returns a copy that starts on a cache line, so that no vector straddles two."""
     store = np.empty(array.size + 64, kind)
     copy = store[-store.ctypes.data % 64 // store.itemsize :][: array.size].reshape(array.shape)
     copy[:] = array

@@ -12,7 +12,7 @@ BIAS_SHAPES = [(width,) for width in WIDTHS[1:-1]]
 
 
 def is_corenet(tensors: Mapping[str, Image]) -> bool:
-    """The kernels check no bounds, so a file must pass this first."""
+    """Returns whether the tensors have a CoreNet's shapes. The kernels check no bounds, so files must."""
     wanted = {f"filters.{index}": shape for index, shape in enumerate(FILTER_SHAPES)}
     wanted_biases = {f"biases.{index}": shape for index, shape in enumerate(BIAS_SHAPES)}
     return {name: array.shape for name, array in tensors.items()} == {**wanted, **wanted_biases}

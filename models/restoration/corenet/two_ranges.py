@@ -34,7 +34,7 @@ def prepare_both(tensors: Mapping[str, Image], grid: Grid) -> TwoRanges:
 
 
 def ranges(values: Floats, counts: float) -> tuple[float, float, float]:
-    """The least value, the top of the second pass, and the greatest. With no second pass, both tops agree.
+    """Returns the least value, the top of the second pass (or the greatest if none), and the greatest.
 
     `counts` is how many whole levels of the result a value of 1 spans.
     """

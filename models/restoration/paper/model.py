@@ -16,6 +16,8 @@ _WEIGHTS = "network."
 
 @dataclass(frozen=True, eq=False)
 class PaperModel:
+    """The weights of one of the paper's networks, with what it learned of brightness and probes."""
+
     method: str
     weights: Mapping[str, Image]
     whitening: Sequence[Whitening]

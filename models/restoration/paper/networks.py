@@ -70,7 +70,7 @@ class Red30(PaperNetwork):
 
 
 def discriminator(width: int = _WIDTH) -> nn.Sequential:
-    """SRGAN's, for 40 x 40 patches. It gives logits: the sigmoid is part of the loss."""
+    """Returns SRGAN's discriminator for 40 x 40 patches. It gives logits: the sigmoid is part of the loss."""
     widths = [width * 2 ** (block // 2) for block in range(8)]
     layers: list[nn.Module] = [_conv(1, width), nn.LeakyReLU(0.2, inplace=True)]
     for block, (inputs, outputs) in enumerate(pairwise(widths)):

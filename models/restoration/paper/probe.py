@@ -23,6 +23,8 @@ _CLEAR_PEAK = 6.5
 
 @dataclass(frozen=True, eq=False)
 class ProbeSignature:
+    """A crop of a probe's honeycomb, by which the probe is recognised in a frame."""
+
     shape: tuple[int, int]
     """Of its frames."""
     pitch_px: float
@@ -34,7 +36,7 @@ class ProbeSignature:
     """Inside the bundle, if a calibration or the light showed where that is."""
 
     def find(self, frame: Image, last: tuple[int, int] = (0, 0)) -> tuple[int, int] | None:
-        """The (rows, columns) by which this probe has moved in a frame, or None if it does not show there.
+        """Returns the (rows, columns) by which this probe has moved in a frame, or None if it is not there.
 
         It is quicker if the probe is still where it was `last`.
         """
@@ -51,7 +53,7 @@ class ProbeSignature:
         return int(row) - top, int(column) - left
 
     def could_be_hidden(self, frame: Image) -> bool:
-        """Whether a frame of its size shows no honeycomb to judge by, as when it is dark."""
+        """Returns whether a frame of the probe's size shows no honeycomb to judge by, as when it is dark."""
         return frame.shape[:2] == self.shape and find_ring(self._around(frame)) is None
 
     def _around(self, frame: Image) -> Floats:
@@ -80,7 +82,7 @@ class ProbeSurvey:
         return [replace(probe, pattern=_unit(probe.pattern)) for probe in self._probes]
 
     def add(self, grey: Floats, field: Mask | None, valid: Mask | None = None) -> None:
-        """`field` is a calibration's. With none, the bundle's outline is sought in the `valid` pixels."""
+        """Takes in a frame with its calibration's `field`. With none, the outline is sought within `valid`."""
         if len(self._probes) > _MOST_PROBES:
             return
         for index, probe in enumerate(self._probes):

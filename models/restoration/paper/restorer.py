@@ -124,7 +124,7 @@ class PaperReconstructor:
 
 
 def moved(image: Image, shift_px: tuple[float, ...]) -> Image:
-    """By (x, y)."""
+    """Returns the image shifted by (x, y) pixels."""
     move = np.array([[1.0, 0, shift_px[0]], [0, 1, shift_px[1]]])
     return cv2.warpAffine(
         image, move, image.shape[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE

@@ -15,6 +15,8 @@ _LEAST_SPREAD = 0.1
 
 
 class MeanAndDeviation(NamedTuple):
+    """The two figures by which an image is whitened."""
+
     mean: float
     deviation: float
 
@@ -39,6 +41,8 @@ class MeanAndDeviation(NamedTuple):
 
 @dataclass(frozen=True)
 class Line:
+    """A fitted straight line from a figure of the FB frame to the same figure of the GT."""
+
     slope: float
     intercept: float
     lowest: float
@@ -58,7 +62,7 @@ class Line:
         return self.slope * fb + self.intercept
 
     def in_proportion(self, fb: float) -> float:
-        """On the line from the origin to the fitted line's low end."""
+        """Returns the value on the line from the origin to the fitted line's low end."""
         return self.at(self.lowest) * fb / self.lowest
 
 

@@ -40,7 +40,7 @@ class Patches(NamedTuple):
 
 
 def find_windows(valid: Mask, side: int, stride: int) -> Indices:
-    """(windows, 2): the (row, column) of each window with a fair part of it valid."""
+    """Returns the (row, column) of each window that has a fair part valid, as (windows, 2)."""
     sums = cv2.integral(valid.astype(np.uint8))
     cover = sums[side:, side:] - sums[:-side, side:] - sums[side:, :-side] + sums[:-side, :-side]
     return np.asarray(np.argwhere(cover[::stride, ::stride] >= _LEAST_COVER * side**2) * stride, np.int32)
@@ -61,7 +61,7 @@ class PatchCache:
         self._windows: Tensor | None = None
 
     def add(self, stacks: Sequence[LayerStack]) -> bool:
-        """False, with nothing added, if they do not fit."""
+        """Adds the stacks and returns True, or adds nothing and returns False if they do not fit."""
         if self._used + sum(stack.valid.size for stack in stacks) > len(self._pixels):
             return False
         for stack in stacks:

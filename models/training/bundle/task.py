@@ -77,7 +77,7 @@ class PatchTask:
         return float(-10 * (errors / counts + 1e-12)[counts > 0].log10().mean())
 
     def draw_truth(self, held_out: bool, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Whitened GT patches and their classes, to train a classifier on."""
+        """Returns whitened GT patches and their classes, to train a classifier on."""
         patches = (self._validation if held_out else self._epochs.cache).draw(count, generator)
         truth = self._adapter.truth(patches.layers).nan_to_num() / patches.contrast.view(-1, 1, 1, 1)
         return truth, patches.label

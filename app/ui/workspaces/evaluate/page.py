@@ -23,6 +23,8 @@ _JOB = "evaluate"
 
 
 class EvaluatePage(Page):
+    """The workspace that scores models on a dataset."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.results: ResultsPane | None = None
@@ -66,7 +68,7 @@ class EvaluatePage(Page):
         return panel
 
     def entered(self) -> None:
-        """The Train workspace hands over its dataset and its new model through the preferences."""
+        """Takes over the dataset and the new model that the Train workspace left in the preferences."""
         preferences = self.context.preferences
         if dataset := preferences.get("evaluate/dataset", "") or preferences.get("collect/dataset", ""):
             self._use_dataset(Path(dataset))

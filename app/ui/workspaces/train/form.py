@@ -65,7 +65,7 @@ class Form(QWidget):
         return self._kinds[self.kinds.value()]
 
     def take_request(self) -> Request | None:
-        """A chosen file name serves once, so that a second run never replaces the first."""
+        """Returns the request. A chosen file name serves once, so a second run never replaces the first."""
         if self.data is None:
             return None
         method, options = self.method.value(), {}

@@ -21,6 +21,8 @@ _LAST_OUTPUT = "train/output"
 
 
 class TrainPage(Page):
+    """The workspace that starts, follows and stops a training run."""
+
     refresh_ms = 200
 
     def __init__(self, context: Context) -> None:
