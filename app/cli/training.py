@@ -20,6 +20,7 @@ ReplaceModelOption = Annotated[bool, typer.Option("--overwrite", help="Replace a
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 RestartOption = Annotated[bool, typer.Option("--restart", help="Drop an unfinished run and begin again.")]
 STOPPED_EXIT_CODE = 130
+"""Shells report this for a program that Ctrl+C stopped."""
 
 
 def train_and_report(

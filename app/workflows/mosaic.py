@@ -20,6 +20,7 @@ from uncomb.models.restoration.mosaic import Mosaic, Piece
 from uncomb.models.restoration.restored import Provenance, Restored, WarningKind
 
 _MEGABYTES = 2048
+"""The memory for all open pieces. A piece that fills half of its share is saved, and a new one starts."""
 _PIECES = "piece-[0-9][0-9][0-9]*.tif"
 
 

@@ -11,7 +11,7 @@ _NOTE = "The middle of the frame, with the whole frame's PSNR. Each type's first
 
 
 def galleries(evaluation: Evaluation) -> list[Gallery]:
-    """Returns one region at every light level and, if there are several sample types, each at its brightest."""
+    """Returns one region at every light level and, with several sample types, each at its brightest."""
     left_out = [RAW, MAPPED_RAW, *(name for name, method in REGISTRY.items() if method.is_basic)]
     columns = [RAW, TRUTH, *(label for label in evaluation.labels if label not in left_out)]
     examples = sorted(evaluation.examples, key=lambda example: (example.sample_type, example.level))

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 _TAIL = 0.025
+"""Each tail of a 95% interval."""
 _RESAMPLES = 2000
+"""This leaves 50 resamples beyond each end of the interval, which steadies them."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Interval:
     groups: int
 
     def within(self, lowest: float, highest: float) -> "Interval":
-        """Returns the interval cut to the values that the score can take, which few groups would overshoot."""
+        """Returns the interval cut to the values that the score can take, which few groups overshoot."""
         if self.low is None or self.high is None:
             return self
         return replace(self, low=max(self.low, lowest), high=min(self.high, highest))

@@ -11,6 +11,7 @@ from uncomb.models.errors import UncombError
 Window = Literal["gaussian", "uniform"]
 
 _C1, _C2 = 0.01**2, 0.03**2
+"""SSIM's stabilising constants, from Wang et al. 2004, for a range of 1."""
 
 
 def psnr(image: Image, truth: Image, data_range: float, mask: Mask | None = None) -> float:

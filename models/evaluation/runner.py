@@ -50,7 +50,7 @@ class Runner:
     def run(
         self, pairs: Sequence[ImagePair], report: Report
     ) -> Iterator[tuple[ImagePair, Pixels, list[CandidateOutput]]]:
-        """Fits the brightness maps, and then yields each pair with its pixels and every candidate's output."""
+        """Fits the brightness maps, then yields each pair with its pixels and every candidate's output."""
         total = len(self._fitting) + len(pairs)
         report(0, total)
         self._fit_brightness(lambda done: report(done, total))

@@ -18,6 +18,7 @@ from uncomb.models.runtime.parallel import run_together
 
 _CROP_PX = 200
 _MOST_PICTURED_TYPES = 12
+"""With the crop's side, this keeps the report, which embeds its pictures, small."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ SHRINK_STRIDE = 7
 """That variance is taken from every seventh core."""
 
 _CORES_PER_BLOCK = 18
+"""About two rings of a hexagonal lattice. It must be even, since the kernel takes two at a time."""
 _BLOCKS_AT_ONCE = 512
+"""The blocks that one thread weighs in one call, which bounds the memory for their systems."""
 
 Weigher = Callable[[Indices, Doubles], Floats]
 """From each block's cores (blocks, k) and its points (blocks, 16, 2), in pitches, to (blocks, k, 16)."""
@@ -77,7 +79,7 @@ class Interpolator:
         return out
 
     def denoised(self, values: Floats, noise: float) -> Floats:
-        """Returns the values shrunk toward their neighbours', as far as `noise`, their deviation, warrants."""
+        """Returns the values shrunk toward their neighbours', as far as the deviation `noise` warrants."""
         return (
             _shrink_noise(values, self.neighbours, noise) if noise and self.neighbours is not None else values
         )

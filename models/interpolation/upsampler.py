@@ -52,7 +52,7 @@ class Upsampler:
         upsample(self._upsampling, blocks, float(scale), rounding(plane), float(ceiling), plane)
 
     def upsampling(self, first: int, last: int) -> UpsamplingTables:
-        """Returns the tables for the pixels that start in these rows of blocks. They may read one more row."""
+        """Returns the tables for the pixels that start in these rows of blocks. They may read one more."""
         runs = self._upsampling.runs
         starts = self._upsampling.first_rows[runs[:, 0]] // BLOCK
         return self._upsampling._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])

@@ -25,6 +25,7 @@ _CORE_SIGMA = 0.33
 _TOLERANCE = 0.01
 """Of the first guess's residual."""
 _MOST_STEPS = 100
+"""This bounds the time for a frame that converges slowly."""
 
 
 def load_map(setup: MethodSetup) -> CoreReconstructor:
@@ -49,7 +50,7 @@ class MapPath:
     def run_several(
         self, frames: Sequence[LocatedFrame], motions: ArrayLike, ceiling: float = np.inf
     ) -> Image:
-        """Restores several frames as one. `motions`, (frames, 2, 3), take each one's (x, y) to the result's."""
+        """Restores frames as one. `motions`, (frames, 2, 3), take each one's (x, y) to the result's."""
         moves = np.asarray(motions, np.float64)
         if not frames or moves.shape != (len(frames), 2, 3) or not np.isfinite(moves).all():
             raise FrameMismatchError("The frames and motions do not match: give one 2 x 3 matrix a frame.")

@@ -12,9 +12,11 @@ from uncomb.models.levels import Levels
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
 
 _BLOCK_PX = 8
+"""The side of JPEG's and MPEG's blocks."""
 _BLOCKS = 64
 """With 64 terms each, chance moves the share of zeros by about 0.01."""
 _CANDIDATES_A_SIDE = 24
+"""A grid this fine finds enough lit blocks even where the bundle covers a tenth of the frame."""
 _NEAR_ZERO = 0.6 / 255
 """As a share of the white level. Rounding decoded pixels to 8 bits moves a zeroed term by 0.3 / 255."""
 _LEAST_EXCESS = 0.1

@@ -11,6 +11,7 @@ from uncomb.models.restoration.restored import PictureWarning, WarningKind
 _LEAST_SHARE = 0.0005
 """The share of a frame's pixels that must be clipped. A sensor's hot pixels stay well below it."""
 _CELL_PX = 16
+"""A cell spans a few cores, whose peaks clip first, so that a bright patch makes one box."""
 _LEAST_IN_CELL = 2
 """One clipped pixel alone may be a hot one, which would draw a box around nothing."""
 

@@ -36,7 +36,7 @@ class ProbeSignature:
     """Inside the bundle, if a calibration or the light showed where that is."""
 
     def find(self, frame: Image, last: tuple[int, int] = (0, 0)) -> tuple[int, int] | None:
-        """Returns the (rows, columns) by which this probe has moved in a frame, or None if it is not there.
+        """Returns the (rows, columns) by which this probe has moved in a frame, or None if it is absent.
 
         It is quicker if the probe is still where it was `last`.
         """

@@ -12,6 +12,7 @@ from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.patches import LayerStack
 
 CRITIC_PX = 40
+"""The side of the patches that the paper's critic takes."""
 
 
 class TrainingAdapter(Protocol):

@@ -22,6 +22,7 @@ from uncomb.models.training.bundle.presets import Recipe
 from uncomb.models.training.placing import placed
 
 _MOST_RECORDED_POINTS = 1000
+"""They only serve a chart, and would swell the model file."""
 
 
 class PaperAdapter:

@@ -14,6 +14,7 @@ from uncomb.models.arrays import Image, Indices, Mask
 from uncomb.models.errors import UncombError
 
 _LEAST_COVER = 0.25
+"""The share of a patch that must be valid, or it would cost a full patch's time for little loss."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,9 @@ __all__ = ["Recipe", "train_model"]
 _CACHE_BYTES = 2**30
 """The paper's 316 pairs take 0.8 of this."""
 _MOST_FITTING_PAIRS = 32
+"""The brightness line has two terms a channel, so more pairs would only take longer."""
 _MOST_VALIDATION_PAIRS = 32
+"""Their patches stay in memory for the whole run."""
 _GPU_VALIDATION_PATCHES = 512
 _PREVIEW_PX = 160
 
