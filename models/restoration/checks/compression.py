@@ -47,13 +47,16 @@ def excess_zeros(frame: Image, white_level: float) -> float:
     pixels = frame[..., :3] if frame.ndim == 3 and frame.shape[2] >= 3 else np.atleast_3d(frame)[..., :1]
     samples = pixels[: rows * _BLOCK_PX : step, : columns * _BLOCK_PX : step].max(axis=2)
     tops, lefts = np.nonzero(samples > samples.mean())
-    if len(tops) < _BLOCKS // 2:
+    if len(tops) < _BLOCKS:
         return 0.0
-    chosen = np.s_[:: max(1, len(tops) // _BLOCKS)]
+    chosen = np.arange(_BLOCKS) * len(tops) // _BLOCKS
     offsets = np.array([[0], [_BLOCK_PX // 2]])
     windows = sliding_window_view(pixels, (_BLOCK_PX, _BLOCK_PX), axis=(0, 1))
     blocks = windows[tops[chosen] * step + offsets, lefts[chosen] * step + offsets].astype(np.float32)
     blocks = blocks.reshape(*blocks.shape[:3], _BLOCK_PX**2)
     grey = _LUMA @ blocks if pixels.shape[2] == 3 else blocks[:, :, 0]
-    on_grid, off_grid = np.abs(grey @ _TRANSFORM) < _NEAR_ZERO * white_level
+    # Products this small stay on one thread, where BLAS would otherwise wake several.
+    on_grid, off_grid = (
+        np.abs(grey.reshape(2, -1, _BLOCK_PX, _BLOCK_PX**2) @ _TRANSFORM) < _NEAR_ZERO * white_level
+    )
     return float((np.count_nonzero(on_grid) - np.count_nonzero(off_grid)) / on_grid.size)

@@ -81,8 +81,8 @@ class DiffersCheck:
             return np.zeros_like(measured)
         contrast = max(peak - measured.min(), _LEAST_CONTRAST * peak, _LEAST_RANGE * white)
         weights = usable.astype(np.float32)
-        shown, measured = ((each - (each @ weights) / count) * weights for each in (shown, measured))
-        gain = max(0.0, float(shown @ measured) / max(float(shown @ shown), 1e-12))
+        shown, measured = ((each - _dot(each, weights) / count) * weights for each in (shown, measured))
+        gain = max(0.0, _dot(shown, measured) / max(_dot(shown, shown), 1e-12))
         return np.asarray(np.abs(gain * shown - measured) / contrast, np.float32)
 
     def _in_patches(self, values: Floats) -> Floats:
@@ -91,3 +91,8 @@ class DiffersCheck:
 
     def _spread(self, values: Floats) -> Floats:
         return blur((self._binning @ values).reshape(self._shape), _PATCH_SIGMA_CELLS).ravel()
+
+
+def _dot(first: Floats, second: Floats) -> float:
+    """Avoids BLAS, whose threads take far longer to wake on a busy machine than the sum does."""
+    return float(np.einsum("i,i", first, second))

@@ -4,7 +4,7 @@ from uncomb.models.bundle.sampler import LocatedFrame
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
 
 _LEAST_SHARPNESS = 0.75
-"""Of the flat's. Below it, neighbouring cores mix enough to cost about 1 dB."""
+"""As a share of the flat's. A blur passes it before costing 1 dB, and real focused frames are over 0.9."""
 
 _WARNING = PictureWarning(
     WarningKind.DEFOCUSED,

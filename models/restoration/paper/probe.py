@@ -82,7 +82,7 @@ class ProbeSurvey:
         return [replace(probe, pattern=_unit(probe.pattern)) for probe in self._probes]
 
     def add(self, grey: Floats, field: Mask | None, valid: Mask | None = None) -> None:
-        """Takes in a frame with its calibration's `field`. With none, the outline is sought within `valid`."""
+        """Takes in a frame with its calibration's `field`. With none, the outline is sought in `valid`."""
         if len(self._probes) > _MOST_PROBES:
             return
         for index, probe in enumerate(self._probes):
