@@ -153,7 +153,8 @@ def test_an_unfit_place_for_the_results_is_refused_before_any_work(tmp_path, mon
 
 
 def test_two_runs_that_planned_together_never_replace_each_others_results(tmp_path):
-    first, second = (plan_batch([stills(tmp_path / "in", 3)], tmp_path / "out") for _ in range(2))
+    inputs = stills(tmp_path / "in", 3)
+    first, second = (plan_batch([inputs], tmp_path / "out") for _ in range(2))
     written = process_batch(first, invert).written
     late = process_batch(second, each_frame(np.copy))
     assert (late.written, late.existing) == ([], written)
