@@ -13,7 +13,7 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 
-_PATIENCE_S = 10
+_LIGHT_TIMEOUT_S = 10
 _BRIGHTEST_DARK = 0.15
 """Of the white level, for a dark's mean."""
 
@@ -25,12 +25,12 @@ class Reference:
     image: Image
     white_level: int | None
     settings: CameraSettings | None = None
-    """None if it came from a file."""
+    """The camera's settings, or None if the image came from a file."""
 
 
 def take_dark(rig: Rig) -> Reference:
-    """Leaves the light off: only the user switches it on."""
-    rig.light.off().result(_PATIENCE_S)
+    """Switches the light off and averages frames. It stays off: only the user switches it on."""
+    rig.light.off().result(_LIGHT_TIMEOUT_S)
     dark = _take(rig)
     if dark.image.mean() > _BRIGHTEST_DARK * rig.fb.wait_ready().white_level:
         raise CalibrationError("The dark is not dark: switch the light off and shield the tip from the room.")
@@ -38,7 +38,7 @@ def take_dark(rig: Rig) -> Reference:
 
 
 def take_flat(rig: Rig) -> Reference:
-    """Of whatever is in view: see `sample_removed`."""
+    """Averages frames of whatever is in view, which `sample_removed` clears on the simulated rig."""
     with rig.light.in_use():
         return _take(rig)
 
@@ -48,7 +48,7 @@ def read_reference(path: Path) -> Reference:
 
 
 def calibrate(rig: Rig, flat: Reference, dark: Reference | None) -> Bundle:
-    """If it refuses, with a CalibrationError, the rig keeps the calibration that it had."""
+    """Gives the rig a new calibration. After a CalibrationError, the rig keeps the one that it had."""
     if dark and dark.settings and flat.settings and dark.settings != flat.settings:
         raise CalibrationError("The camera's settings have changed since the dark: take the dark again.")
     white_level = flat.white_level or rig.fb.wait_ready().white_level
@@ -65,7 +65,7 @@ def _take(rig: Rig) -> Reference:
 
 
 def _adopt(rig: Rig, bundle: Bundle) -> Bundle:
-    """Another probe's file must not replace a calibration that works."""
+    """Gives the rig the calibration, unless it does not fit what the camera sees."""
     try:
         CoreSampler(bundle).locate(rig.fb.fresh_frame().image)
     except FrameMismatchError as error:

@@ -14,7 +14,7 @@ from scipy.spatial import cKDTree
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.calibration import BlackSource
-from uncomb.models.bundle.readout import CoreReader, Shape, pixels_at, shifted, to_places, to_planes
+from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, shifted, to_places, to_planes
 from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.levels import CAMERA_WHITE_LEVELS, Levels
@@ -26,6 +26,8 @@ _FLOOR_PIXELS, _FLOOR_SHARE = 1000, 0.1
 """At least this share of a bundle's pixels lie in the gaps between its cores."""
 _SLOPE_CONTRASTS = (0.1, 0.25)
 """Over this range of a scene's contrast, its own slope takes over from the flat's."""
+_SPARSE_CONTRASTS = (1, 2.5)
+"""Over this range so few groups are lit that a gain from their slope would flicker, and it fades out."""
 _SLOPES = (0.1, 4)
 """The range of the spots' sharpness over the flat's that is believed."""
 _LEAST_EXPLAINED = 0.8
@@ -52,6 +54,8 @@ class BlackLevel:
     """(channels,), in the frame's counts."""
     mean: float
     """The whole black level, averaged over the sensor and the channels."""
+    gain: float
+    """Makes up for an offset or a haze that was taken from the frame, but is in the flat's readings."""
 
 
 class BlackMeter:
@@ -129,14 +133,15 @@ class BlackMeter:
             self._require_dark_to_hold(planes, same_format)
             return self._split(dark, scale)
         line = self._groups.fit(planes, shift, levels.clipped_from)
+        gain = 1.0
         if line is None:
             black = dark
         elif bundle.black_source is BlackSource.DARK and same_format:
             black = line.check_dark(dark)
         else:
             # Even scaled, a dark of fewer bits is too coarsely rounded for a dim frame.
-            black = line.black()
-        return self._split(black, self._dark_scale(black, levels))
+            black, gain = line.black(), line.gain()
+        return self._split(black, self._dark_scale(black, levels), gain)
 
     @cached_property
     def _sampled_pixels(self) -> Image:
@@ -162,9 +167,9 @@ class BlackMeter:
             return 1.0
         return float(2 ** np.round(np.log2(ratio))) if ratio > 0 else 0.0
 
-    def _split(self, black: Floats, dark_scale: float) -> BlackLevel:
+    def _split(self, black: Floats, dark_scale: float, gain: float = 1.0) -> BlackLevel:
         excess = np.asarray(black - dark_scale * self._dark_levels, np.float32)
-        return BlackLevel(dark_scale, excess, float(black.mean()))
+        return BlackLevel(dark_scale, excess, float(black.mean()), gain)
 
     def _require_dark_to_hold(self, planes: Image, same_format: bool) -> None:
         black = self._bundle.black
@@ -193,16 +198,24 @@ class _CoreGroups:
         self._places = to_places(bundle.centres[cores[in_focus].ravel()])
         gains = bundle.flat_readings[:, cores[in_focus]].sum(axis=0)
         self._gain_pattern = gains / gains.mean(axis=1, keepdims=True) - 1
+        self._move((0, 0))
+
+    def _move(self, shift: tuple[int, int]) -> None:
+        self._shift, self._moved = shift, shifted(self._places, shift)
+        self._windows = self._reader.windows(self._moved, self._shape)
+        self._pixels = nearest_pixels(self._moved, self._shape[1])
 
     def fit(self, planes: Image, shift: tuple[int, int], clipped_from: float) -> "_SpotLine | None":
         """Returns None if nearly every group has a clipped core, whose flat top says nothing of its light."""
-        places, by_group = shifted(self._places, shift), (len(planes), -1, _GROUP_CORES)
-        usable = pixels_at(planes, places).reshape(by_group).max(axis=(0, 2)) < clipped_from
+        if shift != self._shift:
+            self._move(shift)
+        places, by_group = self._moved, (len(planes), -1, _GROUP_CORES)
+        peaks = planes.reshape(len(planes), -1).take(self._pixels, axis=1, mode="clip")
+        usable = (peaks >= clipped_from).reshape(by_group).sum(axis=(0, 2)) == 0
         if usable.sum() < _FEWEST_GROUPS:
             return None
         shapes = np.stack([self._reader.shapes(plane, places) for plane in planes], axis=1)
-        windows = self._reader.windows(places, self._shape)
-        cores = self._reader.read(planes, windows).reshape(by_group)[:, usable]
+        cores = self._reader.read(planes, self._windows).reshape(by_group)[:, usable]
         light = self._reader.curvatures(shapes).reshape(by_group).mean(axis=2) / self._sharpness
         pattern = self._gain_pattern[usable]
         by_gains = np.einsum("cgi,gi->c", cores, pattern) / max(float(np.vdot(pattern, pattern)), _TINY)
@@ -237,8 +250,16 @@ class _SpotLine:
 
     def black(self) -> Floats:
         """Returns the black level of each channel, from the frame alone."""
-        trust = float(np.interp(self._contrast, _SLOPE_CONTRASTS, (0, 1)))
-        return self._intercept(1 + trust * (self._slope - 1))
+        return self._intercept(self._trusted_slope())
+
+    def gain(self) -> float:
+        """Returns the factor that keeps the mean light of the spots once `black` is taken away."""
+        # A slope below 1 is defocus, which takes nothing from the readings.
+        steeper = max(self._trusted_slope() - 1, 0)
+        return 1 + steeper * float(np.interp(self._contrast, _SPARSE_CONTRASTS, (1, 0)))
+
+    def _trusted_slope(self) -> float:
+        return 1 + (self._slope - 1) * float(np.interp(self._contrast, _SLOPE_CONTRASTS, (0, 1)))
 
     def check_dark(self, dark: Floats) -> Floats:
         """Returns `dark`, of (channels,), moved as far as the frame proves it wrong."""

@@ -50,7 +50,7 @@ class Bundle:
     flat_noise: float
     """The deviation of one reading."""
     flat_leak: float
-    """What the flat's sharp spots add to an estimate of that, though they are not noise."""
+    """What the flat's sharp spots add to an estimate of `flat_noise`, though they are not noise."""
     flat_grain: Floats
     """(cores,): the noise filter's response at each core of the flat, over its reading."""
     flat_match: float
@@ -66,7 +66,13 @@ class Bundle:
     def from_flat(cls, flat: Image, dark: Image | None = None, white_level: float | None = None) -> "Bundle":
         """Calibrates from an image of an empty, lit field, and optionally one with the light off.
 
-        Raises CalibrationError, naming the cause, if the flat is unfit.
+        Args:
+            flat: (height, width) or (height, width, 3) in RGB order, of any numeric type.
+            dark: A frame of the same size and settings, with the light off.
+            white_level: The value at which the flat's pixels clip, such as 4095 for 12 bits.
+
+        Raises:
+            CalibrationError: The flat or the dark is unfit. The message names the cause.
         """
         return cls(**calibrate(flat, dark, white_level))
 
@@ -99,7 +105,7 @@ class Bundle:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for a calibration and its saved copies, and for no other."""
+        """A hash that is the same for a calibration and its saved copies, and for no other."""
         return hashlib.sha256(self.centres.tobytes() + self.flat_readings.tobytes()).hexdigest()[:16]
 
     def __repr__(self) -> str:
@@ -130,7 +136,7 @@ class Bundle:
 
     @classmethod
     def _read(cls, file: BinaryIO) -> "Bundle | None":
-        """None for a newer version."""
+        """Returns the file's calibration, or None if a newer version saved it."""
         with np.lib.npyio.NpzFile(file) as stored:
             if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > 16 * MAX_PIXELS:
                 raise ValueError("too large")
@@ -142,7 +148,7 @@ class Bundle:
 
     @classmethod
     def _from_arrays(cls, stored: dict[str, Any]) -> "Bundle":
-        """Kernels trust these shapes, so a file must prove them."""
+        """Raises ValueError unless the arrays agree in shape, since the kernels check no bounds."""
         kinds = {"centres": np.float64, "dead_centres": np.float64, "mask": np.bool_}
         values: dict[str, Any] = {
             name: np.ascontiguousarray(array, kinds.get(name, np.float32)) if array.ndim else float(array)

@@ -23,6 +23,16 @@ _MOST_OFFSET = 0.25
 """Of the core peak: the same limit where there is no dark, and so the offset counts too."""
 _MOST_OFFSET_IF_DIM = 0.6
 """Of the core peak, for a flat so dim that a camera's usual offset is a large share of it."""
+_PITCH_TOLERANCE = 0.07
+"""The share by which a measured pitch may lie outside the range that is promised."""
+_HEIGHT_PER_BEND = 0.085
+"""A spot's second derivative times this and the squared pitch is about its height above the gaps."""
+_LEAST_SHARE_OF_PATTERN = 0.9
+"""With less of the image's spots in one connected lattice, a sample has cut the field apart."""
+_BLURRED_CORE, _PALE_GAP = 0.85, 0.6
+"""Of its neighbours' light: a gap that is a core which the relay lens blurred, and one that may be."""
+_HARMLESS_HOT_PIXEL = 0.03
+"""Of a core's reading. A hot pixel that adds more would show as a speck."""
 
 
 class BlackSource(IntEnum):
@@ -37,7 +47,7 @@ class BlackSource(IntEnum):
 
 
 def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dict[str, Any]:
-    """The fields of a `Bundle`."""
+    """Returns the fields of a `Bundle`, from the arguments of `Bundle.from_flat`."""
     flat, dark = _checked(flat, dark)
     levels = flat_checks.flat_levels(flat, white_level)
     planes = to_planes(flat)
@@ -48,18 +58,18 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         grey = grey - hot
         found = _find_lattice(grey, flat, levels)
     pitch_px = found.pitch_px
-    if not 0.93 * PITCH_RANGE_PX[0] <= pitch_px <= 1.07 * PITCH_RANGE_PX[1]:
+    least_px, most_px = PITCH_RANGE_PX
+    if not (1 - _PITCH_TOLERANCE) * least_px <= pitch_px <= (1 + _PITCH_TOLERANCE) * most_px:
         raise CalibrationError(
             f"The cores lie {pitch_px:.1f} px apart: change the magnification or binning to get 3 to 15 px."
         )
     clipped = flat_checks.find_clipped(planes, found.centres, pitch_px, levels)
     reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
     shapes = reader.shapes(grey_plane, to_places(found.centres))
-    # A spot's curvature times this is about its height above the gaps.
-    heights = -(shapes[Shape.DXX] + shapes[Shape.DYY]) * 0.085 * pitch_px**2
+    heights = -(shapes[Shape.DXX] + shapes[Shape.DYY]) * _HEIGHT_PER_BEND * pitch_px**2
     noise, leak = _noise_and_leak(shapes[Shape.NOISE], found.centres, heights, grey.shape, reader)
     flat_checks.require_enough_light(flat, float(np.median(heights)), noise, levels)
-    if found.share_of_pattern < 0.9:
+    if found.share_of_pattern < _LEAST_SHARE_OF_PATTERN:
         raise flat_checks.sample_in_view()
     if len(found.centres) < flat_checks.FEWEST_CORES:
         raise flat_checks.explain_missing_cores(flat, levels)
@@ -89,15 +99,20 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     values = readings.mean(axis=0)
     flat_checks.require_empty_field(centres, values, was_found, mask, pitch_px)
     unclipped = ~clipped[y, x]
-    nearby = flat_checks.local_mean(centres, values, was_found & unclipped, 2.5 * pitch_px)
-    # A gap as bright as its neighbours is a core that the relay lens blurred.
-    live = unclipped & (nearby > 0) & (values > np.where(was_found, flat_checks.DEAD_BELOW, 0.85) * nearby)
-    dead, pale_gaps = ~live, ~was_found & unclipped & (values > 0.6 * nearby)
+    nearby = flat_checks.local_mean(
+        centres, values, was_found & unclipped, flat_checks.NEARBY_PITCHES * pitch_px
+    )
+    live = (
+        unclipped
+        & (nearby > 0)
+        & (values > np.where(was_found, flat_checks.DEAD_BELOW, _BLURRED_CORE) * nearby)
+    )
+    dead, pale_gaps = ~live, ~was_found & unclipped & (values > _PALE_GAP * nearby)
     # Where some are blurred, so are the gaps just short of that. Elsewhere, cladding light fills a dead core.
     if (pale_gaps & live).sum() > 0.2 * pale_gaps.sum():
         dead &= ~pale_gaps
     # Whether or not the frames have the same hot pixel, its core would show as a speck.
-    live &= reader.values(to_planes(hot)[0], places) < 0.03 * values
+    live &= reader.values(to_planes(hot)[0], places) < _HARMLESS_HOT_PIXEL * values
     if live.sum() < flat_checks.FEWEST_CORES // 2:
         raise flat_checks.explain_missing_cores(flat, levels)
     readings = _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain)
@@ -125,7 +140,7 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
 
 
 def read_dark(reader: CoreReader, dark: Image, windows: Indices) -> Floats:
-    """(channels, cores) from dark planes, or (channels, 1) from a plain black level."""
+    """Returns the dark's readings as (channels, cores), or as (channels, 1) for a plain black level."""
     if dark.shape[1:] == (1, 1):
         return np.asarray(dark[:, 0], np.float32)
     return reader.read(dark, windows)

@@ -11,9 +11,18 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.neighbours import neighbour_pairs
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 
+_WEAKEST_SPOT = 0.18
+"""Of the strongest spots nearby. A weaker peak is noise or cladding."""
+_EDGE_PITCHES = 0.6
+"""A core this near the frame's edge would leave the frame when the bundle drifts."""
+_GAP_PITCHES = 0.78
+"""No place in a whole lattice is this far from every core, so a core is missing there."""
+
 
 @dataclass(frozen=True)
 class FoundCores:
+    """The largest connected lattice of spots in an image."""
+
     centres: Doubles
     strengths: Floats
     """How sharply each spot peaks, in counts per square pixel."""
@@ -23,7 +32,7 @@ class FoundCores:
 
 
 def find_cores(grey: Floats, pitch_px: float) -> FoundCores:
-    """`pitch_px` need only be within a tenth of the truth."""
+    """Finds the cores in (height, width). `pitch_px` need only be within a tenth of the truth."""
     # Without its surroundings, a weak core is not drawn toward a bright neighbour.
     spots = grey - cv2.GaussianBlur(grey, (0, 0), 0.35 * pitch_px)
     reader, plane = CoreReader(pitch_px), to_planes(spots)[0]
@@ -36,15 +45,14 @@ def find_cores(grey: Floats, pitch_px: float) -> FoundCores:
     dxx, dyy, dxy = shapes[[Shape.DXX, Shape.DYY, Shape.DXY]]
     # The weaker curvature, which an edge or a ridge lacks.
     strengths = -(dxx + dyy) / 2 - np.hypot((dxx - dyy) / 2, dxy)
-    # A core this near the frame's edge would leave it when the bundle drifts.
-    margin = 0.6 * pitch_px
+    margin = _EDGE_PITCHES * pitch_px
     kept = ((centres >= margin) & (centres <= np.array(grey.shape[::-1]) - 1 - margin)).all(axis=1)
-    kept &= strengths > 0.18 * _typical_nearby(centres, strengths, grey.shape, pitch_px)
+    kept &= strengths > _WEAKEST_SPOT * _typical_nearby(centres, strengths, grey.shape, pitch_px)
     return _largest_lattice(centres[kept], strengths[kept], pitch_px)
 
 
 def outline(centres: Doubles, shape: tuple[int, int], pitch_px: float) -> Mask:
-    """A smooth outline about half a pitch outside the outermost cores, with no holes."""
+    """Returns a smooth mask about half a pitch outside the outermost cores, with no holes."""
     step = max(1, int(pitch_px / 2))
     cell = pitch_px / step
     # Where the frame cuts the bundle it goes on beyond the edge, but not where it only comes close.
@@ -65,15 +73,18 @@ def outline(centres: Doubles, shape: tuple[int, int], pitch_px: float) -> Mask:
 
 
 def find_gaps(centres: Doubles, mask: Mask, pitch_px: float) -> Doubles:
-    """Where cores inside the outline were not found: they are dead, or too blurred to peak."""
+    """Returns where cores inside the outline were not found: they are dead, or too blurred to peak."""
     clear = np.ones(mask.shape, np.uint8)
     x, y = np.round(centres).astype(int).T
     clear[y, x] = 0
     inner = cv2.erode(mask.astype(np.uint8), _disc(1.2 * pitch_px), borderValue=0)
-    far = cv2.distanceTransform(clear, cv2.DIST_L2, 5) > 0.78 * pitch_px - 0.75
+    far = cv2.distanceTransform(clear, cv2.DIST_L2, 5) > _GAP_PITCHES * pitch_px - 0.75
     points = np.argwhere(far & (inner > 0))[:, ::-1].astype(np.float64)
     distances = cKDTree(centres, balanced_tree=False).query(points)[0]
-    points, distances = points[distances > 0.78 * pitch_px], distances[distances > 0.78 * pitch_px]
+    points, distances = (
+        points[distances > _GAP_PITCHES * pitch_px],
+        distances[distances > _GAP_PITCHES * pitch_px],
+    )
     tree, taken, gaps = cKDTree(points), np.zeros(len(points), bool), []
     # One pitch from a live core is where its missing neighbour would be.
     for index in np.argsort(np.abs(distances - pitch_px)):

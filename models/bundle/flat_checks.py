@@ -11,6 +11,9 @@ from uncomb.models.errors import CalibrationError
 from uncomb.models.levels import Levels
 
 FEWEST_CORES = 200
+"""Fewer spots than this may be noise or dust, and the thinnest probes have over a thousand."""
+NEARBY_PITCHES = 2.5
+"""The sigma of the average that a core is compared with: enough cores to even out their gains."""
 DEAD_BELOW = 0.4
 """Of its neighbours' light. Dividing by less would turn a core into a bright speck of noise."""
 DIM_SHARE = 0.12
@@ -18,6 +21,14 @@ DIM_SHARE = 0.12
 
 _USUAL_WIDE_WHITE = 4095
 """Most cameras that fill 16-bit files have 12 bits or more, however dim a flat is."""
+_CLIPPED_PILE, _MOST_CLIPPED = 0.02, 0.05
+"""The share of pixels or cores at one top value that shows clipping, and the share that is refused."""
+_FEWEST_LIT = 0.8
+"""With a smaller share of the inner cores lit, a sample is in view."""
+_LEAST_CONVEXITY = 0.9
+"""The outline's area over its convex hull's. An opaque sample at the rim takes a bite out of the outline."""
+_MOST_TEXTURE, _MOST_SHADOW = 0.03, 0.03
+"""The contrast at a few pitches, and the share of the face in shadow, that gains and dust explain."""
 _SATURATED = (
     "The flat is saturated: {:.0%} of its {} are clipped. Lower the light or the exposure and take it again."
 )
@@ -54,12 +65,12 @@ def require_dark_below_flat(above_dark: Floats, mask: Mask, noise: float) -> Non
 
 
 def explain_missing_cores(flat: Image, levels: Levels) -> CalibrationError:
-    """The likeliest reason that a flat shows no honeycomb."""
+    """Returns the error for the likeliest reason that a flat shows no honeycomb."""
     highest = float(flat.max())
     if highest <= 0:
         return CalibrationError(_TOO_DARK.format("black"))
     clipped = float((flat >= highest).mean())
-    if clipped > 0.02 and highest >= _clipping(levels):
+    if clipped > _CLIPPED_PILE and highest >= _clipping(levels):
         return CalibrationError(_SATURATED.format(clipped, "pixels"))
     if _is_dim(flat, levels):
         return CalibrationError(_TOO_DARK.format("almost black and shows no cores"))
@@ -69,7 +80,7 @@ def explain_missing_cores(flat: Image, levels: Levels) -> CalibrationError:
 
 
 def find_clipped(planes: Image, centres: Doubles, pitch_px: float, levels: Levels) -> Mask:
-    """(height, width): where a core would be clipped. A few such cores are normal; more are refused."""
+    """Returns (height, width): where a core is clipped. A few such cores are normal; more are refused."""
     brightest = np.asarray(planes.max(axis=0), np.float32)
     highest = float(brightest.max())
     x, y = np.round(centres).astype(int).T
@@ -79,10 +90,13 @@ def find_clipped(planes: Image, centres: Doubles, pitch_px: float, levels: Level
     # A 12-bit frame does not say where it clips, but clipping piles many cores up at the very same value.
     if not (
         highest >= _clipping(levels)
-        or ((pixels > 2).mean() > 0.02 and _is_piled_up(brightest, x, y, pitch_px, planes.dtype.kind != "f"))
+        or (
+            (pixels > 2).mean() > _CLIPPED_PILE
+            and _is_piled_up(brightest, x, y, pitch_px, planes.dtype.kind != "f")
+        )
     ):
         return np.zeros(nearby.shape, bool)
-    if (pixels > 0).mean() > 0.05:
+    if (pixels > 0).mean() > _MOST_CLIPPED:
         raise CalibrationError(_SATURATED.format((pixels > 0).mean(), "cores"))
     return np.asarray(nearby > 1)
 
@@ -101,7 +115,7 @@ def _is_piled_up(plane: Floats, x: Image, y: Image, pitch_px: float, whole_count
 
 
 def local_mean(centres: Doubles, values: Floats, counted: Mask, sigma_px: float) -> Floats:
-    """A Gaussian average of the counted cores around each core."""
+    """Returns a Gaussian average of the counted cores around each core."""
     position = np.array([(axis - axis.min()) / (sigma_px / 2) for axis in centres.T[::-1]])
     y, x = np.round(position).astype(int)
     height, width = y.max() + 1, x.max() + 1
@@ -120,10 +134,14 @@ def local_mean(centres: Doubles, values: Floats, counted: Mask, sigma_px: float)
 
 
 def require_empty_field(centres: Doubles, values: Floats, found: Mask, mask: Mask, pitch_px: float) -> None:
-    """Gains vary from core to core and the light varies slowly; a sample has detail between the two."""
-    # An opaque sample that reaches the rim takes a bite out of the outline.
+    """Raises CalibrationError if a sample is in view.
+
+    Gains vary from core to core and the light varies slowly; a sample has detail between the two.
+    """
     contours = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    if not contours or mask.sum() < 0.9 * cv2.contourArea(cv2.convexHull(np.concatenate(contours))):
+    if not contours or mask.sum() < _LEAST_CONVEXITY * cv2.contourArea(
+        cv2.convexHull(np.concatenate(contours))
+    ):
         raise sample_in_view()
     x, y = np.round(centres).astype(int).T
     depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 3)[y + 1, x + 1]
@@ -132,8 +150,10 @@ def require_empty_field(centres: Doubles, values: Floats, found: Mask, mask: Mas
     centres, values, found = centres[inner], values[inner], found[inner]
     everywhere = np.ones(len(values), bool)
     # Dead cores are kept out of the averages, where each would spread into a shadow.
-    lit = found & (values > DEAD_BELOW * np.abs(local_mean(centres, values, found, 2.5 * pitch_px)))
-    if lit.mean() < 0.8:
+    lit = found & (
+        values > DEAD_BELOW * np.abs(local_mean(centres, values, found, NEARBY_PITCHES * pitch_px))
+    )
+    if lit.mean() < _FEWEST_LIT:
         raise sample_in_view()
     in_dark_patches = (~lit & (local_mean(centres, np.float32(1) * lit, everywhere, pitch_px) < 0.6)).sum()
     centres, logs, everywhere = centres[lit], np.log(values[lit]), everywhere[lit]
@@ -149,14 +169,16 @@ def require_empty_field(centres: Doubles, values: Floats, found: Mask, mask: Mas
         from_gains = min(robust_deviation(fine - coarse), 0.07)
         clear = np.abs(coarse) < 0.11 + 2.5 * from_gains
     # A speck of dust is no smaller on a small bundle.
-    allowed = max(0.03 * len(values), min(150, 0.075 * len(values)))
-    textured = robust_deviation(coarse) > max(0.03, 1.05 * from_gains) or robust_deviation(logs) > 0.4
+    allowed = max(_MOST_SHADOW * len(values), min(150, 0.075 * len(values)))
+    textured = (
+        robust_deviation(coarse) > max(_MOST_TEXTURE, 1.05 * from_gains) or robust_deviation(logs) > 0.4
+    )
     if textured or (~clear).sum() + in_dark_patches > allowed:
         raise sample_in_view()
 
 
 def robust_deviation(values: Floats) -> float:
-    """About zero, and deaf to outliers."""
+    """Returns the deviation about zero, from the median absolute value so that outliers do not count."""
     return 1.4826 * float(np.median(np.abs(values)))
 
 

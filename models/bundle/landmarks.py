@@ -9,13 +9,15 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.flat_checks import robust_deviation
 from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
-from uncomb.models.bundle.readout import CoreReader, Shape, pixels_at, to_places
+from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, to_places
 from uncomb.models.bundle.ripple import Ripple
 
 _MOST = 400
 """Landmarks of each kind: enough to outvote a scene's own detail."""
 _FAINT_PATTERN, _LOST_PATTERN = 0.1, 0.6
 """The share of the gains' pattern whose presence proves a match, and that whose absence proves a mismatch."""
+_REGULAR_ORDER = 0.3
+"""The hexatic order parameter above which a packing may fit itself one core along."""
 _CLIPPED_SHARE = 0.1
 """If more landmarks than this share the highest value, clipping has hidden their flaws."""
 
@@ -29,10 +31,10 @@ class Landmarks(Protocol):
 
 
 def find_landmarks(bundle: Bundle) -> list[Landmarks]:
-    """Those that stand above the flat's noise. An irregular packing needs none."""
+    """Returns the kinds of flaw that stand above the flat's noise. An irregular packing needs none."""
     pairs = neighbour_pairs(bundle.centres, bundle.pitch_px)
     links = np.diff(bundle.centres[pairs], axis=1)[:, 0] @ [1, 1j]
-    if np.abs(np.exp(6j * np.angle(links)).mean()) < 0.3:
+    if np.abs(np.exp(6j * np.angle(links)).mean()) < _REGULAR_ORDER:
         return []
     # Cores at the rim or beside a dead one are less surely placed, and may be no cores at all.
     surrounded = np.bincount(pairs.ravel(), minlength=bundle.cores) == 6
@@ -128,5 +130,5 @@ def _bends(shapes: Floats) -> Floats:
 
 
 def _are_clipped(plane: Image, places: Indices) -> bool:
-    pixels = pixels_at(plane, places)
+    pixels = plane.take(nearest_pixels(places, plane.shape[1]), mode="clip")
     return bool((pixels == pixels.max()).mean() > _CLIPPED_SHARE)

@@ -17,13 +17,18 @@ from uncomb.models.runtime.parallel import cores_available, run_together
 SUBPIXELS = 32
 """Places are whole numbers of 1/32 px, so that their filters come from a table."""
 
-_LANES = 8
+_SIMD_WIDTH = 8
+"""The floats in one AVX2 register. A window's width is a multiple of it."""
 _LEAST_TAPS = 1_200_000
 """Less work is done before another thread has woken."""
+_SIGMA_PITCHES, _LEAST_SIGMA_PX = 0.19, 0.72
+"""The filter's width. A narrower one is noisier, and aliases: its gain would change with a drift."""
+_WINDOW_SIGMAS = 5.7
+"""A window of this height holds all but half a percent of the filter."""
 
 
 class Shape(IntEnum):
-    """The columns of `CoreReader.shapes`: a smoothed image's value and derivatives, and its noise."""
+    """The rows of `CoreReader.shapes`: a smoothed image's value and derivatives, and its noise."""
 
     VALUE = 0
     DX = 1
@@ -35,22 +40,24 @@ class Shape(IntEnum):
 
 
 def to_places(centres: Doubles) -> Indices:
+    """Converts (x, y) in pixels to places, which are whole numbers of 1/32 px."""
     return np.ascontiguousarray(np.round(centres * SUBPIXELS), np.int32)
 
 
 def shifted(places: Indices, shift: tuple[int, int] | Image) -> Indices:
-    """By whole units. Numpy is slow to broadcast along an axis of two."""
+    """Returns the places moved by (x, y) in whole units of 1/32 px."""
+    # Numpy is slow to broadcast along an axis of two.
     return np.asarray(places + np.tile(np.asarray(shift, np.int32), (len(places), 1)))
 
 
-def pixels_at(planes: Image, places: Indices) -> Image:
-    """Returns the pixel nearest to each place, from an array whose last two axes are rows and columns."""
+def nearest_pixels(places: Indices, width: int) -> Indices:
+    """Returns the flat index of the pixel nearest to each place, in a plane of this width."""
     x, y = ((places + SUBPIXELS // 2) // SUBPIXELS).T
-    return np.asarray(planes.reshape(*planes.shape[:-2], -1).take(y * planes.shape[-1] + x, -1, mode="clip"))
+    return np.asarray(y * width + x)
 
 
 def to_planes(image: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] = np.empty) -> Image:
-    """(channels, height, width), contiguous, in a type that the kernels read. Colour goes into `empty`."""
+    """Returns contiguous (channels, height, width) in a type that kernels read, allocated by `empty`."""
     kind = image.dtype if image.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
     if image.ndim == 3 and image.shape[2] > 1 and image.flags.c_contiguous and image.dtype == kind:
         planes = empty((image.shape[2], *image.shape[:2]), kind).view()
@@ -65,24 +72,23 @@ def to_planes(image: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] 
 
 
 class CoreReader:
-    """Planes must be C-contiguous. Windows stop at their edges."""
+    """Reads C-contiguous planes through a Gaussian window at each place. Windows stop at the edges."""
 
     def __init__(self, pitch_px: float) -> None:
-        # A narrower filter is noisier, and aliases: its gain would change when the bundle drifts.
-        self.sigma_px = max(0.19 * pitch_px, 0.72)
-        rows = max(5, round(5.7 * self.sigma_px))
-        self._filters = _filters(self.sigma_px, -(-rows // _LANES) * _LANES)
+        self.sigma_px = max(_SIGMA_PITCHES * pitch_px, _LEAST_SIGMA_PX)
+        rows = max(5, round(_WINDOW_SIGMAS * self.sigma_px))
+        self._filters = _filters(self.sigma_px, -(-rows // _SIMD_WIDTH) * _SIMD_WIDTH)
         self.across = self._filters[:, 0].copy()
         self.down = _filters(self.sigma_px, rows)[:, 0].copy()
         self.noise_gain = float((self.down[len(self.down) // 2] ** 2).sum())
         """A value's noise over a pixel's."""
 
     def values(self, plane: Image, places: Indices) -> Floats:
-        """A Gaussian-weighted mean at each place."""
+        """Returns the Gaussian-weighted mean of (height, width) at each place."""
         return np.asarray(self.read(plane[None], self.windows(places, plane.shape))[0])
 
     def read(self, planes: Image, windows: Indices) -> Floats:
-        """(planes, places): `values`, from windows that were found for planes of this shape."""
+        """Returns `values` as (planes, places), from windows that were found for planes of this shape."""
         out = np.empty((len(planes), len(windows)), np.float32)
         taps = out.size * self.across.shape[1] * self.down.shape[1]
         parts = max(1, min(cores_available(), taps // _LEAST_TAPS))
@@ -91,12 +97,12 @@ class CoreReader:
         return out
 
     def windows(self, places: Indices, shape: tuple[int, int]) -> Indices:
-        """(places, 3): each window's first pixel as a flat index, and its rows of `across` and `down`."""
+        """Returns (places, 3): each window's first flat index, and its rows of `across` and `down`."""
         self._require_room(shape)
         return _windows(places, self.across.shape[1], self.down.shape[1], *shape)
 
     def shapes(self, plane: Image, places: Indices) -> Floats:
-        """(7, places), indexed by `Shape`."""
+        """Returns the value, derivatives and noise at each place as (7, places), indexed by `Shape`."""
         self._require_room(plane.shape)
         return _shapes(plane, places, self._filters)
 
@@ -123,8 +129,8 @@ def _filters(sigma: float, window: int) -> Floats:
         for factor in (offsets / sigma**2, offsets**2 / sigma**4)
     )
     # A seventh difference: cores and scene have next to nothing in the spectrum's far corner.
-    index = np.arange(window) - (window - _LANES) // 2
-    noise = comb(_LANES - 1, index) * (-1.0) ** index
+    index = np.arange(window) - (window - _SIMD_WIDTH) // 2
+    noise = comb(_SIMD_WIDTH - 1, index) * (-1.0) ** index
     noise = np.broadcast_to(noise / np.linalg.norm(noise), gauss.shape)
     return np.stack([gauss, slope, curve, noise], axis=1).astype(np.float32)
 
@@ -155,17 +161,17 @@ def _values(
         plane, values = planes[channel], out[channel]
         for core in range(np.uint64(first), np.uint64(last)):
             corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
-            total = simd.zeros(_LANES)
-            for i in range(0, columns, _LANES):
-                strip = simd.zeros(_LANES)
+            total = simd.zeros(_SIMD_WIDTH)
+            for i in range(0, columns, _SIMD_WIDTH):
+                strip = simd.zeros(_SIMD_WIDTH)
                 # Every window has at least five rows, and a loop of known length unrolls.
                 for j in range(5):
-                    pixels = simd.load(plane, corner + j * width + i, _LANES)
+                    pixels = simd.load(plane, corner + j * width + i, _SIMD_WIDTH)
                     strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
                 for j in range(5, rows):
-                    pixels = simd.load(plane, corner + j * width + i, _LANES)
+                    pixels = simd.load(plane, corner + j * width + i, _SIMD_WIDTH)
                     strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
-                total = simd.fma(strip, simd.load(across, x + i, _LANES), total)
+                total = simd.fma(strip, simd.load(across, x + i, _SIMD_WIDTH), total)
             values[core] = simd.reduce_add(total)
 
 
@@ -177,10 +183,10 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
     for core in range(len(places)):
         left, x = _window(places[core, 0], window, width)
         top, y = _window(places[core, 1], window, height)
-        for i in range(0, window, _LANES):
-            smooth = slope = curve = noise = simd.zeros(_LANES)
+        for i in range(0, window, _SIMD_WIDTH):
+            smooth = slope = curve = noise = simd.zeros(_SIMD_WIDTH)
             for j in range(window):
-                pixels = simd.load(plane, (top + j) * width + left + i, _LANES)
+                pixels = simd.load(plane, (top + j) * width + left + i, _SIMD_WIDTH)
                 at = y * 4 * window + j
                 smooth = simd.fma(pixels, simd.load_scalar(filters, at), smooth)
                 slope = simd.fma(pixels, simd.load_scalar(filters, at + window), slope)
@@ -199,4 +205,4 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
 
 @kernel
 def _dot(strip: object, filters: Floats, at: int) -> float:
-    return float(simd.reduce_add(simd.fma(strip, simd.load(filters, at, _LANES), 0)))
+    return float(simd.reduce_add(simd.fma(strip, simd.load(filters, at, _SIMD_WIDTH), 0)))

@@ -13,8 +13,10 @@ from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader
 
-_WITNESS_PAIRS = 1000
+_TESTED_PAIRS = 1000
+"""Enough pairs of neighbours to show a change of ripple through any scene."""
 _NEGLIGIBLE = 0.002
+"""Of a reading: less than half a count of 8 bits."""
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,15 @@ class RippleChange:
     """What one drift does to the readings."""
 
     factors: Floats
-    """(cores,)"""
+    """(cores,): each reading after the drift, over the reading before it."""
     places: Indices
-    """Of the pairs of neighbours whose factors differ most."""
+    """The places of the pairs of neighbours whose factors differ most."""
     flat_readings: Floats
     expected: Floats
     """Those pairs' contrast in an even field."""
 
     def shows_in(self, plane: Image, reader: CoreReader, black: float) -> bool:
-        """False for a frame that software has shifted, which takes its ripple along."""
+        """Returns whether the frame shows this change. One that software has shifted does not."""
         values = np.maximum((reader.values(plane, self.places) - black) / self.flat_readings, 1e-6)
         values = values.reshape(-1, 2)
         weights = values.min(axis=1) * self.expected
@@ -38,6 +40,8 @@ class RippleChange:
 
 
 class Ripple:
+    """How a bundle's readings depend on each core's place within its pixel, as fitted to the flat."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._centres, self._pairs = bundle.centres, neighbour_pairs(bundle.centres, bundle.pitch_px)
         self._readings = bundle.flat_readings.mean(axis=0)
@@ -57,17 +61,17 @@ class Ripple:
 
     @property
     def deviation(self) -> float:
-        """Over the cores, as a share of a reading."""
+        """The ripple's deviation over the cores, as a share of a reading."""
         return float(np.linalg.norm(self._amplitudes))
 
     def change(self, shift: tuple[int, int], places: Indices) -> RippleChange | None:
-        """`places` are the cores' after `shift`. None if the ripple is too small to measure."""
+        """Returns what `shift` changes, given the shifted `places`, or None if no ripple was measured."""
         if not self._amplitudes.any():
             return None
         moved = _waves(self._centres + np.array(shift) / SUBPIXELS) - _waves(self._centres)
         factors = np.exp(moved @ self._amplitudes).astype(np.float32)
         expected = contrast(factors[self._pairs])
-        count = min(_WITNESS_PAIRS, len(expected))
+        count = min(_TESTED_PAIRS, len(expected))
         chosen = np.argpartition(-np.abs(expected), count - 1)[:count]
         cores = self._pairs[chosen].ravel()
         return RippleChange(factors, places[cores], self._readings[cores], expected[chosen])

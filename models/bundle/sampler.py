@@ -45,6 +45,8 @@ class LocatedFrame:
     layout: CoreLayout
     black: Floats
     """(channels,): how far this frame's black level lies above the layout's offsets, in counts."""
+    gain: float
+    """A factor on the layout's scales. It is 1 unless the black level had to come from the spots alone."""
     noise: float
     """The deviation of one channel's core values."""
     levels: Levels
@@ -104,7 +106,7 @@ class CoreSampler:
             layout = rippled[1]
         noise = tracker.noise(fit, black.mean) * len(planes) ** 0.5
         sharpness = tracker.sharpness(fit, grey, black.mean, levels.clipped_from)
-        return LocatedFrame(planes, layout, black.excess, noise, levels, sharpness)
+        return LocatedFrame(planes, layout, black.excess, black.gain, noise * black.gain, levels, sharpness)
 
     def reset(self) -> None:
         """Forgets the levels and the drift of earlier frames, for the start of another clip."""
@@ -118,6 +120,8 @@ class CoreSampler:
         values -= layout.offsets
         values -= located.black[:, None]
         values *= layout.scales
+        if located.gain != 1:
+            values *= located.gain
         return values
 
     def _mean_plane(self, planes: Image) -> Image:

@@ -8,7 +8,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.honeycomb import blockiness, honeycomb_match
 from uncomb.models.bundle.landmarks import find_landmarks
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, pixels_at, shifted, to_places
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.runtime.jit import kernel
 
@@ -39,6 +39,8 @@ _NEWTON_STEPS, _LONGEST_STEP = 8, 0.15
 """The most steps toward the peaks, and their length in pitches, within which a spot is nearly a parabola."""
 _SHARPNESS_ERROR = 0.05
 """A sharpness that noise leaves less sure than this is not reported."""
+_LIT_DEVIATIONS = 4
+"""Unless some spot stands this far above the noise, the light that weighs the spots is noise too."""
 _RECALIBRATE = "take a new flat and calibrate again."
 
 
@@ -137,19 +139,10 @@ class DriftTracker:
         if self._flat_sharpness is None:
             return None
         cores = self._cores_of(fit)
-        light = np.maximum(fit.shapes[Shape.VALUE] - black, 0)
-        # A clipped spot has a flat top, however well it is focused.
-        if plane.dtype.kind == "f" or light.max() + black > clipped_from / 2:
-            light *= pixels_at(plane, shifted(self._all[cores], fit.whole_shift)) < clipped_from
-        expected = float(light @ (light * self._flat_sharpness[cores]))
-        noise = fit.shapes[Shape.NOISE]
-        error = (
-            2 * self._reader.noise_gain * (float(noise @ noise) / len(noise) * float(light @ light)) ** 0.5
-        )
-        too_dim = light.max() * self._flat_sharpness[cores].mean() < 4 * self._reader.noise_gain * noise.std()
-        if too_dim or not error < _SHARPNESS_ERROR * expected:
-            return None
-        return float(light @ self._reader.curvatures(fit.shapes)) / expected
+        spots = self._all[cores], fit.whole_shift, self._flat_sharpness[cores]
+        reader = self._reader
+        sharpness = _fit_sharpness(fit.shapes, *spots, plane, black, clipped_from, reader.noise_gain)
+        return sharpness * reader.sigma_px**2 if sharpness > 0 else None
 
     def _cores_of(self, fit: DriftFit) -> Image | slice:
         return self._sampled if fit.shapes.shape[1] < self._bundle.cores else slice(None)
@@ -290,3 +283,34 @@ def _fit_motion(
         twist = 0.0  # Within a few pitches, the fall of light at a patch's edge passes for a change of scale.
     unit = SUBPIXELS / peak
     return unit * slope_x, unit * slope_y, unit * np.sqrt(spread), SUBPIXELS * twist, peak / size
+
+
+@kernel
+def _fit_sharpness(
+    shapes: Floats,
+    places: Indices,
+    shift: tuple[int, int],
+    flat_sharpness: Floats,
+    plane: Image,
+    black: float,
+    clipped_from: float,
+    noise_gain: float,
+) -> float:
+    """Returns the spots' second derivative over what their light predicts, or 0 if noise hides it."""
+    seen = expected = energy = variance = tallest = 0.0
+    for core in range(len(places)):
+        variance += (noise_gain * shapes[Shape.NOISE.value, core]) ** 2 / len(places)
+        x = min(max((places[core, 0] + shift[0] + SUBPIXELS // 2) // SUBPIXELS, 0), plane.shape[1] - 1)
+        y = min(max((places[core, 1] + shift[1] + SUBPIXELS // 2) // SUBPIXELS, 0), plane.shape[0] - 1)
+        light = shapes[Shape.VALUE.value, core] - black
+        # A clipped spot has a flat top, however well it is focused.
+        if light > 0 and plane[y, x] < clipped_from:
+            seen -= light * (shapes[Shape.DXX.value, core] + shapes[Shape.DYY.value, core])
+            expected += light * light * flat_sharpness[core]
+            energy += light * light
+            tallest = max(tallest, light * flat_sharpness[core])
+    # A curvature is about twice as noisy as a value.
+    error = 2 * np.sqrt(variance * energy)
+    if tallest < _LIT_DEVIATIONS * np.sqrt(variance) or not error < _SHARPNESS_ERROR * expected:
+        return 0.0
+    return float(seen / expected)

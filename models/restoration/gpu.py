@@ -56,7 +56,10 @@ class GpuBackend:
     def run(self, cores: CoreReading, ceiling: float) -> Image:
         """Returns planes like the frame's. The GPU reads the cores itself, from the raw pixels."""
         located = cores.located
-        planes, terms = located.planes, np.array([located.noise, ceiling, *located.black], np.float32)
+        planes, terms = (
+            located.planes,
+            np.array([located.noise, ceiling, located.gain, *located.black], np.float32),
+        )
         if self._kind != (planes.dtype, len(planes)):
             self._tables = self._read_tables(cores)
             self._graph = CudaGraph(self._restore, [planes, terms], self._device)
@@ -87,7 +90,7 @@ class GpuBackend:
         pixels, weights, offsets, scales, peak = self._tables
         grid, channels = self._grid, len(planes)
         windows = as_float(planes.flatten(1).index_select(1, pixels.flatten())).view(channels, *pixels.shape)
-        values = ((windows * weights).sum(2) - offsets - terms[2:, None]) * scales
+        values = ((windows * weights).sum(2) - offsets - terms[3:, None]) * scales * terms[2]
         if self._neighbours is not None:
             differences = values - values[:, self._neighbours].mean(2)
             share = terms[0].square() / (

@@ -23,6 +23,7 @@ from uncomb.models.errors import FrameMismatchError, UncombError
 from uncomb.models.registration.refusal import CannotMeasureError
 
 _PATTERN_REGIONS = 16
+"""The most regions whose mean stands in for a flat. All of them are held in memory."""
 
 
 @dataclass
@@ -33,7 +34,7 @@ class ImportResult:
 
 
 class Importer:
-    """With `registered`, the pairs are trusted to overlay and nothing is measured."""
+    """Adds pairs of files to a dataset. With `registered`, they are trusted to overlay as they are."""
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class Importer:
     def run(
         self, regions: Mapping[str, list[FilePair]], on_region: Callable[[], None] = lambda: None
     ) -> ImportResult:
-        """A region that fails is left out whole. One that is there already is passed over."""
+        """Imports each region's files. A region that fails, or is there already, is left out whole."""
         result, waiting = ImportResult(), list(regions)
         if not (self._bundle or self._registered):
             self._learn_pattern(list(regions.values()))

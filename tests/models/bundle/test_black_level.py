@@ -127,6 +127,7 @@ def test_a_dim_part_of_a_bright_frame_is_linear_too(camera):
     step = np.where(np.arange(SIDE) < SIDE / 2, 1, 0.1)
     light, x = values(CoreSampler(bundle), camera.frame(step))[0], bundle.centres[:, 0] - bundle.shape[1] / 2
     assert light[x > 10].mean() / light[x < -10].mean() == pytest.approx(0.1, rel=0.03)
+    assert light[x < -10].mean() == pytest.approx(1, rel=0.03)
 
 
 @pytest.mark.parametrize("filled", [False, True])
