@@ -29,8 +29,8 @@ def write_mp4(
         rate = Fraction(frame_rate_hz).limit_denominator(1001)
         # Without reordered frames, the file's length is that of its times however uneven they are.
         stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast", "bf": "0"})
-        stream.pix_fmt, stream.time_base = "yuv420p", _TICK
-        stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        codec.pix_fmt, codec.time_base, stream.time_base = "yuv420p", _TICK, _TICK
 
         def mux(packets: list[av.Packet]) -> None:  # type: ignore[type-arg]
             for packet in packets:
@@ -41,7 +41,7 @@ def write_mp4(
             padding = [(0, side % 2) for side in image.shape[:2]] + [(0, 0)] * (image.ndim - 2)
             even = np.pad(image, padding)
             if number == 0:
-                stream.height, stream.width = even.shape[:2]
+                codec.height, codec.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "gray" if even.ndim == 2 else "rgb24")
             frame = frame.reformat(format="yuv420p", src_color_range="JPEG", dst_color_range="MPEG")
             frame.pts, frame.time_base = round((time_s - times_s[0]) / _TICK), _TICK

@@ -19,8 +19,8 @@ from tests.waiting import wait_until
 from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.writer import ClipOrigin
-from uncomb.app.storage.exports.dicom import PRIVATE_CREATOR, PRIVATE_GROUP, RECORDS_ELEMENT
 from uncomb.app.storage.images import open_file, read_image, write_tiff
+from uncomb.app.storage.images.dicom import PRIVATE_CREATOR, PRIVATE_GROUP, RECORDS_ELEMENT
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.loader import Outcome
 from uncomb.app.workflows.live.mapper import Mapper
@@ -30,9 +30,12 @@ from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
 from uncomb.models import Bundle, load_restorer
+from uncomb.models.evaluation.candidates import Candidate
+from uncomb.models.evaluation.pairs import ImagePair, Pixels
+from uncomb.models.evaluation.runner import Runner
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.restoration.pipeline import Pipeline
-from uncomb.models.restoration.restored import Restored, WarningKind
+from uncomb.models.restoration.restored import Provenance, Restored, WarningKind
 
 MIDDLE = 1
 """The frame of each recording that is compared."""
@@ -62,7 +65,8 @@ def stack(folder, frames, white_level=255):
 def mjpeg(folder, frames):
     with av.open(str(folder / "frames.avi"), "w") as movie:
         stream = movie.add_stream("mjpeg", 30, {"qmin": "3", "qmax": "3"})
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape, "yuvj420p"
+        codec = stream.codec_context
+        (codec.height, codec.width), codec.pix_fmt = frames[0].shape, "yuvj420p"
         for frame in frames:
             movie.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         movie.mux(stream.encode())
@@ -186,6 +190,16 @@ def check_mp4(path, index, warnings):
     assert all(amber[y, x + w // 2] for warning in warnings for x, y, w, _ in warning.boxes)
 
 
+def by_evaluation(frame, bundle, white_level):
+    """Returns what evaluation scores, in counts. A model that has seen a region gets no brightness map."""
+    pixels = Pixels(frame, frame, bundle.mask, white_level, white_level)
+    pair = ImagePair("region", "region", "tissue", 1, True, bundle, lambda: pixels)
+    candidate = Candidate("corenet", "corenet", seen=frozenset({"another region"}))
+    runner = Runner([candidate], {"train": [pair], "validation": [], "test": [pair]}, "auto")
+    ((_, _, (output,)),) = runner.run([pair], lambda *_: None)
+    return Restored(np.rint(output.image * white_level), Provenance("corenet"), output.warnings)
+
+
 def check_every_route(scenario, folder):
     scenario.bundle.save(calibration := folder / "calibration.npz")
     file = open_file(scenario.recording)
@@ -209,6 +223,9 @@ def check_every_route(scenario, folder):
         "Live": shown.result,
         "the snapshot's own TIFF": from_tiff(snapshot.folder / "seen.tif", 0),
     }
+    # A dataset holds no lossy frames, and evaluation refuses an unfit one.
+    if not (file.metadata.lossy or expected.warning(WarningKind.UNFIT)):
+        routes["evaluation"] = by_evaluation(frames[MIDDLE], scenario.bundle, shown.frame.white_level)
     for name, clip, place in (("a snapshot", snapshot, 0), ("the last seconds", recent, index)):
         routes[f"Review of {name}"] = Player(clip).render(place, Treatment())
         routes[f"TIFF of {name}"] = from_tiff(export(clip, "tiff", folder), place)

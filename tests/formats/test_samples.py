@@ -20,6 +20,7 @@ from uncomb.models import Bundle, load_restorer
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.checkpoint import Checkpoint
 
+V2 = Path(__file__).parent / "v2"
 FINGERPRINT = "ef294bd9b4a22a22"
 GT_TO_FB = np.array([[1, 0, -3], [0, 1, 0]])
 """The samples' GT was drawn 3 px to the right."""
@@ -38,6 +39,12 @@ def test_the_calibration(v1):
     bundle, pair = Bundle.load(v1 / "calibration.npz"), first_pair(v1)
     assert (bundle.fingerprint, bundle.shape, bundle.white_level) == (FINGERPRINT, (112, 120), 255)
     assert (bundle.cores, bundle.pitch_px) == (520, pytest.approx(4.33, abs=0.001))
+    assert likeness(load_restorer("kriging", bundle)(pair.fb), pair) > 0.9
+
+
+def test_the_calibration_of_version_2(v1):
+    bundle, pair = Bundle.load(V2 / "calibration.npz"), first_pair(v1)
+    assert (bundle.cores, bundle.flat_curvatures.shape, bundle.white_level) == (520, (1, 520), 255)
     assert likeness(load_restorer("kriging", bundle)(pair.fb), pair) > 0.9
 
 
@@ -102,7 +109,7 @@ def test_the_case_and_its_clip(v1):
 
 
 def test_the_snapshot_of_version_2():
-    clip = open_clip(Path(__file__).parent / "v2" / "snapshot")
+    clip = open_clip(V2 / "snapshot")
     seen = Player(clip).render(0, Treatment())
     assert (clip.header.lossy, seen.provenance.method) == (True, "kriging")
     assert (clip.frame(0).sum(), seen.image.sum()) == (399339, 677710)

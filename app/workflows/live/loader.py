@@ -104,7 +104,7 @@ class PipelineLoader:
         if request is None:
             return self.stand_in(image)
         pipeline = self._ready[request]
-        restored = self._process(pipeline, image)
+        restored = self._process(pipeline, image, frozen)
         if not wanted:
             cause = (
                 f"{method_name(single.method)} takes {self._frame_s[single]:.0f} s a frame on this computer: "
@@ -138,8 +138,9 @@ class PipelineLoader:
     def _is_slow(self, request: Selection) -> bool:
         return request in self._ready and self._frame_s[request] > _SLOWEST_S
 
-    def _process(self, pipeline: "Pipeline", image: Image) -> Restored:
-        if self._unfit_frames >= _UNFIT_FRAMES_TO_PAUSE and time.perf_counter() < self._search_due_s:
+    def _process(self, pipeline: "Pipeline", image: Image, frozen: bool) -> Restored:
+        is_paused = self._unfit_frames >= _UNFIT_FRAMES_TO_PAUSE and time.perf_counter() < self._search_due_s
+        if is_paused and not frozen:
             return pipeline.unfit(image, self._unfit_cause, lossy=self._lossy)
         restored = pipeline.process(image, lossy=self._lossy)
         if self._bundle and (unfit := restored.warning(WarningKind.UNFIT)):
