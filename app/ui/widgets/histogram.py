@@ -12,7 +12,7 @@ _NARROWEST = 0.01
 
 
 class Histogram(QWidget):
-    """Levels are shares of the white level."""
+    """Shows the field's histogram and the contrast's two levels, as shares of the white level."""
 
     dragged = Signal(float, float)
 

@@ -77,8 +77,8 @@ def test_a_dropped_player_and_its_pipelines_are_freed_without_the_cycle_collecto
         settled(screen, 12)
         screen.show(0, Treatment("kriging"), playing=False)
         pipelines = [each.pipeline for each in screen.player._passes.values()]
-        parts = [part for each in pipelines for part in (each, each._reconstructor, each._fuser) if part]
-        dropped = [weakref.ref(each) for each in (screen.player, pipelines[0].bundle, *parts)]
+        parts = [part for each in pipelines for part in vars(each).values() if hasattr(part, "__weakref__")]
+        dropped = [weakref.ref(each) for each in (screen.player, *pipelines, *parts)]
         del screen, pipelines, parts
         assert [each() for each in dropped if each()] == []
     finally:
