@@ -9,7 +9,7 @@ from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import MOSAIC, is_clip
 from uncomb.app.storage.images import read_image
-from uncomb.app.workflows.record.recording import Recording
+from uncomb.app.workflows.session import RunningRecording
 from uncomb.models.errors import UncombError
 
 
@@ -20,7 +20,7 @@ class CaptureAudit:
         self._user, self._tally = user, tally
         self._confirmed: dict[Path, int] = {}
         """The least number of frames that each confirmed capture must hold."""
-        self._recording: Recording | None = None
+        self._recording: RunningRecording | None = None
         self._sent = 0
         self._stop_counting: Callable[[], None] = lambda: None
 

@@ -110,7 +110,7 @@ class ScriptedUser:
     def shows(self, method: str) -> bool:
         """Whether Live has a current picture, made by this method."""
         shown = self.live.shown
-        return bool(shown and shown.method == method and not self.live.view.message[0])
+        return bool(shown and shown.result.provenance.method == method and not self.live.view.message[0])
 
     def is_restored(self) -> bool:
         """Whether Live's picture was made by the chosen method, and not by a fall-back."""
