@@ -77,8 +77,9 @@ class ArrayRestorer:
         """Whether a check that costs next to nothing finds a kind of warning that has not been logged."""
         if WarningKind.SATURATED not in self._logged and check_saturation(measured.raw, measured.levels):
             return True
-        cores = measured.cores
-        return WarningKind.DEFOCUSED not in self._logged and bool(cores and check_focus(cores.located))
+        if measured.cores is None or self._logged & {WarningKind.DEFOCUSED, WarningKind.COMPRESSED}:
+            return False
+        return check_focus(measured.cores.located) is not None
 
     def _log_warnings(self) -> None:
         for warning in self.warnings:

@@ -135,12 +135,14 @@ class Pipeline:
 
     def check(self, measured: MeasuredFrame, restored: Restored, *, lossy: bool = False) -> Restored:
         """Does the second half of `process`: it returns the picture with its warnings."""
+        raw = check_raw_frame(measured.raw, measured.levels, lossy=lossy, drift_px=restored.drift_px)
         found: list[PictureWarning | None] = [*restored.warnings]
-        if measured.cores:
-            if restored.provenance.can_invent:
-                found.append(self._differs(restored.image, measured.cores))
+        if measured.cores and restored.provenance.can_invent:
+            found.append(self._differs(restored.image, measured.cores))
+        # A codec flattens faint spots, and focusing would not mend that.
+        if measured.cores and all(warning.kind is not WarningKind.COMPRESSED for warning in raw):
             found.append(check_focus(measured.cores.located))
-        found += check_raw_frame(measured.raw, measured.levels, lossy=lossy, drift_px=restored.drift_px)
+        found += raw
         return replace(restored, warnings=tuple(warning for warning in found if warning))
 
     def unfit(self, frame: Image, cause: str, *, lossy: bool = False) -> Restored:

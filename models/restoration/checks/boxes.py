@@ -30,5 +30,7 @@ def boxes_around(
     corners = np.asarray(stats[1:, :2]) * cell_px + origin_px
     edges = np.floor(corners), np.ceil(corners + stats[1:, 2:4] * cell_px)
     first, last = (np.clip(edge, 0, shape[1::-1]).astype(int) for edge in edges)
-    boxes = np.hstack([first, last - first]).tolist()
+    is_within = np.asarray(((first[:, None] >= first) & (last[:, None] <= last)).all(axis=2))
+    is_nested = (is_within & ~is_within.T).any(axis=1)
+    boxes = np.hstack([first, last - first])[~is_nested].tolist()
     return tuple((left, top, width, height) for left, top, width, height in boxes if width and height)

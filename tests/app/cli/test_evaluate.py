@@ -46,6 +46,7 @@ def test_a_model_is_scored_beside_the_baselines_and_reported(dataset, tmp_path):
     assert whole["kriging"]["psnr_db"] > whole["gaussian"]["psnr_db"] > whole["raw"]["psnr_db"] + 10
     # The same weights, but a model that learned from pairs must bring its own brightness.
     assert whole["mine"]["psnr_db"] < whole["corenet, shipped"]["psnr_db"] - 5
+    assert ran.json["warnings"] == {}
     assert (ran.json["simulated"], whole["map"]["regions"], whole["map"]["pairs"]) == (True, 2, 4)
 
     scores = rows_of(tmp_path / "out" / "scores.csv")

@@ -138,3 +138,15 @@ def test_a_model_is_reused_only_if_it_learned_from_the_runs_own_pairs(tmp_path):
         write_model(path, seen, levels)
         with pytest.raises(ModelError, match="this experiment's pairs"):
             planned.untrained(tmp_path)
+
+
+def test_a_clipped_test_pair_is_counted_with_its_warning():
+    def pair(region, light):
+        frame, truth = small_rig.fb_frame(small_rig.tissue(), light), small_rig.gt_frame(small_rig.tissue())
+        pixels = Pixels(frame, truth, small_rig.bundle().mask, 255, 255)
+        return ImagePair(region, region, "", 1, True, small_rig.bundle(), lambda: pixels)
+
+    splits = {"train": [pair("a", 0.5)], "validation": [], "test": [pair("b", 0.5), pair("c", 1.5)]}
+    evaluation = evaluate([Candidate("kriging", "kriging")], splits, "cpu")
+    assert [score.warnings for score in evaluation.scores] == ["", "saturated"]
+    assert evaluation.warnings_text == "Too bright: 1"

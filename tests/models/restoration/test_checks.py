@@ -121,3 +121,8 @@ def test_defocus_is_told(sigma_px, expected):
 def test_real_frames_raise_no_false_alarm(shared_data, folder, name, expected):
     flat, frame = (read_image(shared_data / "bundle" / folder / each) for each in ("flat.tif", name))
     assert kinds(Pipeline("corenet", Bundle.from_flat(flat)).process(frame).warnings) == expected
+
+
+def test_a_box_inside_another_is_dropped():
+    cells = np.pad(np.pad([[True]], 2), 1, constant_values=True)
+    assert boxes_around(cells, 10, (100, 100)) == ((0, 0, 70, 70),)
