@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.oct.denoiser import Denoiser
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
+from uncomb.models.oct.scan_denoiser import Denoiser
 from uncomb.models.oct.weights import OctModel
 from uncomb.models.runtime.cuda_graph import CudaGraph
 from uncomb.models.runtime.devices import choose_device, describe_device

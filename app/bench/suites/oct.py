@@ -9,11 +9,12 @@ import numpy as np
 from uncomb.app.bench.harness import BenchOptions, Measurement, time_in_turns
 from uncomb.app.workflows.oct.catalogue import list_scans, split_scans
 from uncomb.app.workflows.oct.views import read_clean, read_for_tuning
-from uncomb.models.oct.denoiser import Denoiser, load_denoiser
+from uncomb.models.oct.denoiser import load_denoiser
 from uncomb.models.oct.inference import network_denoiser
 from uncomb.models.oct.methods import CLASSICAL
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.protocol import SIDE, corrupt
+from uncomb.models.oct.scan_denoiser import Denoiser
 from uncomb.models.oct.scoring import run_trials, tuned
 from uncomb.models.oct.weights import SHIPPED, OctModel
 

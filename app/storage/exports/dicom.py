@@ -22,13 +22,12 @@ from pydicom.uid import generate_uid
 
 from uncomb.app.storage.cases import OWNER_ONLY, Patient
 from uncomb.app.storage.exports.content import DisplayWindow, ExportContent, draw_outlines
+from uncomb.app.storage.images.dicom import PRIVATE_CREATOR, PRIVATE_GROUP, RECORDS_ELEMENT
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 from uncomb.models.levels import Levels
 from uncomb.models.restoration.restored import PictureWarning
 
-PRIVATE_GROUP, PRIVATE_CREATOR, RECORDS_ELEMENT = 0x0009, "Uncomb", 0x01
-"""Where the JSON list with each frame's provenance and warnings is kept."""
 _OVERLAY_GROUP = 0x6000
 _LONGEST_DERIVATION_BYTES = 1024
 """DICOM's limit for a short text."""

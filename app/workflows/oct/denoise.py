@@ -9,7 +9,8 @@ from uncomb.app.workflows.batch import Batch, BatchResult, plan_batch, process_b
 from uncomb.app.workflows.oct.viewer import Method, Volume
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
-from uncomb.models.oct.denoiser import Denoiser, load_denoiser
+from uncomb.models.oct.denoiser import load_denoiser
+from uncomb.models.oct.scan_denoiser import Denoiser
 from uncomb.models.runtime.model_file import OCT_PREFIX
 
 

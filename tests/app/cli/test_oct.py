@@ -21,7 +21,7 @@ def scans(tmp_path, monkeypatch):
     """Prepared at 32 px, so that the real networks train in moments."""
     for module in ("uncomb.models.oct.protocol", "uncomb.app.workflows.oct.views"):
         monkeypatch.setattr(f"{module}.SIDE", 32)
-    monkeypatch.setattr("uncomb.models.training.intervals._RESAMPLES", 50)
+    monkeypatch.setattr("uncomb.models.evaluation.intervals._RESAMPLES", 50)
     monkeypatch.chdir(tmp_path)
     return write_labelled(tmp_path / "scans")
 

@@ -9,7 +9,7 @@ from uncomb.models.training.monitor import Monitor
 
 
 def _run(request: Request, monitor: Monitor) -> TrainingOutcome:
-    from uncomb.app.workflows.oct.train import train_on_scans
+    from uncomb.app.workflows.training.oct import train_on_scans
 
     return train_on_scans(request, monitor)
 
