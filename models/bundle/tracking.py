@@ -8,6 +8,7 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.honeycomb import blockiness, honeycomb_match
 from uncomb.models.bundle.landmarks import find_landmarks
+from uncomb.models.bundle.neighbours import is_proven
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.runtime.jit import kernel
@@ -248,7 +249,14 @@ class DriftTracker:
     def _has_spots(self, frame: GreyFrame, fit: DriftFit) -> bool:
         """Returns whether what is lit peaks as cores do. A smooth picture peaks a little too."""
         light = np.maximum(fit.shapes[Shape.VALUE] - frame.floor, 0)
-        return bool(light @ self._reader.curvatures(fit.shapes) > _LEAST_CURVATURE * (light @ light))
+        curvatures = self._reader.curvatures(fit.shapes)
+        if light @ curvatures > _LEAST_CURVATURE * (light @ light):
+            return True
+        # Defocused spots are faint, but unlike a scene's detail they still peak more than the gaps do.
+        half_pitch = np.array([self._pitch / 2, 0])
+        gaps = (shifted(self._all, np.round(fit.shift + side * half_pitch)) for side in (-1, 1))
+        beside = [self._reader.curvatures(self._reader.shapes(frame.plane, places)) for places in gaps]
+        return is_proven(curvatures - np.mean(beside, axis=0), 0)
 
 
 @kernel

@@ -59,6 +59,13 @@ def test_dim_dark_and_overexposed_frames_fit(options, level):
         assert located.drift_px == pytest.approx((0, 0), abs=0.3)
 
 
+@pytest.mark.parametrize("pitches", [0.25, 0.4])
+def test_a_defocused_frame_fits_and_is_measured_as_such(pitches):
+    small, bundle = calibrated()
+    blurred = cv2.GaussianBlur(small.frame(small.scene()), (0, 0), pitches * bundle.pitch_px)
+    assert CoreSampler(bundle).locate(blurred).sharpness < 0.5
+
+
 def test_follows_a_scene_that_lights_few_cores():
     small, bundle = calibrated()
     scene = np.zeros(small.shape, np.float32)
