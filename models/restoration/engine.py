@@ -8,14 +8,13 @@ import numpy as np
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import FrameMismatchError
-from uncomb.models.restoration.checks.focus import check_focus
 from uncomb.models.restoration.checks.saturation import check_saturation
 from uncomb.models.restoration.method import MeasuredFrame
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.restoration.restored import PictureWarning, Restored, WarningKind
 
 _CHECK_EVERY_FRAMES = 32
-"""All the checks cost a good part of a quick method's time, so most frames get only the cheap ones."""
+"""The checks cost a good part of a quick method's time. Frames in between are checked for clipping."""
 _log = logging.getLogger(__name__)
 
 
@@ -54,7 +53,7 @@ class ArrayRestorer:
         self._last = self._unchecked = None
         measured, restored = self._pipeline.restore(np.asarray(frame))
         self._unchecked, self._last, self.drift_px = measured, restored, restored.drift_px
-        if self._frames % _CHECK_EVERY_FRAMES == 0 or self._may_have_news(measured):
+        if self._frames % _CHECK_EVERY_FRAMES == 0 or self._is_first_to_clip(measured):
             self._log_warnings()
         self._frames += 1
         return restored.image
@@ -73,13 +72,10 @@ class ArrayRestorer:
         """The warnings of the last picture."""
         return self.last.warnings
 
-    def _may_have_news(self, measured: MeasuredFrame) -> bool:
-        """Whether a check that costs next to nothing finds a kind of warning that has not been logged."""
-        if WarningKind.SATURATED not in self._logged and check_saturation(measured.raw, measured.levels):
-            return True
-        if measured.cores is None or self._logged & {WarningKind.DEFOCUSED, WarningKind.COMPRESSED}:
+    def _is_first_to_clip(self, measured: MeasuredFrame) -> bool:
+        if WarningKind.SATURATED in self._logged:
             return False
-        return check_focus(measured.cores.located) is not None
+        return check_saturation(measured.raw, measured.levels) is not None
 
     def _log_warnings(self) -> None:
         for warning in self.warnings:

@@ -47,7 +47,7 @@ class Option:
     title: str
     control: Literal["flag", "file"]
     """A flag's value is a bool, and a file's is its path as a str."""
-    methods: Sequence[str] = ()
+    methods: tuple[str, ...] = ()
     """Those that it applies to; empty for all."""
     help: str = ""
 

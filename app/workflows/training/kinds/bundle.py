@@ -40,7 +40,7 @@ KIND = Kind(
             "adversarial",
             "Adversarial stage",
             "flag",
-            [name for name, defaults in trainable_methods().items() if defaults.adversarial == "optional"],
+            tuple(name for name, each in trainable_methods().items() if each.adversarial == "optional"),
             "Looks sharper, scores lower and may invent texture.",
         ),
         Option(
