@@ -1,5 +1,0 @@
-"""Moved to `evaluation.pairs`."""
-
-from uncomb.models.evaluation.pairs import ImagePair, Splits
-
-__all__ = ["ImagePair", "Splits"]

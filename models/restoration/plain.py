@@ -1,5 +1,0 @@
-"""Moved to `interpolation.plain`."""
-
-from uncomb.models.interpolation.plain import smooth_honeycomb
-
-__all__ = ["smooth_honeycomb"]
