@@ -107,6 +107,7 @@ class Frame:
 
     # The camera's thread fills in the rest.
     white_level: int = 0
+    """The camera's, unless the driver gives one for this frame."""
     settings: CameraSettings = CameraSettings()
     generation: int = 0
     """The frame was exposed wholly after the change of settings or light that has this number."""

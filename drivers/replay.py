@@ -17,6 +17,7 @@ from uncomb.drivers.camera import (
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.pacing import Pacer
 from uncomb.models.arrays import Image
+from uncomb.models.levels import LevelTracker
 
 DRIVER = CameraDriver("replay", ("path",), ("flat", "dark", "bundle", "white_level"), source="replay")
 CACHE_BYTES = 256 << 20
@@ -27,19 +28,23 @@ class ReplayCamera:
     """A camera that plays recorded frames in a loop.
 
     `images` must start afresh each time it is iterated. A frame's id is its place in the playback.
+    With no `white_level`, one is guessed from `likely_white_level` and the frames, and a brighter frame
+    raises it.
     """
 
     def __init__(
         self,
         images: Iterable[Image],
-        white_level: int,
+        white_level: int | None,
         frame_rate_hz: float | None = None,
         name: str = "replay",
         cache_bytes: int = CACHE_BYTES,
         lossy: bool = False,
+        likely_white_level: float | None = None,
     ) -> None:
         self._lossy = lossy
-        self._images, self._white_level, self._name = images, white_level, name
+        self._images, self._stated_white_level, self._name = images, white_level, name
+        self._levels = LevelTracker(None, likely_white_level)
         self._native_rate_hz, self._cache_bytes = frame_rate_hz or DEFAULT_RATE_HZ, cache_bytes
         self._playback = self._loop()
         self._next: Image | None = None
@@ -55,10 +60,17 @@ class ReplayCamera:
     def configure(self, settings: CameraSettings) -> CameraInfo:
         image = self._peek()
         height, width = image.shape[:2]
-        pixel_format = f"{'RGB' if image.ndim == 3 else 'Mono'}{self._white_level.bit_length()}"
+        white_level = self._white_level(image)
+        colours = "RGB" if image.ndim == 3 else "Mono"
+        pixel_format = f"{colours}{white_level.bit_length()}"
         if settings.trigger == "hardware":
             raise DeviceError('A replay has no hardware trigger: set trigger to "free" or "software".')
-        if settings.pixel_format not in (None, pixel_format):
+        if settings.pixel_format not in (
+            None,
+            pixel_format,
+            self._settings.pixel_format,
+            f"{colours}{8 * image.itemsize}",
+        ):
             raise DeviceError(f"{self._name} holds {pixel_format}: remove pixel_format.")
         self._settings = CameraSettings(
             region=SensorRegion(0, 0, width, height),
@@ -70,7 +82,7 @@ class ReplayCamera:
             model="Replay",
             serial=self._name,
             settings=self._settings,
-            white_level=self._white_level,
+            white_level=white_level,
             sensor_size=(width, height),
             limits={"frame_rate_hz": _RATES},
             pixel_formats=(pixel_format,),
@@ -100,7 +112,7 @@ class ReplayCamera:
             return None
         self._next = None
         self._id += 1
-        return Frame(image, self._id - 1, time.perf_counter())
+        return Frame(image, self._id - 1, time.perf_counter(), white_level=self._white_level(image))
 
     def stop(self) -> None:
         self._triggered = False
@@ -108,6 +120,9 @@ class ReplayCamera:
     def close(self) -> None:
         self._playback.close()
         self._next = None
+
+    def _white_level(self, image: Image) -> int:
+        return self._stated_white_level or int(self._levels.follow(image).white)
 
     def _peek(self) -> Image:
         if self._next is None:

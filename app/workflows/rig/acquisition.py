@@ -115,7 +115,7 @@ class Acquisition:
             self._publish(
                 replace(
                     frame,
-                    white_level=self._info.white_level,
+                    white_level=frame.white_level or self._info.white_level,
                     settings=self._info.settings,
                     generation=self._generation,
                     trigger_count=trigger_count,

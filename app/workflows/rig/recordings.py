@@ -1,6 +1,7 @@
 """Turns files on disk into a replay camera, and finds the flat that goes with them."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from uncomb.app.storage.images import (
@@ -14,7 +15,8 @@ from uncomb.app.storage.images import (
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig
 from uncomb.drivers.replay import ReplayCamera
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.levels import CAMERA_WHITE_LEVELS, Levels
+from uncomb.models.errors import UncombError
+from uncomb.models.levels import Levels
 
 _REFERENCE = re.compile(r"(flat|dark)(?:[ _-]?field)?s?[ _-]*\d*", re.IGNORECASE)
 
@@ -30,11 +32,16 @@ def replay_camera(config: CameraConfig) -> ReplayCamera:
     """Returns a camera that plays the recording which `config` names."""
     assert config.path
     frames = open_sequence(*_frame_paths(config))
-    levels = Levels.of(next(iter(frames)), config.white_level or frames.white_level)
-    # A camera's white level is fixed before its frames are seen, so it must be one that clips none.
-    white_level = int(min(levels.ceiling if levels.is_guess else levels.white, CAMERA_WHITE_LEVELS[-1]))
+    stated = config.white_level or frames.white_level
     lossy = any(file.metadata.lossy for file in frames.files)
-    return ReplayCamera(frames, white_level, frames.frame_rate_hz, config.path.absolute().name, lossy=lossy)
+    return ReplayCamera(
+        frames,
+        int(Levels.of(next(iter(frames)), stated).white) if stated else None,
+        frames.frame_rate_hz,
+        config.path.absolute().name,
+        lossy=lossy,
+        likely_white_level=None if stated else _flat_white_level(config),
+    )
 
 
 def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
@@ -45,7 +52,7 @@ def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
     assert config.path
     if config.bundle:
         return Bundle.load(config.bundle)
-    flats = [config.flat] if config.flat else _references(config.path, "flat")
+    flats = _flats(config)
     darks = [config.dark] if config.dark else [] if config.flat else _references(config.path, "dark")
     if not flats:
         return None
@@ -53,6 +60,24 @@ def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
     dark = read_mean(open_sequence(*darks))[0] if darks else None
     levels = Levels.of(flat, config.white_level or flat_white_level, likely=white_level)
     return Bundle.from_flat(flat, dark, None if levels.is_guess else levels.white)
+
+
+def _flats(config: CameraConfig) -> list[Path]:
+    assert config.path
+    return [config.flat] if config.flat else _references(config.path, "flat")
+
+
+def _flat_white_level(config: CameraConfig) -> float | None:
+    """Returns the flat's white level, which is a better guess than a dim first frame gives."""
+    # A flat that cannot be read is reported when it is calibrated, and the frames still play.
+    with suppress(UncombError):
+        if config.bundle:
+            bundle = Bundle.load(config.bundle)
+            return bundle.white_level or Levels.of(bundle.peak + bundle.black).white
+        if flats := _flats(config):
+            images = open_sequence(*flats)
+            return Levels.of(next(iter(images)), images.white_level).white
+    return None
 
 
 def _reference_kind(path: Path) -> str | None:

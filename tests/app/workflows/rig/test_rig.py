@@ -23,7 +23,8 @@ from uncomb.app.workflows.rig import (
     open_rig,
     replay_config,
 )
-from uncomb.drivers.camera import BUFFERS, SensorRegion
+from uncomb.app.workflows.rig.recordings import replay_camera
+from uncomb.drivers.camera import BUFFERS, CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.coolled import CoolLedSettings
 from uncomb.drivers.pylon import find_pylon_cameras
@@ -219,6 +220,18 @@ def test_a_replay_finds_its_flat_and_does_not_play_it(frames, flat, opened, cali
     with Rig(replay_config(tmp_path / opened)) as rig:
         assert all((frame.image == tissue).all() for frame in take(rig.fb, 2))
         assert (rig.source, rig.bundle is not None) == ("replay", calibrated)
+
+
+def test_a_replay_of_untagged_16_bit_files_has_the_white_level_that_restoring_them_has(tmp_path):
+    frames = [np.full((64, 64), peak, np.uint16) for peak in (900, 4095, 9000)]
+    tifffile.imwrite(tmp_path / "frames.tif", np.array(frames), photometric="minisblack")
+    tifffile.imwrite(tmp_path / "flat.tif", np.full((64, 64), 3000, np.uint16))
+    camera = replay_camera(replay_config(tmp_path / "frames.tif").fb_camera)
+    camera.open()
+    assert camera.configure(CameraSettings(frame_rate_hz=500)).white_level == 4095
+    camera.start()
+    assert [camera.grab(PATIENCE_S).white_level for _ in range(4)] == [4095, 4095, 16383, 16383]
+    camera.close()
 
 
 def test_a_replay_of_nothing_is_refused(tmp_path):
