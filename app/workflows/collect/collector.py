@@ -26,7 +26,7 @@ from uncomb.app.workflows.collect.findings import Check, Finding
 from uncomb.app.workflows.collect.light_stepper import LevelCapture, LightStepper, ManualLightPrompt
 from uncomb.app.workflows.collect.measures import brightness
 from uncomb.app.workflows.collect.repeats import RepeatFinder
-from uncomb.app.workflows.collect.stage import SimulatedStage
+from uncomb.app.workflows.collect.simulated_operator import SimulatedOperator
 from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.camera import Frame
@@ -69,7 +69,7 @@ class Collector:
         start.both_cameras(rig)
         _refuse_mixing(rig, writer.dataset)
         self.rig, self.writer = rig, writer
-        self.stage = SimulatedStage(rig) if rig.simulator else None
+        self.hands = SimulatedOperator(rig) if rig.simulator else None
         self.step = ""
         """What it is doing, for people."""
         self.knob: ManualLightPrompt | None = None
@@ -95,13 +95,13 @@ class Collector:
         self.unlock()
         self.rig.wait_ready()
         with self._working() as stepper:
-            if self.stage:
-                self.stage.clear()
+            if self.hands:
+                self.hands.clear()
             try:
                 return start.propose(self.rig, stepper, self._earlier_lighting(), self._announce)
             finally:
-                if self.stage:
-                    self.stage.put_back()
+                if self.hands:
+                    self.hands.put_back()
 
     def lock(self, proposal: ProposedSetup) -> None:
         """Saves the references with the dataset, gives the rig the new calibration, and lights the sample."""
@@ -124,8 +124,8 @@ class Collector:
             )
             _set_viewing_light(stepper, proposal.lighting)
             # A small image is mirrored to fill the field, so by itself it fits in more than one way.
-            if self.stage and self.stage.shows_images:
-                with self.stage.showing_target(), suppress(CannotMeasureError):
+            if self.hands and self.hands.shows_images:
+                with self.hands.showing_target(), suppress(CannotMeasureError):
                     pair = self.rig.fresh_pair()
                     self.reference = checker.registrar.register(pair.fb.image, pair.gt.image)
             self._locked = _Locked(proposal, setup, checker)
@@ -140,8 +140,8 @@ class Collector:
 
     def move_on(self) -> None:
         """Brings a fresh region into view on the simulated rig. On a real one, that is the operator's job."""
-        if self.stage:
-            self.stage.advance([*self.writer.dataset.regions, *self.writer.undone])
+        if self.hands:
+            self.hands.advance([*self.writer.dataset.regions, *self.writer.undone])
 
     def capture(self, sample: Sample) -> CapturedRegion:
         locked = self._require_locked()
@@ -150,7 +150,7 @@ class Collector:
             self._follow_sign_off()
             shots = self._capture_levels(stepper, locked.proposal)
             self._announce("Checking")
-            sample = self.stage.describe(sample) if self.stage else sample
+            sample = self.hands.describe(sample) if self.hands else sample
             saved = {region.number: region for region in self.writer.dataset.regions}
             edges = [widths for n, widths in self._edges[name_key(sample.slide)].items() if n in saved]
             inspection = locked.checker.inspect(shots, self.reference, edges)
@@ -189,7 +189,7 @@ class Collector:
             overrides=[
                 Override(check=f.check.value, finding=f.message, reason=reason) for f in captured.findings
             ],
-            stage=self.stage.place if self.stage and self.stage.is_in_place() else None,
+            stage=self.hands.place if self.hands and self.hands.is_in_place() else None,
             preview=captured.inspection.preview,
         )
         if measured and (drift_px is None or drift_px >= PASS_PX):

@@ -120,14 +120,14 @@ class CollectController:
 
     def let_go_of_stage(self) -> None:
         """Leaves the simulated stage to other pages, unless it is at work. It does not block."""
-        if (collector := self.collector) and collector.stage and self._turn.acquire(blocking=False):
-            collector.stage.let_go()
+        if (collector := self.collector) and collector.hands and self._turn.acquire(blocking=False):
+            collector.hands.let_go()
             self._turn.release()
 
     def park_stage(self) -> None:
         with self._turn:
-            if (collector := self.collector) and collector.stage and collector.lighting:
-                collector.stage.park()
+            if (collector := self.collector) and collector.hands and collector.lighting:
+                collector.hands.park()
 
     def stop(self) -> None:
         if self._collector:

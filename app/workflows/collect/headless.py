@@ -39,7 +39,7 @@ def collect_regions(
     accepted: Collection[Check] = (),
 ) -> None:
     """Sets up, then saves `count` regions, unless too many in a row fail. It overrides `accepted`."""
-    ask = (lambda _: None) if collector.stage else operator.ask
+    ask = (lambda _: None) if collector.hands else operator.ask
     brightest = (
         " and turn the light to the brightest level you will use" if collector.rig.light.status.manual else ""
     )

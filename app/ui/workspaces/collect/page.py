@@ -187,7 +187,7 @@ class CollectPage(Page):
         self.steps.reason.clear()
         if (notes := self.panel.fields["notes"]).text().strip() == region.sample.notes:
             notes.clear()
-        if (collector := self.controller.collector) and collector.stage:
+        if (collector := self.controller.collector) and collector.hands:
             self._run(self.controller.move_on)
         verdict = "with your reason" if region.overrides else "all checks passed"
         self.steps.tell(f"Region {region.number} saved, {verdict}.", Tone.GOOD)

@@ -11,7 +11,7 @@ def test_a_person_is_asked_for_each_region_and_faults_are_retaken_accepted_or_sk
     cropped = rig_file(tmp_path, camera="region = [32, 32, 256, 256]")
     with open_rig(cropped, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
         bench, collector, counts, asked = rig.simulator, Collector(rig, writer), CollectionCounts(), []
-        collector.stage = None
+        collector.hands = None
         hands = iter(
             [
                 lambda: bench.adjust(sample_in=False),

@@ -1,4 +1,4 @@
-"""The simulated stage, which stands in for the operator's hands."""
+"""What stands in for the operator's hands on the simulated rig."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from uncomb.app.storage.dataset.records import StagePlace
 from uncomb.app.workflows.rig import Rig
 
 
-class SimulatedStage:
+class SimulatedOperator:
     def __init__(self, rig: Rig) -> None:
         assert rig.simulator
         self._simulator, self._options = rig.simulator, rig.config.simulator

@@ -1,0 +1,1 @@
+"""Motorised sample stages. docs/stages.md describes them."""
