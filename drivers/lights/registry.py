@@ -25,14 +25,14 @@ LIGHT_SETTINGS: dict[str, type[AnyLightSettings]] = {
 }
 
 
-def _driver_in_any_case(table: object) -> object:
+def driver_in_any_case(table: object) -> object:
     if isinstance(table, dict) and isinstance(driver := table.get("driver"), str):
         return table | {"driver": driver.strip().lower()}
     return table
 
 
 LightSettings = Annotated[
-    AnyLightSettings, Field(discriminator="driver"), BeforeValidator(_driver_in_any_case)
+    AnyLightSettings, Field(discriminator="driver"), BeforeValidator(driver_in_any_case)
 ]
 
 

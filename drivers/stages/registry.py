@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator, Field
 
-from uncomb.drivers.lights.registry import _driver_in_any_case
+from uncomb.drivers.lights.registry import driver_in_any_case
 from uncomb.drivers.stages.asi import AsiSettings
 from uncomb.drivers.stages.grbl import GrblSettings
 from uncomb.drivers.stages.guard import StageGuard
@@ -19,7 +19,7 @@ __all__ = ["SimulatedStageSettings", "StageSettings", "open_stage"]
 StageSettings = Annotated[
     SimulatedStageSettings | AsiSettings | PriorSettings | GrblSettings,
     Field(discriminator="driver"),
-    BeforeValidator(_driver_in_any_case),
+    BeforeValidator(driver_in_any_case),
 ]
 
 
