@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -102,11 +103,35 @@ def write_tiff(
             writer.overwrite_description(_plain_description(series[0], samples[0], record))
 
 
-def write_ome_tiff(file: BinaryIO, image: Image, white_level: int | None = None) -> None:
-    """Writes one frame to an open file, uncompressed, with the significant bits of `white_level`."""
-    record = {"white_level": white_level} if white_level else {}
-    description = _ome_description([ImageSeries("", ())], [image], record)
-    tifffile.imwrite(file, image, description=description, **_tags(image, PixelSize(), imagej=False))
+def write_ome_tiff(
+    file: BinaryIO,
+    image: Image,
+    white_level: int | None = None,
+    *,
+    um_per_px: float | None = None,
+    exposure_ms: float | None = None,
+    time: datetime | None = None,
+    simulated: bool = False,
+) -> None:
+    """Writes one frame to an open file, uncompressed. What is None is left out of the header.
+
+    Args:
+        file: A file that is open for writing.
+        image: The frame, as (height, width) or (height, width, 3).
+        white_level: The value at which pixels clip, which gives the significant bits.
+        um_per_px: The side of a square pixel.
+        exposure_ms: The length of the exposure.
+        time: When the exposure began, with its time zone.
+        simulated: Whether to mark the frame as simulated.
+    """
+    record = {key: value for key, value in (("white_level", white_level), ("simulated", simulated)) if value}
+    size = PixelSize(um_per_px, um_per_px)
+    acquisition = {
+        "AcquisitionDate": time and time.isoformat(timespec="milliseconds"),
+        "Plane": exposure_ms and {"ExposureTime": [exposure_ms / 1000], "ExposureTimeUnit": ["s"]},
+    }
+    description = _ome_description([ImageSeries("", (), size)], [image], record, acquisition)
+    tifffile.imwrite(file, image, description=description, **_tags(image, size, imagej=False))
 
 
 def _tags(page: Image, size: PixelSize, imagej: bool) -> dict[str, Any]:
@@ -175,8 +200,10 @@ def _imagej_description(series: ImageSeries, frame: Image, record: Notes) -> str
     )
 
 
-def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image], record: Notes) -> str:
-    """Returns OME-XML in ASCII. `frames` holds one frame of each series."""
+def _ome_description(
+    all_series: Sequence[ImageSeries], frames: Sequence[Image], record: Notes, extra: Notes | None = None
+) -> str:
+    """Returns OME-XML in ASCII. `frames` holds one frame of each series, and `extra` more OME fields."""
     # tifffile's own UUID would carry the computer's network address into every shared dataset.
     ome = tifffile.OmeXml(UUID=str(uuid.uuid4()), Creator=SOFTWARE)
     times_s, rate, white_level = (record.get(key) for key in ("times_s", "frame_rate_hz", "white_level"))
@@ -194,6 +221,7 @@ def _ome_description(all_series: Sequence[ImageSeries], frames: Sequence[Image],
             "TimeIncrement": rate and 1 / rate,
             "Plane": times_s and {"DeltaT": list(times_s[start : start + len(series)])},
             **{f"PhysicalSize{axis}": um for axis, um in zip("XYZ", series.pixel_size_um, strict=True)},
+            **(extra or {}),
         }
         if len(series.channel_names) == (shape[axes.index("C")] if "C" in axes else 1):
             fields["Channel"] = {"Name": list(series.channel_names)}
