@@ -22,13 +22,11 @@ DatasetArgument = Annotated[Path, typer.Argument(metavar="FOLDER", help="The dat
 def check(folder: DatasetArgument, as_json: JsonOption = False) -> None:
     """Count the regions, and verify every file's checksum."""
     from uncomb.app.storage.dataset import open_dataset
-    from uncomb.app.storage.dataset.check import find_gaps, find_problems
+    from uncomb.app.storage.dataset.check import find_problems
 
     dataset = open_dataset(folder)
     with progress("Checking", len(dataset.regions)) as advance:
         problems = find_problems(dataset, advance)
-    if gaps := find_gaps(dataset):
-        problems.append(f"{counted(len(gaps), 'region')} went missing, first {gaps[0]}: restore from a copy.")
     for problem in problems:
         say(f"Error: {problem}")
     splits = {split: len(regions) for split, regions in dataset.splits().items()}
@@ -40,6 +38,7 @@ def check(folder: DatasetArgument, as_json: JsonOption = False) -> None:
         "simulated": dataset.simulated,
         "split_by": split_by,
         "splits": splits,
+        "split_notes": dataset.split_notes(),
         "overridden": overridden,
         "problems": problems,
     }
@@ -48,6 +47,7 @@ def check(folder: DatasetArgument, as_json: JsonOption = False) -> None:
         + (", simulated" if dataset.simulated else "")
         + (f", {overridden} kept despite a failed check" if overridden else ""),
         f"Split by {split_by}: " + ", ".join(f"{count} {split}" for split, count in splits.items()),
+        *dataset.split_notes(),
         counted(len(problems), "problem") if problems else "Every file is intact",
     ]
     report(as_json, result, "\n".join(lines))
@@ -81,6 +81,7 @@ def import_pairs(
     """Add pairs from two folders, matched by name.
 
     A trailing _L1, _L2 and so on is the light level, and the rest of the name is the region.
+    The fb/ and gt/ of an export bring back all that its dataset held.
     """
     from uncomb import models
     from uncomb.app.storage.dataset import DatasetWriter, Sample
@@ -104,9 +105,11 @@ def import_pairs(
         "already_there": outcome.already_there,
         "unmatched": matches.unmatched,
         "failed": outcome.failed,
+        "split_changes": outcome.split_changes,
     }
-    warped = sum(region.placement.source != "given" for region in outcome.added)
-    text = f"Added {counted(len(outcome.added), 'region')} to {dataset}; {warped} needed registering."
+    for change in outcome.split_changes:
+        say(change)
+    text = f"Added {counted(len(outcome.added), 'region')} to {dataset}; {outcome.registered} needed registering."
     again = f" {len(outcome.already_there)} were there already." if outcome.already_there else ""
     report(as_json, result, text + again)
     if outcome.failed:

@@ -9,7 +9,7 @@ from uncomb.app.storage.dataset.records import ROLES, DatasetError
 
 
 def find_problems(dataset: Dataset, on_region: Callable[[], None] = lambda: None) -> list[str]:
-    """Returns a sentence for each missing, changed or unreadable file."""
+    """Returns a sentence for each missing, changed or unreadable file, and one on missing regions."""
     problems = list(dataset.damaged)
 
     def check(path: Path, checksum: str) -> None:
@@ -31,6 +31,9 @@ def find_problems(dataset: Dataset, on_region: Callable[[], None] = lambda: None
             for role in ROLES:
                 check(dataset.path_of(region, layout.frame_name(role, pair.level)), pair.frame(role).sha256)
         on_region()
+    if gaps := find_gaps(dataset):
+        count = "1 region" if len(gaps) == 1 else f"{len(gaps):,} regions"
+        problems.append(f"{count} went missing, first {gaps[0]}: restore from a copy.")
     return problems
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from uncomb.app.storage.dataset.records import Role
 
 HEADER = "dataset.json"
+SCAN = "scan.json"
 REGIONS = "regions"
 UNDONE = "undone"
 AREAS = (REGIONS, UNDONE)

@@ -13,11 +13,12 @@ from uncomb.app.storage.dataset.records import (
     NewerDatasetError,
     Region,
     Role,
+    Scan,
     Setup,
     Split,
     read_document,
 )
-from uncomb.app.storage.dataset.splits import has_several_slides
+from uncomb.app.storage.dataset.splits import SplitAssigner, describe_weaknesses, splits_by_number
 from uncomb.app.storage.images import read_image
 from uncomb.models.arrays import Image, Mask
 
@@ -58,18 +59,28 @@ class Dataset:
 
     @property
     def split_by_slide(self) -> bool:
-        return has_several_slides(self.regions)
+        """Whether any slide is kept whole. A type with only one slide is split by region all the same."""
+        return any(map(SplitAssigner(self.regions).keeps_slide_whole, self.regions))
 
     def splits(self) -> dict[Split, list[Region]]:
-        """Splits the regions by slide where there are several, else by region.
+        """Splits each type by slide where it has several, else by region.
 
         Validation is empty until there is a third.
         """
         splits: dict[Split, list[Region]] = {"train": [], "validation": [], "test": []}
-        by_slide = self.split_by_slide
+        by_number = splits_by_number(self.regions)
         for region in self.regions:
-            splits[region.slide_split if by_slide else region.region_split].append(region)
+            splits[by_number[region.number]].append(region)
         return splits
+
+    def split_notes(self) -> list[str]:
+        """Returns a sentence for each weakness of the splits, such as a type that never trains."""
+        return describe_weaknesses(self.regions)
+
+    def scan(self) -> Scan | None:
+        """Reads the record of the newest scan, if there has been one."""
+        path = self.folder / layout.SCAN
+        return read_document(Scan, path) if path.exists() else None
 
     def setup(self, identifier: str) -> Setup:
         return read_document(Setup, layout.setup_folder(self.folder, identifier) / layout.SETUP_RECORD)

@@ -9,11 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from uncomb.app.storage.documents import read_json
 from uncomb.drivers.camera import CameraSettings
+from uncomb.drivers.stage import Position
 from uncomb.models.arrays import Image, Mask
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.geometry import Registration, warp
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Role = Literal["fb", "gt"]
 ROLES: tuple[Role, Role] = ("fb", "gt")
@@ -73,6 +74,8 @@ class Exposure(Record):
     """The settings as read back from the camera."""
     source: str | None = None
     """The name of the file that it was imported from."""
+    um_per_px: float | None = None
+    """The side of one of the frame's own pixels at the sample, if the rig's scale was known."""
 
 
 class StoredFrame(Exposure):
@@ -138,6 +141,15 @@ class StagePlace(Record):
     index: int
 
 
+class ScanPlace(Record):
+    """Where a scan took a region."""
+
+    scan: Identifier
+    field: int
+    """The field's place in the order of the scan, from 0."""
+    position: Position
+
+
 class Region(Document):
     number: int
     """The region's number, which counts from 1 and is never used again, even after an undo."""
@@ -148,6 +160,7 @@ class Region(Document):
     setup: Identifier
     simulated: bool
     stage: StagePlace | None = None
+    scan: ScanPlace | None = None
     placement: Placement
     overrides: tuple[Override, ...] = ()
     region_split: Split
@@ -180,6 +193,8 @@ class Lighting(Record):
     manual: bool
     fb: LockedCamera
     gt: LockedCamera
+    dark_field: bool = False
+    """Whether an empty field is dark, as in fluorescence."""
 
 
 SetupFile = Literal["bundle.npz", "fb_dark.ome.tif", "fb_flat.ome.tif", "gt_dark.ome.tif", "gt_flat.ome.tif"]
@@ -196,6 +211,39 @@ class Setup(Document):
     """The locked settings, or None for an import."""
     files: dict[SetupFile, str]
     """Each file's SHA-256."""
+
+
+class Grid(Record):
+    """Fields in rows, taken back and forth, from a corner toward higher x and y."""
+
+    columns: Annotated[int, Field(ge=1)]
+    rows: Annotated[int, Field(ge=1)]
+    step_um: Annotated[FiniteFloat, Field(gt=0)]
+    corner: Position
+
+    @property
+    def fields(self) -> int:
+        return self.columns * self.rows
+
+    def position_of(self, field: int) -> Position:
+        row, along = divmod(field, self.columns)
+        column = self.columns - 1 - along if row % 2 else along
+        return Position(self.corner.x_um + column * self.step_um, self.corner.y_um + row * self.step_um)
+
+
+class Scan(Document):
+    """The newest scan, and how far it has got."""
+
+    id: Identifier
+    grid: Grid
+    sample: Sample
+    setup: Identifier
+    goal: int | None = None
+    """The number of regions at which it ends, if its grid lasts."""
+    next_field: int = 0
+    empty: int = 0
+    failed: int = 0
+    """The numbers of fields that were passed over as empty, and for failing a check."""
 
 
 Kind = TypeVar("Kind", bound=Document)

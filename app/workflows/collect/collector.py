@@ -120,7 +120,10 @@ class Collector:
             }
             simulated = self.rig.source == "simulated"
             setup = self.writer.add_setup(
-                proposal.bundle, simulated=simulated, lighting=proposal.lighting, images=images
+                proposal.bundle,
+                simulated=simulated,
+                lighting=proposal.lighting,
+                images={name: NewFrame(image) for name, image in images.items()},
             )
             _set_viewing_light(stepper, proposal.lighting)
             # A small image is mirrored to fill the field, so by itself it fits in more than one way.

@@ -1,5 +1,6 @@
 """Deciding where each imported region's GT lies on its FB grid."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.pitch import to_grey
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
-from uncomb.models.registration.geometry import PASS_PX, Registration, worst_gap_px
+from uncomb.models.registration.geometry import PASS_PX, Registration, Shape, worst_gap_px
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import NOMINAL_SCALES, Registrar
 from uncomb.models.registration.views import FbView, clipped_share
@@ -40,7 +41,8 @@ class Placer:
     def __init__(self, bundle: Bundle | None) -> None:
         self.pattern = FixedPattern()
         self._registrar = Registrar(bundle)
-        self._measured: list[Registration] = []
+        self._measured: dict[tuple[Shape, Shape], list[Registration]] = defaultdict(list)
+        self._shared: dict[tuple[Shape, Shape], Placement | None] = {}
 
     def place(self, frames: Frames, *, may_borrow: bool) -> Placement:
         """With `may_borrow`, a pair that cannot be measured is tried as the others lie, and as it is."""
@@ -55,7 +57,8 @@ class Placer:
                 if _overlays(views, frames.gt, placement):
                     return placement
             raise
-        self._measured.append(registration)
+        self._measured[frames.shapes].append(registration)
+        self._shared.pop(frames.shapes, None)
         return _as_placement(registration, "measured")
 
     def _measure_best(self, frames: Frames, view: FbView, cleared: Cleared | None) -> Registration:
@@ -76,7 +79,7 @@ class Placer:
         return min(found, key=lambda each: each.uncertainty_px)
 
     def _measure(self, frames: Frames, view: FbView, gt: Image) -> Registration:
-        previous = next(reversed(self._alike(frames)), None)
+        previous = next(reversed(self._measured[frames.shapes]), None)
         guess = np.eye(2, 3) if frames.same_size else None
         # Sensors of very different sizes may show the same field, or the same magnification.
         by_size = float(np.clip(min(view.field.shape) / min(gt.shape[:2]), *NOMINAL_SCALES))
@@ -87,16 +90,18 @@ class Placer:
         self._registrar.nominal_scale = 1
         return self._registrar.register(view, gt, previous, guess=guess)
 
-    def _alike(self, frames: Frames) -> list[Registration]:
-        return [each for each in self._measured if (each.fb_shape, each.gt_shape) == frames.shapes]
-
     def _shared_placement(self, frames: Frames) -> Placement | None:
-        """The best of the registrations measured on frames of these sizes, if they all agree."""
-        alike = self._alike(frames)
-        best = min(alike, key=lambda each: each.uncertainty_px, default=None)
-        if best is None or any(each.distance_px(best) >= PASS_PX + 2 * each.uncertainty_px for each in alike):
-            return None
-        return _as_placement(best, "inherited")
+        if frames.shapes not in self._shared:
+            self._shared[frames.shapes] = _agreed_placement(self._measured[frames.shapes])
+        return self._shared[frames.shapes]
+
+
+def _agreed_placement(measured: Sequence[Registration]) -> Placement | None:
+    """Returns the best of these registrations, if they all agree."""
+    best = min(measured, key=lambda each: each.uncertainty_px, default=None)
+    if best is None or any(each.distance_px(best) >= PASS_PX + 2 * each.uncertainty_px for each in measured):
+        return None
+    return _as_placement(best, "inherited")
 
 
 def _as_placement(registration: Registration, source: PlacementSource) -> Placement:

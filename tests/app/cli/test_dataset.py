@@ -1,3 +1,5 @@
+import csv
+import shutil
 from pathlib import Path
 
 import cv2
@@ -8,7 +10,8 @@ import pytest
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_rig import EMPTY, fb_frame, gt_frame, tissue
-from uncomb.app.storage.dataset import open_dataset
+from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Placement, Sample, open_dataset
+from uncomb.app.storage.dataset.records import Exposure, Override
 from uncomb.models.registration.geometry import rim_of, worst_gap_px
 
 
@@ -117,7 +120,7 @@ def test_an_export_imports_again_and_check_finds_damage():
     assert uncomb("dataset", "export", "d", "-o", "plain").code == 0
     assert uncomb("dataset", "import", "plain/fb", "plain/gt", "--dataset", "e").code == 0
     (region,), (copy,) = (open_dataset(Path(name)).regions for name in "de")
-    assert (copy.id, copy.name, copy.placement.source) == (region.id, "a", "given")
+    assert copy == region
     Path("e/regions/000001/gt_L1.ome.tif").unlink()
     ran = uncomb("dataset", "check", "e", "--json")
     assert (ran.code, len(ran.json["problems"])) == (1, 1)
@@ -155,3 +158,83 @@ def test_clipped_frames_are_imported_and_a_clean_level_is_preferred():
     assert run_import("--bundle", "probe.npz").code == 0
     assert error_px(placements()["a"], [[-1, 0, 255], [0, 1, 7]]) < 0.1
     assert error_px(placements()["b"], [[-1, 0, 255], [0, 1, 7]]) < 0.5
+
+
+@pytest.fixture
+def exported():
+    """Two simulated slides with their own calibrations and a region set aside, exported to plain/."""
+    exposure = Exposure(white_level=255, um_per_px=0.6)
+    with DatasetWriter(Path("d")) as writer:
+        writer.set_goal(9)
+        for seed, slide in enumerate(["=a", "=a", "b", "b"], 1):
+            fb, gt = fb_frame(tissue(seed)), gt_frame(tissue(seed))[:, ::-1]
+            writer.add_region(
+                [
+                    NewPair(level, NewFrame(fb, exposure), NewFrame(gt, exposure), 12.5 * level)
+                    for level in (2, 4)
+                ],
+                writer.add_setup(small_rig.bundle() if seed < 4 else None, simulated=True),
+                Placement(gt_to_fb=((-1, 0, 255), (0, 1, 0)), source="measured", drift_px=0.2),
+                Sample(slide=slide, sample_type="kidney", notes='"é",\n;', label="benign"),
+                overrides=[Override(check="motion", finding="It moved.", reason="Kept")],
+            )
+        writer.undo(writer.dataset.regions[1])
+    assert uncomb("dataset", "export", "d", "-o", "plain").code == 0
+    return writer.dataset
+
+
+def import_export(*options):
+    return uncomb("dataset", "import", "plain/fb", "plain/gt", "--dataset", "e", "--json", *options)
+
+
+def test_an_export_imports_as_the_same_files_once(exported):
+    def files(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in Path(folder).glob("*/*/*")}
+
+    assert (import_export().json["added"], import_export().json["added"]) == (3, 0)
+    assert files("e") == files("d")
+    assert open_dataset(Path("e")).header.goal == 9
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_an_export_without_its_records_keeps_what_its_table_says(exported, delimiter):
+    shutil.rmtree("plain/records")
+    with Path("plain/pairs.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.reader(file))
+    with Path("plain/pairs.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    assert import_export("--registered").json["split_changes"] == []
+
+    def facts(dataset):
+        return [
+            (
+                split,
+                each.sample,
+                each.simulated,
+                each.pair(4).light_percent,
+                dataset.setup(each.setup).calibration,
+            )
+            for split, regions in dataset.splits().items()
+            for each in regions
+        ]
+
+    assert facts(open_dataset(Path("e"))) == facts(exported)
+
+
+def test_an_edited_file_of_an_export_is_imported_as_edited_and_still_simulated(exported):
+    edited = gt_frame(tissue(1)) // 2
+    Path("plain/gt/region_0001_L2.tif").unlink()
+    save("plain/gt/region_0001_L2.png", edited)
+    assert import_export("--operator", "Zoë").json["added"] == 3
+    dataset = open_dataset(Path("e"))
+    (region,) = dataset.splits()["train"]
+    assert (dataset.raw(region, 2, "gt") == edited).all()
+    assert {(each.simulated, each.sample.operator) for each in dataset.regions} == {(True, "Zoë")}
+
+
+def test_exported_folders_alone_stay_simulated_and_a_change_of_split_is_told(exported):
+    for name in ("fb", "gt"):
+        shutil.copytree(f"plain/{name}", f"apart/{name}")
+    ran = uncomb("dataset", "import", "apart/fb", "apart/gt", "--registered", "--dataset", "f")
+    assert (ran.code, {each.simulated for each in open_dataset(Path("f")).regions}) == (0, {True})
+    assert "from test to" in import_export("--slide", "one").err

@@ -23,7 +23,8 @@ from uncomb.app.storage.dataset import (
     Sample,
     open_dataset,
 )
-from uncomb.app.storage.dataset.check import find_gaps, find_problems
+from uncomb.app.storage.dataset.check import find_problems
+from uncomb.app.storage.dataset.corrections import plan_correction
 from uncomb.app.storage.dataset.export import export_dataset
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.durable import DiskFullError
@@ -137,11 +138,11 @@ def test_check_names_each_damaged_file_and_the_rest_still_opens(tmp_path):
     shutil.copytree(regions / "000005", regions / "000005 - Copy")
     dataset = open_dataset(tmp_path)
     assert [region.number for region in dataset.regions] == [1, 2, 5, 6]
-    record, flipped, missing = find_problems(dataset)
+    record, flipped, missing, gone = find_problems(dataset)
     assert "region.json is damaged" in record
     assert "gt_L3.ome.tif has changed" in flipped
     assert "fb_L1.ome.tif is missing" in missing
-    assert find_gaps(dataset) == [4]
+    assert "1 region went missing, first 4" in gone
     with pytest.raises(DatasetError, match="has changed"):
         dataset.registered(dataset.regions[0], 3)
 
@@ -149,7 +150,7 @@ def test_check_names_each_damaged_file_and_the_rest_still_opens(tmp_path):
 @pytest.mark.parametrize("name", ["dataset.json", "regions/000001/region.json"])
 def test_a_newer_format_is_refused(tmp_path, name):
     fill_dataset(tmp_path, 1, 8)
-    (tmp_path / name).write_text(json.dumps({"version": 2, "reshaped": True}))
+    (tmp_path / name).write_text(json.dumps({"version": 99, "reshaped": True}))
     for open_it in (open_dataset, DatasetWriter, DatasetWriter):
         with pytest.raises(DatasetError, match="newer Uncomb"):
             open_it(tmp_path)
@@ -201,3 +202,91 @@ def test_export_is_plain_and_keeps_text_as_text(writer, tmp_path):
         assert tifffile.imread(tmp_path / "out" / row["mask"]).all()
     with pytest.raises(DatasetError, match="not empty"):
         export_dataset(writer.dataset, tmp_path / "out")
+
+
+def test_each_type_is_trained_and_tested_by_region_until_it_has_a_second_slide(writer):
+    for slide, kind in [("k1", "kidney")] * 3 + [("t1", "Tonsil")] * 3:
+        add(writer, slide, sample_type=kind)
+    assert list(split_of(writer.dataset).values()) == [
+        "train",
+        "train",
+        "validation",
+        "validation",
+        "test",
+        "test",
+    ]
+    (note,) = writer.dataset.split_notes()
+    assert "share the one slide of kidney or Tonsil" in note
+    add(writer, "t2", sample_type="tonsil ")
+    assert [split_of(writer.dataset)[n] for n in range(1, 8)] == [
+        "train",
+        "test",
+        "validation",
+        *["train"] * 3,
+        "test",
+    ]
+    assert "Tonsil" not in writer.dataset.split_notes()[0]
+
+
+def test_slides_dealt_by_the_first_format_keep_their_split_and_its_weakness_is_told(writer):
+    for slide, split in (("k1", "train"), ("k1", "train"), ("t1", "test"), ("t1", "test")):
+        path = writer.dataset.path_of(add(writer, slide, sample_type=slide[0]), "region.json")
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 1, "slide_split": split}))
+    writer.close()
+    with DatasetWriter(writer.folder) as writer:
+        never_trained, never_tested = writer.dataset.split_notes()
+        assert ("Training never sees t," in never_trained, "No test region is of k," in never_tested) == (
+            True,
+            True,
+        )
+        for slide in ("t1", "t2", "k2"):
+            add(writer, slide, sample_type=slide[0])
+        splits = [split_of(writer.dataset)[n] for n in range(1, 8)]
+        assert splits == ["train", "train", "test", "test", "test", "train", "test"]
+        assert not writer.dataset.split_notes()
+
+
+def test_a_renamed_slide_keeps_its_split_and_a_misspelt_type_is_dealt_again(writer):
+    for slide, kind in (("a", "kidney"), ("b", "kidney"), ("b", "kidney"), ("c", "kidny")):
+        add(writer, slide, sample_type=kind)
+    renamed = plan_correction(writer.dataset.regions, {2, 3}, "B7", "kidney")
+    assert renamed.consequences == ()
+    writer.correct(renamed)
+    with pytest.raises(DatasetError, match="changed meanwhile"):
+        writer.correct(renamed)
+    moved, warning = plan_correction(writer.dataset.regions, {4}, "c", "kidney").consequences
+    assert (moved, "train it again" in warning) == ("1 region moves from train to validation.", True)
+    assert [region.sample.slide for region in open_dataset(writer.folder).regions] == ["a", "B7", "B7", "c"]
+
+
+LABELS = st.tuples(st.sampled_from("abcd"), st.sampled_from("xy"))
+
+
+@settings(max_examples=15)
+@given(st.lists(LABELS, min_size=3, max_size=7), st.sets(st.integers(1, 3), min_size=1), LABELS)
+def test_a_correction_tells_every_move_and_leaves_no_slide_in_two_splits_unsaid(
+    tmp_path_factory, labels, numbers, corrected
+):
+    with DatasetWriter(tmp_path_factory.mktemp("corrected")) as writer:
+        for slide, kind in labels:
+            add(writer, slide, sample_type=kind)
+        before, correction = (
+            split_of(writer.dataset),
+            plan_correction(writer.dataset.regions, numbers, *corrected),
+        )
+        writer.correct(correction)
+    dataset = open_dataset(writer.folder)
+    after = split_of(dataset)
+    told = sum(int(each.split()[0]) for each in correction.consequences if " from " in each)
+    assert told == sum(before[number] != after[number] for number in before)
+    for slide in "abcd":
+        splits = {after[region.number] for region in dataset.regions if region.sample.slide == slide}
+        assert not {"train", "test"} <= splits or dataset.split_notes()
+
+
+def test_adding_a_region_does_not_list_the_others(writer, monkeypatch):
+    add(writer)
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda path: listed.append(path.name) or iterdir(path))
+    assert add(writer).number == 2
+    assert "regions" not in listed

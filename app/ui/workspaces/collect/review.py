@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from uncomb.app.storage.dataset import Dataset, Region
+from uncomb.app.storage.dataset.splits import splits_by_number
 from uncomb.app.ui.jobs import Job, Jobs
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.annotations import Badge
@@ -88,6 +89,7 @@ class ReviewPane(QWidget):
 
 def _describe(dataset: Dataset, region: Region) -> str:
     sample, drift_px = region.sample, region.placement.drift_px
+    split = splits_by_number(dataset.regions).get(region.number)
     facts = [
         region.name,
         sample.sample_type,
@@ -95,7 +97,7 @@ def _describe(dataset: Dataset, region: Region) -> str:
         sample.operator,
         f"{region.created.astimezone():%Y-%m-%d %H:%M}",
         "" if drift_px is None else f"drift {drift_px:.2f} px",
-        f"{region.slide_split if dataset.split_by_slide else region.region_split} split",
+        f"{split} split" if split else "",
     ]
     kept = [f"{Tone.WARNING.mark} {each.finding} Kept: {each.reason}" for each in region.overrides]
     return "\n".join(filter(None, ["  ·  ".join(filter(None, facts)), sample.notes, *kept]))
