@@ -109,7 +109,8 @@ def import_pairs(
     }
     for change in outcome.split_changes:
         say(change)
-    text = f"Added {counted(len(outcome.added), 'region')} to {dataset}; {outcome.registered} needed registering."
+    added = counted(len(outcome.added), "region")
+    text = f"Added {added} to {dataset}; {outcome.registered} needed registering."
     again = f" {len(outcome.already_there)} were there already." if outcome.already_there else ""
     report(as_json, result, text + again)
     if outcome.failed:
