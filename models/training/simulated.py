@@ -24,11 +24,13 @@ from uncomb.models.optics.packing import bundle_radius
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.runtime.parallel import cores_available
-from uncomb.models.training.slides import SlideTile
+from uncomb.models.training.slides import FLUORESCENCE, SlideTile
 
 PATCH_BLOCKS = 36
 _CORES = 7000
 _SCENES_PER_BUNDLE = 24
+_FLUORESCENCE_PER_BUNDLE = 3
+"""Real images of nuclei, where there are any. They and one field of beads come on top of the other scenes."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class SimulatedPatches:
 
 
 def simulate_patches(tiles: Sequence[SlideTile], seeds: range) -> SimulatedPatches:
-    """Returns about 48 patches for each seed, which makes one bundle."""
+    """Returns about 50 patches for each seed, which makes one bundle."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(cores_available(), context, _use_one_thread) as pool:
         return SimulatedPatches.join(
@@ -97,6 +99,8 @@ def _read(tile: SlideTile, channel: str) -> Floats:
 def _random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
     """Images, each with the number of its pixels that a pitch typically spans."""
     generated = [(make((512, 512), 0.66, rng), 5.0) for make in (lens_tissue, fluorescence)] * 3
+    nuclei = [tile for tile in tiles if tile.collection == FLUORESCENCE]
+    tiles = [tile for tile in tiles if tile.collection != FLUORESCENCE]
     # The soft sets have the most tiles, but the sharp one has the most to teach.
     odds = np.array(
         [4.0 if tile.collection == "tnbc" else 2 if tile.collection == "brecahad" else 0.4 for tile in tiles]
@@ -106,7 +110,21 @@ def _random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list
         image = _read(tiles[index], str(rng.choice(list("LLLRGB"))))
         # Inverted, a stained section looks like a fluorescent one.
         scenes.append((image.max() - image if rng.random() < 0.15 else image, 4.6))
+    if nuclei:
+        for index in rng.choice(len(nuclei), _FLUORESCENCE_PER_BUNDLE):
+            image = _read(nuclei[index], "L")
+            scenes.append((image / image.max(), 4.6))
+        scenes.append((_beads(rng), 5.0))
     return scenes
+
+
+def _beads(rng: np.random.Generator) -> Floats:
+    """Returns bright discs of about a core's size, on an even ground."""
+    image = np.full((1024, 1024), _log_uniform(rng, 0.02, 0.4), np.float32)
+    radius = _log_uniform(rng, 3, 9)
+    for x, y in rng.integers(0, len(image), (int(_log_uniform(rng, 200, 900)), 2)).tolist():
+        cv2.circle(image, (x, y), round(radius * rng.lognormal(0, 0.2)), rng.uniform(0.5, 1), cv2.FILLED)
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), 1.4)[::2, ::2], np.float32)
 
 
 def _place(image: Floats, px_per_pitch: float, fibre: Fibre, rng: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""The histology that the shipped network learns from and is judged on, split by slide."""
+"""The images that the shipped network learns from and is judged on, split by slide or by experiment."""
 
 import csv
 from dataclasses import dataclass
@@ -22,12 +22,17 @@ _HELD_OUT: dict[str, Split | None] = {
     "tnbc_11": "test",
     "nuinsseg_human_tonsil": None,  # The unseen tissue of the cross-type experiment.
 }
-_SHRINK = {"nuinsseg": 0.5, "brecahad": 0.6}
+_HELD_OUT_FOLDERS: dict[str, Split] = {"320x256": "validation", "347x260": "validation", "640x512": "test"}
+"""The fluorescence images of one size come from one microscope and experiment."""
+FLUORESCENCE = "bbbc038"
+_SHRINK = {"nuinsseg": 0.5, "brecahad": 0.6, FLUORESCENCE: 0.7}
 """These sets are soft, and need shrinking to have detail at the scale of cores."""
 
 
 @dataclass(frozen=True)
 class SlideTile:
+    """An image file, and the name of the collection that it comes from."""
+
     path: Path
     collection: str
 
@@ -48,6 +53,15 @@ def list_tiles(histology: Path, split: Split) -> list[SlideTile]:
     with manifest.open(encoding="utf-8-sig", newline="") as file:
         rows = [row for row in csv.DictReader(file) if _HELD_OUT.get(row["group"], "train") == split]
     return [SlideTile(histology / row["file"], row["set"]) for row in rows]
+
+
+def list_fluorescence(fluorescence: Path, split: Split) -> list[SlideTile]:
+    """Lists the images of a folder that holds a folder of PNG files for each image size."""
+    files = sorted(fluorescence.glob("*/*.png"))
+    if not files:
+        raise UncombError(f"There are no images in {fluorescence}: give the folder that holds fluorescence/.")
+    chosen = (file for file in files if _HELD_OUT_FOLDERS.get(file.parent.name, "train") == split)
+    return [SlideTile(file, FLUORESCENCE) for file in chosen]
 
 
 def mirror_tile(image: Floats, shape: tuple[int, int]) -> Floats:
