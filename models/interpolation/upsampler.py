@@ -25,6 +25,10 @@ class UpsamplingTables(NamedTuple):
     """Each 16 pixels of a row are a small matrix times the points that they span."""
     groups: Indices
     """(rows of blocks, 2): the range of those sixteens that each reaches."""
+    block_rows: Indices
+    """For each row of pixels, the row of blocks that it lies in."""
+    block_starts: Indices
+    """For each column of blocks and one more, the first column of pixels that lies in it."""
 
 
 class Upsampler:
@@ -43,8 +47,15 @@ class Upsampler:
         groups = np.c_[
             np.searchsorted(reach[:, 1], grid.runs[:, 0]), np.searchsorted(reach[:, 0], grid.runs[:, 1])
         ].astype(np.int32)
+        starts = np.searchsorted(blocks_of(width, grid, axis=0), np.arange(grid.columns + 1)).astype(np.int32)
         self._upsampling = UpsamplingTables(
-            mask_runs(mask), *_cubic(np.arange(height), grid, axis=1), first_columns, across, groups
+            mask_runs(mask),
+            *_cubic(np.arange(height), grid, axis=1),
+            first_columns,
+            across,
+            groups,
+            blocks_of(height, grid, axis=1),
+            starts,
         )
 
     def upsample(self, blocks: Floats, scale: float, ceiling: float, plane: Image) -> None:
@@ -67,6 +78,13 @@ def mask_runs(mask: Mask) -> Indices:
 def rounding(plane: Image) -> float:
     """Returns what to add before a value is stored in this plane."""
     return 0.0 if plane.dtype.kind == "f" else 0.5
+
+
+def blocks_of(pixels: int, grid: Grid, axis: int) -> Indices:
+    """Returns the index of the block that each of a frame's pixels lies in, along one axis."""
+    count = grid.active.shape[1 - axis]
+    blocks = (2 * (np.arange(pixels) - grid.corner[axis]) + 1) * count // (2 * grid.size_px[axis])
+    return np.asarray(np.clip(blocks, 0, count - 1), np.int32)
 
 
 def _cubic(pixels: Image, grid: Grid, axis: int) -> tuple[Indices, Floats]:
@@ -102,19 +120,57 @@ def _widen(
 
 
 @kernel
+def _widen_ranges(ranges: Floats, row: int, starts: Indices, gain: float, top: float, limits: Floats) -> None:
+    """Writes the least and the greatest value of each pixel in a row of blocks into the two `limits`."""
+    columns, width = ranges.shape[1], limits.shape[1]
+    for column in range(columns):
+        at = 2 * (row * columns + column)
+        low = simd.fma(simd.zeros(_LANES), 0, min(simd.load_scalar(ranges, at) * gain, top))
+        high = simd.fma(simd.zeros(_LANES), 0, min(simd.load_scalar(ranges, at + 1) * gain, top))
+        # What spills past a block's end is overwritten by the next block.
+        for x in range(simd.load_scalar(starts, column), simd.load_scalar(starts, column + 1), _LANES):
+            simd.store(limits, x, low)
+            simd.store(limits, width + x, high)
+
+
+@kernel
 def upsample(
     upsampling: UpsamplingTables, blocks: Floats, scale: float, half: float, top_value: float, plane: Image
 ) -> None:
-    runs, first_rows, down, first_columns, across, groups = upsampling
-    gain, offset, ceiling, zero = np.float32(scale), np.float32(half), np.float32(top_value), np.float32(0)
+    """Writes `scale` times the enlarged blocks into the plane, from 0 to `top_value`, plus `half`."""
+    upsample_within(upsampling, blocks, np.empty((0, 0, 2), np.float32), scale, half, top_value, plane)
+
+
+@kernel
+def upsample_within(
+    upsampling: UpsamplingTables,
+    blocks: Floats,
+    ranges: Floats,
+    scale: float,
+    half: float,
+    top_value: float,
+    plane: Image,
+) -> None:
+    """Does what `upsample` does, and keeps each pixel within its block's `ranges`, from `find_ranges`.
+
+    The cubic filter rings too, so bounding the blocks is not enough.
+    """
+    runs, first_rows, down, first_columns, across, groups, block_rows, block_starts = upsampling
+    gain, offset = np.float32(scale), np.float32(half)
+    ceiling = np.float32(np.floor(top_value) if half else top_value)
+    limits = np.zeros((2, plane.shape[1] + _LANES), np.float32)
+    limits[1] = ceiling
     rows = np.zeros((_KEPT_ROWS, len(across) * _LANES), np.float32)
-    widened = -1
+    widened = limited = -1
     for run in range(len(runs)):
         y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
         top = first_rows[y]
         for row in range(max(widened + 1, top // BLOCK), (top + 3) // BLOCK + 1):
             _widen(blocks, row, groups, first_columns, across, rows)
             widened = row
+        if len(ranges) and block_rows[y] != limited:
+            limited = block_rows[y]
+            _widen_ranges(ranges, limited, block_starts, gain, ceiling, limits)
         a, b, c, d = (
             (top & 7) * rows.shape[1],
             (top + 1 & 7) * rows.shape[1],
@@ -123,7 +179,8 @@ def upsample(
         )
         wa, wb, wc, wd = down[y, 0] * gain, down[y, 1] * gain, down[y, 2] * gain, down[y, 3] * gain
         for x in range(start, stop):
-            value = wa * simd.load_scalar(rows, a + x) + wb * simd.load_scalar(rows, b + x) + offset
+            value = wa * simd.load_scalar(rows, a + x) + wb * simd.load_scalar(rows, b + x)
             value += wc * simd.load_scalar(rows, c + x) + wd * simd.load_scalar(rows, d + x)
-            value = value if value > zero else zero
-            plane[y, np.uint64(x)] = value if value < ceiling else ceiling
+            low, high = simd.load_scalar(limits, x), simd.load_scalar(limits, limits.shape[1] + x)
+            value = value if value < high else high
+            plane[y, np.uint64(x)] = (value if value > low else low) + offset

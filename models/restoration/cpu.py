@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.interpolation.linear import Interpolator, interpolate
-from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample
+from uncomb.models.interpolation.undershoot import UNDERSHOOT_REACH, find_ranges, limit_blocks
+from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample_within
 from uncomb.models.restoration.corenet.kernels import REACH
 from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
 from uncomb.models.restoration.method import CoreReading
@@ -19,6 +21,16 @@ from uncomb.models.runtime.parallel import cores_available, run_together
 _LEAST_BAND_ROWS = 24
 _LEAST_BAND_PIXELS = 150_000
 """Without the network, a smaller band is done before another thread has woken."""
+
+
+class _SharedArrays(NamedTuple):
+    """What all bands work in. Where two overlap, they write the very same numbers."""
+
+    runs: Indices
+    interpolated: Floats
+    ranges: Floats
+    limited: Floats
+    sharpens: bool
 
 
 class CpuBackend:
@@ -36,8 +48,16 @@ class CpuBackend:
         most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
         bands = max(1, min(cores_available(), most))
         cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
-        blocks, upsampler = interpolator.new_blocks(), Upsampler(grid, mask)
-        network, reach = (prepare_both(corenet, grid), REACH) if corenet else (None, 0)
+        upsampler = Upsampler(grid, mask)
+        shared = _SharedArrays(
+            grid.runs,
+            interpolator.new_blocks(),
+            np.zeros((*grid.active.shape, 2), np.float32),
+            interpolator.new_blocks(),
+            interpolator.neighbours is not None,
+        )
+        network = prepare_both(corenet, grid) if corenet else None
+        reach = UNDERSHOOT_REACH + (REACH if corenet else 0)
         self._bands = [
             partial(
                 _restore_band,
@@ -45,7 +65,7 @@ class CpuBackend:
                 network,
                 (first, min(last + 1, len(work))),
                 upsampler.upsampling(first, last),
-                blocks,
+                shared,
             )
             for first, last in pairwise(cuts)
         ]
@@ -71,7 +91,7 @@ def _restore_band(
     network: TwoRanges | None,
     rows: tuple[int, int],
     upsampling: UpsamplingTables,
-    blocks: Floats,
+    shared: _SharedArrays,
     values: Floats,
     levels: tuple[float, float, float],
     noise: float,
@@ -79,7 +99,12 @@ def _restore_band(
     plane: Image,
 ) -> None:
     """One kernel, since a thread that came back for the GIL between steps would wait for the window."""
+    blocks, (first, last) = shared.interpolated, rows
     interpolate(values, *tables, blocks)
+    find_ranges(values, tables[0], tables[1], shared.sharpens, shared.ranges)
     if network is not None:
-        blocks = correct(network, blocks, levels, noise, rows)
-    upsample(upsampling, blocks, *scaling, plane)
+        wider = max(first - UNDERSHOOT_REACH, 0), min(last + UNDERSHOOT_REACH, len(blocks))
+        blocks = correct(network, blocks, levels, noise, wider)
+    if shared.sharpens:
+        blocks = limit_blocks(blocks, shared.ranges, shared.runs, first, last, shared.limited)
+    upsample_within(upsampling, blocks, shared.ranges, *scaling, plane)

@@ -18,6 +18,8 @@ from uncomb.models.interpolation.linear import (
     WEIGHT_UNIT,
     Interpolator,
 )
+from uncomb.models.interpolation.undershoot import FLOOR_SHARE, RANGE_CORES, limit_undershoot_in_torch
+from uncomb.models.interpolation.upsampler import blocks_of
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime.cuda_graph import CudaGraph, as_float, as_pixels
@@ -49,7 +51,10 @@ class GpuBackend:
             self._network = CoreNet.from_arrays(corenet).to(self._device, torch.float16)
             for filters in self._network.filters:
                 filters.data = filters.data.contiguous(memory_format=torch.channels_last)
-            self._active = self._tensor(grid.active).half()
+        self._active = self._tensor(grid.active).half()
+        self._pixel_blocks = [
+            self._tensor(blocks_of(side, grid, axis)) for side, axis in zip(bundle.shape, (1, 0), strict=True)
+        ]
         self._layout: CoreLayout | None = None
         self._kind: tuple[object, int] | None = None
 
@@ -103,10 +108,23 @@ class GpuBackend:
         )
         if self._network is not None:
             blocks = self._network(blocks, terms[:1], self._active)
+        nearest = nearby[:, :, :RANGE_CORES].reshape(channels, 1, *grid.active.shape, RANGE_CORES)
+        lows, highs = nearest.amin(4).relu(), nearest.amax(4)
+        if self._neighbours is not None:
+            lows = FLOOR_SHARE * lows
+            blocks = limit_undershoot_in_torch(blocks, lows, self._active)
         points = functional.pixel_shuffle(blocks, BLOCK).contiguous() * peak[:, None]
         image = functional.interpolate(points, grid.size_px[::-1], mode="bicubic")[:, 0]
         in_frame, in_grid = grid.overlap((planes.shape[1], planes.shape[2]))
         picture = torch.zeros_like(planes)
-        clipped = torch.minimum(image[:, *in_grid].relu(), terms[1]) * self._inside
+        rows, columns = (each[part] for each, part in zip(self._pixel_blocks, in_frame, strict=True))
+
+        def at_pixels(limits: Tensor) -> Tensor:
+            return (limits[:, 0] * peak).index_select(1, rows).index_select(2, columns)
+
+        image = image[:, *in_grid]
+        if self._neighbours is None:
+            image = image.minimum(at_pixels(highs))
+        clipped = image.maximum(at_pixels(lows)).minimum(terms[1]) * self._inside
         picture[:, *in_frame] = as_pixels(clipped, planes)
         return picture

@@ -29,6 +29,12 @@ class PinnedMethod:
         """The SHA-256 of the model file, if there is one."""
         return None if self.model is None else hashlib.sha256(self.model).hexdigest()
 
+    @cached_property
+    def caution(self) -> str:
+        """The verdict on a model that its training did not recommend, and otherwise empty."""
+        record = ModelFile.from_bytes(self.model, self.name).record if self.model else {}
+        return str(record.get("verdict") or "Not recommended.") if record.get("recommended") is False else ""
+
     def set_up(self, bundle: Bundle | None, device: str) -> MethodSetup:
         """Reads the weights and settles the device. Raises ModelError if either cannot be used."""
         device = choose_device(device)

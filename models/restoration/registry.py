@@ -12,7 +12,9 @@ from uncomb.models.errors import ModelError
 
 DEFAULT_METHOD = "corenet"
 FALLBACK_METHOD = "kriging"
-"""Stands in for a method that fails. It needs no model file and no GPU, and invents nothing."""
+"""Stands in for a method that fails. It needs no model file and no GPU."""
+UNENHANCED_METHOD = "triangular"
+"""What Unenhanced shows. It cannot overshoot: every pixel lies within the range of the cores around it."""
 SMOOTHING = "plain smoothing"
 """What provenance calls a picture that was only blurred, with no calibration."""
 
@@ -91,8 +93,8 @@ _METHODS = (
     ),
     Method(
         "kriging",
-        "As measured",
-        "The best linear estimate from the nearest cores; invents nothing",
+        "Sharp, no network",
+        "The best linear estimate from the nearest cores, which undoes their blur",
         f"{_HERE}.on_cores:load_kriging",
     ),
     Method(
@@ -103,8 +105,8 @@ _METHODS = (
     ),
     Method(
         "triangular",
-        "Simple",
-        "Linear interpolation between three cores",
+        "As measured",
+        "Linear interpolation between three cores; cannot overshoot",
         f"{_HERE}.on_cores:load_triangular",
         is_basic=True,
     ),

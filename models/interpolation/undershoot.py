@@ -1,0 +1,148 @@
+"""Bounding the dark ring that sharpening leaves around a bright point, without adding light.
+
+A picture is raised to a floor just under the dimmest core nearby. Raising alone, like clipping at zero, would
+add the ring's missing light to the point's flux. So that light is taken from whatever stands above the floor
+in the neighbourhood, in proportion to its height.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Indices
+from uncomb.models.interpolation.grid import POINTS
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FLOOR_SHARE = 0.8
+"""The floor over the dimmest core nearby. Real detail between the cores is seldom darker than this."""
+RANGE_CORES = 12
+"""The cores nearest to a block that set its floor: every core that lies within a pitch of its points."""
+UNDERSHOOT_REACH = 2
+"""The rows of blocks that `limit_blocks` reads above and below a block."""
+_TINY = 1e-20
+
+
+@kernel
+def limit_undershoot(image: Floats, floor: Floats, reach: int) -> Floats:
+    """Returns the image raised to the floor, with its total light kept.
+
+    Args:
+        image: (height, width).
+        floor: The least value of each point, of the same shape.
+        reach: About how many points away the light may be taken from. Two pitches will do.
+    """
+    (height, width), side, zero = image.shape, max(2 * reach // 3, 1), np.float32(0)
+    # A border of empty cells gives every cell eight neighbours.
+    deficits, heights, shares = np.zeros((3, height // side + 3, width // side + 3), np.float32)
+    for top in range(0, height, side):
+        below, above = np.zeros(width, np.float32), np.zeros(width, np.float32)
+        for y in range(top, min(top + side, height)):
+            points, floors = image[y], floor[y]
+            for x in range(width):
+                rise = points[x] - floors[x]
+                below[x] -= rise if rise < zero else zero
+                above[x] += rise if rise > zero else zero
+        for cell, left in enumerate(range(0, width, side)):
+            for x in range(left, min(left + side, width)):
+                deficits[top // side + 1, cell + 1] += below[x]
+                heights[top // side + 1, cell + 1] += above[x]
+    if not deficits.any():
+        return image
+    for y, x in np.argwhere(deficits):
+        _spread_claim(deficits[y, x], heights, y, x, shares)
+    limited = np.empty_like(image)
+    for top in range(0, height, side):
+        kept = np.repeat(np.maximum(np.float32(1) - shares[top // side + 1, 1:], zero), side)
+        for y in range(top, min(top + side, height)):
+            points, floors, row = image[y], floor[y], limited[y]
+            for x in range(width):
+                rise = points[x] - floors[x]
+                row[x] = floors[x] + (rise if rise > zero else zero) * kept[x]
+    return limited
+
+
+def limit_undershoot_in_torch(blocks: "Tensor", floors: "Tensor", active: "Tensor") -> "Tensor":
+    """Does what `limit_blocks` does, for (n, 16, rows, columns) blocks and (n, 1, rows, columns) floors."""
+    from torch.nn import functional
+
+    def around(amounts: "Tensor") -> "Tensor":
+        return functional.avg_pool2d(amounts, 3, stride=1, padding=1, divisor_override=1)
+
+    excess = (blocks - floors).relu()
+    deficits, heights = (each.sum(1, keepdim=True) * active for each in ((floors - blocks).relu(), excess))
+    claims = deficits / (around(heights).maximum(deficits) + _TINY)
+    return floors + excess * (1 - around(claims).clamp(max=1))
+
+
+@kernel
+def find_ranges(values: Floats, blocks: Indices, cores: Indices, sharpens: bool, ranges: Floats) -> None:
+    """Writes the least and the greatest value that each listed block may show into (rows, columns, 2).
+
+    A method that does not sharpen stays within the range of the block's nearest cores.
+    """
+    flat, count = ranges.reshape(-1), cores.shape[1]
+    for block in range(len(blocks)):
+        low = high = simd.load_scalar(values, simd.load_scalar(cores, block * count))
+        for rank in range(1, RANGE_CORES):
+            value = simd.load_scalar(values, simd.load_scalar(cores, block * count + rank))
+            low, high = low if low < value else value, high if high > value else value
+        at = np.uint64(2 * blocks[block])
+        flat[at] = max(low * np.float32(FLOOR_SHARE if sharpens else 1), np.float32(0))
+        flat[at + np.uint64(1)] = np.float32(np.inf) if sharpens else high
+
+
+@kernel
+def limit_blocks(blocks: Floats, ranges: Floats, runs: Indices, first: int, last: int, out: Floats) -> Floats:
+    """Returns `blocks` if these rows keep to their floors, and otherwise `out` with the rows limited.
+
+    Each block's deficit is made up by the 3 x 3 blocks around it. `runs` are the grid's.
+    """
+    height, width = blocks.shape[:2]
+    deficits = np.zeros((height, width), np.float32)
+    any_deficit = False
+    for y in range(max(first - 1, 0), min(last + 1, height)):
+        for x in range(runs[y, 0], runs[y, 1]):
+            at = y * width + x
+            below = simd.fma(simd.load(blocks, at * POINTS, POINTS), -1, simd.load_scalar(ranges, 2 * at))
+            deficit = simd.reduce_add(simd.clip(below, 0, np.inf))
+            deficits[np.uint64(y), np.uint64(x)] = deficit
+            any_deficit |= deficit > 0
+    if not any_deficit:
+        return blocks
+
+    heights = np.zeros((height, width), np.float32)
+    for y in range(max(first - UNDERSHOOT_REACH, 0), min(last + UNDERSHOOT_REACH, height)):
+        for x in range(runs[y, 0], runs[y, 1]):
+            at = y * width + x
+            above = simd.fma(simd.load(blocks, at * POINTS, POINTS), 1, -simd.load_scalar(ranges, 2 * at))
+            heights[np.uint64(y), np.uint64(x)] = simd.reduce_add(simd.clip(above, 0, np.inf))
+    shares = np.zeros((height, width), np.float32)
+    for y in range(max(first - 1, 0), min(last + 1, height)):
+        for x in range(runs[y, 0], runs[y, 1]):
+            if deficits[y, x] > 0:
+                _spread_claim(deficits[y, x], heights, y, x, shares)
+    for y in range(first, last):
+        for x in range(runs[y, 0], runs[y, 1]):
+            at = y * width + x
+            floor = simd.load_scalar(ranges, 2 * at)
+            raised = simd.clip(simd.load(blocks, at * POINTS, POINTS), floor, np.inf)
+            share = min(simd.load_scalar(shares, at), np.float32(1))
+            simd.store(out, at * POINTS, simd.fma(simd.fma(raised, 1, -floor), -share, raised))
+    return out
+
+
+@kernel
+def _spread_claim(deficit: float, heights: Floats, y: int, x: int, shares: Floats) -> None:
+    """Adds the share of their height that the 3 x 3 blocks around (x, y) give up for its deficit."""
+    available = np.float32(0)
+    for row in range(y - 1, y + 2):
+        for column in range(x - 1, x + 2):
+            available += heights[np.uint64(row), np.uint64(column)]
+    share = np.float32(deficit / max(available, deficit))
+    for row in range(y - 1, y + 2):
+        for column in range(x - 1, x + 2):
+            shares[np.uint64(row), np.uint64(column)] += share
