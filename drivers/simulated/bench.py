@@ -37,6 +37,8 @@ class Bench:
     """The defaults are aligned and in focus."""
 
     sample_in: bool = True
+    capped: bool = False
+    """Whether the tip looks into the dark, so that only the bundle's own glow is seen."""
     moving: bool = True
     mirrored: bool = True
     """The beam splitter flips the GT arm left to right."""
@@ -53,6 +55,10 @@ class Bench:
     drift_x_px: float = 0
     drift_y_px: float = 0
     """The bundle's image on the FB sensor, with all that it carries, from where it began."""
+    sample_offset_px: tuple[float, float] = (0, 0)
+    """How far a motorised stage has moved the view over the specimen, as (x, y)."""
+    sample_defocus_um: float = 0
+    """How far that stage holds the specimen from focus, which blurs both arms."""
 
     def __post_init__(self) -> None:
         for name, knob in KNOBS.items():

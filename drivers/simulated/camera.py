@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -16,18 +16,22 @@ from uncomb.models.arrays import Floats
 
 
 class SimulatedCamera:
-    """A simulated camera. Set `plugged_in` to False to pull its cable."""
+    """A simulated camera. Set `plugged_in` to False to pull its cable.
+
+    `hot_pixels` holds the (x, y) of sensor pixels that read a fifth of full scale too high.
+    """
 
     def __init__(
         self,
         serial: str,
         shape: tuple[int, int],
         scene_at: Callable[[float], OpticalState],
-        arm: Callable[[OpticalState], Floats],
+        arm: Callable[[OpticalState, bool], Floats],
         level_at: Callable[[float], float],
     ) -> None:
         """`level_at` a time is the share of full scale for an empty field, at the default exposure."""
         self.plugged_in = True
+        self.hot_pixels: Sequence[tuple[int, int]] = ()
         self._serial, self._shape = serial, shape
         self._scene_at, self._level_at = scene_at, level_at
         self._irradiance = lru_cache(maxsize=1)(arm)
@@ -42,7 +46,8 @@ class SimulatedCamera:
     def open(self) -> None:
         self._check()
         # The first frame builds the bundle and the specimen, which would look like a silent camera.
-        self._readout.expose(self._irradiance(self._scene_at(time.perf_counter())), 0, self._rng)
+        irradiance = self._irradiance(self._scene_at(time.perf_counter()), self._readout.is_rgb)
+        self._readout.expose(irradiance, 0, self._rng)
 
     def configure(self, settings: CameraSettings) -> CameraInfo:
         self._check()
@@ -91,7 +96,8 @@ class SimulatedCamera:
         began_s = self._triggers.popleft() if self._triggered else self._pacer.due_s - exposure_s
         self._pacer.advance(1 / readout.frame_rate_hz)
         level = self._level_at(began_s) * readout.amplification * readout.exposure_ms / DEFAULT_EXPOSURE_MS
-        image = readout.expose(self._irradiance(self._scene_at(began_s)), level, self._rng)
+        image = readout.expose(self._irradiance(self._scene_at(began_s), readout.is_rgb), level, self._rng)
+        readout.add_hot_pixels(image, self.hot_pixels)
         self._id += 1
         return Frame(image, self._id - 1, began_s)
 

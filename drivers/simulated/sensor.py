@@ -1,5 +1,6 @@
 """What a simulated camera's controls allow, and what they do to its frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +11,7 @@ from uncomb.drivers.errors import DeviceError
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.sensor import Sensor
 
-BITS = {"Mono8": 8, "Mono10": 10, "Mono12": 12, "Mono16": 16}
+BITS = {"Mono8": 8, "Mono10": 10, "Mono12": 12, "Mono16": 16, "RGB8": 8}
 TRIGGERS: tuple[Trigger, ...] = ("free", "software")
 LIMITS = {
     "exposure_ms": Limits(0.02, 1000, "ms"),
@@ -20,6 +21,7 @@ LIMITS = {
 }
 DEFAULT_EXPOSURE_MS = 10
 _SMALLEST_SIDE = 16
+_HOT_EXCESS = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class SensorMode:
         return cls(exposure_ms, gain_db, rate_hz, binning, SensorRegion(x, y, width, height), pixel_format)
 
     @property
+    def is_rgb(self) -> bool:
+        return self.pixel_format == "RGB8"
+
+    @property
     def amplification(self) -> float:
         return float(10 ** (self.gain_db / 20))
 
@@ -71,6 +77,14 @@ class SensorMode:
         if self.binning > 1:
             part = np.asarray(cv2.resize(part, self.region[2:], interpolation=cv2.INTER_AREA), np.float32)
         return self.sensor.expose(part, level, rng)
+
+    def add_hot_pixels(self, frame: Image, places: Sequence[tuple[int, int]]) -> None:
+        """Brightens the frame's pixels that lie on `places`, given as (x, y) on the unbinned sensor."""
+        for x, y in places:
+            column, row = x // self.binning - self.region.x, y // self.binning - self.region.y
+            if 0 <= column < self.region.width and 0 <= row < self.region.height:
+                white = self.sensor.white_level
+                frame[row, column] = np.minimum(frame[row, column] + _HOT_EXCESS * white, white)
 
 
 def _fit(start: int, length: int, size: int) -> tuple[int, int]:

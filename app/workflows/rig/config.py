@@ -21,6 +21,7 @@ from uncomb.drivers.camera import CameraSettings, SensorRegion, Source, Trigger
 from uncomb.drivers.lights.registry import LightSettings
 from uncomb.drivers.lights.settings import ManualSettings, Number, SimulatedSettings
 from uncomb.drivers.registry import CAMERA_DRIVERS
+from uncomb.drivers.simulated.probe import SimulatedProbe
 from uncomb.drivers.simulated.specimens import SpecimenName
 
 
@@ -125,6 +126,7 @@ class RigConfig(_Table):
     gt_camera: CameraConfig | None = None
     light: LightSettings = ManualSettings()
     simulator: SimulatorConfig = SimulatorConfig()
+    simulated_probe: SimulatedProbe = SimulatedProbe()
 
     @model_validator(mode="after")
     def _devices_fit(self) -> Self:

@@ -16,9 +16,9 @@ def make_simulator(config: RigConfig) -> Simulator | None:
         return None
     options = config.simulator
     if options.images is None:
-        return Simulator(specimen=options.specimen, seed=options.seed)
+        return Simulator(specimen=options.specimen, seed=options.seed, probe=config.simulated_probe)
     slides = [Slide(path.stem, partial(read_image, path)) for path in list_images(options.images)]
-    return Simulator(specimen=slides, seed=options.seed)
+    return Simulator(specimen=slides, seed=options.seed, probe=config.simulated_probe)
 
 
 def names_emulator(config: CameraConfig) -> bool:

@@ -103,7 +103,8 @@ class Rig:
         """The configuration with the cameras' present settings, ready for `write_rig_file`."""
         cameras = self._config.cameras.items()
         update = {role: camera.with_settings(self.cameras[role].requested) for role, camera in cameras}
-        return self._config.model_copy(update=update)
+        probe = self.simulator.probe if self.simulator else self._config.simulated_probe
+        return self._config.model_copy(update={**update, "simulated_probe": probe})
 
     @property
     def bundle(self) -> Bundle | None:

@@ -14,15 +14,19 @@ from pydantic_core import ErrorDetails
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig, SimulatorConfig
 from uncomb.drivers.lights.registry import LIGHT_SETTINGS
+from uncomb.drivers.simulated.probe import SimulatedProbe
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_VERSION_1_TABLES = {"fb_camera", "gt_camera", "light", "simulator"}
+"""A file with no other table is still written as version 1, so that earlier releases open it."""
 MAX_BYTES = 1 << 20
 _TABLES: dict[str | int, type[BaseModel]] = {
     "fb_camera": CameraConfig,
     "gt_camera": CameraConfig,
     "simulator": SimulatorConfig,
+    "simulated_probe": SimulatedProbe,
 }
 
 
@@ -45,9 +49,10 @@ def read_rig_file(path: Path) -> RigConfig:
             f"{path.name} is not valid TOML ({error}): put text in straight quotes, "
             "and Windows paths in 'single' ones."
         ) from error
-    if (version := tables.pop("version", FORMAT_VERSION)) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
+    version, known = tables.pop("version", FORMAT_VERSION), range(1, FORMAT_VERSION + 1)
+    if version not in (*known, *map(str, known)):
         raise RigFileError(
-            f"{path.name} has version = {version!r}, but this Uncomb reads {FORMAT_VERSION}: upgrade it."
+            f"{path.name} has version = {version!r}, but this Uncomb reads up to {FORMAT_VERSION}: upgrade it."
         )
     return parse_rig(tables, path.absolute().parent, path.name)
 
@@ -65,7 +70,7 @@ def parse_rig(tables: dict[str, Any], folder: Path = Path(), name: str = "the ri
 def write_rig_file(path: Path, config: RigConfig) -> None:
     """Keeps the file's comments. Paths inside its folder are made relative, so that the folder can move."""
     folder = path.absolute().parent
-    tables: dict[str, Any] = {"version": FORMAT_VERSION}
+    tables: dict[str, Any] = {}
     for name, table in config:
         values = table.model_dump(mode="json", exclude_defaults=True) if table else {}
         for key in values:
@@ -82,7 +87,7 @@ def write_rig_file(path: Path, config: RigConfig) -> None:
         document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     except (FileNotFoundError, ValueError):
         document = tomlkit.document()
-    _update(document, tables)
+    _update(document, {"version": 1 if tables.keys() <= _VERSION_1_TABLES else FORMAT_VERSION} | tables)
     with atomic_path(path) as partial:
         partial.write_text(tomlkit.dumps(document), encoding="utf-8")
 

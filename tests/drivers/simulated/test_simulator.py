@@ -146,7 +146,7 @@ def test_a_region_is_that_part_of_the_binned_sensor():
         200,
     )
     with pytest.raises(DeviceError, match="pixel_format"):
-        camera.configure(CameraSettings(pixel_format="RGB8"))
+        camera.configure(CameraSettings(pixel_format="BayerRG8"))
 
 
 def test_a_frame_exposed_before_the_light_went_off_is_still_lit():
