@@ -1,11 +1,13 @@
 """What a workspace gives the window, and what it gets."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QWidget
 
 from uncomb.app.ui.widgets.context import Context
+from uncomb.app.ui.widgets.notices import Action
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
@@ -60,6 +62,10 @@ class Page(QWidget):
     def unfinished_work(self) -> str:
         """Returns a sentence on any work that quitting or changing rig would cut short, or else ""."""
         return ""
+
+    def offer_to_save(self, then: Callable[[], object]) -> Action | None:
+        """Returns a button that saves the page's unfinished work and calls `then`, if it can be saved."""
+        return None
 
     def shut_down(self) -> None:
         """Stops the page's threads and processes. The light and the cameras are already closed."""

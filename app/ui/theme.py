@@ -18,6 +18,7 @@ PANEL = "#161a20"
 RAISED = "#232932"
 HOVER = "#2d3540"
 LINE = "#2a313b"
+OUTLINE = "#434d5a"
 TEXT = "#e6eaee"
 MUTED = "#98a3af"
 FAINT = "#77828e"
@@ -159,7 +160,7 @@ QLabel[role="heading"] {{ color: {MUTED}; font-size: 11px; font-weight: 600; let
 QLabel[role="muted"] {{ color: {MUTED}; }}
 QLabel[role="hint"] {{ color: {MUTED}; font-size: 12px; }}
 
-QPushButton {{ background: {RAISED}; border: 1px solid {HOVER}; border-radius: 6px; padding: 6px 12px;
+QPushButton {{ background: {RAISED}; border: 1px solid {OUTLINE}; border-radius: 6px; padding: 6px 12px;
     outline: none; }}
 QPushButton:hover {{ background: {HOVER}; }}
 QPushButton:focus {{ border-color: {MUTED}; }}
@@ -169,14 +170,15 @@ QPushButton[role="primary"]:hover, QPushButton[role="primary"]:focus {{ border-c
 QPushButton[role="danger"] {{ background: #3a1f20; border-color: #8a4340; }}
 QFrame[role="strip"] QPushButton[role="danger"] {{ padding: 4px 12px; }}
 QPushButton[role="danger"]:hover {{ background: #56292a; }}
-QPushButton[role="quiet"] {{ background: none; border-color: transparent; color: {MUTED}; }}
-QPushButton[role="quiet"]:hover, QPushButton[role="quiet"]:focus {{ background: {HOVER}; color: {TEXT}; }}
+QPushButton[role="quiet"] {{ background: none; border-color: {OUTLINE}; }}
+QPushButton[role="quiet"]:hover {{ background: {HOVER}; }}
+QPushButton[role="quiet"]:focus {{ border-color: {MUTED}; }}
 QFrame[role="segments"] {{ background: {RAISED}; border-radius: 7px; }}
 QFrame[role="segments"] QPushButton:!checked:!focus {{ border-color: transparent; }}
 QPushButton:disabled {{ background: {PANEL}; border-color: {LINE}; color: {DISABLED}; }}
 QPushButton:checked:disabled {{ background: {RAISED}; border-color: {DISABLED}; }}
 QPushButton:checked:focus, QPushButton[role="danger"]:focus {{ border-color: {TEXT}; }}
-QPushButton[role="quiet"]:disabled {{ background: none; border-color: transparent; }}
+QPushButton[role="quiet"]:disabled {{ background: none; border-color: {LINE}; }}
 
 QLineEdit, QAbstractSpinBox, QComboBox {{
     background: {WINDOW}; border: 1px solid {HOVER}; border-radius: 6px; padding: 5px 8px; }}

@@ -20,7 +20,7 @@ from uncomb.app.ui.shell.rail import Rail
 from uncomb.app.ui.shell.status_strip import StatusStrip
 from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.controls import pack
-from uncomb.app.ui.widgets.notices import UNFINISHED, Notices
+from uncomb.app.ui.widgets.notices import UNFINISHED, Action, Notices
 from uncomb.app.ui.widgets.pedals import Pedals
 from uncomb.app.ui.workspaces import Workspace, discover
 from uncomb.app.workflows.session import Session
@@ -102,8 +102,8 @@ class Window(QMainWindow):
             self.notices.withdraw("rig")
             self.jobs.run(change, finish, partial(self.notices.post, tone=Tone.FAULT, key="rig"), "rig")
 
-        if work := self.pages.unfinished_work():
-            self.notices.post(work, Tone.WARNING, ("Change rig anyway", start), UNFINISHED)
+        if self.pages.unfinished_work():
+            self._ask_about_work(("Change rig anyway", start), partial(self.change_rig, change, then))
         else:
             start()
 
@@ -172,8 +172,8 @@ class Window(QMainWindow):
             self.preferences.save()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if not self._may_quit and (work := self.pages.unfinished_work()):
-            self.notices.post(work, Tone.WARNING, ("Quit anyway", self.quit_now), UNFINISHED)
+        if not self._may_quit and self.pages.unfinished_work():
+            self._ask_about_work(("Quit anyway", self.quit_now), self.close)
             event.ignore()
             return
         if not self.isFullScreen():
@@ -204,6 +204,18 @@ class Window(QMainWindow):
             self.change_rig(partial(self.session.open_file, path))
         else:
             self.open_recording(path)
+
+    def _ask_about_work(self, anyway: Action, try_again: Callable[[], object]) -> None:
+        """Names the unfinished work, and offers to save what can be saved before trying again."""
+        offers = (page.offer_to_save(try_again) for page in self.pages.built.values())
+        save = next(filter(None, offers), None)
+        self.notices.post(
+            self.pages.unfinished_work(),
+            Tone.WARNING,
+            save or anyway,
+            UNFINISHED,
+            other_action=save and anyway,
+        )
 
     def _lay_out(self, stage: QWidget) -> None:
         pack(QVBoxLayout(stage), self.pages)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
 
 from uncomb.app.ui.preferences import Preferences
 
@@ -35,8 +35,21 @@ def ask_new_file(
 
 
 def open_outside(path: Path) -> None:
-    """Opens a file in the program that the desktop has for it."""
-    QDesktopServices.openUrl(QUrl.fromLocalFile(path))
+    """Opens a file or folder in the program that the desktop has for it, or else shows its path."""
+    path = path.absolute()
+    if path.exists() and QDesktopServices.openUrl(QUrl.fromLocalFile(path)):
+        return
+    cause = "No program here would open it. It is at:" if path.exists() else "It is no longer at:"
+    box = QMessageBox(QApplication.activeWindow())
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.setModal(False)
+    box.setWindowTitle("Uncomb")
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText(f"{path.name} could not be opened. {cause}\n\n{path}")
+    copy = box.addButton("Copy the path", QMessageBox.ButtonRole.ActionRole)
+    copy.clicked.connect(lambda: QApplication.clipboard().setText(str(path)))
+    box.addButton(QMessageBox.StandardButton.Close)
+    box.show()
 
 
 def _ask(

@@ -1,6 +1,6 @@
 """Messages that float over the page and block nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QObject, QPoint, QRect, QTimer
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QWidget
@@ -25,7 +25,7 @@ _SCALE_BAR_HEIGHT = 58
 
 class Notice(QFrame):
     def __init__(
-        self, text: str, tone: Tone, action: Action | None, dismiss: Callable[[], None], parent: QWidget
+        self, text: str, tone: Tone, actions: Sequence[Action], dismiss: Callable[[], None], parent: QWidget
     ) -> None:
         super().__init__(parent)
         self.text, self.tone, self._dismiss = text, tone, dismiss
@@ -38,12 +38,12 @@ class Notice(QFrame):
         layout.setSpacing(10)
         layout.addWidget(mark)
         layout.addWidget(label(text, wrap=True), 1)
-        if action:
-            button = Button(action[0], dismiss, "primary")
-            button.clicked.connect(lambda: action[1]())
+        for index, (name, act) in enumerate(actions):
+            button = Button(name, dismiss, "" if index else "primary")
+            button.clicked.connect(lambda _, act=act: act())
             layout.addWidget(button)
         layout.addWidget(Button("Dismiss", dismiss, "quiet"))
-        self.life = QTimer(self, interval=_OFFER_LIFE_MS if action else _LIFE_MS)
+        self.life = QTimer(self, interval=_OFFER_LIFE_MS if actions else _LIFE_MS)
         self.life.timeout.connect(self._fade)
 
     def _fade(self) -> None:
@@ -67,13 +67,15 @@ class Notices(QObject):
         action: Action | None = None,
         key: str = "",
         stays: bool = False,
+        other_action: Action | None = None,
     ) -> None:
         """Replaces the notice with the same key, or without a key the one with the same text."""
         key = key or text
         self.withdraw(key)
         if len(self.shown) == _MOST:
             self.withdraw(min(self.shown, key=lambda each: self.shown[each].tone == Tone.FAULT))
-        notice = self.shown[key] = Notice(text, tone, action, lambda: self.withdraw(key), self._area)
+        actions = [each for each in (action, other_action) if each]
+        notice = self.shown[key] = Notice(text, tone, actions, lambda: self.withdraw(key), self._area)
         theme.set_large(notice, self.large)
         notice.show()
         if tone in (Tone.NEUTRAL, Tone.GOOD) and not stays:

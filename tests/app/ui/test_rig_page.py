@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from tests.app import small_rig
 from tests.app.workflows.rig.emulated import emulated, plug_in
 from tests.drivers.cameras.helpers import numbered
+from uncomb.app.ui.widgets import files
 from uncomb.app.workflows.rig import CameraState, RigConfig, last_rig, read_rig_file
 
 
@@ -42,6 +44,29 @@ def test_from_plugged_in_cameras_to_a_saved_rig_without_editing_a_file(open_wind
     assert (saved.fb_camera.serial, saved.gt_camera.serial) == ("0815-0001", "0815-0000")
     assert (saved.gt_camera.exposure_ms, saved.gt_camera.pixel_format) == (4, "Mono12")
     assert not page.unfinished_work()
+
+
+def test_quitting_offers_to_save_the_rig(open_window, tmp_path):
+    user = open_window(RigConfig(fb_camera=emulated("0815-0000", tmp_path, numbered(1))))
+    page = user.page("rig")
+    user.wait(page.camera.numbers["exposure_ms"].isVisible)
+    user.type_number(page.camera.numbers["exposure_ms"], 4)
+    user.settle()
+    assert not user.window.close()
+    user.click("Save the rig first")
+    user.answer_file_dialog(tmp_path / "lab.toml")
+    user.wait(user.window.isHidden)
+    assert read_rig_file(tmp_path / "lab.toml").fb_camera.exposure_ms == 4
+
+
+def test_a_report_that_cannot_be_opened_shows_its_path(open_window, monkeypatch, tmp_path):
+    monkeypatch.setattr(files.QDesktopServices, "openUrl", lambda _: False)
+    user = open_window(None)
+    (report := tmp_path / "<b>report.html").touch()
+    files.open_outside(report)
+    assert str(report) in user.window.findChild(QMessageBox).text()
+    user.click("Copy the path")
+    assert QApplication.clipboard().text() == str(report)
 
 
 def test_crossed_roles_are_noticed_and_swapped(open_window, tmp_path):

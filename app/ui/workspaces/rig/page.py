@@ -1,6 +1,7 @@
 """The Rig page. It edits the running rig, so each change is seen at once. Saving is a separate step."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from uncomb.app.ui.widgets.buttons import Button, advise
 from uncomb.app.ui.widgets.controls import StateLabel, bar, label, row
 from uncomb.app.ui.widgets.files import ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.notices import Action
 from uncomb.app.ui.widgets.rig_state import why_no_rig
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
 from uncomb.app.ui.workspaces.rig.light_form import LightForm
@@ -91,6 +93,9 @@ class RigPage(Page):
     def unfinished_work(self) -> str:
         unsaved = self._rig is self._edited_rig and self._has_devices()
         return "The rig's changes are not saved." if unsaved else ""
+
+    def offer_to_save(self, then: Callable[[], object]) -> Action | None:
+        return ("Save the rig first", partial(self._save, then)) if self.unfinished_work() else None
 
     def refresh(self) -> None:
         rig, jobs = self._rig, self.context.jobs
@@ -238,13 +243,14 @@ class RigPage(Page):
         if self._rig:
             self.context.jobs.run(partial(self._rig.light.set(percent).result, CONNECT_S), key="rig light")
 
-    def _save(self) -> None:
+    def _save(self, then: Callable[[], object] = lambda: None) -> None:
         if self._rig and self._rig.path:
-            self.save_as(self._rig.path)
+            self.save_as(self._rig.path, then)
         else:
-            ask_new_file(self, "Save the rig", "Rig files (*.toml)", "rig.toml", self.save_as)
+            save = partial(self.save_as, then=then)
+            ask_new_file(self, "Save the rig", "Rig files (*.toml)", "rig.toml", save)
 
-    def save_as(self, path: Path) -> None:
+    def save_as(self, path: Path, then: Callable[[], object] = lambda: None) -> None:
         if (rig := self._rig) is None:
             return
 
@@ -255,5 +261,6 @@ class RigPage(Page):
         def saved(_: None) -> None:
             self._edited_rig = None
             self.context.notices.post(f"Saved {path.name}. Uncomb will open it at the next start.", Tone.GOOD)
+            then()
 
         self.context.jobs.run(save, saved, key="rig")
