@@ -76,6 +76,10 @@ class CameraInfo:
     triggers: tuple[Trigger, ...] = ("free",)
     trigger_lines: tuple[str, ...] = ()
     can_crop: bool = True
+    mirrored: tuple[bool, bool] = (False, False)
+    """Whether the camera flips its frames along x and along y."""
+    resampling: tuple[str, ...] = ()
+    """Each other feature that now moves pixels, with its value, such as "DecimationVertical=2"."""
     emulated: bool = False
     """A vendor's library makes up the frames."""
     lossy: bool = False

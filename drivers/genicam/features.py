@@ -30,6 +30,15 @@ _RATE_SWITCHES = ("AcquisitionFrameRateEnable", "AcquisitionFrameRateEnabled")
 _RATES = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs", "FPS")
 _ACHIEVED_RATES = ("ResultingFrameRate", "ResultingFrameRateAbs", "AcquisitionResultingFrameRate")
 _BINNINGS = ("BinningVertical", "BinningHorizontal")
+_RESAMPLINGS = (
+    "DecimationHorizontal",
+    "DecimationVertical",
+    "ScalingHorizontal",
+    "ScalingHorizontalAbs",
+    "ScalingVertical",
+    "ScalingVerticalAbs",
+)
+"""Factors that move pixels unless they are 1."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,8 @@ def apply_settings(
         _formats(link),
         triggers,
         lines,
+        mirrored=(bool(_get(link, "ReverseX", 0)), bool(_get(link, "ReverseY", 0))),
+        resampling=_resampling(link, actual.binning),
         emulated=is_emulator(link.model),
     )
     return info, decoder
@@ -133,6 +144,12 @@ def snap(value: float, span: Span) -> float:
 
 def _get(link: Link, name: str, default: int) -> int:
     return int(link.get(name)) if link.readable(name) else default
+
+
+def _resampling(link: Link, binning: int) -> tuple[str, ...]:
+    plain = dict.fromkeys(_RESAMPLINGS, 1) | dict.fromkeys(_BINNINGS, binning)
+    values = {name: link.get(name) for name in plain if link.readable(name)}
+    return tuple(f"{name}={value}" for name, value in values.items() if value != plain[name])
 
 
 def _set(link: Link, name: str, value: FeatureValue) -> None:

@@ -3,6 +3,7 @@
 from uncomb.app.workflows.rig.camera_thread import CameraThread
 from uncomb.app.workflows.rig.config import SIMULATED, CameraConfig, RigConfig, SimulatorConfig
 from uncomb.app.workflows.rig.feed import BacklogError
+from uncomb.app.workflows.rig.geometry import geometry_key
 from uncomb.app.workflows.rig.pairing import FramePair
 from uncomb.app.workflows.rig.recordings import replay_config
 from uncomb.app.workflows.rig.rig import Rig, open_rig
@@ -14,7 +15,6 @@ from uncomb.app.workflows.rig.rig_file import (
     write_rig_file,
 )
 from uncomb.app.workflows.rig.status import CameraState, CameraStatus
-from uncomb.app.workflows.rig.store import geometry_key
 
 __all__ = [
     "SIMULATED",

@@ -17,7 +17,7 @@ from uncomb.app.workflows.rig.acquisition import Acquisition, Change, frame_time
 from uncomb.app.workflows.rig.feed import Feed
 from uncomb.app.workflows.rig.status import ROLE_NAMES, CameraState, CameraStatus, FrameCounts
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import Camera, CameraInfo, CameraSettings, Frame
+from uncomb.drivers.camera import Camera, CameraInfo, CameraSettings, Frame, SensorRegion
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import UncombError
@@ -67,6 +67,7 @@ class CameraThread(Feed[Frame]):
         """Tells whether anyone wants frames. While nobody does, the camera is idle."""
         self._camera, self._clock, self._on_configured = camera, clock or TriggerClock(), on_configured
         self._counts = FrameCounts()
+        self._unbinned_region = SensorRegion(0, 0, 1, 1)
         self._state = CameraState.CONNECTING, ""
         self._change = Change(0, time.perf_counter())
         self._change_lock = threading.Lock()
@@ -225,9 +226,8 @@ class CameraThread(Feed[Frame]):
         """Applies all waiting requests at once, so that a dragged slider leaves no backlog."""
         futures, settings = [], self.requested
         for fields, future in self._take_requests():
-            # A region is in binned pixels, so it does not outlive its binning.
-            if fields.get("binning", settings.binning) != settings.binning:
-                settings = replace(settings, region=None)
+            if (binning := fields.get("binning", settings.binning)) != settings.binning:
+                settings = replace(settings, region=self._rebinned_region(settings, binning))
             settings = replace(settings, **fields)
             futures.append(future)
         if not futures:
@@ -241,6 +241,14 @@ class CameraThread(Feed[Frame]):
         for future in futures:
             future.set_result(info)
         return info
+
+    def _rebinned_region(self, settings: CameraSettings, binning: int) -> SensorRegion | None:
+        """Returns the same part of the sensor at another binning. Binning and back loses no odd pixel."""
+        if settings.region is None:
+            return None
+        if _binned(self._unbinned_region, settings.binning) != settings.region:
+            self._unbinned_region = SensorRegion(*(number * settings.binning for number in settings.region))
+        return _binned(self._unbinned_region, binning)
 
     def _configure(self, settings: CameraSettings) -> CameraInfo:
         info = self._camera.configure(settings)
@@ -284,6 +292,11 @@ class CameraThread(Feed[Frame]):
     def _refuse_requests(self, message: str) -> None:
         for _, future in self._take_requests():
             future.set_exception(DeviceError(message))
+
+
+def _binned(region: SensorRegion, binning: int) -> SensorRegion:
+    x, y, width, height = (number // max(binning, 1) for number in region)
+    return SensorRegion(x, y, max(width, 1), max(height, 1))
 
 
 def await_item(poll: Callable[[float], T | None], *cameras: CameraThread) -> T:

@@ -13,11 +13,12 @@ from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
 from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
+from uncomb.app.workflows.rig.geometry import geometry_key
 from uncomb.app.workflows.rig.pairing import FramePair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
 from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.status import RigStatus
-from uncomb.app.workflows.rig.store import RigStore, geometry_key
+from uncomb.app.workflows.rig.store import RigStore
 from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import CameraInfo, Frame, Source
 from uncomb.drivers.errors import DeviceError

@@ -1,6 +1,5 @@
 """What is kept with a rig: its calibrations, and other parts' records such as the alignment."""
 
-import hashlib
 import json
 import shutil
 from dataclasses import dataclass
@@ -10,19 +9,13 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from uncomb.app.storage.documents import read_json
+from uncomb.app.workflows.rig.geometry import geometry_key
 from uncomb.app.workflows.rig.rig_file import RigFileError
 from uncomb.drivers.camera import CameraInfo
 from uncomb.models.atomic import atomic_path
 
 T = TypeVar("T")
 _FORMAT_VERSION = 1
-
-
-def geometry_key(info: CameraInfo) -> str:
-    """Differs whenever pixels land elsewhere or count otherwise: serial, region, binning and format."""
-    settings = info.settings
-    tied_to = [info.serial, settings.region, settings.binning, settings.pixel_format]
-    return hashlib.sha256(json.dumps(tied_to).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tests.waiting import wait_until
 from uncomb.app.workflows.rig import BacklogError, CameraState, CameraThread, acquisition, camera_thread
 from uncomb.app.workflows.rig.feed import Feed
 from uncomb.app.workflows.rig.trigger import TriggerClock
-from uncomb.drivers.camera import CameraSettings, SensorRegion
+from uncomb.drivers.camera import CameraSettings
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.link import Buffer, Span
 from uncomb.drivers.replay import ReplayCamera
@@ -169,12 +169,6 @@ def test_a_refused_change_leaves_the_old_settings_and_a_closed_camera_refuses():
         assert camera.fresh_frame().settings.frame_rate_hz == 200
     with pytest.raises(DeviceError, match="closed"):
         camera.change(gain=1).result(PATIENCE_S)
-
-
-def test_new_binning_takes_the_whole_sensor():
-    link = FakeLink({"BinningHorizontal": Span(1, 2, 1)}, BinningHorizontal=1)
-    with running(link.camera(), region=SensorRegion(0, 0, 4, 2)) as camera:
-        assert camera.change(binning=2).result(PATIENCE_S).settings.region == (0, 0, 8, 4)
 
 
 def test_an_average_is_of_different_frames():
