@@ -1,7 +1,5 @@
 """Calibrating a running rig step by step: a dark, then a flat. Every step blocks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +36,7 @@ def take_dark(rig: Rig) -> Reference:
 
 
 def take_flat(rig: Rig) -> Reference:
-    """Averages frames of whatever is in view, which `sample_removed` clears on the simulated rig."""
+    """Averages frames of whatever is in view, which `Rig.sample_removed` clears on the simulated rig."""
     with rig.light.in_use():
         return _take(rig)
 
@@ -72,17 +70,3 @@ def _adopt(rig: Rig, bundle: Bundle) -> Bundle:
         raise CalibrationError(f"It does not fit what the camera sees. {error}") from error
     rig.use_bundle(bundle)
     return bundle
-
-
-@contextmanager
-def sample_removed(rig: Rig) -> Iterator[None]:
-    """On the simulated rig, does what the user does at a real one."""
-    if rig.simulator is None:
-        yield
-        return
-    was_in = rig.simulator.bench.sample_in
-    rig.simulator.adjust(sample_in=False)
-    try:
-        yield
-    finally:
-        rig.simulator.adjust(sample_in=was_in)

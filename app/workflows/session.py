@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -20,18 +19,7 @@ if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig, RigConfig
     from uncomb.drivers.lights.guard import LightGuard
 
-_PITCH_TOLERANCE = 0.01
-"""A change of the cores' pitch by this share means another magnification, which voids a measured scale."""
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A measured scale, with what it was measured on."""
-
-    um_per_px: float
-    geometry: str
-    pitch_px: float
 
 
 class RunningRecording(Protocol):
@@ -67,7 +55,6 @@ class Session:
         """A clip's folder for Review to open. Review then clears this."""
         self.cleared_s = 0.0
         """When a case was last started or closed."""
-        self._scale: Scale | None = None
         self._lock = threading.RLock()
         self._ended = False
 
@@ -80,16 +67,7 @@ class Session:
     @property
     def um_per_px(self) -> float | None:
         """The FB camera's pixel size. A measured one lapses if its geometry or the cores' pitch changes."""
-        rig, scale = self.rig, self._scale
-        if rig is None or (info := rig.fb.info) is None:
-            return None
-        from uncomb.app.workflows.rig import geometry_key
-
-        if scale and (bundle := rig.bundle) and scale.geometry == geometry_key(info):
-            return scale.um_per_px if abs(bundle.pitch_px / scale.pitch_px - 1) < _PITCH_TOLERANCE else None
-        if rig.simulator and rig.source == "simulated":
-            return rig.simulator.um_per_px * info.settings.binning
-        return None
+        return rig.um_per_px if (rig := self.rig) else None
 
     def change_case(self, case: Case | None) -> None:
         """Starts a case, or with None closes the open one. Either way, all that was seen so far is void."""
@@ -101,14 +79,9 @@ class Session:
 
     def set_scale(self, um_per_px: float) -> None:
         """Sets the FB camera's measured pixel size, which a real rig keeps for later runs."""
-        from uncomb.app.workflows.rig import geometry_key
-
-        rig = self.rig
-        if rig is None or (bundle := rig.bundle) is None:
+        if (rig := self.rig) is None:
             raise UncombError("A scale belongs to a calibrated bundle: calibrate first.")
-        self._scale = Scale(um_per_px, geometry_key(rig.fb.wait_ready()), bundle.pitch_px)
-        if rig.source == "live":
-            rig.store.write("scale", self._scale)
+        rig.set_scale(um_per_px)
 
     def open_last(self) -> None:
         """Opens the rig file that was used last, or at first the simulated rig."""
@@ -141,6 +114,7 @@ class Session:
         has_devices = config.light.driver not in ("simulated", "manual") or any(
             camera.source == "live" for camera in config.cameras.values()
         )
+        has_devices |= config.stage is not None and not config.has_simulated_stage
         with self._lock:
             if self._ended:
                 return
@@ -151,7 +125,7 @@ class Session:
                 rig = Rig(config, path, frames_first=self._frames_first)
                 self._replace(rig)
                 _log.info("Opened a %s rig with %s", Public(rig.source), Public(", ".join(sorted(drivers))))
-                self._scale = rig.store.read("scale", Scale) if rig.source == "live" else None
+                rig.load_scale()  # Again, so that a damaged record is reported.
             except Exception as error:
                 self.fault = "" if self.rig else str(error)
                 raise
@@ -172,7 +146,7 @@ class Session:
         self.close_rig()
 
     def _replace(self, rig: "Rig | None") -> None:
-        old, self.rig, self._scale = self.rig, rig, None
+        old, self.rig = self.rig, rig
         if old:
             old.close()
             if (light := old.light.status).on and not light.manual:

@@ -23,7 +23,7 @@ from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera,
 from uncomb.app.storage.study import Grades, StudyFolder
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off, set_nominal_scale
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, geometry_key, write_rig_file
-from uncomb.app.workflows.session import Scale
+from uncomb.app.workflows.rig.scale import Scale
 from uncomb.app.workflows.study.create import create_study
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.run import run_folder, run_training

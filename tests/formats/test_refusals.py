@@ -16,8 +16,8 @@ from uncomb.app.storage.study import StudyFolder
 from uncomb.app.workflows.align.saved import SignOff, _Nominal
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.rig import read_rig_file
+from uncomb.app.workflows.rig.scale import Scale
 from uncomb.app.workflows.rig.store import RigStore
-from uncomb.app.workflows.session import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.errors import UncombError

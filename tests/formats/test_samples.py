@@ -14,7 +14,7 @@ from uncomb.app.storage.study import StudyFolder
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, nominal_scale
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.rig import geometry_key, open_rig
-from uncomb.app.workflows.session import Scale
+from uncomb.app.workflows.rig.scale import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.runtime.model_file import ModelFile

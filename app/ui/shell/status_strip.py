@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.controls import StateLabel, label
+from uncomb.app.ui.widgets.stage_stop import StageStop
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.lights.status import LightState, LightStatus
 
@@ -29,6 +30,7 @@ class StatusStrip(QFrame):
         self.clinical = False
         self.light_off = Button("Light off", light_off, "danger", "F12")
         self.light_off.key.setContext(Qt.ShortcutContext.ApplicationShortcut)
+        self.stage_stop = StageStop(session)
         layout = QHBoxLayout(self)
         layout.setContentsMargins(14, 5, 10, 5)
         layout.setSpacing(18)
@@ -36,6 +38,7 @@ class StatusStrip(QFrame):
             layout.addWidget(state)
         layout.addStretch()
         layout.addWidget(label(RESEARCH_USE, "hint"))
+        layout.addWidget(self.stage_stop)
         layout.addWidget(self.light_off)
 
     def refresh(self) -> None:
@@ -51,6 +54,7 @@ class StatusStrip(QFrame):
         self.recording.setVisible(session.recording is not None)
         if session.recording:
             self.recording.show_state(session.recording.progress().clock("Recording"), Tone.WARNING)
+        self.stage_stop.refresh()
         light = session.light
         self.light.setVisible(light is not None)
         self.light_off.setEnabled(light is not None)

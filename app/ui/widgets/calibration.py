@@ -62,7 +62,7 @@ class CalibrationDialog(QDialog):
         self.dark_state, self.result_state = label(wrap=True), label(wrap=True)
         self._lay_out()
         self._while_open = ExitStack()
-        self._while_open.enter_context(steps.sample_removed(rig))
+        self._while_open.enter_context(rig.sample_removed())
         self.setWindowTitle("Calibrate the bundle")
         self.resize(*((1040, 690) if large else (980, 600)))
         self._timer = QTimer(self, interval=80)

@@ -23,6 +23,7 @@ from uncomb.drivers.lights.settings import ManualSettings, Number, SimulatedSett
 from uncomb.drivers.registry import CAMERA_DRIVERS
 from uncomb.drivers.simulated.probe import SimulatedProbe
 from uncomb.drivers.simulated.specimens import SpecimenName
+from uncomb.drivers.stages.registry import SimulatedStageSettings, StageSettings
 
 
 def _registered(name: object) -> object:
@@ -125,6 +126,7 @@ class RigConfig(_Table):
     fb_camera: CameraConfig
     gt_camera: CameraConfig | None = None
     light: LightSettings = ManualSettings()
+    stage: StageSettings | None = None
     simulator: SimulatorConfig = SimulatorConfig()
     simulated_probe: SimulatedProbe = SimulatedProbe()
 
@@ -134,7 +136,13 @@ class RigConfig(_Table):
             raise ValueError("fb_camera and gt_camera have the same serial: give each role its own camera")
         if self.light.driver == "simulated" and self.source != "simulated":
             raise ValueError('a simulated light needs a simulated camera: set light.driver to "manual"')
+        if self.has_simulated_stage and self.source != "simulated":
+            raise ValueError("a simulated stage needs a simulated camera: remove [stage]")
         return self
+
+    @property
+    def has_simulated_stage(self) -> bool:
+        return isinstance(self.stage, SimulatedStageSettings)
 
     @property
     def cameras(self) -> dict[str, CameraConfig]:
@@ -147,8 +155,10 @@ class RigConfig(_Table):
         return "simulated" if "simulated" in sources else "replay" if "replay" in sources else "live"
 
     def without_gt(self) -> "RigConfig":
-        """Returns the rig without its GT camera, unless a simulated light depends on that."""
-        needed = self.light.driver == "simulated" and self.fb_camera.driver != "simulated"
+        """Returns the rig without its GT camera, unless a simulated light or stage depends on that."""
+        needed = (
+            self.light.driver == "simulated" or self.has_simulated_stage
+        ) and self.fb_camera.driver != "simulated"
         return self if needed else self.model_copy(update={"gt_camera": None})
 
 
@@ -156,4 +166,5 @@ SIMULATED = RigConfig(
     fb_camera=CameraConfig(driver="simulated"),
     gt_camera=CameraConfig(driver="simulated"),
     light=SimulatedSettings(),
+    stage=SimulatedStageSettings(),
 )

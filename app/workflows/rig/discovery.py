@@ -80,6 +80,8 @@ def assign(config: RigConfig, role: str, camera: CameraConfig | None) -> RigConf
     if cameras["fb_camera"] is None:
         raise DeviceError("That is the FB camera, which a rig must have: choose another FB camera first.")
     assigned = config.model_copy(update=cameras)
+    if assigned.source != "simulated" and assigned.has_simulated_stage:
+        assigned = assigned.model_copy(update={"stage": None})
     if assigned.source != "simulated" and assigned.light.driver == "simulated":
         return assigned.model_copy(update={"light": ManualSettings()})
     return assigned

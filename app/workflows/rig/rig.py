@@ -1,8 +1,9 @@
 """The running rig: cameras, pairs, the light and the calibration. Any thread may use it."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,15 +17,17 @@ from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_
 from uncomb.app.workflows.rig.geometry import geometry_key
 from uncomb.app.workflows.rig.pairing import FramePair, Pairer
 from uncomb.app.workflows.rig.recordings import replay_bundle
-from uncomb.app.workflows.rig.rig_file import read_rig_file, write_rig_file
+from uncomb.app.workflows.rig.rig_file import RigFileError, read_rig_file, write_rig_file
+from uncomb.app.workflows.rig.scale import Scale
 from uncomb.app.workflows.rig.status import RigStatus
 from uncomb.app.workflows.rig.store import RigStore
 from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import CameraInfo, Frame, Source
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.registry import open_light
+from uncomb.drivers.stages.registry import open_stage
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.errors import CalibrationError
+from uncomb.models.errors import CalibrationError, UncombError
 
 _LOADING = "The calibration is loading."
 
@@ -54,6 +57,10 @@ class Rig:
         self.path, self._config = path, config
         self._names_emulator = any(map(names_emulator, config.cameras.values()))
         self.store = RigStore.beside(path or home_folder() / config.source)
+        self._scale: Scale | None = None
+        # A damaged record costs only the scale bar.
+        with suppress(RigFileError):
+            self.load_scale()
         self.simulator = make_simulator(config)
         self._calibration, self._calibration_lock = _Calibration(), threading.Lock()
         self._calibrator = ThreadPoolExecutor(1, "calibration") if frames_first else None
@@ -83,6 +90,7 @@ class Rig:
         )
         self._lit = self.light.set(config.light.start_percent) if config.light.start_percent else None
         self.light.watch(lambda: frame.image if (frame := self.fb.newest()) else None)
+        self.stage = open_stage(config.stage, self.simulator) if config.stage else None
         for camera in self.cameras.values():
             camera.start()
 
@@ -120,6 +128,44 @@ class Rig:
     @property
     def is_calibrating(self) -> bool:
         return self._calibration.note == _LOADING
+
+    @property
+    def um_per_px(self) -> float | None:
+        """The FB camera's pixel size. A measured one lapses if its geometry or the cores' pitch changes."""
+        info, bundle, scale = self.fb.info, self.bundle, self._scale
+        if info is None:
+            return None
+        if scale and bundle and scale.geometry == geometry_key(info):
+            return scale.um_per_px if scale.holds(geometry_key(info), bundle.pitch_px) else None
+        if self.simulator and self.source == "simulated":
+            return self.simulator.um_per_px * info.settings.binning
+        return None
+
+    def set_scale(self, um_per_px: float) -> None:
+        """Sets the FB camera's measured pixel size, which a real rig keeps for later runs."""
+        if (bundle := self.bundle) is None:
+            raise UncombError("A scale belongs to a calibrated bundle: calibrate first.")
+        self._scale = Scale(um_per_px, geometry_key(self.fb.wait_ready()), bundle.pitch_px)
+        if self.source == "live":
+            self.store.write("scale", self._scale)
+
+    def load_scale(self) -> None:
+        """Takes up the scale that a real rig has kept. Raises RigFileError for a damaged or newer record."""
+        if self._config.source == "live" and not self._names_emulator:
+            self._scale = self.store.read("scale", Scale)
+
+    @contextmanager
+    def sample_removed(self, capped: bool = False) -> Iterator[None]:
+        """On the simulated rig, empties the field meanwhile, or with `capped` covers the tip."""
+        if self.simulator is None:
+            yield
+            return
+        bench = self.simulator.bench
+        self.simulator.adjust(sample_in=False, capped=capped)
+        try:
+            yield
+        finally:
+            self.simulator.adjust(sample_in=bench.sample_in, capped=bench.capped)
 
     def wait_ready(self, timeout_s: float = CONNECT_S) -> Self:
         """Raises DeviceError, with the cause, unless every device connects."""
@@ -178,6 +224,8 @@ class Rig:
                 closing.callback(self._calibrator.shutdown, cancel_futures=True)
             for camera in self.cameras.values():
                 closing.callback(camera.close)
+            if self.stage:
+                closing.callback(self.stage.close)
             self.light.close()
 
     def __enter__(self) -> Self:

@@ -3,9 +3,9 @@
 import difflib
 import json
 import tomllib
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomlkit
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,7 @@ from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig, SimulatorConfig
 from uncomb.drivers.lights.registry import LIGHT_SETTINGS
 from uncomb.drivers.simulated.probe import SimulatedProbe
+from uncomb.drivers.stages.registry import StageSettings
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
@@ -28,6 +29,11 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "simulator": SimulatorConfig,
     "simulated_probe": SimulatedProbe,
 }
+_DRIVERS: dict[str | int, Mapping[str, type[BaseModel]]] = {
+    "light": LIGHT_SETTINGS,
+    "stage": {model.model_fields["driver"].default: model for model in get_args(get_args(StageSettings)[0])},
+}
+"""The tables whose keys depend on their driver."""
 
 
 class RigFileError(UncombError):
@@ -125,15 +131,16 @@ def _update(table: MutableMapping[str, Any], values: dict[str, Any]) -> None:
 def _explain(mistake: ErrorDetails) -> str:
     place, kind = list(mistake["loc"]), mistake["type"]
     table: type[BaseModel] = _TABLES.get(place[0], RigConfig) if len(place) > 1 else RigConfig
-    if place[:1] == ["light"] and len(place) > 1:
-        table = LIGHT_SETTINGS[str(place.pop(1))]
+    drivers = _DRIVERS.get(place[0], {}) if place else {}
+    if drivers and len(place) > 1:
+        table = drivers[str(place.pop(1))]
     key = ".".join(str(part) for part in place[:2])
     if kind == "extra_forbidden":
         close = difflib.get_close_matches(str(place[-1]).lower(), table.model_fields, n=1)
         remedy = f"change it to {close[0]}" if close else f"use one of {', '.join(table.model_fields)}"
         return f"{key} is not a known key: {remedy}"
     if kind in ("union_tag_invalid", "union_tag_not_found"):
-        return f"{key}.driver is missing or unknown: use one of {', '.join(LIGHT_SETTINGS)}"
+        return f"{key}.driver is missing or unknown: use one of {', '.join(drivers)}"
     if key.endswith(".region"):
         return f"{key} is not a region: give [x, y, width, height] in whole pixels"
     if kind == "missing":
