@@ -41,7 +41,7 @@ def read(tmp_path, text, encoding="utf-8"):
         ),
         (PYLON + '[light]\ndriver = "dc2200"\nport = "COM1"', "light.port is not allowed: give the USB"),
         (PYLON + '[light]\ndriver = "simulated"', "simulated light needs a simulated camera"),
-        ("version = 2\n" + PYLON, "version = 2.*upgrade"),
+        ("version = 3\n" + PYLON, "version = 3.*upgrade"),
         ("#" * (2 << 20), "over 1 MB"),
     ],
     ids=lambda value: value[-24:],
