@@ -1,5 +1,6 @@
 """A simulated bundle: from a scene to one value for each core, and from those to light on the sensor."""
 
+import copy
 from dataclasses import dataclass
 
 import cv2
@@ -8,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats
-from uncomb.models.optics.packing import CELL_AREA, bundle_radius, pack_cores
+from uncomb.models.optics.packing import Packing, bundle_radius, cell_area, pack_cores, pack_square
 from uncomb.models.optics.spots import Spots
 
 OBJECTIVE_BLUR = 0.14
@@ -46,6 +47,8 @@ class FibreSpec:
     dust_specks: int = 4
     vignetting: float = 0.18
     """The share of light lost at the rim."""
+    packing: Packing = "hexagonal"
+    """A square packing is one lattice, whatever the `grain`, and is 7% wider for the same cores."""
 
 
 class Fibre:
@@ -67,7 +70,23 @@ class Fibre:
     def generate(cls, spec: FibreSpec, seed: int = 0) -> "Fibre":
         rng = np.random.default_rng(seed)
         middle = (np.array(spec.shape[::-1]) - 1) / 2
-        return cls(spec, middle + spec.pitch_px * pack_cores(spec.cores, spec.grain, spec.disorder, rng), rng)
+        if spec.packing == "square":
+            points = pack_square(spec.cores, spec.disorder, rng)
+        else:
+            points = pack_cores(spec.cores, spec.grain, spec.disorder, rng)
+        return cls(spec, middle + spec.pitch_px * points, rng)
+
+    def moved(self, matrix: Doubles) -> "Fibre":
+        """Returns this bundle as plugged in again: it collects the same light, and renders it elsewhere.
+
+        `matrix` is (2, 3), and takes (x, y) on the sensor to the new place. A larger image of the bundle is
+        dimmer, since each core's light is spread over more pixels.
+        """
+        moved = copy.copy(self)
+        moved.centres = self.centres @ matrix[:, :2].T + matrix[:, 2]
+        moved._spot_sigma = self._spot_sigma * np.sqrt(abs(np.linalg.det(matrix[:, :2])))
+        moved._drawn = None
+        return moved
 
     def collect(self, scene: Floats) -> Floats:
         """Returns the light leaving each core, from a scene on the sensor's grid with an empty field at 1."""
@@ -88,14 +107,15 @@ class Fibre:
             drawn = self._drawn = ((*drift_px, defocus_px), spots, halos)
         spot_area = 2 * np.pi * (spec.spot * self.pitch_px) ** 2
         image = drawn[1].draw(light * float((1 - spec.cladding) * spot_area))
-        cell_area = CELL_AREA * (self.pitch_px / step) ** 2
-        floor = drawn[2].draw(light * float(spec.cladding * cell_area))
+        area = cell_area(spec.packing) * (self.pitch_px / step) ** 2
+        floor = drawn[2].draw(light * float(spec.cladding * area))
         image += cv2.resize(floor, None, fx=step, fy=step)[:height, :width]
         return image
 
     def _gains(self, rng: np.random.Generator) -> Floats:
         spec, centres = self.spec, self.centres
-        radii = np.hypot(*(centres - centres.mean(axis=0)).T) / (self.pitch_px * bundle_radius(len(centres)))
+        radius_px = self.pitch_px * bundle_radius(len(centres), spec.packing)
+        radii = np.hypot(*(centres - centres.mean(axis=0)).T) / radius_px
         gains = np.exp(rng.normal(0, spec.gain_spread, len(centres))) * (1 - spec.vignetting * radii**2)
         for speck in centres[rng.integers(0, len(centres), spec.dust_specks)]:
             distance = np.hypot(*(centres - speck).T) / (self.pitch_px * rng.uniform(0.8, 2))

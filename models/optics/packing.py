@@ -1,5 +1,7 @@
 """Where the cores of a bundle lie."""
 
+from typing import Literal
+
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -8,10 +10,30 @@ from uncomb.models.arrays import Doubles
 CELL_AREA = np.sqrt(3) / 2
 """The area of one core's cell in a hexagonal lattice, in square pitches."""
 
+Packing = Literal["hexagonal", "square"]
 
-def bundle_radius(cores: int) -> float:
+
+def cell_area(packing: Packing) -> float:
+    """Returns the area of one core's cell, in square pitches."""
+    return 1.0 if packing == "square" else float(CELL_AREA)
+
+
+def bundle_radius(cores: int, packing: Packing = "hexagonal") -> float:
     """Returns the radius, in pitches, of a bundle with this many cores."""
-    return float(np.sqrt(cores * CELL_AREA / np.pi))
+    return float(np.sqrt(cores * cell_area(packing) / np.pi))
+
+
+def pack_square(cores: int, disorder: float, rng: np.random.Generator) -> Doubles:
+    """Returns (cores, 2) centres in pitches about the origin, in one square lattice at a random angle.
+
+    Each core strays by half of `disorder`, as stacked fibres hold each other in line.
+    """
+    reach = int(bundle_radius(cores, "square")) + 2
+    axis = np.arange(-reach, reach + 1)
+    sites = (axis + 1j * axis[:, None]).ravel() * np.exp(1j * rng.uniform(0, np.pi / 2))
+    points = np.c_[sites.real, sites.imag] + rng.normal(0, disorder / 2, (len(sites), 2))
+    points = points[np.argsort(np.hypot(*points.T))[:cores]]
+    return points[np.lexsort((points[:, 0], np.round(points[:, 1])))]
 
 
 def pack_cores(cores: int, grain: float, disorder: float, rng: np.random.Generator) -> Doubles:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.spatial import Delaunay
+from scipy.spatial import Delaunay, cKDTree
 
 from tests.models.small_bundle import calibrated
 from uncomb.models.optics.fibre import Fibre, FibreSpec
@@ -45,3 +45,21 @@ def test_drawing_spots_is_the_transpose_of_gathering():
     spots = Spots.at((40, 50), rng.uniform(-5, 55, (300, 2)), rng.uniform(0.6, 2.5, (300, 2)))
     image, totals = rng.random((40, 50), np.float32), rng.random(300, np.float32)
     assert spots.gather(image) @ totals == pytest.approx((spots.draw(totals) * image).sum(), rel=1e-4)
+
+
+def test_a_square_bundle_has_four_neighbours_a_pitch_away():
+    fibre = Fibre.generate(FibreSpec((200, 200), 900, 5.0, packing="square"))
+    inner = fibre.centres[np.hypot(*(fibre.centres - 99.5).T) < 70]
+    distances = cKDTree(fibre.centres).query(inner, 9)[0]
+    assert distances[:, 1:5].mean() == pytest.approx(5, rel=0.02)
+    assert distances[:, 5:].mean() == pytest.approx(5 * 2**0.5, rel=0.02)
+
+
+def test_a_moved_bundle_renders_the_same_light_elsewhere():
+    fibre = Fibre.generate(FibreSpec((200, 200), 900, 5.0))
+    light = fibre.collect(np.ones((200, 200), np.float32))
+    image = fibre.render(light)
+    half_turn = fibre.moved(np.array([[-1.0, 0, 199], [0, -1, 199]])).render(light)
+    np.testing.assert_allclose(half_turn, image[::-1, ::-1], atol=0.01)
+    larger = fibre.moved(np.array([[1.03, 0, -3], [0, 1.03, -3]])).render(light)
+    assert larger.sum() == pytest.approx(image.sum(), rel=0.002)
