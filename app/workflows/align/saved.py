@@ -31,6 +31,8 @@ class SignOff:
     """The bundle's fingerprint."""
     report: str
     """The file's name in the rig's folder."""
+    relative_blur_px2: float | None = None
+    """The FB's blur variance less the GT's, in square FB pixels, if it was measured."""
 
     @property
     def passes(self) -> bool:

@@ -14,6 +14,7 @@ from uncomb.app.workflows.session import Session
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.relative_blur import relative_blur_px2
 from uncomb.models.registration.usaf.locate import Pointer
 
 _PAIRS = 4  # Enough to see the rig shake.
@@ -72,7 +73,10 @@ def sign_off(
     ]
     facts.append(("Calibration", f"{bundle.cores:,} cores, {bundle.fingerprint}"))
     write_alignment_report(path, inspection, f"{rig.name}{source}, {now:%Y-%m-%d %H:%M %Z}{signature}", facts)
-    record = SignOff(registration, scale, now, signed_by.strip(), cameras, bundle.fingerprint, path.name)
+    blur = relative_blur_px2(inspection.view, inspection.gt, registration)
+    record = SignOff(
+        registration, scale, now, signed_by.strip(), cameras, bundle.fingerprint, path.name, blur
+    )
     keep_sign_off(rig, record)
     _keep_scale(session, rig, inspection.target)
     return record, path
