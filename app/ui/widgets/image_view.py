@@ -2,20 +2,26 @@
 
 from collections.abc import Callable, Sequence
 
-from PySide6.QtCore import QObject, QPointF, QRectF, QSize, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QTransform, QWheelEvent
+import cv2
+import numpy as np
+from PySide6.QtCore import QEvent, QMarginsF, QObject, QPointF, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QTransform, QWheelEvent
 from PySide6.QtWidgets import QApplication, QSizePolicy, QVBoxLayout, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.widgets import annotations
 from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.picture import Picture, draw_picture
+from uncomb.models.arrays import Mask
+from uncomb.models.measurement import Point, Spacing
 
 Overlay = Callable[[QPainter, QTransform], None]
 """Paints in the widget's coordinates. The transform maps image (x, y), first pixel's centre at 0, to them."""
 
 _MAX_ZOOM = 64.0
 _GRIP = 16
+_FIELD_MARGIN = 0.02
+"""The room round a fitted bundle, as a share of its size. An outline that stays in it moves nothing."""
 
 
 class Viewport(QObject):
@@ -26,15 +32,21 @@ class Viewport(QObject):
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.zoom = 1.0
-        """The magnification, where 1 fits the whole image."""
+        """The magnification, where 1 fits the bundle, or the whole image if no bundle is known."""
+        self.least_zoom = 1.0
+        """The magnification at which the whole image shows."""
         self.centre = QPointF(0.5, 0.5)
-        """The point in the middle of the view, as shares of the image's width and height."""
+        """The point in the middle of the view, as shares of the fitted part's width and height."""
 
     def move(self, zoom: float, centre: QPointF) -> None:
-        self.zoom = min(max(zoom, 1.0), _MAX_ZOOM)
-        edge = 0.5 / self.zoom
+        self.zoom = self.limit(zoom)
+        edge = 0.5 / max(self.zoom, 1)
         self.centre = QPointF(*(min(max(share, edge), 1 - edge) for share in (centre.x(), centre.y())))
         self.changed.emit()
+
+    def limit(self, zoom: float) -> float:
+        """Returns the nearest magnification that is allowed."""
+        return min(max(zoom, self.least_zoom), _MAX_ZOOM)
 
     def zoom_by(self, factor: float) -> None:
         self.move(self.zoom * factor, self.centre)
@@ -46,6 +58,8 @@ class Viewport(QObject):
 class ImageView(QWidget):
     clicked = Signal(float, float)
     """Image (x, y) of a click that was not a drag."""
+    resized = Signal()
+    clinical_changed = Signal(bool)
 
     def __init__(self, viewport: Viewport | None = None) -> None:
         super().__init__()
@@ -58,15 +72,20 @@ class ImageView(QWidget):
         """Where the divider stands, as a share of the view's width."""
         self.has_scale_bar = False
         self.um_per_px: float | None = None
+        self.spacing = Spacing()
+        """The true size of a picture's pixel, however it is drawn."""
         self.pixel_aspect = 1.0
         """The height over the width at which a pixel is drawn."""
         self.label_size = 1.0
         """Enlarges the badges, the caption and the message."""
-        self._shrink = 1.0
+        self._field: Mask | None = None
+        self._fitted = QRectF(0, 0, 1, 1)
+        """The part that a zoom of 1 shows, as shares of the image's width and height."""
+        self._pointer: QPointF | None = None
         self._remedy: QWidget | None = None
         self._pressed_at: QPointF | None = None
         self._centre_at_press = QPointF()
-        self._dragging = ""
+        self._holds_divider = self._is_dragging = False
         self.viewport.changed.connect(self._repaint)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
@@ -80,6 +99,8 @@ class ImageView(QWidget):
         With `at_once`, they have been handed to the screen when this returns.
         """
         self.pictures = pictures
+        if pictures and pictures[0].field is not self._field:
+            self._fit_to(pictures[0].field)
         if at_once:
             self.repaint()
         else:
@@ -103,11 +124,30 @@ class ImageView(QWidget):
         column.setContentsMargins(0, 72, 0, 0)
         column.addWidget(buttons, alignment=Qt.AlignmentFlag.AlignCenter)
 
-    def show_scale_bar(self, um_per_px: float | None, shrink: float = 1) -> None:
-        """Shows a bar, in pixels if there is no scale. A picture's pixel spans `shrink` of the camera's."""
-        if (True, um_per_px, shrink) != (self.has_scale_bar, self.um_per_px, self._shrink):
-            self.has_scale_bar, self.um_per_px, self._shrink = True, um_per_px, shrink
+    def show_scale_bar(
+        self, um_per_px: float | None, shrink: float = 1, down_um: float | None = None
+    ) -> None:
+        """Shows a bar, and sets the scale of every measurement.
+
+        Args:
+            um_per_px: The width of a camera pixel. With None, lengths are in pixels.
+            shrink: How many of the camera's pixels one of the picture's spans.
+            down_um: The height of a camera pixel, if it differs from its width.
+        """
+        across, down = (um_per_px, down_um or um_per_px) if um_per_px else (1, 1)
+        spacing = Spacing(shrink * across, shrink * down, "µm" if um_per_px else "px")
+        if (True, um_per_px, spacing) != (self.has_scale_bar, self.um_per_px, self.spacing):
+            self.has_scale_bar, self.um_per_px, self.spacing = True, um_per_px, spacing
             self.update()
+
+    def set_clinical(self, clinical: bool) -> None:
+        """Enlarges the labels and puts the instruments away, or undoes that."""
+        self.label_size = theme.LARGE_LABELS if clinical else 1
+        self.clinical_changed.emit(clinical)
+
+    def pointer(self) -> Point | None:
+        """Returns the image (x, y) under the mouse, or None if the mouse is elsewhere."""
+        return None if self._pointer is None else self._image_point(self._pointer)
 
     def image_to_widget(self) -> QTransform:
         if not self.pictures:
@@ -121,7 +161,7 @@ class ImageView(QWidget):
         return QSize(320, 320)
 
     def paintEvent(self, _: QPaintEvent) -> None:
-        area = QRectF(self.rect())
+        area = QRectF(self.contentsRect())
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(theme.CANVAS))
             if self.pictures:
@@ -139,39 +179,42 @@ class ImageView(QWidget):
     def wheelEvent(self, event: QWheelEvent) -> None:
         if not self.pictures:
             return
-        viewport, whole = self.viewport, self._whole()
-        zoom = min(max(viewport.zoom * 1.25 ** (event.angleDelta().y() / 120), 1.0), _MAX_ZOOM)
+        viewport = self.viewport
+        zoom = viewport.limit(viewport.zoom * 1.25 ** (event.angleDelta().y() / 120))
         # Keeps the point under the pointer where it is.
-        offset = (event.position() - QRectF(self.rect()).center()) * (1 - viewport.zoom / zoom)
-        viewport.move(
-            zoom, viewport.centre + QPointF(offset.x() / whole.width(), offset.y() / whole.height())
-        )
+        offset = (event.position() - QRectF(self.contentsRect()).center()) * (1 - viewport.zoom / zoom)
+        viewport.move(zoom, viewport.centre + self._as_shares(offset))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.pictures and event.button() == Qt.MouseButton.LeftButton:
             self._pressed_at, self._centre_at_press = event.position(), self.viewport.centre
-            self._dragging = "divider" if self._is_on_divider(event.position()) else ""
+            self._holds_divider = self._is_on_divider(event.position())
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._pointer = event.position()
         if self._pressed_at is None or not self.pictures:
             pan = Qt.CursorShape.OpenHandCursor if self.viewport.zoom > 1 else Qt.CursorShape.ArrowCursor
             self.setCursor(Qt.CursorShape.SplitHCursor if self._is_on_divider(event.position()) else pan)
             return
         moved = event.position() - self._pressed_at
-        if self._dragging == "divider":
+        self._is_dragging |= moved.manhattanLength() >= QApplication.startDragDistance()
+        if self._is_dragging and self._holds_divider:
             self.split = min(max(event.position().x() / self.width(), 0.02), 0.98)
             self.update()
-        elif self._dragging or moved.manhattanLength() >= QApplication.startDragDistance():
-            self._dragging, whole = "image", self._whole()
-            shift = QPointF(moved.x() / whole.width(), moved.y() / whole.height())
-            self.viewport.move(self.viewport.zoom, self._centre_at_press - shift)
+        elif self._is_dragging:
+            self.viewport.move(self.viewport.zoom, self._centre_at_press - self._as_shares(moved))
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        was_click = self._pressed_at is not None and not self._dragging
-        self._pressed_at, self._dragging = None, ""
-        if was_click and self.pictures and self._whole().contains(event.position()):
-            point = self.image_to_widget().inverted()[0].map(event.position())
-            self.clicked.emit(point.x(), point.y())
+        was_click = self._pressed_at is not None and not self._is_dragging
+        self._pressed_at, self._is_dragging = None, False
+        if was_click and (point := self._image_point(event.position())):
+            self.clicked.emit(*point)
+
+    def leaveEvent(self, _: QEvent) -> None:
+        self._pointer = None
+
+    def resizeEvent(self, _: QResizeEvent) -> None:
+        self.resized.emit()
 
     def mouseDoubleClickEvent(self, _: QMouseEvent) -> None:
         self.viewport.fit()
@@ -182,15 +225,44 @@ class ImageView(QWidget):
     def _is_on_divider(self, point: QPointF) -> bool:
         return len(self.pictures) == 2 and abs(point.x() - self.split * self.width()) <= _GRIP
 
+    def _image_point(self, place: QPointF) -> Point | None:
+        if not (self.pictures and (self._whole() & QRectF(self.contentsRect())).contains(place)):
+            return None
+        point = self.image_to_widget().inverted()[0].map(place)
+        return point.x(), point.y()
+
+    def _as_shares(self, offset: QPointF) -> QPointF:
+        """Converts a step on the screen to shares of the fitted part."""
+        whole, fitted = self._whole(), self._fitted
+        return QPointF(
+            offset.x() / (whole.width() * fitted.width()), offset.y() / (whole.height() * fitted.height())
+        )
+
+    def _fit_to(self, field: Mask | None) -> None:
+        self._field, fitted = field, QRectF(0, 0, 1, 1)
+        if field is not None and field.any():
+            to_shares = QTransform.fromScale(1 / field.shape[1], 1 / field.shape[0])
+            box = to_shares.mapRect(QRectF(*cv2.boundingRect(field.astype(np.uint8))))
+            margin = _FIELD_MARGIN * QMarginsF(box.width(), box.height(), box.width(), box.height())
+            if self._fitted.contains(box) and box.marginsAdded(2 * margin).contains(self._fitted):
+                return
+            fitted &= box.marginsAdded(margin)
+        self._fitted, middle = fitted, fitted.center()
+        self.viewport.least_zoom = min(
+            size / (2 * max(centre, 1 - centre))
+            for size, centre in ((fitted.width(), middle.x()), (fitted.height(), middle.y()))
+        )
+        self.viewport.zoom_by(1)
+
     def _whole(self) -> QRectF:
         """Returns where the whole image would lie in the widget."""
         rows, width = self.pictures[0].image.shape[:2]
-        height = rows * self.pixel_aspect
-        scale = self.viewport.zoom * min(self.width() / width, self.height() / height)
-        centre, across, down = self.viewport.centre, width * scale, height * scale
-        return QRectF(
-            self.width() / 2 - centre.x() * across, self.height() / 2 - centre.y() * down, across, down
-        )
+        height, area, fitted = rows * self.pixel_aspect, self.contentsRect(), self._fitted
+        fit = min(area.width() / (width * fitted.width()), max(area.height(), 1) / (height * fitted.height()))
+        across, down = width * fit * self.viewport.zoom, height * fit * self.viewport.zoom
+        x = fitted.left() + self.viewport.centre.x() * fitted.width()
+        y = fitted.top() + self.viewport.centre.y() * fitted.height()
+        return QRectF(area.width() / 2 - x * across, area.height() / 2 - y * down, across, down)
 
     def _paint_pictures(self, painter: QPainter, area: QRectF) -> None:
         whole, first, last = self._whole(), self.pictures[0], self.pictures[-1]
@@ -210,6 +282,5 @@ class ImageView(QWidget):
         if len(self.pictures) == 2:
             annotations.draw_divider(painter, divider, area, (first.caption, last.caption))
         if self.has_scale_bar:
-            annotations.draw_scale_bar(
-                painter, *annotations.scale_bar(transform.m11() / self._shrink, self.um_per_px), area
-            )
+            screen_per_px = transform.m11() * (self.um_per_px or 1) / self.spacing.across
+            annotations.draw_scale_bar(painter, *annotations.scale_bar(screen_per_px, self.um_per_px), area)

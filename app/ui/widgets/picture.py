@@ -1,6 +1,8 @@
 """From an array to the screen's pixels. Only the part in view is converted."""
 
 import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -10,11 +12,19 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QColor, QImage, QPainter
 
 from uncomb.app.ui import theme
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Image, Mask
 from uncomb.models.restoration.restored import PictureWarning
 
 _BLOCKS_FROM = 6
 """Screen pixels for each image pixel, from which single pixels are drawn as squares."""
+
+
+@dataclass(frozen=True, eq=False)
+class PictureLayer:
+    """Values that the instruments read, on a picture's grid. They are NaN where nothing was measured."""
+
+    name: str
+    values: Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,21 @@ class Picture:
     """A uint8 mask on the image's grid, which is 255 where a pixel is to be marked as saturated."""
     warnings: tuple[PictureWarning, ...] = ()
     """The warnings whose boxes are outlined on the image."""
+    field: Mask | None = None
+    """The bundle's mask on the image's grid. The view fits it, and a region counts only what is inside."""
+    measured: Callable[[], Sequence[PictureLayer]] | None = None
+    """Returns the values behind an image that was made only for the eye, as by stretching or blending."""
+
+    def layers(self) -> Sequence[PictureLayer]:
+        """Returns what the instruments read: the image itself, unless other values lie behind it."""
+        if self.measured:
+            return self.measured()
+        return [PictureLayer(re.split("\n|, | by ", self.caption)[0] or "Value", self.image)]
+
+    def __post_init__(self) -> None:
+        if self.field is not None and self.field.shape != self.image.shape[:2]:
+            # A calibration for frames of another size says nothing about this one.
+            object.__setattr__(self, "field", None)
 
 
 def draw_picture(painter: QPainter, picture: Picture, whole: QRectF, clip: QRectF) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, QRect, Qt
 from PySide6.QtGui import QColor, QImage, QWheelEvent
 from PySide6.QtTest import QTest
 
@@ -100,6 +100,22 @@ def test_the_wheel_zooms_about_the_pointer_and_linked_views_follow(view, qtbot):
     assert other.image_to_widget().map(under).toTuple() == pytest.approx((280, 130))
     QTest.mouseDClick(other, LEFT)
     assert view.viewport.zoom == 1
+
+
+def test_the_view_fits_the_bundle_and_zooms_out_to_the_sensor(view):
+    rows, columns = np.indices((600, 800))
+    field = np.hypot(columns - 550, rows - 200) < 100
+    view.show_pictures(Picture(field * np.uint8(255), field=field))
+    lit = np.argwhere(pixels(view)[..., 0] > 127)
+    assert lit.mean(axis=0) == pytest.approx((149.5, 199.5), abs=1)
+    assert 280 < np.ptp(lit[:, 0]) < 298
+    fitted = view.image_to_widget()
+    view.show_pictures(Picture(field * np.uint8(255), field=np.roll(field, 1, axis=0)))
+    assert view.image_to_widget() == fitted, "an outline that is being refined must not shake the picture"
+    view.viewport.zoom_by(0.01)
+    assert view.rect().contains(view.image_to_widget().mapRect(QRect(1, 1, 797, 597)))
+    view.show_pictures(Picture(np.zeros((60, 80), np.uint8), field=field))
+    assert view.image_to_widget().m11() == 5
 
 
 def test_a_message_dims_the_picture(view):
