@@ -145,6 +145,12 @@ class ImageView(QWidget):
         self.label_size = theme.LARGE_LABELS if clinical else 1
         self.clinical_changed.emit(clinical)
 
+    def leave_room(self, height: int) -> None:
+        """Keeps the picture out of the view's lowest `height` pixels."""
+        if height != self.contentsMargins().bottom():
+            self.setContentsMargins(0, 0, 0, height)
+            self.resized.emit()
+
     def pointer(self) -> Point | None:
         """Returns the image (x, y) under the mouse, or None if the mouse is elsewhere."""
         return None if self._pointer is None else self._image_point(self._pointer)

@@ -99,7 +99,7 @@ class Notices(QObject):
         area, place = self._area, QRect()
         for view in area.findChildren(ImageView):
             if view.isVisible():
-                place |= QRect(view.mapTo(area, QPoint()), view.size())
+                place |= QRect(view.mapTo(area, QPoint()), view.contentsRect().size())
         if place.width() < _NARROWEST:
             place = area.rect()
         width, bottom = min(_WIDTH, place.width() - 2 * MARGIN), place.bottom() - _SCALE_BAR_HEIGHT

@@ -6,6 +6,7 @@ from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.workflows.live.captions import caption
 from uncomb.app.workflows.live.contrast import FieldSampler, SteadyLevels, measure_covered
 from uncomb.app.workflows.review.player import Player, Treatment
+from uncomb.models.arrays import Mask
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.restored import Restored
 
@@ -19,6 +20,7 @@ class Screen:
     def __init__(self, player: Player) -> None:
         self.player, self._levels = player, SteadyLevels()
         self._samplers: dict[str | None, FieldSampler] = {}
+        self._fields: dict[str | None, Mask | None] = {}
         self._warnings = player.clip.warnings
 
     def show(self, index: int, treatment: Treatment, playing: bool) -> tuple[DisplayedPicture, bool]:
@@ -72,13 +74,16 @@ class Screen:
         ]
         return "\n".join(filter(None, lines))
 
+    def field(self, index: int) -> Mask | None:
+        """Returns the bundle's mask in a frame that has been displayed, or None if it is not known."""
+        return self._fields.get(self.player.clip.entries[index].conditions.calibration)
+
     def _sampler(self, calibration: str | None) -> FieldSampler:
         if calibration not in self._samplers:
             shape, bundle = self.player.clip.header.shape[:2], None
             # The raw frames can still be shown if the calibration's file is lost.
             with suppress(UncombError):
                 bundle = self.player.bundle(calibration)
-            self._samplers[calibration] = FieldSampler(
-                shape, bundle.mask if bundle and bundle.shape == shape else None
-            )
+            mask = self._fields[calibration] = bundle.mask if bundle and bundle.shape == shape else None
+            self._samplers[calibration] = FieldSampler(shape, mask)
         return self._samplers[calibration]

@@ -125,7 +125,7 @@ class Instruments(QObject):
         # Colour has a line for each channel of each picture.
         is_tall = is_open and self.tool.value() == "region" and any(p.image.ndim == 3 for p in view.pictures)
         height = _HEIGHT + 32 * is_tall if is_open else 0
-        view.setContentsMargins(0, 0, 0, height)
+        view.leave_room(height)
         self._tray.setGeometry(0, view.height() - height, view.width(), height)
         self.button.adjustSize()
         size = self.button.size()

@@ -10,11 +10,12 @@ from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.storage.cases import Patient
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
+from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.case_form import CaseForm
 from uncomb.app.ui.widgets.controls import bar, label, pack, row
 from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.instruments import Instruments
 from uncomb.app.ui.widgets.notices import UNFINISHED
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import (
@@ -60,6 +61,7 @@ class LivePage(Page):
         self.captures = Captures(context, self.engine, self._on_screen, self)
 
         self.view, self.panel = ImageView(), LivePanel(context, self.engine)
+        self.instruments = Instruments(self.view, context)
         self.mode = Segments(_MODES, {"raw": "1", "split": "2", "restored": "3"})
         self.column = ActionColumn(context, self.captures.act)
         self.freeze = self.column.freeze
@@ -127,7 +129,8 @@ class LivePage(Page):
         self._toolbar.setVisible(not clinical)
         self.column.set_clinical(clinical)
         self.case_form.storage.setVisible(not clinical)
-        self.view.label_size = self.mosaic.view.label_size = LARGE_LABELS if clinical else 1
+        for view in (self.view, self.mosaic.view):
+            view.set_clinical(clinical)
         if clinical:
             # Their controls are about to go out of reach.
             self.mode.show_value("restored")
@@ -247,13 +250,15 @@ class LivePage(Page):
         if snapshot := self.shown:
             marks = snapshot.saturated if self.panel.mark_saturation.isChecked() else None
             white, mode = snapshot.frame.white_level, self.mode.value()
-            warnings = snapshot.result.warnings
+            warnings, field = snapshot.result.warnings, snapshot.bundle.mask if snapshot.bundle else None
             made_by = caption(snapshot.result.provenance)
             sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, made_by)
             for hidden_in, layer, text in sides:
                 if mode != hidden_in:
                     low, high = self._levels(layer)
-                    pictures.append(Picture(layer.image, (low * white, high * white), text, marks, warnings))
+                    pictures.append(
+                        Picture(layer.image, (low * white, high * white), text, marks, warnings, field)
+                    )
         self._show_badges()
         self.view.show_pictures(*pictures, at_once=True)
         self._paint_mosaic()

@@ -10,7 +10,7 @@ from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.ui.jobs import Job
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import LARGE_LABELS, Tone, set_large
+from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.annotations import Badge, warning_badges
 from uncomb.app.ui.widgets.buttons import Button, Toggle
 from uncomb.app.ui.widgets.case_form import CaseForm
@@ -18,6 +18,7 @@ from uncomb.app.ui.widgets.controls import Choice, label, pack
 from uncomb.app.ui.widgets.files import MODELS, ask_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.image_view import ImageView
+from uncomb.app.ui.widgets.instruments import Instruments
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import UNENHANCED
 from uncomb.app.ui.workspaces.review.browser import Browser
@@ -59,7 +60,8 @@ class ReviewPage(Page):
         self._case: Case | None = None
         """The case of the capture in view."""
         self.browser, self.view, self.transport = Browser(context), ImageView(), Transport()
-        self.method, self.ruler = Choice(), Ruler(self.view)
+        self.instruments = Instruments(self.view, context)
+        self.method, self.ruler = Choice(), Ruler(self.instruments)
         self.fusion = Toggle("Fusion", "U")
         self.unenhanced = Toggle(UNENHANCED, "K")
         self.patient, self.details = label(role="title", wrap=True), label(role="muted", wrap=True)
@@ -101,7 +103,8 @@ class ReviewPage(Page):
 
     def set_clinical(self, clinical: bool) -> None:
         set_large(self, clinical)
-        self._clinical, self.view.label_size = clinical, LARGE_LABELS if clinical else 1
+        self._clinical = clinical
+        self.view.set_clinical(clinical)
         self.browser.set_clinical(clinical)
         self.exports.set_clinical(clinical)
         self._choose_method(self._method)
@@ -207,7 +210,7 @@ class ReviewPage(Page):
         self.picture, is_final = shown
         restored = self.picture.restored
         if self._shown is None or self._shown.index != request.index:
-            self.ruler.clear()
+            self.instruments.frame_changed()
         self._shown, clip = request, self._screen.player.clip
         source = clip.header.source
         badges = [Badge("RECORDED" if source == "live" else f"RECORDED · {source}", Tone.NEUTRAL)]
@@ -218,16 +221,16 @@ class ReviewPage(Page):
         self.view.show_message()
         self.view.show_badges(badges)
         self.view.show_scale_bar(clip.entries[request.index].conditions.um_per_px)
-        caption = self._screen.caption(restored)
+        caption, field = self._screen.caption(restored), self._screen.field(request.index)
         self.view.show_pictures(
-            Picture(restored.image, self.picture.window, caption, warnings=restored.warnings)
+            Picture(restored.image, self.picture.window, caption, warnings=restored.warnings, field=field)
         )
         self.details.setText(self._screen.describe(request.index))
 
     def _fail(self, cause: str) -> None:
         self._shown = self.picture = None
         self.transport.pause()
-        self.ruler.clear()
+        self.instruments.marker.clear()
         self.details.clear()
         self.view.show_pictures()
         self.view.show_badges(())
