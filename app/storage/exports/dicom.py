@@ -5,9 +5,7 @@ are Secondary Capture.
 """
 
 import json
-import tempfile
 import uuid
-from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from importlib.metadata import version
@@ -16,16 +14,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 from pydicom.uid import generate_uid
 
-from uncomb.app.storage.cases import OWNER_ONLY, Patient
+from uncomb.app.storage.cases import Patient
 from uncomb.app.storage.exports.content import DisplayWindow, ExportContent, draw_outlines
+from uncomb.app.storage.exports.dicom_parts import (
+    describe_grey_capture,
+    describe_patient,
+    describe_pixels,
+    describe_warnings,
+    spooling,
+)
 from uncomb.app.storage.images.dicom import PRIVATE_CREATOR, PRIVATE_GROUP, RECORDS_ELEMENT
 from uncomb.models.arrays import Image
-from uncomb.models.atomic import atomic_path
-from uncomb.models.levels import Levels
 from uncomb.models.restoration.restored import PictureWarning
 
 _OVERLAY_GROUP = 0x6000
@@ -39,47 +42,37 @@ def write(path: Path, content: ExportContent) -> None:
     """Writes the pictures uncompressed. They pass through a temporary file, so memory holds one frame."""
     white = content.clip.white_level
     records, windows, warnings = [], [], []
-    with tempfile.TemporaryFile(dir=path.absolute().parent) as pixels:
+    with spooling(path) as spool:
         for picture in content.pictures:
             frame = picture.restored.image
             # None of these classes has colour of over 8 bits.
             reduced = frame.ndim == 3 and frame.itemsize > 1
             stored = cv2.convertScaleAbs(frame, alpha=255 / white) if reduced else frame
-            pixels.write(np.ascontiguousarray(stored, stored.dtype.newbyteorder("<")).data)
+            spool.add(stored)
             records.append(picture.restored.to_record())
             windows.append(picture.window)
             warnings.append(picture.restored.warnings)
-        pixels.write(b"\0" * (pixels.tell() % 2))
-        pixels.seek(0)
         derivation = "; ".join(filter(None, (content.derivation, "reduced to 8 bits" if reduced else "")))
         data = Dataset()
         _describe_study(data, content)
         _describe_image(data, content, derivation)
-        _describe_pixels(data, stored, 255 if reduced else white, content.overall_window(windows))
+        describe_pixels(data, stored, 255 if reduced else white)
+        if stored.ndim == 2:
+            _describe_window(data, content.overall_window(windows))
         _choose_class(data, stored, content.times_s, content.um_per_px)
         if any(warnings):
-            _describe_warnings(data, warnings)
+            describe_warnings(data, [[warning.kind for warning in frame] for frame in warnings])
             _add_overlay(data, warnings)
         private = data.private_block(PRIVATE_GROUP, PRIVATE_CREATOR, create=True)
         private.add_new(RECORDS_ELEMENT, "UT", json.dumps(records))
-        # On Windows a temporary file is a wrapper, which pydicom does not take.
-        data.add_new("PixelData", "OB" if stored.itemsize == 1 else "OW", getattr(pixels, "file", pixels))
-        data.file_meta = FileMetaDataset()
-        data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        with atomic_path(path) as partial:
-            if content.case and content.case.patient != Patient():
-                partial.touch(OWNER_ONLY)
-            data.save_as(partial, enforce_file_format=True)
+        spool.save(data, owner_only=bool(content.case and content.case.patient != Patient()))
 
 
 def _describe_study(data: Dataset, content: ExportContent) -> None:
     case, clip = content.case, content.clip
     patient, opened = (case.patient, case.opened) if case else (Patient(), clip.started)
     study = uuid.uuid5(uuid.NAMESPACE_OID, case.id if case else clip.id)
-    data.SpecificCharacterSet = "ISO_IR 192"
-    data.PatientName = f"{patient.family_name}^{patient.given_name}" if patient.title else ""
-    data.PatientID, data.PatientSex = patient.id, patient.sex
-    data.PatientBirthDate = patient.birth_date.replace("-", "")
+    describe_patient(data, patient)
     data.StudyInstanceUID, data.StudyID = f"2.25.{study.int}", study.hex[:8]
     data.StudyDate, data.StudyTime = f"{opened:%Y%m%d}", f"{opened:%H%M%S}"
     data.StudyDescription = "Fibre-bundle endoscopy"
@@ -104,26 +97,10 @@ def _describe_image(data: Dataset, content: ExportContent, derivation: str) -> N
     data.BurnedInAnnotation, data.LossyImageCompression = "NO", "01" if content.clip.lossy else "00"
 
 
-def _describe_pixels(data: Dataset, frame: Image, white: int, window: DisplayWindow) -> None:
-    data.Rows, data.Columns = frame.shape[:2]
-    data.BitsAllocated, data.PixelRepresentation = 8 * frame.itemsize, 0
-    data.BitsStored = 8 if frame.itemsize == 1 else max(9, Levels.of(frame, white).bits)
-    data.HighBit = data.BitsStored - 1
-    if frame.ndim == 3:
-        data.SamplesPerPixel, data.PhotometricInterpretation, data.PlanarConfiguration = 3, "RGB", 0
-    else:
-        data.SamplesPerPixel, data.PhotometricInterpretation = 1, "MONOCHROME2"
-        # DICOM shows centre - width / 2 as black, and one less than centre + width / 2 as white.
-        low, high = window
-        data.WindowCenter, data.WindowWidth = f"{(low + high + 1) / 2:.8g}", f"{high - low + 1:.8g}"
-
-
-def _describe_warnings(data: Dataset, warnings: Sequence[Sequence[PictureWarning]]) -> None:
-    """Names the warnings in the two texts that most viewers show."""
-    data.SeriesDescription += ", with warnings"
-    for label, count in Counter(warning.kind.label for frame in warnings for warning in frame).items():
-        share = f" ({count} of {len(warnings)} frames)" if len(warnings) > 1 else ""
-        data.ImageComments += f" Warning: {label}{share}."
+def _describe_window(data: Dataset, window: DisplayWindow) -> None:
+    # DICOM shows centre - width / 2 as black, and one less than centre + width / 2 as white.
+    low, high = window
+    data.WindowCenter, data.WindowWidth = f"{(low + high + 1) / 2:.8g}", f"{high - low + 1:.8g}"
 
 
 def _add_overlay(data: Dataset, warnings: Sequence[Sequence[PictureWarning]]) -> None:
@@ -167,13 +144,7 @@ def _choose_class(data: Dataset, frame: Image, times_s: Sequence[float], um_per_
     if frame.ndim == 3:
         data.SOPClassUID = uid.MultiFrameTrueColorSecondaryCaptureImageStorage
         return
-    data.SOPClassUID = (
-        uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage
-        if frame.itemsize == 1
-        else uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
-    )
-    data.PresentationLUTShape = "IDENTITY"
-    data.RescaleIntercept, data.RescaleSlope, data.RescaleType = 0, 1, "US"
+    describe_grey_capture(data)
 
 
 def _describe_times(data: Dataset, times_s: Sequence[float]) -> None:
