@@ -19,7 +19,17 @@ from tests.app.small_clip import frame_records, write_clip
 from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.clip.writer import ClipOrigin, ClipWriter
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
-from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera, Override, Placement
+from uncomb.app.storage.dataset.records import (
+    IN_PLACE,
+    Exposure,
+    Grid,
+    Lighting,
+    LockedCamera,
+    Override,
+    Placement,
+    Scan,
+    ScanPlace,
+)
 from uncomb.app.storage.study import Grades, StudyFolder
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off, set_nominal_scale
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, geometry_key, write_rig_file
@@ -28,6 +38,7 @@ from uncomb.app.workflows.study.create import create_study
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.run import run_folder, run_training
 from uncomb.drivers.camera import CameraSettings
+from uncomb.drivers.stage import Position
 from uncomb.models import Bundle
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
@@ -97,6 +108,22 @@ def make_dataset(folder, bundle, registration):
             )
 
 
+def make_scanned_dataset(folder):
+    """One slide of each of two types, which the first version would have kept whole."""
+    grid = Grid(columns=2, rows=2, step_um=100, corner=Position(0, 0, 5))
+    exposure = Exposure(white_level=255, um_per_px=0.8)
+    with DatasetWriter(folder) as writer:
+        setup = writer.add_setup(None, simulated=True)
+        scan = Scan(id="0123456789abcdef", grid=grid, sample=Sample(), setup=setup.id, next_field=4)
+        writer.set_scan(scan)
+        for field, kind in enumerate(["kidney", "kidney", "tonsil", "tonsil"]):
+            frame = NewFrame(gt_frame(tissue(field))[:8, :8], exposure)
+            place = ScanPlace(scan=scan.id, field=field, position=grid.position_of(field))
+            writer.add_region(
+                [NewPair(1, frame, frame)], setup, IN_PLACE, Sample(sample_type=kind, slide=kind), scan=place
+            )
+
+
 def make_model(dataset, output):
     """Stopped early, so that it leaves a run to resume. The checkpoint keeps only its small tensors."""
     steps = []
@@ -145,6 +172,7 @@ def make_all(folder):
     bundle.save(folder / "calibration.npz")
     make_rig(folder / "lab.toml", bundle, registration)
     make_dataset(folder / "dataset", bundle, registration)
+    make_scanned_dataset(folder / "scanned")
     make_case(folder / "case", bundle)
     make_snapshot(folder / "snapshot", bundle)
     make_study(folder / "dataset", folder / "study")

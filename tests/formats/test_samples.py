@@ -76,6 +76,17 @@ def test_the_dataset(v1):
     assert np.array(first.placement.gt_to_fb) == pytest.approx(GT_TO_FB, abs=0.3)
 
 
+def test_the_dataset_of_version_2():
+    dataset = open_dataset(Path(__file__).parent / "v2/scanned")
+    splits = {split: [region.number for region in regions] for split, regions in dataset.splits().items()}
+    assert (find_problems(dataset), splits) == ([], {"train": [1, 3], "validation": [], "test": [2, 4]})
+    assert (dataset.scan().grid.corner, dataset.scan().next_field) == ((0, 0, 5), 4)
+    assert (dataset.regions[2].scan.position, dataset.regions[2].pair(1).fb.um_per_px) == (
+        (100, 100, None),
+        0.8,
+    )
+
+
 def test_the_model(v1):
     path, pair = v1 / "model.safetensors", first_pair(v1)
     model = ModelFile.load(path)
