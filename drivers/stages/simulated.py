@@ -103,6 +103,8 @@ class SimulatedStage:
                 has_sample = False
         simulator.adjust(
             sample_in=has_sample,
+            # Bare glass gives no fluorescence.
+            capped=not has_sample and simulator.specimen == "fluorescence",
             moving=False,
             sample_offset_px=(x_px - column * side_px, y_px - row * side_px),
             sample_defocus_um=z_um - focus_at(x_um, y_um) if self._has_z else 0,

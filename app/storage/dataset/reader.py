@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from uncomb import models
 from uncomb.app.storage.dataset import layout
 from uncomb.app.storage.dataset.records import (
@@ -15,12 +17,13 @@ from uncomb.app.storage.dataset.records import (
     Role,
     Scan,
     Setup,
+    SetupFile,
     Split,
     read_document,
 )
 from uncomb.app.storage.dataset.splits import SplitAssigner, describe_weaknesses, splits_by_number
 from uncomb.app.storage.images import read_image
-from uncomb.models.arrays import Image, Mask
+from uncomb.models.arrays import Floats, Image, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +93,20 @@ class Dataset:
 
         Regions that share one get the same object.
         """
-        checksum = self.setup(region.setup).files.get("bundle.npz")
-        path = layout.setup_folder(self.folder, region.setup) / "bundle.npz"
+        return self.bundle_of(self.setup(region.setup))
+
+    def bundle_of(self, setup: Setup) -> "models.Bundle | None":
+        checksum = setup.files.get("bundle.npz")
+        path = layout.setup_folder(self.folder, setup.id) / "bundle.npz"
         return None if checksum is None else _load_bundle(path, checksum)
+
+    def reference(self, setup: Setup, name: SetupFile) -> Floats | None:
+        """Returns one of a set-up's averaged flats and darks, or None if it has no such file."""
+        if name not in setup.files:
+            return None
+        path = layout.setup_folder(self.folder, setup.id) / name
+        require_intact(path, setup.files[name])
+        return read_image(path).astype(np.float32)
 
     def path_of(self, region: Region, name: str) -> Path:
         return layout.region_folder(self.folder, region.number) / name

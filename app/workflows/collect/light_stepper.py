@@ -58,6 +58,7 @@ class LightStepper:
         self._rig, self._stop, self._on_knob = rig, stop, on_knob
         self._generation = rig.light.status.generation
         self.manual = rig.light.status.manual
+        self.max_percent = rig.light.status.max_percent
 
     def set(self, percent: float) -> float:
         """Returns the level read back."""
@@ -87,7 +88,7 @@ class LightStepper:
 
     def by_hand(self, wanted: float, share_of: Callable[[FramePair], float]) -> LevelCapture:
         """Waits until the images show that the knob rests at a share of the brightest level."""
-        self.set(wanted * self._rig.light.status.max_percent)
+        self.set(wanted * self.max_percent)
         deadline_s = time.perf_counter() + _KNOB_PATIENCE_S
         resting: FramePair | None = None
         try:

@@ -20,7 +20,7 @@ class SimulatedOperator:
         return not isinstance(self._simulator.specimen, str)
 
     def clear(self) -> None:
-        self._simulator.adjust(sample_in=False)
+        self._simulator.adjust(sample_in=False, capped=False)
 
     def put_back(self) -> None:
         self._simulator.adjust(sample_in=True)
@@ -51,6 +51,7 @@ class SimulatedOperator:
         used = [place.index for place in places if place and place.specimen == specimen]
         self.place = StagePlace(specimen=specimen, index=1 + max(used, default=-1))
         self._simulator.go_to_region(self.place.index)
+        self._simulator.adjust(capped=False)
 
     def is_in_place(self) -> bool:
         """Returns whether it still shows the region that it last moved to. Other pages work the bench too."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from uncomb.app.storage.dataset.records import Lighting, LockedCamera
+from uncomb.app.storage.dataset import Dataset, DatasetError, NewFrame, Setup
+from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera, SetupFile
+from uncomb.app.workflows.collect.exposures import fit_bright_field, fit_dark_field, peak_shares, set_exposure
 from uncomb.app.workflows.collect.light_stepper import KNOB_TOLERANCE, LightStepper
 from uncomb.app.workflows.collect.measures import brightness, peak
 from uncomb.app.workflows.rig import CameraThread, FramePair, Rig
@@ -19,19 +22,8 @@ from uncomb.models.errors import CalibrationError, UncombError
 
 LEVEL_SHARES = (0.25, 0.5, 0.75, 1.0)
 
-_TARGET_PEAK = 0.85
-"""The share of the white level for an empty field's brightest pixels. The rest is room for drift."""
 _KEPT_PEAKS = (0.7, 0.93)
 """The peaks within which an earlier day's settings are kept, so that levels keep their meaning."""
-_LEAST_TOP_SHARE = 0.3
-"""The dimmest top level, as a share of the cap. Below it a controller's steps are too coarse for four."""
-_LONGEST_EXPOSURE_MS = 500
-_EXPOSURE_ROUNDS = 12  # Enough to cross a camera's whole range at the steps below.
-_PEAK_TOLERANCE = 0.03  # It keeps the peak well inside _KEPT_PEAKS.
-_CLIPPED_PEAK, _STEP_IF_CLIPPED = 0.99, 0.4  # A clipped frame does not say by how much.
-_LARGEST_STEP = 6  # A dark frame's peak is mostly black level, so it predicts little.
-_USABLE_PEAKS = (0.25, 0.97)  # Outside these, the dimmest level is noise or the brightest clips.
-_LEAST_SHARE_IF_FIXED = 0.04  # With a fixed exposure, only the light can stop a camera clipping.
 _BRIGHTEST_DARK = 0.5  # Of the flat: more than any black level.
 _REPLY_TIMEOUT_S = 15
 
@@ -41,7 +33,8 @@ class FlatAndDark:
     """One camera's averaged references, the flat at the brightest level."""
 
     dark: Floats
-    flat: Floats
+    flat: Floats | None
+    """None on a dark field, and for a calibration that was made elsewhere."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +43,27 @@ class ProposedSetup:
     bundle: Bundle
     fb: FlatAndDark
     gt: FlatAndDark
-    peaks: tuple[float, float]
-    """The share of each camera's range that an empty field reaches."""
+    peaks: tuple[float, float] = (0, 0)
+    """The share of each camera's range that the field reached at the brightest level."""
+    note: str = ""
+    """What the operator may not expect, such as a change to an exposure that they set."""
+
+    @property
+    def images(self) -> dict[SetupFile, NewFrame]:
+        """The references by their file names in a dataset."""
+        fb, gt = (
+            Exposure(white_level=camera.white_level, settings=camera.settings)
+            for camera in (self.lighting.fb, self.lighting.gt)
+        )
+        frames: dict[SetupFile, tuple[Floats | None, Exposure]] = {
+            "fb_dark.ome.tif": (self.fb.dark, fb),
+            "fb_flat.ome.tif": (self.fb.flat, fb),
+            "gt_dark.ome.tif": (self.gt.dark, gt),
+            "gt_flat.ome.tif": (self.gt.flat, gt),
+        }
+        return {
+            name: NewFrame(image, exposure) for name, (image, exposure) in frames.items() if image is not None
+        }
 
 
 def both_cameras(rig: Rig) -> tuple[CameraThread, CameraThread]:
@@ -63,21 +75,26 @@ def both_cameras(rig: Rig) -> tuple[CameraThread, CameraThread]:
 
 
 def propose(
-    rig: Rig, stepper: LightStepper, earlier: Lighting | None, on_step: Callable[[str], None]
+    rig: Rig,
+    stepper: LightStepper,
+    earlier: Lighting | None,
+    on_step: Callable[[str], None],
+    dark_field: bool,
 ) -> ProposedSetup:
     """Finds exposures and levels, and takes the flats and darks.
 
-    The field must be empty, and a manual light at its brightest. A controlled light is left off.
+    A bright field must be empty. A dark field must show the sample, and gives no flats: the rig's calibration
+    is used as it is. A manual light must be at its brightest. A controlled light is left off.
     """
     cameras = both_cameras(rig)
-    cap = rig.light.status.max_percent
-    on_step("Finding the exposures")
-    if earlier and _can_resume(rig, earlier) and _still_suits(rig, stepper, earlier):
-        percents = earlier.percents
-    else:
-        top = _find_exposures(rig, stepper, cap if stepper.manual else cap / 2)
-        percents = tuple(round(share * (100 if stepper.manual else top), 1) for share in LEVEL_SHARES)
-    on_step("Taking the flat")
+    bundle = rig.bundle if dark_field else None
+    if dark_field and bundle is None:
+        raise CalibrationError(
+            "A dark field has no flat, and this rig has no calibration: calibrate it on the Rig page first."
+        )
+    on_step("Finding the light levels" if dark_field else "Finding the exposures")
+    percents, note = _find_levels(rig, stepper, earlier, dark_field)
+    on_step("Measuring the sample" if dark_field else "Taking the flat")
     fb_flat, gt_flat = _averages(cameras)
     on_step("Taking the dark")
 
@@ -87,19 +104,75 @@ def propose(
 
     stepper.by_hand(0, share_of) if stepper.manual else stepper.settled(stepper.set(0))
     fb_dark, gt_dark = _averages(cameras)
-    if brightness(gt_dark) > _BRIGHTEST_DARK * brightness(gt_flat):
+    if not dark_field and brightness(gt_dark) > _BRIGHTEST_DARK * brightness(gt_flat):
         raise CalibrationError("The dark is not dark: check that the light goes off, and shield the sample.")
     if stepper.manual:
         stepper.by_hand(1, share_of)
     on_step("Finding the cores")
     fb, gt = (_as_locked(camera.wait_ready()) for camera in cameras)
+    name = rig.light.status.name
     return ProposedSetup(
-        Lighting(light=rig.light.status.name, percents=percents, manual=stepper.manual, fb=fb, gt=gt),
-        Bundle.from_flat(fb_flat, fb_dark, fb.white_level),
-        FlatAndDark(fb_dark, fb_flat),
-        FlatAndDark(gt_dark, gt_flat),
+        Lighting(light=name, percents=percents, manual=stepper.manual, fb=fb, gt=gt, dark_field=dark_field),
+        bundle or Bundle.from_flat(fb_flat, fb_dark, fb.white_level),
+        FlatAndDark(fb_dark, None if dark_field else fb_flat),
+        FlatAndDark(gt_dark, None if dark_field else gt_flat),
         (peak(fb_flat) / fb.white_level, peak(gt_flat) / gt.white_level),
+        note,
     )
+
+
+def recall(rig: Rig, dataset: Dataset, setup: Setup) -> ProposedSetup | None:
+    """Returns a stored set-up, or None unless this rig still has its light and cameras."""
+    if setup.lighting is None or not _can_resume(rig, setup.lighting):
+        return None
+    fb_dark, gt_dark = (dataset.reference(setup, name) for name in ("fb_dark.ome.tif", "gt_dark.ome.tif"))
+    if fb_dark is None or gt_dark is None or (bundle := dataset.bundle_of(setup)) is None:
+        return None
+    fb = FlatAndDark(fb_dark, dataset.reference(setup, "fb_flat.ome.tif"))
+    return ProposedSetup(
+        setup.lighting, bundle, fb, FlatAndDark(gt_dark, dataset.reference(setup, "gt_flat.ome.tif"))
+    )
+
+
+def last_lighting(dataset: Dataset) -> Lighting | None:
+    with suppress(DatasetError):
+        return dataset.setup(dataset.regions[-1].setup).lighting if dataset.regions else None
+    return None
+
+
+def expects_dark_field(specimen: object, dataset: Dataset | None) -> bool:
+    """Tells the kind of field from the simulator's specimen, if any, or else from the last region."""
+    if isinstance(specimen, str):
+        return specimen == "fluorescence"
+    return bool(dataset and (lighting := last_lighting(dataset)) and lighting.dark_field)
+
+
+def _find_levels(
+    rig: Rig, stepper: LightStepper, earlier: Lighting | None, dark_field: bool
+) -> tuple[tuple[float, ...], str]:
+    """Returns the light levels, and a note if an exposure that the operator set could not be kept."""
+    cameras = both_cameras(rig)
+    exposures = [camera.wait_ready().settings.exposure_ms for camera in cameras]
+    kept = [dark_field or camera.requested.exposure_ms is not None for camera in cameras]
+    if earlier and earlier.dark_field == dark_field and _can_resume(rig, earlier):
+        then = (earlier.fb.settings, earlier.gt.settings)
+        is_unchanged = all(
+            now == old.exposure_ms for now, old, keep in zip(exposures, then, kept, strict=True) if keep
+        )
+        if is_unchanged and _still_suits(rig, stepper, earlier):
+            return earlier.percents, ""
+    note = ""
+    try:
+        top = fit_dark_field(cameras, stepper) if dark_field else fit_bright_field(cameras, stepper, kept)
+        if top is None:
+            top = fit_bright_field(cameras, stepper, [False, False])
+            note = "No light level suits the exposures that were set, so they were changed."
+    except CalibrationError:
+        for camera, exposure_ms in zip(cameras, exposures, strict=True):
+            set_exposure(camera, exposure_ms)
+        raise
+    assert top is not None
+    return tuple(round(share * (100 if stepper.manual else top), 1) for share in LEVEL_SHARES), note
 
 
 def with_levels(proposal: ProposedSetup, percents: tuple[float, ...], cap: float) -> ProposedSetup:
@@ -156,55 +229,12 @@ def _can_resume(rig: Rig, earlier: Lighting) -> bool:
 
 
 def _still_suits(rig: Rig, stepper: LightStepper, earlier: Lighting) -> bool:
-    hold_locked(rig, earlier)
-    pair = stepper.settled(
-        stepper.set(rig.light.status.max_percent if stepper.manual else earlier.percents[-1])
-    ).pair
-    return all(_KEPT_PEAKS[0] <= share <= _KEPT_PEAKS[1] for share in _peaks(pair))
-
-
-def _peaks(pair: FramePair) -> list[float]:
-    return [peak(frame.image) / frame.white_level for frame in (pair.fb, pair.gt)]
-
-
-def _find_exposures(rig: Rig, stepper: LightStepper, percent: float) -> float:
-    """Returns the brightest level. The light moves first, so the FB camera keeps its exposure if it can."""
-    cameras, cap = both_cameras(rig), rig.light.status.max_percent
-    fixed = ["exposure_ms" not in camera.wait_ready().limits for camera in cameras]
-    for attempts_left in reversed(range(_EXPOSURE_ROUNDS)):
-        percent = stepper.set(percent)
-        peaks = _peaks(stepper.settled().pair)
-        if not attempts_left or all(abs(share - _TARGET_PEAK) < _PEAK_TOLERANCE for share in peaks):
-            break
-        factors = [
-            _STEP_IF_CLIPPED if share > _CLIPPED_PEAK else min(_TARGET_PEAK / max(share, 1e-3), _LARGEST_STEP)
-            for share in peaks
-        ]
-        led = min((f for f, is_fixed in zip(factors, fixed, strict=True) if is_fixed), default=factors[0])
-        least = cap * (_LEAST_SHARE_IF_FIXED if any(fixed) else _LEAST_TOP_SHARE)
-        wanted = percent if stepper.manual else min(max(percent * led, least), cap)
-        for camera, factor in zip(cameras, factors, strict=True):
-            _scale_exposure(camera, factor * percent / wanted)
-        percent = wanted
-    for camera, share in zip(cameras, peaks, strict=True):
-        if share > _USABLE_PEAKS[1]:
-            raise CalibrationError(
-                f"The {camera.name} clips at its shortest exposure: dim the light or its gain."
-            )
-        if share < _USABLE_PEAKS[0]:
-            raise CalibrationError(
-                f"The {camera.name} reaches only {share:.0%} of its range at its longest exposure: "
-                "check that the light is on and that nothing blocks it."
-            )
-    return percent
-
-
-def _scale_exposure(camera: CameraThread, factor: float) -> None:
-    info = camera.wait_ready()
-    if (limits := info.limits.get("exposure_ms")) and (now := info.settings.exposure_ms):
-        wanted = limits.clip(min(float(f"{now * factor:.3g}"), _LONGEST_EXPOSURE_MS))
-        if abs(wanted / now - 1) > 0.01:
-            camera.change(exposure_ms=wanted).result(_REPLY_TIMEOUT_S)
+    """Goes to an earlier day's brightest level. A dark field's peaks depend on the sample, so only clip."""
+    if not earlier.dark_field:
+        hold_locked(rig, earlier)
+    pair = stepper.settled(stepper.set(stepper.max_percent if stepper.manual else earlier.percents[-1])).pair
+    least = 0 if earlier.dark_field else _KEPT_PEAKS[0]
+    return all(least <= share <= _KEPT_PEAKS[1] for share in peak_shares(pair))
 
 
 def _averages(cameras: tuple[CameraThread, CameraThread]) -> list[Floats]:

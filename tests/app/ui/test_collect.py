@@ -5,10 +5,11 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from tests.app.workflows.collect.quick_rig import rig_config, small_bench  # noqa: F401
+from tests.app.workflows.collect.quick_rig import rig_config, rig_file, small_bench  # noqa: F401
 from uncomb.app.bench.stand_ins import fill_dataset
 from uncomb.app.storage.dataset import DatasetWriter, open_dataset
-from uncomb.app.workflows.rig import CameraConfig, RigConfig
+from uncomb.app.ui.workspaces.collect.import_form import ImportForm
+from uncomb.app.workflows.rig import CameraConfig, RigConfig, read_rig_file
 
 
 def press_when(journey, page, action, key="Space"):
@@ -140,3 +141,69 @@ def test_a_dataset_is_reviewed_without_two_cameras_once_its_writer_lets_go(open_
     journey.wait(lambda: page.steps.title.text() == "Two cameras are needed")
     journey.press("R")
     assert journey.wait(lambda: page.review.shown).pair.region.number == 2
+
+
+def test_a_scan_is_stopped_by_its_key_and_resumed_in_a_new_window(open_window, tmp_path):
+    config = read_rig_file(rig_file(tmp_path, extra='[stage]\ndriver = "simulated"'))
+    journey = open_window(config)
+    page = set_up(journey, tmp_path / "d")
+    press_when(journey, page, "Lock")
+    journey.click("x \N{MINUS SIGN}")
+    journey.wait(lambda: "outside the stage's limits" in page.steps.outcome.text())
+    journey.type_number(page.panel.goal, 4)
+    journey.settle()
+    journey.click("Scan")
+    journey.wait(lambda: page.sheet.entries)
+    journey.press("F10")
+    journey.wait(lambda: "stopped" in page.steps.outcome.text())
+    assert len(open_dataset(tmp_path / "d").regions) < 4
+
+    # By now the cameras are registered, so the GT shows the way round that the FB does.
+    journey.wait(lambda: page.cameras.gt.orientation.mirrored)
+    journey.window.quit_now()
+    again = open_window(config)
+    page = again.page("collect")
+    again.click("Resume scan")
+    again.page("train")
+    again.wait(lambda: "saved" in again.notices())
+    assert [region.scan.field for region in open_dataset(tmp_path / "d").regions] == [0, 1, 2, 3]
+
+
+def test_a_dataset_is_corrected_exported_imported_checked_and_found_among_the_recent(open_window, tmp_path):
+    fill_dataset(tmp_path / "d", 3, 64)
+    journey = open_window(None)
+    page = journey.page("collect")
+    journey.click("Open…")
+    journey.answer_file_dialog(tmp_path / "d")
+    journey.wait(lambda: page.sheet.entries)
+    journey.press("R")
+    page.review.correction.slide.setText("other")
+    journey.click("Correct")
+    assert "from validation to test" in page.review.correction.warning.text()
+    assert open_dataset(tmp_path / "d").regions[2].sample.slide == "0"
+    journey.click("Confirm")
+    journey.settle()
+    journey.wait(page.menu.export.isEnabled)
+    page.menu.export.trigger()
+    journey.answer_file_dialog(tmp_path / "plain")
+    journey.wait(lambda: "Exported" in page.steps.outcome.text())
+
+    journey.click("New…")
+    journey.answer_file_dialog(tmp_path / "e")
+    journey.wait(lambda: not page.sheet.entries and page.menu.import_pairs.isEnabled())
+    page.menu.import_pairs.trigger()
+    form = journey.window.findChild(ImportForm)
+    journey.click("Choose…", within=form)
+    journey.answer_file_dialog(tmp_path / "plain")
+    journey.click("Import", within=form)
+    journey.wait(lambda: "added: 3" in page.steps.outcome.text())
+    assert [region.sample.slide for region in open_dataset(tmp_path / "e").splits()["test"]] == ["other"]
+    (tmp_path / "e/regions/000002/gt_L1.ome.tif").unlink()
+    journey.wait(page.menu.check.isEnabled)
+    page.menu.check.trigger()
+    journey.wait(lambda: "is missing" in page.steps.outcome.text())
+
+    (tmp_path / "d").rename(tmp_path / "moved")
+    page.menu.recent.actions()[1].trigger()
+    journey.wait(lambda: "does not exist" in page.steps.outcome.text())
+    assert not (tmp_path / "d").exists()

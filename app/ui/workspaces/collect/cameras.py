@@ -11,6 +11,7 @@ from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.rig_state import RigOffer, source_badge, why_no_frames
+from uncomb.app.workflows.collect.orientation import Orientation
 from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.app.workflows.live.contrast import find_saturation
 from uncomb.app.workflows.rig import CameraThread, Rig
@@ -29,11 +30,13 @@ class CameraView(ImageView):
         super().__init__()
         self._caption, self._white_share = caption, white_share
         self._frame: Frame | None = None
+        self._flat: Image | None = None
+        self.orientation = Orientation()
 
     def follow(self, rig: Rig | None, camera: CameraThread | None) -> None:
         frame = camera.newest() if camera else None
         if frame is None or frame is not self._frame:
-            self._frame = frame
+            self._frame, self._flat = frame, None
             self.show_pictures(*([self._picture(frame)] if frame else []))
         if rig is None or camera is None:
             self.show_badges(())
@@ -47,15 +50,17 @@ class CameraView(ImageView):
         self.show_badges([] if obstacle[0] else [source_badge(rig.source)])
 
     def show_flat(self, flat: Image, white_level: int) -> None:
-        if not (self.pictures and self.pictures[0].image is flat):
-            self._frame = None
-            self.show_pictures(Picture(flat, (0, self._white_share * white_level), self._caption))
+        if flat is not self._flat:
+            self._frame, self._flat = None, flat
+            levels = (0, self._white_share * white_level)
+            self.show_pictures(Picture(self.orientation.apply(flat), levels, self._caption))
             self.show_message()
             self.show_badges([Badge("The flat just taken", Tone.NEUTRAL)])
 
     def _picture(self, frame: Frame) -> Picture:
-        marks, _ = find_saturation(frame.image, frame.white_level)
-        return Picture(frame.image, (0, self._white_share * frame.white_level), self._caption, marks)
+        image = self.orientation.apply(frame.image)
+        marks, _ = find_saturation(image, frame.white_level)
+        return Picture(image, (0, self._white_share * frame.white_level), self._caption, marks)
 
 
 class CameraViews(QWidget):
@@ -73,5 +78,6 @@ class CameraViews(QWidget):
         self.gt.follow(rig, rig.gt if rig else None)
 
     def show_flats(self, proposal: ProposedSetup) -> None:
-        self.fb.show_flat(proposal.fb.flat, proposal.lighting.fb.white_level)
-        self.gt.show_flat(proposal.gt.flat, proposal.lighting.gt.white_level)
+        if proposal.fb.flat is not None and proposal.gt.flat is not None:
+            self.fb.show_flat(proposal.fb.flat, proposal.lighting.fb.white_level)
+            self.gt.show_flat(proposal.gt.flat, proposal.lighting.gt.white_level)

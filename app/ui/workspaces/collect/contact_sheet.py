@@ -5,12 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen, QTransform
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from uncomb.app.storage.dataset import Dataset, Region, layout
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
+from uncomb.app.workflows.collect.orientation import Orientation
 
 _Index = QModelIndex | QPersistentModelIndex
 _PICTURE, _MARGIN, _CAPTION = 100, 6, 20
@@ -48,7 +49,8 @@ class _Cell(QStyledItemDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
         entry, cell = self._model.entries[index.row()], option.rect
         box = QRect(cell.left() + _MARGIN, cell.top() + _MARGIN, _PICTURE, _PICTURE)
-        image = self._load(entry.preview, round(_PICTURE * painter.device().devicePixelRatioF()))
+        side = round(_PICTURE * painter.device().devicePixelRatioF())
+        image = self._load(entry.preview, side, Orientation.of(entry.region.placement.gt_to_fb))
         painter.save()
         painter.fillRect(box, QColor(theme.CANVAS))
         if not image.isNull():
@@ -72,11 +74,13 @@ class _Cell(QStyledItemDelegate):
         painter.restore()
 
 
-def _load_preview(path: Path, side: int) -> QImage:
+def _load_preview(path: Path, side: int, orientation: Orientation) -> QImage:
     image = QImage(str(path))
     if image.isNull():
         return image
-    return image.scaled(
+    # A transform's last operation is the first to apply.
+    turn = QTransform().rotate(90 * orientation.quarter_turns).scale(-1 if orientation.mirrored else 1, 1)
+    return image.transformed(turn).scaled(
         side, side, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
     )
 

@@ -9,6 +9,7 @@ from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QApplication, QBoxLayout, QHBoxLayout, QVBoxLayout
 
 from uncomb.app.storage.dataset import Region
+from uncomb.app.storage.dataset.corrections import Correction
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button, Segments
@@ -17,9 +18,15 @@ from uncomb.app.ui.widgets.files import ask_folder, ask_new_file
 from uncomb.app.ui.widgets.notices import UNFINISHED
 from uncomb.app.ui.workspaces.collect.cameras import CameraViews
 from uncomb.app.ui.workspaces.collect.contact_sheet import CELL, ContactSheet
+from uncomb.app.ui.workspaces.collect.dataset_menu import DatasetMenu
+from uncomb.app.ui.workspaces.collect.import_form import ImportForm
 from uncomb.app.ui.workspaces.collect.panel import CollectPanel
 from uncomb.app.ui.workspaces.collect.review import ReviewPane
+from uncomb.app.ui.workspaces.collect.scan_bar import ScanBar
 from uncomb.app.workflows.collect.controller import CollectController, Phase
+from uncomb.app.workflows.collect.dataset_jobs import DatasetJob, ImportRequest, JobReport
+from uncomb.app.workflows.collect.scanning import ScanRequest
+from uncomb.app.workflows.collect.start import expects_dark_field
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
@@ -36,7 +43,9 @@ class CollectPage(Page):
         super().__init__(context)
         self.controller = CollectController(context.session)
         self.panel, self.cameras, self.sheet = CollectPanel(), CameraViews(context), ContactSheet()
-        self.review, self.steps = ReviewPane(context.jobs), self.panel.steps
+        self.review, self.steps = ReviewPane(context.jobs, self._correct), self.panel.steps
+        self.scan_bar = ScanBar(self._jog)
+        self.menu = DatasetMenu(context.preferences, partial(self.open_dataset, create=False))
         self.mode = Segments({"capture": "Cameras", "review": "Regions"}, {"capture": "C", "review": "R"})
         self._undo = Button("Undo", self._undo_newest, "quiet", "Ctrl+Z")
         self._aside = Button("Set aside", self._toggle_selected, "quiet")
@@ -55,6 +64,14 @@ class CollectPage(Page):
         self.steps.again.clicked.connect(lambda: self._run(self.controller.start_over))
         self.steps.light_on.clicked.connect(lambda: self._run(self.controller.light_up))
         self.steps.stop.clicked.connect(lambda: self.controller.stop())
+        self.scan_bar.start.clicked.connect(self._scan)
+        self.scan_bar.resume.clicked.connect(
+            lambda: self._run(partial(self.controller.scan, None), self._report)
+        )
+        self.scan_bar.home.clicked.connect(self._home)
+        self.menu.check.triggered.connect(lambda: self._run_job(DatasetJob.check))
+        self.menu.import_pairs.triggered.connect(lambda: ImportForm(self, self._import).show())
+        self.menu.export.triggered.connect(self._ask_export)
         self.panel.goal.edited.connect(self._set_goal)
         self.mode.chosen.connect(self._show_mode)
         self.sheet.chosen.connect(self._show_selected)
@@ -64,26 +81,34 @@ class CollectPage(Page):
         if last and Path(last).is_dir():
             self.open_dataset(Path(last))
 
-    def open_dataset(self, folder: Path) -> None:
+    def open_dataset(self, folder: Path, *, create: bool = True) -> None:
         if self.unfinished_work():
             self.context.notices.post(
                 f"{self.unfinished_work()} Finish that first.", Tone.WARNING, key=UNFINISHED
             )
         else:
-            self._run(partial(self.controller.open, folder), lambda _: self._opened())
+            self._run(partial(self.controller.open, folder, create=create), lambda _: self._opened())
 
     def refresh(self) -> None:
         rig, writer, busy = self.context.session.rig, self.controller.writer, self._is_busy()
         dataset = writer.dataset if writer else None
-        if self.controller.phase is Phase.PROPOSED and (proposal := self.controller.proposal):
+        proposal = self.controller.proposal if self.controller.phase is Phase.PROPOSED else None
+        self.cameras.gt.orientation = self.controller.gt_orientation
+        if proposal and not proposal.lighting.dark_field:
             self.cameras.show_flats(proposal)
         elif self.cameras.isVisible():
             self.cameras.follow(rig)
-        if writer and dataset and not busy:
+        if writer and dataset and (not busy or self.controller.scanner):
             self.sheet.show_regions(dataset, writer.undone)
             self.panel.goal.show_value(dataset.header.goal or 0)
         self.steps.follow(self.controller, rig, busy)
         self.panel.show_progress(dataset)
+        stage = rig.stage if rig and dataset and self.mode.value() == "capture" else None
+        self.scan_bar.setVisible(stage is not None)
+        if stage:
+            self.scan_bar.follow(self.controller, stage, busy)
+        self.menu.offer_jobs(dataset is not None and not busy)
+        self.review.correction.button.setEnabled(not busy)
         self._name.show_state(
             dataset.folder.name if dataset else "", Tone.GOOD, str(dataset and dataset.folder)
         )
@@ -93,9 +118,13 @@ class CollectPage(Page):
     def rig_changed(self, rig: "Rig | None") -> None:
         self.controller.stop()
         self.steps.tell("")
+        self.context.jobs.run(self.controller.read_sign_off)
+        self._expect_field()
 
     def entered(self) -> None:
         self.context.jobs.run(self.controller.park_stage)
+        self.context.jobs.run(self.controller.read_sign_off)
+        self._expect_field()
 
     def left(self) -> None:
         self.controller.let_go_of_stage()
@@ -104,6 +133,8 @@ class CollectPage(Page):
     def unfinished_work(self) -> str:
         if self.controller.phase in (Phase.FAILED_CHECKS, Phase.UNSAVED):
             return "A captured region is not saved."
+        if self.controller.scanner or self.controller.job:
+            return "A scan is under way." if self.controller.scanner else "A job on the dataset is under way."
         return (
             "A capture is under way." if (collector := self.controller.collector) and collector.step else ""
         )
@@ -112,16 +143,21 @@ class CollectPage(Page):
         self.controller.close()
 
     def _lay_out(self) -> None:
-        new, existing = Button("New…", self._ask_new, "quiet"), Button("Open…", self._ask_existing, "quiet")
-        toolbar = bar("toolbar", self.mode, self._undo, self._aside, None, self._name, new, existing)
+        new, existing = Button("New…", self._ask_new), Button("Open…", self._ask_existing)
+        toolbar = bar(
+            "toolbar", self.mode, self._undo, self._aside, None, self._name, new, existing, self.menu
+        )
         for pane in (self.cameras, self.review, self.sheet):
             self._area.addWidget(pane, 1)
+        self._area.insertWidget(1, self.scan_bar)
         pack(QHBoxLayout(self), pack(QVBoxLayout(), toolbar, self._area), self.panel)
 
     def _show_mode(self, mode: str) -> None:
         """Lays out the contact sheet as a strip under the cameras, or as a grid beside the review."""
         reviewing = mode == "review"
         self.mode.show_value(mode)
+        # Left beside the review for even one layout, it would widen the window.
+        self.scan_bar.hide()
         self._area.setDirection(
             QBoxLayout.Direction.LeftToRight if reviewing else QBoxLayout.Direction.TopToBottom
         )
@@ -150,8 +186,53 @@ class CollectPage(Page):
     def _opened(self) -> None:
         if writer := self.controller.writer:
             self.context.preferences.set("collect/dataset", str(writer.folder))
+            self.menu.remember(writer.folder)
+            self._expect_field()
             self.panel.resume_from(writer.dataset)
             self.steps.tell("\n".join(writer.dataset.damaged[:3]), Tone.WARNING)
+
+    def _expect_field(self) -> None:
+        simulator = rig.simulator if (rig := self.context.session.rig) else None
+        dataset = writer.dataset if (writer := self.controller.writer) else None
+        self.steps.field.show_value(
+            "dark" if expects_dark_field(simulator and simulator.specimen, dataset) else "bright"
+        )
+
+    def _scan(self) -> None:
+        fields, sample = self.scan_bar, self.panel.sample()
+        grid = round(fields.columns.value()), round(fields.rows.value()), fields.step.value() or None
+        self._run(lambda: self.controller.scan(ScanRequest(*grid, sample)), self._report)
+
+    def _jog(self, across: int, down: int, up: int) -> None:
+        self._run(partial(self.controller.jog, (across, down, up), self.scan_bar.step.value()))
+
+    def _home(self) -> None:
+        if (rig := self.context.session.rig) and (stage := rig.stage):
+            self._run(lambda: stage.home().result())
+
+    def _import(self, request: ImportRequest) -> None:
+        self._run_job(lambda job: job.import_pairs(request))
+
+    def _ask_export(self) -> None:
+        def export(folder: Path) -> None:
+            self._run_job(lambda job: job.export(folder))
+
+        ask_new_file(self, "Name the export's folder", "", "export", export)
+
+    def _run_job(self, work: Callable[[DatasetJob], JobReport]) -> None:
+        if self._is_busy():
+            self.context.notices.post("Collect is busy: try again when it has finished.", Tone.WARNING)
+        self._run(partial(self.controller.run_job, work), self._report)
+
+    def _report(self, report: JobReport) -> None:
+        tone = Tone.GOOD if report.sound else Tone.WARNING
+        self.steps.tell("\n".join(report.lines), tone)
+        if not self.isVisible():
+            self.context.notices.post(report.lines[0], tone, stays=True)
+
+    def _correct(self, correction: Correction) -> None:
+        text = " ".join(["Corrected.", *correction.consequences])
+        self._run(partial(self.controller.correct, correction), lambda _: self._tell_findings(text))
 
     def _go(self) -> None:
         phase, controller = self.controller.phase, self.controller
@@ -164,7 +245,9 @@ class CollectPage(Page):
             return
         self._show_mode("capture")
         if phase is Phase.NEEDS_SETUP:
-            self._run(controller.propose, lambda _: self._proposed())
+            self._run(
+                partial(controller.propose, self.steps.field.value() == "dark"), lambda _: self._proposed()
+            )
         elif phase is Phase.PROPOSED:
             self._run(partial(controller.lock, tuple(field.value() for field in self.steps.levels)))
         elif phase is Phase.UNSAVED:
@@ -176,7 +259,9 @@ class CollectPage(Page):
         if proposal := self.controller.proposal:
             for field, percent in zip(self.steps.levels, proposal.lighting.percents, strict=True):
                 field.show_value(percent)
-            self.steps.tell(f"Calibrated: {proposal.bundle.cores:,} cores.", Tone.GOOD)
+            how = "The rig's calibration" if proposal.lighting.dark_field else "Calibrated"
+            text = f"{how}: {proposal.bundle.cores:,} cores. {proposal.note}"
+            self.steps.tell(text.strip(), Tone.WARNING if proposal.note else Tone.GOOD)
 
     def _captured(self, region: Region | None) -> None:
         if region is None:

@@ -1,10 +1,12 @@
 """One saved region, large: its overlay or its two frames, and its record."""
 
+from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from uncomb.app.storage.dataset import Dataset, Region
+from uncomb.app.storage.dataset.corrections import Correction
 from uncomb.app.storage.dataset.splits import splits_by_number
 from uncomb.app.ui.jobs import Job, Jobs
 from uncomb.app.ui.theme import Tone
@@ -17,12 +19,13 @@ from uncomb.app.ui.widgets.rig_state import (
     source_badge,
 )
 from uncomb.app.ui.workspaces.collect.contact_sheet import RegionThumbnail
+from uncomb.app.ui.workspaces.collect.correction import CorrectionForm
 from uncomb.app.workflows.collect.measures import peak
 from uncomb.app.workflows.collect.review import Review, review
 
 
 class ReviewPane(QWidget):
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, correct: Callable[[Correction], object]) -> None:
         super().__init__()
         self._jobs = jobs
         self._job: Job | None = None
@@ -36,6 +39,8 @@ class ReviewPane(QWidget):
         details = QVBoxLayout(strip)
         details.addWidget(row(self.mode, self.level, None))
         details.addWidget(self.record)
+        self.correction = CorrectionForm(correct)
+        details.addWidget(self.correction)
         pack(QVBoxLayout(self), self.view, strip)
         self.mode.chosen.connect(self._paint)
         self.level.chosen.connect(self._load)
@@ -43,6 +48,7 @@ class ReviewPane(QWidget):
     def show_entry(self, dataset: Dataset | None, entry: RegionThumbnail | None) -> None:
         self.record.setText(_describe(dataset, entry.region) if dataset and entry else "")
         self._subject = (dataset, entry.region) if dataset and entry and not entry.aside else None
+        self.correction.show_region(self._subject)
         self.level.set_choices({str(n): f"Level {n}" for n in reversed(entry.region.levels if entry else ())})
         if self._subject:
             self._load()

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QDoubleSpinBox, QLineEdit, QWidget
 
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
-from uncomb.app.ui.widgets.buttons import Button
+from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.workflows.collect import start
@@ -45,14 +45,15 @@ class Steps(Section):
         self.outcome = label(wrap=True)
         self.levels = [NumberField("%", 0.1, 100, decimals=1) for _ in start.LEVEL_SHARES]
         self.gauge = KnobGauge()
+        self.field = Segments({"bright": "Bright field", "dark": "Dark field"})
         self.go = Button("", role="primary", key="Space")
         self.reason = QLineEdit(placeholderText="Why keep it?", maxLength=500)
         self.keep, self.discard, self.stop = (
             Button("Keep it"),
-            Button("Discard", role="quiet"),
+            Button("Discard"),
             Button("Stop"),
         )
-        self.again = Button("Set up again", role="quiet")
+        self.again = Button("Set up again")
         self.light_on = Button("Switch the light on")
         self.go.setStyleSheet("min-height: 32px; font-size: 15px")
         for number, field in enumerate(self.levels, 1):
@@ -62,7 +63,16 @@ class Steps(Section):
             field.box.setMinimumWidth(40)
             field.box.setAccessibleName(f"Level {number}")
         self._levels_row, self._keep_row = row(*self.levels, spacing=4), row(self.reason, self.keep)
-        rows = (self.title, self.advice, self._levels_row, self.gauge, self.go, self.stop, self.outcome)
+        rows = (
+            self.title,
+            self.advice,
+            self.field,
+            self._levels_row,
+            self.gauge,
+            self.go,
+            self.stop,
+            self.outcome,
+        )
         for widget in (*rows, self._keep_row, self.discard, self.light_on, self.again):
             self.add(widget)
 
@@ -73,10 +83,17 @@ class Steps(Section):
 
     def follow(self, controller: CollectController, rig: Rig | None, busy: bool) -> None:
         phase, collector = controller.phase, controller.collector
-        title, advice, action = _wording(controller, phase, rig)
+        title, advice, action = _wording(controller, phase, rig, self.field.value() == "dark")
         knob = collector.knob if collector else None
         if busy and collector and collector.step:
             title, advice = collector.step, "Keep everything still."
+        if job := controller.job:
+            title, advice = job.step, ""
+        if controller.scanner:
+            title, advice = (
+                "Scanning",
+                f"{collector.step if collector else ''}\nIt can be stopped, and resumed later.",
+            )
         if knob:
             gap = knob.wanted - knob.measured
             way = "Hold it there" if abs(gap) <= KNOB_TOLERANCE else "Brighter" if gap > 0 else "Dimmer"
@@ -93,7 +110,8 @@ class Steps(Section):
         for widget, visible in (
             (self._levels_row, phase is Phase.PROPOSED and not busy),
             (self.gauge, knob is not None),
-            (self.stop, knob is not None),
+            (self.field, phase is Phase.NEEDS_SETUP and not busy),
+            (self.stop, bool(knob or controller.job or controller.scanner)),
             (self.outcome, bool(self.outcome.text())),
             (self._keep_row, phase is Phase.FAILED_CHECKS and can_keep and not busy),
             (self.discard, phase in (Phase.FAILED_CHECKS, Phase.UNSAVED) and not busy),
@@ -104,7 +122,9 @@ class Steps(Section):
         self.again.setEnabled(not busy)
 
 
-def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tuple[str, str, str]:
+def _wording(
+    controller: CollectController, phase: Phase, rig: Rig | None, dark_field: bool
+) -> tuple[str, str, str]:
     """Returns the title, the advice and the button's text."""
     simulated, manual = bool(rig and rig.simulator), bool(rig and rig.light.status.manual)
     lighting = controller.collector.lighting if controller.collector else None
@@ -122,11 +142,14 @@ def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tu
         )
     if phase is Phase.PROPOSED and (proposal := controller.proposal):
         fb, gt = proposal.peaks
-        found = f"At the brightest, an empty field fills {fb:.0%} of the FB range and {gt:.0%} of the GT's."
+        seen = "the sample" if proposal.lighting.dark_field else "an empty field"
+        found = f"At the brightest, {seen} fills {fb:.0%} of the FB range and {gt:.0%} of the GT's."
         exposures = start.describe_exposures(proposal.lighting)
         return "Lock the light levels", f"{found}\n{exposures}\nEach region is taken at these levels:", "Lock"
     if phase is Phase.READY and lighting:
-        hands = "The simulated stage moves by itself." if simulated else "Bring a fresh region into focus."
+        hands = (
+            "The simulator brings each region into view." if simulated else "Bring a fresh region into focus."
+        )
         knob = " Start with the light at its brightest." if manual else ""
         return (
             "Ready",
@@ -147,4 +170,7 @@ def _wording(controller: CollectController, phase: Phase, rig: Rig | None) -> tu
         if manual
         else "The light will come on."
     )
+    if dark_field:
+        advice = "For fluorescence. Bring a bright part into view. Your exposures and calibration are kept."
+        return "Take the dark", f"{advice} {light}", "Start"
     return "Take the flat and dark", f"{empty} {light}", "Start"

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+import tifffile
 
 from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
@@ -13,6 +14,7 @@ from uncomb.app.workflows.collect.light_stepper import StoppedError
 from uncomb.app.workflows.collect.start import with_levels
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.errors import DeviceError
+from uncomb.models import Bundle
 from uncomb.models.errors import UncombError
 
 SAMPLE = Sample(slide="s1")
@@ -86,6 +88,7 @@ def test_a_region_holds_four_rising_levels_that_use_the_range_and_overlay(collec
     [
         ({"sample_in": False}, Check.EMPTY, "empty"),
         ({"gt_focus_um": 30}, Check.DEFOCUS, "GT camera"),
+        ({"gt_focus_um": 11}, Check.DEFOCUS, "GT camera"),
         ({"input_focus_um": 30}, Check.DEFOCUS, "input"),
         ({"gt_focus_um": 30, "input_focus_um": 30}, Check.DEFOCUS, "sample"),
         ({"core_focus_um": 4}, Check.DEFOCUS, "cores"),
@@ -204,3 +207,43 @@ def test_a_manual_light_is_verified_from_the_images(tmp_path, monkeypatch):
         monkeypatch.setattr(rig.simulator.light, "set_percent", lambda _: None)
         with pytest.raises(UncombError, match="never showed the light steady at 25%"):
             collector.capture(SAMPLE)
+
+
+def test_the_ome_headers_hold_the_scale_exposure_and_time(collector):
+    dataset = open_dataset(collector.writer.folder)
+    region = dataset.regions[0]
+    for role in ("fb", "gt"):
+        stored = region.pair(2).frame(role)
+        with tifffile.TiffFile(dataset.path_of(region, f"{role}_L2.ome.tif")) as tiff:
+            image = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
+        pixels = image["Pixels"]
+        assert pixels["PhysicalSizeX"] == pytest.approx(collector.rig.simulator.um_per_px, rel=0.002)
+        assert pixels["Plane"]["ExposureTime"] == pytest.approx(stored.settings.exposure_ms / 1000)
+        assert abs((datetime.fromisoformat(image["AcquisitionDate"]) - stored.time).total_seconds()) < 0.002
+
+
+def test_regions_after_a_change_of_probe_keep_the_new_calibration(tmp_path):
+    with open_rig(rig_file(tmp_path), calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
+        collector = Collector(rig, writer)
+        collector.lock(collector.propose())
+        collector.move_on()
+        first, old = collector.save(collector.capture(SAMPLE)), rig.bundle
+        rig.simulator.adjust_probe(number=1)
+        dark, flat = rig.simulator.dark_and_flat(rig.fb.info.settings)
+        rig.use_bundle(new := Bundle.from_flat(flat, dark, 255))
+        collector.move_on()
+        second = collector.save(collector.capture(SAMPLE))
+    assert [writer.dataset.bundle(each).fingerprint for each in (first, second)] == [
+        old.fingerprint,
+        new.fingerprint,
+    ]
+
+
+@pytest.mark.parametrize(("exposure_ms", "kept"), [(12, True), (0.5, False)])
+def test_a_bright_field_keeps_the_operators_exposure_if_the_light_can_suit_it(tmp_path, exposure_ms, kept):
+    path = rig_file(tmp_path, camera=f"exposure_ms = {exposure_ms}")
+    with open_rig(path, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
+        proposal = Collector(rig, writer).propose()
+    exposures = {camera.settings.exposure_ms for camera in (proposal.lighting.fb, proposal.lighting.gt)}
+    assert (exposures == {exposure_ms}, not proposal.note) == (kept, kept)
+    assert max(proposal.peaks) == pytest.approx(0.85, abs=0.05)
