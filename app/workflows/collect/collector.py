@@ -289,7 +289,7 @@ class Collector:
         in_focus = [
             each for region, each in earlier if Check.DEFOCUS not in (o.check for o in region.overrides)
         ]
-        signed_px2 = self._sign_off.relative_blur_px2 if self._sign_off else None
+        signed_px2 = self._sign_off.relative_blur_px2 if self._sign_off and self._sign_off.passes else None
         pitch_px = self._require_locked().proposal.bundle.pitch_px
         signed = None if signed_px2 is None else signed_px2 / pitch_px**2
         return find_defocus(sharpness, signed, in_focus, on_slide, focused=focused)
