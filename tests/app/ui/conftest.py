@@ -56,7 +56,7 @@ def open_window(no_leaks, qtbot):
         windows.append(Window(session, workspaces))
         if not as_shipped:
             windows[-1].preferences.set("live/fuse", False)
-        return Journey(windows[-1], qtbot)
+        return Journey(windows[-1])
 
     yield open_
     for window in windows:

@@ -1,6 +1,8 @@
 """Drives the window as its user would: by what the buttons say, by keys, and through its dialogs."""
 
-from PySide6.QtCore import Qt
+import time
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QFileDialog, QLineEdit
@@ -9,8 +11,8 @@ PATIENCE_MS = 90_000
 
 
 class Journey:
-    def __init__(self, window, qtbot):
-        self.window, self.session, self._qtbot = window, window.session, qtbot
+    def __init__(self, window):
+        self.window, self.session = window, window.session
         window.resize(1366, 700)
         window.show()
         window.activateWindow()
@@ -18,9 +20,15 @@ class Journey:
 
     def wait(self, condition):
         """Runs the event loop until `condition()` is true, and returns its value."""
-        results = []
-        self._qtbot.waitUntil(lambda: results.append(condition()) or bool(results[-1]), timeout=PATIENCE_MS)
-        return results[-1]
+        deadline_s = time.monotonic() + PATIENCE_MS / 1000
+        # qtbot.wait ends its loop in a Python slot, and hangs for good if a signal's exception lands there.
+        loop, timer = QEventLoop(), QTimer(interval=10)
+        timer.timeout.connect(loop.quit)
+        timer.start()
+        while not (result := condition()):
+            assert time.monotonic() < deadline_s, "The window never came to the state that the test waits for"
+            loop.exec()
+        return result
 
     def page(self, name):
         self.window.show_page(name)
