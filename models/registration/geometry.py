@@ -75,7 +75,11 @@ def worst_gap_px(gt_to_fb: Doubles, reference: Doubles, rim: Doubles) -> float:
 
 @dataclass(frozen=True)
 class Misalignment:
-    """Where the GT picture lies on the FB picture, relative to the nominal geometry."""
+    """Where the GT camera's frame lies on the FB's, relative to the nominal geometry.
+
+    A frame that lies to the right shows the scene to the left. So each figure is also the move that the GT's
+    picture must make on the screen.
+    """
 
     x_px: float
     y_px: float

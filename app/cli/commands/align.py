@@ -60,6 +60,8 @@ def align(
         inspection.write_alignment_report(report_path, found, "From files", files)
         say(f"Wrote {report_path}")
         registration = found.registration
+        for fault in found.focus_faults:
+            say(f"The report fails the rig on focus. {fault}")
     else:
         registration = registrar.register(fb, gt)
     misalignment = registration.misalignment(nominal_scale)

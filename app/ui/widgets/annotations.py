@@ -81,7 +81,8 @@ def draw_badge(
     painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
 
-def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str, str]) -> None:
+def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str, str], lift: float) -> None:
+    """Draws the divider at `x`, with each side's caption `lift` above the bottom row."""
     painter.fillRect(QRectF(round(x) - 1, 0, 2, area.height()), QColor(theme.TEXT))
     middle = QPointF(round(x), area.center().y())
     painter.setPen(QPen(QColor(theme.TEXT), 2))
@@ -90,7 +91,7 @@ def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str,
     for side in (-1, 1):
         arrow = [QPointF(4 * side, -4), QPointF(8 * side, 0), QPointF(4 * side, 4)]
         painter.drawPolyline(QPolygonF(arrow).translated(middle))
-    y = area.bottom() - MARGIN - _HEIGHT
+    y = area.bottom() - MARGIN - _HEIGHT - lift
     draw_badge(painter, Badge(captions[0]), QPointF(x - 8, y), x - 8, leftwards=True)
     draw_badge(painter, Badge(captions[1].replace("\n", ", ")), QPointF(x + 8, y), area.width() - x - 8)
 

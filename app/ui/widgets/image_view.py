@@ -78,6 +78,8 @@ class ImageView(QWidget):
         """The height over the width at which a pixel is drawn."""
         self.label_size = 1.0
         """Enlarges the badges, the caption and the message."""
+        self.corner_height = 0
+        """The height of a button in the bottom right corner, above which the divider's captions stand."""
         self._field: Mask | None = None
         self._fitted = QRectF(0, 0, 1, 1)
         """The part that a zoom of 1 shows, as shares of the image's width and height."""
@@ -286,7 +288,9 @@ class ImageView(QWidget):
         if self.message[0]:
             painter.fillRect(area, QColor(0, 0, 0, 170))
         if len(self.pictures) == 2:
-            annotations.draw_divider(painter, divider, area, (first.caption, last.caption))
+            annotations.draw_divider(
+                painter, divider, area, (first.caption, last.caption), self.corner_height
+            )
         if self.has_scale_bar:
             screen_per_px = transform.m11() * (self.um_per_px or 1) / self.spacing.across
             annotations.draw_scale_bar(painter, *annotations.scale_bar(screen_per_px, self.um_per_px), area)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from uncomb.app.workflows.align.focus import Focus, FocusMeters, MeterReading, measure_focus
+from uncomb.app.workflows.align.focus_check import CoreFocusCheck, FocusFaults, blur_faults, meter_faults
 from uncomb.app.workflows.align.saved import nominal_scale
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig import FramePair, Rig
@@ -19,6 +20,7 @@ from uncomb.models.registration.geometry import Misalignment, Registration, cent
 from uncomb.models.registration.overlay import stretch
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.relative_blur import relative_blur_px2
 from uncomb.models.registration.views import FbView
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ TREND_S = 30
 _YIELD_S = 0.3
 _POLL_S = 0.1
 _FOCUS_EVERY_S = 0.15  # Focus is slow to measure, and a hand is slower.
+_COMPARE_EVERY_S = 1.0  # Between comparisons of the views' blur, the meters catch a turned screw.
 _STALE_S = 2
 _SCREW_TURNED_PX = 0.3  # Above a registration's noise.
 _FOCUS_TURNED = 0.05  # The relative change in sharpness that is more than noise.
@@ -40,6 +43,8 @@ class AlignSnapshot:
     gt: Frame | None
     picture: Image
     """The FB view, stretched: without its honeycomb, or raw if that fails."""
+    values: Image
+    """The same view before it was stretched, in the FB camera's counts."""
     mask: Mask | None
     registration: Registration | None
     """The registration of these very frames, never an earlier one."""
@@ -52,6 +57,18 @@ class AlignSnapshot:
     trend: tuple[tuple[float, float | None], ...]
     """Each recent measurement's age in seconds, and its worst error in pixels."""
     best_px: float | None
+    focus_faults: tuple[str, ...]
+    """What is out of focus, in sentences. The list is complete once the misalignment passes."""
+
+    @property
+    def passes(self) -> bool:
+        """Whether the rig is both aligned and in focus."""
+        return self.misalignment is not None and self.misalignment.passes and not self.focus_faults
+
+    @property
+    def best_focus(self) -> Focus:
+        """The best that each focus meter has seen."""
+        return {meter: reading.best for meter, reading in self.focus.items()}
 
     def is_stale(self) -> bool:
         period_s = 1 / (self.fb.settings.frame_rate_hz or 1)
@@ -69,6 +86,9 @@ class AlignmentTracker:
         self._refusal, self._retry_at_s = "", 0.0
         self._meters, self._focus_due_s = FocusMeters(), 0.0
         self._focus: dict[str, MeterReading] = {}
+        self._check_cores, self._compare_due_s = CoreFocusCheck(self.bundle), 0.0
+        self._meter_faults: FocusFaults = {}
+        self._view_faults: FocusFaults = {}
         self._trend: deque[tuple[float, float | None]] = deque()
         self._best_px: float | None = None
         self._at_last_turn: tuple[Registration | None, Focus] = (None, {})
@@ -80,8 +100,15 @@ class AlignmentTracker:
         if now_s >= self._focus_due_s:
             focus = measure_focus(fb.image, view, gt.image if gt else None)
             self._focus = self._meters.follow(focus)
+            self._meter_faults = meter_faults(focus, {name: each.best for name, each in self._focus.items()})
             self._keep_light_awake(registration, focus)
             self._focus_due_s = now_s + _FOCUS_EVERY_S
+        if not (view and gt and registration and misalignment and misalignment.passes):
+            self._view_faults, self._compare_due_s = {}, 0.0
+        elif now_s >= self._compare_due_s:
+            blur = relative_blur_px2(view, gt.image, registration)
+            self._view_faults = blur_faults(blur, view.field.pitch_px) | self._check_cores(fb.image)
+            self._compare_due_s = now_s + _COMPARE_EVERY_S
         self._trend.append((now_s, misalignment.worst_px if misalignment else None))
         while self._trend[0][0] < now_s - TREND_S:
             self._trend.popleft()
@@ -92,6 +119,7 @@ class AlignmentTracker:
             fb=fb,
             gt=gt,
             picture=stretch(view.image, view.field.mask) if view and not view.dark else stretch(fb.image),
+            values=view.image if view and not view.dark else fb.image,
             mask=view.field.mask if view else None,
             registration=registration,
             misalignment=misalignment,
@@ -100,6 +128,7 @@ class AlignmentTracker:
             focus=self._focus,
             trend=tuple((now_s - then_s, error_px) for then_s, error_px in self._trend),
             best_px=self._best_px,
+            focus_faults=tuple((self._view_faults | self._meter_faults).values()),
         )
 
     def _measure(self, fb: Frame, gt: Frame | None) -> tuple[FbView | None, Registration | None]:

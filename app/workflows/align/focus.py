@@ -22,6 +22,8 @@ class MeterReading:
     share_of_best: float | None
     has_varied: bool
     """Whether the focus has been turned. Until then, being at the best so far says nothing."""
+    sharpness: float | None
+    best: float | None
 
 
 def measure_focus(fb: Image, view: FbView | None, gt: Image | None) -> Focus:
@@ -63,5 +65,7 @@ class FocusMeters:
                 share = sharpness / self._best[meter]
             self._now[meter] = sharpness
             has_varied = self._worst.get(meter, 1) < _VARIED_BELOW * self._best.get(meter, 0)
-            readings[meter] = MeterReading(focus_figure(meter, sharpness), share, has_varied)
+            readings[meter] = MeterReading(
+                focus_figure(meter, sharpness), share, has_varied, sharpness, self._best.get(meter)
+            )
         return readings

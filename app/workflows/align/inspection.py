@@ -1,5 +1,6 @@
 """A full, careful measurement of one pair, and its one-page report."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +18,15 @@ from uncomb.app.storage.report import (
     write_report,
 )
 from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
-from uncomb.app.workflows.align.insets import rim_windows
+from uncomb.app.workflows.align.focus_check import CoreFocusCheck, blur_faults, meter_faults
+from uncomb.app.workflows.align.insets import inset_windows
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
 from uncomb.models.arrays import Doubles, Image
 from uncomb.models.registration.geometry import PASS_PX, Misalignment, Registration, warp
-from uncomb.models.registration.overlay import blend, stretch
+from uncomb.models.registration.overlay import blend, has_dark_features, stretch
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
+from uncomb.models.registration.relative_blur import relative_blur_px2
 from uncomb.models.registration.usaf.locate import Pointer
 from uncomb.models.registration.views import FbView
 
@@ -37,6 +40,10 @@ class AlignInspection:
     focus: Focus
     target: TargetResult | None
     """The resolution, or None if no USAF target shows."""
+    best_focus: Focus
+    relative_blur_px2: float | None
+    focus_faults: tuple[str, ...]
+    """What is out of focus, in sentences."""
 
 
 def inspect_pair(
@@ -45,20 +52,30 @@ def inspect_pair(
     registrar: Registrar,
     method: str | Path,
     pointer: Pointer | None = None,
+    best_focus: Focus | None = None,
 ) -> AlignInspection:
+    """Measures a pair's registration, focus and resolution. `best_focus` is the best of each focus meter."""
     view = registrar.decomb(fb)
     registration = registrar.register(view, gt)
     target = None
     with suppress(CannotMeasureError):
         target = measure_target(fb, registrar.decomb, method, pointer, (gt, registration))
+    focus, best = measure_focus(fb, view, gt), best_focus or {}
+    blur = relative_blur_px2(view, gt, registration)
+    faults = blur_faults(blur, view.field.pitch_px) | CoreFocusCheck(registrar.decomb.bundle)(fb)
+    sentences = tuple((faults | meter_faults(focus, best)).values())
     return AlignInspection(
-        view, gt, registration, registrar.nominal_scale, measure_focus(fb, view, gt), target
+        view, gt, registration, registrar.nominal_scale, focus, target, best, blur, sentences
     )
 
 
-def verdict(misalignment: Misalignment) -> str:
-    word, side = ("PASS", "under") if misalignment.passes else ("FAIL", "not under")
-    return f"{word}: the worst error over the field is {worst_text(misalignment)} px, {side} {PASS_PX:g} px"
+def verdict(misalignment: Misalignment, focus_faults: Sequence[str] = ()) -> str:
+    """Returns PASS or FAIL with its reasons. `focus_faults` are sentences on what is out of focus."""
+    side = "under" if misalignment.passes else "not under"
+    error = f"the worst error over the field is {worst_text(misalignment)} px, {side} {PASS_PX:g} px"
+    if focus_faults:
+        return f"FAIL: {' '.join(focus_faults)} In alignment, {error}"
+    return f"{'PASS' if misalignment.passes else 'FAIL'}: {error}"
 
 
 def worst_text(misalignment: Misalignment) -> str:
@@ -95,13 +112,14 @@ def write_alignment_report(
     registration, target, view = inspection.registration, inspection.target, inspection.view
     misalignment = registration.misalignment(inspection.nominal_scale)
     fb = stretch(view.image, view.field.mask)
+    dark_features = has_dark_features(fb, view.field.mask)
 
     def overlay(matrix: Doubles) -> Image:
         gt, valid = warp(inspection.gt, matrix, registration.fb_shape)
-        return blend(fb, stretch(gt, valid & view.field.mask))
+        return blend(fb, stretch(gt, valid & view.field.mask), "colour", dark_features, valid)
 
     as_built = overlay(registration.nominal(inspection.nominal_scale))
-    top, right, bottom, left = (as_built[window] for window in rim_windows(fb, view.field.mask).values())
+    top, right, bottom, left = (as_built[window] for window in inset_windows(fb, view.field.mask).values())
     gaps = ((0, 2), (0, 2), (0, 0))
     insets = np.vstack(
         [
@@ -110,13 +128,16 @@ def write_alignment_report(
         ]
     )
     um_per_px = target.um_per_px if target and target.named else None
-    focus = [(METERS[meter], focus_figure(meter, value)) for meter, value in inspection.focus.items()]
+    focus = [(METERS[meter], _focus_text(meter, inspection)) for meter in inspection.focus]
     blocks: list[Block] = [
-        Verdict(verdict(misalignment), misalignment.passes),
+        Verdict(
+            verdict(misalignment, inspection.focus_faults),
+            misalignment.passes and not inspection.focus_faults,
+        ),
         Row(
             [
-                Figure(as_built, "As built. FB is magenta, GT is green."),
-                Figure(insets, "Its rim: top, bottom; left, right."),
+                Figure(as_built, "As built. FB features are magenta, GT's green."),
+                Figure(insets, "Its outermost detail: top, bottom; left, right."),
                 Figure(overlay(registration.matrix), "After software registration."),
             ]
         ),
@@ -132,6 +153,11 @@ def write_alignment_report(
         *(_resolution(target) if target else [Paragraph("Not measured: no USAF target was found.")]),
     ]
     write_report(path, "Alignment report", subtitle, blocks)
+
+
+def _focus_text(meter: str, inspection: AlignInspection) -> str:
+    now, best = inspection.focus[meter], inspection.best_focus.get(meter)
+    return focus_figure(meter, now) + (f", {min(now / best, 1):.0%} of the best seen" if now and best else "")
 
 
 def _resolution(target: TargetResult) -> list[Block]:

@@ -33,10 +33,13 @@ class SignOff:
     """The file's name in the rig's folder."""
     relative_blur_px2: float | None = None
     """The FB's blur variance less the GT's, in square FB pixels, if it was measured."""
+    focus_faults: tuple[str, ...] = ()
+    """What was out of focus, in sentences."""
 
     @property
     def passes(self) -> bool:
-        return self.registration.misalignment(self.nominal_scale).passes
+        """Whether the rig was both aligned and in focus."""
+        return self.registration.misalignment(self.nominal_scale).passes and not self.focus_faults
 
 
 def nominal_scale(rig: Rig) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from uncomb.app.workflows.align.focus import Focus
 from uncomb.app.workflows.align.inspection import inspect_pair, write_alignment_report
 from uncomb.app.workflows.align.resolution import TargetResult, measure_target
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off, nominal_scale
@@ -14,8 +15,9 @@ from uncomb.app.workflows.session import Session
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
-from uncomb.models.registration.relative_blur import relative_blur_px2
 from uncomb.models.registration.usaf.locate import Pointer
+
+NAME_NEEDED = "A sign-off says who signed it: type your name under Signed by."
 
 _PAIRS = 4  # Enough to see the rig shake.
 _STEADY_PX = 0.3  # A small part of the pass limit.
@@ -38,17 +40,32 @@ def measure_resolution(session: Session, pointer: Pointer | None = None) -> Targ
 
 
 def sign_off(
-    session: Session, signed_by: str = "", pointer: Pointer | None = None, *, even_if_failing: bool = False
+    session: Session,
+    signed_by: str,
+    pointer: Pointer | None = None,
+    *,
+    best_focus: Focus | None = None,
+    even_if_failing: bool = False,
 ) -> tuple[SignOff, Path]:
-    """Measures afresh, writes the report, and only then keeps the registration with the rig."""
-    rig = _open_rig(session)
+    """Measures afresh, writes the report, and only then keeps the registration with the rig.
+
+    Args:
+        session: The session whose rig is signed off.
+        signed_by: The name of the person who signs.
+        pointer: An element of the USAF target, if it is not found by itself.
+        best_focus: The best that each focus meter has seen, which a pass must come near.
+        even_if_failing: Whether a rig that is misaligned or out of focus is recorded as such, or refused.
+    """
+    rig, signed_by = _open_rig(session), " ".join(signed_by.split())
+    if not signed_by:
+        raise UncombError(NAME_NEEDED)
     bundle, scale, cameras = rig.bundle, nominal_scale(rig), camera_keys(rig)
     if bundle is None:
         raise UncombError("A registration belongs to a calibrated bundle: calibrate first.")
     with rig.light.in_use():
         pairs = [rig.fresh_pair() for _ in range(_PAIRS)]
     last, registrar = pairs.pop(), Registrar(bundle, scale)
-    inspection = inspect_pair(last.fb.image, last.gt.image, registrar, session.method, pointer)
+    inspection = inspect_pair(last.fb.image, last.gt.image, registrar, session.method, pointer, best_focus)
     registration = inspection.registration
     others = [registrar.register(pair.fb.image, pair.gt.image, registration) for pair in pairs]
     jitter_px = float(np.max([each.distance_px(registration) for each in others]))
@@ -61,22 +78,22 @@ def sign_off(
         raise UncombError(
             f"The misalignment is now {misalignment.worst_px:.2f} px: adjust, and sign off again."
         )
+    if inspection.focus_faults and not even_if_failing:
+        raise UncombError(f"{' '.join(inspection.focus_faults)} Focus, and sign off again.")
 
     now = datetime.now().astimezone()
     path = rig.store.folder / f"alignment-{now:%Y-%m-%d-%H%M%S-%f}.html"
     source = "" if rig.source == "live" else f" ({rig.source.upper()})"
-    signature = f", signed off by {signed_by.strip()}" if signed_by.strip() else ""
+    subtitle = f"{rig.name}{source}, {now:%Y-%m-%d %H:%M %Z}, signed off by {signed_by}"
     facts = [
         (camera.name, f"{info.model} {info.serial}")
         for camera in rig.cameras.values()
         if (info := camera.info)
     ]
     facts.append(("Calibration", f"{bundle.cores:,} cores, {bundle.fingerprint}"))
-    write_alignment_report(path, inspection, f"{rig.name}{source}, {now:%Y-%m-%d %H:%M %Z}{signature}", facts)
-    blur = relative_blur_px2(inspection.view, inspection.gt, registration)
-    record = SignOff(
-        registration, scale, now, signed_by.strip(), cameras, bundle.fingerprint, path.name, blur
-    )
+    write_alignment_report(path, inspection, subtitle, facts)
+    focus = inspection.relative_blur_px2, inspection.focus_faults
+    record = SignOff(registration, scale, now, signed_by, cameras, bundle.fingerprint, path.name, *focus)
     keep_sign_off(rig, record)
     _keep_scale(session, rig, inspection.target)
     return record, path

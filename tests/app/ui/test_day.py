@@ -67,6 +67,7 @@ def align(app, bench):
     for x_px, word in ((6, "Adjust"), (0, "Pass")):
         bench.move_gt(x_px)
         app.wait(lambda word=word: verdict.text().endswith(word))
+    app.page("align").setup.signed_by.setText("Ana Silva")
     app.press("S")
     app.wait(lambda: "Signed off." in app.notices())
     return signed_off(app.session.rig)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QTimer
 
@@ -13,6 +14,9 @@ from uncomb.app.bench.harness import LONGEST_STALL_MS, BenchOptions, Measurement
 from uncomb.app.bench.stopwatch import ChildJob
 from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, in_window, pause
 from uncomb.models.restoration.registry import DEFAULT_METHOD
+
+if TYPE_CHECKING:
+    from uncomb.app.ui.workspaces.align.page import AlignPage
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
@@ -66,7 +70,9 @@ def _activities(user: ScriptedUser, with_work: bool) -> Iterator[tuple[str, Step
     yield from (("switching clinical mode", user.menu("Clinical mode")) for _ in range(2))
     if not with_work:
         return
-    yield from (("aligning", steps) for steps in (user.visit("align"), user.click("Sign off")))
+    yield "aligning", user.visit("align")
+    cast("AlignPage", user.page).setup.signed_by.setText("Benchmark")
+    yield "aligning", user.click("Sign off")
     user.dismiss_notices()
     yield "later visits", user.visit("collect")
     yield "opening a file dialog", user.click("New dataset…")

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, QTimer
-from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QVBoxLayout
+from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QSizePolicy, QVBoxLayout
 
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.ui.widgets.annotations import MARGIN
@@ -20,6 +20,9 @@ from uncomb.app.ui.widgets.picture import Picture, PictureLayer
 
 _HEIGHT = 164
 _FIGURES_WIDTH = 220
+_NARROW = 480
+"""In a view narrower than this, the chart stands under the figures."""
+_MORE_HEIGHT = 56
 _REFRESH_MS = 150  # Numbers that change faster cannot be read.
 _HINTS = {"line": "Click the line's two ends.", "region": "Click two opposite corners."}
 
@@ -94,9 +97,8 @@ class Instruments(QObject):
             text.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.figures.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.figures.setMinimumWidth(_FIGURES_WIDTH)
-        results = pack(QHBoxLayout(), self.figures, self.plot)
-        results.setStretch(0, 1)
-        results.setStretch(1, 2)
+        results = self._results = pack(QHBoxLayout(), self.figures, self.plot)
+        results.setStretch(1, 1)
         column = pack(
             QVBoxLayout(self._tray), row(self.tool, None, self.save), self.pixel, results, spacing=3
         )
@@ -106,6 +108,7 @@ class Instruments(QObject):
         self._tray.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
         self._tray.setCursor(Qt.CursorShape.ArrowCursor)
         self._tray.hide()
+        self.button.show()
 
     def _switch(self) -> None:
         is_open = self.button.isChecked()
@@ -122,13 +125,18 @@ class Instruments(QObject):
 
     def _place(self) -> None:
         view, is_open = self._view, self.button.isChecked()
-        # Colour has a line for each channel of each picture.
-        is_tall = is_open and self.tool.value() == "region" and any(p.image.ndim == 3 for p in view.pictures)
-        height = _HEIGHT + 32 * is_tall if is_open else 0
+        is_narrow = view.width() < _NARROW
+        self._results.setDirection(
+            QBoxLayout.Direction.TopToBottom if is_narrow else QBoxLayout.Direction.LeftToRight
+        )
+        # A colour region has a line for each channel of each picture.
+        is_long = self.tool.value() == "region" and any(each.image.ndim == 3 for each in view.pictures)
+        height = _HEIGHT + _MORE_HEIGHT * (is_narrow or is_long) if is_open else 0
         view.leave_room(height)
         self._tray.setGeometry(0, view.height() - height, view.width(), height)
         self.button.adjustSize()
         size = self.button.size()
+        view.corner_height = 0 if self.button.isHidden() else size.height() + MARGIN
         self.button.move(
             view.width() - size.width() - MARGIN, view.height() - height - size.height() - MARGIN
         )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
 
 from uncomb.app.ui.page import Context, Page
@@ -13,6 +14,7 @@ from uncomb.app.ui.widgets.annotations import Badge
 from uncomb.app.ui.widgets.buttons import Segments, Toggle, advise
 from uncomb.app.ui.widgets.controls import bar, pack
 from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.instruments import Instruments
 from uncomb.app.ui.widgets.rig_state import (
     RigOffer,
     source_badge,
@@ -28,7 +30,7 @@ from uncomb.app.ui.workspaces.align.setup import SetUp
 from uncomb.app.workflows.align.engine import AlignEngine, AlignSnapshot
 from uncomb.app.workflows.align.focus import METERS
 from uncomb.app.workflows.align.saved import SignOff, signed_off
-from uncomb.app.workflows.align.signing import sign_off
+from uncomb.app.workflows.align.signing import NAME_NEEDED, sign_off
 from uncomb.app.workflows.rig import Rig
 from uncomb.drivers.errors import DeviceError
 
@@ -48,6 +50,7 @@ class AlignPage(Page):
         self._panel_due_s = 0.0
 
         self.view = OverlayView()
+        self.instruments = Instruments(self.view.main, context)
         self.mode = Segments(MODES, {mode: str(number) for number, mode in enumerate(MODES, 1)})
         self.mode.show_value(context.preferences.get("align/mode", "colour"))
         self.registered = Toggle("Warp", "W", self._paint)
@@ -80,6 +83,7 @@ class AlignPage(Page):
             self._rig_offer.refresh()
             self.setup.refresh()
             self.practice.refresh()
+            self.resolution.follow(self.shown)
             self._offer_sign_off()
 
     def rig_changed(self, rig: Rig | None) -> None:
@@ -104,6 +108,7 @@ class AlignPage(Page):
 
     def left(self) -> None:
         self.engine.pause()
+        self.resolution.follow(None)
         self.practice.remove_target()
         self.context.notices.withdraw(_SIGNING)
         self.context.preferences.set("align/mode", self.mode.value())
@@ -175,26 +180,48 @@ class AlignPage(Page):
 
     def _offer_sign_off(self) -> None:
         found, button = self.shown.misalignment if self.shown else None, self.scoreboard.sign_off
-        busy, failing = self.context.jobs.is_busy(_SIGNING), found is not None and not found.passes
+        busy, failing = (
+            self.context.jobs.is_busy(_SIGNING),
+            bool(found and self.shown and not self.shown.passes),
+        )
         button.setEnabled(found is not None and not busy)
         button.setText("Signing off…" if busy else "Sign off as failing" if failing else "Sign off")
         advise(None if failing else button, button)
 
     def _sign_off(self) -> None:
-        failing = not (self.shown and self.shown.misalignment and self.shown.misalignment.passes)
-        name, pointer = self.setup.signed_by.text(), self.resolution.pointer
-        work = partial(sign_off, self.context.session, name, pointer, even_if_failing=failing)
+        name, pointer, shown = self.setup.signed_by.text(), self.resolution.pointer, self.shown
         failed = partial(self.context.notices.post, tone=Tone.WARNING, key=_SIGNING)
+        if not name.strip():
+            failed(NAME_NEEDED)
+            self._ask_for_name()
+        if not (shown and name.strip()):
+            return
+        work = partial(
+            sign_off,
+            self.context.session,
+            name,
+            pointer,
+            best_focus=shown.best_focus,
+            even_if_failing=not shown.passes,
+        )
         self.context.jobs.run(
             partial(self.engine.run_with_priority, work), self._signed, failed, key=_SIGNING
         )
         self._offer_sign_off()
 
+    def _ask_for_name(self) -> None:
+        self.tabs.show_value("setup")
+        self._show_tab()
+        self.panel.show()
+        self.setup.signed_by.setFocus()
+        # Once the tab has been laid out.
+        QTimer.singleShot(0, self, lambda: self.panel.ensureWidgetVisible(self.setup.signed_by))
+
     def _signed(self, outcome: tuple[SignOff, Path]) -> None:
         record, _ = outcome
         self.setup.show_sign_off(record)
         self.context.notices.post(
-            f"Signed off{'' if record.passes else ' as failing'}. The report is kept with the rig.",
+            f"Signed off{'' if record.passes else ' as failing'}. The rig keeps {record.signed_by}'s report.",
             Tone.GOOD if record.passes else Tone.WARNING,
             action=("Open the report", self.setup.open_report),
             key=_SIGNING,

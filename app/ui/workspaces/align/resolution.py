@@ -9,7 +9,8 @@ from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.buttons import Button, Toggle
 from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
-from uncomb.app.workflows.align.engine import AlignEngine
+from uncomb.app.workflows.align.conditions import TargetConditions
+from uncomb.app.workflows.align.engine import AlignEngine, AlignSnapshot
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult
 from uncomb.app.workflows.align.signing import measure_resolution
 from uncomb.models.registration.usaf.locate import GROUPS, Pointer
@@ -24,7 +25,8 @@ class ResolutionSection(Section):
         self._context, self._engine = context, engine
         self.result: TargetResult | None = None
         self.pointer: Pointer | None = None
-        """The last one that led to a result."""
+        """The last one that led to a result, while the target stays where it was."""
+        self._measured_in: TargetConditions | None = None
         self.measure = Button("Measure the target", self.start, key="M")
         self.point = Toggle("Point at an element", "P", self._explain_pointing)
         self.group, self.element = NumberField("", GROUPS[0], GROUPS[-1]), NumberField("", 1, 6)
@@ -42,22 +44,38 @@ class ResolutionSection(Section):
         self.clear()
 
     def clear(self) -> None:
-        self.pointer = None
+        self.pointer = self._measured_in = None
         self.point.setChecked(False)
         self._show(None, "Finds a USAF target and reads its finest resolved element and the scale.")
 
     def start(self, pointer: Pointer | None = None) -> None:
         session, rig = self._context.session, self._context.session.rig
         self._show(None, "Measuring…")
+        snapshot = self._engine.newest()
+        conditions = TargetConditions.of(snapshot, session.method) if snapshot else None
 
         def done(result: TargetResult) -> None:
             if session.rig is rig:
-                self.pointer = pointer
+                self.pointer, self._measured_in = pointer, conditions
                 self._show_result(result, feeds_scale_bar=rig is not None and rig.bundle is not None)
 
         failed = partial(self._show, None, tone=Tone.WARNING)
         work = partial(self._engine.run_with_priority, partial(measure_resolution, session, pointer))
         self._context.jobs.run(work, done, failed, key=_JOB)
+
+    def follow(self, snapshot: AlignSnapshot | None) -> None:
+        """Takes the figures away once they are not those of the picture in view, or there is none."""
+        if self._context.jobs.is_busy(_JOB) or not (self.result or self.pointer):
+            return
+        change = "The picture"
+        if snapshot:
+            now = TargetConditions.of(snapshot, self._context.session.method)
+            self._measured_in = self._measured_in or now
+            change = now.change_since(self._measured_in)
+            if not now.shows_same_scene(self._measured_in):
+                self.pointer = None
+        if change and self.result:
+            self._show(None, f"{change} has changed since the last measurement: measure again.")
 
     def clicked(self, x_px: float, y_px: float) -> None:
         if self.point.isChecked():

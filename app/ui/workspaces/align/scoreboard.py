@@ -67,10 +67,10 @@ class AlignmentFigures(QFrame):
         self.detail = label(role="muted", wrap=True)
         self.detail.setFixedHeight(3 * self.detail.fontMetrics().lineSpacing() + 2)
         self.detail.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.across = Axis("Shift in x", "px", "← Move left", "→ Move right")
-        self.down = Axis("Shift in y", "px", "↑ Move up", "↓ Move down")
-        self.rotation = Axis("Rotation", "deg", "↺ Anticlockwise", "↻ Clockwise")
-        self.scale = Axis("Scale", "%", "⊖ Shrink", "⊕ Enlarge")
+        self.across = Axis("Shift in x", "px", "→ Move right", "← Move left")
+        self.down = Axis("Shift in y", "px", "↓ Move down", "↑ Move up")
+        self.rotation = Axis("Rotation", "deg", "↻ Clockwise", "↺ Anticlockwise")
+        self.scale = Axis("Scale", "%", "⊕ Enlarge", "⊖ Shrink")
         self._axes = (self.across, self.down, self.rotation, self.scale)
         self.trend, self.best, self.residual = Trend(), label(role="muted"), label(role="muted")
         self.sign_off = Button("Sign off", sign_off, "primary", "S")
@@ -114,10 +114,14 @@ class AlignmentFigures(QFrame):
         self.worst.show_value(worst_text(found), tone)
         mirror = "mirrored" if snapshot.registration.mirrored else "not mirrored"
         turn = f" and turned {90 * found.quarter_turns}°" if found.quarter_turns else ""
-        advice = (
-            f"Under {PASS_PX:g} px everywhere." if found.passes else "Move the GT picture as the arrows show."
-        )
-        self._say("Pass" if found.passes else "Adjust", tone, f"{advice}\nThe GT arm is {mirror}{turn}.")
+        arm = f"The GT arm is {mirror}{turn}."
+        if snapshot.passes:
+            self._say("Pass", tone, f"Under {PASS_PX:g} px everywhere.\n{arm}")
+        elif found.passes:
+            advice = "Turn it through its peak. After a change of sample or scale, press Reset."
+            self._say("Out of focus", Tone.WARNING, f"{snapshot.focus_faults[0]}\n{advice}")
+        else:
+            self._say("Adjust", tone, f"Move the GT picture as the arrows show.\n{arm}")
         for axis, px in ((self.across, found.x_px), (self.down, found.y_px)):
             axis.show_error(
                 px, 2 if abs(px) < 10 else 1, px, f"{abs(px) * um_per_px:.2f} µm" if um_per_px else ""

@@ -60,7 +60,8 @@ class SetUp(QWidget):
         self._report = rig.store.folder / record.report if rig and record else None
         self._signing.show_row(self._open, self._report is not None)
         self.last_sign_off.setText(
-            f"Last signed off {record.time:%Y-%m-%d %H:%M}, {'passing' if record.passes else 'failing'}."
+            f"Last signed off {record.time:%Y-%m-%d %H:%M} by {record.signed_by or 'someone unnamed'}, "
+            f"{'passing' if record.passes else 'failing'}."
             if record
             else "Not signed off with these cameras and settings."
         )

@@ -33,8 +33,8 @@ def test_following_the_figures_aligns_a_knocked_rig_and_signs_it_off(app):
     # Typing the value that a knob still shows would change nothing.
     app.wait(lambda: knobs["x_px"].value() == 17)
     axes = {"x_px": board.across, "y_px": board.down, "rotation_deg": board.rotation, "scale": board.scale}
-    assert [axis.arrow.text() for axis in axes.values()] == ["←", "↓", "↺", "⊕"]
-    assert board.across.note.text().startswith("Move left\n13.")
+    assert [axis.arrow.text() for axis in axes.values()] == ["→", "↑", "↻", "⊖"]
+    assert board.across.note.text().startswith("Move right\n13.")
     assert board.sign_off.text() == "Sign off as failing"
 
     errors = {name: float(axis.readout.text) / (100 if name == "scale" else 1) for name, axis in axes.items()}
@@ -44,10 +44,30 @@ def test_following_the_figures_aligns_a_knocked_rig_and_signs_it_off(app):
         )
     says(app, "Pass")
     app.press("S")
+    assert "type your name" in app.notices()
+    QTest.keyClicks(app.window.focusWidget(), "Ana Silva\r")
+    app.press("S")
     app.wait(lambda: "Signed off." in app.notices())
     record = signed_off(app.session.rig)
-    assert record.passes
+    assert (record.passes, record.signed_by) == (True, "Ana Silva")
     assert (app.session.rig.store.folder / record.report).is_file()
+
+
+def test_losing_focus_ends_the_pass_and_takes_the_resolution_away(app):
+    section = app.align.resolution
+    app.click("USAF")
+    app.press("M")
+    app.wait(lambda: section.result)
+    for _ in range(5):
+        last = app.align.shown
+        app.wait(lambda last=last: app.align.shown not in (last, None))
+        section.follow(app.align.shown)
+    assert section.result
+    app.session.rig.simulator.adjust(gt_focus_um=14)
+    says(app, "Out of focus")
+    assert app.align.scoreboard.sign_off.text() == "Sign off as failing"
+    app.wait(lambda: section.result is None)
+    assert section.note.text().startswith("The focus has changed")
 
 
 def test_every_overlay_shows_and_the_specimen_comes_back(app):

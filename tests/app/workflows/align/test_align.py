@@ -4,7 +4,7 @@ import pytest
 from tests.app.workflows.align.bench import align_rig
 from uncomb.app.workflows.align.engine import AlignmentTracker
 from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
-from uncomb.app.workflows.align.insets import rim_windows
+from uncomb.app.workflows.align.insets import inset_windows
 from uncomb.app.workflows.align.practice import PracticeTarget
 from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, signed_off
 from uncomb.app.workflows.align.signing import sign_off
@@ -101,7 +101,7 @@ def test_sign_off_keeps_the_registration_and_writes_a_report(session, tmp_path):
     rig = session.rig
     rig.simulator.adjust(x_px=0.5, scale=1.2)
     with pytest.raises(UncombError, match="adjust, and sign off again"):
-        sign_off(session)
+        sign_off(session, "Zoë")
     assert signed_off(rig) is None
 
     set_nominal_scale(rig, 1.2)
@@ -120,9 +120,37 @@ def test_sign_off_keeps_the_registration_and_writes_a_report(session, tmp_path):
     assert signed_off(rig) is None
 
 
+@pytest.mark.parametrize(
+    ("knobs", "screw"),
+    [
+        ({"gt_focus_um": 11}, "GT camera"),
+        ({"core_focus_um": 6}, "FB camera"),
+        ({"input_focus_um": 20}, "Bundle input"),
+    ],
+)
+def test_an_aligned_rig_out_of_focus_fails_even_if_no_meter_has_seen_better(session, knobs, screw):
+    session.rig.simulator.adjust(**knobs)
+    snapshot = follow(AlignmentTracker(session.rig))
+    assert (snapshot.misalignment.passes, snapshot.passes) == (True, False)
+    assert [fault[: len(screw)] for fault in snapshot.focus_faults] == [screw]
+
+
+def test_a_sign_off_needs_a_name_and_the_meters_near_their_best(session):
+    rig, best = session.rig, follow(AlignmentTracker(session.rig)).best_focus
+    with pytest.raises(UncombError, match="type your name"):
+        sign_off(session, " ")
+    # Both views soften together, so only the meters can tell.
+    rig.simulator.adjust(gt_focus_um=14, input_focus_um=14)
+    with pytest.raises(UncombError, match=r"GT camera focus is at \d+% of its best"):
+        sign_off(session, "Zoë", best_focus=best)
+    _, report = sign_off(session, "Zoë", best_focus=best, even_if_failing=True)
+    assert not signed_off(rig).passes
+    assert "PASS" not in report.read_text(encoding="utf-8")
+
+
 def test_a_practice_sign_off_ends_with_its_bench(session):
     session.rig.simulator.adjust(x_px=30)
-    record, report = sign_off(session, even_if_failing=True)
+    record, report = sign_off(session, "Zoë", even_if_failing=True)
     assert not record.passes
     assert "FAIL" in report.read_text(encoding="utf-8")
     session.open(session.rig.config)
@@ -136,11 +164,14 @@ def test_an_impossible_nominal_scale_is_not_kept(session):
     assert nominal_scale(session.rig) == 1
 
 
-def test_an_inset_goes_to_the_detail_and_stays():
-    picture = np.zeros((420, 420), np.uint8)
-    plain = rim_windows(picture, None)
-    picture[30:60:2, 285:310] = 255
-    drawn = rim_windows(picture, None, plain)
-    assert picture[drawn["A"]].any()
-    assert not picture[plain["A"]].any()
-    assert rim_windows(picture * 0, None, drawn) == drawn
+@pytest.mark.parametrize("target", ["usaf", "usaf-negative"])
+def test_every_inset_shows_bars_of_its_own_and_stays(session, target):
+    PracticeTarget().insert(session.rig, target)
+    tracker = AlignmentTracker(session.rig)
+    snapshot = follow(tracker)
+    windows, shown = inset_windows(snapshot.picture, snapshot.mask), np.zeros(snapshot.picture.shape)
+    for window in windows.values():
+        assert 0.08 < np.mean(snapshot.picture[window][snapshot.mask[window]] > 110) < 0.92
+        shown[window] += 1
+    assert shown.max() == 1
+    assert inset_windows(follow(tracker).picture, snapshot.mask, windows) == windows
