@@ -17,6 +17,8 @@ _END_SHARE = 0.05
 """The share of a profile, at each end, whose median is taken for the background."""
 _MOST_TILT = 0.5
 """How far the two ends may differ, over the peak's height. Beyond it the line crosses an edge."""
+_LEAST_HEIGHT = 3.5
+"""A peak's least height, over the median second difference of pixels: about five deviations of noise."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def values_at(image: Image, points: Doubles) -> Doubles:
 def half_maximum(distances: Doubles, values: Doubles) -> HalfMaximum | None:
     """Measures a profile's tallest peak or deepest dip, from the background at its two ends.
 
-    It returns None for a profile that is even, has gaps, or does not come back to its background.
+    It returns None for a profile that is only noise, has gaps, or does not come back to its background.
 
     Args:
         distances: (samples,), rising.
@@ -95,6 +97,9 @@ def half_maximum(distances: Doubles, values: Doubles) -> HalfMaximum | None:
     top = int(np.argmax(abs(values - background)))
     height = float(values[top]) - background
     if np.isclose(values[top], background, atol=0) or abs(after - before) > _MOST_TILT * abs(height):
+        return None
+    bends = abs(np.diff(values[::_SAMPLES_PER_PX], 2))
+    if bends.size and abs(height) < _LEAST_HEIGHT * np.median(bends):
         return None
     shares = (values - background) / height
     low = np.flatnonzero(shares < 0.5)

@@ -28,6 +28,15 @@ def test_only_a_peak_or_a_dip_has_a_width(values):
     assert half_maximum(np.arange(len(values), dtype=float), np.array(values, float)) is None
 
 
+def test_noise_has_no_width_but_a_peak_in_it_has():
+    noise = np.random.default_rng(0).normal(100, 2, (1, 81))
+    points, spot = points_along((0, 0), (80, 0)), 40 * np.exp(-((np.arange(81) - 40) ** 2) / (2 * 4**2))
+    plain, peaked = (
+        half_maximum(points[:, 0], values_at(each, points)[:, 0]) for each in (noise, noise + spot)
+    )
+    assert (plain, peaked.width) == (None, pytest.approx(4 * FWHM_SIGMAS, rel=0.15))
+
+
 def test_a_region_counts_only_measured_pixels():
     values = np.array([[1, 3, np.nan, 500]], np.float32)
     found = region_statistics(values, np.array([[True, True, True, False]]))

@@ -251,8 +251,8 @@ class ImageView(QWidget):
         if field is not None and field.any():
             to_shares = QTransform.fromScale(1 / field.shape[1], 1 / field.shape[0])
             box = to_shares.mapRect(QRectF(*cv2.boundingRect(field.astype(np.uint8))))
-            margin = _FIELD_MARGIN * QMarginsF(box.width(), box.height(), box.width(), box.height())
-            if self._fitted.contains(box) and box.marginsAdded(2 * margin).contains(self._fitted):
+            margin = QMarginsF(box.width(), box.height(), box.width(), box.height()) * _FIELD_MARGIN
+            if self._fitted.contains(box) and box.marginsAdded(margin * 2).contains(self._fitted):
                 return
             fitted &= box.marginsAdded(margin)
         self._fitted, middle = fitted, fitted.center()

@@ -15,8 +15,11 @@ _DIRECTIONS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 _SIDE = 1 / 7
 """An inset's side, as a share of the field's width."""
 _BLOCKS = 16  # Along an inset's side. Finer detail than a block is too small to align on.
-_ENOUGH_OF_MOST = 0.7
+_SMOOTHING_BLOCKS = 0.6
+_ENOUGH_OF_MOST = 0.45
 """The share of the richest place's detail that is enough. Among such places, the farthest out wins."""
+_FULL_OF_MOST = 0.7
+"""The same for contrast over the whole square, which one small numeral on an empty ground lacks."""
 _LEAST_DETAIL = 2.0  # In grey levels a block. An even field's noise has less.
 _WORTH_OF_NOTHING = 0.02  # It sends the insets to the rim when no place has detail.
 _STAYS_FROM = 0.7
@@ -38,8 +41,10 @@ def inset_windows(
     step = max(1, round(_SIDE * min(width, height) / _BLOCKS))
     blocks = max(1, round(_SIDE * min(width, height) / step))
     inside = shrink_mask(field, step)
-    detail = _detail(shrink(picture, step), inside, blocks)
+    small = shrink(picture, step).astype(np.float32)
+    detail, contrast = _detail(small, inside, blocks), _contrast(small, inside, blocks)
     worth = np.minimum(detail / max(_ENOUGH_OF_MOST * detail.max(), _LEAST_DETAIL), 1) ** 2
+    worth *= np.minimum(contrast / max(_FULL_OF_MOST * contrast.max(), 1), 1) ** 2
     worth += _WORTH_OF_NOTHING
     # Each place is a square's top left block, and at least nine tenths of the square lie in the field.
     worth *= _square_means(inside.astype(np.float32), blocks) > 0.9
@@ -66,12 +71,19 @@ def inset_windows(
 def _detail(small: Floats, inside: Mask, blocks: int) -> Floats:
     """Returns the slope in each square's weaker direction, since a lone edge shows no shift along itself."""
     # The field's own outline is no detail.
-    across, down = (slope * erode(inside, 3) for slope in slopes(blur(small, 0.6)))
+    across, down = (slope * erode(inside, 3) for slope in slopes(blur(small, _SMOOTHING_BLOCKS)))
     # Only the square's middle counts, so that the detail is not left at its edge.
     xx, yy, xy = (
         _square_means(each, blocks, margin=blocks // 5) for each in (across**2, down**2, across * down)
     )
     return np.asarray(np.sqrt(np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0)))
+
+
+def _contrast(small: Floats, inside: Mask, blocks: int) -> Floats:
+    """Returns the standard deviation of what each square holds of the field."""
+    share, mean, square = (_square_means(inside * small**power, blocks) for power in range(3))
+    share = np.maximum(share, 1e-3)
+    return np.asarray(np.sqrt(np.maximum(square / share - (mean / share) ** 2, 0)))
 
 
 def _square_means(values: Floats, side: int, margin: int = 0) -> Floats:

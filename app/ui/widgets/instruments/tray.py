@@ -98,7 +98,8 @@ class Instruments(QObject):
         self.figures.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.figures.setMinimumWidth(_FIGURES_WIDTH)
         results = self._results = pack(QHBoxLayout(), self.figures, self.plot)
-        results.setStretch(1, 1)
+        results.setStretch(0, 2)
+        results.setStretch(1, 3)
         column = pack(
             QVBoxLayout(self._tray), row(self.tool, None, self.save), self.pixel, results, spacing=3
         )

@@ -64,17 +64,16 @@ class ResolutionSection(Section):
         self._context.jobs.run(work, done, failed, key=_JOB)
 
     def follow(self, snapshot: AlignSnapshot | None) -> None:
-        """Takes the figures away once they are not those of the picture in view, or there is none."""
-        if self._context.jobs.is_busy(_JOB) or not (self.result or self.pointer):
+        """Hides the figures while there is no current picture, and drops them once they no longer hold."""
+        for widget in (self._figures, self.chart):
+            self.show_row(widget, bool(self.result and snapshot))
+        if not (snapshot and (self.result or self.pointer)) or self._context.jobs.is_busy(_JOB):
             return
-        change = "The picture"
-        if snapshot:
-            now = TargetConditions.of(snapshot, self._context.session.method)
-            self._measured_in = self._measured_in or now
-            change = now.change_since(self._measured_in)
-            if not now.shows_same_scene(self._measured_in):
-                self.pointer = None
-        if change and self.result:
+        now = TargetConditions.of(snapshot, self._context.session.method)
+        self._measured_in = self._measured_in or now
+        if not now.shows_same_scene(self._measured_in):
+            self.pointer = None
+        if self.result and (change := now.change_since(self._measured_in)):
             self._show(None, f"{change} has changed since the last measurement: measure again.")
 
     def clicked(self, x_px: float, y_px: float) -> None:
