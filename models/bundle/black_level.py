@@ -188,7 +188,7 @@ class _CoreGroups:
         seeds = np.random.default_rng(0).permutation(bundle.cores)[:_GROUPS]
         cores = cKDTree(bundle.centres, balanced_tree=False).query(bundle.centres[seeds], _GROUP_CORES)[1]
         readings, curvatures = (
-            each[:, cores].mean(axis=2) for each in (bundle.flat_readings, bundle.flat_curvatures)
+            each[:, cores].mean(axis=2) for each in (bundle.lit_readings, bundle.flat_curvatures)
         )
         # A colour that the flat hardly lit borrows the shape of all colours together.
         lit = readings.mean(axis=1, keepdims=True) > 0.1 * readings.mean()
@@ -196,7 +196,7 @@ class _CoreGroups:
         in_focus = sharpness.min(axis=0) >= 0.5 * np.median(sharpness.min(axis=0))
         self._reader, self._shape, self._sharpness = reader, bundle.shape, sharpness[:, in_focus]
         self._places = to_places(bundle.centres[cores[in_focus].ravel()])
-        gains = bundle.flat_readings[:, cores[in_focus]].sum(axis=0)
+        gains = bundle.lit_readings[:, cores[in_focus]].sum(axis=0)
         self._gain_pattern = gains / gains.mean(axis=1, keepdims=True) - 1
         self._move((0, 0))
 

@@ -3,7 +3,7 @@
 import hashlib
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,9 +11,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from uncomb.models.arrays import MAX_PIXELS, Doubles, Floats, Image, Mask
+from uncomb.models.arrays import MAX_PIXELS, Doubles, Floats, Image, Indices, Mask
 from uncomb.models.atomic import atomic_path
+from uncomb.models.bundle.bayer import BayerPattern
 from uncomb.models.bundle.calibration import BlackSource, calibrate
+from uncomb.models.bundle.neighbours import neighbour_pairs
+from uncomb.models.bundle.readout import CoreReader
 from uncomb.models.errors import CalibrationError
 
 FORMAT_VERSION = 2
@@ -39,7 +42,7 @@ class Bundle:
     dead_centres: Doubles
     """Cores that are left out: missing, nearly dark, or clipped in the flat."""
     flat_readings: Floats
-    """(channels, cores), above the dark."""
+    """(channels, cores), above the dark and the glow."""
     dark: Floats
     """(channels, height, width), or (channels, 1, 1) for a plain black level."""
     mask: Mask
@@ -61,20 +64,40 @@ class Bundle:
     """(channels, cores): how far each spot peaks above its surroundings. Empty from a version 1 file."""
     black_source: BlackSource
     """How the flat's black level was found, and so how a frame's is."""
+    glow_readings: Floats = field(default_factory=lambda: np.empty((1, 0), np.float32))
+    """(channels, cores): the bundle's own light at the flat's light and exposure. Empty if none was taken."""
+    glow_noise: float = 0.0
+    """The deviation of one of those readings."""
+    bayer: BayerPattern = BayerPattern.NONE
+    """The order of the colours, if the camera's frames are raw mosaics."""
+    hot_pixels: Indices = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    """(pixels, 2), as (x, y): those that were mended in the flat, and so are in every frame."""
+    self_calibrated: bool = False
+    """Whether the cores and gains come from frames of a scene, and not from a flat."""
 
     @classmethod
-    def from_flat(cls, flat: Image, dark: Image | None = None, white_level: float | None = None) -> "Bundle":
+    def from_flat(
+        cls,
+        flat: Image,
+        dark: Image | None = None,
+        white_level: float | None = None,
+        *,
+        background: Image | None = None,
+        bayer: str | None = None,
+    ) -> "Bundle":
         """Calibrates from an image of an empty, lit field, and optionally one with the light off.
 
         Args:
             flat: (height, width) or (height, width, 3) in RGB order, of any numeric type.
             dark: A frame of the same size and settings, with the light off.
             white_level: The value at which the flat's pixels clip, such as 4095 for 12 bits.
+            background: The bundle's own glow: a frame with no sample, at the flat's light and exposure.
+            bayer: "RGGB", "BGGR", "GRBG" or "GBRG", if the frames are raw colour mosaics saved as grey.
 
         Raises:
-            CalibrationError: The flat or the dark is unfit. The message names the cause.
+            CalibrationError: The flat, the dark or the background is unfit. The message names the cause.
         """
-        return cls(**calibrate(flat, dark, white_level))
+        return cls(**calibrate(flat, dark, white_level, background, bayer))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -98,6 +121,21 @@ class Bundle:
         values = self.flat_readings.mean(axis=0)
         return np.asarray(values / np.median(values))
 
+    @property
+    def has_glow(self) -> bool:
+        """Whether the calibration holds the bundle's own light, which is then taken out of each frame."""
+        return bool(self.glow_readings.size)
+
+    @property
+    def lit_readings(self) -> Floats:
+        """(channels, cores): the flat's readings above the dark, with the glow."""
+        return self.flat_readings + self.glow_readings if self.has_glow else self.flat_readings
+
+    @cached_property
+    def pairs(self) -> Indices:
+        """(pairs, 2): the indices of adjacent cores."""
+        return neighbour_pairs(self.centres, self.pitch_px)
+
     @cached_property
     def black(self) -> float:
         """The mean reading in darkness."""
@@ -113,7 +151,7 @@ class Bundle:
         return f"<Bundle of {self.cores:,} cores, {self.pitch_px:.2f} px apart, on {width} x {height} px>"
 
     def save(self, path: str | PathLike[str]) -> None:
-        stored: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        stored: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
         stored |= {"white_level": self.white_level or 0, "uncomb_bundle_version": FORMAT_VERSION}
         with atomic_path(Path(path)) as partial, partial.open("wb") as file:
             np.savez_compressed(file, **stored)
@@ -144,12 +182,18 @@ class Bundle:
             if version > FORMAT_VERSION:
                 return None
             arrays = _upgrade_version_1(dict(stored)) if version == 1 else stored
-            return cls._from_arrays({field.name: arrays[field.name] for field in fields(cls)})
+            # What has a default, such as a glow, need not be in the file.
+            needed = [
+                each.name
+                for each in fields(cls)
+                if each.name in arrays or (each.default is MISSING and each.default_factory is MISSING)
+            ]
+            return cls._from_arrays({name: arrays[name] for name in needed})
 
     @classmethod
     def _from_arrays(cls, stored: dict[str, Any]) -> "Bundle":
         """Raises ValueError unless the arrays agree in shape, since the kernels check no bounds."""
-        kinds = {"centres": np.float64, "dead_centres": np.float64, "mask": np.bool_}
+        kinds = {"centres": np.float64, "dead_centres": np.float64, "mask": np.bool_, "hot_pixels": np.int32}
         values: dict[str, Any] = {
             name: np.ascontiguousarray(array, kinds.get(name, np.float32)) if array.ndim else float(array)
             for name, array in stored.items()
@@ -157,13 +201,16 @@ class Bundle:
         finite = all(np.isfinite(value).all() for value in values.values())
         values["white_level"] = values["white_level"] or None
         values["black_source"] = BlackSource(values["black_source"])
+        values["bayer"] = BayerPattern(values.get("bayer", BayerPattern.NONE))
+        values["self_calibrated"] = bool(values.get("self_calibrated"))
         bundle = cls(**values)
         if not (
             finite
             and np.ndim(bundle.mask) == 2
             and min(bundle.shape) >= 32
             and bundle.mask.any()
-            and 2 < bundle.pitch_px < 17
+            and 2 < bundle.pitch_px < 34
+            and CoreReader(bundle.pitch_px).fits(bundle.shape)
             and np.shape(bundle.peak) in ((1,), (3,))
             and bundle.cores >= 50
             and bundle.centres.shape[1:] == (2,)
@@ -172,7 +219,12 @@ class Bundle:
             and np.shape(bundle.flat_readings) == (bundle.channels, bundle.cores)
             and np.shape(bundle.flat_grain) == (bundle.cores,)
             and np.shape(bundle.flat_curvatures) in ((bundle.channels, bundle.cores), (bundle.channels, 0))
+            and np.shape(bundle.hot_pixels)[1:] == (2,)
+            and np.ndim(bundle.glow_readings) == 2
+            and (not bundle.has_glow or bundle.glow_readings.shape == bundle.flat_readings.shape)
+            and (not bundle.bayer or bundle.channels == 3)
             and (bundle.flat_readings > 0).all()
+            and (bundle.lit_readings > 0).all()
             and np.shape(bundle.dark) in ((bundle.channels, 1, 1), (bundle.channels, *bundle.shape))
         ):
             raise ValueError("inconsistent")

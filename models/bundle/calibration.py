@@ -4,12 +4,15 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from scipy.spatial import cKDTree
 
-from uncomb.models.arrays import Doubles, Floats, Image, Indices, drop_unused_channels, require_image
+from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
 from uncomb.models.bundle import flat_checks
-from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline
+from uncomb.models.bundle.bayer import BayerPattern
+from uncomb.models.bundle.calibration_frames import checked_frames
+from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline, rounded_outline
 from uncomb.models.bundle.honeycomb import honeycomb_match
-from uncomb.models.bundle.hot_pixels import find_hot_pixels
+from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels
 from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.bundle.surround import PixelPatches, darker_level
@@ -31,8 +34,10 @@ _LEAST_SHARE_OF_PATTERN = 0.9
 """With less of the image's spots in one connected lattice, a sample has cut the field apart."""
 _BLURRED_CORE, _PALE_GAP = 0.85, 0.6
 """Of its neighbours' light: a gap that is a core which the relay lens blurred, and one that may be."""
-_HARMLESS_HOT_PIXEL = 0.03
-"""Of a core's reading. A hot pixel that adds more would show as a speck."""
+_GLINT, _HALO_PITCHES = 3.5, 2.5
+"""Times its neighbours' light, which no core's own gain reaches, and how far such a core's halo shows."""
+_LEAST_SIGNAL = 0.05
+"""Of the flat's light. With less above the glow, the gains would be mostly noise."""
 
 
 class BlackSource(IntEnum):
@@ -46,23 +51,22 @@ class BlackSource(IntEnum):
     """There is no dark either, so only the spots show it."""
 
 
-def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dict[str, Any]:
+def calibrate(
+    flat: Image, dark: Image | None, white_level: float | None, background: Image | None, bayer: str | None
+) -> dict[str, Any]:
     """Returns the fields of a `Bundle`, from the arguments of `Bundle.from_flat`."""
-    flat, dark = _checked(flat, dark)
+    pattern = BayerPattern.named(bayer)
+    flat, dark, background = checked_frames(flat, dark, background, pattern)
     levels = flat_checks.flat_levels(flat, white_level)
+    rough_pitch = find_pitch(flat if dark is None else to_grey(flat) - to_grey(dark))
+    hot = _hot_pixels([flat, dark], rough_pitch)
+    flat = _mended(flat, hot)
+    dark, background = (None if each is None else _mended(each, hot) for each in (dark, background))
     planes = to_planes(flat)
     grey = to_grey(flat) if dark is None else to_grey(flat) - to_grey(dark)
-    found = _find_lattice(grey, flat, levels)
-    hot = find_hot_pixels(grey, found.centres, found.pitch_px)
-    if hot.any():
-        grey = grey - hot
-        found = _find_lattice(grey, flat, levels)
+    found = _find_lattice(grey, (find_pitch(grey) if len(hot) else rough_pitch), flat, levels)
     pitch_px = found.pitch_px
-    least_px, most_px = PITCH_RANGE_PX
-    if not (1 - _PITCH_TOLERANCE) * least_px <= pitch_px <= (1 + _PITCH_TOLERANCE) * most_px:
-        raise CalibrationError(
-            f"The cores lie {pitch_px:.1f} px apart: change the magnification or binning to get 3 to 15 px."
-        )
+    require_pitch_in_range(pitch_px)
     clipped = flat_checks.find_clipped(planes, found.centres, pitch_px, levels)
     reader, grey_plane = CoreReader(pitch_px), to_planes(grey)[0]
     shapes = reader.shapes(grey_plane, to_places(found.centres))
@@ -75,7 +79,7 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         raise flat_checks.explain_missing_cores(flat, levels)
 
     mask = outline(found.centres, grey.shape, pitch_px)
-    centres = np.r_[found.centres, find_gaps(found.centres, mask, pitch_px)]
+    centres = np.r_[found.centres, find_gaps(found.centres, mask, pitch_px, found.symmetry)]
     order = np.lexsort((centres[:, 0], np.round(centres[:, 1] / pitch_px)))
     centres, was_found = centres[order], order < len(found.centres)
     places = to_places(centres)
@@ -86,7 +90,6 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     beside = PixelPatches.beside(mask, pitch_px)
     if dark is None:
         black_source, dark_planes = _black_without_dark(planes, beside, float(peak.max()), levels)
-        dark_planes = to_planes((dark_planes + hot).transpose(1, 2, 0)) if hot.any() else dark_planes
         readings -= read_dark(reader, dark_planes, windows)
     else:
         dark_planes = to_planes(dark)
@@ -95,6 +98,28 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         readings -= glare
         if black_source is BlackSource.DARK:
             flat_checks.require_dark_below_flat(grey, mask, noise)
+
+    lit, glow, glow_noise = readings.mean(axis=0), None, 0.0
+    if background is not None:
+        glow_planes = to_planes(background)
+        glow = reader.read(glow_planes, windows) - read_dark(reader, dark_planes, windows)
+        if black_source is BlackSource.SURROUND and beside:
+            glow -= darker_level(beside.means(glow_planes) - beside.means(dark_planes))[:, None]
+        _require_signal(readings, glow)
+        peak -= np.median(glow_planes[:, y, x], axis=1) - dark_planes.mean(axis=(1, 2))
+        readings = readings - glow
+        shapes = reader.shapes(to_planes(to_grey(background))[0], places)
+        if black_source is BlackSource.SPOTS:
+            # Only the spots' own light is glow; the rest of a reading is the camera's offset.
+            share = (
+                reader.curvatures(shapes).sum() / reader.curvatures(reader.shapes(grey_plane, places)).sum()
+            )
+            offset = glow.mean(axis=1) - readings.mean(axis=1) * share / max(1 - share, _LEAST_SIGNAL)
+            dark_planes = np.clip(offset, 0, glow.mean(axis=1))[:, None, None]
+            glow, lit = glow - dark_planes[:, 0], lit - dark_planes.mean()
+            black_source, peak = BlackSource.DARK, peak + dark_planes[:, 0, 0]
+        heights = reader.curvatures(shapes)
+        glow_noise = _noise_and_leak(shapes[Shape.NOISE], centres, heights, grey.shape, reader)[0]
 
     values = readings.mean(axis=0)
     flat_checks.require_empty_field(centres, values, was_found, mask, pitch_px)
@@ -111,8 +136,9 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
     # Where some are blurred, so are the gaps just short of that. Elsewhere, cladding light fills a dead core.
     if (pale_gaps & live).sum() > 0.2 * pale_gaps.sum():
         dead &= ~pale_gaps
-    # Whether or not the frames have the same hot pixel, its core would show as a speck.
-    live &= reader.values(to_planes(hot)[0], places) < _HARMLESS_HOT_PIXEL * values
+    live &= ~_beside_glints(centres, values, nearby, pitch_px)
+    if (rounded := rounded_outline(mask, pitch_px)) is not None:
+        mask, live, dead = rounded, live & rounded[y, x], dead & rounded[y, x]
     if live.sum() < flat_checks.FEWEST_CORES // 2:
         raise flat_checks.explain_missing_cores(flat, levels)
     readings = _borrow_for_dim_channels(readings[:, live], noise * reader.noise_gain)
@@ -128,7 +154,7 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
         "peak": peak[typical.argmax()] * typical / typical.max(),
         "pitch_px": pitch_px,
         "flat_noise": noise * reader.noise_gain,
-        "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / values[live],
+        "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / lit[live],
         "flat_leak": leak * reader.noise_gain,
         "flat_match": match.strength if match else 1.0,
         "white_level": None if levels.is_guess else levels.white,
@@ -136,7 +162,23 @@ def calibrate(flat: Image, dark: Image | None, white_level: float | None) -> dic
             [reader.curvatures(reader.shapes(plane, places[live])) for plane in planes]
         ),
         "black_source": black_source,
+        "glow_readings": np.empty((1, 0), np.float32)
+        if glow is None
+        else np.maximum(glow[:, live], -readings / 2),
+        "glow_noise": glow_noise * reader.noise_gain,
+        "bayer": pattern,
+        "hot_pixels": hot,
     }
+
+
+def require_pitch_in_range(pitch_px: float) -> None:
+    """Raises CalibrationError unless cores this far apart can be read and restored."""
+    least_px, most_px = PITCH_RANGE_PX
+    if not (1 - _PITCH_TOLERANCE) * least_px <= pitch_px <= (1 + _PITCH_TOLERANCE) * most_px:
+        raise CalibrationError(
+            f"The cores lie {pitch_px:.1f} px apart: "
+            f"change the magnification or binning to get {least_px:g} to {most_px:g} px."
+        )
 
 
 def read_dark(reader: CoreReader, dark: Image, windows: Indices) -> Floats:
@@ -146,8 +188,36 @@ def read_dark(reader: CoreReader, dark: Image, windows: Indices) -> Floats:
     return reader.read(dark, windows)
 
 
-def _find_lattice(grey: Floats, flat: Image, levels: Levels) -> FoundCores:
-    rough_pitch = find_pitch(grey)
+def _hot_pixels(images: list[Image | None], pitch_px: float | None) -> Indices:
+    greys = (each if each.ndim == 2 else to_grey(each) for each in images if each is not None)
+    return np.unique(np.concatenate([find_hot_pixels(grey, pitch_px or 0) for grey in greys]), axis=0)
+
+
+def _mended(image: Image, hot: Indices) -> Image:
+    if not len(hot):
+        return image
+    planes = mend_pixels(to_planes(image), hot)
+    return np.asarray(planes[0] if image.ndim == 2 else planes.transpose(1, 2, 0))
+
+
+def _beside_glints(centres: Doubles, values: Floats, nearby: Floats, pitch_px: float) -> Mask:
+    """Returns the cores that stray light reaches. A broken core takes it in, and shines on its neighbours."""
+    bright: Mask = (values > _GLINT * nearby) & (nearby > 0)
+    if not bright.any():
+        return bright
+    reach_px = _HALO_PITCHES * pitch_px
+    return np.asarray(np.isfinite(cKDTree(centres[bright]).query(centres, distance_upper_bound=reach_px)[0]))
+
+
+def _require_signal(readings: Floats, glow: Floats) -> None:
+    if np.median(readings.sum(axis=0) - glow.sum(axis=0)) < _LEAST_SIGNAL * np.median(readings.sum(axis=0)):
+        raise CalibrationError(
+            "The background is about as bright as the flat, or brighter: take it with no sample, and take "
+            "the flat of an even, bright one at the same light and exposure."
+        )
+
+
+def _find_lattice(grey: Floats, rough_pitch: float | None, flat: Image, levels: Levels) -> FoundCores:
     if rough_pitch and CoreReader(rough_pitch).fits(grey.shape):
         found = find_cores(grey, rough_pitch)
         if len(found.centres):
@@ -163,36 +233,6 @@ def _noise_and_leak(
     aliased = reader.shapes(to_planes(spots)[0], to_places(centres))[Shape.NOISE]
     aliased *= responses @ aliased / max(aliased @ aliased, 1e-30)
     return flat_checks.robust_deviation(responses - aliased), float(aliased.std())
-
-
-def _checked(flat: Image, dark: Image | None) -> tuple[Image, Image | None]:
-    flat = np.asarray(flat)
-    require_image(flat, "flat", CalibrationError)
-    flat = drop_unused_channels(flat)
-    if dark is None:
-        return flat, None
-    dark = np.asarray(dark)
-    require_image(dark, "dark", CalibrationError)
-    dark = drop_unused_channels(dark)
-    if dark.shape[:2] != flat.shape[:2] or dark.ndim > flat.ndim:
-        raise CalibrationError(
-            f"The dark's shape is {dark.shape} but the flat's is {flat.shape}: "
-            "take both with the same settings."
-        )
-    if find_pitch(dark) and _brightness(dark) > 0.5 * _brightness(flat):
-        raise CalibrationError(
-            "The dark shows lit cores: take it with the light off, and check its order with the flat."
-        )
-    if dark.mean() > 1.5 * flat.mean() + 1:
-        raise CalibrationError(
-            "The dark is brighter than the flat: take both with the same settings, the dark unlit."
-        )
-    return flat, np.dstack([dark] * 3) if dark.ndim < flat.ndim else dark
-
-
-def _brightness(image: Image) -> float:
-    low, high = np.quantile(image[::3, ::3], [0.01, 0.99])
-    return float(high - low)
 
 
 def _black_without_dark(

@@ -75,7 +75,7 @@ def explain_missing_cores(flat: Image, levels: Levels) -> CalibrationError:
     if _is_dim(flat, levels):
         return CalibrationError(_TOO_DARK.format("almost black and shows no cores"))
     return CalibrationError(
-        "The flat shows no cores: focus the camera on the bundle's face, so that they lie 3 to 15 px apart."
+        "The flat shows no cores: focus the camera on the bundle's face, so that they lie 3 to 30 px apart."
     )
 
 

@@ -9,6 +9,9 @@ from uncomb.models.arrays import Image, Indices, Mask
 from uncomb.models.bundle.pitch import find_ring
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape
 
+COMPRESSED = 1.2
+"""The `blockiness` that shows lossy compression."""
+
 _CROP_PITCHES = 100
 """Enough cores to show a honeycomb that is far below the noise."""
 _LIGHT_PITCHES = 2

@@ -1,23 +1,85 @@
-"""Single pixels of a flat that are far brighter than any core could make them."""
+"""Single pixels that are brighter than any spot could make them, and how they are mended.
+
+A relay lens leaves next to nothing in the far corner of an image's spectrum, while a hot pixel fills all of
+it. A fourth difference along both axes therefore reads the pixel's excess, even on top of a core.
+"""
 
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Doubles, Floats
+from uncomb.models.arrays import Floats, Image, Indices
+from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness
+from uncomb.models.runtime.jit import kernel
 
+LEAST_EXCESS = 0.1
+"""Of the light around a pixel. Less changes a core's reading by under 2%."""
+
+_DIFFERENCE = (np.array([1, -4, 6, -4, 1]) / 6).astype(np.float32)
+_OUTLYING = 8
+"""Times the mean size of the difference nearby, which noise and sharp spots set: over 6 deviations."""
+_LEAST_COUNTS = 3
+"""Rounding alone makes lone pixels one count high in a dark frame."""
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
-def find_hot_pixels(grey: Floats, centres: Doubles, pitch_px: float) -> Floats:
-    """How much too bright each pixel in or beside the bundle is; nearly all are 0."""
-    x, y = np.round(centres).astype(int).T
-    window = (2 * int(2 * pitch_px) + 1,) * 2
-    light = cv2.blur(grey, window) - np.quantile(grey[::5, ::5], 0.01)
-    light = np.maximum(light, max(float(np.median(light[y, x])), 1e-12))
-    excess = (grey - cv2.dilate(grey, _AROUND)) / light
-    near = np.zeros(grey.shape, np.uint8)
-    near[y, x] = 1
-    # A small core stands above the pixels around it too.
-    hot = excess > max(4 * np.quantile(excess[y, x], 0.75), 1)
-    hot &= cv2.dilate(near, np.ones(window, np.uint8)) > 0
-    return np.asarray(np.where(hot, grey - cv2.medianBlur(grey, 3), 0), np.float32)
+def find_hot_pixels(plane: Image, pitch_px: float, least_excess: float = LEAST_EXCESS) -> Indices:
+    """Returns the hot pixels of (height, width) as (pixels, 2) in (x, y).
+
+    `least_excess` is the share of the light around a pixel by which a sharp spot may stand out too.
+    """
+    grey = np.asarray(plane, np.float32)
+    excess = cv2.sepFilter2D(grey, -1, _DIFFERENCE, _DIFFERENCE)
+    size, window = np.abs(excess), (2 * int(max(7, 1.5 * pitch_px)) + 1,) * 2
+    # The second pass keeps hot pixels from hiding each other.
+    usual = cv2.blur(cv2.min(size, 3 * cv2.blur(size, window)), window)
+    floor = _LEAST_COUNTS if plane.dtype.kind != "f" else 0.004 * float(grey.max())
+    y, x = np.divmod(np.flatnonzero(excess > np.maximum(_OUTLYING * usual, floor)), grey.shape[1])
+    inside = (np.minimum(x, y) >= 2) & (x < grey.shape[1] - 2) & (y < grey.shape[0] - 2)
+    x, y = x[inside], y[inside]
+    down, across = np.argwhere(_AROUND).T - 1
+    around, darkest = (y[:, None] + down, x[:, None] + across), grey[::7, ::7].min()
+    light = grey[around].mean(axis=1) - darkest
+    # A hot pixel's own response has lobes, which are lower than itself and stand on no bright pixel.
+    hot = (excess[y, x] > size[around].max(axis=1)) & (excess[y, x] > least_excess * light)
+    hot &= grey[y, x] - grey[around].min(axis=1) > 0.5 * excess[y, x]
+    # Compression spreads a hot pixel over its block, and leaves specks of its own.
+    if hot.any() and blockiness(plane) > COMPRESSED:
+        hot[:] = False
+    if hot.any():
+        # The top of a very sharp spot stands out too, but then so do the tops of many.
+        lights = (cv2.filter2D(grey, -1, _AROUND / 8) - darkest)[::3]
+        lit = lights > 0.25 * np.quantile(lights[:, ::3], 0.999)
+        if lit.any():
+            hot &= excess[y, x] > 2 * np.quantile(excess[::3][lit] / lights[lit], 0.99) * light
+    return np.ascontiguousarray(np.c_[x, y][hot], np.int32)
+
+
+def mend_pixels(planes: Image, pixels: Indices) -> Image:
+    """Returns (channels, height, width) with (pixels, 2) interpolated from those around them, in a copy."""
+    if not len(pixels):
+        return planes
+    mended = planes.copy()
+    is_float = planes.dtype.kind == "f"
+    limits = (-np.inf, np.inf) if is_float else (0.0, float(np.iinfo(planes.dtype).max))
+    _mend(mended, pixels, _DIFFERENCE, *limits, 0.0 if is_float else 0.5)
+    mended.flags.writeable = False
+    return mended
+
+
+@kernel
+def _mend(
+    planes: Image, pixels: Indices, taps: Floats, lowest: float, highest: float, rounding: float
+) -> None:
+    channels, height, width = planes.shape
+    # The second pass settles hot pixels that lie within each other's reach.
+    for _ in range(2):
+        for index in range(len(pixels)):
+            x, y = pixels[index, 0], pixels[index, 1]
+            if min(x, y) < 2 or x >= width - 2 or y >= height - 2:
+                continue
+            for channel in range(channels):
+                excess = 0.0
+                for j in range(5):
+                    for i in range(5):
+                        excess += taps[j] * taps[i] * planes[channel, y + j - 2, x + i - 2]
+                planes[channel, y, x] = min(max(planes[channel, y, x] - excess + rounding, lowest), highest)

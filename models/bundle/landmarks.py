@@ -1,15 +1,17 @@
 """Telling the cores of a regular lattice apart. It looks the same one core along, but for its flaws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.cores import within_frame
 from uncomb.models.bundle.flat_checks import robust_deviation
-from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
-from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, to_places
+from uncomb.models.bundle.neighbours import contrast, is_proven, links_between, packing_symmetry
+from uncomb.models.bundle.pose import BundlePose
+from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, nearest_pixels, to_places
 from uncomb.models.bundle.ripple import Ripple
 
 _MOST = 400
@@ -17,7 +19,7 @@ _MOST = 400
 _FAINT_PATTERN, _LOST_PATTERN = 0.1, 0.6
 """The share of the gains' pattern whose presence proves a match, and that whose absence proves a mismatch."""
 _REGULAR_ORDER = 0.3
-"""The hexatic order parameter above which a packing may fit itself one core along."""
+"""The orientational order parameter above which a packing may fit itself one core along."""
 _CLIPPED_SHARE = 0.1
 """If more landmarks than this share the highest value, clipping has hidden their flaws."""
 
@@ -29,15 +31,18 @@ class Landmarks(Protocol):
         `black` is the frame's black level, and `scale` the number of its counts to one of the flat's.
         """
 
+    def moved(self, pose: BundlePose, bundle: Bundle) -> "Landmarks":
+        """Returns those that the pose keeps on the calibration's sensor, at their new places."""
+
 
 def find_landmarks(bundle: Bundle) -> list[Landmarks]:
     """Returns the kinds of flaw that stand above the flat's noise. An irregular packing needs none."""
-    pairs = neighbour_pairs(bundle.centres, bundle.pitch_px)
-    links = np.diff(bundle.centres[pairs], axis=1)[:, 0] @ [1, 1j]
-    if np.abs(np.exp(6j * np.angle(links)).mean()) < _REGULAR_ORDER:
+    pairs = bundle.pairs
+    symmetry, links = packing_symmetry(bundle.centres, pairs), links_between(bundle.centres, pairs[::3])
+    if np.abs(np.exp(1j * symmetry * np.angle(links)).mean()) < _REGULAR_ORDER:
         return []
     # Cores at the rim or beside a dead one are less surely placed, and may be no cores at all.
-    surrounded = np.bincount(pairs.ravel(), minlength=bundle.cores) == 6
+    surrounded = np.bincount(pairs.ravel(), minlength=bundle.cores) == symmetry
     inner_pairs = pairs[surrounded[pairs].all(axis=1)]
     if not len(inner_pairs):
         return []
@@ -55,7 +60,7 @@ class _UnequalGains:
 
     @classmethod
     def find(cls, bundle: Bundle, pairs: Indices) -> "_UnequalGains | None":
-        readings = bundle.flat_readings.mean(axis=0)
+        readings = bundle.lit_readings.mean(axis=0)
         typical = float(np.median(readings))
         steps = np.abs(np.diff(readings[pairs]))[:, 0]
         chosen = np.argsort(-np.abs(contrast(readings[pairs])))[:_MOST]
@@ -72,6 +77,11 @@ class _UnequalGains:
         pairs = pairs[chosen]
         places = to_places(bundle.centres[pairs.ravel()])
         return cls(places, lasting * contrast(readings[pairs]), 0.01 * typical)
+
+    def moved(self, pose: BundlePose, bundle: Bundle) -> "_UnequalGains":
+        centres = pose.apply(self.places / SUBPIXELS)
+        kept = within_frame(centres, bundle.shape, bundle.pitch_px).reshape(-1, 2).all(axis=1)
+        return replace(self, places=to_places(centres[kept.repeat(2)]), contrast=self.contrast[kept])
 
     def agree(self, plane: Image, reader: CoreReader, shift: Indices, black: float, scale: float) -> bool:
         places = self.places + shift
@@ -103,16 +113,21 @@ class _StrayCores:
     @classmethod
     def find(cls, bundle: Bundle, pairs: Indices, surrounded: Image) -> "_StrayCores | None":
         centres, middles = bundle.centres, np.zeros_like(bundle.centres)
-        np.add.at(middles, pairs.ravel(), centres[pairs[:, ::-1].ravel()] / 6)
+        np.add.at(middles, pairs.ravel(), centres[pairs[:, ::-1].ravel()] / packing_symmetry(centres, pairs))
         centres, strays = centres[surrounded], (centres - middles)[surrounded]
         chosen = np.argsort(-np.hypot(*strays.T))[: min(_MOST, len(strays) // 4 + 1)]
-        typical = float(np.median(bundle.flat_readings.mean(axis=0)))
+        typical = float(np.median(bundle.lit_readings.mean(axis=0)))
         height = max(float(bundle.peak.mean()) - bundle.black - typical, 0.05 * typical)
         # Noise and the pixel grid misplace cores too, but differently in each frame.
         misplaced_px = max(0.3, bundle.pitch_px * max(0.06, 3 * bundle.flat_noise / height))
         if np.median(np.hypot(*strays[chosen].T)) < misplaced_px:
             return None
         return cls(to_places(centres[chosen]), strays[chosen])
+
+    def moved(self, pose: BundlePose, bundle: Bundle) -> "_StrayCores":
+        centres = pose.apply(self.places / SUBPIXELS)
+        kept = within_frame(centres, bundle.shape, bundle.pitch_px)
+        return _StrayCores(to_places(centres[kept]), self.strays_px[kept] @ pose.matrix[:, :2].T)
 
     def agree(self, plane: Image, reader: CoreReader, shift: Indices, black: float, scale: float) -> bool:
         places = self.places + shift
@@ -131,4 +146,4 @@ def _bends(shapes: Floats) -> Floats:
 
 def _are_clipped(plane: Image, places: Indices) -> bool:
     pixels = plane.take(nearest_pixels(places, plane.shape[1]), mode="clip")
-    return bool((pixels == pixels.max()).mean() > _CLIPPED_SHARE)
+    return not len(pixels) or bool((pixels == pixels.max()).mean() > _CLIPPED_SHARE)

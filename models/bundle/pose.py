@@ -7,6 +7,24 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Image
 
+_POWERS = [(across, total - across) for total in range(4) for across in range(total + 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Distortion:
+    """A cubic displacement of the calibration's points. A relay lens bends another part of its field."""
+
+    middle: Doubles
+    radius_px: float
+    weights: Doubles = field(default_factory=lambda: np.zeros((len(_POWERS), 2)))
+    """(terms, 2): each term's displacement as (x, y), in pixels."""
+
+    def terms(self, points: Doubles) -> Doubles:
+        """Returns the value of each term at (points, 2), as (terms, points)."""
+        u, v = ((points[:, axis] - self.middle[axis]) / self.radius_px for axis in (0, 1))
+        across, down = ((np.ones_like(each), each, each * each, each * each * each) for each in (u, v))
+        return np.stack([across[first] * down[second] for first, second in _POWERS])
+
 
 @dataclass(frozen=True, eq=False)
 class BundlePose:
@@ -14,6 +32,8 @@ class BundlePose:
 
     matrix: Doubles = field(default_factory=lambda: np.eye(2, 3))
     """(2, 3): takes (x, y, 1) in the calibration's pixels to (x, y) in the frame's."""
+    distortion: Distortion | None = None
+    """Comes before the matrix. It is about a pixel at most, and only `apply` takes it into account."""
 
     @classmethod
     def from_complex(cls, factor: complex, offset: complex) -> "BundlePose":
@@ -41,11 +61,13 @@ class BundlePose:
     @property
     def is_shift(self) -> bool:
         """Whether the bundle has neither turned nor changed scale."""
-        return bool(self.matrix[:, :2].tolist() == [[1, 0], [0, 1]])
+        return self.matrix[:, :2].tolist() == [[1, 0], [0, 1]] and self.distortion is None
 
     def apply(self, points: Image) -> Doubles:
         """Returns where (points, 2) of the calibration, as (x, y) in pixels, lie in the frame."""
-        moved = self.matrix[:, :2] @ np.asarray(points, np.float64).T + self.matrix[:, 2:]
+        points = np.asarray(points, np.float64)
+        bent = self.distortion.weights.T @ self.distortion.terms(points) if self.distortion else 0
+        moved = self.matrix[:, :2] @ (points.T + bent) + self.matrix[:, 2:]
         return np.ascontiguousarray(moved.T)
 
     def inverse(self) -> "BundlePose":
@@ -53,14 +75,14 @@ class BundlePose:
         return BundlePose(np.asarray(cv2.invertAffineTransform(self.matrix), np.float64))
 
     def then(self, other: "BundlePose") -> "BundlePose":
-        """Returns this pose followed by another."""
-        return BundlePose(other.matrix @ np.vstack([self.matrix, [0, 0, 1]]))
+        """Returns this pose followed by the matrix of another."""
+        return BundlePose(other.matrix @ np.vstack([self.matrix, [0, 0, 1]]), self.distortion)
 
     def shifted(self, shift_px: tuple[float, float]) -> "BundlePose":
         """Returns this pose followed by a move of (x, y) pixels."""
         matrix = self.matrix.copy()
         matrix[:, 2] += shift_px
-        return BundlePose(matrix)
+        return BundlePose(matrix, self.distortion)
 
     def to_frame(self, image: Image, shape: tuple[int, ...] | None = None) -> Image:
         """Resamples an image or mask of the calibration's grid onto a frame of (height, width) `shape`.

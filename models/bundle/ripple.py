@@ -5,13 +5,14 @@ place within a pixel, so it also shows how the ripple will change.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.neighbours import contrast, is_proven, neighbour_pairs
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader
+from uncomb.models.bundle.neighbours import contrast, is_proven
+from uncomb.models.bundle.readout import CoreReader
 
 _TESTED_PAIRS = 1000
 """Enough pairs of neighbours to show a change of ripple through any scene."""
@@ -43,11 +44,18 @@ class Ripple:
     """How a bundle's readings depend on each core's place within its pixel, as fitted to the flat."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._centres, self._pairs = bundle.centres, neighbour_pairs(bundle.centres, bundle.pitch_px)
-        self._readings = bundle.flat_readings.mean(axis=0)
+        self._bundle = bundle
+
+    @cached_property
+    def _readings(self) -> Floats:
+        return np.asarray(self._bundle.lit_readings.mean(axis=0))
+
+    @cached_property
+    def _amplitudes(self) -> Doubles:
+        pairs = self._bundle.pairs
         # Between neighbours, uneven light cancels.
-        waves = np.diff(_waves(self._centres)[self._pairs], axis=1)[:, 0]
-        steps = np.clip(np.diff(np.log(self._readings)[self._pairs])[:, 0], -0.5, 0.5)
+        waves = np.diff(_waves(self._bundle.centres)[pairs], axis=1)[:, 0]
+        steps = np.clip(np.diff(np.log(self._readings)[pairs])[:, 0], -0.5, 0.5)
         # Strongest first: a lattice set square to the pixels cannot tell the harmonics apart.
         shown, rest = np.zeros(waves.shape[1], bool), steps
         for index, wave in enumerate(waves.T):
@@ -57,23 +65,26 @@ class Ripple:
             error = np.sqrt(3.5 * (rest - amplitude * wave).var() / weight)
             if abs(amplitude) > max(3 * error, _NEGLIGIBLE):
                 shown[index], rest = True, rest - amplitude * wave
-        self._amplitudes = np.linalg.lstsq(waves * shown, steps, rcond=0.1)[0] * shown
+        return np.asarray(np.linalg.lstsq(waves * shown, steps, rcond=0.1)[0] * shown)
 
     @property
     def deviation(self) -> float:
         """The ripple's deviation over the cores, as a share of a reading."""
         return float(np.linalg.norm(self._amplitudes))
 
-    def change(self, shift: tuple[int, int], places: Indices) -> RippleChange | None:
-        """Returns what `shift` changes, given the shifted `places`, or None if no ripple was measured."""
+    def factors(self, centres: Doubles) -> Floats:
+        """Returns the ripple's factor on the readings of cores at (cores, 2), in pixels."""
+        return np.asarray(np.exp(_waves(centres) @ self._amplitudes), np.float32)
+
+    def change(self, centres: Doubles, places: Indices) -> RippleChange | None:
+        """Returns what moving the cores to `centres`, read at `places`, changes, or None with no ripple."""
         if not self._amplitudes.any():
             return None
-        moved = _waves(self._centres + np.array(shift) / SUBPIXELS) - _waves(self._centres)
-        factors = np.exp(moved @ self._amplitudes).astype(np.float32)
-        expected = contrast(factors[self._pairs])
+        factors = self.factors(centres) / self.factors(self._bundle.centres)
+        expected = contrast(factors[self._bundle.pairs])
         count = min(_TESTED_PAIRS, len(expected))
         chosen = np.argpartition(-np.abs(expected), count - 1)[:count]
-        cores = self._pairs[chosen].ravel()
+        cores = self._bundle.pairs[chosen].ravel()
         return RippleChange(factors, places[cores], self._readings[cores], expected[chosen])
 
 

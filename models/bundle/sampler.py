@@ -1,39 +1,34 @@
 """From a raw frame to one value for each core: the first step of every method that works on cores."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Indices, Scratch, drop_unused_channels, require_image
-from uncomb.models.bundle.black_level import BlackMeter
+from uncomb.models.arrays import Floats, Image, Scratch, drop_unused_channels, require_image
+from uncomb.models.bundle.bayer import demosaic, find_mosaic, mimics_mosaic
+from uncomb.models.bundle.black_level import BlackLevel
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.calibration import read_dark
-from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, shifted, to_places, to_planes
-from uncomb.models.bundle.ripple import Ripple, RippleChange
-from uncomb.models.bundle.tracking import DriftTracker, GreyFrame
+from uncomb.models.bundle.glow import GlowMeter
+from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_pixels
+from uncomb.models.bundle.layout import CoreLayout
+from uncomb.models.bundle.pose import BundlePose
+from uncomb.models.bundle.posed import BundleTraits, FramePixels, PosedBundle
+from uncomb.models.bundle.readout import to_planes
+from uncomb.models.bundle.search import PoseSearch
+from uncomb.models.bundle.tracking import DriftFit
+from uncomb.models.bundle.turning import fit_distortion
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.levels import Levels, LevelTracker
 
-_KEPT_LAYOUTS = 16
-"""A bundle at rest jitters among a few drifts."""
+__all__ = ["CoreLayout", "CoreSampler", "LocatedFrame"]
 
-
-@dataclass(frozen=True)
-class CoreLayout:
-    """How to read the cores at one drift: value = (reading - offsets - the frame's `black`) * scales."""
-
-    shift: tuple[int, int]
-    """The drift as (x, y), in 1/32 px."""
-    windows: Indices
-    """The pixels of each core, from `CoreReader.windows`."""
-    offsets: Floats
-    """(channels, cores): the dark's readings."""
-    scales: Floats
-    """(channels, cores): one over the flat's readings."""
-    peak: Floats
-    """(channels,): the restored level of a value of 1."""
+_EARLY_INSPECTION, _INSPECTION_PERIOD = 16, 256
+"""In lit frames. Hot pixels, a mosaic and a sample in the flat last, so few frames are searched for them."""
+_EXCESS_PER_GRAIN = 5
+"""The most by which a sharp spot's top pixel stands out, for its response to the noise filter."""
+_SHADING_STEP = 0.2
+"""The weight of each frame's evidence on the shading while the probe turns, so that it does not flicker."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class LocatedFrame:
     """A frame that fits the calibration."""
 
     planes: Image
-    """(channels, height, width): the frame's pixels."""
+    """(channels, height, width): the frame's pixels, with hot ones mended and a mosaic's colours apart."""
     layout: CoreLayout
     black: Floats
     """(channels,): how far this frame's black level lies above the layout's offsets, in counts."""
@@ -52,29 +47,38 @@ class LocatedFrame:
     levels: Levels
     sharpness: float | None
     """How sharply the cores' spots peak, over the flat's: 1 in focus, and None if it cannot be told."""
+    cores_seen: bool = True
+    """False if the frame is too dark to show which probe it is of, or where that lies."""
+    glow: float = 0.0
+    """The bundle's own light that is taken out, over that in the calibration's background."""
+
+    @property
+    def pose(self) -> BundlePose:
+        """Where the calibration's pixels, and so the picture's, lie in the frame."""
+        return self.layout.pose
 
     @property
     def drift_px(self) -> tuple[float, float]:
-        """How far the bundle lies from its calibration, as (x, y)."""
-        return self.layout.shift[0] / SUBPIXELS, self.layout.shift[1] / SUBPIXELS
+        """How far the bundle's middle lies from its place in the calibration, as (x, y)."""
+        return self.layout.drift_px
 
 
 class CoreSampler:
-    """Reads the cores of a clip's frames. It is for one thread at a time, as it remembers the last drift."""
+    """Reads the cores of a clip's frames. It is for one thread at a time, as it remembers the last pose."""
 
     def __init__(self, bundle: Bundle, white_level: float | None = None) -> None:
         """`white_level` is the one stated for the frames, if any. The bundle's own is found here."""
-        self.bundle = bundle
-        self.reader = CoreReader(bundle.pitch_px)
+        self.bundle, self._traits = bundle, BundleTraits(bundle)
+        self.reader = self._traits.reader
         self._levels = LevelTracker(white_level, bundle.white_level)
-        self._black_meter = BlackMeter(bundle, self.reader)
-        self._tracker = DriftTracker(bundle, self.reader)
+        self._home = self._posed = PosedBundle(self._traits)
+        self._search = PoseSearch(bundle, self.reader)
+        self._glow_meter = GlowMeter(bundle) if bundle.has_glow else None
+        self._hot_pixels, self._lit_frames = bundle.hot_pixels, 0
         self._planes, self._mean = Scratch(), Scratch()
-        # Caching a method of this object would tie it in a cycle, which only the garbage collector frees.
-        self._layouts = lru_cache(_KEPT_LAYOUTS)(_LayoutMaker(bundle, self.reader).make)
 
     def locate(self, frame: Image, *, lend: bool = False) -> LocatedFrame:
-        """Finds a frame's levels, drift, noise and sharpness.
+        """Finds a frame's levels, pose, glow, noise and sharpness.
 
         Args:
             frame: (height, width) or (height, width, 3), of the calibration's size and any numeric type.
@@ -83,35 +87,23 @@ class CoreSampler:
         Raises:
             FrameMismatchError: The calibration does not fit the frame.
         """
-        bundle, meter, tracker = self.bundle, self._black_meter, self._tracker
-        require_image(frame, "frame", FrameMismatchError)
-        if frame.shape[:2] != bundle.shape:
-            raise FrameMismatchError(
-                f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
-                f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
-            )
-        levels = self._levels.follow(frame[..., :3] if frame.shape[2:] == (4,) else frame)
-        # Channels compare ten times as fast once they are planes.
-        frame = drop_unused_channels(to_planes(frame, self._planes if lend else np.empty).transpose(1, 2, 0))
-        # A colour camera's frame is grey when it is black or saturated.
-        planes = to_planes(np.dstack([frame] * 3) if frame.ndim == 2 and bundle.channels == 3 else frame)
-        grey = planes[0] if len(planes) == 1 else self._mean_plane(planes)
-        black = meter.beside_bundle(planes, levels)
-        lowest, floor = (black.mean, black.mean) if black else meter.bounds(grey, levels)
-        fit = tracker.locate(GreyFrame(grey, lowest, floor, meter.count_scale(levels)))
-        shift = fit.whole_shift
-        black = black or meter.among_cores(planes, levels, shift)
-        layout, rippled = self._layouts(shift, len(planes), black.dark_scale)
-        if rippled and rippled[0].shows_in(grey, self.reader, black.mean):
-            layout = rippled[1]
-        noise = tracker.noise(fit, black.mean) * len(planes) ** 0.5
-        sharpness = tracker.sharpness(fit, grey, black.mean, levels.clipped_from)
-        return LocatedFrame(planes, layout, black.excess, black.gain, noise * black.gain, levels, sharpness)
+        pixels = self._unpack(frame, lend)
+        located = self._locate(pixels)
+        if located.cores_seen:
+            is_due = self._lit_frames == _EARLY_INSPECTION or not self._lit_frames % _INSPECTION_PERIOD
+            if is_due and self._inspect(pixels, located):
+                located = self._locate(self._unpack(frame, lend))
+            self._lit_frames += 1
+        return located
 
     def reset(self) -> None:
-        """Forgets the levels and the drift of earlier frames, for the start of another clip."""
+        """Forgets the levels and the drift of earlier frames, for the start of another clip.
+
+        What lasts is kept: the sensor's hot pixels, and where the probe was last plugged in.
+        """
         self._levels.reset()
-        self._tracker.reset()
+        self._home.tracker.reset()
+        self._posed.tracker.reset()
 
     def values(self, located: LocatedFrame) -> Floats:
         """Returns each core's light as (channels, cores), where an empty field lit like the flat is 1."""
@@ -124,35 +116,142 @@ class CoreSampler:
             values *= located.gain
         return values
 
+    def _unpack(self, frame: Image, lend: bool) -> FramePixels:
+        bundle = self.bundle
+        require_image(frame, "frame", FrameMismatchError)
+        if frame.shape[:2] != bundle.shape:
+            raise FrameMismatchError(
+                f"The frame is {frame.shape[1]} x {frame.shape[0]} px but the calibration is for "
+                f"{bundle.shape[1]} x {bundle.shape[0]} px: calibrate with the same region and binning."
+            )
+        levels = self._levels.follow(frame[..., :3] if frame.shape[2:] == (4,) else frame)
+        if frame.ndim == 3:
+            # Channels compare ten times as fast once they are planes.
+            planes = to_planes(frame, self._planes if lend else np.empty)
+            frame = drop_unused_channels(planes.transpose(1, 2, 0))
+        if frame.ndim == 2 and bundle.channels == 3:
+            # A colour camera's frame is grey when it is black or saturated.
+            frame = demosaic(frame, bundle.bayer) if bundle.bayer else np.dstack([frame] * 3)
+        planes = mend_pixels(to_planes(frame), self._hot_pixels)
+        return FramePixels(planes, planes[0] if len(planes) == 1 else self._mean_plane(planes), levels)
+
+    def _locate(self, pixels: FramePixels) -> LocatedFrame:
+        posed = self._posed
+        frame, black = posed.prepare(pixels)
+        fit, is_sure = posed.tracker.follow(frame)
+        if is_sure and not posed.tracker.has_turned(fit):
+            return self._measure(pixels, posed, fit, black)
+        if not is_sure:
+            self._search.refuse_again(pixels.grey)
+        turn = posed.tracker.find_turn(frame, fit)
+        if turn and (located := self._move_to(pixels, posed.pose.then(turn), posed)):
+            return located
+        if not is_sure and posed is not self._home and (located := self._return_home(pixels)):
+            return located
+        try:
+            fit = posed.tracker.settle(frame, fit, is_sure)
+        except FrameMismatchError:
+            if located := self._find_again(pixels):
+                return located
+            raise
+        # The old place may be dark only because the bundle now lies elsewhere.
+        if not fit.shows_cores and posed.tracker.has_light_beside(frame):
+            return self._find_again(pixels) or self._measure(pixels, posed, fit, black)
+        return self._measure(pixels, posed, fit, black)
+
+    def _return_home(self, pixels: FramePixels) -> LocatedFrame | None:
+        frame, black = self._home.prepare(pixels)
+        self._home.tracker.reset()
+        fit, is_sure = self._home.tracker.follow(frame)
+        if not is_sure or self._home.tracker.has_turned(fit):
+            return None
+        self._posed = self._home
+        return self._measure(pixels, self._home, fit, black)
+
+    def _find_again(self, pixels: FramePixels) -> LocatedFrame | None:
+        self._require_no_mosaic(pixels)
+        pose = self._search.find(pixels.grey)
+        return self._move_to(pixels, pose, None) if pose else None
+
+    def _move_to(
+        self, pixels: FramePixels, pose: BundlePose, last: PosedBundle | None
+    ) -> LocatedFrame | None:
+        """Reads this frame and the next at another pose, unless the frame does not fit there either.
+
+        `last` is where the bundle has turned from, or None if it was plugged in again.
+        """
+        floor = self._posed.prepare(pixels)[0].floor
+        posed = PosedBundle(self._traits, fit_distortion(pixels.grey, floor, self.reader, self.bundle, pose))
+        frame, black = posed.prepare(pixels)
+        try:
+            fit = posed.tracker.settle(frame, *posed.tracker.follow(frame))
+        except FrameMismatchError:
+            return None
+        values = self.values(self._measure(pixels, posed, fit, black)).mean(axis=0)
+        chances = posed.weigh_shading(values)
+        if last:
+            posed.set_light(
+                last.shading_chances + _SHADING_STEP * (chances - last.shading_chances), last.lacking
+            )
+        else:
+            posed.set_light(chances, self._traits.texture.gains_lacking_in(values))
+            self._lit_frames = 0
+        self._posed = posed
+        return self._measure(pixels, posed, fit, black)
+
+    def _measure(
+        self, pixels: FramePixels, posed: PosedBundle, fit: DriftFit, black: BlackLevel | None
+    ) -> LocatedFrame:
+        planes, levels, tracker, shift = pixels.planes, pixels.levels, posed.tracker, fit.whole_shift
+        tracker.remember(fit)
+        black = black or posed.meter.among_cores(planes, levels, shift)
+        layout = posed.layout(pixels, shift, black)
+        noise = tracker.noise(fit, black.mean) * len(planes) ** 0.5 * black.gain
+        sharpness = tracker.sharpness(fit, pixels.grey, black.mean, levels.clipped_from)
+        located = LocatedFrame(
+            planes, layout, black.excess, black.gain, noise, levels, sharpness, fit.shows_cores
+        )
+        if not self._glow_meter:
+            return located
+        glow = self._glow_meter.measure(self.values(located), posed.in_view)
+        offsets: Image = layout.offsets + np.float32(glow / black.gain) * posed.glow
+        return replace(located, layout=replace(layout, offsets=offsets), glow=glow)
+
+    def _inspect(self, pixels: FramePixels, located: LocatedFrame) -> bool:
+        """Looks for lasting faults in a lit frame. Returns whether it must be read again."""
+        self._require_no_mosaic(pixels)
+        found_sample = not self.bundle.self_calibrated and self._find_sample_in_flat(located)
+        return self._find_hot_pixels(pixels) or found_sample
+
+    def _require_no_mosaic(self, pixels: FramePixels) -> None:
+        patterns = None if self.bundle.bayer else find_mosaic(pixels.grey)
+        if patterns and not mimics_mosaic(self._posed.view.centres):
+            raise FrameMismatchError(
+                f"The frame is a colour camera's raw Bayer mosaic ({patterns}) saved as grey: "
+                "calibrate from a flat in the same format, and give the camera's pattern with --bayer."
+            )
+
+    def _find_hot_pixels(self, pixels: FramePixels) -> bool:
+        bundle = self.bundle
+        sharp = _EXCESS_PER_GRAIN * float(np.quantile(np.abs(bundle.flat_grain[::7]), 0.95))
+        found = find_hot_pixels(pixels.grey, bundle.pitch_px, max(LEAST_EXCESS, sharp))
+        if len(found) and bundle.dark.shape[1:] != (1, 1):
+            # The dark takes out those that it holds.
+            in_dark = find_hot_pixels(bundle.dark.mean(axis=0), bundle.pitch_px)
+            found = found[~np.isin(found @ [1, 1j], in_dark @ [1, 1j])]
+        if len(found):
+            self._hot_pixels = np.unique(np.r_[self._hot_pixels, found], axis=0)
+        return bool(len(found))
+
+    def _find_sample_in_flat(self, located: LocatedFrame) -> bool:
+        posed, texture = self._posed, self._traits.texture
+        if posed.lacking is not None or posed.in_view is not None or texture.is_negligible:
+            return False
+        share = texture.lacking_in(self.values(located).mean(axis=0))
+        if share:
+            posed.set_light(posed.shading_chances, share * texture.logs)
+        return bool(share)
+
     def _mean_plane(self, planes: Image) -> Image:
         mean = cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0, self._mean(planes.shape[1:], planes.dtype))
         return np.asarray(to_planes(cv2.addWeighted(mean, 2 / 3, planes[1], 1 / 3, 0, mean))[0])
-
-
-class _LayoutMaker:
-    def __init__(self, bundle: Bundle, reader: CoreReader) -> None:
-        self._bundle, self._reader, self._places = bundle, reader, to_places(bundle.centres)
-        self._scales, self._dark = 1 / bundle.flat_readings, to_planes(bundle.dark.transpose(1, 2, 0))
-
-    @cached_property
-    def _ripple(self) -> Ripple:
-        return Ripple(self._bundle)
-
-    def make(
-        self, shift: tuple[int, int], channels: int, dark_scale: float
-    ) -> tuple[CoreLayout, tuple[RippleChange, CoreLayout] | None]:
-        """Returns the plain layout, and one for frames that show the drift's change of ripple, if any."""
-        bundle = self._bundle
-        places = shifted(self._places, shift)
-        windows = self._reader.windows(places, bundle.shape)
-        shape = channels, bundle.cores
-        layout = CoreLayout(
-            shift,
-            windows,
-            # The dark belongs to the sensor, so it stays put while the cores move.
-            np.broadcast_to(read_dark(self._reader, self._dark, windows) * dark_scale, shape),
-            np.broadcast_to(self._scales, shape),
-            np.broadcast_to(bundle.peak, channels),
-        )
-        change = self._ripple.change(shift, places) if any(shift) else None
-        return layout, (change, replace(layout, scales=layout.scales / change.factors)) if change else None

@@ -1,15 +1,20 @@
 """Following the bundle as it drifts on the sensor, and noticing a frame that the calibration does not fit."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.honeycomb import blockiness, honeycomb_match
-from uncomb.models.bundle.landmarks import find_landmarks
+from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness, honeycomb_match
+from uncomb.models.bundle.landmarks import Landmarks
 from uncomb.models.bundle.neighbours import is_proven
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
+from uncomb.models.bundle.turning import LEAST_TWIST, find_turn
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.runtime.jit import kernel
 
@@ -17,7 +22,7 @@ LARGEST_DRIFT = 0.6
 """In pitches; half a pitch with room for error."""
 
 _LARGEST_TWIST = 0.15
-"""In pitches at the rim, from rotation or a change of scale, which are not followed."""
+"""In pitches at the rim, from a rotation or a change of scale that could not be followed."""
 _SAMPLED_CORES = 800
 """Enough to place a well-lit frame to a hundredth of a pitch."""
 _PRECISE = 0.012
@@ -30,8 +35,8 @@ _LEAST_CURVATURE = 0.08
 """Of a spot's light. Detail that is a few pitches wide has less."""
 _FAINT_HONEYCOMB = 0.025
 """Of the flat's light: the amplitude below which compression reshapes a honeycomb."""
-_COMPRESSED, _BLOCKY = 1.2, 2.5
-"""Blockiness that shows compression, and that leaves a grid of blocks which passes for a honeycomb."""
+_BLOCKY = 2.5
+"""The blockiness that leaves a grid of blocks which passes for a honeycomb."""
 _UNLIT, _DIM, _DIM_FOR_COMPRESSION = 0.04, 0.12, 0.35
 """Shares of the flat's light: darkness, and the most at which noise or compression may hide the cores."""
 _SEARCH_PITCHES, _SEARCH_STEPS = 0.7, 9
@@ -42,6 +47,8 @@ _SHARPNESS_ERROR = 0.05
 """A sharpness that noise leaves less sure than this is not reported."""
 _LIT_DEVIATIONS = 4
 """Unless some spot stands this far above the noise, the light that weighs the spots is noise too."""
+_START_STEP = 4
+"""In 1/32 px. The last refinement starts from a multiple of this, so that earlier frames do not sway it."""
 _RECALIBRATE = "take a new flat and calibrate again."
 
 
@@ -75,9 +82,14 @@ class DriftFit:
     """`CoreReader.shapes` at the sampled cores or at all of them."""
 
     @property
+    def shows_cores(self) -> bool:
+        """False for a frame that is too dark to say where the bundle is."""
+        return self.error < np.inf
+
+    @property
     def whole_shift(self) -> tuple[int, int]:
         """The drift in whole units, or zero if noise explains it, so that a picture at rest keeps still."""
-        if np.hypot(*self.shift) <= max(3 * self.error, 1.5):
+        if math.hypot(*self.shift) <= max(3 * self.error, 1.5):
             return 0, 0
         return round(self.shift[0]), round(self.shift[1])
 
@@ -85,17 +97,20 @@ class DriftFit:
 class DriftTracker:
     """Checks a few hundred cores in each frame, and all of them only when those leave doubt."""
 
-    def __init__(self, bundle: Bundle, reader: CoreReader) -> None:
+    def __init__(self, bundle: Bundle, reader: CoreReader, landmarks: list[Landmarks]) -> None:
         self._bundle, self._reader = bundle, reader
         self._pitch = bundle.pitch_px * SUBPIXELS
         self._all = to_places(bundle.centres)
-        readings = bundle.flat_readings.mean(axis=0)
+        readings = bundle.lit_readings.mean(axis=0)
         self._typical = float(np.median(readings))
+        self._signal = (
+            float(np.median(bundle.flat_readings.mean(axis=0))) if bundle.has_glow else self._typical
+        )
         self._sampled = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_SAMPLED_CORES])
         self._sample = self._all[self._sampled]
         curvatures = bundle.flat_curvatures
         self._flat_sharpness = curvatures.mean(axis=0) / readings if curvatures.size else None
-        self._landmarks = find_landmarks(bundle)
+        self._landmarks = landmarks
         reach = _SEARCH_PITCHES * self._pitch
         axis = np.linspace(-reach, reach, _SEARCH_STEPS)
         self._search = np.array([(x, y) for x in axis for y in axis if np.hypot(x, y) <= 1.07 * reach])
@@ -105,22 +120,56 @@ class DriftTracker:
         """Forgets the last frame's drift, from which each search starts."""
         self._last = np.zeros(2)
 
-    def locate(self, frame: GreyFrame) -> DriftFit:
-        """Finds the drift. Raises FrameMismatchError unless the frame shows these cores or is dark."""
-        fit = self._refine(frame, self._sample, self._last)
+    def follow(self, frame: GreyFrame) -> tuple[DriftFit, bool]:
+        """Returns the fit nearest to the last frame's, and whether it is surely right."""
+        fit = self._refine_alone(frame, self._last)
         if fit.coherence > _PROMISING and not self._is_precise(fit):
             fit = self._refine_on_all(frame, fit)
-        sure = self._is_sure(frame, fit)
-        if not sure and self._is_black(frame):
-            fit = replace(fit, shift=np.zeros(2), twist=0)
-        elif not sure:
-            fits = [self._refine(frame, self._sample, start) for start in self._starts(frame, self._sample)]
+        return fit, self._is_sure(frame, fit)
+
+    def has_turned(self, fit: DriftFit) -> bool:
+        """Returns whether the fit shows a turn or a change of scale that is worth following."""
+        return fit.twist > LEAST_TWIST * self._pitch
+
+    def find_turn(self, frame: GreyFrame, fit: DriftFit) -> BundlePose | None:
+        """Returns the small turn and move that the frame proves, if any, given the result of `follow`."""
+        if fit.coherence > _SURE and not self.has_turned(fit):
+            return None
+        # A fit that a turn has spoiled may have wandered off.
+        start = fit.shift if fit.coherence > _PROMISING else self._last
+        centres, pitch_px = self._sample / SUBPIXELS, self._bundle.pitch_px
+        return find_turn(frame.plane, frame.floor, self._reader, centres, start / SUBPIXELS, pitch_px)
+
+    def settle(self, frame: GreyFrame, fit: DriftFit, is_sure: bool) -> DriftFit:
+        """Returns the drift, given the result of `follow`, by a wider search if that was not sure.
+
+        Raises FrameMismatchError unless the frame shows these cores or is dark.
+        """
+        if not is_sure and self._is_black(frame):
+            fit = replace(fit, shift=np.zeros(2), error=np.inf, twist=0)
+        elif not is_sure:
+            fits = [self._refine_alone(frame, start) for start in self._starts(frame, self._sample)]
             fits = [fit for fit in fits if self._is_sure(frame, fit)]
             fit = min(fits, key=lambda one: np.hypot(*one.shift)) if fits else self._fit_doubtful(frame)
         if fit.twist > _LARGEST_TWIST * self._pitch:
             raise FrameMismatchError(f"The bundle has turned or changed scale on the sensor: {_RECALIBRATE}")
-        self._last = np.array(fit.whole_shift, float)
         return fit
+
+    def remember(self, fit: DriftFit) -> None:
+        """Starts the next frame's search from this fit."""
+        self._last = _start_near(fit)
+
+    def has_light_beside(self, frame: GreyFrame) -> bool:
+        """Returns whether the sensor is lit where the bundle is not."""
+        beside = frame.plane.take(self._pixels_beside)
+        lit = beside > frame.black + _DIM * self._typical * frame.scale
+        return bool(lit.sum() > 0.005 * len(beside))
+
+    @cached_property
+    def _pixels_beside(self) -> Image:
+        step = int(self._bundle.pitch_px) + 1
+        near = cv2.dilate(self._bundle.mask[::step, ::step].astype(np.uint8), np.ones((7, 7), np.uint8))
+        return np.asarray(np.argwhere(near == 0) @ [step * self._bundle.shape[1], step])
 
     def noise(self, fit: DriftFit, black: float) -> float:
         """Returns the deviation of a core's value over the flat's, given the frame's black level.
@@ -133,7 +182,7 @@ class DriftTracker:
         unshared = noise - values * bundle.flat_grain[self._cores_of(fit)]
         from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
         variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
-        return float(max(variance, 0) ** 0.5 / self._typical)
+        return float(max(variance, 0) ** 0.5 / self._signal)
 
     def sharpness(self, fit: DriftFit, plane: Image, black: float, clipped_from: float) -> float | None:
         """Returns the spots' curvature for their light, over the flat's, or None if that cannot be told."""
@@ -182,6 +231,14 @@ class DriftTracker:
                 starts.append(self._search[index])
         return starts[:3]
 
+    def _refine_alone(self, frame: GreyFrame, start: Doubles) -> DriftFit:
+        """Fits the sampled cores, with the same result from any start near the peak."""
+        fit = self._refine(frame, self._sample, start)
+        again = _start_near(fit)
+        if again.tolist() == start.tolist() or not self._is_precise(fit):
+            return fit
+        return self._refine(frame, self._sample, again)
+
     def _refine(self, frame: GreyFrame, places: Indices, shift: Doubles) -> DriftFit:
         sigma = self._reader.sigma_px
         for _ in range(_NEWTON_STEPS):
@@ -225,14 +282,14 @@ class DriftTracker:
         strength = match.strength / bundle.flat_match if match else 0
         flat_light, blocks = self._typical * frame.scale, blockiness(frame.plane)
         # A sharp frame that has turned, or moved by one core, matches weakly too.
-        degraded = match and blocks > _COMPRESSED and match.amplitude < _FAINT_HONEYCOMB * flat_light
+        degraded = match and blocks > COMPRESSED and match.amplitude < _FAINT_HONEYCOMB * flat_light
         if plausible and strength > (_WEAK_MATCH if degraded else _STRONG_MATCH):
             return fit
         possible, blocky = bool(plausible) and fit.coherence > _POSSIBLE, blocks > _BLOCKY
         if match and not blocky and (match.same_pitch or not possible):
             raise FrameMismatchError(
-                "The frame's cores are not where the calibration has them, so this is another probe or it "
-                f"has moved by over half a core spacing: {_RECALIBRATE}"
+                "The frame's cores are not where the calibration has them, so this is another probe, or it "
+                f"has moved and is too faint to recognise: {_RECALIBRATE}"
             )
         if possible and not blocky and (match or self._has_spots(frame, fit)):
             return fit
@@ -257,6 +314,10 @@ class DriftTracker:
         gaps = (shifted(self._all, np.round(fit.shift + side * half_pitch)) for side in (-1, 1))
         beside = [self._reader.curvatures(self._reader.shapes(frame.plane, places)) for places in gaps]
         return is_proven(curvatures - np.mean(beside, axis=0), 0)
+
+
+def _start_near(fit: DriftFit) -> Doubles:
+    return np.array([_START_STEP * round(each / _START_STEP) for each in fit.whole_shift], float)
 
 
 @kernel

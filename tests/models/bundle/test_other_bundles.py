@@ -90,10 +90,10 @@ def test_a_perfect_lattice_a_whole_number_of_pixels_apart_keeps_its_brightness_i
 
 
 @pytest.mark.parametrize("options", [{"spread": 0}, {"sigma": None, "pitch": 3}])
-def test_a_regular_lattice_that_moved_by_one_core_is_refused(options):
+def test_a_regular_lattice_that_moved_by_one_core_is_found(options):
     lattice, bundle = lattice_and_bundle(**options)
-    with pytest.raises(FrameMismatchError, match="calibrate again"):
-        values(bundle, lattice.frame(drift_px=(lattice.pitch, 0)))
+    located = CoreSampler(bundle).locate(lattice.frame(drift_px=(lattice.pitch, 0)))
+    assert located.drift_px == pytest.approx((lattice.pitch, 0), abs=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"jitter": 0}, {"cores": 500}])

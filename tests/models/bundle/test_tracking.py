@@ -27,11 +27,23 @@ def test_follows_a_drift_of_up_to_half_a_pitch(options, pitches, angle):
     assert np.std(sampler.values(located) - still) < 0.025
 
 
-@given(LATTICES, st.floats(0.75, 6), ANGLES)
-def test_refuses_a_larger_move(options, pitches, angle):
+@pytest.mark.parametrize("options", [{}, {"grain": 1e4, "disorder": 0.02}, {"pitch_px": 3.2}])
+@pytest.mark.parametrize("pitches", [0.75, 1, 2.3])
+def test_finds_the_bundle_after_a_larger_move(options, pitches):
     small, bundle = calibrated(**options)
-    with pytest.raises(FrameMismatchError, match="calibrate again"):
-        CoreSampler(bundle).locate(small.frame(small.scene(), drift_px=moved(small, pitches, angle)))
+    drift = moved(small, pitches, 7 * pitches)
+    located = CoreSampler(bundle).locate(small.frame(small.scene(), drift_px=drift))
+    assert located.drift_px == pytest.approx(drift, abs=0.025 * bundle.pitch_px)
+
+
+def test_a_drift_is_the_same_whichever_frames_came_before():
+    small, bundle = calibrated()
+    frames = [
+        small.frame(small.scene(), drift_px=(0.11 * step, -0.07 * step), seed=step) for step in range(16)
+    ]
+    sampler = CoreSampler(bundle)
+    forward, backward = ([sampler.locate(frame).drift_px for frame in run] for run in (frames, frames[::-1]))
+    assert forward == backward[::-1]
 
 
 @pytest.mark.parametrize("level", [0.6, 0.03])
@@ -41,11 +53,9 @@ def test_refuses_another_probe_bright_or_dim(level):
         CoreSampler(calibrated()[1]).locate(other.frame(other.scene(), level))
 
 
-def test_refuses_another_size_a_turn_and_a_picture_with_no_cores():
+def test_refuses_another_size_and_a_picture_with_no_cores():
     small, bundle = calibrated()
-    turn = cv2.getRotationMatrix2D(tuple(bundle.centres.mean(axis=0)), 0.5, 1)
-    turned = cv2.warpAffine(small.flat, turn, small.shape[::-1], flags=cv2.INTER_CUBIC)
-    for frame, cause in ((small.flat[2:], " px but"), (turned, "turned"), (200 * small.scene(), "no cores")):
+    for frame, cause in ((small.flat[2:], " px but"), (200 * small.scene(), "no cores")):
         with pytest.raises(FrameMismatchError, match=cause):
             CoreSampler(bundle).locate(frame)
 
@@ -90,7 +100,7 @@ def test_real_frames_fit_their_own_flat_and_no_other(shared_data):
         sampler = CoreSampler(Bundle.from_flat(tifffile.imread(folder / name / "flat.tif")))
         for path in (folder / name).glob("frame*/*.tif" if name == "usaf_stack" else "frame.tif"):
             assert np.hypot(*sampler.locate(tifffile.imread(path)).drift_px) < 0.5
-    for path in [*folder.glob("usaf_no_flat/*"), folder / "tissue_paper/frame.tif"]:
+    for path in folder.glob("usaf_no_flat/*"):
         with pytest.raises(FrameMismatchError, match="another probe"):
             sampler.locate(tifffile.imread(path))
 
