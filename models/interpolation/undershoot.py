@@ -142,7 +142,7 @@ def _spread_claim(deficit: float, heights: Floats, y: int, x: int, shares: Float
     for row in range(y - 1, y + 2):
         for column in range(x - 1, x + 2):
             available += heights[np.uint64(row), np.uint64(column)]
-    share = np.float32(deficit / max(available, deficit))
+    share = np.float32(deficit / max(float(available), deficit))
     for row in range(y - 1, y + 2):
         for column in range(x - 1, x + 2):
             shares[np.uint64(row), np.uint64(column)] += share

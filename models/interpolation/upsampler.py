@@ -170,7 +170,7 @@ def upsample_within(
             widened = row
         if len(ranges) and block_rows[y] != limited:
             limited = block_rows[y]
-            _widen_ranges(ranges, limited, block_starts, gain, ceiling, limits)
+            _widen_ranges(ranges, limited, block_starts, float(gain), float(ceiling), limits)
         a, b, c, d = (
             (top & 7) * rows.shape[1],
             (top + 1 & 7) * rows.shape[1],

@@ -56,11 +56,13 @@ class GpuBackend:
             self._tensor(blocks_of(side, grid, axis)) for side, axis in zip(bundle.shape, (1, 0), strict=True)
         ]
         self._layout: CoreLayout | None = None
-        self._kind: tuple[object, int] | None = None
+        self._kind: tuple[object, ...] | None = None
 
     def run(self, cores: CoreReading, ceiling: float) -> Image:
-        """Returns planes like the frame's. The GPU reads the cores itself, from the raw pixels."""
+        """Returns planes like the frame's. The GPU reads the cores from the raw pixels, unless corrected."""
         located = cores.located
+        if cores.corrected is not None:
+            return self._run_corrected(cores, ceiling)
         planes, terms = (
             located.planes,
             np.array([located.noise, ceiling, located.gain, *located.black], np.float32),
@@ -75,6 +77,19 @@ class GpuBackend:
                 table.copy_(fresh)
         self._layout = located.layout
         return self._graph(planes, terms)
+
+    def _run_corrected(self, cores: CoreReading, ceiling: float) -> Image:
+        planes = cores.located.planes
+        terms = np.array([cores.located.noise, ceiling, *cores.located.layout.peak], np.float32)
+        if self._kind != (planes.dtype, len(planes), "corrected"):
+            like = self._tensor(planes)
+
+            def restore(values: Tensor, terms: Tensor) -> Tensor:
+                return self._from_values(values, terms, terms[2:, None, None], like)
+
+            self._graph = CudaGraph(restore, [cores.values, terms], self._device)
+            self._kind = planes.dtype, len(planes), "corrected"
+        return self._graph(cores.values, terms)
 
     def _tensor(self, array: Image) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), device=self._device)
@@ -93,9 +108,14 @@ class GpuBackend:
 
     def _restore(self, planes: Tensor, terms: Tensor) -> Tensor:
         pixels, weights, offsets, scales, peak = self._tables
-        grid, channels = self._grid, len(planes)
+        channels = len(planes)
         windows = as_float(planes.flatten(1).index_select(1, pixels.flatten())).view(channels, *pixels.shape)
         values = ((windows * weights).sum(2) - offsets - terms[3:, None]) * scales * terms[2]
+        return self._from_values(values, terms, peak, planes)
+
+    def _from_values(self, values: Tensor, terms: Tensor, peak: Tensor, planes: Tensor) -> Tensor:
+        """`terms` start with the noise and the ceiling. `planes` only give the result's shape and type."""
+        grid, channels = self._grid, len(planes)
         if self._neighbours is not None:
             differences = values - values[:, self._neighbours].mean(2)
             share = terms[0].square() / (

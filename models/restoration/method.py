@@ -19,11 +19,13 @@ class CoreReading:
 
     sampler: CoreSampler
     located: LocatedFrame
+    corrected: Floats | None = None
+    """Values that stand in for the raw ones, once a model has corrected them for its rig."""
 
     @cached_property
     def values(self) -> Floats:
         """Each core's light as (channels, cores), where a field lit like the flat is 1. Never change it."""
-        return self.sampler.values(self.located)
+        return self.sampler.values(self.located) if self.corrected is None else self.corrected
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 may hold a rig's optics, without which its weights would give a wrong picture."""
 LARGEST_BYTES = 2 * 10**9
 OCT_PREFIX = "oct-"
 """The method of every model for OCT scans starts with this."""

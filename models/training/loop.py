@@ -21,6 +21,9 @@ _CHECKPOINT_EVERY_S = 5
 _CHECKPOINT_SHARE = 0.01
 """Of the time. Large checkpoints are saved less often."""
 _VALIDATING_SHARE = 0.2
+_LEAST_PROGRESS_DB = 0.01
+_PATIENCE_SHARE = 0.15
+"""A schedule that may give up has this share of its budget to gain, and as much again at a lower rate."""
 _STEPS_IN_FLIGHT = 8
 """A GPU runs behind the loop. Waiting for it this often keeps the clock true."""
 
@@ -33,10 +36,12 @@ def train(
     checkpoint: Checkpoint | None = None,
     stop: Callable[[], bool] = lambda: False,
     tick: Callable[[float, float], object] = lambda done, seconds: None,
+    start: Callable[[float], object] = lambda score: None,
 ) -> Trained:
     """Runs the stages in turn, each from the best weights so far, and resumes from `checkpoint` if it exists.
 
     `report` is called after each validation, with the network in eval mode, and `tick` after each step.
+    `start` is told the score before any training.
     An adversarial stage gives up some score on purpose, so it keeps the best of its own second half.
     """
     stages = [schedule] if isinstance(schedule, Schedule) else list(schedule)
@@ -45,7 +50,7 @@ def train(
     # The setting is global, and pays only where shapes repeat, as they do here.
     tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
-        return _Run(task, stages, report, checkpoint, stop, tick).run()
+        return _Run(task, stages, report, checkpoint, stop, tick).run(start)
     finally:
         torch.backends.cudnn.benchmark = tuning
 
@@ -81,8 +86,9 @@ class _Run:
             score = self._score()
             self._at, self._best = Position(score, score), self._snapshot()
 
-    def run(self) -> Trained:
-        at = self._at
+    def run(self, start: Callable[[float], object]) -> Trained:
+        at, self._gave_up = self._at, False
+        start(at.first_score)
         while (finished := self._run_stage()) and at.stage.index + 1 < len(self._stages):
             at.stage = StagePosition(at.stage.index + 1)
             self._task.network.load_state_dict(self._best)
@@ -92,7 +98,14 @@ class _Run:
         self._task.network.eval()
         tensors = {name: tensor.numpy() for name, tensor in self._best.items()}
         return Trained(
-            tensors, at.best_score, at.step, at.seconds, at.first_score, tuple(at.history), not finished
+            tensors,
+            at.best_score,
+            at.step,
+            at.seconds,
+            at.first_score,
+            tuple(at.history),
+            not finished,
+            self._gave_up,
         )
 
     def _run_stage(self) -> bool:
@@ -121,6 +134,9 @@ class _Run:
             if due or done >= 1 or stopping:
                 self._collect(losses)
                 self._validate(schedule, done)
+                if schedule.gives_up and done < 1 and not stopping and self._is_hopeless(done):
+                    self._gave_up = True
+                    return True
             if stopping and (done < 1 or stage.index + 1 < len(self._stages)):
                 return False
             if save_due:
@@ -131,6 +147,14 @@ class _Run:
                     _CHECKPOINT_EVERY_S, (time.perf_counter() - start) / _CHECKPOINT_SHARE
                 )
         return True
+
+    def _is_hopeless(self, done: float) -> bool:
+        """A high rate can hide progress in its own noise, so the rate is cut once before giving up."""
+        at = self._at
+        if done < _PATIENCE_SHARE or at.best_score > at.first_score + _LEAST_PROGRESS_DB:
+            return False
+        was_cut, at.stage.cuts = at.stage.cuts > 0, 1
+        return was_cut and done >= 2 * _PATIENCE_SHARE
 
     def _stage_done(self) -> float:
         stage, schedule = self._at.stage, self._stages[self._at.stage.index]

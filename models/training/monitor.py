@@ -49,6 +49,8 @@ class Monitor:
     """The share that is done and the seconds so far, after each step."""
     report: Callable[[Progress], object] = _ignore
     preview: Callable[[TrainingPreview], object] | None = None
+    start: Callable[[float], object] = _ignore
+    """The validation score before any training."""
 
     def require_going(self) -> None:
         """Raises if the user has asked to stop, for the work that comes before training."""
@@ -89,6 +91,8 @@ class Monitor:
         task.network.eval()
         show()
         next_preview_s = 0.0
-        trained = train(task, schedule, report, checkpoint=checkpoint, stop=self.stop, tick=self.tick)
+        trained = train(
+            task, schedule, report, checkpoint=checkpoint, stop=self.stop, tick=self.tick, start=self.start
+        )
         show()
         return trained

@@ -1,7 +1,7 @@
 """How long and how fast to train, and what comes of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from uncomb.models.arrays import Image
@@ -30,11 +30,16 @@ class Schedule:
     critic_rate: float = 1e-4
     graph: bool = False
     """On CUDA, replay the step as one graph. The loss must keep its shapes and never wait for the GPU."""
+    gives_up: bool = field(default=False, repr=False)
+    """Whether to end early if the score does not rise above its start, even at a tenth of the rate.
+
+    It is left out of the text by which checkpoints know their schedule, so that older ones still resume.
+    """
 
     def rate_share(self, step: int, done: float, cuts: int) -> float:
         """Returns the learning rate as a share of its peak."""
-        decay = (1 + math.cos(math.pi * done)) / 2 if self.decay == "cosine" else 0.1**cuts
-        return min(1, (step + 1) / max(self.warm_up_steps, 1)) * decay
+        decay = (1 + math.cos(math.pi * done)) / 2 if self.decay == "cosine" else 1
+        return min(1, (step + 1) / max(self.warm_up_steps, 1)) * decay * 0.1**cuts
 
 
 @dataclass(frozen=True)
@@ -65,3 +70,5 @@ class Trained:
     history: tuple[Progress, ...]
     stopped: bool
     """Whether it was told to stop before the end."""
+    gave_up: bool = False
+    """Whether it ended early, since it could not beat its starting score."""

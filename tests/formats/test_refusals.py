@@ -165,7 +165,7 @@ def test_one_changed_bit_in_the_shipped_weights_is_noticed(tmp_path, shipped):
 
 @pytest.mark.parametrize(
     ("version", "dtype", "size", "cause"),
-    [(2, "F8_E4M3", 4, "newer"), (1, "F8_E4M3", 4, "damaged"), (1, "U8", 10**13, "damaged")],
+    [(99, "F8_E4M3", 4, "newer"), (1, "F8_E4M3", 4, "damaged"), (1, "U8", 10**13, "damaged")],
 )
 def test_a_model_with_unknown_types_or_absurd_sizes_is_refused(tmp_path, version, dtype, size, cause):
     metadata = {"uncomb": json.dumps({"version": version, "method": "corenet", "record": {}})}

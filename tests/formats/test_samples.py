@@ -17,6 +17,7 @@ from uncomb.app.workflows.rig import geometry_key, open_rig
 from uncomb.app.workflows.rig.scale import Scale
 from uncomb.app.workflows.training.run import unfinished_request
 from uncomb.models import Bundle, load_restorer
+from uncomb.models.restoration.rig.optics import RigOptics
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.checkpoint import Checkpoint
 
@@ -92,6 +93,14 @@ def test_the_model(v1):
     model = ModelFile.load(path)
     assert (model.method, model.record["settings"]["seed"]) == ("corenet", 7)
     assert (len(model.record["data"]["regions"]), model.record["data"]["levels"]) == (2, [1, 2])
+    image = load_restorer(path, Bundle.load(v1 / "calibration.npz"))(pair.fb)
+    assert likeness(image, pair) > 0.9
+    assert image[pair.mask].mean() == pytest.approx(pair.gt[pair.mask].mean(), rel=0.03)
+
+
+def test_a_model_that_measured_its_rigs_optics(v1):
+    path, pair = Path(__file__).parent / "v2/model.safetensors", first_pair(v1)
+    assert RigOptics.from_record(ModelFile.load(path).record["optics"]).glare_share < 0.03
     image = load_restorer(path, Bundle.load(v1 / "calibration.npz"))(pair.fb)
     assert likeness(image, pair) > 0.9
     assert image[pair.mask].mean() == pytest.approx(pair.gt[pair.mask].mean(), rel=0.03)

@@ -1,7 +1,8 @@
-"""Fine-tuning CoreNet on a rig's pairs, after fitting the line that gives the GT's brightness."""
+"""Fine-tuning CoreNet on a rig's pairs, after measuring the rig's optics and the GT's brightness."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uncomb.models.arrays import Doubles, Floats, Image
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.readout import to_places, to_planes
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import ModelError
 from uncomb.models.evaluation.brightness import Moments
@@ -18,35 +20,55 @@ from uncomb.models.evaluation.pairs import ImagePair, Pixels
 from uncomb.models.interpolation import linear
 from uncomb.models.interpolation.grid import BLOCK, POINTS, to_blocks
 from uncomb.models.interpolation.linear import Interpolator
-from uncomb.models.restoration.corenet.brightness import LearnedBrightness
 from uncomb.models.restoration.corenet.network import CoreNet
+from uncomb.models.restoration.method import CoreReading
+from uncomb.models.restoration.rig.at_cores import CoreCorrection
+from uncomb.models.restoration.rig.brightness import LearnedBrightness
+from uncomb.models.restoration.rig.correction import RigCorrection
+from uncomb.models.restoration.rig.optics import RigOptics
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
-from uncomb.models.training.bundle.adapter import CRITIC_PX, channels_of, planes_of
+from uncomb.models.training.bundle.adapter import CRITIC_PX, planes_of
 from uncomb.models.training.bundle.patches import LayerStack
 from uncomb.models.training.bundle.presets import Recipe
+from uncomb.models.training.bundle.rig_fit import RigFitter
 from uncomb.models.training.corenet_task import EDGE
 from uncomb.models.training.placing import placed
 
 _LEAST_CONTRAST = 0.003
 """A stack's least error, as a share of its brightest value. Less would not survive float16."""
+_CELL_PITCHES = 6
+"""Brightness is fitted on cells of this size, since finer detail has lost contrast in the bundle."""
+_KEPT = 8
+"""The calibrations whose tables stay in memory."""
 
 
 class _Kriged:
     """One pair on the grid, as shares of each camera's white level: (channels, rows, columns, 16)."""
 
-    def __init__(self, pixels: Pixels, sampler: CoreSampler, kriging: Interpolator) -> None:
-        located, self.grid = sampler.locate(pixels.fb), kriging.grid
+    def __init__(self, pixels: Pixels, cores: CoreReading, kriging: Interpolator) -> None:
+        located, self.grid = cores.located, kriging.grid
         scales = located.layout.peak / pixels.fb_white_level
         self.noise = located.noise * scales
         self.blocks = np.stack(
             [
                 kriging.apply(values, kriging.new_blocks(), located.noise) * np.float32(scale)
-                for values, scale in zip(sampler.values(located), scales, strict=True)
+                for values, scale in zip(cores.values, scales, strict=True)
             ]
         )
         truths = planes_of(pixels.gt, pixels.gt_white_level, len(scales))
         self.truth = np.stack([to_blocks(self.grid.sample(truth)) for truth in truths])
         self.inside = np.abs(to_blocks(self.grid.sample(pixels.mask, cv2.BORDER_CONSTANT)) - 1) < 0.01
+
+
+class _AtCores(NamedTuple):
+    """One pair at its cores, which is all that the brightness line needs of it."""
+
+    bundle: Bundle
+    values: Floats
+    scales: Floats
+    """(channels, 1): the share of the FB's white level that a value of 1 stands for."""
+    truths: Floats
+    seen: Mask
 
 
 class CoreNetAdapter:
@@ -57,7 +79,7 @@ class CoreNetAdapter:
     stride, cpu_validation_patches, critic_width = 3, 192, 16
 
     def __init__(self, recipe: Recipe, sample: Iterable[tuple[ImagePair, Pixels]], device: str) -> None:
-        """`sample` is the training pairs to fit the brightness on."""
+        """`sample` is the training pairs to measure the rig on."""
         network = (
             CoreNet.from_arrays(ModelFile.load(shipped_path(recipe.method)).tensors)
             if recipe.pretrained
@@ -65,18 +87,9 @@ class CoreNetAdapter:
         )
         self.network = placed(network, device)
         self._method, self._device = recipe.method, device
-        self._tools = lru_cache(maxsize=8)(_build_tools)
-        moments, white_level, channels = [], 1.0, 0
-        for pair, pixels in sample:
-            kriged = self._krige(pair, pixels)
-            channels, white_level = channels or channels_of(pixels), pixels.fb_white_level
-            if len(kriged.blocks) == channels and kriged.inside.any():
-                blocks, truth = (
-                    array.reshape(channels, -1, 1).transpose(1, 2, 0)
-                    for array in (kriged.blocks, kriged.truth)
-                )
-                moments.append(Moments.of(blocks, truth, kriged.inside.reshape(-1, 1)))
-        self.brightness = LearnedBrightness(*_fit_line(moments), white_level)
+        self._samplers, self._krigings = lru_cache(_KEPT)(CoreSampler), lru_cache(_KEPT)(linear.kriging)
+        self.optics, self.brightness = self._measure_rig(sample, recipe.optics)
+        self._corrections = lru_cache(_KEPT)(partial(RigCorrection, brightness=None, optics=self.optics))
 
     def stacks(self, pair: ImagePair, pixels: Pixels, label: int, training: bool) -> list[LayerStack]:
         kriged, stacks = self._krige(pair, pixels), []
@@ -101,7 +114,13 @@ class CoreNetAdapter:
         return stacks
 
     def restore(self, layers: Tensor) -> Tensor:
-        return _middle(self.network(layers[:, :POINTS], layers[:, -1, 0, 0], layers[:, -2:-1]))
+        blocks, noise, active = layers[:, :POINTS], layers[:, -1, 0, 0], layers[:, -2:-1]
+        if not self.network.training:
+            return _middle(self.network(blocks, noise, active))
+        # A few regions are soon learned by heart, unless they are seen turned and mirrored too.
+        blocks = functional.pixel_unshuffle(_reoriented(functional.pixel_shuffle(blocks, BLOCK)), BLOCK)
+        blocks = blocks.contiguous(memory_format=torch.channels_last)
+        return _reoriented(_middle(self.network(blocks, noise, _reoriented(active))), back=True)
 
     def truth(self, layers: Tensor) -> Tensor:
         return _middle(layers[:, POINTS:-2])
@@ -121,22 +140,77 @@ class CoreNetAdapter:
         return np.asarray(gain * picture[crop] + offset, np.float32)
 
     def to_file(self, tensors: Mapping[str, Image]) -> ModelFile:
-        return ModelFile(self._method, dict(tensors), {"brightness": self.brightness.to_record()})
+        record = {"brightness": self.brightness.to_record()}
+        if self.optics:
+            record["optics"] = self.optics.to_record()
+        return ModelFile(self._method, dict(tensors), record)
 
     def _line(self, channel: int) -> tuple[float, float]:
         channel %= len(self.brightness.gain)
         return float(self.brightness.gain[channel]), float(self.brightness.offset[channel])
 
+    def _read(self, pair: ImagePair, pixels: Pixels) -> CoreReading:
+        sampler = self._samplers(pair.bundle)
+        return CoreReading(sampler, sampler.locate(pixels.fb))
+
     def _krige(self, pair: ImagePair, pixels: Pixels) -> _Kriged:
-        return _Kriged(pixels, *self._tools(pair.bundle))
+        cores = self._corrections(pair.bundle).without_optics(self._read(pair, pixels))
+        return _Kriged(pixels, cores, self._krigings(pair.bundle))
+
+    def _measure_rig(
+        self, sample: Iterable[tuple[ImagePair, Pixels]], with_optics: bool
+    ) -> tuple[RigOptics | None, LearnedBrightness]:
+        """Fits the optics, and then the brightness of the cores that they correct."""
+        fitter, pairs, white_level = None, list[_AtCores](), 1.0
+        for pair, pixels in sample:
+            cores, white_level = self._read(pair, pixels), pixels.fb_white_level
+            bundle, channels = cores.sampler.bundle, len(cores.values)
+            if pairs and channels != len(pairs[0].values):
+                continue
+            scales = (cores.located.layout.peak / np.float32(white_level))[:, None]
+            truths = planes_of(pixels.gt, pixels.gt_white_level, channels)
+            fitter = fitter or RigFitter(channels, in_colour=pixels.gt.ndim == 3)
+            fitter.add(bundle, cores.values * scales, truths, pixels.mask)
+            read = partial(cores.sampler.reader.values, places=to_places(bundle.centres))
+            seen = read(to_planes(pixels.mask.view(np.uint8))[0]) > 0.999
+            if seen.any():
+                at_cores = np.stack([read(truth) for truth in to_planes(truths.transpose(1, 2, 0))])
+                pairs.append(_AtCores(bundle, cores.values, scales, at_cores, seen))
+        optics = (
+            fitter.solve(pairs[0].scales[:, 0].astype(np.float64))
+            if with_optics and fitter and pairs
+            else None
+        )
+        corrections = lru_cache(_KEPT)(CoreCorrection)
+        moments = []
+        for each in pairs:
+            values = each.scales * (corrections(optics, each.bundle)(each.values) if optics else each.values)
+            means, truths = _cell_means(each, values), _cell_means(each, each.truths)
+            moments.append(Moments.of(means, truths, np.ones(means.shape[:2], np.bool_)))
+        return optics, LearnedBrightness(*_fit_line(moments), white_level)
 
 
 def _middle(blocks: Tensor) -> Tensor:
     return functional.pixel_shuffle(blocks[..., EDGE:-EDGE, EDGE:-EDGE], BLOCK)
 
 
-def _build_tools(bundle: Bundle) -> tuple[CoreSampler, Interpolator]:
-    return CoreSampler(bundle), linear.kriging(bundle)
+def _reoriented(images: Tensor, back: bool = False) -> Tensor:
+    """Gives each eighth of a batch of square images another of the square's symmetries, or takes it back."""
+    parts = []
+    for index, part in enumerate(images.chunk(8)):
+        turns, mirrored = index % 4, index >= 4
+        # A turn with a mirror is its own inverse.
+        turned = part.rot90(-turns if back and not mirrored else turns, (2, 3))
+        parts.append(turned.flip(3) if mirrored else turned)
+    return torch.cat(parts)
+
+
+def _cell_means(pair: _AtCores, values: Floats) -> Floats:
+    """Returns (cells, 1, channels): the means of (channels, cores) values, which blur leaves as they are."""
+    places = pair.bundle.centres[pair.seen] // (_CELL_PITCHES * pair.bundle.pitch_px)
+    _, cells, counts = np.unique(places @ [1, 1j], return_inverse=True, return_counts=True)
+    means = np.array([np.bincount(cells, channel[pair.seen]) / counts for channel in values], np.float32)
+    return np.asarray(means.T[counts >= counts.mean(), None])
 
 
 def _fit_line(pairs: list[Moments]) -> tuple[Doubles, Doubles]:

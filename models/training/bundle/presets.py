@@ -39,6 +39,8 @@ class Recipe:
     """On the paper's scale, where the content loss is a sum over a patch."""
     pretrained: bool = True
     """Whether corenet starts from the shipped weights."""
+    optics: bool = True
+    """Whether corenet measures the rig's optics, and learns on cores that are corrected for them."""
 
     def __post_init__(self) -> None:
         trainable = trainable_methods()
@@ -83,7 +85,12 @@ class Recipe:
         validations = min(validations, max(2, steps // _LEAST_STEPS_A_VALIDATION))
         whole = Schedule(steps, minutes, rate, validations, self.seed, warm_up_steps=20, graph=True)
         if not (self.adversarial or defaults.adversarial == "always"):
-            return [whole]
+            return [replace(whole, gives_up=self.starts_from_shipped and not (paper or self.steps))]
         half = replace(whole, steps=-(-steps // 2), minutes=minutes / 2, validations=validations // 2)
         weight = self.beta * defaults.critic_weight
         return [half, replace(half, learning_rate=rate / 10 if paper else rate / 3, adversarial=weight)]
+
+
+def as_option(setting: str, value: object) -> str:
+    """Returns a field of `Recipe` and its value as they are typed in a command."""
+    return {"pretrained": "--from-scratch", "optics": "--no-optics"}.get(setting, f"--{setting} {value}")

@@ -138,6 +138,7 @@ def train_model(
         "steps": trained.steps,
         "seconds": round(trained.seconds, 1),
         "stopped": trained.stopped,
+        "gave_up": trained.gave_up,
         "extra_loss": learn_extra_loss is not None,
     }
     scores = {

@@ -111,3 +111,15 @@ def test_divergence_is_an_error():
     task.loss = lambda generator: task.attempt(generator).loss * float("inf")
     with pytest.raises(ModelError, match="diverged"):
         train(task, QUICK)
+
+
+def test_a_run_that_cannot_beat_its_start_gives_up_and_keeps_its_first_weights():
+    task, starts = Doubling(), []
+    task.validate = lambda: 1.0
+    before = task.network[0].weight.detach().numpy().copy()
+    schedule = replace(QUICK, validations=20, gives_up=True)
+    trained = train(task, schedule, start=starts.append)
+    assert (trained.gave_up, trained.stopped, trained.steps, starts) == (True, False, 12, [1.0])
+    np.testing.assert_array_equal(trained.tensors["0.weight"], before)
+    learning = train(Doubling(), schedule)
+    assert (learning.gave_up, learning.steps) == (False, 40)

@@ -1,12 +1,11 @@
 """The GT's brightness, which a CoreNet learns when it is fine-tuned on a rig's pairs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from uncomb.models.arrays import Doubles
-from uncomb.models.bundle.sampler import CoreLayout
+from uncomb.models.arrays import Doubles, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +28,10 @@ class LearnedBrightness:
             raise ValueError("inconsistent")
         return cls(gain, offset, float(record["white_level"]))
 
-    def apply(self, layout: CoreLayout, white_level: float) -> CoreLayout:
-        """Returns a layout that reads the cores in the GT's brightness, so that the line costs nothing."""
+    def apply(self, values: Floats, peak: Floats, white_level: float) -> tuple[Floats, Floats]:
+        """Returns (channels, cores) values and a (channels,) peak, whose product is as bright as the GT."""
         gain, offset = (
-            terms if len(terms) == len(layout.peak) else terms.mean() for terms in (self.gain, self.offset)
+            terms if len(terms) == len(peak) else terms.mean() for terms in (self.gain, self.offset)
         )
-        peak = layout.peak * gain
-        offsets = layout.offsets - (offset * white_level / peak)[:, None] / layout.scales
-        return replace(layout, offsets=offsets.astype(np.float32), peak=peak.astype(np.float32))
+        peak = (peak * gain).astype(np.float32)
+        return values + (offset * white_level / peak).astype(np.float32)[:, None], peak
