@@ -11,6 +11,7 @@ from uncomb.app.cli.output import report, say
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.training.kind import Request
+    from uncomb.models.restoration.rig.optics import RigOptics
     from uncomb.models.training.monitor import Monitor
 
 NewModelOption = Annotated[
@@ -19,6 +20,12 @@ NewModelOption = Annotated[
 ReplaceModelOption = Annotated[bool, typer.Option("--overwrite", help="Replace an existing model.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")]
 RestartOption = Annotated[bool, typer.Option("--restart", help="Drop an unfinished run and begin again.")]
+FromScratchOption = Annotated[
+    bool, typer.Option("--from-scratch", help="Do not start corenet from the shipped weights.")
+]
+NoOpticsOption = Annotated[
+    bool, typer.Option("--no-optics", help="Do not measure and undo the rig's blur and glare for corenet.")
+]
 STOPPED_EXIT_CODE = 130
 """Shells report this for a program that Ctrl+C stopped."""
 
@@ -33,7 +40,7 @@ def train_and_report(
         result = run_training(request, monitor, restart=restart, overwrite=overwrite)
     if result is None:
         return
-    summary = {
+    summary: dict[str, object] = {
         "model": request.output,
         "method": result.method,
         "recommended": result.recommended,
@@ -43,10 +50,23 @@ def train_and_report(
         "settings": result.record.get("settings"),
         "scores": result.record.get("scores"),
     }
-    report(as_json, summary, f"Wrote {request.output}. {result.verdict}")
+    text = f"Wrote {request.output}. {result.verdict}"
+    if optics := result.optics:
+        summary["optics"] = optics.figures()
+        text += f"\n\nThe bundle arm's optics. {optics.describe()}\n{_mtf_table(optics)}"
+    report(as_json, summary, text)
     if result.stopped:
         say("It was stopped before the end: run the same command to go on.")
         raise typer.Exit(STOPPED_EXIT_CODE)
+
+
+def _mtf_table(optics: "RigOptics") -> str:
+    import numpy as np
+
+    frequencies = np.arange(1, 9) / 10
+    rows = {"Cycles a pitch": frequencies}
+    rows |= {f"MTF, {place}": optics.mtf(frequencies, place == "rim") for place in ("centre", "rim")}
+    return "\n".join(f"{title:<15}" + "".join(f"{each:6.2f}" for each in row) for title, row in rows.items())
 
 
 @contextmanager
@@ -82,5 +102,6 @@ def _terminal_monitor() -> Iterator["Monitor"]:
             say=console.print,
             begin=lambda name: bar.reset(task, description=f"Training {name}"),
             tick=lambda done, _: bar.update(task, completed=done),
+            start=lambda score: console.print(f"Before training: score {score:.2f}"),
             report=tell,
         )

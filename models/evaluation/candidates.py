@@ -52,6 +52,11 @@ class Candidate:
         return cls(label, model.method, path, seen, budget, level, levels)
 
 
+def shipped_label(method: str) -> str:
+    """Returns what tables call a network with the weights that come with Uncomb."""
+    return f"{method}, shipped"
+
+
 def classical_methods() -> list[str]:
     """Returns the names of the methods that have no weights, with the best last."""
     return [name for name in reversed(REGISTRY) if not REGISTRY[name].is_network]
@@ -70,7 +75,7 @@ def line_up(pairs: Sequence[ImagePair], methods: Iterable[str], models: Iterable
     candidates = baselines(pairs)
     for method in dict.fromkeys(methods):
         if find_method(method).is_network:
-            candidates.append(Candidate.of_model(f"{method}, shipped", shipped_path(method)))
+            candidates.append(Candidate.of_model(shipped_label(method), shipped_path(method)))
         elif not any(candidate.method == method for candidate in candidates):
             raise ModelError(f"{method} needs a calibration: import the pairs again with --bundle.")
     for path in dict.fromkeys(models):

@@ -62,6 +62,8 @@ class Evaluation:
     device: str
     white_levels: Sequence[float]
     """The GT's: the peak of PSNR and the range of SSIM."""
+    notes: Sequence[str] = ()
+    """Sentences on how the dataset was split, which bear on reading the scores."""
 
     @property
     def white_levels_text(self) -> str:

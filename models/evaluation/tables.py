@@ -5,11 +5,12 @@ from itertools import product
 from statistics import median
 from typing import Any, Literal
 
-from uncomb.models.evaluation.candidates import BLUR, MAPPED_RAW, RAW, classical_methods
+from uncomb.models.evaluation.candidates import BLUR, MAPPED_RAW, RAW, classical_methods, shipped_label
 from uncomb.models.evaluation.experiments import Experiment, Plan, left_out_label
 from uncomb.models.evaluation.figures import Cell, Table, column, from_columns
 from uncomb.models.evaluation.intervals import Interval, mean_interval
 from uncomb.models.evaluation.scoring import Evaluation, Score
+from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 Metric = Literal["psnr_db", "ssim"]
 METRICS: dict[Metric, tuple[str, int]] = {"psnr_db": ("PSNR, dB", 2), "ssim": ("SSIM", 3)}
@@ -45,7 +46,10 @@ def overview(evaluation: Evaluation) -> Table:
         title: column([summarise(own, metric) for own in scores.values()], decimals)
         for metric, (title, decimals) in METRICS.items()
     }
-    for other in (RAW, rival):
+    shipped = shipped_label(DEFAULT_METHOD)
+    # Beside a model of one's own, the gain over what Uncomb already does matters more than that over raw.
+    has_own = shipped in scores and any(candidate.seen for candidate in evaluation.candidates)
+    for other in (rival, shipped) if has_own else (RAW, rival):
         columns[f"Over {other}, dB"] = [
             Cell.of(None if label == other else gain_db(own, scores[other]), 2, sign="+")
             for label, own in scores.items()
@@ -117,6 +121,7 @@ def summary_rows(evaluation: Evaluation) -> list[dict[str, object]]:
     """Returns a row for each method, sample type and level, where None stands for all of them."""
     types = sorted({score.sample_type for score in evaluation.scores})
     levels = sorted({score.level for score in evaluation.scores})
+    shipped = by_method(evaluation).get(shipped_label(DEFAULT_METHOD))
     rows = []
     for (method, own), sample_type, level in product(
         by_method(evaluation).items(), [None, *types], [None, *levels]
@@ -127,6 +132,12 @@ def summary_rows(evaluation: Evaluation) -> list[dict[str, object]]:
         for metric in METRICS:
             if interval := summarise(part, metric):
                 row |= {metric: interval.mean, f"{metric}_low": interval.low, f"{metric}_high": interval.high}
+        if shipped and (gain := gain_db(part, shipped)):
+            row |= {
+                "over_shipped_db": gain.mean,
+                "over_shipped_db_low": gain.low,
+                "over_shipped_db_high": gain.high,
+            }
         if part:
             rows.append(row)
     return rows

@@ -10,6 +10,7 @@ import typer
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, report, say
 from uncomb.app.cli.scoring import DatasetArgument, ModelsOption, counting_bar
+from uncomb.app.cli.training import FromScratchOption, NoOpticsOption
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
@@ -58,6 +59,8 @@ def evaluate(
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="An experiment's random seed. Default: 0.")
     ] = None,
+    from_scratch: FromScratchOption = False,
+    no_optics: NoOpticsOption = False,
     device: DeviceOption = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a report in FOLDER.")] = False,
     as_json: JsonOption = False,
@@ -70,8 +73,14 @@ def evaluate(
         raise UncombError("--unseen belongs to the cross-type experiment: add `--experiment types`.")
     given = {"minutes": minutes, "preset": preset, "seed": seed}
     settings = {option: value for option, value in given.items() if value is not None}
+    settings |= {
+        name: False for name, is_off in (("pretrained", from_scratch), ("optics", no_optics)) if is_off
+    }
     if settings and not experiment:
-        raise UncombError(f"--{next(iter(settings))} applies to training: add --experiment, or leave it out.")
+        from uncomb.models.training.bundle.presets import as_option
+
+        option = as_option(*next(iter(settings.items()))).split()[0]
+        raise UncombError(f"{option} applies to training: add --experiment, or leave it out.")
     if experiment and (models or not output):
         raise UncombError(
             "An experiment keeps its own models in FOLDER/models: give -o FOLDER and no --model."
@@ -102,6 +111,8 @@ def evaluate(
     else:
         with counting_bar("Scoring") as advance:
             evaluation = evaluate_dataset(dataset, methods or (), models or (), device, advance)
+        for note in evaluation.notes:
+            say(note)
     files = write_evaluation(output, evaluation, name, plan) if output else []
     _print(evaluation, name, plan, files, as_json)
 

@@ -8,7 +8,9 @@ import typer
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption
 from uncomb.app.cli.training import (
+    FromScratchOption,
     NewModelOption,
+    NoOpticsOption,
     ReplaceModelOption,
     RestartOption,
     SeedOption,
@@ -44,9 +46,8 @@ def train(
             metavar="X", help="The adversarial weight; Shao 2019 has 0.6 for histology. Default: 0.15."
         ),
     ] = None,
-    from_scratch: Annotated[
-        bool, typer.Option("--from-scratch", help="Do not start corenet from the shipped weights.")
-    ] = False,
+    from_scratch: FromScratchOption = False,
+    no_optics: NoOpticsOption = False,
     semantic: Annotated[
         bool, typer.Option("--semantic", help="Add the loss of a classifier of the regions' labels.")
     ] = False,
@@ -74,6 +75,7 @@ def train(
         "beta": beta,
         "adversarial": adversarial or None,
         "pretrained": False if from_scratch else None,
+        "optics": False if no_optics else None,
         "semantic": semantic or None,
         "imagenet": imagenet and str(imagenet.absolute()),
     }

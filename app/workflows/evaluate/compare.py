@@ -1,6 +1,7 @@
 """Scoring models beside the classical methods."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from uncomb.app.storage.dataset import open_dataset
@@ -21,11 +22,16 @@ def evaluate_dataset(
     device: str = "auto",
     report: Report = lambda *_: None,
 ) -> Evaluation:
-    """Scores a dataset's test pairs. With no `methods`, the default is scored if they have a calibration."""
-    splits = splits_of(open_dataset(folder))
-    if not methods and is_calibrated(splits["test"]):
-        methods = [DEFAULT_METHOD]
-    return evaluate(line_up(splits["test"], methods, models), splits, device, report)
+    """Scores a dataset's test pairs.
+
+    With a calibration, the shipped default is scored too, unless `methods` are named and `models` are not.
+    """
+    dataset = open_dataset(folder)
+    splits = splits_of(dataset)
+    if (models or not methods) and is_calibrated(splits["test"]):
+        methods = [DEFAULT_METHOD, *methods]
+    evaluation = evaluate(line_up(splits["test"], methods, models), splits, device, report)
+    return replace(evaluation, notes=dataset.split_notes())
 
 
 def require_report_folder(folder: Path, remedy: str | None) -> None:

@@ -15,6 +15,7 @@ from uncomb.models.evaluation.pairs import is_calibrated, type_key
 from uncomb.models.evaluation.published import published_networks
 from uncomb.models.restoration.registry import DEFAULT_METHOD, REGISTRY, trainable_methods
 from uncomb.models.runtime.model_file import ModelFile
+from uncomb.models.training.bundle.presets import as_option
 from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.monitor import Monitor
 
@@ -51,8 +52,8 @@ def untrained_runs(planned: Plan, folder: Path, settings: Mapping[str, Any]) -> 
         for name, value in settings.items():
             if recorded.get(name) != value:
                 raise ModelError(
-                    f"{path} was not trained with --{name} {value}: leave that option out to reuse it, "
-                    "or move it away to train it again."
+                    f"{path} was not trained with {as_option(name, value)}: leave that option out to "
+                    "reuse it, or move it away to train it again."
                 )
     return waiting
 

@@ -1,10 +1,11 @@
 """Training a bundle network on a dataset, and checking it against what the user already has."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from uncomb.app.storage.dataset import Dataset, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
@@ -21,6 +22,8 @@ from uncomb.models.training.bundle.task import ExtraLoss, PatchTask
 from uncomb.models.training.monitor import Monitor
 
 _CLASSIFIER_BATCH = 32
+_RISING_DB = 0.03
+"""A curve that gained this much in its second half was still rising."""
 
 
 def train_on_dataset(request: Request, monitor: Monitor) -> TrainingOutcome:
@@ -32,6 +35,8 @@ def train_on_dataset(request: Request, monitor: Monitor) -> TrainingOutcome:
     splits = splits_of(dataset)
     training, validation = _with_validation(splits["train"], splits["validation"])
     classes = _classes(dataset, [*training, *validation]) if semantic else None
+    for note in dataset.split_notes():
+        monitor.say(note)
 
     def learn_extra_loss(task: PatchTask) -> ExtraLoss:
         from uncomb.models.oct.semantic import learn_semantic_loss
@@ -117,19 +122,36 @@ def _judge(model: ModelFile, splits: Splits, device: str) -> tuple[str, bool]:
         "rival_test_db": round(theirs, 3),
     }
     pairs = f"{len(tests)} held-out pair{'s' * (len(tests) > 1)}"
+    ending = _early_ending(model.record)
     if is_clear_win(own, rivals):
-        return (
-            f"It beats {title} by {ours - theirs:.2f} dB on {pairs}: {ours:.2f} against {theirs:.2f}.",
-            True,
-        )
-    remedy = "train for longer, on a GPU" if slow else "train for longer, or on more regions"
-    if model.record["settings"]["adversarial"] and not slow:
-        remedy = "an adversarial stage trades PSNR for looks, so judge it by eye"
+        gain = f"It beats {title} by {ours - theirs:.2f} dB on {pairs}: {ours:.2f} against {theirs:.2f}."
+        return gain + (f" The gain comes from measuring the rig. {ending}" if ending else ""), True
     lead = ", which is no clear lead" * (ours > theirs)
+    loss = f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}{lead}."
+    return " ".join(filter(None, [loss, ending, advice(model.record, slow)])), False
+
+
+def _early_ending(record: Mapping[str, Any]) -> str:
+    settings, scores = record["settings"], record["scores"]
+    if not settings["gave_up"]:
+        return ""
     return (
-        f"Not recommended: it scores {ours:.2f} dB on {pairs} and {title} {theirs:.2f}{lead}; {remedy}.",
-        False,
+        f"Tuning did not improve on its starting score of {scores['first_validation_db']:.2f} dB, "
+        f"so it ended after {settings['seconds']:.0f} s."
     )
+
+
+def advice(record: Mapping[str, Any], needs_gpu: bool) -> str:
+    """Returns what to do about a model that is not recommended, from the record of its training."""
+    scores = [record["scores"]["first_validation_db"], *(score for _, score in record["scores"]["history"])]
+    half = len(scores) // 2
+    if needs_gpu:
+        return "Train for longer, on a GPU."
+    if record["settings"]["adversarial"]:
+        return "An adversarial stage trades PSNR for looks, so judge it by eye."
+    if record["settings"]["stopped"] or max(scores[half:]) > max(scores[: max(half, 1)]) + _RISING_DB:
+        return "It had not finished improving: train for longer."
+    return "More time would not help: keep the default method, or add regions."
 
 
 def is_clear_win(ours_db: Sequence[float], theirs_db: Sequence[float]) -> bool:

@@ -29,6 +29,7 @@ class Status:
     activity: str = "Starting"
     done: float = 0
     seconds: float = 0
+    first_score: float | None = None
     history: tuple[Progress, ...] = ()
     preview: TrainingPreview | None = None
     stopping: bool = False
@@ -119,7 +120,10 @@ def _work(request: Request, restart: bool, sender: Connection, lifeline: Connect
         monitor = Monitor(
             stop=lambda: signalled() or is_cut(),
             say=lambda text: send(activity=text),
-            begin=lambda name: send(activity=f"Training {name}", done=0, seconds=0, history=()),
+            begin=lambda name: send(
+                activity=f"Training {name}", done=0, seconds=0, first_score=None, history=()
+            ),
+            start=lambda score: send(first_score=score),
             tick=tick,
             report=lambda point: send(point=point),
             preview=lambda preview: send(preview=preview),

@@ -18,6 +18,7 @@ from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.kinds import load_kind
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
+from uncomb.models.restoration.rig.optics import RigOptics
 from uncomb.models.training.monitor import Monitor
 
 _REQUEST = "request.json"
@@ -34,6 +35,11 @@ class TrainingResult:
     recommended: bool
     stopped: bool
     resumed: bool
+
+    @property
+    def optics(self) -> RigOptics | None:
+        """The rig's optics, if the run measured them."""
+        return RigOptics.from_record(self.record["optics"]) if "optics" in self.record else None
 
 
 def run_folder(output: Path) -> Path:

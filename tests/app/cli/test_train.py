@@ -16,7 +16,7 @@ from tests.app.scored_dataset import write_dataset
 from uncomb.app.storage.dataset import Sample, open_dataset
 from uncomb.app.workflows.evaluate.cases import splits_of
 from uncomb.app.workflows.training.kind import Request
-from uncomb.app.workflows.training.pairs import is_clear_win
+from uncomb.app.workflows.training.pairs import advice, is_clear_win
 from uncomb.app.workflows.training.run import run_training, unfinished_request
 from uncomb.models import ModelError, load_restorer
 from uncomb.models.evaluation.metrics import psnr
@@ -41,6 +41,7 @@ def test_corenet_learns_the_rigs_brightness_but_a_slight_lead_is_not_recommended
     assert ran.code == 0
     assert 0 < ran.json["scores"]["test_db"] - ran.json["scores"]["rival_test_db"] < 0.1
     assert (ran.json["recommended"], "no clear lead" in ran.json["verdict"]) == (False, True)
+    assert ran.json["optics"]["glare_percent"] < 3
     assert list(model.parent.iterdir()) == [model]
     splits, record = open_dataset(dataset).splits(), ModelFile.load(model).record
     assert set(record["data"]["regions"]) == {r.id for r in splits["train"] + splits["validation"]}
@@ -72,6 +73,17 @@ def test_one_camera_with_twelve_bits_in_sixteen_and_no_white_level_keeps_its_sca
 )
 def test_a_slight_or_lucky_lead_is_no_win(gains_db, wins):
     assert is_clear_win([30 + gain for gain in gains_db], [30] * 3) is wins
+
+
+@pytest.mark.parametrize(
+    ("scores", "says"), [([30.1, 30.2, 30.3], "train for longer"), ([29.9, 29.8, 29.7], "would not help")]
+)
+def test_more_time_is_advised_only_under_a_rising_curve(scores, says):
+    record = {
+        "settings": {"adversarial": False, "stopped": False},
+        "scores": {"first_validation_db": 30, "history": list(enumerate(scores))},
+    }
+    assert says in advice(record, needs_gpu=False)
 
 
 def test_a_model_that_learns_a_softer_gt_is_recommended(tmp_path, model, monkeypatch):

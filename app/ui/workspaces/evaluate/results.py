@@ -40,7 +40,9 @@ class ResultsPane(QWidget):
         scope = (
             f"means over {regions:,} test regions, with 95% intervals" if regions > 1 else "one test region"
         )
-        caption = label(f"{source}: {scope}", "muted", wrap=True)
+        caption = label(
+            ". ".join([f"{source}: {scope}", " ".join(evaluation.notes)]).strip(), "muted", wrap=True
+        )
         heading = row(self.table_choice, caption, spacing=12)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(16, 12, 16, 12)

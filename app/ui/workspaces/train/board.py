@@ -7,8 +7,9 @@ from uncomb.app.ui.widgets.controls import label, row
 from uncomb.app.ui.widgets.image_view import ImageView, Viewport
 from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.widgets.readout import Readout
-from uncomb.app.ui.workspaces.train.charts import BrightnessLines, Curves
+from uncomb.app.ui.workspaces.train.charts import BrightnessLines, Curves, OpticsCharts
 from uncomb.app.workflows.training.process import Status
+from uncomb.app.workflows.training.run import TrainingResult
 from uncomb.models.training.monitor import TrainingPreview
 
 _BAR_STEPS = 1000
@@ -19,13 +20,19 @@ class Board(QWidget):
         super().__init__()
         self.title, self._bar = label(role="title", wrap=True), QProgressBar(maximum=_BAR_STEPS)
         self.left, self.spent = Readout("Time left", digits=8), Readout("Trained for", digits=8)
-        self.score = Readout("Validation", "dB", digits=5)
+        self.score = Readout("Best validation", "dB", digits=5)
         viewport = Viewport(self)
         self.views = [ImageView(viewport) for _ in range(3)]
         self.curves, self.lines = Curves(), BrightnessLines()
         self.tabs = QTabWidget()
         self.tabs.addTab(self.curves, "Curves")
         self.tabs.addTab(self.lines, "Brightness mapping")
+        self.optics, self.optics_figures, self._optics_tab = OpticsCharts(), label(wrap=True), QWidget()
+        column = QVBoxLayout(self._optics_tab)
+        column.setContentsMargins(4, 6, 4, 0)
+        column.addWidget(self.optics_figures)
+        column.addWidget(self.optics, 1)
+        self.tabs.addTab(self._optics_tab, "Measured optics")
         self._shown, self._score_title = Status(), ""
         header = row(self.title, self.score, self.spent, self.left, spacing=16)
         header.layout().setStretch(0, 1)  # type: ignore[union-attr]
@@ -40,7 +47,7 @@ class Board(QWidget):
 
     def begin(self, score_title: str) -> None:
         if self._shown.history:
-            self.curves.show_history((), score_title)
+            self.curves.show_history((), score_title, None)
         self._shown, self._score_title = Status(), score_title
         self.tabs.setCurrentIndex(0)
         self.tabs.tabBar().hide()
@@ -57,14 +64,26 @@ class Board(QWidget):
         if status.ended:
             self.views[1].show_message()
         self.spent.show_value(_clock(status.seconds) if status.seconds else None)
-        self.score.show_value(f"{status.history[-1].score:.2f}" if status.history else None)
-        if status.history != shown.history:
-            self.curves.show_history(status.history, self._score_title)
+        kept = _kept_score(status)
+        self.score.show_value(None if kept is None else f"{kept:.2f}")
+        if (status.history, status.first_score) != (shown.history, shown.first_score):
+            self.curves.show_history(status.history, self._score_title, status.first_score)
         if status.preview and status.preview is not shown.preview:
             self._show_preview(status.preview)
-        if status.result and status.result is not shown.result and "whitening" in status.result.record:
-            self.lines.show_whitening(status.result.record["whitening"])
-            self.tabs.tabBar().show()
+        if status.result and status.result is not shown.result:
+            self._show_result(status.result)
+
+    def _show_result(self, result: TrainingResult) -> None:
+        """Offers a tab for what the model measured of the rig."""
+        whitening, optics = result.record.get("whitening"), result.optics
+        if whitening:
+            self.lines.show_whitening(whitening)
+        if optics:
+            self.optics.show_optics(optics)
+            self.optics_figures.setText(optics.describe())
+        for tab, shown in ((self.lines, whitening), (self._optics_tab, optics)):
+            self.tabs.setTabVisible(self.tabs.indexOf(tab), bool(shown))
+        self.tabs.tabBar().setVisible(bool(whitening or optics))
 
     def _show_preview(self, preview: TrainingPreview) -> None:
         """The result shares the truth's levels, so that a wrong brightness shows."""
@@ -79,6 +98,14 @@ class Board(QWidget):
         for view, picture in zip(self.views, pictures, strict=True):
             view.show_message()
             view.show_pictures(picture)
+
+
+def _kept_score(status: Status) -> float | None:
+    """Returns the score of the weights that the run keeps, which may be the ones that it started with."""
+    if status.result and "validation_db" in status.result.record.get("scores", {}):
+        return float(status.result.record["scores"]["validation_db"])
+    scores = [status.first_score, *(point.score for point in status.history)]
+    return max((score for score in scores if score is not None), default=None)
 
 
 def _clock(seconds: float) -> str:

@@ -1,5 +1,6 @@
-"""The curves of a run, and the two lines of brightness that the paper's networks fit."""
+"""The curves of a run, the optics that it measured, and the paper's two lines of brightness."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,12 @@ from PySide6.QtWidgets import QHBoxLayout, QWidget
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import pack
+from uncomb.models.restoration.rig.optics import NYQUIST, RigOptics, nominal_mtf
 from uncomb.models.training.schedule import Progress
 
 _STAGE_COLOURS = (theme.ACCENT, Tone.WARNING.colour)
+_LEAST_SPAN_DB, _LEAST_GLARE_PERCENT = 0.1, 5
+"""An axis spans at least this, so that a trifle does not fill the plot."""
 
 
 class _TwoPlots(QWidget):
@@ -53,7 +57,8 @@ class Curves(_TwoPlots):
     def __init__(self) -> None:
         super().__init__(("Time, s", "Training loss"), ("Time, s", "Validation"))
 
-    def show_history(self, history: Sequence[Progress], score_title: str) -> None:
+    def show_history(self, history: Sequence[Progress], score_title: str, first_score: float | None) -> None:
+        """Draws the curves, with the score before training as a dashed line to beat."""
         self.plots[1].getAxis("left").setLabel(f"Validation: {score_title}")
         for plot, name in zip(self.plots, ("loss", "score"), strict=True):
             plot.clear()
@@ -68,6 +73,48 @@ class Curves(_TwoPlots):
                     antialias=True,
                     **marks,
                 )
+        if first_score is not None and math.isfinite(first_score):
+            end_s = history[-1].seconds if history else 1
+            self.plots[1].plot([0, end_s], [first_score] * 2, pen=_dashed(self, theme.MUTED))
+            caption = pg.TextItem(f"Start: {first_score:.2f}", theme.TEXT, anchor=(1, 0), fill=theme.WINDOW)
+            caption.setPos(end_s, first_score)
+            self.plots[1].addItem(caption)
+            scores = [first_score, *(point.score for point in history if math.isfinite(point.score))]
+            margin = max(np.ptp(scores), _LEAST_SPAN_DB)
+            self.plots[1].setYRange(min(scores) - 0.2 * margin, min(scores) + margin)
+
+
+class OpticsCharts(_TwoPlots):
+    """The measured MTF beside a nominal bundle's, and the reach of the glare."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            ("Cycles a core pitch", "MTF"), ("Distance from a point, core pitches", "Glare beyond, %")
+        )
+
+    def show_optics(self, optics: RigOptics) -> None:
+        """Draws the MTF at the centre and the rim, and how far the glare reaches."""
+        mtf, glare = self.plots
+        frequencies, distances = np.linspace(0, 1, 101), np.linspace(0, 20, 81)
+        width = 1.5 * self.devicePixelRatioF()
+        mtf.clear()
+        mtf.addLegend(offset=(-4, 2), labelTextColor=theme.TEXT, verSpacing=-6)
+        mtf.plot(
+            frequencies, nominal_mtf(frequencies), pen=_dashed(self, theme.MUTED), name="In focus, no glare"
+        )
+        for name, colour in zip(("Centre", "Rim"), _STAGE_COLOURS, strict=True):
+            pen = pg.mkPen(colour, width=width, dash=[1, 2] if name == "Rim" else None)
+            mtf.plot(frequencies, optics.mtf(frequencies, name == "Rim"), pen=pen, name=name, antialias=True)
+        label = {"position": 0.06, "color": theme.MUTED}
+        mtf.addItem(pg.InfiniteLine(NYQUIST, pen=theme.DISABLED, label="Nyquist", labelOpts=label))
+        mtf.setYRange(0, 1)
+        glare.clear()
+        glare.plot(distances, 100 * optics.glare_beyond(distances), pen=pg.mkPen(theme.ACCENT, width=width))
+        glare.setYRange(0, max(100 * optics.glare_share, _LEAST_GLARE_PERCENT))
+
+
+def _dashed(widget: QWidget, colour: Any) -> Any:
+    return pg.mkPen(colour, width=widget.devicePixelRatioF(), dash=[4, 4])
 
 
 class BrightnessLines(_TwoPlots):

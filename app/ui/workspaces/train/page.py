@@ -170,4 +170,6 @@ def _title(status: Status) -> str:
         return "Stopping" if status.stopping else status.activity
     if status.fault:
         return "Training failed"
-    return "Trained" if status.result and not status.result.stopped else "Stopped"
+    if status.result is None or status.result.stopped:
+        return "Stopped"
+    return "Trained" if status.result.recommended else "Finished, with no proven gain"

@@ -20,7 +20,8 @@ def _describe(folder: Path) -> str:
     dataset = open_dataset(folder)
     training, validation, test = map(len, dataset.splits().values())
     simulated = " Simulated." * dataset.simulated
-    return f"Regions: {training:,} to train, {validation:,} to validate, {test:,} to test.{simulated}"
+    counts = f"Regions: {training:,} to train, {validation:,} to validate, {test:,} to test.{simulated}"
+    return " ".join([counts, *dataset.split_notes()])
 
 
 KIND = Kind(
@@ -28,7 +29,9 @@ KIND = Kind(
     title="Bundle pairs",
     data_title="Dataset",
     methods={
-        name: "Tunes the shipped network to this rig" if defaults.tuning_rate else REGISTRY[name].description
+        name: "Measures this rig's optics, and tunes the shipped network"
+        if defaults.tuning_rate
+        else REGISTRY[name].description
         for name, defaults in trainable_methods().items()
     },
     presets=PRESETS,
