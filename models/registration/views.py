@@ -9,6 +9,7 @@ import numpy as np
 from uncomb.models.arrays import Doubles, Floats, Image, Mask, drop_unused_channels, require_image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.pitch import find_pitch, to_grey
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.interpolation.linear import kriging
@@ -18,6 +19,7 @@ from uncomb.models.registration.filters import blur, enlargement, erode, shrink,
 from uncomb.models.registration.focus import edge_width_px
 from uncomb.models.registration.geometry import Circle, Shape, invert, transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
+from uncomb.models.restoration.checks.focus import check_focus
 
 MOST_CLIPPED = 0.25
 """The share of the lit cores, or of the lit GT pixels, that may be at full scale."""
@@ -73,6 +75,10 @@ class FbView:
     field: Field
     finest: Samples
     dark: bool = False
+    pose: BundlePose | None = None
+    """Where the bundle lay on the sensor, if it is calibrated."""
+    has_defocused_cores: bool = False
+    """Whether the cores' spots have spread since the calibration."""
 
     @cached_property
     def small(self) -> Floats:
@@ -127,18 +133,18 @@ class _CalibratedFilter:
         self._bundle, self._sampler, self._kriging = bundle, CoreSampler(bundle), kriging(bundle)
         self._upsampler, self._blocks = Upsampler(self._kriging.grid, bundle.mask), self._kriging.new_blocks()
         self._field = Field(bundle.mask, bundle.pitch_px)
-        self._drift_px = 0.0, 0.0
+        self._pose = BundlePose()
 
     def clipped_share(self, frame: Image) -> float:
         height, width = self._bundle.shape
         if frame.shape[:2] != (height, width):
             return 0
-        columns, rows = np.rint(self._bundle.centres[::_CLIP_STRIDE] + self._drift_px).astype(int).T
+        columns, rows = np.rint(self._pose.apply(self._bundle.centres[::_CLIP_STRIDE])).astype(int).T
         return clipped_share(frame[rows.clip(0, height - 1), columns.clip(0, width - 1)][None])
 
     def view(self, frame: Image) -> FbView:
         bundle, located = self._bundle, self._sampler.locate(frame, lend=True)
-        self._drift_px, channels = located.drift_px, self._sampler.values(located)
+        self._pose, channels = located.pose, self._sampler.values(located)
         planes = np.zeros(located.planes.shape, np.float32)
         for values, peak, plane in zip(channels, located.layout.peak, planes, strict=True):
             blocks = self._kriging.apply(values, self._blocks, located.noise)
@@ -147,7 +153,7 @@ class _CalibratedFilter:
         cores = Samples(bundle.centres, grey, _CORE_SIGMA_PITCHES * bundle.pitch_px)
         dark = bool(np.percentile(grey, 99.5) < _DARK)
         image = planes[0] if len(planes) == 1 else planes.mean(axis=0)
-        return FbView(image, self._field, cores.thinned(), dark)
+        return FbView(image, self._field, cores.thinned(), dark, self._pose, check_focus(located) is not None)
 
 
 def _uncalibrated_view(frame: Image) -> FbView:

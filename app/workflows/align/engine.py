@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from uncomb.app.workflows.align.focus import Focus, FocusMeters, MeterReading, measure_focus
-from uncomb.app.workflows.align.focus_check import CoreFocusCheck, FocusFaults, blur_faults, meter_faults
+from uncomb.app.workflows.align.focus_check import FocusFaults, meter_faults, view_faults
 from uncomb.app.workflows.align.saved import nominal_scale
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig import FramePair, Rig
@@ -86,7 +86,7 @@ class AlignmentTracker:
         self._refusal, self._retry_at_s = "", 0.0
         self._meters, self._focus_due_s = FocusMeters(), 0.0
         self._focus: dict[str, MeterReading] = {}
-        self._check_cores, self._compare_due_s = CoreFocusCheck(self.bundle), 0.0
+        self._compare_due_s = 0.0
         self._meter_faults: FocusFaults = {}
         self._view_faults: FocusFaults = {}
         self._trend: deque[tuple[float, float | None]] = deque()
@@ -106,8 +106,7 @@ class AlignmentTracker:
         if not (view and gt and registration and misalignment and misalignment.passes):
             self._view_faults, self._compare_due_s = {}, 0.0
         elif now_s >= self._compare_due_s:
-            blur = relative_blur_px2(view, gt.image, registration)
-            self._view_faults = blur_faults(blur, view.field.pitch_px) | self._check_cores(fb.image)
+            self._view_faults = view_faults(view, relative_blur_px2(view, gt.image, registration))
             self._compare_due_s = now_s + _COMPARE_EVERY_S
         self._trend.append((now_s, misalignment.worst_px if misalignment else None))
         while self._trend[0][0] < now_s - TREND_S:

@@ -1,10 +1,7 @@
 """Whether a rig is in focus well enough to pass."""
 
 from uncomb.app.workflows.align.focus import METERS, Focus
-from uncomb.models.arrays import Image
-from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.restoration.checks.focus import check_focus
+from uncomb.models.registration.views import FbView
 
 PASS_SHARE = 0.8
 """The share of its best that each meter must read. The other screws move a meter by under half that loss."""
@@ -27,24 +24,18 @@ def meter_faults(focus: Focus, best: Focus) -> FocusFaults:
     }
 
 
-def blur_faults(relative_blur_px2: float | None, pitch_px: float) -> FocusFaults:
-    """Returns a fault if one view is softer than the other, which needs no screw to have been turned."""
-    pitches2 = (relative_blur_px2 or 0) / pitch_px**2
+def view_faults(view: FbView, relative_blur_px2: float | None) -> FocusFaults:
+    """Returns the faults that one pair shows by itself, with no screw having been turned.
+
+    Args:
+        view: The FB frame with no honeycomb.
+        relative_blur_px2: The FB's blur variance less the GT's, in square FB pixels, if it is known.
+    """
+    faults, pitches2 = {}, (relative_blur_px2 or 0) / view.field.pitch_px**2
     if pitches2 < -_SOFTEST_GT_PITCHES2:
-        return {"gt": "GT camera focus is softer than the FB's."}
+        faults["gt"] = "GT camera focus is softer than the FB's."
     if pitches2 > _SOFTEST_FB_PITCHES2:
-        return {"input": "Bundle input focus is softer than the GT's."}
-    return {}
-
-
-class CoreFocusCheck:
-    """Compares the cores' spots with those of the calibration, if there is one."""
-
-    def __init__(self, bundle: Bundle | None) -> None:
-        self._sampler = CoreSampler(bundle) if bundle else None
-
-    def __call__(self, frame: Image) -> FocusFaults:
-        """Returns a fault if the spots of a raw FB frame have spread."""
-        if self._sampler and check_focus(self._sampler.locate(frame, lend=True)):
-            return {"cores": "FB camera focus is softer than in the flat."}
-        return {}
+        faults["input"] = "Bundle input focus is softer than the GT's."
+    if view.has_defocused_cores:
+        faults["cores"] = "FB camera focus is softer than in the flat."
+    return faults

@@ -18,7 +18,7 @@ from uncomb.app.storage.report import (
     write_report,
 )
 from uncomb.app.workflows.align.focus import METERS, Focus, focus_figure, measure_focus
-from uncomb.app.workflows.align.focus_check import CoreFocusCheck, blur_faults, meter_faults
+from uncomb.app.workflows.align.focus_check import meter_faults, view_faults
 from uncomb.app.workflows.align.insets import inset_windows
 from uncomb.app.workflows.align.resolution import UNNAMED, TargetResult, measure_target
 from uncomb.models.arrays import Doubles, Image
@@ -62,8 +62,7 @@ def inspect_pair(
         target = measure_target(fb, registrar.decomb, method, pointer, (gt, registration))
     focus, best = measure_focus(fb, view, gt), best_focus or {}
     blur = relative_blur_px2(view, gt, registration)
-    faults = blur_faults(blur, view.field.pitch_px) | CoreFocusCheck(registrar.decomb.bundle)(fb)
-    sentences = tuple((faults | meter_faults(focus, best)).values())
+    sentences = tuple((view_faults(view, blur) | meter_faults(focus, best)).values())
     return AlignInspection(
         view, gt, registration, registrar.nominal_scale, focus, target, best, blur, sentences
     )

@@ -82,8 +82,10 @@ def measure_target(
     if bundle:
         restorer = load_restorer(method, bundle)
         restored, made_by = restorer(fb), restorer.method
-        # Whole pixels, since interpolation would hide some of the honeycomb.
-        raw = np.roll(raw, [-round(each) for each in restorer.drift_px], axis=(1, 0))
+    if view.pose:
+        # The nearest pixels, since interpolation would hide some of the honeycomb.
+        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        raw = np.asarray(cv2.warpAffine(raw, view.pose.matrix, mask.shape[::-1], flags=flags), np.float32)
     pictures = {
         "Raw": measure_bars(raw, target, mask, guide=view.image),
         "Restored": measure_bars(restored, target, mask),

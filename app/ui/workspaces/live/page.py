@@ -41,6 +41,8 @@ _PANEL_S = 0.2
 """How often the controls and readings are refreshed: numbers that change faster cannot be read."""
 _ZOOM_STEP = 2**0.5
 _LIGHT_STEP = 1.25
+_MOVED_PX = 10
+"""How far the bundle may lie from its calibration before the raw view shows the whole sensor instead."""
 
 
 class LivePage(Page):
@@ -251,6 +253,8 @@ class LivePage(Page):
             marks = snapshot.saturated if self.panel.mark_saturation.isChecked() else None
             white, mode = snapshot.frame.white_level, self.mode.value()
             warnings, field = snapshot.result.warnings, snapshot.bundle.mask if snapshot.bundle else None
+            if mode == "raw" and np.hypot(*snapshot.result.drift_px) > _MOVED_PX:
+                field = None
             made_by = caption(snapshot.result.provenance)
             sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, made_by)
             for hidden_in, layer, text in sides:

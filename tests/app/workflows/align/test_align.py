@@ -7,7 +7,7 @@ from uncomb.app.workflows.align.focus import FocusMeters, measure_focus
 from uncomb.app.workflows.align.insets import inset_windows
 from uncomb.app.workflows.align.practice import PracticeTarget
 from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, signed_off
-from uncomb.app.workflows.align.signing import sign_off
+from uncomb.app.workflows.align.signing import measure_resolution, sign_off
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
 from uncomb.models.errors import UncombError
@@ -146,6 +146,13 @@ def test_a_sign_off_needs_a_name_and_the_meters_near_their_best(session):
     _, report = sign_off(session, "Zoë", best_focus=best, even_if_failing=True)
     assert not signed_off(rig).passes
     assert "PASS" not in report.read_text(encoding="utf-8")
+
+
+def test_the_raw_frames_resolution_is_read_after_the_probe_is_plugged_in_again(session):
+    before = measure_resolution(session).pictures["Raw"].finest
+    session.rig.simulator.replug(1)
+    after = measure_resolution(session).pictures["Raw"].finest
+    assert after.line_pairs_per_mm == pytest.approx(before.line_pairs_per_mm, rel=0.3)
 
 
 def test_a_practice_sign_off_ends_with_its_bench(session):
