@@ -124,7 +124,7 @@ class RegionChecker:
             findings.append(
                 Finding(Check.DEFOCUS, "The cores are less sharp than in the flat: focus the FB camera.")
             )
-        sharpness = self._measure_sharpness(views[-1], top.gt.image, registration or reference)
+        sharpness = self._measure_sharpness(views[-1], shots, registration or reference)
         return RegionInspection(findings, registration, sharpness, preview)
 
     def _flat_fielded(self, gt: Image) -> Floats:
@@ -173,11 +173,14 @@ class RegionChecker:
         lit = pictures[-1] >= np.quantile(pictures[-1], 0.99)
         return [float(picture[lit].mean()) for picture in pictures]
 
-    def _measure_sharpness(self, view: FbView, gt: Image, placed: Registration | None) -> Sharpness:
+    def _measure_sharpness(
+        self, view: FbView, shots: Sequence[LevelCapture], placed: Registration | None
+    ) -> Sharpness:
+        gt, dimmer_gt = shots[-1].pair.gt.image, shots[-2].pair.gt.image
         pitch_px, scale = self._bundle.pitch_px, placed.scale if placed else 1
         fb_px = edge_width_px(view.image, self._bundle.mask, round(pitch_px / 2))
         gt_px = edge_width_px(gt, self._gt_field, max(1, round(pitch_px / 2 / scale)))
-        relative_px2 = relative_blur_px2(view, gt, placed) if placed else None
+        relative_px2 = relative_blur_px2(view, gt, placed, dimmer_gt) if placed else None
         return Sharpness(
             (fb_px or np.inf) / pitch_px,
             scale * (gt_px or np.inf) / pitch_px,

@@ -12,8 +12,9 @@ import numpy as np
 from uncomb.app.workflows.collect.findings import Check, Finding
 
 # These are variances of blur, in square core pitches. On the simulator, 11 µm of defocus adds 0.18.
-MOST_GT_OVER_FB = 0.085  # A sharp GT of a very soft sample reads up to half of this.
+MOST_GT_OVER_FB = 0.085  # It leaves room for noise.
 MOST_EXTRA_GT_BLUR = 0.11
+_SPREAD_OF_ARM_BLUR = 0.45  # An arm's blur varies over the field, so it reads by where the detail lies.
 MOST_EXTRA_BLUR = 0.2
 MOST_FB_OVER_GT = 0.6  # It leaves room for a bundle arm's own optics, where nothing better is known.
 WIDEST_FIRST_EDGES = 1.0  # In pitches. A sample that is softer than this has nothing to teach.
@@ -51,13 +52,16 @@ def find_defocus(
     fb_standard = max(
         (each for each in (_usual_relative_blur(on_slide), standard) if each is not None), default=None
     )
-    fb_soft = _is_soft(own.fb_edges, [each.fb_edges for each in on_slide])
-    gt_soft = _is_soft(own.gt_edges, [each.gt_edges for each in on_slide])
-    sample_soft = fb_soft and gt_soft and not focused
-    if (relative := own.relative_blur) is not None:
-        gt_soft = relative < -MOST_GT_OVER_FB or (
-            standard is not None and relative < standard - MOST_EXTRA_GT_BLUR
-        )
+    gt_soft, fb_soft = _is_soft(own.gt_edges, [each.gt_edges for each in on_slide]) and not focused, False
+    sample_soft = gt_soft and _is_soft(own.fb_edges, [each.fb_edges for each in on_slide])
+    if (relative := own.relative_blur) is None:
+        # The FB is too noisy to compare, so the GT's edges are all that there is to go by.
+        gt_soft = gt_soft and not sample_soft
+    else:
+        least = -MOST_GT_OVER_FB
+        if standard is not None:
+            least = max(least, standard - max(MOST_EXTRA_GT_BLUR, _SPREAD_OF_ARM_BLUR * standard))
+        gt_soft = relative < least
         fb_soft = relative > (MOST_FB_OVER_GT if fb_standard is None else fb_standard + MOST_EXTRA_BLUR)
     if gt_soft != fb_soft:
         what = "The GT camera" if gt_soft else "The bundle's input"

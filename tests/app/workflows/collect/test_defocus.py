@@ -54,3 +54,19 @@ def test_behind_a_soft_bundle_arm_only_the_sign_off_shows_a_soft_gt(measure):
     assert verdict(measure(tissue(1), 0.5), signed_off) == ""
     assert verdict(measure(tissue(1), 0.5, 0.42)) == ""
     assert "GT camera" in verdict(measure(tissue(1), 0.5, 0.42), signed_off)
+
+
+@pytest.mark.parametrize("noisy", ["fb", "gt"])
+def test_noise_in_either_camera_does_not_pass_for_sharpness(noisy):
+    registrar, rng, scene = Registrar(bundle()), np.random.default_rng(0), 0.5 + 0.2 * tissue(1)
+    placed = registrar.register(fb_frame(tissue(0)), gt_frame(tissue(0)))
+
+    def measured(**noise):
+        fb, gt, again = (
+            np.clip(scene + rng.normal(0, noise.get(camera, 0), scene.shape), 0, 1).astype(np.float32)
+            for camera in ("fb", "gt", "gt")
+        )
+        blur_px2 = relative_blur_px2(registrar.decomb(fb_frame(fb)), gt_frame(gt), placed, gt_frame(again))
+        return blur_px2 / bundle().pitch_px ** 2
+
+    assert measured(**{noisy: 0.06}) == pytest.approx(measured(), abs=0.05)
