@@ -46,7 +46,10 @@ def relative_blur_px2(
     if np.count_nonzero(mask) < _FEWEST_BLOCKS:
         return None
     x, y = cores.points.astype(np.float32).T
-    column, row = (np.clip(axis // step, 0, size - 1).astype(int) for axis, size in ((x, mask.shape[1]), (y, mask.shape[0])))
+    column, row = (
+        np.clip(axis // step, 0, size - 1).astype(int)
+        for axis, size in ((x, mask.shape[1]), (y, mask.shape[0]))
+    )
 
     def in_blocks(values: Floats) -> Floats:
         sums = np.bincount(row * mask.shape[1] + column, values, mask.size)

@@ -5,6 +5,7 @@ there were records.
 """
 
 import csv
+import io
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,11 +14,10 @@ from typing import cast, get_args
 
 from uncomb.app.storage.dataset import Sample, Split
 from uncomb.app.storage.dataset.export import TABLE
-from uncomb.app.storage.images.metadata import positive
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.names import name_key
 
-_OWN_COLUMNS = {"number", "region", "level", "simulated", "split", "fb", "gt", "bundle"}
+_OWN_COLUMNS = {*Sample.model_fields, "simulated", "split", "light_percent", "fb", "bundle"}
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,22 @@ class TableRow:
 
 def read_table(export: Path) -> dict[str, TableRow]:
     """Returns the rows by `name_key` of their FB file's stem, or none unless the folder is an export."""
-    if not (path := export / TABLE).is_file():
-        return {}
-    data = path.read_bytes()
-    if b"simulated" not in (header := data.replace(b"\0", b"").splitlines()[:1] or [b""])[0]:
+    path = export / TABLE
+    if not (path.is_file() and (export / "mask").is_dir()):
         return {}
     try:
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        lines = io.StringIO(path.read_bytes().decode("utf-8-sig"), newline="")
         # A spreadsheet saves with the separator of its country.
-        delimiter = max(",;\t", key=lambda each: header[0].count(each.encode()))
-        table = csv.DictReader(text.splitlines(keepends=True), delimiter=delimiter, restval="")
-        if not set(table.fieldnames or ()) >= _OWN_COLUMNS:
-            return {}
+        delimiter = max(",;\t", key=lines.readline().count)
+        lines.seek(0)
+        table = csv.DictReader(lines, delimiter=delimiter, restval="", skipinitialspace=True)
+        table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
+        if not set(table.fieldnames) >= _OWN_COLUMNS:
+            raise ValueError("Columns are missing.")
         rows = {name_key(PurePosixPath(row["fb"]).stem): _parse(row, export) for row in table if row["fb"]}
     except (ValueError, csv.Error):
         raise UncombError(
-            f"{path} has changed since the export: save it as CSV UTF-8 with its old values."
+            f"{path} has changed since the export: restore it as CSV UTF-8, or move it away."
         ) from None
     splits = defaultdict(set)
     for row in rows.values():
@@ -65,13 +65,13 @@ def _parse(row: Mapping[str, str], export: Path) -> TableRow:
     split, simulated = row["split"].strip().lower(), row["simulated"].strip().lower()
     if split not in get_args(Split) or simulated not in ("true", "false"):
         raise ValueError("Neither may be guessed.")
-    texts = {name: _unescaped(text) for name in Sample.model_fields if (text := row.get(name))}
+    texts = {name: _unescaped(text) for name in Sample.model_fields if (text := row[name])}
     return TableRow(
         Sample.model_validate(texts),
         simulated == "true",
         (cast(Split, split), cast(Split, split)),
         export / "bundles" / PurePosixPath(row["bundle"]).name if row["bundle"] else None,
-        positive(row.get("light_percent", "").replace(",", ".")),
+        float(row["light_percent"].replace(",", ".")) if row["light_percent"].strip() else None,
     )
 
 

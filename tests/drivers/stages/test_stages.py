@@ -8,6 +8,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from tests.drivers.stages.controllers import Asi, Cable, Grbl, Prior
+from uncomb.app.workflows.rig import read_rig_file, write_rig_file
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.simulated.simulator import Simulator
 from uncomb.drivers.stage import Position
@@ -170,3 +171,11 @@ def test_grbl_without_a_fixed_origin_is_refused(connect, setting, remedy):
 def test_a_real_stage_needs_sound_limits(limits):
     with pytest.raises(ValidationError):
         TypeAdapter(StageSettings).validate_python({"driver": " ASI", "port": "COM3"} | limits)
+
+
+def test_a_rig_file_keeps_its_stage(tmp_path):
+    table = 'driver = "GRBL"\nport = "COM4"\nx_um = [-5, 5]\ny_um = [0, 9.5]\nhoming = false'
+    (tmp_path / "a.toml").write_text(f'[fb_camera]\ndriver = "simulated"\n[stage]\n{table}')
+    write_rig_file(tmp_path / "b.toml", config := read_rig_file(tmp_path / "a.toml"))
+    assert read_rig_file(tmp_path / "b.toml").stage == config.stage
+    assert (config.stage.y_um, config.stage.baud, config.stage.homing) == ((0, 9.5), 115_200, False)
