@@ -6,7 +6,7 @@ from functools import lru_cache
 from uncomb.app.storage.dataset import Dataset, Region, RegisteredPair
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
-from uncomb.models.registration.overlay import blend, stretch
+from uncomb.models.registration.overlay import blend, has_dark_features, stretch
 from uncomb.models.registration.views import HoneycombFilter
 
 _honeycomb_filter = lru_cache(maxsize=2)(HoneycombFilter)
@@ -27,4 +27,5 @@ def review(dataset: Dataset, region: Region, level: int) -> Review:
     except UncombError:
         # A clipped or ill-fitting frame that was kept on purpose must still show.
         fb = pair.fb
-    return Review(pair, blend(stretch(fb, pair.mask), stretch(pair.gt, pair.mask)))
+    fb, gt = stretch(fb, pair.mask), stretch(pair.gt, pair.mask)
+    return Review(pair, blend(fb, gt, dark_features=has_dark_features(fb, pair.mask)))

@@ -93,7 +93,6 @@ def test_a_region_holds_four_rising_levels_that_use_the_range_and_overlay(collec
         ({"gt_focus_um": 30, "input_focus_um": 30}, Check.DEFOCUS, "sample"),
         ({"core_focus_um": 4}, Check.DEFOCUS, "cores"),
         ({"x_px": 2}, Check.ALIGNMENT, "drifted 2."),
-        ({"drift_x_px": 9}, Check.CALIBRATION, "calibrat"),
     ],
 )
 def test_a_fault_on_the_bench_is_named(collector, fault, check, words):
@@ -222,13 +221,19 @@ def test_the_ome_headers_hold_the_scale_exposure_and_time(collector):
         assert abs((datetime.fromisoformat(image["AcquisitionDate"]) - stored.time).total_seconds()) < 0.002
 
 
-def test_regions_after_a_change_of_probe_keep_the_new_calibration(tmp_path):
+def test_regions_keep_their_calibration_through_a_replug_and_get_another_probes(tmp_path):
     with open_rig(rig_file(tmp_path), calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
         collector = Collector(rig, writer)
         collector.lock(collector.propose())
         collector.move_on()
         first, old = collector.save(collector.capture(SAMPLE)), rig.bundle
+        rig.simulator.replug(3)
+        collector.move_on()
+        replugged = collector.save(collector.capture(SAMPLE))
+        assert replugged.setup == first.setup
+        np.testing.assert_allclose(replugged.placement.gt_to_fb, first.placement.gt_to_fb, atol=0.3)
         rig.simulator.adjust_probe(number=1)
+        assert Check.CALIBRATION in failed(collector)
         dark, flat = rig.simulator.dark_and_flat(rig.fb.info.settings)
         rig.use_bundle(new := Bundle.from_flat(flat, dark, 255))
         collector.move_on()
