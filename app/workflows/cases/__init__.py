@@ -1,0 +1,1 @@
+"""Starting, closing, finding, correcting and erasing cases."""
