@@ -1,4 +1,4 @@
-"""Calibrating a running rig step by step: a dark, then a flat. Every step blocks."""
+"""Calibrating a running rig step by step: a dark, the bundle's glow, then a flat. Every step blocks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +18,14 @@ _BRIGHTEST_DARK = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """An averaged dark or flat."""
+    """An averaged dark, glow or flat."""
 
     image: Image
     white_level: int | None
     settings: CameraSettings | None = None
     """The camera's settings, or None if the image came from a file."""
+    light_percent: float | None = None
+    """The light's level, or None if the image came from a file or the light is set by hand."""
 
 
 def take_dark(rig: Rig) -> Reference:
@@ -33,6 +35,14 @@ def take_dark(rig: Rig) -> Reference:
     if dark.image.mean() > _BRIGHTEST_DARK * rig.fb.wait_ready().white_level:
         raise CalibrationError("The dark is not dark: switch the light off and shield the tip from the room.")
     return dark
+
+
+def take_glow(rig: Rig) -> Reference:
+    """Averages frames of the bundle's own fluorescence, with the light on and the tip in the dark."""
+    if not (rig.light.status.on or rig.light.status.manual):
+        raise CalibrationError("The glow needs the light on, at the level for the flat: switch it on.")
+    with rig.sample_removed(capped=True), rig.light.in_use():
+        return _take(rig)
 
 
 def take_flat(rig: Rig) -> Reference:
@@ -45,12 +55,16 @@ def read_reference(path: Path) -> Reference:
     return Reference(*read_mean(open_sequence(path)))
 
 
-def calibrate(rig: Rig, flat: Reference, dark: Reference | None) -> Bundle:
+def calibrate(rig: Rig, flat: Reference, dark: Reference | None, glow: Reference | None = None) -> Bundle:
     """Gives the rig a new calibration. After a CalibrationError, the rig keeps the one that it had."""
     if dark and dark.settings and flat.settings and dark.settings != flat.settings:
         raise CalibrationError("The camera's settings have changed since the dark: take the dark again.")
+    are_taken = glow and glow.settings and flat.settings
+    if glow and are_taken and (glow.settings, glow.light_percent) != (flat.settings, flat.light_percent):
+        raise CalibrationError("The light or the camera has changed since the glow: take the glow again.")
     white_level = flat.white_level or rig.fb.wait_ready().white_level
-    return _adopt(rig, Bundle.from_flat(flat.image, dark.image if dark else None, white_level))
+    dark_image, background = (each.image if each else None for each in (dark, glow))
+    return _adopt(rig, Bundle.from_flat(flat.image, dark_image, white_level, background=background))
 
 
 def load_calibration(rig: Rig, path: Path) -> Bundle:
@@ -59,7 +73,8 @@ def load_calibration(rig: Rig, path: Path) -> Bundle:
 
 def _take(rig: Rig) -> Reference:
     image, info = rig.fb.average(), rig.fb.wait_ready()
-    return Reference(image, info.white_level, info.settings)
+    light = rig.light.status
+    return Reference(image, info.white_level, info.settings, None if light.manual else light.percent)
 
 
 def _adopt(rig: Rig, bundle: Bundle) -> Bundle:

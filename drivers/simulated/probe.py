@@ -33,7 +33,7 @@ _REPLUG_SHIFT = 0.03
 class SimulatedProbe(BaseModel):
     """A rig file's [simulated_probe] table. The defaults are a clean probe behind perfect optics."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     number: int = 0
     """Each number is another probe, with its own pattern of cores."""

@@ -119,7 +119,8 @@ class Simulator:
 
     def true_gt_to_fb(self) -> Doubles:
         """Returns the true 2 x 3 matrix from a whole unbinned GT frame onto a flat taken now, less drift."""
-        return self._probe.to_sensor(self.shape) @ np.vstack([self._bench.gt_to_fb(self.shape), (0, 0, 1)])
+        to_centred = np.vstack([self._bench.gt_to_fb(self.shape), (0, 0, 1)])
+        return np.asarray(self._probe.to_sensor(self.shape) @ to_centred)
 
     def set_specimen(self, specimen: Specimen) -> None:
         """Puts its first region in view. It takes a fraction of a second, and the cameras run on."""

@@ -53,7 +53,7 @@ def set_nominal_scale(rig: Rig, scale: float) -> None:
 
 
 def signed_off(rig: Rig) -> SignOff | None:
-    """Returns the last sign-off, unless a camera or its geometry has changed since.
+    """Returns the last sign-off, unless a camera, its geometry or the cores' grid has changed since.
 
     A simulated bench starts afresh each time, and recordings opened without a rig file share one folder.
     Their sign-off lasts only while they are open.
@@ -61,7 +61,7 @@ def signed_off(rig: Rig) -> SignOff | None:
     if (rig.source == "simulated" or rig.path is None) and rig not in _signed_while_open:
         return None
     kept = rig.store.read("alignment", SignOff)
-    return kept if kept and kept.cameras == camera_keys(rig) else None
+    return kept if kept and kept.cameras == camera_keys(rig) and rig.shares_grid(kept.calibration) else None
 
 
 def keep_sign_off(rig: Rig, record: SignOff) -> None:

@@ -5,12 +5,16 @@ import json
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from uncomb.drivers.camera import CameraInfo, SensorRegion
 from uncomb.models.arrays import Doubles
 
 _REGION_STEP = 8
 """Cameras take regions in steps of up to this many pixels, and even corners keep a Bayer mosaic's order."""
+_SAME_PLACE_PX, _SAME_SHARE = 0.5, 0.8
+"""Two calibrations share a grid if this share of the cores lie this near their places in the other."""
+_SAMPLED_CORES = 500
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class FrameGeometry:
             (np.linalg.inv(other._to_sensor(in_region)) @ self._to_sensor(in_region))[:2]
             for in_region in (False, True)
         ]
-        return matrices[:1] if np.allclose(*matrices) else matrices
+        return matrices[:1] if np.allclose(matrices[0], matrices[1]) else matrices
 
     def region_around(self, low: Doubles, high: Doubles) -> SensorRegion:
         """Returns a region that holds the box from `low` to `high`, each (x, y) in a frame's pixels."""
@@ -98,6 +102,12 @@ class FrameGeometry:
             matrix[axis, axis] = -self.binning if mirrored else self.binning
             matrix[axis, 2] = self.binning * (far_edge - 0.5 if mirrored else start + 0.5)
         return matrix
+
+
+def cores_coincide(known: Doubles, found: Doubles) -> bool:
+    """Returns whether most of the `found` cores lie on `known` ones. Both are (cores, 2) in pixels."""
+    distances = cKDTree(known, balanced_tree=False).query(found[:: max(1, len(found) // _SAMPLED_CORES)])[0]
+    return bool(np.mean(distances < _SAME_PLACE_PX) > _SAME_SHARE)
 
 
 def geometry_key(info: CameraInfo) -> str:

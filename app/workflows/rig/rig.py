@@ -1,21 +1,21 @@
 """The running rig: cameras, pairs, the light and the calibration. Any thread may use it."""
 
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from uncomb.app.storage.home import home_folder
-from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S, CameraThread, await_item
 from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
-from uncomb.app.workflows.rig.geometry import geometry_key
+from uncomb.app.workflows.rig.geometry import FrameGeometry
+from uncomb.app.workflows.rig.grid import shares_grid
 from uncomb.app.workflows.rig.pairing import FramePair, Pairer
+from uncomb.app.workflows.rig.probe_watcher import ProbeState, ProbeStatus, ProbeWatcher
+from uncomb.app.workflows.rig.probes import Origin, ProbeLibrary
 from uncomb.app.workflows.rig.recordings import replay_bundle
 from uncomb.app.workflows.rig.rig_file import RigFileError, read_rig_file, write_rig_file
 from uncomb.app.workflows.rig.scale import Scale
@@ -28,15 +28,6 @@ from uncomb.drivers.lights.registry import open_light
 from uncomb.drivers.stages.registry import open_stage
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import CalibrationError, UncombError
-
-_LOADING = "The calibration is loading."
-
-
-@dataclass(frozen=True)
-class _Calibration:
-    key: str | None = None
-    bundle: Bundle | None = None
-    note: str = "The FB camera is not connected yet."
 
 
 class Rig:
@@ -62,8 +53,15 @@ class Rig:
         with suppress(RigFileError):
             self.load_scale()
         self.simulator = make_simulator(config)
-        self._calibration, self._calibration_lock = _Calibration(), threading.Lock()
-        self._calibrator = ThreadPoolExecutor(1, "calibration") if frames_first else None
+        source = config.fb_camera.source
+        self.probes = ProbeLibrary(self.store.folder if source == "live" else None)
+        """The rig's probes. A simulator's and a replay's last only while it is open."""
+        self._watcher = ProbeWatcher(
+            self.probes,
+            None if source == "live" else self._calibrate_afresh,
+            source == "replay",
+            frames_first,
+        )
 
         replays = [camera.driver for camera in config.cameras.values()] == ["replay", "replay"]
         clock = TriggerClock()
@@ -74,7 +72,7 @@ class Rig:
                 # One clock keeps two recordings in step, even if one decodes slowly.
                 replace(camera.settings, trigger="software") if replays else camera.settings,
                 clock,
-                self._find_calibration if calibrated and role == "fb_camera" else None,
+                self._watcher.follow_settings if calibrated and role == "fb_camera" else None,
             )
             for role, camera in config.cameras.items()
         }
@@ -93,6 +91,8 @@ class Rig:
         self.stage = open_stage(config.stage, self.simulator) if config.stage else None
         for camera in self.cameras.values():
             camera.start()
+        if calibrated:
+            self._watcher.start(self.fb)
 
     @property
     def source(self) -> Source:
@@ -108,6 +108,11 @@ class Rig:
         return replayed.absolute().name if replayed else f"{self.source.title()} rig"
 
     @property
+    def title(self) -> str:
+        """The name for a report, which says so if the frames are not a real camera's."""
+        return self.name if self.source == "live" else f"{self.name} ({self.source.upper()})"
+
+    @property
     def config(self) -> RigConfig:
         """The configuration with the cameras' present settings, ready for `write_rig_file`."""
         cameras = self._config.cameras.items()
@@ -116,27 +121,32 @@ class Rig:
         return self._config.model_copy(update={**update, "simulated_probe": probe})
 
     @property
+    def probe_status(self) -> ProbeStatus:
+        """The calibration in use, its probe's name, and whether the frames show that probe."""
+        return self._watcher.confirmed_status()
+
+    @property
     def bundle(self) -> Bundle | None:
-        """The calibration for the FB camera as it is now set. A new one is a new object."""
-        return self._calibration.bundle
+        """The calibration for the FB camera and the probe in view, or None. A new one is a new object."""
+        return self._watcher.status.bundle
 
     @property
     def calibration_note(self) -> str:
         """Why `bundle` is None."""
-        return self._calibration.note
+        return self.probe_status.note
 
     @property
     def is_calibrating(self) -> bool:
-        return self._calibration.note == _LOADING
+        return self.probe_status.state is ProbeState.LOADING
 
     @property
     def um_per_px(self) -> float | None:
         """The FB camera's pixel size. A measured one lapses if its geometry or the cores' pitch changes."""
-        info, bundle, scale = self.fb.info, self.bundle, self._scale
+        info, status, scale = self.fb.info, self.probe_status, self._scale
         if info is None:
             return None
-        if scale and bundle and scale.geometry == geometry_key(info):
-            return scale.um_per_px if scale.holds(geometry_key(info), bundle.pitch_px) else None
+        if scale and status.bundle and scale.is_for(status, self.probes):
+            return scale.um_per_px if scale.holds_at(status.bundle.pitch_px) else None
         if self.simulator and self.source == "simulated":
             return self.simulator.um_per_px * info.settings.binning
         return None
@@ -145,7 +155,7 @@ class Rig:
         """Sets the FB camera's measured pixel size, which a real rig keeps for later runs."""
         if (bundle := self.bundle) is None:
             raise UncombError("A scale belongs to a calibrated bundle: calibrate first.")
-        self._scale = Scale(um_per_px, geometry_key(self.fb.wait_ready()), bundle.pitch_px)
+        self._scale = Scale(um_per_px, FrameGeometry.of(self.fb.wait_ready()).key, bundle.pitch_px)
         if self.source == "live":
             self.store.write("scale", self._scale)
 
@@ -176,6 +186,11 @@ class Rig:
             self._lit.result(timeout_s)
         return self
 
+    def wait_for_probe(self, timeout_s: float = 10) -> ProbeStatus:
+        """Returns `probe_status` once the rig has looked for the probe in a new frame. Light it first."""
+        self._watcher.await_verdict(timeout_s)
+        return self.probe_status
+
     def status(self) -> RigStatus:
         pair = self.pairs.newest()
         gt = self.gt.status() if self.gt else None
@@ -201,15 +216,28 @@ class Rig:
 
         return await_item(partial(self.pairs.wait_for, is_fresh), self.fb, self.gt)
 
-    def use_bundle(self, bundle: Bundle) -> None:
-        """Puts a calibration to use. A real camera's is also saved with the rig."""
+    def use_bundle(self, bundle: Bundle, origin: Origin = "flat") -> None:
+        """Puts a calibration to use, and keeps it in the history of the probe that has its cores.
+
+        Args:
+            bundle: A calibration of the FB camera as it is now set.
+            origin: "flat", or "scene" for a self-calibration.
+        """
         info = self.fb.wait_ready()
         _require_fit(bundle, info, self.fb.newest())
-        if self._config.fb_camera.source == "live":
-            bundle.save(self.store.calibration_path(info))
-        with self._calibration_lock:
-            self._calibration = _Calibration(geometry_key(info), bundle, "")
+        self._watcher.use(bundle, FrameGeometry.of(info), origin)
         self.fb.mark_change()
+
+    def follow_library(self) -> None:
+        """Takes up what was changed in `probes`: a name, the choice of calibration or a removal."""
+        self._watcher.follow_library()
+
+    def shares_grid(self, fingerprint: str) -> bool:
+        """Returns whether a record made with this calibration, such as a registration, holds with `bundle`.
+
+        It does not for another probe, or for a flat whose cores lay elsewhere. This may read files.
+        """
+        return shares_grid(self.probe_status, self.probes, fingerprint)
 
     def save(self, path: Path) -> None:
         """Writes the rig file with the present settings. What is kept with the rig goes along."""
@@ -217,11 +245,13 @@ class Rig:
         write_rig_file(path, self.config)
         self.store.copy_to(store)
         self.path, self.store = path, store
+        if self.probes.rig_folder:
+            self.probes.rig_folder = store.folder
+            self.probes.reload()
 
     def close(self) -> None:
         with ExitStack() as closing:
-            if self._calibrator:
-                closing.callback(self._calibrator.shutdown, cancel_futures=True)
+            closing.callback(self._watcher.close)
             for camera in self.cameras.values():
                 closing.callback(camera.close)
             if self.stage:
@@ -245,38 +275,15 @@ class Rig:
         if self._config.cameras[gt.role].driver == "simulated":
             gt.is_wanted = lambda: gt.has_readers() or self.pairs.has_readers()
 
-    def _find_calibration(self, info: CameraInfo) -> None:
-        if (key := geometry_key(info)) == self._calibration.key:
-            return
-        with self._calibration_lock:
-            self._calibration = loading = _Calibration(key, None, _LOADING)
-        # A real camera's is only read from a file, which is too quick to be worth a frame without it.
-        if self._calibrator and self._config.source != "live":
-            self._calibrator.submit(self._finish_loading, loading, info)
-        else:
-            self._finish_loading(loading, info)
-
-    def _finish_loading(self, loading: _Calibration, info: CameraInfo) -> None:
-        try:
-            found = replace(loading, bundle=self._load_bundle(info), note="")
-        except Exception as error:
-            found = replace(loading, note=explain(error))
-        with self._calibration_lock:
-            if self._calibration is loading:
-                self._calibration = found
-
-    def _load_bundle(self, info: CameraInfo) -> Bundle:
+    def _calibrate_afresh(self, info: CameraInfo) -> Bundle:
         camera = self._config.fb_camera
         if self.simulator and camera.driver == "simulated":
             dark, flat = self.simulator.dark_and_flat(info.settings)
-            return Bundle.from_flat(flat, dark, info.white_level)
-        if camera.driver == "replay":
-            if bundle := replay_bundle(camera, info.white_level):
-                return _require_fit(bundle, info)
-            raise CalibrationError("No flat field was found beside this recording: choose its flat.")
-        if (path := self.store.calibration_path(info)).exists():
-            return Bundle.load(path)
-        raise CalibrationError("This camera has no calibration at this region, binning and format: make one.")
+            glow = self.simulator.background(info.settings) if self.simulator.probe.glow else None
+            return Bundle.from_flat(flat, dark, info.white_level, background=glow)
+        if bundle := replay_bundle(camera, info.white_level):
+            return _require_fit(bundle, info)
+        raise CalibrationError("No flat field was found beside this recording: choose its flat.")
 
 
 def open_rig(path: Path | None = None, calibrated: bool = True) -> Rig:

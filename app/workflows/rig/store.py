@@ -1,4 +1,4 @@
-"""What is kept with a rig: its calibrations, and other parts' records such as the alignment."""
+"""What is kept with a rig: its probes, and other parts' records such as the alignment."""
 
 import json
 import shutil
@@ -9,9 +9,8 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from uncomb.app.storage.documents import read_json
-from uncomb.app.workflows.rig.geometry import geometry_key
+from uncomb.app.workflows.rig.probes import ProbeLibrary
 from uncomb.app.workflows.rig.rig_file import RigFileError
-from uncomb.drivers.camera import CameraInfo
 from uncomb.models.atomic import atomic_path
 
 T = TypeVar("T")
@@ -32,8 +31,9 @@ class RigStore:
         if self.folder.is_dir() and self.folder.resolve() != other.folder.resolve():
             shutil.copytree(self.folder, other.folder, dirs_exist_ok=True)
 
-    def calibration_path(self, info: CameraInfo) -> Path:
-        return self.folder / f"calibration-{geometry_key(info)}.npz"
+    def probes(self) -> ProbeLibrary:
+        """Reads the rig's library of probes."""
+        return ProbeLibrary(self.folder).reload()
 
     def write(self, name: str, record: object) -> None:
         """Keeps a dataclass or pydantic model as `<name>.json`."""

@@ -10,6 +10,7 @@ from uncomb.app.workflows.align.saved import nominal_scale, set_nominal_scale, s
 from uncomb.app.workflows.align.signing import measure_resolution, sign_off
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
+from uncomb.models import Bundle
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.views import HoneycombFilter
 
@@ -153,6 +154,17 @@ def test_the_raw_frames_resolution_is_read_after_the_probe_is_plugged_in_again(s
     session.rig.simulator.replug(1)
     after = measure_resolution(session).pictures["Raw"].finest
     assert after.line_pairs_per_mm == pytest.approx(before.line_pairs_per_mm, rel=0.3)
+
+
+def test_a_sign_off_outlasts_a_replug_but_not_a_flat_taken_there(session):
+    rig = session.rig
+    record, _ = sign_off(session, "Zoë", even_if_failing=True)
+    rig.simulator.replug(1)
+    rig.wait_for_probe(60)
+    assert signed_off(rig) == record
+    dark, flat = rig.simulator.dark_and_flat(rig.fb.info.settings)
+    rig.use_bundle(Bundle.from_flat(flat, dark))
+    assert signed_off(rig) is None
 
 
 def test_a_practice_sign_off_ends_with_its_bench(session):

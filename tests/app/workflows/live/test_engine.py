@@ -242,7 +242,9 @@ def test_a_new_case_keeps_the_method_loaded_and_fuses_none_of_the_last_cases_fra
 
 def test_frames_can_come_ahead_of_a_slow_calibration(monkeypatch):
     gate, from_flat = threading.Event(), Bundle.from_flat
-    monkeypatch.setattr(Bundle, "from_flat", lambda *images: gate.wait(60) and from_flat(*images))
+    monkeypatch.setattr(
+        Bundle, "from_flat", lambda *images, **more: gate.wait(60) and from_flat(*images, **more)
+    )
     with closing(Session(frames_first=True)) as session, running(session) as engine:
         session.open(small_simulated_rig(monkeypatch))
         early = wait_until(engine.newest)
