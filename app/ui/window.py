@@ -43,6 +43,7 @@ class Window(QMainWindow):
         self.session, self.preferences = session, Preferences()
         self.calibration: CalibrationDialog | None = None
         self._light_message = self._listener_fault = ""
+        self._probe_id: str | None = None
         self.clinical = self._may_quit = self._is_shut_down = False
         session.cases_folder = Path(self.preferences.get("cases_folder", str(session.cases_folder)))
         stage = QWidget()
@@ -243,6 +244,7 @@ class Window(QMainWindow):
         self.strip.refresh()
         self._relay_light_message()
         self._relay_listener_fault()
+        self._announce_probe()
         if UNFINISHED in self.notices.shown and not self.pages.unfinished_work():
             self.notices.withdraw(UNFINISHED)
         self.notices.arrange()
@@ -270,6 +272,16 @@ class Window(QMainWindow):
         if fault and not self._listener_fault:
             self.notices.post(fault, Tone.FAULT, key="listener")
         self._listener_fault = fault
+
+    def _announce_probe(self) -> None:
+        """Names a probe that the rig has switched to by itself."""
+        if (rig := self.session.rig) is None or (status := rig.probe_status).state == "loading":
+            return
+        if status.probe_id != self._probe_id and status.was_recognised:
+            self.notices.post(
+                f"{status.name} was recognised, and its calibration is in use.", Tone.GOOD, key="probe"
+            )
+        self._probe_id = status.probe_id
 
     def _switch_light_off(self) -> None:
         if (light := self.session.light) is None:

@@ -1,12 +1,14 @@
 """`uncomb rig`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from uncomb.app.cli.batch import OverwriteOption
 from uncomb.app.cli.options import RigOption, SecondsOption
-from uncomb.app.cli.output import JsonOption, counted, report, say
+from uncomb.app.cli.output import JsonOption, counted, report, require_new_file, say
 from uncomb.models.errors import UncombError
 
 if TYPE_CHECKING:
@@ -35,6 +37,62 @@ def check(
     report(as_json, result | _as_json(found), "\n".join(lines))
     if found.fault:
         raise UncombError(found.fault)
+
+
+def check_camera(
+    rig: RigOption = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="REPORT.html", help="Also write it, with charts.")
+    ] = None,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure linearity, gain, read noise and hot pixels on an empty field. It switches the light on."""
+    from uncomb.app.workflows.rig import open_rig
+    from uncomb.app.workflows.rig.camera_check import check_cameras, write_camera_report
+
+    if output:
+        require_new_file(output, (".html",), overwrite)
+    if rig is None:
+        say("No --rig was given, so this is the simulated rig.")
+    with open_rig(rig, calibrated=False) as running:
+        checks = check_cameras(running)
+    if output:
+        write_camera_report(output, running, checks)
+    result: dict[str, object] = {"simulated": running.source == "simulated", "gt_camera": None}
+    lines = []
+    for role, found in zip(running.cameras, checks, strict=True):
+        figures = found.figures
+        result[role] = asdict(figures) | {"full_scale_e": figures.full_scale_e, "problems": figures.problems}
+        lines += [f"{found.name}: {found.info.summary}", *(f"  {name}: {text}" for name, text in found.rows)]
+        lines += [f"  {problem}" for problem in figures.problems]
+    report(as_json, result, "\n".join(lines))
+
+
+def pack(
+    rig: Annotated[Path, typer.Option(metavar="RIG.toml", help="The rig file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="RIG.zip", help="The archive to write.")],
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A model to take along. Default: those that the window trained."),
+    ] = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Pack a rig, with its probes, records and models, into one file for another computer."""
+    from uncomb.app.workflows.rig.archive import pack_rig, trained_models
+
+    require_new_file(output, (".zip",), overwrite)
+    say(f"{output} holds {pack_rig(rig, output, model or trained_models()).summary}")
+
+
+def unpack(
+    archive: Annotated[Path, typer.Argument(metavar="RIG.zip", help="An archive from `uncomb rig pack`.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.")],
+) -> None:
+    """Unpack a rig into a folder. It replaces nothing, and opens no device."""
+    from uncomb.app.workflows.rig.archive import unpack_rig
+
+    say(f"{output} now holds {unpack_rig(archive, output).summary}")
 
 
 def _as_json(found: "RigReport") -> dict[str, object]:
@@ -68,6 +126,7 @@ def _as_lines(found: "RigReport") -> list[str]:
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Check the cameras and the light.", no_args_is_help=True)
-    group.command()(check)
+    group = typer.Typer(help="Check the cameras and the light, or move a rig.", no_args_is_help=True)
+    for command in (check, check_camera, pack, unpack):
+        group.command()(command)
     app.add_typer(group, name="rig")

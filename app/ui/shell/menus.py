@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QWidget
 
 from uncomb.app.storage.log import log_folder
 from uncomb.app.ui.page import Context
+from uncomb.app.ui.shell.moving import ask_to_pack, ask_to_unpack
 from uncomb.app.ui.shell.status_strip import RESEARCH_USE
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.files import IMAGES, ask_file, ask_folder, ask_new_file, open_outside
@@ -48,6 +49,9 @@ def build_menus(
     add(file, "Open &rig file…", partial(ask_file, window, "Open a rig", "Rig files (*.toml)", open_rig))
     add(file, "Use the &last rig", partial(context.change_rig, session.open_last), "Ctrl+R")
     add(file, "Use the &simulated rig", partial(open_rig, None))
+    file.addSeparator()
+    add(file, "&Pack the rig for another computer…", partial(ask_to_pack, window, context))
+    add(file, "&Unpack a rig…", partial(ask_to_unpack, window, context))
     file.addSeparator()
     add(file, "&Calibrate…", context.calibrate, "Ctrl+K", clinical=True)
     file.addSeparator()

@@ -14,6 +14,7 @@ from uncomb.app.workflows.session import Session
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import CameraThread
+    from uncomb.app.workflows.rig.probe_watcher import ProbeStatus
 
 UNENHANCED = "Unenhanced"
 """The button that shows `kriging` of one frame, named for people who have never heard of that."""
@@ -32,6 +33,19 @@ def why_no_frames(camera: "CameraThread") -> tuple[str, str]:
     """Returns a title and a detail that say why a camera gives no frames. Both are empty while it streams."""
     status = camera.status()
     return ("", "") if status.state == "streaming" else (f"{camera.name} {status.state}", status.message)
+
+
+def describe_probe(status: "ProbeStatus") -> tuple[str, Tone]:
+    """Returns a line on the calibration, which says "Calibrated" only while the frames show its cores."""
+    if status.state == "loading":
+        return status.note, Tone.NEUTRAL
+    if status.bundle is None or status.record is None or status.state == "unknown":
+        return f"Not calibrated. {status.note}", Tone.WARNING
+    if status.state == "unseen":
+        return f"Expecting {status.name}. Its cores must show, lit and in focus, to be sure.", Tone.NEUTRAL
+    verdict = "Calibrated" if status.record.origin == "flat" else "Self-calibrated"
+    mapped = ", mapped from other camera settings" if status.is_mapped else ""
+    return f"{verdict}: {status.name}, {status.bundle.cores:,} cores{mapped}", Tone.GOOD
 
 
 class RigOffer(QWidget):

@@ -35,7 +35,10 @@ class CameraForm(Section):
         }
         self.choices = {name: Choice() for name in ("pixel_format", "binning", "trigger", "trigger_line")}
         self.region = [NumberField("px", 0, 1) for _ in SensorRegion._fields]
-        self.whole = Button("Whole sensor", self._uncrop, "quiet")
+        self.whole = Button("Whole sensor", self._uncrop)
+        self.fit = Button("Fit the region to the bundle")
+        self.check = Button("Check the cameras…")
+        self._region_buttons = row(self.fit, self.whole)
         self._region_rows = [row(*self.region[:2]), row(*self.region[2:])]
         self._message = label(role="muted", wrap=True)
         self._info: CameraInfo | None = None
@@ -50,7 +53,7 @@ class CameraForm(Section):
             "Binning": self.choices["binning"],
             "Corner x, y": self._region_rows[0],
             "Size": self._region_rows[1],
-            " ": self.whole,
+            "": self._region_buttons,
             "Trigger": self.choices["trigger"],
             "Trigger line": self.choices["trigger_line"],
             "Bandwidth": self.numbers["bandwidth_mb_s"],
@@ -63,7 +66,7 @@ class CameraForm(Section):
         for name, asked_row in self._asked_rows.items():
             self.resets[name].setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
             self.add(asked_row)
-        self.whole.setAccessibleName(self.whole.text())
+        self.add(self.check)
         for name, number in self.numbers.items():
             number.edited.connect(partial(self.edited.emit, name))
         for name, choice in self.choices.items():
@@ -87,6 +90,8 @@ class CameraForm(Section):
         shown = self._available(info) if info else []
         for widget in self._fields.values():
             self.show_row(widget, widget in shown)
+        self.show_row(self.check, info is not None and info.can_crop)
+        self.whole.setEnabled(info is not None and info.settings.region != (0, 0, *info.sensor_size))
         if info and info is not self._info:
             self._offer(info)
         self._info = info
@@ -143,6 +148,5 @@ class CameraForm(Section):
         # Also while it is not in use, since a camera refuses a hardware trigger on a line that it lacks.
         shown += [self.choices["trigger_line"]] if "hardware" in info.triggers else []
         if info.can_crop:
-            shown += self._region_rows
-            shown += [self.whole] if info.settings.region != (0, 0, *info.sensor_size) else []
+            shown += [*self._region_rows, self._region_buttons]
         return shown

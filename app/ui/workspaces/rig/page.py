@@ -16,10 +16,13 @@ from uncomb.app.ui.widgets.controls import StateLabel, bar, label, row
 from uncomb.app.ui.widgets.files import ask_new_file
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.notices import Action
-from uncomb.app.ui.widgets.rig_state import why_no_rig
+from uncomb.app.ui.widgets.rig_state import describe_probe, why_no_rig
+from uncomb.app.ui.workspaces.rig.camera_check import CameraCheckDialog
 from uncomb.app.ui.workspaces.rig.camera_form import CameraForm
 from uncomb.app.ui.workspaces.rig.light_form import LightForm
 from uncomb.app.ui.workspaces.rig.preview import CameraPreview
+from uncomb.app.ui.workspaces.rig.probes import ProbesDialog
+from uncomb.app.ui.workspaces.rig.simulated_probe import SimulatedProbeDialog
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S
 from uncomb.app.workflows.rig.discovery import (
@@ -29,6 +32,7 @@ from uncomb.app.workflows.rig.discovery import (
     honeycomb_pitches,
     propose,
 )
+from uncomb.app.workflows.rig.grid import region_for_bundle
 from uncomb.app.workflows.rig.rig_file import parse_rig
 from uncomb.app.workflows.rig.status import ROLE_NAMES
 from uncomb.drivers.camera import CameraSettings
@@ -56,7 +60,9 @@ class RigPage(Page):
         self.save_button = Button("Save rig", self._save, key="Ctrl+S")
         self.swap_button = Button("Swap the roles", self._swap, "primary")
         self.calibrate_button = Button("Calibrate…", context.calibrate)
-        self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), StateLabel()
+        self.probes_button = Button("Probes…", partial(ProbesDialog.show_for, context, self))
+        self.practice_button = Button("Practise…", partial(SimulatedProbeDialog.show_for, context, self))
+        self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), label(wrap=True)
         # It comes and goes by itself, so in the panel it would move the fields under the pointer.
         self._swap_bar = bar("strip", label("Only the GT camera shows a honeycomb."), None, self.swap_button)
         self._swap_bar.hide()
@@ -64,9 +70,11 @@ class RigPage(Page):
         panel = Panel(360)
         self._summary = panel.section("Rig")
         self._summary.add(row(self.find_button, self.save_button))
-        self._calibration = row(self.calibrated, None, self.calibrate_button)
-        for widget in (self.saved, self.paired, self._calibration):
-            self._summary.add(widget)
+        self._summary.add(self.saved)
+        self._summary.add(self.paired)
+        self._probe = panel.section("Probe")
+        self._probe.add(self.calibrated)
+        self._probe.add(row(self.calibrate_button, self.probes_button, self.practice_button))
         panel.add(self.camera)
         panel.add(self.light)
         layout = QGridLayout(self)
@@ -80,6 +88,8 @@ class RigPage(Page):
         layout.addWidget(self._swap_bar, 1, 0, 1, 2)
         layout.addWidget(panel, 0, 2, 2, 1)
         self.camera.edited.connect(self._change_camera)
+        self.camera.fit.clicked.connect(self._fit_region)
+        self.camera.check.clicked.connect(lambda: CameraCheckDialog.show_for(context, self))
         self.camera.withdrawn.connect(self._withdraw_setting)
         self.light.submitted.connect(self._change_controller)
         self.light.level.edited.connect(self._change_level)
@@ -105,6 +115,7 @@ class RigPage(Page):
             preview.choice.setEnabled(not jobs.is_busy("rig"))
         camera = rig.cameras.get(self.camera.role.value()) if rig else None
         self.camera.show_camera(camera, settled=not jobs.is_busy("rig camera"))
+        self.camera.fit.setVisible(rig is not None and camera is rig.fb and rig.bundle is not None)
         self.light.show_light(rig.light.status if rig else None, settled=not jobs.is_busy("rig light"))
         self.light.setEnabled(rig is not None)
         self._show_summary(rig)
@@ -127,7 +138,8 @@ class RigPage(Page):
         busy = self.context.jobs.is_busy("rig")
         self.find_button.setEnabled(not busy)
         self.save_button.setEnabled(rig is not None and not busy)
-        self._summary.show_row(self._calibration, rig is not None)
+        self._probe.setVisible(rig is not None)
+        self.practice_button.setVisible(rig is not None and rig.simulator is not None)
         unsaved = self.save_button if rig and rig is self._edited_rig else None
         advise(
             unsaved or (None if self._has_devices() else self.find_button), self.find_button, self.save_button
@@ -143,10 +155,8 @@ class RigPage(Page):
             self.saved.show_state(f"Rig file: {rig.path.name}", detail=str(rig.path))
         else:
             self.saved.show_state("No rig file")
-        if rig and (bundle := rig.bundle):
-            self.calibrated.show_state(f"Calibrated, {bundle.cores:,} cores", Tone.GOOD)
-        else:
-            self.calibrated.show_state("Not calibrated", Tone.WARNING, rig.calibration_note if rig else "")
+        if rig:
+            self.calibrated.tell(*describe_probe(rig.probe_status))
         if rig and rig.gt:
             status = rig.status()
             skew = "" if status.skew_s is None else f", skew {1e3 * abs(status.skew_s):.1f} ms"
@@ -231,6 +241,10 @@ class RigPage(Page):
             # Asked here, not in the job, because a job that waits is replaced by the next one.
             change = camera.change(**{name: value})
             self.context.jobs.run(partial(change.result, CONNECT_S), key="rig camera")
+
+    def _fit_region(self) -> None:
+        if self._rig and (status := self._rig.probe_status).bundle:
+            self._change_camera("region", region_for_bundle(status))
 
     def _withdraw_setting(self, name: str) -> None:
         """Opens the rig again without a setting, since a failed camera takes no requests."""
