@@ -8,7 +8,7 @@ import numpy as np
 
 from uncomb.drivers.simulated.aberrations import defocus, veil
 from uncomb.drivers.simulated.bench import Bench
-from uncomb.drivers.simulated.probe import SimulatedProbe
+from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.drivers.simulated.specimens import StageRegion
 from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.optics.fibre import Fibre, FibreSpec
@@ -36,7 +36,7 @@ class OpticalState:
     """All that the irradiance depends on, so an equal scene need not be drawn again."""
 
     bench: Bench
-    probe: SimulatedProbe
+    probe: ProbeSettings
     region: StageRegion
     position_px: tuple[float, float]
     """The point of the region that lies on the axis, from its centre."""
@@ -54,7 +54,7 @@ class OpticalPaths:
         self.um_per_px = CORE_PITCH_UM / spec.pitch_px
         self._blurred = lru_cache(maxsize=2)(_blur)
 
-    def fibre(self, probe: SimulatedProbe) -> Fibre:
+    def fibre(self, probe: ProbeSettings) -> Fibre:
         """Returns a probe's bundle, centred and unturned."""
         spec = self.spec
         if probe.packing == "square":

@@ -23,14 +23,14 @@ PROBE_KNOBS = {
     "relay_glare": Knob("Relay glare", "", 0, 0.6, 0.01),
     "relay_shading": Knob("Relay shading", "", 0, 0.8, 0.05),
 }
-"""Each number's range, by the name of its SimulatedProbe field."""
+"""Each number's range, by the name of its ProbeSettings field."""
 
 _REPLUG_SCALE = 0.03
 _REPLUG_SHIFT = 0.03
 """As a share of the field. The bundle nearly fills the sensor, so more would cut much of it off."""
 
 
-class SimulatedProbe(BaseModel):
+class ProbeSettings(BaseModel):
     """A rig file's [simulated_probe] table. The defaults are a clean probe behind perfect optics."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)

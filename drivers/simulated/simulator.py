@@ -15,7 +15,7 @@ from uncomb.drivers.simulated.arms import OpticalPaths, OpticalState
 from uncomb.drivers.simulated.bench import KNOBS, Bench, random_misalignment
 from uncomb.drivers.simulated.camera import SimulatedCamera
 from uncomb.drivers.simulated.light import SimulatedLight
-from uncomb.drivers.simulated.probe import SimulatedProbe, random_plug
+from uncomb.drivers.simulated.probe import ProbeSettings, random_plug
 from uncomb.drivers.simulated.sensor import SensorMode
 from uncomb.drivers.simulated.specimens import Specimen, StageRegion, region_source
 from uncomb.models.arrays import Doubles, Floats
@@ -29,7 +29,7 @@ _AVERAGED_FRAMES = 16
 _SWAY = 0.2
 """How far the moving specimen strays, as a share of the field."""
 _SWAY_PERIODS_S = (23, 31)
-_DEFAULT_SPEC, _DEFAULT_PROBE = FibreSpec(), SimulatedProbe()
+_DEFAULT_SPEC, _DEFAULT_PROBE = FibreSpec(), ProbeSettings()
 
 
 class Simulator:
@@ -43,7 +43,7 @@ class Simulator:
         specimen: Specimen = "tissue",
         seed: int = 0,
         spec: FibreSpec = _DEFAULT_SPEC,
-        probe: SimulatedProbe = _DEFAULT_PROBE,
+        probe: ProbeSettings = _DEFAULT_PROBE,
     ) -> None:
         self._seed, self._probe = seed, probe
         self._arms = arms = OpticalPaths(spec, seed)
@@ -71,7 +71,7 @@ class Simulator:
         return self._bench
 
     @property
-    def probe(self) -> SimulatedProbe:
+    def probe(self) -> ProbeSettings:
         return self._probe
 
     @property
@@ -92,9 +92,9 @@ class Simulator:
             self._bench, self._travelled_s, self._since_s = bench, self._travel_s(now_s), now_s
 
     def adjust_probe(self, **changes: Any) -> None:
-        """Sets fields of `SimulatedProbe`. Another probe takes a moment to build, and the cameras run on."""
+        """Sets fields of `ProbeSettings`. Another probe takes a moment to build, and the cameras run on."""
         try:
-            probe = SimulatedProbe.model_validate(dict(self._probe) | changes)
+            probe = ProbeSettings.model_validate(dict(self._probe) | changes)
         except ValidationError as error:
             mistake = error.errors()[0]
             cause = f"cannot take {mistake['loc'][0]}: {mistake['msg']}" if mistake["loc"] else None
@@ -106,7 +106,7 @@ class Simulator:
     def replug(self, seed: int | None = None, **changes: Any) -> None:
         """Plugs the probe in again at any angle, and a little off in place and scale.
 
-        `changes` are other fields of `SimulatedProbe`, such as `number=1` for another probe.
+        `changes` are other fields of `ProbeSettings`, such as `number=1` for another probe.
         """
         self.adjust_probe(**random_plug(self.shape, np.random.default_rng(seed)) | changes)
 

@@ -21,7 +21,7 @@ from uncomb.drivers.camera import CameraSettings, SensorRegion, Source, Trigger
 from uncomb.drivers.lights.registry import LightSettings
 from uncomb.drivers.lights.settings import ManualSettings, Number, SimulatedSettings
 from uncomb.drivers.registry import CAMERA_DRIVERS
-from uncomb.drivers.simulated.probe import SimulatedProbe
+from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.drivers.simulated.specimens import SpecimenName
 from uncomb.drivers.stages.registry import SimulatedStageSettings, StageSettings
 
@@ -128,7 +128,7 @@ class RigConfig(_Table):
     light: LightSettings = ManualSettings()
     stage: StageSettings | None = None
     simulator: SimulatorConfig = SimulatorConfig()
-    simulated_probe: SimulatedProbe = SimulatedProbe()
+    simulated_probe: ProbeSettings = ProbeSettings()
 
     @model_validator(mode="after")
     def _devices_fit(self) -> Self:

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.rig.config import CameraConfig, RigConfig, SimulatorConfig
 from uncomb.drivers.lights.registry import LIGHT_SETTINGS
-from uncomb.drivers.simulated.probe import SimulatedProbe
+from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.drivers.stages.registry import StageSettings
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
@@ -27,7 +27,7 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "fb_camera": CameraConfig,
     "gt_camera": CameraConfig,
     "simulator": SimulatorConfig,
-    "simulated_probe": SimulatedProbe,
+    "simulated_probe": ProbeSettings,
 }
 _DRIVERS: dict[str | int, Mapping[str, type[BaseModel]]] = {
     "light": LIGHT_SETTINGS,

@@ -11,7 +11,7 @@ from uncomb.app.ui.widgets.controls import Choice, pack, plain_tip, row
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.ui.workspaces.rig.dialog import RigDialog
 from uncomb.app.workflows.rig import Rig
-from uncomb.drivers.simulated.probe import PROBE_KNOBS, SimulatedProbe
+from uncomb.drivers.simulated.probe import PROBE_KNOBS, ProbeSettings
 
 _PRACTICE_GLOW = 0.3
 _JOB = "simulated probe"
@@ -35,7 +35,7 @@ class SimulatedProbeDialog(RigDialog):
             decimals = len(f"{knob.step:g}".partition(".")[2])
             field = self.knobs[name] = NumberField(knob.unit, knob.low, knob.high, decimals)
             field.box.setSingleStep(knob.step)
-            field.setToolTip(plain_tip(SimulatedProbe.model_fields[name].description or ""))
+            field.setToolTip(plain_tip(ProbeSettings.model_fields[name].description or ""))
             field.edited.connect(partial(self._set, name))
             section.add(field, knob.label)
         self.packing.chosen.connect(partial(self._set, "packing"))
@@ -61,7 +61,7 @@ class SimulatedProbeDialog(RigDialog):
         self._run(lambda: self._simulator.replug(number=number))
 
     def _reset(self) -> None:
-        self._run(partial(self._simulator.adjust_probe, **dict(SimulatedProbe())))
+        self._run(partial(self._simulator.adjust_probe, **dict(ProbeSettings())))
 
     def _set_fluorescence(self, on: bool) -> None:
         self._simulator.set_specimen("fluorescence" if on else "tissue")

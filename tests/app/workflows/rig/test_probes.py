@@ -21,7 +21,7 @@ from uncomb.app.workflows.rig.probe_watcher import ProbeState
 from uncomb.app.workflows.rig.probes import ProbeLibrary
 from uncomb.app.workflows.rig.store import RigStore
 from uncomb.drivers.camera import SensorRegion
-from uncomb.drivers.simulated.probe import SimulatedProbe
+from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.errors import CalibrationError, UncombError
 from uncomb.models.optics.sensor import Sensor
@@ -177,7 +177,7 @@ def test_the_report_finds_the_cores_that_died_or_dimmed_whatever_the_angle_and_s
     inner = np.flatnonzero((np.hypot(*(fibre.centres - 128).T) < 90) & ~fibre.dead)
     dead, dirty = np.split(np.random.default_rng(0).choice(inner, 37, replace=False), [7])
     light[dead], light[dirty] = 0, 0.55 * light[dirty]
-    turned = fibre.moved(SimulatedProbe(angle_deg=70).to_sensor(small_rig.SHAPE)).render(light)
+    turned = fibre.moved(ProbeSettings(angle_deg=70).to_sensor(small_rig.SHAPE)).render(light)
     flat = Sensor(12).expose(
         turned * np.linspace(1, 0.7, 256, dtype=np.float32), 0.6, np.random.default_rng(0)
     )
