@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from uncomb.models.arrays import Floats, Image, Mask, drop_unused_channels
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.errors import FrameMismatchError, ModelError
 from uncomb.models.restoration.method import MeasuredFrame, MethodSetup
@@ -54,10 +55,10 @@ class PaperReconstructor:
     def __call__(self, measured: MeasuredFrame) -> Image:
         frame, cores = drop_unused_channels(measured.raw), measured.cores
         field = cores.sampler.bundle.mask if cores else self._find_field(frame)
-        drift_px = cores.located.drift_px if cores else (0.0, 0.0)
-        raw, white = to_planes(frame), measured.white_level_for(self._model.white_level)
+        raw, pose = (cores.located.planes, cores.located.pose) if cores else (to_planes(frame), BundlePose())
+        white = measured.white_level_for(self._model.white_level)
         planes = [
-            self._restore(raw[channel % len(raw)], channel, field, white, drift_px)
+            self._restore(raw[channel % len(raw)], channel, field, white, pose)
             for channel in range(max(len(raw), len(self._model.whitening)))
         ]
         image = planes[0] if len(planes) == 1 else cv2.merge(planes)
@@ -83,13 +84,13 @@ class PaperReconstructor:
         return None
 
     def _restore(
-        self, plane: Image, channel: int, field: Mask | None, white: float, drift_px: tuple[float, float]
+        self, plane: Image, channel: int, field: Mask | None, white: float, pose: BundlePose
     ) -> Floats:
         levels, reach = MeanAndDeviation.of(plane), self._network.reach_px
         part = (slice(None), slice(None))
-        if field is not None:
+        if field is not None and pose.is_shift:
             left, top, width, height = cv2.boundingRect(field.view(np.uint8))
-            margin = reach + 3 + int(np.abs(drift_px).max())
+            margin = reach + 3 + int(np.abs(pose.matrix[:, 2]).max())
             part = (
                 slice(max(top - margin, 0), top + height + margin),
                 slice(max(left - margin, 0), left + width + margin),
@@ -100,8 +101,8 @@ class PaperReconstructor:
         if restored.shape != plane.shape:
             restored, inner = np.zeros(plane.shape, np.float32), restored
             restored[part] = inner
-        if any(drift_px):
-            restored = moved(restored, (-drift_px[0], -drift_px[1]))
+        if has_moved(pose):
+            restored = np.asarray(pose.to_calibration(restored), np.float32)
         if field is not None:
             restored *= field
         return restored
@@ -121,6 +122,11 @@ class PaperReconstructor:
             f"then use the Train page or `uncomb train DATASET --method {self._model.method} "
             "-o MODEL.safetensors`."
         )
+
+
+def has_moved(pose: BundlePose) -> bool:
+    """Returns whether a bundle lies anywhere else than in its calibration."""
+    return not pose.is_shift or bool(pose.matrix[:, 2].any())
 
 
 def moved(image: Image, shift_px: tuple[float, ...]) -> Image:

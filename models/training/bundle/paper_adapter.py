@@ -13,7 +13,7 @@ from uncomb.models.evaluation.pairs import ImagePair, Pixels
 from uncomb.models.restoration.paper.model import PaperModel
 from uncomb.models.restoration.paper.networks import new_network
 from uncomb.models.restoration.paper.probe import ProbeSurvey
-from uncomb.models.restoration.paper.restorer import moved
+from uncomb.models.restoration.paper.restorer import has_moved
 from uncomb.models.restoration.paper.whitening import MeanAndDeviation, Whitening
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.adapter import channels_of, planes_of
@@ -53,9 +53,9 @@ class PaperAdapter:
         frames = planes_of(pixels.fb, pixels.fb_white_level, self._channels)
         truths, valid = planes_of(pixels.gt, pixels.gt_white_level, self._channels), pixels.mask
         # The GT is registered to the calibration, but these networks leave the picture where it is.
-        if pair.bundle and any(drift_px := self._sampler(pair.bundle).locate(pixels.fb).drift_px):
-            truths = np.stack([moved(truth, drift_px) for truth in truths])
-            valid = moved(valid.astype(np.float32), drift_px) > 0.99
+        if pair.bundle and has_moved(pose := self._sampler(pair.bundle).locate(pixels.fb).pose):
+            truths = np.stack([pose.to_frame(truth) for truth in truths])
+            valid = pose.to_frame(valid.astype(np.float32)) > 0.99
         levels = [
             (MeanAndDeviation.of(frame), MeanAndDeviation.of(truth, valid))
             for frame, truth in zip(frames, truths, strict=True)
