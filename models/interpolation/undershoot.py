@@ -92,7 +92,7 @@ def find_ranges(values: Floats, blocks: Indices, cores: Indices, sharpens: bool,
             low, high = low if low < value else value, high if high > value else value
         at = np.uint64(2 * blocks[block])
         flat[at] = max(low * np.float32(FLOOR_SHARE if sharpens else 1), np.float32(0))
-        flat[at + np.uint64(1)] = np.float32(np.inf) if sharpens else high
+        flat[at + np.uint64(1)] = np.float32(np.inf) if sharpens else max(high, np.float32(0))
 
 
 @kernel

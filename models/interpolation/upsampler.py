@@ -178,9 +178,20 @@ def upsample_within(
             (top + 3 & 7) * rows.shape[1],
         )
         wa, wb, wc, wd = down[y, 0] * gain, down[y, 1] * gain, down[y, 2] * gain, down[y, 3] * gain
+        if stop - start >= _LANES:
+            for step in range(start, stop, _LANES):
+                # The last vector overlaps the one before, which is far quicker than single pixels.
+                x = min(step, stop - _LANES)
+                sums = simd.fma(simd.load(rows, a + x, _LANES), wa, 0)
+                sums = simd.fma(simd.load(rows, b + x, _LANES), wb, sums)
+                sums = simd.fma(simd.load(rows, c + x, _LANES), wc, sums)
+                sums = simd.fma(simd.load(rows, d + x, _LANES), wd, sums)
+                lows, highs = simd.load(limits, x, _LANES), simd.load(limits, limits.shape[1] + x, _LANES)
+                simd.store(plane, y * plane.shape[1] + x, simd.clip(sums, lows, highs))
+            continue
         for x in range(start, stop):
             value = wa * simd.load_scalar(rows, a + x) + wb * simd.load_scalar(rows, b + x)
             value += wc * simd.load_scalar(rows, c + x) + wd * simd.load_scalar(rows, d + x)
             low, high = simd.load_scalar(limits, x), simd.load_scalar(limits, limits.shape[1] + x)
-            value = value if value < high else high
-            plane[y, np.uint64(x)] = (value if value > low else low) + offset
+            value = value if value > low else low
+            plane[y, np.uint64(x)] = (value if value < high else high) + offset

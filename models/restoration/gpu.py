@@ -129,7 +129,7 @@ class GpuBackend:
         if self._network is not None:
             blocks = self._network(blocks, terms[:1], self._active)
         nearest = nearby[:, :, :RANGE_CORES].reshape(channels, 1, *grid.active.shape, RANGE_CORES)
-        lows, highs = nearest.amin(4).relu(), nearest.amax(4)
+        lows, highs = nearest.amin(4).relu(), nearest.amax(4).relu()
         if self._neighbours is not None:
             lows = FLOOR_SHARE * lows
             blocks = limit_undershoot_in_torch(blocks, lows, self._active)

@@ -10,7 +10,11 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
+
+HAS_AVX512 = "+avx512bw" in get_host_cpu_features()
+"""It only sets how much a kernel takes on at once. Results are the same either way."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -127,7 +131,7 @@ def fma(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
 
 @_intrinsic
 def clip(_: Any, vector: Any, low: Any, high: Any) -> Any:
-    """Clips each lane between two scalars. NaN becomes `low`."""
+    """Clips each lane between two scalars or vectors. NaN becomes `low`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = values[0]

@@ -9,9 +9,12 @@ from uncomb.app.bench.harness import BenchOptions, Measurement, time_frames, tim
 from uncomb.app.bench.scenes import SIZES, generated_probe, held_out_scenes
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Image
+from uncomb.models.runtime.parallel import on_one_core
 from uncomb.models.training.slides import mirror_tile
 
-_LARGEST_RATIO = {"gaussian": None, "triangular": None, "kriging": 1 / 3, "corenet": 1.0}
+_ONE_CORE = "corenet on one core"
+"""The peer uses one core, and the other figures use all that there are."""
+_LARGEST_RATIO = {"gaussian": None, "triangular": None, "kriging": 1 / 3, "corenet": 0.5, _ONE_CORE: None}
 """Each method's target, as its time over the peer's."""
 
 
@@ -27,7 +30,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     if peer.INSTALLED:
         for name, limit in _LARGEST_RATIO.items():
             ratio = times[name].median / times[peer.NAME].median
-            yield Measurement(f"{name}'s time over {peer.NAME}'s", ratio, "x", at_most=limit)
+            yield Measurement(f"{name}: time over {peer.NAME}'s", ratio, "x", at_most=limit)
 
     flat, _ = generated_probe(5.2, (960, 1280)).flat_and_dark()
     jobs: dict[str, Callable[[], object]] = {
@@ -52,17 +55,26 @@ def run_sizes(options: BenchOptions) -> Iterator[Measurement]:
         frames = [probe.frame(mirror_tile(scene, shape)) for scene in scenes]
         flat, frames = (np.dstack(flats), [np.dstack(frames)]) if size.colour else (flats[0], frames)
         bundle = Bundle.from_flat(flat)
-        restorers = _restorers(("kriging", "corenet"), bundle, flat, pitch_px)
+        restorers = _restorers(("kriging", "corenet", _ONE_CORE), bundle, flat, pitch_px)
         times = time_frames(restorers, frames, 5 if options.quick else 50 if size.height > 1000 else 200)
         case = f"{size.width} x {size.height}, {bundle.cores:,} cores, {'colour' if size.colour else 'mono'}"
         yield from (Measurement(f"{name}, {case}", each.median, "ms") for name, each in times.items())
         if peer.INSTALLED:
-            ratio = times[peer.NAME].median / times["corenet"].median
-            yield Measurement(f"corenet's speed over {peer.NAME}'s, {case}", ratio, "x", at_least=1)
+            for name in ("corenet", _ONE_CORE):
+                ratio, limit = times[name].median / times[peer.NAME].median, _LARGEST_RATIO[name]
+                yield Measurement(f"{name}: time over {peer.NAME}'s, {case}", ratio, "x", at_most=limit)
 
 
 def _restorers(
     methods: Iterable[str], bundle: Bundle, flat: Image, pitch_px: float
 ) -> dict[str, Callable[[Image], Image]]:
-    ours = {name: load_restorer(name, bundle, "cpu") for name in methods}
+    ours = {
+        name: _on_one_core(bundle) if name == _ONE_CORE else load_restorer(name, bundle, "cpu")
+        for name in methods
+    }
     return {**ours, peer.NAME: peer.fastest(flat, pitch_px)} if peer.INSTALLED else {**ours}
+
+
+def _on_one_core(bundle: Bundle) -> Callable[[Image], Image]:
+    with on_one_core():
+        return on_one_core()(load_restorer("corenet", bundle, "cpu"))

@@ -10,8 +10,8 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Shorts
 from uncomb.models.restoration.corenet.shape import FILTER_SHAPES
+from uncomb.models.runtime.simd import HAS_AVX512
 
-LANES = 16
 LARGEST = 32767
 INPUT_UNIT = 6 / LARGEST
 """For cores from -1 to 1. Each feature's unit likewise leaves room for six times the deviation that white
@@ -24,9 +24,17 @@ class QuantisedLayer(NamedTuple):
     """features = sums * scales + noise * biases, in the next layer's units or at last in the input's."""
 
     filters: Shorts
-    """(outputs / 16, 3, x, inputs / 2, 16, 2), flat. The 3 are both rows' sum, the upper and the lower."""
+    """(outputs / lanes, 3, x, inputs / 2, lanes, 2), flat. The 3: both rows' sum, the upper, the lower."""
     scales: Floats
     biases: Floats
+
+
+def lanes_for(outputs: int) -> int:
+    """Returns how many of a layer's outputs are summed at once.
+
+    AVX-512 has the registers for 32, and needs that many sums under way to keep its multipliers busy.
+    """
+    return min(outputs, 32 if HAS_AVX512 else 16)
 
 
 def to_layers(tensors: Mapping[str, Image]) -> tuple[QuantisedLayer, ...]:
@@ -45,7 +53,9 @@ def to_layers(tensors: Mapping[str, Image]) -> tuple[QuantisedLayer, ...]:
         units = np.linalg.norm(weights, axis=1) + np.maximum(biases, 1e-12) * MOST_NOISE / LARGEST
         if index == len(FILTER_SHAPES) - 1:
             units = np.ones(len(weights))
-        upper, lower = whole.reshape(-1, LANES, shape[1] // 2, 2, *shape[2:]).transpose(4, 0, 5, 2, 1, 3)
+        upper, lower = whole.reshape(-1, lanes_for(shape[0]), shape[1] // 2, 2, *shape[2:]).transpose(
+            4, 0, 5, 2, 1, 3
+        )
         filters = np.stack([upper + lower, upper, lower], axis=1)
         layers.append(
             QuantisedLayer(
