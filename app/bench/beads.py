@@ -21,14 +21,17 @@ class BeadField:
     aperture_px: float
 
     @classmethod
-    def inside(cls, mask: Mask, pitch_px: float, diameter_px: float, background: float) -> "BeadField":
+    def inside(
+        cls, mask: Mask, pitch_px: float, diameter_px: float, background: float, seed: int = 0
+    ) -> "BeadField":
         """Places beads of brightness 1 at random offsets from the cores, wherever `mask` holds them whole."""
         aperture_px = diameter_px / 2 + _APERTURE_PITCHES * pitch_px
-        half, rng = int(aperture_px) + 2, np.random.default_rng(0)
+        half, rng = int(aperture_px) + 2, np.random.default_rng(seed)
         axis = (np.arange((2 * half + 1) * _SUBSAMPLES) + 0.5) / _SUBSAMPLES - half - 0.5
         scene, centres = np.full(mask.shape, background, np.float32), []
-        for y in range(half, mask.shape[0] - half, 2 * half + 1):
-            for x in range(half, mask.shape[1] - half, 2 * half + 1):
+        left, top = half + rng.integers(0, 2 * half, 2)
+        for y in range(top, mask.shape[0] - half, 2 * half + 1):
+            for x in range(left, mask.shape[1] - half, 2 * half + 1):
                 window = np.s_[y - half : y + half + 1, x - half : x + half + 1]
                 if mask[window].all():
                     dx, dy = rng.uniform(-0.5, 0.5, 2)
