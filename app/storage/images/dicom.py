@@ -24,6 +24,7 @@ from uncomb.app.storage.images.metadata import (
     ImageSeries,
     Notes,
     PixelSize,
+    from_mm,
     positive,
 )
 from uncomb.models.arrays import MAX_PIXELS, Image
@@ -46,7 +47,8 @@ _CODECS = {
 _LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 _PLUGIN = "imagecodecs"
 _ITEM_HEADER_BYTES = 8
-_UM_PER_MM = 1000
+_MOST_UNEVENNESS = 0.2
+"""Rounding moves a frame by less than this share of the step. The frames of a star scan move more."""
 
 
 def open_dicom(path: Path) -> ImageFile:
@@ -77,7 +79,8 @@ def open_dicom(path: Path) -> ImageFile:
     rate = 1 / period_s if period_s else positive(header.get("CineRate"))
     times_s = _times_s(header, count)
     size = _pixel_size_um(header)
-    axis = "T" if rate or times_s else "Z" if size.z else "I"
+    is_oct = header.get("Modality") == "OPT"
+    axis = "Z" if is_oct else "T" if rate or times_s else "Z" if size.z else "I"
     metadata = ImageMetadata(
         (ImageSeries(axis, (count,), size),),
         times_s,
@@ -138,8 +141,20 @@ def _pixel_size_um(header: Dataset) -> PixelSize:
     spacing = _values(measures.get("PixelSpacing") or header.get("ImagerPixelSpacing"))
     # DICOM gives the spacing of the rows first.
     y, x = spacing if len(spacing) == 2 else (None, None)
-    z = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
-    return PixelSize(*(positive(mm, _UM_PER_MM) for mm in (x, y, z)))
+    z = _step_mm(header) or measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
+    return PixelSize(*map(from_mm, (x, y, z)))
+
+
+def _step_mm(header: Dataset) -> float | None:
+    """Returns the step between frames by their places, if even. A slice's thickness need not equal it."""
+    groups = header.get("PerFrameFunctionalGroupsSequence") or ()
+    planes = [plane for group in groups for plane in group.get("PlanePositionSequence") or ()]
+    places = [_values(plane.get("ImagePositionPatient")) for plane in planes]
+    if len(places) < 2 or any(len(place) != 3 for place in places):
+        return None
+    steps = np.diff(np.array(places, float), axis=0)
+    step = float(np.linalg.norm(steps.mean(axis=0)))
+    return step if np.abs(steps - steps.mean(axis=0)).max() < _MOST_UNEVENNESS * step else None
 
 
 def _times_s(header: Dataset, count: int) -> tuple[float, ...] | None:

@@ -9,7 +9,7 @@ from traceback import walk_tb
 
 import numpy as np
 
-from uncomb.app.storage.images.metadata import ImageMetadata, Notes, StackKey
+from uncomb.app.storage.images.metadata import Examination, ImageMetadata, Notes, StackKey
 from uncomb.models.arrays import MAX_PIXELS, Image, drop_unused_channels
 from uncomb.models.errors import UncombError
 
@@ -43,6 +43,8 @@ class ImageFile:
     """What Uncomb noted about the whole file, if Uncomb wrote it."""
     frame_notes: tuple[Notes, ...] = ()
     """What Uncomb noted about each frame, or nothing."""
+    examine: Callable[[int, bool], Examination] | None = None
+    """For a scanner's own format, reads a series' eye by its number and, only if told to, its patient."""
 
     @property
     def is_result(self) -> bool:

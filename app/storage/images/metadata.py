@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ StackKey = tuple[int, ...]
 
 UNNAMED_AXES = "IQ"
 """tifffile's letters for a run of pages, and for an axis of unknown meaning."""
+UM_PER_MM = 1000
 SIMULATED_COMMENT = "Source: simulated"
 """The words in the comment of Uncomb's DICOM and MP4 exports of a simulated clip."""
 
@@ -94,6 +96,27 @@ class ImageMetadata:
         shape = series.shape[:axis] + series.shape[axis + 1 :]
         series = replace(series, axes=series.axes.replace("C", "", 1), shape=shape)
         return replace(self, series=(series,), times_s=times_s, composite=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Examination:
+    """What a scanner's file says about an eye and its patient. It has no repr, to keep it out of logs."""
+
+    eye: str = ""
+    """The eye as R or L, or empty if it is unknown."""
+    acquired: datetime | None = None
+    family_name: str = ""
+    given_name: str = ""
+    patient_id: str = ""
+    born: datetime | None = None
+    sex: str = ""
+    visit: tuple[int, ...] = ()
+    """A key that tells the visits within one file apart, and says nothing about them."""
+
+
+def from_mm(stated: object) -> float | None:
+    """Returns a length that a file states in millimetres, in micrometres, or None if it is no length."""
+    return positive(stated, UM_PER_MM)
 
 
 def positive(stated: object, scale: float | None = 1) -> float | None:

@@ -1,6 +1,7 @@
 """The table of formats that Uncomb reads. A new format takes a module and a line here."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from uncomb.app.storage.images.file import ImageFile, ImageFileError, decoding
 
 _HEAD_BYTES = 132
 """DICOM's signature, the farthest into a file, ends here."""
+_XML_HEAD_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ READERS = (
     _DICOM,
     Reader("tiff", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]"),
     Reader("npy", (".npy",), rb"\x93NUMPY"),
+    Reader("heidelberg_vol", (".vol",)),
+    Reader("heidelberg_e2e", (".e2e",)),
+    Reader("heidelberg_xml", (".xml",), in_folders=False),
     _STILL,
     _VIDEO,
 )
@@ -66,6 +71,15 @@ def is_unnamed_dicom(path: Path) -> bool:
         return _by_signature(path) is _DICOM
     except OSError:
         return False
+
+
+def is_heidelberg_xml(path: Path) -> bool:
+    """Returns whether a file is the XML of a Heidelberg export, which names the images beside it."""
+    if path.suffix.lower() != ".xml" or path.name.startswith(".") or not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return b"<HEDX" in file.read(_XML_HEAD_BYTES)
+    return False
 
 
 def stem_of(path: Path) -> str:

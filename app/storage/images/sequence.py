@@ -1,5 +1,6 @@
 """Finding image files, and reading several of them as one run of frames."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from uncomb.app.storage.images.file import Frames, ImageFile, ImageFileError
 from uncomb.app.storage.images.readers import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
+    is_heidelberg_xml,
     is_unnamed_dicom,
     open_file,
     stem_of,
@@ -104,7 +106,17 @@ def list_images(folder: Path, *, videos: bool = False) -> list[Path]:
 
 def list_inputs(paths: Iterable[Path]) -> list[Path]:
     """Lists the files that the paths name, with each folder replaced by its images and videos."""
-    return [file for path in paths for file in (list_images(path, videos=True) if path.is_dir() else [path])]
+    return [file for path in paths for file in (_inputs_in(path) if path.is_dir() else [path])]
+
+
+def _inputs_in(folder: Path) -> list[Path]:
+    """The pictures of a Heidelberg XML export have their order and their scale only through its XML."""
+    exports = natural_order(filter(is_heidelberg_xml, folder.iterdir()))
+    if not exports:
+        return list_images(folder, videos=True)
+    named = b"".join(export.read_bytes() for export in exports)
+    others = [path for path in list_images(folder, videos=True) if os.fsencode(path.name) not in named]
+    return exports + others
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
