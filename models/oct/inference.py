@@ -1,6 +1,7 @@
 """Running the trained networks on arrays."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -8,10 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from uncomb.models.arrays import Floats, Image
+from uncomb.models.oct.methods import DEFAULT_METHOD
 from uncomb.models.oct.networks.erfnet import ErfNet
-from uncomb.models.oct.networks.fast import FastNet
-from uncomb.models.oct.scan_denoiser import Denoiser
-from uncomb.models.oct.weights import OctModel
+from uncomb.models.oct.networks.speckle import SpeckleNet
+from uncomb.models.oct.noise import has_white_noise
+from uncomb.models.oct.precision import cpu_bfloat16
+from uncomb.models.oct.scan_denoiser import Denoiser, finding_the_noise, told_the_noise
+from uncomb.models.oct.weights import SHIPPED_SPECKLE, SHIPPED_WHITE_NOISE, DenoisingNetwork, OctModel
 from uncomb.models.runtime.cuda_graph import CudaGraph
 from uncomb.models.runtime.devices import choose_device, describe_device
 from uncomb.models.runtime.folding import fold_batch_norm
@@ -22,14 +26,14 @@ _TILE_PX = 2048
 """Larger scans are denoised in tiles, to keep the memory near a gigabyte."""
 
 
-def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto") -> Denoiser:
+def network_denoiser(method: str, network: DenoisingNetwork, device: str = "auto") -> Denoiser:
     """Makes a denoiser named `method` that runs `network` on `device`. The network is changed in place."""
     device, multiple = choose_device(device), network.multiple
     on_cuda = torch.device(device).type == "cuda"
     ready = placed(_folded(network.eval()), device).to(torch.float16 if on_cuda else torch.float32)
 
     def denoise(scan: Tensor, noise: Tensor) -> Tensor:
-        with torch.autocast("cuda" if on_cuda else "cpu", enabled=on_cuda, cache_enabled=False):
+        with torch.autocast("cuda", cache_enabled=False) if on_cuda else cpu_bfloat16(scan.device):
             denoised: Tensor = ready(scan[None, None], noise[None, None])
         return denoised[0, 0]
 
@@ -38,7 +42,7 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
         examples = [np.zeros(shape, np.float32), np.zeros((1, 1), np.float32)]
         return CudaGraph(denoise, examples, torch.device(device))
 
-    def apply(scan: Floats, noise: float) -> Floats:
+    def run_network(scan: Floats, noise: float = 0) -> Floats:
         (height, width), level = scan.shape, np.full((1, 1), noise, np.float32)
         padded: Image = scan
         if height % multiple or width % multiple:
@@ -51,7 +55,23 @@ def network_denoiser(method: str, network: ErfNet | FastNet, device: str = "auto
         denoised = run(padded) if whole else in_tiles(run, padded, network.reach, multiple, _TILE_PX)
         return denoised[:height, :width]
 
-    return Denoiser(method, describe_device(device), apply, adapts=isinstance(network, FastNet))
+    if isinstance(network, ErfNet):
+        return Denoiser(method, describe_device(device), lambda scan, _: run_network(scan), adapts=False)
+    apply = finding_the_noise(run_network) if isinstance(network, SpeckleNet) else told_the_noise(run_network)
+    return Denoiser(method, describe_device(device), apply)
+
+
+def shipped_denoiser(device: str = "auto") -> Denoiser:
+    """Makes the default denoiser: the speckle network, or a larger one for plain white noise."""
+
+    @cache
+    def loaded(path: Path) -> Denoiser:
+        return network_denoiser(DEFAULT_METHOD, OctModel.load(path).denoising_network(), device)
+
+    def apply(scan: Floats, strength: float) -> Floats:
+        return loaded(SHIPPED_WHITE_NOISE if has_white_noise(scan) else SHIPPED_SPECKLE).apply(scan, strength)
+
+    return Denoiser(DEFAULT_METHOD, loaded(SHIPPED_SPECKLE).device, apply)
 
 
 def _folded(module: nn.Module) -> nn.Module:

@@ -1,4 +1,4 @@
-"""The range of a scan's values, and its noise."""
+"""The range of a scan's values."""
 
 import math
 from dataclasses import dataclass
@@ -10,25 +10,15 @@ from uncomb.models.arrays import Floats, Image, require_image
 from uncomb.models.errors import UncombError
 from uncomb.models.levels import Levels
 
-MOST_NOISE = 0.3
-"""The highest level that the fast network learns."""
 REMOVED_GAIN = 4
 """What a denoiser removes is amplified this much for viewing."""
 
-_NOISE_SAMPLES = 64_000
-"""This many pixels give the noise level within about 1%."""
 _RANGE_SAMPLES = 4000
 _PIXELS_PER_OUTLIER = 500
 """One pixel in this many, at each end of the range, may be hot or dead."""
 _LEAST_SPAN, _USUAL_SPAN = 0.4, 0.7
 """The networks learned from scans that span about the second share of their range, and rarely the first."""
-_RUN_PX = 32
-"""The noise is measured along runs of a row that are short enough to stay within one layer."""
-_CLIPPED_BRIGHTNESS, _LEAST_UNCLIPPED_SHARE = 0.75, 0.05
-"""White clips the noise of runs above this brightness, so they count only if nearly all are that bright."""
 _CAMERA_TYPES = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
-_MEAN_STEP = 2 / math.sqrt(math.pi)
-"""The mean size of the difference between two pixels of unit Gaussian noise."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +48,10 @@ class ScanRange:
         if (span := self.white - self.black) != 1:
             unit /= span
         return unit
+
+    def to_counts(self, unit: Floats) -> Floats:
+        """Returns a scan in 0..1 on its own scale again, neither rounded nor clipped."""
+        return unit * np.float32(self.white - self.black) + np.float32(self.black)
 
     def from_unit(self, unit: Floats, like: Image) -> Image:
         """Returns a scan in 0..1 in the counts and the type of `like`. It may overwrite `unit`, for speed."""
@@ -104,33 +98,3 @@ def as_grey(scan: Image, white_level: float | None = None) -> Floats:
 def removed(scan: Floats, denoised: Floats) -> Floats:
     """Returns what denoising took from a scan in 0..1, amplified for viewing. Mid grey is no change."""
     return np.clip(0.5 + REMOVED_GAIN * (scan - denoised), 0, 1)
-
-
-def estimate_noise(scan: Floats) -> float:
-    """Returns the deviation of the noise in a grey scan in 0..1, from steps between neighbours in a row.
-
-    Layers run along the rows, so those steps hold little else. Only the brightest quarter of the scan counts,
-    since black clips the noise elsewhere. Even padding and noisy white wedges count for nothing.
-    """
-    run = min(_RUN_PX, scan.shape[1])
-    if run < 2:
-        return 0.0
-    rows = scan[:: math.ceil(scan.size / _NOISE_SAMPLES), : scan.shape[1] // run * run]
-    runs = rows.reshape(-1, run)
-    brightness = np.einsum("ij->i", runs) / run
-    # A few pixels tell padding from noise, at a fraction of the cost of all of them.
-    varied = (runs[:, 0] != runs[:, 1]) | (runs[:, -2] != runs[:, -1])
-    if not varied.any():
-        return 0.0
-    unclipped = varied & (brightness < _CLIPPED_BRIGHTNESS)
-    enough = np.count_nonzero(unclipped) > _LEAST_UNCLIPPED_SHARE * np.count_nonzero(varied)
-    counted = unclipped if enough else varied
-    bright = runs.compress(counted & (brightness >= _quantile(brightness[counted], 0.75)), axis=0)
-    # The median passes over runs that cross an edge.
-    steps = np.einsum("ij->i", cv2.absdiff(bright[:, 1:], bright[:, :-1]))
-    return _quantile(steps, 0.5) / (run - 1) / _MEAN_STEP
-
-
-def _quantile(values: Floats, share: float) -> float:
-    rank = int(share * len(values))
-    return float(np.partition(values, rank)[rank])

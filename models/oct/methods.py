@@ -7,7 +7,8 @@ CLASSICAL = ("tv", "wavelet", "diffusion")
 READY = (DEFAULT_METHOD, *CLASSICAL)
 """The methods that need no training."""
 TRAINABLE = {
-    "fast": "Tunes the shipped denoiser to these scans",
+    "speckle": "Adapts the shipped denoiser to a scanner, from its volumes alone",
+    "fast": "Tunes the network for white noise, on labelled scans",
     "classifier": "ResNet-34, for the semantic loss and class scores",
     "dae": "The paper's autoencoder",
     "sdae": "The paper's autoencoder, with the semantic loss",
@@ -15,6 +16,7 @@ TRAINABLE = {
 
 TITLES = {
     "fast": "Fast network",
+    "speckle": "Speckle network",
     "tv": "Total variation",
     "wavelet": "BayesShrink",
     "diffusion": "Anisotropic diffusion",
@@ -28,3 +30,7 @@ PRESETS = {
     "paper": "100 epochs as in Laves 2019; needs a GPU",
 }
 MOST_STRENGTH = 4.0
+DEFAULT_NEIGHBOURS, MOST_NEIGHBOURS = 4, 16
+"""Two B-scans on each side lie within about 0.1 mm in a dense volume. Further ones rarely agree."""
+EYES = {"right": "R", "left": "L"}
+EXPORT_SUFFIXES = {"tiff": ".tif", "ome": ".ome.tif", "dicom": ".dcm", "dicom-opt": ".dcm"}

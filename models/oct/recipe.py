@@ -14,7 +14,7 @@ from uncomb.models.oct.muon import orthogonalise_gradients
 from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
 from uncomb.models.oct.semantic import ClassifierTask, SemanticLoss
 from uncomb.models.oct.tasks import AdaptiveTask, DenoiserTask
-from uncomb.models.oct.weights import OctModel, new_denoising_network, pretrained_classifier
+from uncomb.models.oct.weights import ARCHITECTURES, OctModel, pretrained_classifier
 from uncomb.models.runtime.devices import describe_device
 from uncomb.models.training.monitor import Monitor, TrainingPreview
 from uncomb.models.training.schedule import Schedule, Trained
@@ -35,8 +35,10 @@ _QUICK = {
     "dae": Schedule(5_000, learning_rate=3e-3),
     "sdae": Schedule(5_000, learning_rate=3e-3),
     "fast": Schedule(13_000, learning_rate=5e-4, warm_up_steps=100, betas=(0.0, 0.99), clip=None),
+    "speckle": Schedule(2_500, learning_rate=2e-3, warm_up_steps=100, betas=(0.0, 0.99), clip=None),
 }
-"""The schedules that start from random weights. That of `fast` is for Muon."""
+"""The schedules that start from random weights. Those of `fast` and `speckle` are for Muon."""
+_ADAPTING = replace(_QUICK["speckle"], learning_rate=2e-4)
 _FINE_TUNING = Schedule(1_500, learning_rate=1e-4, validations=10, clip=0.3)
 _QUICK_MINUTES = 10
 _FAST_SEMANTIC_WEIGHT = 3e-5
@@ -67,7 +69,7 @@ class OctTrainingPlan:
                 raise ModelError(f"There is no OCT {kind} named {value}: choose one of {', '.join(known)}.")
         if self.method == "sdae" and not self.teacher:
             raise ModelError("sDAE learns from a classifier: train one first, and give it with --classifier.")
-        if self.method in ("classifier", "dae") and self.teacher:
+        if self.method in ("classifier", "dae", "speckle") and self.teacher:
             raise ModelError(f"{self.method} has no semantic loss: leave out the classifier, or train sdae.")
         if self.semantic_weight is not None and not (self.teacher and 0 < self.semantic_weight < math.inf):
             raise ModelError(
@@ -75,10 +77,13 @@ class OctTrainingPlan:
             )
         if not all(number is None or 0 < number < math.inf for number in (self.minutes, self.learning_rate)):
             raise ModelError("The minutes and the learning rate must be above 0: correct or leave them out.")
+        if self.method == "speckle" and self.preset == "paper":
+            raise ModelError("The paper has no schedule for speckle: leave out the preset.")
         if self.imagenet and self.method != "classifier":
             raise ModelError("Only a classifier starts from ImageNet's weights: leave them out.")
         if self.start and (
-            self.method == "classifier" or (self.method == "fast") != (self.start.method == "fast")
+            self.method == "classifier"
+            or ARCHITECTURES[self.method] is not ARCHITECTURES.get(self.start.method)
         ):
             raise ModelError(
                 f"{TITLES[self.method]} cannot start from {self.start.path.name}: "
@@ -91,7 +96,8 @@ class OctTrainingPlan:
 
     @property
     def optimiser(self) -> str:
-        return "muon" if (self.method, self.preset, self.start) == ("fast", "quick", None) else "adam"
+        is_fresh_fast = (self.method, self.preset, self.start) == ("fast", "quick", None)
+        return "muon" if is_fresh_fast or self.method == "speckle" else "adam"
 
     @property
     def weight(self) -> float:
@@ -102,17 +108,40 @@ class OctTrainingPlan:
     def batch(self) -> int:
         if self.preset == "paper":
             return 64
-        return 8 if self.device == "cpu" else 32
+        # The speckle network's examples are made on the CPU, which a larger batch would only wait for.
+        return 8 if self.device == "cpu" or self.method == "speckle" else 32
 
     def schedule(self, steps_per_epoch: int) -> Schedule:
         if self.preset == "paper":
             base = replace(_PAPER, steps=_EPOCHS * steps_per_epoch)
         else:
-            base = _FINE_TUNING if self.start else _QUICK[self.method]
+            base = _QUICK[self.method]
+            if self.start:
+                base = _ADAPTING if self.method == "speckle" else _FINE_TUNING
             base = base if self.steps else replace(base, minutes=_QUICK_MINUTES)
         steps, minutes = self.steps or base.steps, self.minutes or base.minutes
         rate = self.learning_rate or base.learning_rate
         return replace(base, steps=steps, minutes=minutes, learning_rate=rate, seed=self.seed, graph=True)
+
+    def identity(self, data: str) -> str:
+        """Returns what a checkpoint must match for a run on the scans that `data` identifies to resume."""
+        sources = [model.fingerprint for model in (self.teacher, self.start) if model]
+        return f"{data} {self.method} {self.batch} {self.weight} {sources}"
+
+    def settings(self, trained: Trained, batch: int, schedule: Schedule) -> dict[str, Any]:
+        """Returns the settings of a finished run, for its model's record."""
+        return {
+            "preset": self.preset,
+            "steps": trained.steps,
+            "batch": batch,
+            "seconds": round(trained.seconds, 1),
+            "optimiser": self.optimiser,
+            "learning_rate": schedule.learning_rate,
+            "semantic_weight": self.weight,
+            "seed": self.seed,
+            "device": describe_device(self.device),
+            "started_from": self.start and self.start.file.record.get("settings"),
+        }
 
 
 class OctTrainer:
@@ -126,7 +155,7 @@ class OctTrainer:
             self._network = pretrained_classifier(len(CLASSES), plan.imagenet)
         else:
             start = plan.start
-            self._network = start.denoising_network() if start else new_denoising_network(plan.method)
+            self._network = start.denoising_network() if start else ARCHITECTURES[plan.method]()
         teacher = plan.teacher
         self._semantic = SemanticLoss(teacher.classifier(), plan.device, plan.weight) if teacher else None
 
@@ -138,8 +167,7 @@ class OctTrainer:
         batches = Batches(training, plan.batch, device, plan.seed, plan.augments)
         held_out = Batches(validation, plan.batch, device)
         schedule = plan.schedule(batches.per_epoch)
-        sources = [model.fingerprint for model in (plan.teacher, plan.start) if model]
-        identity = f"{data} {plan.method} {plan.batch} {plan.weight} {sources}"
+        identity = plan.identity(data)
         if plan.method == "classifier":
             task = ClassifierTask(self._network, device, batches.draw, held_out, batches.feed)
             trained = monitor.train(task, [schedule], name="classifier", identity=identity)
@@ -155,15 +183,4 @@ class OctTrainer:
                 identity=identity,
                 preview=lambda: TrainingPreview(*denoising.example()),
             )
-        return trained, {
-            "preset": plan.preset,
-            "steps": trained.steps,
-            "batch": batches.size,
-            "seconds": round(trained.seconds, 1),
-            "optimiser": plan.optimiser,
-            "learning_rate": schedule.learning_rate,
-            "semantic_weight": plan.weight,
-            "seed": plan.seed,
-            "device": describe_device(device),
-            "started_from": plan.start and plan.start.file.record.get("settings"),
-        }
+        return trained, plan.settings(trained, batches.size, schedule)

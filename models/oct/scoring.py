@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uncomb.models.arrays import Floats
+from uncomb.models.evaluation.metrics import psnr, ssim
 from uncomb.models.oct.classical import CANDIDATES, Filter
 from uncomb.models.oct.methods import CLASSES
 from uncomb.models.oct.protocol import SIGMA, corrupt
-from uncomb.models.training.metrics import psnr, ssim
 
 CLEAN, NOISY = "Uncorrupted", "Corrupted"
 

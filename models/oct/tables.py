@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from uncomb.models.arrays import Doubles
 from uncomb.models.evaluation.figures import Cell, Table, from_columns
+from uncomb.models.evaluation.intervals import Interval, bootstrap_interval
 from uncomb.models.oct.methods import TITLES
 from uncomb.models.oct.scoring import CLEAN, NOISY, ScanScore, macro_f1
-from uncomb.models.training.intervals import Interval, bootstrap_interval
 
 PAPERS = Table(
     "As published (Laves et al. 2019, Table 1)",

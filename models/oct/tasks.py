@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from uncomb.models.arrays import Floats
 from uncomb.models.oct.batches import Batches
-from uncomb.models.oct.levels import MOST_NOISE
+from uncomb.models.oct.noise import MOST_NOISE
 from uncomb.models.oct.protocol import SIGMA
 from uncomb.models.oct.semantic import SemanticLoss, as_score
 from uncomb.models.training.placing import placed

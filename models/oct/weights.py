@@ -13,18 +13,24 @@ from torch import nn
 
 from uncomb.models.arrays import Image
 from uncomb.models.errors import ModelError
-from uncomb.models.oct.methods import CLASSES, DEFAULT_METHOD, TRAINABLE
+from uncomb.models.oct.methods import CLASSES, TRAINABLE
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.fast import FastNet
 from uncomb.models.oct.networks.resnet import Classifier
+from uncomb.models.oct.networks.speckle import SpeckleNet
 from uncomb.models.runtime.model_file import LARGEST_BYTES, OCT_PREFIX, ModelFile, damaged, shipped_path
 
 IMAGENET = "timm/resnet34.tv_in1k"
-SHIPPED = shipped_path(OCT_PREFIX + DEFAULT_METHOD)
+SHIPPED_SPECKLE, SHIPPED_WHITE_NOISE = (shipped_path(OCT_PREFIX + name) for name in ("speckle", "fast"))
+"""The default method uses whichever of these two networks fits a scan's noise."""
 
-
-def new_denoising_network(method: str) -> ErfNet | FastNet:
-    return FastNet() if method == "fast" else ErfNet()
+DenoisingNetwork = ErfNet | FastNet | SpeckleNet
+ARCHITECTURES: dict[str, type[DenoisingNetwork]] = {
+    "speckle": SpeckleNet,
+    "fast": FastNet,
+    "dae": ErfNet,
+    "sdae": ErfNet,
+}
 
 
 def pretrained_classifier(classes: int, imagenet: Path | None = None) -> Classifier:
@@ -99,10 +105,10 @@ class OctModel:
         self._fill(classifier, self.file.tensors)
         return classifier
 
-    def denoising_network(self) -> ErfNet | FastNet:
+    def denoising_network(self) -> DenoisingNetwork:
         if self.method == "classifier":
             raise ModelError(f"{self.path.name} is a classifier: choose a denoiser here.")
-        network = new_denoising_network(self.method)
+        network = ARCHITECTURES[self.method]()
         self._fill(network, self.file.tensors)
         return network
 

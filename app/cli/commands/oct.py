@@ -23,11 +23,16 @@ from uncomb.app.cli.training import (
     train_and_report,
 )
 from uncomb.models.errors import UncombError
-from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH, PRESETS, READY, TRAINABLE
+from uncomb.models.oct.methods import (
+    DEFAULT_METHOD,
+    DEFAULT_NEIGHBOURS,
+    MOST_STRENGTH,
+    PRESETS,
+    READY,
+    TRAINABLE,
+)
 
-ScansArgument = Annotated[
-    Path, typer.Argument(metavar="SCANS", help="A folder with scans named CLASS-patient-index, at any depth.")
-]
+_LABELLED = "a folder with scans named CLASS-patient-index, at any depth"
 
 
 def denoise(
@@ -40,34 +45,66 @@ def denoise(
         Path | None, typer.Option(metavar="FILE", help="A trained denoiser, in place of a method.")
     ] = None,
     strength: Annotated[
-        float, typer.Option(metavar="X", help=f"Multiplies the measured noise level: 0 to {MOST_STRENGTH:g}.")
+        float, typer.Option(metavar="X", help=f"From 0 to {MOST_STRENGTH:g}. Above 1 it smooths more.")
     ] = 1,
+    neighbours: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="How many of a volume's nearest B-scans to average where they agree. 0: none."
+        ),
+    ] = DEFAULT_NEIGHBOURS,
+    file_format: Annotated[
+        str,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="tiff, ome, dicom, or dicom-opt for the Ophthalmic Tomography class.",
+        ),
+    ] = "tiff",
+    keep_patient: Annotated[
+        bool, typer.Option("--keep-patient", help="Copy the patient's details and the dates into DICOM.")
+    ] = False,
+    eye: Annotated[
+        str | None, typer.Option(metavar="SIDE", help="right or left, for DICOM from files that don't say.")
+    ] = None,
     device: DeviceOption = "auto",
     white_level: WhiteLevelOption = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Denoise retinal B-scans. Each input becomes FOLDER/<stem>.tif."""
+    """Remove speckle from retinal B-scans and volumes. Each input becomes FOLDER/<stem>.tif.
+
+    It also reads ophthalmic DICOM, and Heidelberg's .vol, .e2e and XML exports.
+    """
     if method is not None and model is not None:
         raise UncombError("--method and --model both choose how to denoise: give only one.")
-    from uncomb.app.workflows.batch import plan_batch
-    from uncomb.app.workflows.oct.denoise import denoise_files
+    from uncomb.app.workflows.oct.denoise import DenoiseSettings, denoise_files
     from uncomb.models.oct.denoiser import load_denoiser
 
-    batch = plan_batch(inputs, output, overwrite=overwrite)
+    settings = DenoiseSettings(
+        strength, neighbours, white_level, file_format.lower(), keep_patient, eye and eye.lower()
+    )
+    batch = settings.plan(inputs, output, overwrite)
     denoiser = load_denoiser(model or method or DEFAULT_METHOD, device)
     denoiser.check_strength(strength)
     run_and_report(
         f"{denoiser.method} on {denoiser.device}",
         batch,
-        lambda advance: denoise_files(batch, denoiser, strength, white_level, advance),
+        lambda advance: denoise_files(batch, denoiser, settings, advance),
         as_json,
-        {"method": denoiser.method, "device": denoiser.device, "strength": strength},
+        {
+            "method": denoiser.method,
+            "device": denoiser.device,
+            "strength": strength,
+            "neighbours": neighbours,
+        },
     )
 
 
 def train(
-    scans: ScansArgument,
+    scans: Annotated[
+        Path, typer.Argument(metavar="SCANS", help=f"A scanner's volumes, with no labels; or {_LABELLED}.")
+    ],
     output: NewModelOption,
     method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(TRAINABLE)}.")] = DEFAULT_METHOD,
     preset: Annotated[
@@ -90,9 +127,12 @@ def train(
         float | None, typer.Option(metavar="X", help="The semantic loss's weight. Default: the method's own.")
     ] = None,
     start: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A denoiser to fine-tune. For fast: the shipped one.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A denoiser to fine-tune. For speckle and fast: the shipped one."),
     ] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Start fast from random weights.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start speckle or fast from random weights.")
+    ] = False,
     imagenet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="ResNet-34's weights, in place of the download.")
     ] = None,
@@ -102,7 +142,7 @@ def train(
     overwrite: ReplaceModelOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a classifier or a denoiser on labelled scans.
+    """Adapt the denoiser to a scanner from its volumes, or train the paper's networks on labelled scans.
 
     Ctrl+C stops it, and the same command resumes.
     """
@@ -136,7 +176,12 @@ def train(
 
 
 def evaluate(
-    scans: ScansArgument,
+    scans: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SCANS", help=f"A folder of cases with scan and average images; or {_LABELLED}."
+        ),
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FOLDER", help="For report.html and scores.csv.")
     ] = None,
@@ -150,16 +195,28 @@ def evaluate(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Score denoisers on unseen patients, as in Laves 2019.
+    """Score denoisers on real speckle against averaged scans, or on unseen patients as in Laves 2019.
 
     The baselines and the shipped denoiser are always scored.
     """
     from uncomb.app.cli.tables import as_text
     from uncomb.app.storage.durable import is_vacant
     from uncomb.app.workflows.oct.evaluate import OctEvaluator
+    from uncomb.app.workflows.oct.evaluate_speckle import evaluate_on_speckle, list_cases
 
     if output and not (is_vacant(output) or (overwrite and output.is_dir())):
         raise UncombError(f"{output} is not an empty folder: choose another, or add --overwrite.")
+    if cases := list_cases(scans):
+        if classifier:
+            raise UncombError(f"The cases in {scans} have no labels to classify: leave out --classifier.")
+        with progress("Tuning the baselines, then scoring", len(cases)) as advance:
+            scored = evaluate_on_speckle(cases, model or (), device, advance)
+        if output:
+            scored.write(output)
+            say(f"Wrote {output / 'report.html'}")
+        means = {name: asdict(each) for name, each in scored.means().items()}
+        report(as_json, {"cases": len(cases), "methods": means}, as_text(scored.table()))
+        return
     evaluator = OctEvaluator(scans, model or (), classifier or (), device)
     for fault in evaluator.unreadable:
         say(f"Left out a scan. {fault}")
@@ -181,8 +238,30 @@ def evaluate(
     report(as_json, summary, "\n\n".join(map(as_text, evaluation.results.tables())))
 
 
+def sample(
+    scans: Annotated[
+        Path,
+        typer.Argument(metavar="SCANS", help="Real scans, whose latent codes the samples are drawn among."),
+    ],
+    model: Annotated[Path, typer.Option(metavar="FILE", help="A DAE or an sDAE from `uncomb oct train`.")],
+    output: FolderOption,
+    count: Annotated[int, typer.Option(min=1, max=9999, metavar="N", help="How many images to make.")] = 16,
+    seed: SeedOption = 0,
+    device: DeviceOption = "auto",
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make synthetic B-scans by sampling an autoencoder's latent space. Each is marked as synthetic."""
+    from uncomb.app.workflows.oct.sample import write_samples
+
+    with progress("Encoding the scans, then sampling", count) as advance:
+        written = write_samples(model, scans, output, count, seed, device, overwrite, advance)
+    text = f"Wrote {counted(count, 'synthetic image')} to {output}"
+    report(as_json, {"synthetic": True, "written": written}, text)
+
+
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Denoise retinal OCT scans; train and score denoisers.", no_args_is_help=True)
-    for command in (denoise, train, evaluate):
+    for command in (denoise, train, evaluate, sample):
         group.command()(command)
     app.add_typer(group, name="oct")

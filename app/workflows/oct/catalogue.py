@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,23 @@ def list_scans(folder: Path) -> list[Scan]:
     if not folder.is_dir():
         raise UncombError(f"{folder} is not a folder: give the unpacked folder of labelled scans.")
     found: dict[str, Scan] = {}
+    for scan in _labelled(folder):
+        key = scan.path.stem.upper()
+        found[key] = min(scan, found[key], key=_preference) if key in found else scan
+    if not found:
+        raise UncombError(
+            f"{folder} holds no labelled scans: name them like CNV-1016042-1.jpeg, "
+            f"as CLASS-patient-index with the classes {', '.join(CLASSES)}."
+        )
+    return [found[key] for key in sorted(found)]
+
+
+def has_labelled_scans(folder: Path) -> bool:
+    """Whether a path is a folder with any labelled scan in it."""
+    return folder.is_dir() and any(_labelled(folder))
+
+
+def _labelled(folder: Path) -> Iterator[Scan]:
     for count, path in enumerate(folder.rglob("*")):
         if count > _MOST_FILES:
             raise UncombError(f"{folder} holds over {_MOST_FILES:,} files: give the folder of scans itself.")
@@ -53,14 +70,7 @@ def list_scans(folder: Path) -> list[Scan]:
             and "chest_xray" not in path.relative_to(folder).parts
         ):
             patient = hashlib.sha256(name[2].casefold().encode()).hexdigest()[:12]
-            scan, key = Scan(path, CLASSES.index(name[1].upper()), patient), path.stem.upper()
-            found[key] = min(scan, found[key], key=_preference) if key in found else scan
-    if not found:
-        raise UncombError(
-            f"{folder} holds no labelled scans: name them like CNV-1016042-1.jpeg, "
-            f"as CLASS-patient-index with the classes {', '.join(CLASSES)}."
-        )
-    return [found[key] for key in sorted(found)]
+            yield Scan(path, CLASSES.index(name[1].upper()), patient)
 
 
 def _preference(scan: Scan) -> tuple[bool, Path]:

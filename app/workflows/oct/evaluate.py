@@ -5,23 +5,22 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from uncomb.app.storage.experiment_report import write_figures
 from uncomb.app.storage.spreadsheet import write_csv
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
+from uncomb.app.workflows.oct.evaluate_speckle import gallery_tile
 from uncomb.app.workflows.oct.views import map_readable, read_clean, read_for_tuning, read_grey
-from uncomb.models.arrays import Floats
 from uncomb.models.errors import UncombError
-from uncomb.models.evaluation.figures import Gallery, GalleryTile, Table
+from uncomb.models.evaluation.figures import Gallery, Table
 from uncomb.models.oct.classical import Filter
-from uncomb.models.oct.inference import ScanClassifier, network_denoiser
-from uncomb.models.oct.levels import REMOVED_GAIN, estimate_noise, removed
+from uncomb.models.oct.inference import ScanClassifier, network_denoiser, shipped_denoiser
+from uncomb.models.oct.levels import REMOVED_GAIN, removed
 from uncomb.models.oct.methods import CLASSES, CLASSICAL, TITLES
+from uncomb.models.oct.noise import estimate_noise
 from uncomb.models.oct.protocol import CROP, SIDE, SIGMA
 from uncomb.models.oct.scoring import CLEAN, Denoise, ScanComparison, ScanScore, run_trials, tuned
 from uncomb.models.oct.tables import PAPERS, OctResults
-from uncomb.models.oct.weights import SHIPPED, OctModel
+from uncomb.models.oct.weights import SHIPPED_WHITE_NOISE, OctModel
 
 _SHIPPED_TITLE = f"{TITLES['fast']}, shipped"
 
@@ -59,10 +58,12 @@ class OctEvaluator:
         classifiers: Iterable[Path] = (),
         device: str = "auto",
     ) -> None:
-        shipped, own = OctModel.load(SHIPPED), [OctModel.load(path) for path in models]
+        shipped, own = OctModel.load(SHIPPED_WHITE_NOISE), [OctModel.load(path) for path in models]
         self._models = _named(own, lambda model: TITLES[model.method]) | {_SHIPPED_TITLE: shipped}
         self._denoisers = {
-            name: network_denoiser(model.method, model.denoising_network(), device)
+            name: shipped_denoiser(device)
+            if model is shipped
+            else network_denoiser(model.method, model.denoising_network(), device)
             for name, model in self._models.items()
         }
         scorers = _named([OctModel.load(path) for path in classifiers], self._describe_classifier)
@@ -127,10 +128,10 @@ class OctEvaluator:
             grey = read_grey(scan)
             usual, strong = (denoise(grey, strength, 1) for strength in (1, 2))
             rows[scan.path.name] = [
-                _tile(grey, f"noise level {estimate_noise(grey):.1%}"),
-                _tile(usual),
-                _tile(removed(grey, usual)),
-                _tile(strong),
+                gallery_tile(grey, f"noise level {estimate_noise(grey):.1%}"),
+                gallery_tile(usual),
+                gallery_tile(removed(grey, usual)),
+                gallery_tile(strong),
             ]
         return Gallery(
             "Scans as they come",
@@ -162,7 +163,7 @@ def _budget(model: OctModel) -> str:
 def _with_added_noise(examples: Sequence[tuple[Scan, ScanComparison]]) -> Gallery:
     rows = {
         scan.path.name: [
-            _tile(image, "" if name == CLEAN else f"{trial.scores[name].psnr_db:.1f} dB")
+            gallery_tile(image, "" if name == CLEAN else f"{trial.scores[name].psnr_db:.1f} dB")
             for name, image in trial.images.items()
         ]
         for scan, trial in examples
@@ -170,7 +171,3 @@ def _with_added_noise(examples: Sequence[tuple[Scan, ScanComparison]]) -> Galler
     return Gallery(
         "With added noise", list(examples[0][1].images), rows, "The first test scan of each class."
     )
-
-
-def _tile(image: Floats, caption: str = "") -> GalleryTile:
-    return GalleryTile(np.rint(255 * image).astype(np.uint8), caption)

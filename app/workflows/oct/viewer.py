@@ -1,86 +1,38 @@
 """What the OCT page shows: any scan of the open files, by any method."""
 
-from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from uncomb.app.storage.images import ImageFile, list_inputs, open_file
-from uncomb.models.arrays import Floats, Image, require_image
-from uncomb.models.errors import UncombError
+from uncomb.app.storage.images import PixelSize
+from uncomb.app.workflows.oct.open_scans import OpenScans
+from uncomb.models.arrays import Floats
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.levels import ScanRange, as_grey, estimate_noise
+from uncomb.models.oct.levels import ScanRange, as_grey
 from uncomb.models.oct.methods import CLASSES
+from uncomb.models.oct.noise import estimate_noise
 from uncomb.models.oct.protocol import centre_view
+from uncomb.models.oct.volume import VolumeScan
 
 ORIGINAL = "original"
-_MOST_BYTES = 4 * 2**30
 
 Method = str | Path
-
-
-class Volume:
-    """The scans of an image, a stack or a folder. One file at a time is held in memory.
-
-    A file that cannot be opened keeps its place, as one scan that says why.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.paths = list_inputs([path])
-        self._files = [_try_opening(each) for each in self.paths] if path.is_dir() else [open_file(path)]
-        self._starts = [0, *accumulate(1 if isinstance(file, str) else len(file) for file in self._files)]
-        self._pages = lru_cache(maxsize=1)(self._read)
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def scan(self, index: int) -> tuple[Floats, str]:
-        """Returns a scan in 0..1 and its name. A file's pages share one scale of brightness."""
-        number = bisect_right(self._starts, index) - 1
-        file, page = self._files[number], index - self._starts[number]
-        if isinstance(file, str):
-            raise UncombError(file)
-        name = file.path.name if len(file) == 1 else f"{file.path.name}, page {page + 1}"
-        pages, levels = self._pages(number)
-        return levels.to_unit(pages[page]), name
-
-    def _read(self, number: int) -> tuple[list[Image], ScanRange]:
-        file = self._files[number]
-        assert not isinstance(file, str)
-        pages: list[Image] = []
-        for page in file:
-            if page.nbytes * len(file) > _MOST_BYTES:
-                raise UncombError(
-                    f"{file.path.name} holds over {_MOST_BYTES // 2**30} GB of scans: "
-                    "split it, or denoise it with `uncomb oct denoise`."
-                )
-            require_image(page, f"scan {file.name_of(len(pages))}", UncombError)
-            pages.append(page)
-        extremes = np.array([(page.min(), page.max()) for page in pages])
-        return pages, ScanRange.of(extremes, file.white_level)
-
-
-def _try_opening(path: Path) -> ImageFile | str:
-    try:
-        return open_file(path)
-    except (UncombError, OSError) as error:
-        return str(error)
 
 
 @dataclass(frozen=True)
 class ScanRequest:
     """The scan and the settings that the page asks for."""
 
-    volume: Volume
+    volume: OpenScans
     index: int
     method: Method
     reference: Method
     """What it is compared with: ORIGINAL, or another method."""
     strength: float
+    neighbours: int
     classifier: Path | None
 
 
@@ -93,7 +45,12 @@ class ScanView:
     original: Floats
     denoised: Floats
     reference: Floats
+    levels: ScanRange
+    """The file's own values that 0 and 1 stand for."""
     noise: float
+    neighbours_used: int
+    pixel_size_um: PixelSize
+    synthetic: bool
     adapts: bool
     """Whether the strength has any effect on either picture."""
     class_scores: dict[str, tuple[float, float]]
@@ -106,28 +63,54 @@ class ScanViewer:
     def __init__(self) -> None:
         self._denoiser = lru_cache(maxsize=4)(lambda method, _: load_denoiser(method))
         self._classifier = lru_cache(maxsize=1)(lambda path, _: _load_classifier(path))
+        self._held: dict[object, VolumeScan] = {}
+        """The scans that the last picture drew on, most of which the next one needs too."""
 
     def show(self, request: ScanRequest) -> ScanView:
+        """Returns the same pictures that an export with these settings would hold."""
         original, name = request.volume.scan(request.index)
         grey = as_grey(original, 1)
-        denoised, reference = (
-            self._by(each, original, request.strength) for each in (request.method, request.reference)
+        earlier, self._held = self._held, {}
+        denoised, used = self._by(request.method, request, earlier)
+        reference = (
+            original if request.reference == ORIGINAL else self._by(request.reference, request, earlier)[0]
         )
         class_scores = {}
         if request.classifier:
             views = np.stack([centre_view(grey), centre_view(as_grey(denoised, 1))]) / np.float32(255)
             scores = self._classifier(request.classifier, _stamp(request.classifier))(views)
             class_scores = {each: (float(a), float(b)) for each, a, b in zip(CLASSES, *scores, strict=True)}
-        used = {request.method, request.reference} - {ORIGINAL}
-        adapts = any(self._denoiser(method, _stamp(method)).adapts for method in used)
-        noise = estimate_noise(grey)
-        return ScanView(request, name, original, denoised, reference, noise, adapts, class_scores)
+        methods = {request.method, request.reference} - {ORIGINAL}
+        return ScanView(
+            request,
+            name,
+            original,
+            denoised,
+            reference,
+            request.volume.page(request.index)[1],
+            estimate_noise(grey),
+            used,
+            request.volume.pixel_size_um(request.index),
+            request.volume.file_of(request.index).metadata.simulated,
+            any(self._denoiser(method, _stamp(method)).adapts for method in methods),
+            class_scores,
+        )
 
-    def _by(self, method: Method, original: Floats, strength: float) -> Floats:
-        if method == ORIGINAL:
-            return original
-        denoiser = self._denoiser(method, _stamp(method))
-        return denoiser(original, strength if denoiser.adapts else 1, 1)
+    def _by(
+        self, method: Method, request: ScanRequest, earlier: dict[object, VolumeScan]
+    ) -> tuple[Floats, int]:
+        volume, denoiser = request.volume, self._denoiser(method, _stamp(method))
+        strength = request.strength if denoiser.adapts else 1
+
+        def alone(index: int) -> VolumeScan:
+            key = (volume, index, denoiser, strength)
+            page, white_level = volume.page(index)[0], volume.file_of(index).white_level
+            self._held[key] = earlier.get(key) or VolumeScan.of(page, denoiser, strength, white_level)
+            return self._held[key]
+
+        neighbours = [alone(other) for other in volume.neighbours(request.index, request.neighbours)]
+        image, used = alone(request.index).finish(neighbours)
+        return volume.page(request.index)[1].to_unit(image), used
 
 
 def is_classifier(path: Path) -> bool:

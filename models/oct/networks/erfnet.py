@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _EPSILON = 1e-3
+_ENCODER_LAYERS = 16
 
 
 class _Down(nn.Module):
@@ -75,4 +76,13 @@ class ErfNet(nn.Module):
         )
 
     def forward(self, scans: Tensor, noise: Tensor) -> Tensor:
-        return torch.sigmoid(self.layers(scans).float())
+        return self.decode(self.encode(scans))
+
+    def encode(self, scans: Tensor) -> Tensor:
+        """Returns the latent codes of scans, as (batch, 128, height / 8, width / 8)."""
+        codes: Tensor = self.layers[:_ENCODER_LAYERS](scans)
+        return codes
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """Returns the scans in 0..1 that latent codes stand for."""
+        return torch.sigmoid(self.layers[_ENCODER_LAYERS:](codes).float())

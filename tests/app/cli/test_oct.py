@@ -1,19 +1,22 @@
 import csv
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from safetensors.torch import save_file
 from torch.nn import Conv2d
 
 from tests.app.cli.running import uncomb
-from tests.models.oct.phantoms import as_bytes, phantom, write_labelled
+from tests.models.oct.phantoms import as_bytes, lifted, phantom, speckled, write_labelled
 from uncomb.app.storage.images import open_file, read_image, write_tiff
 from uncomb.app.workflows.oct.catalogue import list_scans, split_scans
+from uncomb.models.evaluation.metrics import psnr
+from uncomb.models.oct.denoiser import load_denoiser
 from uncomb.models.oct.networks import resnet
 from uncomb.models.oct.protocol import corrupt
-from uncomb.models.oct.weights import SHIPPED, OctModel
-from uncomb.models.training.metrics import psnr
+from uncomb.models.oct.weights import SHIPPED_WHITE_NOISE, OctModel
 
 
 @pytest.fixture
@@ -43,6 +46,75 @@ def test_denoise_keeps_each_inputs_pages_and_depth(tmp_path):
     assert min(psnr(scan / 255, clean, 1), *(psnr(page / 4095, clean, 1) for page in volume)) > 31
     again = uncomb("oct", "denoise", source, "-o", out)
     assert (again.code, "--overwrite" in again.err) == (1, True)
+
+
+def test_neighbours_are_the_pages_of_one_channel_and_can_be_turned_off(tmp_path):
+    eyes = [phantom(), 0.8 * phantom()]
+    pages = np.array([[as_bytes(speckled(eye, 2 * z + c)) for c, eye in enumerate(eyes)] for z in range(3)])
+    tifffile.imwrite(tmp_path / "eye.tif", pages, imagej=True, metadata={"axes": "ZCYX"})
+    for count in (0, 4):
+        uncomb("oct", "denoise", tmp_path / "eye.tif", "-o", tmp_path / str(count), "--neighbours", count)
+    alone, together = (open_file(tmp_path / name / "eye.tif") for name in "04")
+    np.testing.assert_array_equal(next(iter(alone)), load_denoiser()(pages[0, 0]))
+    assert [together.notes_of(index)["neighbours_used"] for index in range(6)] == [2] * 6
+    for eye, before, after in zip(eyes * 3, alone, together, strict=True):
+        assert psnr(after / 255, lifted(eye), 1) > psnr(before / 255, lifted(eye), 1) + 0.5
+
+
+def test_it_adapts_to_unlabelled_volumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for eye in range(2):
+        pages = [as_bytes(speckled(phantom(seed=eye), 3 * eye + page)) for page in range(3)]
+        write_tiff(tmp_path / "clinic" / f"visit {eye}" / "volume.tif", pages)
+    (tmp_path / "clinic" / "broken.tif").write_text("not a scan")
+    model = train(tmp_path / "clinic", "ours")
+    assert (model.method, model.file.record["data"]["scans"]) == ("speckle", 3)
+    denoised = load_denoiser(model.path)(pages[0])
+    assert psnr(denoised / 255, lifted(phantom(seed=1)), 1) > 28
+
+
+@pytest.mark.parametrize(("seeds", "remedy"), [([0, 1], "fewer than 4"), ([0] * 5, "closer together")])
+def test_volumes_with_nothing_to_learn_from_are_refused(seeds, remedy, tmp_path):
+    write_tiff(tmp_path / "eye.tif", [as_bytes(speckled(phantom(), seed)) for seed in seeds])
+    ran = uncomb("oct", "train", tmp_path / "eye.tif", "-o", tmp_path / "model.safetensors")
+    assert (ran.code, remedy in ran.err) == (1, True)
+
+
+def test_the_speckle_network_trains_afresh_on_labelled_scans(scans):
+    model = train(scans, "fresh", "--method", "speckle", "--fresh")
+    assert model.patients.isdisjoint(scan.patient for scan in split_scans(list_scans(scans)).test)
+    assert model.file.record["settings"]["started_from"] is None
+
+
+def test_real_speckle_is_scored_beside_the_baselines(tmp_path):
+    images = {"average": lifted(phantom()), "scan": speckled(phantom()), "near1": speckled(phantom(), 1)}
+    for name, image in images.items():
+        write_tiff(tmp_path / "cases" / "1" / f"{name}.tif", as_bytes(image))
+    methods = uncomb("oct", "evaluate", tmp_path / "cases", "-o", tmp_path / "report", "--json").json[
+        "methods"
+    ]
+    scan, blurred, *_, alone, together = methods.values()
+    assert (scan["clear_focus"], scan["cyst"], scan["edge"]) == pytest.approx((1, 1, 1))
+    assert scan["psnr_db"] < blurred["psnr_db"] < alone["psnr_db"] < together["psnr_db"]
+    assert blurred["clear_focus"] < alone["clear_focus"]
+    assert "Clear focus" in (tmp_path / "report" / "report.html").read_text("utf-8")
+
+
+def test_samples_are_repeatable_and_marked_as_synthetic(scans):
+    dae = train(scans, "dae", "--method", "dae")
+
+    def sample(folder, *options):
+        return uncomb(
+            "oct", "sample", scans, "--model", dae.path, "--count", 2, "-o", folder, "--json", *options
+        )
+
+    first, second = (open_file(Path(path)) for path in sample("a").json["written"])
+    assert first.path.name == "synthetic-0001.tif"
+    assert (first.metadata.simulated, first.notes["synthetic"]) == (True, True)
+    assert (first.only_frame()[:14] > 200).any()
+    np.testing.assert_array_equal(second.only_frame(), read_image(Path(sample("b").json["written"][1])))
+    assert "--overwrite" in sample("a").err
+    assert "no latent space" in sample("c", "--model", SHIPPED_WHITE_NOISE).err
 
 
 def test_from_scans_to_the_papers_table(scans, tmp_path, monkeypatch):
@@ -75,7 +147,7 @@ def test_from_scans_to_the_papers_table(scans, tmp_path, monkeypatch):
 
 def test_no_model_is_scored_on_patients_that_it_has_seen(scans):
     tuned = train(scans, "tuned")
-    assert tuned.patients > OctModel.load(SHIPPED).patients
+    assert tuned.patients > OctModel.load(SHIPPED_WHITE_NOISE).patients
     for scan in split_scans(list_scans(scans)).test:
         scan.path.unlink()
     ran = uncomb("oct", "evaluate", scans, "--model", tuned.path)
@@ -90,8 +162,8 @@ def test_no_model_is_scored_on_patients_that_it_has_seen(scans):
         (["--preset", "slow"], "quick, paper"),
         (["--minutes", "0"], "above 0"),
         (["--semantic-weight", "1"], "needs a classifier"),
-        (["--classifier", SHIPPED], "choose a classifier"),
-        (["--method", "dae", "--start", SHIPPED], "same architecture"),
+        (["--classifier", SHIPPED_WHITE_NOISE], "choose a classifier"),
+        (["--method", "dae", "--start", SHIPPED_WHITE_NOISE], "same architecture"),
     ],
 )
 def test_a_wrong_recipe_is_refused(scans, options, remedy):

@@ -15,6 +15,19 @@ def phantom(height=96, width=128, seed=0):
     return cv2.GaussianBlur(layers[np.digitize(depth, [0.25, 0.32, 0.42, 0.5, 0.6, 0.68, 0.8])], (0, 0), 1)
 
 
+def speckled(clean, seed=0, deviation=0.12):
+    """A scan's amplitude under Rayleigh speckle with an oblong grain, shown in decibels above a floor."""
+    parts = np.random.default_rng(seed).standard_normal((2, *clean.shape))
+    amplitude = np.hypot(*(cv2.blur(part, (1, 2)) for part in parts))
+    noise = np.log(amplitude + 0.05)
+    return np.float32(lifted(clean) + deviation * (noise - noise.mean()) / noise.std()).clip(0, 1)
+
+
+def lifted(clean):
+    """What `speckled` averages to."""
+    return 0.25 + 0.7 * clean
+
+
 def as_bytes(scan):
     return np.rint(255 * scan).astype(np.uint8)
 

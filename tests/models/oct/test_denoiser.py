@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.metrics import psnr
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.levels import ScanRange, estimate_noise
+from uncomb.models.oct.levels import ScanRange
 from uncomb.models.oct.methods import CLASSICAL, READY
+from uncomb.models.oct.noise import estimate_noise
 from uncomb.models.oct.protocol import corrupt
-from uncomb.models.oct.weights import SHIPPED
+from uncomb.models.oct.weights import SHIPPED_WHITE_NOISE
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
-from uncomb.models.training.metrics import psnr
 
 denoiser = cache(lambda method="fast": load_denoiser(method, "cpu"))
 CLEAN = phantom()
@@ -126,7 +127,7 @@ def test_bad_input_is_refused(scan, strength, cause):
 
 def test_wrong_models_are_refused(tmp_path):
     cut = tmp_path / "cut.safetensors"
-    ModelFile("oct-fast", dict(list(ModelFile.load(SHIPPED).tensors.items())[1:])).save(cut)
+    ModelFile("oct-fast", dict(list(ModelFile.load(SHIPPED_WHITE_NOISE).tensors.items())[1:])).save(cut)
     for method, cause in [
         (cut, "damaged"),
         (shipped_path("corenet"), "fibre bundles"),
@@ -137,8 +138,8 @@ def test_wrong_models_are_refused(tmp_path):
 
 
 def test_the_shipped_weights_are_small_and_had_a_teacher():
-    assert SHIPPED.stat().st_size < 5e6
-    assert ModelFile.load(SHIPPED).record["settings"]["semantic_weight"] > 0
+    assert SHIPPED_WHITE_NOISE.stat().st_size < 5e6
+    assert ModelFile.load(SHIPPED_WHITE_NOISE).record["settings"]["semantic_weight"] > 0
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (4, 1), (1, 4), (2, 3, 3), (40, 33)])

@@ -113,4 +113,4 @@ def test_missing_imagenet_weights_are_explained(tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="--imagenet"):
         weights.pretrained_classifier(4)
     with pytest.raises(ModelError, match="not a ResNet-34"):
-        weights.pretrained_classifier(4, weights.SHIPPED)
+        weights.pretrained_classifier(4, weights.SHIPPED_WHITE_NOISE)

@@ -15,8 +15,15 @@ def _run(request: Request, monitor: Monitor) -> TrainingOutcome:
 
 
 def _describe(folder: Path) -> str:
-    from uncomb.app.workflows.oct.catalogue import list_scans, split_scans
+    from uncomb.app.workflows.oct.catalogue import has_labelled_scans, list_scans, split_scans
+    from uncomb.app.workflows.oct.volumes import split_volumes
 
+    if not has_labelled_scans(folder):
+        split = split_volumes(folder)
+        training, validation = (
+            sum(len(run.places) for run in runs) for runs in (split.train, split.validation)
+        )
+        return f"Unlabelled volumes: {training:,} B-scans to train, {validation:,} to validate."
     training, validation, test = map(len, vars(split_scans(list_scans(folder))).values())
     return f"Scans, split by patient: {training:,} to train, {validation:,} to validate, {test:,} to test."
 
@@ -43,7 +50,7 @@ KIND = Kind(
             "For the semantic loss. sDAE needs one.",
         ),
         Option("start", "Start from", "file", _named("dae", "sdae"), "A DAE to go on from."),
-        Option("fresh", "From random weights", "flag", _named("fast"), "Takes far longer."),
+        Option("fresh", "From random weights", "flag", _named("fast", "speckle"), "Takes far longer."),
         Option("imagenet", "ImageNet weights", "file", _named("classifier"), "In place of the download."),
     ),
     describe=_describe,

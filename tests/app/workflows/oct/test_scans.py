@@ -8,14 +8,14 @@ from tests.models.oct.phantoms import write_labelled
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.batch import plan_batch
 from uncomb.app.workflows.oct.catalogue import Scan, list_scans, split_scans
-from uncomb.app.workflows.oct.denoise import VolumeExport, denoise_files
-from uncomb.app.workflows.oct.viewer import Volume
+from uncomb.app.workflows.oct.denoise import DenoiseSettings, VolumeExport, denoise_files
+from uncomb.app.workflows.oct.open_scans import OpenScans
 from uncomb.app.workflows.oct.views import prepare_views, read_clean
 from uncomb.models.errors import UncombError
+from uncomb.models.evaluation.metrics import psnr
 from uncomb.models.oct.denoiser import load_denoiser
 from uncomb.models.oct.protocol import corrupt
-from uncomb.models.oct.weights import SHIPPED, OctModel
-from uncomb.models.training.metrics import psnr
+from uncomb.models.oct.weights import SHIPPED_SPECKLE, SHIPPED_WHITE_NOISE, OctModel
 
 
 def test_a_download_is_read_as_it_comes(tmp_path):
@@ -86,19 +86,20 @@ def test_an_unreadable_file_keeps_its_place_in_a_folder(tmp_path):
     for name in ("1.tif", "3.tif"):
         write_tiff(tmp_path / name, [np.full((8, 8), 51, np.uint8)] * 2)
     (tmp_path / "2.tif").write_text("not a scan")
-    volume = Volume(tmp_path)
+    volume = OpenScans(tmp_path)
     assert (len(volume), volume.scan(3)[1]) == (5, "3.tif, page 1")
     with pytest.raises(UncombError, match=r"2\.tif is not an image"):
         volume.scan(2)
-    exported = VolumeExport(volume, "diffusion", 1, tmp_path / "out").run()
+    exported = VolumeExport(volume, "diffusion", DenoiseSettings(), tmp_path / "out").run()
     assert (len(exported.written), list(exported.failed)) == (2, [tmp_path / "2.tif"])
 
 
 def test_the_shipped_denoiser_on_real_unseen_scans(shared_data):
     test = split_scans(list_scans(shared_data / "oct")).test
-    assert not {scan.patient for scan in test} & OctModel.load(SHIPPED).patients
+    assert not {scan.patient for scan in test} & (
+        OctModel.load(SHIPPED_WHITE_NOISE).patients | OctModel.load(SHIPPED_SPECKLE).patients
+    )
     fast, tv, rng = load_denoiser(), load_denoiser("tv"), np.random.default_rng(0)
     for clean in map(read_clean, test[::80]):
         noisy = corrupt(clean, rng)
         assert psnr(fast(noisy), clean, 1) > psnr(tv(noisy), clean, 1) + 1
-        assert psnr(fast(clean, white_level=1), clean, 1) > psnr(fast(noisy), clean, 1) + 3

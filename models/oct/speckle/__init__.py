@@ -1,0 +1,1 @@
+"""Training the speckle network, on simulated speckle and on pairs of neighbouring B-scans."""
