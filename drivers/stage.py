@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 
-class Position(NamedTuple):
+class StageCoordinates(NamedTuple):
     """A place in the controller's own coordinates, in micrometres."""
 
     x_um: float
@@ -15,7 +15,7 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class StageReading:
-    position: Position
+    position: StageCoordinates
     moving: bool
     needs_homing: bool = False
     """Whether the controller has lost its origin, so that `position` means nothing."""
@@ -38,7 +38,7 @@ class Stage(Protocol):
     def read(self) -> StageReading:
         """Asks the controller, and raises if it reports a fault."""
 
-    def start_move(self, target: Position) -> None:
+    def start_move(self, target: StageCoordinates) -> None:
         """Starts a move, and returns without waiting for its end."""
 
     def start_homing(self) -> None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from uncomb.drivers.lights.serial_line import NUMBER
-from uncomb.drivers.stage import Position, StageReading
+from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.serial_stage import SerialStage
 from uncomb.drivers.stages.settings import SerialStageSettings
 
@@ -26,9 +26,9 @@ class AsiStage(SerialStage):
         moving = self._line.ask("/", "^([NB])$")[1] == "B"
         # One query for several axes is answered in the order of the hardware, whatever order it asks in.
         places = (float(self._line.ask(f"W {axis}", rf"^:A\s+({NUMBER})$")[1]) for axis in self._axes)
-        return StageReading(Position(*(place / _UNITS_PER_UM for place in places)), moving)
+        return StageReading(StageCoordinates(*(place / _UNITS_PER_UM for place in places)), moving)
 
-    def start_move(self, target: Position) -> None:
+    def start_move(self, target: StageCoordinates) -> None:
         places = zip("XYZ", target, strict=True)
         words = (f"{axis}={um * _UNITS_PER_UM:.1f}" for axis, um in places if um is not None)
         self._line.ask(f"M {' '.join(words)}", "^:A")

@@ -9,7 +9,7 @@ from pydantic import Field
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.serial_line import NUMBER
 from uncomb.drivers.lights.settings import Number
-from uncomb.drivers.stage import Position, StageReading
+from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.serial_stage import SerialStage
 from uncomb.drivers.stages.settings import SerialStageSettings
 
@@ -64,7 +64,7 @@ class GrblStage(SerialStage):
 
     def read(self) -> StageReading:
         if self._is_homing():
-            return StageReading(Position(0, 0), moving=True, needs_homing=True)
+            return StageReading(StageCoordinates(0, 0), moving=True, needs_homing=True)
         self._line.discard_input()
         self._line.send_bytes(_STATUS)
         report = _REPORT.match(self._line.read_until("<")[-1])
@@ -73,10 +73,10 @@ class GrblStage(SerialStage):
         state, *places = report.groups()
         if state not in ("Idle", "Jog", "Run", "Home", "Alarm"):
             raise DeviceError(f"{self.name} is in its {state} state: clear the cause, and reset it.")
-        position = Position(*(float(place) * self._unit_um for place in places[: len(self._axes)]))
+        position = StageCoordinates(*(float(place) * self._unit_um for place in places[: len(self._axes)]))
         return StageReading(position, state in ("Jog", "Run", "Home"), needs_homing=state == "Alarm")
 
-    def start_move(self, target: Position) -> None:
+    def start_move(self, target: StageCoordinates) -> None:
         places = zip("XYZ", target, strict=True)
         words = (f"{axis}{um / _UM_PER_MM:.4f}" for axis, um in places if um is not None)
         feed_mm_min = self._settings.speed_um_s * 60 / _UM_PER_MM

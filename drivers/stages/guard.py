@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights import exits
-from uncomb.drivers.stage import Position, Stage, StageReading
+from uncomb.drivers.stage import Stage, StageCoordinates, StageReading
 from uncomb.drivers.stages.settings import BaseStageSettings
 
 logger = logging.getLogger(__name__)
@@ -41,12 +41,12 @@ class StageStatus:
 
 
 @dataclass(eq=False)
-class _Request:
-    target: Position | None
+class _StageRequest:
+    target: StageCoordinates | None
     """None asks for homing."""
     stops: int
     """How often Stop had been pressed when the move was decided on."""
-    done: Future[Position] = field(default_factory=Future)
+    done: Future[StageCoordinates] = field(default_factory=Future)
 
 
 class StageGuard:
@@ -61,8 +61,8 @@ class StageGuard:
         self.stops = 0
         """How often Stop has been pressed."""
         self._stage = stage
-        self._inbox: queue.SimpleQueue[_Request | Future[None]] = queue.SimpleQueue()
-        self._waiting: deque[_Request] = deque()
+        self._inbox: queue.SimpleQueue[_StageRequest | Future[None]] = queue.SimpleQueue()
+        self._waiting: deque[_StageRequest] = deque()
         self._tried = threading.Event()
         self._closing = self._owes_stop = False
         self._thread = threading.Thread(target=self._run, name="stage", daemon=True)
@@ -70,7 +70,7 @@ class StageGuard:
         exits.catch_signals()
         self._thread.start()
 
-    def position(self, timeout_s: float = 10) -> Position:
+    def position(self, timeout_s: float = 10) -> StageCoordinates:
         """Waits for the first attempt to connect, and raises with the cause unless the place is known."""
         self._tried.wait(timeout_s)
         status = self.status
@@ -79,7 +79,7 @@ class StageGuard:
         self._require_homed(status.reading)
         return status.reading.position
 
-    def move_to(self, target: Position, stops: int | None = None) -> Future[Position]:
+    def move_to(self, target: StageCoordinates, stops: int | None = None) -> Future[StageCoordinates]:
         """Queues a move, or raises if it would end outside the limits.
 
         Args:
@@ -90,11 +90,11 @@ class StageGuard:
             The position as read back, once the stage has arrived and settled.
         """
         self.settings.require_within(target)
-        return self._submit(_Request(target, self.stops if stops is None else stops))
+        return self._submit(_StageRequest(target, self.stops if stops is None else stops))
 
-    def home(self) -> Future[Position]:
+    def home(self) -> Future[StageCoordinates]:
         """Sends a controller that has lost its origin to its switches, wherever the limits lie."""
-        return self._submit(_Request(None, self.stops))
+        return self._submit(_StageRequest(None, self.stops))
 
     def stop(self) -> Future[None]:
         """Ends the move under way, ahead of all waiting moves, and those fail."""
@@ -114,7 +114,7 @@ class StageGuard:
         self.stop()
         self._thread.join(_CLOSE_TIMEOUT_S)
 
-    def _submit(self, request: _Request) -> Future[Position]:
+    def _submit(self, request: _StageRequest) -> Future[StageCoordinates]:
         if self._closing:
             raise DeviceError("The stage was closed: open the rig again.")
         if self._tried.is_set() and self.status.reading is None:
@@ -156,7 +156,7 @@ class StageGuard:
                 request.done.set_exception(refusal)
             self._waiting.popleft()
 
-    def _carry_out(self, request: _Request) -> Position:
+    def _carry_out(self, request: _StageRequest) -> StageCoordinates:
         reading = self._read()
         self._require_not_stopped(request)
         if request.target:
@@ -183,7 +183,7 @@ class StageGuard:
             self._require_not_stopped(request)
         return reading.position
 
-    def _has_arrived(self, reading: StageReading, target: Position | None) -> bool:
+    def _has_arrived(self, reading: StageReading, target: StageCoordinates | None) -> bool:
         near_um = max(self.settings.tolerance_um, self._stage.resolution_um)
         return not reading.needs_homing and all(
             wanted is None or (place is not None and abs(place - wanted) <= near_um)
@@ -196,7 +196,7 @@ class StageGuard:
             while True:
                 item = self._inbox.get(timeout=timeout_s)
                 timeout_s = 0
-                if isinstance(item, _Request):
+                if isinstance(item, _StageRequest):
                     self._waiting.append(item)
                     continue
                 try:
@@ -210,7 +210,7 @@ class StageGuard:
         self.status = replace(self.status, reading=reading, message="")
         return reading
 
-    def _require_not_stopped(self, request: _Request) -> None:
+    def _require_not_stopped(self, request: _StageRequest) -> None:
         if request.stops != self.stops:
             raise StageStoppedError("The stage was stopped.")
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.serial_line import NUMBER
-from uncomb.drivers.stage import Position, StageReading
+from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.serial_stage import SerialStage
 from uncomb.drivers.stages.settings import SerialStageSettings
 
@@ -34,9 +34,9 @@ class PriorStage(SerialStage):
         moving = bool(int(self._line.ask("$", r"^(\d+)$")[1]) & _XYZ_BITS)
         steps = self._line.ask("P", r"^(-?\d+),(-?\d+),(-?\d+)$").groups()
         places = (int(count) * unit for count, unit in zip(steps, self._units_um, strict=False))
-        return StageReading(Position(*places), moving)
+        return StageReading(StageCoordinates(*places), moving)
 
-    def start_move(self, target: Position) -> None:
+    def start_move(self, target: StageCoordinates) -> None:
         places = zip(target, self._units_um, strict=False)
         self._line.send("G," + ",".join(str(round(um / unit)) for um, unit in places if um is not None))
 

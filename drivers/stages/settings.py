@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.settings import Address, Number
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 
 
 def _rising(limits: tuple[float, float]) -> tuple[float, float]:
@@ -37,7 +37,7 @@ class BaseStageSettings(BaseModel):
     focus_range_um: Number = Field(default=60, gt=0, le=10_000)
     """How far that search may go from the last focus, either way."""
 
-    def require_within(self, target: Position) -> None:
+    def require_within(self, target: StageCoordinates) -> None:
         """Raises DeviceError unless the target lies within the travel limits."""
         for axis, place_um, limits in zip("xyz", target, (self.x_um, self.y_um, self.z_um), strict=True):
             if place_um is None:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
 from uncomb.drivers.lights.settings import Number
-from uncomb.drivers.stage import Position, StageReading
+from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.settings import BaseStageSettings, Travel
 from uncomb.models.errors import UncombError
 
@@ -60,9 +60,9 @@ class SimulatedStage:
         if now == self._target and not self._shown:
             self._shown = True
             self._show(*now)
-        return StageReading(Position(x_um, y_um, z_um if self._has_z else None), now != self._target)
+        return StageReading(StageCoordinates(x_um, y_um, z_um if self._has_z else None), now != self._target)
 
-    def start_move(self, target: Position) -> None:
+    def start_move(self, target: StageCoordinates) -> None:
         self._check()
         self._start, self._began_s, self._shown = self._now(), time.perf_counter(), False
         self._target = (target.x_um, target.y_um, self._start[2] if target.z_um is None else target.z_um)

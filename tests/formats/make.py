@@ -22,13 +22,13 @@ from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import (
     IN_PLACE,
     Exposure,
-    Grid,
     Lighting,
     LockedCamera,
     Override,
     Placement,
-    Scan,
+    ScanGrid,
     ScanPlace,
+    SlideScan,
 )
 from uncomb.app.storage.study import Grades, StudyFolder
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off, set_nominal_scale
@@ -38,7 +38,7 @@ from uncomb.app.workflows.study.create import create_study
 from uncomb.app.workflows.training.kind import Request
 from uncomb.app.workflows.training.run import run_folder, run_training
 from uncomb.drivers.camera import CameraSettings
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.models import Bundle
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
@@ -110,11 +110,11 @@ def make_dataset(folder, bundle, registration):
 
 def make_scanned_dataset(folder):
     """One slide of each of two types, which the first version would have kept whole."""
-    grid = Grid(columns=2, rows=2, step_um=100, corner=Position(0, 0, 5))
+    grid = ScanGrid(columns=2, rows=2, step_um=100, corner=StageCoordinates(0, 0, 5))
     exposure = Exposure(white_level=255, um_per_px=0.8)
     with DatasetWriter(folder) as writer:
         setup = writer.add_setup(None, simulated=True)
-        scan = Scan(id="0123456789abcdef", grid=grid, sample=Sample(), setup=setup.id, next_field=4)
+        scan = SlideScan(id="0123456789abcdef", grid=grid, sample=Sample(), setup=setup.id, next_field=4)
         writer.set_scan(scan)
         for field, kind in enumerate(["kidney", "kidney", "tonsil", "tonsil"]):
             frame = NewFrame(gt_frame(tissue(field))[:8, :8], exposure)

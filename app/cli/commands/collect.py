@@ -79,7 +79,7 @@ def collect(
     sample = Sample(sample_type=sample_type, slide=slide, operator=operator, notes=notes, label=label)
     if resume and (grid or step or sample != Sample()):
         raise UncombError("--resume keeps the scan's own grid and sample: leave those options out.")
-    request = scanning.ScanRequest(*_parse_grid(grid), step, sample) if grid is not None else None
+    request = scanning.SlideScanRequest(*_parse_grid(grid), step, sample) if grid is not None else None
     config = read_rig_file(rig) if rig else SIMULATED
     earlier = open_dataset(dataset) if resume or (dataset / layout.HEADER).exists() else None
     if dark_field is None:

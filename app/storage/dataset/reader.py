@@ -15,9 +15,9 @@ from uncomb.app.storage.dataset.records import (
     NewerDatasetError,
     Region,
     Role,
-    Scan,
     Setup,
     SetupFile,
+    SlideScan,
     Split,
     read_document,
 )
@@ -80,10 +80,10 @@ class Dataset:
         """Returns a sentence for each weakness of the splits, such as a type that never trains."""
         return describe_weaknesses(self.regions)
 
-    def scan(self) -> Scan | None:
+    def scan(self) -> SlideScan | None:
         """Reads the record of the newest scan, if there has been one."""
         path = self.folder / layout.SCAN
-        return read_document(Scan, path) if path.exists() else None
+        return read_document(SlideScan, path) if path.exists() else None
 
     def setup(self, identifier: str) -> Setup:
         return read_document(Setup, layout.setup_folder(self.folder, identifier) / layout.SETUP_RECORD)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from uncomb.app.storage.documents import read_json
 from uncomb.drivers.camera import CameraSettings
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.models.arrays import Image, Mask
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.geometry import Registration, warp
@@ -147,7 +147,7 @@ class ScanPlace(Record):
     scan: Identifier
     field: int
     """The field's place in the order of the scan, from 0."""
-    position: Position
+    position: StageCoordinates
 
 
 class Region(Document):
@@ -213,29 +213,31 @@ class Setup(Document):
     """Each file's SHA-256."""
 
 
-class Grid(Record):
+class ScanGrid(Record):
     """Fields in rows, taken back and forth, from a corner toward higher x and y."""
 
     columns: Annotated[int, Field(ge=1)]
     rows: Annotated[int, Field(ge=1)]
     step_um: Annotated[FiniteFloat, Field(gt=0)]
-    corner: Position
+    corner: StageCoordinates
 
     @property
     def fields(self) -> int:
         return self.columns * self.rows
 
-    def position_of(self, field: int) -> Position:
+    def position_of(self, field: int) -> StageCoordinates:
         row, along = divmod(field, self.columns)
         column = self.columns - 1 - along if row % 2 else along
-        return Position(self.corner.x_um + column * self.step_um, self.corner.y_um + row * self.step_um)
+        return StageCoordinates(
+            self.corner.x_um + column * self.step_um, self.corner.y_um + row * self.step_um
+        )
 
 
-class Scan(Document):
+class SlideScan(Document):
     """The newest scan, and how far it has got."""
 
     id: Identifier
-    grid: Grid
+    grid: ScanGrid
     sample: Sample
     setup: Identifier
     goal: int | None = None

@@ -36,10 +36,10 @@ from uncomb.app.storage.dataset.records import (
     Placement,
     Region,
     Sample,
-    Scan,
     ScanPlace,
     Setup,
     SetupFile,
+    SlideScan,
     Split,
     StagePlace,
     StoredFrame,
@@ -112,7 +112,7 @@ class DatasetWriter:
         _write_record(self.folder / layout.HEADER, header)
         self.dataset = replace(self.dataset, header=header)
 
-    def set_scan(self, scan: Scan) -> None:
+    def set_scan(self, scan: SlideScan) -> None:
         self._require_open()
         _write_record(self.folder / layout.SCAN, scan)
 

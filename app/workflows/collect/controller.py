@@ -9,7 +9,7 @@ from pathlib import Path
 from uncomb.app.storage.dataset import DatasetWriter, Region, Sample
 from uncomb.app.storage.dataset.corrections import Correction
 from uncomb.app.storage.dataset.reader import read_header
-from uncomb.app.storage.dataset.records import DatasetError, Scan
+from uncomb.app.storage.dataset.records import DatasetError, SlideScan
 from uncomb.app.workflows.align.saved import signed_off
 from uncomb.app.workflows.collect import scanning
 from uncomb.app.workflows.collect.collector import CapturedRegion, Collector
@@ -19,7 +19,7 @@ from uncomb.app.workflows.collect.light_stepper import StoppedError
 from uncomb.app.workflows.collect.orientation import Orientation
 from uncomb.app.workflows.collect.start import ProposedSetup, with_levels
 from uncomb.app.workflows.session import Session
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.guard import StageStoppedError
 from uncomb.models.errors import UncombError
 
@@ -50,7 +50,7 @@ class CollectController:
         self.pending: CapturedRegion | None = None
         self.scanner: scanning.Scanner | None = None
         """The scanner, while a scan is under way."""
-        self.unfinished_scan: Scan | None = None
+        self.unfinished_scan: SlideScan | None = None
         self.job: DatasetJob | None = None
         """The check, import or export that is under way."""
         self._signed_orientation: Orientation | None = None
@@ -165,7 +165,7 @@ class CollectController:
                 self.job = None
                 self._read_scan()
 
-    def scan(self, request: scanning.ScanRequest | None) -> JobReport:
+    def scan(self, request: scanning.SlideScanRequest | None) -> JobReport:
         """Scans a new grid until the dataset's goal, or with None goes on with the unfinished scan."""
         with self._turn:
             collector, counts = self._start_collector(), CollectionCounts()
@@ -194,7 +194,9 @@ class CollectController:
             x_um, y_um, z_um = rig.stage.position()
             across, down, up = way
             height_um = z_um + up * rig.stage.settings.focus_step_um if up and z_um is not None else None
-            rig.stage.move_to(Position(x_um + across * step_um, y_um + down * step_um, height_um)).result()
+            rig.stage.move_to(
+                StageCoordinates(x_um + across * step_um, y_um + down * step_um, height_um)
+            ).result()
 
     def set_goal(self, goal: int) -> None:
         with self._turn:
@@ -239,7 +241,7 @@ class CollectController:
         self._collector = self.collector or Collector(rig, self.writer)
         return self._collector
 
-    def _plan_scan(self, scanner: scanning.Scanner, request: scanning.ScanRequest | None) -> Scan:
+    def _plan_scan(self, scanner: scanning.Scanner, request: scanning.SlideScanRequest | None) -> SlideScan:
         collector = scanner.collector
         if request:
             dataset = collector.writer.dataset

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from uncomb.app.storage.dataset import Dataset, Region, Sample
-from uncomb.app.storage.dataset.records import Grid, Scan, ScanPlace
+from uncomb.app.storage.dataset.records import ScanGrid, ScanPlace, SlideScan
 from uncomb.app.workflows.collect import headless
 from uncomb.app.workflows.collect.autofocus import find_focus, focus_score
 from uncomb.app.workflows.collect.collector import Collector
@@ -14,7 +14,7 @@ from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.headless import CollectionCounts, Operator
 from uncomb.app.workflows.rig import Rig
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.guard import StageGuard
 from uncomb.models.errors import UncombError
 
@@ -23,7 +23,7 @@ _STEP_FIELDS = 1.05  # Neighbours then share no pixel, so they can lie in differ
 
 
 @dataclass(frozen=True)
-class ScanRequest:
+class SlideScanRequest:
     columns: int
     rows: int
     step_um: float | None
@@ -36,7 +36,7 @@ class ScanRequest:
         if self.step_um is not None and not 0 < self.step_um < math.inf:
             raise UncombError(f"A grid cannot step by {self.step_um:g} µm: give a step above 0.")
 
-    def describes(self, scan: Scan) -> bool:
+    def describes(self, scan: SlideScan) -> bool:
         grid = scan.grid
         is_same_grid = (self.columns, self.rows, self.step_um or grid.step_um) == (
             grid.columns,
@@ -62,11 +62,11 @@ def default_step_um(collector: Collector) -> float | None:
     return math.ceil(_STEP_FIELDS * collector.field_px * um_per_px) if um_per_px else None
 
 
-def regions_of(scan: Scan, dataset: Dataset) -> list[Region]:
+def regions_of(scan: SlideScan, dataset: Dataset) -> list[Region]:
     return [region for region in dataset.regions if region.scan and region.scan.scan == scan.id]
 
 
-def unfinished_scan(dataset: Dataset) -> Scan | None:
+def unfinished_scan(dataset: Dataset) -> SlideScan | None:
     """Returns the last scan, with its true progress, if it has both fields and regions to go."""
     if (scan := dataset.scan()) is None:
         return None
@@ -89,14 +89,14 @@ class Scanner:
         accepted: Collection[Check] = (),
     ) -> None:
         self.collector, self.counts = collector, counts
-        self.scan: Scan | None = None
+        self.scan: SlideScan | None = None
         """The scan under way, as far as it has got."""
         self._tell, self._accepted = tell, accepted
         self._stage = require_stage(collector.rig)
         self._stops = self._stage.stops
         self._z_um: float | None = None
 
-    def plan(self, request: ScanRequest, goal: int | None) -> Scan:
+    def plan(self, request: SlideScanRequest, goal: int | None) -> SlideScan:
         """Lays a grid from where the stage stands, or raises if any of it is outside the limits."""
         step_um = request.step_um or default_step_um(self.collector)
         if step_um is None:
@@ -104,16 +104,16 @@ class Scanner:
                 "The size of a field is not known: measure the scale on Align, or give the step."
             )
         corner = self._stage.position()
-        far = Position(
+        far = StageCoordinates(
             corner.x_um + (request.columns - 1) * step_um, corner.y_um + (request.rows - 1) * step_um
         )
         for place in (corner, far):
             self._stage.settings.require_within(place)
-        grid = Grid(columns=request.columns, rows=request.rows, step_um=step_um, corner=corner)
+        grid = ScanGrid(columns=request.columns, rows=request.rows, step_um=step_um, corner=corner)
         setup = self.collector.setup.id
-        return Scan(id=secrets.token_hex(8), grid=grid, sample=request.sample, setup=setup, goal=goal)
+        return SlideScan(id=secrets.token_hex(8), grid=grid, sample=request.sample, setup=setup, goal=goal)
 
-    def run(self, scan: Scan) -> str:
+    def run(self, scan: SlideScan) -> str:
         """Scans on from the next field. Returns why it fell short of its goal, or "" if it did not."""
         collector, grid = self.collector, scan.grid
         earlier = regions_of(scan, collector.writer.dataset)
@@ -161,7 +161,7 @@ class Scanner:
                 "or begin a scan with another grid or slide name."
             )
 
-    def _visit(self, scan: Scan) -> set[Check]:
+    def _visit(self, scan: SlideScan) -> set[Check]:
         """Returns the checks that the next field failed, or none if it was saved."""
         collector = self.collector
         collector.announce("Moving")
@@ -185,7 +185,7 @@ class Scanner:
             focused=focus_um is not None,
         )
 
-    def _focus(self, target: Position) -> float | None:
+    def _focus(self, target: StageCoordinates) -> float | None:
         settings, z_um = self._stage.settings, target.z_um
         if z_um is None or settings.z_um is None:
             return None
@@ -199,15 +199,19 @@ class Scanner:
         limits_um = max(low, z_um - settings.focus_range_um), min(high, z_um + settings.focus_range_um)
         return find_focus(score_at, z_um, settings.focus_step_um, limits_um)
 
-    def _move(self, target: Position) -> Position:
+    def _move(self, target: StageCoordinates) -> StageCoordinates:
         with self.collector.working() as stepper:
             stepper.require_not_stopped()
         return self._stage.move_to(target, self._stops).result()
 
 
 def prepare(
-    scanner: Scanner, request: ScanRequest | None, regions: int | None, operator: Operator, dark_field: bool
-) -> Scan:
+    scanner: Scanner,
+    request: SlideScanRequest | None,
+    regions: int | None,
+    operator: Operator,
+    dark_field: bool,
+) -> SlideScan:
     """Sets up for a scan with no window, and returns it.
 
     The dataset's unfinished scan goes on, with its own set-up, if `request` is None or describes it.

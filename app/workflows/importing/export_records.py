@@ -7,7 +7,7 @@ from pathlib import Path
 from uncomb.app.storage.dataset import DatasetError, DatasetWriter, Region, Sample, Setup, layout
 from uncomb.app.storage.dataset.export import INDEX, RECORDS, ExportIndex
 from uncomb.app.storage.dataset.reader import read_regions, require_intact, sha256_of
-from uncomb.app.storage.dataset.records import ROLES, Scan, read_document
+from uncomb.app.storage.dataset.records import ROLES, SlideScan, read_document
 from uncomb.app.storage.dataset.splits import splits_by_number
 from uncomb.app.workflows.importing.matching import FilePair
 from uncomb.models.evaluation.names import name_key
@@ -74,7 +74,7 @@ class ExportRecords:
         if self._index.goal:
             writer.set_goal(self._index.goal)
         if (self._folder / layout.SCAN).is_file():
-            scan = read_document(Scan, self._folder / layout.SCAN)
+            scan = read_document(SlideScan, self._folder / layout.SCAN)
             self._copy_setup(scan.setup, writer)
             writer.set_scan(scan)
 

@@ -11,14 +11,14 @@ from tests.drivers.stages.controllers import Asi, Cable, Grbl, Prior
 from uncomb.app.workflows.rig import read_rig_file, write_rig_file
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.simulated.simulator import Simulator
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.guard import StageStoppedError
 from uncomb.drivers.stages.registry import StageSettings, open_stage
 from uncomb.models.optics.fibre import FibreSpec
 
 CONTROLLERS = {"asi": Asi, "prior": Prior, "grbl": Grbl}
 LIMITS = {"x_um": [-500, 5e6], "y_um": [-500, 9000], "z_um": [-50, 50], "settle_s": 0}
-FAR = Position(4e6, 0)
+FAR = StageCoordinates(4e6, 0)
 every_stage = pytest.mark.parametrize("driver", ["simulated", *CONTROLLERS])
 serial_stages = pytest.mark.parametrize("driver", CONTROLLERS)
 
@@ -56,7 +56,10 @@ def is_moving(stage):
 @every_stage
 def test_moves_arrive_in_order_and_z_stays_unless_asked(connect, driver):
     stage, cable = connect(driver)
-    first, second = stage.move_to(Position(-120.5, 300, -7.5)), stage.move_to(Position(640, 0))
+    first, second = (
+        stage.move_to(StageCoordinates(-120.5, 300, -7.5)),
+        stage.move_to(StageCoordinates(640, 0)),
+    )
     assert first.result(20) == pytest.approx((-120.5, 300, -7.5), abs=0.6)
     assert second.result(20) == pytest.approx((640, 0, -7.5), abs=0.6)
     assert cable is None or cable.controller.carriage.place == pytest.approx((640, 0, -7.5))
@@ -68,7 +71,7 @@ def test_no_move_may_end_outside_the_limits(connect, driver):
     before = stage.position()
     for target in ((-501, 0), (0, 9001), (0, 0, 51), (math.nan, 0), (0, 0, math.inf)):
         with pytest.raises(DeviceError, match="outside the stage's limits"):
-            stage.move_to(Position(*target))
+            stage.move_to(StageCoordinates(*target))
     assert stage.position() == before
     assert cable is None or not cable.controller.carriage.moves
 
@@ -77,18 +80,18 @@ def test_no_move_may_end_outside_the_limits(connect, driver):
 def test_z_is_never_moved_without_its_limits(connect, driver):
     stage, cable = connect(driver, z_um=None)
     with pytest.raises(DeviceError, match="no Z axis"):
-        stage.move_to(Position(0, 0, 0))
-    assert stage.move_to(Position(10, 10)).result(20).z_um is None
+        stage.move_to(StageCoordinates(0, 0, 0))
+    assert stage.move_to(StageCoordinates(10, 10)).result(20).z_um is None
     assert cable is None or [set(move) for move in cable.controller.carriage.moves] == [{"X", "Y"}]
 
 
 @every_stage
 def test_stop_ends_the_move_and_all_that_wait_and_the_job_that_was_under_way(connect, driver):
     stage, cable = connect(driver)
-    stops, moves = stage.stops, [stage.move_to(FAR), stage.move_to(Position(0, 8000))]
+    stops, moves = stage.stops, [stage.move_to(FAR), stage.move_to(StageCoordinates(0, 8000))]
     wait(lambda: is_moving(stage))
     stage.stop()
-    for move in (*moves, stage.move_to(Position(5, 5), stops)):
+    for move in (*moves, stage.move_to(StageCoordinates(5, 5), stops)):
         with pytest.raises(StageStoppedError):
             move.result(20)
     wait(lambda: not is_moving(stage))
@@ -118,7 +121,7 @@ def test_a_pulled_cable_fails_the_move_which_is_stopped_once_it_is_back(connect,
     cable.unplug()
     assert "cable" in str(move.exception(20))
     with pytest.raises(DeviceError, match="cable"):
-        stage.move_to(Position(0, 0))
+        stage.move_to(StageCoordinates(0, 0))
     cable.plug()
     wait(lambda: stage.status.reading and not is_moving(stage))
     assert len(cable.controller.carriage.moves) == 1
@@ -129,7 +132,7 @@ def test_a_stage_that_stands_short_of_its_target_is_a_fault(connect, driver, mon
     monkeypatch.setattr("uncomb.drivers.stages.guard._START_S", 0.05)
     stage, cable = connect(driver)
     cable.controller.carriage.jammed = True
-    assert "did not reach" in str(stage.move_to(Position(0, 0)).exception(20))
+    assert "did not reach" in str(stage.move_to(StageCoordinates(0, 0)).exception(20))
 
 
 @pytest.mark.parametrize(("driver", "other"), [("asi", Prior), ("prior", Asi), ("grbl", Asi)])
@@ -137,7 +140,7 @@ def test_another_controller_is_not_moved(connect, driver, other, monkeypatch):
     monkeypatch.setattr("uncomb.drivers.lights.serial_line.REPLY_TIMEOUT_S", 0.1)
     stage, cable = connect(driver, other())
     with pytest.raises(DeviceError, match="check"):
-        stage.move_to(Position(0, 0)).result(20)
+        stage.move_to(StageCoordinates(0, 0)).result(20)
     assert not cable.controller.carriage.moves
 
 
@@ -145,7 +148,7 @@ def test_grbl_homes_only_when_asked_and_stop_ends_that_too(connect):
     grbl = Grbl()
     grbl.alarm, grbl.stored[13], grbl.carriage.speed_um_s = True, 1, 10
     stage, _ = connect("grbl", grbl)
-    assert "does not know where it is" in str(stage.move_to(Position(0, 0)).exception(20))
+    assert "does not know where it is" in str(stage.move_to(StageCoordinates(0, 0)).exception(20))
     assert not grbl.carriage.moves
     homing = stage.home()
     wait(lambda: grbl.homing)
@@ -154,7 +157,7 @@ def test_grbl_homes_only_when_asked_and_stop_ends_that_too(connect):
     wait(lambda: not grbl.carriage.moving)
     grbl.carriage.speed_um_s = 50_000
     assert stage.home().result(20) == (0, 0, 0)
-    assert stage.move_to(Position(254, 508)).result(20) == pytest.approx((254, 508, 0))
+    assert stage.move_to(StageCoordinates(254, 508)).result(20) == pytest.approx((254, 508, 0))
 
 
 @pytest.mark.parametrize(("setting", "remedy"), [(22, r"\$22=1"), (10, r"\$10=1")])

@@ -25,7 +25,7 @@ from uncomb.app.ui.workspaces.collect.review import ReviewPane
 from uncomb.app.ui.workspaces.collect.scan_bar import ScanBar
 from uncomb.app.workflows.collect.controller import CollectController, Phase
 from uncomb.app.workflows.collect.dataset_jobs import DatasetJob, ImportRequest, JobReport
-from uncomb.app.workflows.collect.scanning import ScanRequest
+from uncomb.app.workflows.collect.scanning import SlideScanRequest
 from uncomb.app.workflows.collect.start import expects_dark_field
 
 if TYPE_CHECKING:
@@ -201,7 +201,7 @@ class CollectPage(Page):
     def _scan(self) -> None:
         fields, sample = self.scan_bar, self.panel.sample()
         grid = round(fields.columns.value()), round(fields.rows.value()), fields.step.value() or None
-        self._run(lambda: self.controller.scan(ScanRequest(*grid, sample)), self._report)
+        self._run(lambda: self.controller.scan(SlideScanRequest(*grid, sample)), self._report)
 
     def _jog(self, across: int, down: int, up: int) -> None:
         self._run(partial(self.controller.jog, (across, down, up), self.scan_bar.step.value()))

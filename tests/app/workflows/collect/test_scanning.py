@@ -4,14 +4,14 @@ import pytest
 from tests.app.cli.running import uncomb
 from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
-from uncomb.app.storage.dataset.records import Grid
+from uncomb.app.storage.dataset.records import ScanGrid
 from uncomb.app.workflows.collect.autofocus import find_focus
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.headless import CollectionCounts
 from uncomb.app.workflows.collect.orientation import Orientation
-from uncomb.app.workflows.collect.scanning import Scanner, ScanRequest
+from uncomb.app.workflows.collect.scanning import Scanner, SlideScanRequest
 from uncomb.app.workflows.rig import open_rig
-from uncomb.drivers.stage import Position
+from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.simulated import focus_at
 from uncomb.models.errors import UncombError
 from uncomb.models.registration.geometry import centre_of, similarity, warp
@@ -81,7 +81,7 @@ def test_a_scan_that_cannot_be_done_is_refused_before_any_region(tmp_path, optio
 
 
 def test_a_grid_visits_each_field_once_by_single_steps():
-    grid = Grid(columns=4, rows=3, step_um=10, corner=Position(5, -5))
+    grid = ScanGrid(columns=4, rows=3, step_um=10, corner=StageCoordinates(5, -5))
     places = np.array([grid.position_of(field)[:2] for field in range(grid.fields)])
     assert len(np.unique(places, axis=0)) == 12
     assert (np.abs(np.diff(places, axis=0)).sum(axis=1) == 10).all()
@@ -115,5 +115,5 @@ def test_light_off_between_fields_ends_a_scan_and_the_light_stays_off(tmp_path):
         collector.lock(collector.propose())
         scanner = Scanner(collector, lambda _: rig.light.off().result(30), CollectionCounts())
         with pytest.raises(UncombError, match="switched off"):
-            scanner.run(scanner.plan(ScanRequest(3, 1, None, Sample()), None))
+            scanner.run(scanner.plan(SlideScanRequest(3, 1, None, Sample()), None))
         assert (rig.light.status.on, rig.stage.position().x_um, len(writer.dataset.regions)) == (False, 0, 1)
