@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -26,7 +26,7 @@ from uncomb.models.bundle.recognition import pick_bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 
-_LOOK_EVERY_S, _AWAIT_FRAME_S = 0.5, 0.1
+_LOOK_EVERY_S, _AWAIT_FRAME_S = 0.25, 0.1
 _REST = 5
 """After a look, the thread rests this many times the CPU time that it took, to leave the rest to Live."""
 _LONGEST_REST_S = 5.0
@@ -159,7 +159,9 @@ class ProbeWatcher:
             if probe and old.record and probe.ranked(old.geometry)[0].fingerprint == old.record.fingerprint:
                 new = replace(old, name=probe.name)
             else:
-                new = next(self._candidates(old.geometry, old.probe_id), None) or self._none(old.geometry)
+                new = next(self._candidates(old.geometry, self._led_by(old.probe_id)), None) or self._none(
+                    old.geometry
+                )
             if self._replace(old, new):
                 return
 
@@ -179,8 +181,9 @@ class ProbeWatcher:
                 self._look_began_s = math.inf
                 if self._misses != 1:
                     self._judged_s = frame.time_s
-                # A first miss is confirmed at once, since the picture waits for the verdict.
-                rest_s = 0 if self._misses == 1 else _REST * (time.thread_time() - cpu_s)
+                # A search that ended well, or that is yet to be confirmed, will not be repeated for long.
+                is_passing = self._misses == 1 or self.status.state is ProbeState.SEEN
+                rest_s = 0 if is_passing else _REST * (time.thread_time() - cpu_s)
                 pause_s = min(max(rest_s, _LOOK_EVERY_S), _LONGEST_REST_S)
             elif frame and self._info and began_s - frame.arrived_s > silence_limit_s(self._info):
                 self._replace(status, _unseen(status))
@@ -192,7 +195,7 @@ class ProbeWatcher:
         assert info
         try:
             self.library.reload()
-            found = next(self._candidates(geometry, loading.probe_id), None)
+            found = next(self._candidates(geometry, self._led_by(loading.probe_id)), None)
             if found is None and self._make_afresh and self.status is loading:
                 bundle = self._make_afresh(info)
                 probe = self.library.add(bundle, FrameGeometry.of(info))
@@ -217,11 +220,14 @@ class ProbeWatcher:
                 causes.append(str(error))
         return ProbeStatus(note=causes[0] if causes else _NO_CALIBRATION, geometry=geometry)
 
+    def _led_by(self, probe_id: str | None) -> list[Probe]:
+        return sorted(self.library.all, key=lambda probe: probe.id != probe_id)
+
     def _candidates(
-        self, geometry: FrameGeometry, first_id: str | None, shape: tuple[int, int] | None = None
+        self, geometry: FrameGeometry, probes: Iterable[Probe], shape: tuple[int, int] | None = None
     ) -> Iterator[ProbeStatus]:
-        """Yields each probe's best calibration that fits the geometry, beginning with probe `first_id`."""
-        for probe in sorted(self.library.all, key=lambda each: each.id != first_id):
+        """Yields each probe's best calibration that fits the geometry, and frames of `shape`."""
+        for probe in probes:
             for record in probe.ranked(geometry):
                 bundles = []
                 with suppress(CalibrationError):
@@ -277,7 +283,9 @@ class ProbeWatcher:
         """Looks through the library for the cores of a frame that the calibration in use does not fit."""
         self.library.reload()
         shape = frame.image.shape[0], frame.image.shape[1]
-        candidates = self._candidates(geometry, status.probe_id, shape)
+        # The sampler has just searched for the probe in use, so that one is the least likely.
+        probes = sorted(self.library.all, key=lambda probe: probe.id == status.probe_id)
+        candidates = self._candidates(geometry, probes, shape)
         sized = (each for each in candidates if each.bundle and each.bundle.shape == shape)
         while batch := list(islice(sized, _PROBES_AT_ONCE)):
             if self._stopping.is_set() or self.status is not status:
