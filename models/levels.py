@@ -7,6 +7,7 @@ takes a bundle's geometry to measure, which `bundle.black_level` does for each f
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -105,7 +106,12 @@ class LevelTracker:
 
 
 def _can_exceed(frame: Image, level: float) -> bool:
-    return bool(frame.dtype.kind == "f" or level < np.iinfo(frame.dtype).max)
+    return bool(frame.dtype.kind == "f" or level < _highest_value(frame.dtype))
+
+
+@cache
+def _highest_value(kind: np.dtype) -> int:
+    return int(np.iinfo(kind).max)
 
 
 def _agrees(white: float, frame: Image, highest: float) -> bool:

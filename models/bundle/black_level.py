@@ -36,6 +36,12 @@ _DARK_TOLERANCES = (0.02, 0.04)
 """Over this range of disagreement, as a share of the light, the frame takes over from the dark."""
 _PATTERN_AGREEMENT = 0.25
 """An offset leaves curvature and gains in agreement. Defocus weakens the gains far less."""
+_BLUR_DEVIATIONS, _BLUR_RATIOS = (2.5, 4), (1.06, 1.12)
+"""Over these ranges, by standard errors and by ratio, gains that are deeper than the spots prove a blur."""
+_GAINS_FADE = 1.25
+"""Blur takes about a fifth as much from the gains' logarithm as from the curvature's."""
+_BLURRED_SLOPES = (0.6, 0.75)
+"""Below this range a scene's own slope proves a blur, however low its contrast. A haze leaves more."""
 _TINY = 1e-30
 _SHARPEST = 1.15
 """Real frames' spots are up to 1.08 times as sharp as their flat's, so more means a lower black level."""
@@ -101,8 +107,9 @@ class BlackMeter:
 
         black = self._dark_levels + excess_over(1.0)
         # Version 1 does not record whether the surround glows, so its dark stands unless it cannot be right.
-        doubted = black.mean() < bundle.black or self._may_be_deeper(planes, levels)
-        if bundle.black_source is not BlackSource.SURROUND and not doubted:
+        if bundle.black_source is not BlackSource.SURROUND and not (
+            _mean(black) < bundle.black or self._may_be_deeper(planes, levels)
+        ):
             return None
         dark_scale = self._dark_scale(black, levels)
         if dark_scale != 1:
@@ -140,7 +147,7 @@ class BlackMeter:
             black = line.check_dark(dark)
         else:
             # Even scaled, a dark of fewer bits is too coarsely rounded for a dim frame.
-            black, gain = line.black(), line.gain()
+            black, gain = line.black(dark), line.gain()
         return self._split(black, self._dark_scale(black, levels), gain)
 
     @cached_property
@@ -162,14 +169,14 @@ class BlackMeter:
         if not self._has_pattern or self._bundle.black <= 0:
             return 1.0
         # Glare raises the black level too, so only a deeper format may enlarge the pattern.
-        ratio = min(float(black.mean()) / self._bundle.black, max(self.count_scale(levels), 1))
+        ratio = min(_mean(black) / self._bundle.black, max(self.count_scale(levels), 1))
         if 1 / _SAME_SCALE < ratio < _SAME_SCALE:
             return 1.0
         return float(2 ** np.round(np.log2(ratio))) if ratio > 0 else 0.0
 
     def _split(self, black: Floats, dark_scale: float, gain: float = 1.0) -> BlackLevel:
         excess = np.asarray(black - dark_scale * self._dark_levels, np.float32)
-        return BlackLevel(dark_scale, excess, float(black.mean()), gain)
+        return BlackLevel(dark_scale, excess, _mean(black), gain)
 
     def _require_dark_to_hold(self, planes: Image, same_format: bool) -> None:
         black = self._bundle.black
@@ -179,6 +186,11 @@ class BlackMeter:
                 "The frame's values are on another scale than the flat's, and this calibration is too old to "
                 "measure their black level: calibrate again, or give both in the same pixel format."
             )
+
+
+def _mean(channels: Floats) -> float:
+    """Numpy takes ten times as long over so few values."""
+    return float(sum(channels.tolist()) / len(channels))
 
 
 class _CoreGroups:
@@ -218,9 +230,19 @@ class _CoreGroups:
         cores = self._reader.read(planes, self._windows).reshape(by_group)[:, usable]
         light = self._reader.curvatures(shapes).reshape(by_group).mean(axis=2) / self._sharpness
         pattern = self._gain_pattern[usable]
-        by_gains = np.einsum("cgi,gi->c", cores, pattern) / max(float(np.vdot(pattern, pattern)), _TINY)
+        depths = np.einsum("gi,gi->g", pattern, pattern) + _TINY
+        shown = np.einsum("cgi,gi->cg", cores, pattern)
+        by_gains = shown.sum(axis=1) / depths.sum()
+        # What the groups' curvature explains is no error.
+        misses = (
+            shown
+            - depths
+            * light[:, usable]
+            * (by_gains / (light[:, usable] @ depths / depths.sum() + _TINY))[:, None]
+        )
+        gains_error = float(np.linalg.norm(misses.mean(axis=0)) / depths.sum())
         noise = self._reader.noise_gain * float(np.abs(shapes[Shape.NOISE]).mean()) / _GROUP_CORES**0.5
-        return _SpotLine(cores.mean(axis=2), light[:, usable], by_gains, noise)
+        return _SpotLine(cores.mean(axis=2), light[:, usable], by_gains, gains_error, noise)
 
 
 class _SpotLine:
@@ -229,17 +251,20 @@ class _SpotLine:
     The slope is 1 where the spots are as sharp as in the flat. A scene with contrast shows its own slope.
     """
 
-    def __init__(self, readings: Floats, light: Floats, light_by_gains: Floats, noise: float) -> None:
+    def __init__(
+        self, readings: Floats, light: Floats, light_by_gains: Floats, gains_error: float, noise: float
+    ) -> None:
         """Fits the line.
 
         Args:
             readings: (channels, groups): each group's mean reading.
             light: (channels, groups): its light above black, as its curvature implies.
             light_by_gains: (channels,): the mean light, as the depth of the cores' pattern of gains implies.
+            gains_error: The standard error of that light.
             noise: The deviation of one of `readings`.
         """
         self._reading, self._light = readings.mean(axis=1), light.mean(axis=1)
-        self._light_by_gains = light_by_gains
+        self._light_by_gains, self._gains_error = light_by_gains, gains_error
         self._darkest = readings.min(axis=1) + 3 * noise
         across, along = (readings - self._reading[:, None]).ravel(), (light - self._light[:, None]).ravel()
         spread, shared = float(across @ across) + _TINY, max(float(across @ along), 0)
@@ -248,9 +273,27 @@ class _SpotLine:
         # Unlike a test of significance, contrast is the same in dim light, which keeps brightness linear.
         self._contrast = (shared / across.size) ** 0.5 / max(float(self._light.mean()), _TINY)
 
-    def black(self) -> Floats:
-        """Returns the black level of each channel, from the frame alone."""
-        return self._intercept(self._trusted_slope())
+    def black(self, least: Floats) -> Floats:
+        """Returns the black level of each channel from the frame alone. Blur never takes it below `least`."""
+        slope = self._trusted_slope()
+        black, unblurred = (
+            self._intercept(slope),
+            self._intercept(min(slope, self._blur_slope() * max(slope, 1))),
+        )
+        return np.asarray(np.maximum(unblurred, np.minimum(least, black)))
+
+    def _blur_slope(self) -> float:
+        """Returns the slope that defocus or compression is proved to leave, or 1.
+
+        In a scene of little contrast they weaken the spots as an offset would, but the gains far less.
+        """
+        light, by_gains = max(float(self._light.mean()), _TINY), float(self._light_by_gains.mean())
+        proof = np.interp((by_gains - light) / (self._gains_error + _TINY), _BLUR_DEVIATIONS, (0, 1))
+        proof *= np.interp(by_gains / light, _BLUR_RATIOS, (0, 1))
+        slope = 1 + proof * ((light / max(by_gains, light)) ** _GAINS_FADE - 1)
+        if self._explained > _LEAST_EXPLAINED:
+            slope = min(slope, 1 + (self._slope - 1) * np.interp(self._slope, _BLURRED_SLOPES, (1, 0)))
+        return max(float(slope), _TINY)
 
     def gain(self) -> float:
         """Returns the factor that keeps the mean light of the spots once `black` is taken away."""

@@ -72,6 +72,8 @@ class Bundle:
     """The order of the colours, if the camera's frames are raw mosaics."""
     hot_pixels: Indices = field(default_factory=lambda: np.empty((0, 2), np.int32))
     """(pixels, 2), as (x, y): those that were mended in the flat, and so are in every frame."""
+    flat_tops: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    """(cores,): the `top_ratios` of hard-edged spots, or empty."""
     self_calibrated: bool = False
     """Whether the cores and gains come from frames of a scene, and not from a flat."""
 
@@ -97,7 +99,12 @@ class Bundle:
         Raises:
             CalibrationError: The flat, the dark or the background is unfit. The message names the cause.
         """
-        return cls(**calibrate(flat, dark, white_level, background, bayer))
+        if background is None:
+            return cls(**calibrate(flat, dark, white_level, bayer))
+        # Finding the cores in the background takes a sampler, which is built on this class.
+        from uncomb.models.bundle.background import calibrate_with_background
+
+        return calibrate_with_background(flat, dark, white_level, bayer, background)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -220,6 +227,7 @@ class Bundle:
             and np.shape(bundle.flat_grain) == (bundle.cores,)
             and np.shape(bundle.flat_curvatures) in ((bundle.channels, bundle.cores), (bundle.channels, 0))
             and np.shape(bundle.hot_pixels)[1:] == (2,)
+            and np.shape(bundle.flat_tops) in ((bundle.cores,), (0,))
             and np.ndim(bundle.glow_readings) == 2
             and (not bundle.has_glow or bundle.glow_readings.shape == bundle.flat_readings.shape)
             and (not bundle.bayer or bundle.channels == 3)

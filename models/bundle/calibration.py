@@ -11,9 +11,11 @@ from uncomb.models.bundle import flat_checks
 from uncomb.models.bundle.bayer import BayerPattern
 from uncomb.models.bundle.calibration_frames import checked_frames
 from uncomb.models.bundle.cores import FoundCores, find_cores, find_gaps, outline, rounded_outline
+from uncomb.models.bundle.flat_tops import HARD_EDGED, top_ratios
 from uncomb.models.bundle.honeycomb import honeycomb_match
-from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels
+from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels, near_bundle
 from uncomb.models.bundle.pitch import PITCH_RANGE_PX, find_pitch, to_grey
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import CalibrationError
@@ -52,9 +54,17 @@ class BlackSource(IntEnum):
 
 
 def calibrate(
-    flat: Image, dark: Image | None, white_level: float | None, background: Image | None, bayer: str | None
+    flat: Image,
+    dark: Image | None,
+    white_level: float | None,
+    bayer: str | None,
+    background: Image | None = None,
+    glow_pose: BundlePose | None = None,
 ) -> dict[str, Any]:
-    """Returns the fields of a `Bundle`, from the arguments of `Bundle.from_flat`."""
+    """Returns the fields of a `Bundle`, from the arguments of `Bundle.from_flat`.
+
+    `glow_pose` is where the bundle lies in the background, if not where it does in the flat.
+    """
     pattern = BayerPattern.named(bayer)
     flat, dark, background = checked_frames(flat, dark, background, pattern)
     levels = flat_checks.flat_levels(flat, white_level)
@@ -102,13 +112,18 @@ def calibrate(
     lit, glow, glow_noise = readings.mean(axis=0), None, 0.0
     if background is not None:
         glow_planes = to_planes(background)
-        glow = reader.read(glow_planes, windows) - read_dark(reader, dark_planes, windows)
+        glow_places = to_places(glow_pose.apply(centres)) if glow_pose else places
+        glow_windows = reader.windows(glow_places, grey.shape)
+        glow = reader.read(glow_planes, glow_windows) - read_dark(reader, dark_planes, glow_windows)
         if black_source is BlackSource.SURROUND and beside:
-            glow -= darker_level(beside.means(glow_planes) - beside.means(dark_planes))[:, None]
+            # As in a frame, no part of the bundle is darker than black.
+            patches = beside, PixelPatches.inside(mask, pitch_px)
+            blacks = [darker_level(each.means(glow_planes) - each.means(dark_planes)) for each in patches]
+            glow -= np.min(blacks, axis=0)[:, None]
         _require_signal(readings, glow)
         peak -= np.median(glow_planes[:, y, x], axis=1) - dark_planes.mean(axis=(1, 2))
         readings = readings - glow
-        shapes = reader.shapes(to_planes(to_grey(background))[0], places)
+        shapes = reader.shapes(to_planes(to_grey(background))[0], glow_places)
         if black_source is BlackSource.SPOTS:
             # Only the spots' own light is glow; the rest of a reading is the camera's offset.
             share = (
@@ -145,6 +160,10 @@ def calibrate(
     # Colours keep their balance above the dark, so that an unlit one is not amplified.
     typical = np.median(readings, axis=1)
     match = honeycomb_match(grey_plane, mask, reader, places[live], pitch_px)
+    grain, tops = reader.shapes(grey_plane, places[live])[Shape.NOISE] / lit[live], np.empty(0, np.float32)
+    if grain.std() > HARD_EDGED:
+        black = float(np.mean(reader.values(grey_plane, places[live]) - lit[live]))
+        tops = top_ratios(grey_plane, centres[live], lit[live], black)
     return {
         "centres": centres[live],
         "dead_centres": centres[dead],
@@ -154,7 +173,7 @@ def calibrate(
         "peak": peak[typical.argmax()] * typical / typical.max(),
         "pitch_px": pitch_px,
         "flat_noise": noise * reader.noise_gain,
-        "flat_grain": reader.shapes(grey_plane, places[live])[Shape.NOISE] / lit[live],
+        "flat_grain": grain,
         "flat_leak": leak * reader.noise_gain,
         "flat_match": match.strength if match else 1.0,
         "white_level": None if levels.is_guess else levels.white,
@@ -167,7 +186,8 @@ def calibrate(
         else np.maximum(glow[:, live], -readings / 2),
         "glow_noise": glow_noise * reader.noise_gain,
         "bayer": pattern,
-        "hot_pixels": hot,
+        "hot_pixels": near_bundle(hot, mask, pitch_px),
+        "flat_tops": tops,
     }
 
 

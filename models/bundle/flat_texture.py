@@ -4,99 +4,115 @@ Gains vary from core to core, so what a flat has beyond that at a few pitches is
 which frames lack, or a film on the probe, which they share. Only the frames can tell.
 """
 
-from itertools import pairwise
-
-import cv2
 import numpy as np
+from scipy import fft
+from scipy.special import expit
 
-from uncomb.models.arrays import Floats, Image
+from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.flat_checks import robust_deviation
 
-_CELL_PITCHES = 0.7
-_BAND_CELLS = (1, 2, 4, 8, 16)
-"""The blurs between which the bands lie. Anything slower is shading."""
+_CELL_PITCHES = 0.5
+"""Of the raster on which spectra are taken. A coarser one would fold the honeycomb's ring into them."""
+_FREQUENCIES = np.array([0.015, 0.03, 0.05, 0.075, 0.1, 0.13, 0.16, 0.2, 0.24, 0.28, 0.33, 0.39, 0.52])
+"""The edges of the bands, in cycles a pitch. Anything slower is shading, and the last band has only gains."""
+_FINE, _SPECK_SIZE = 0.28, 0.2
+"""In cycles a pitch: above the first a scene has little detail, and below the second dust has most of its."""
+_SPECK_DEVIATIONS = 3.5
 _LEAST_TEXTURE = 0.006
 """A deviation below this costs a picture under 0.1 dB."""
-_LEAST_CHANGE = 0.2
-"""A smaller change in the depth of the gains leaves less grain than a frame's noise."""
-_TILE_CELLS = 12
-_LEAST_SHARE, _DEVIATIONS = 0.5, 3.5
-"""A frame must lack this share of the texture, by this many standard errors, to prove it a sample."""
+_LEAST_CHANGE, _DEVIATIONS = 0.2, 3.5
+"""A change in the gains' depth counts from this share and these errors. Less leaves less grain than noise."""
+_TILE_CELLS = 16
+_ODDS_OF_SAMPLE, _LARGEST_ERROR = 1 / 3, 0.25
+"""Before any frame, against a film on the probe; and the error in the share beyond which a frame is mute."""
 
 
 class FlatTexture:
     """The part of a flat's readings that is neither the cores' own gains nor slow shading."""
 
     def __init__(self, bundle: Bundle) -> None:
-        corner = bundle.centres.min(axis=0)
-        x, y = np.rint((bundle.centres - corner) / (_CELL_PITCHES * bundle.pitch_px)).astype(int).T
-        self._shape, self._cells = (y.max() + 1, x.max() + 1), y * (x.max() + 1) + x
-        self._tiles = y // _TILE_CELLS * self._shape[1] + x // _TILE_CELLS
-        self._counts = self._blurs(np.ones(bundle.cores))
-        logs = np.log(bundle.flat_readings.mean(axis=0))
-        finest, *bands = self._bands(logs)
-        self._finest, self._gains = finest, finest + bands[0] + bands[1]
-        white, *white_bands = self._bands(np.random.default_rng(0).standard_normal(bundle.cores))
-        # Medians pass over specks of dust, which belong to the probe.
-        level = _power(finest) / _power(white)
-        self._bands_of_texture = [
-            band * max(1 - level * _power(noise) / (_power(band) + 1e-12), 0)
-            for band, noise in zip(bands, white_bands, strict=True)
-        ]
-        self.logs: Floats = np.sum(self._bands_of_texture, axis=0, dtype=np.float32)
+        centres = bundle.centres - bundle.centres.min(axis=0)
+        x, y = np.rint(centres / (_CELL_PITCHES * bundle.pitch_px)).astype(int).T
+        rows, columns = self._shape = tuple(fft.next_fast_len(int(each.max()) + 8, True) for each in (y, x))
+        self._cells, self._tiles = y * columns + x, y // _TILE_CELLS * columns + x // _TILE_CELLS
+        self._frequency = np.hypot(
+            fft.fftfreq(rows, _CELL_PITCHES)[:, None], fft.rfftfreq(columns, _CELL_PITCHES)
+        )
+        self._bands = np.searchsorted(_FREQUENCIES, self._frequency)
+        self._counts = np.maximum(np.bincount(self._bands.ravel(), minlength=len(_FREQUENCIES) + 1), 1)
+        self._cores_per_cell = bundle.cores / bundle.mask.sum() * (_CELL_PITCHES * bundle.pitch_px) ** 2
+        u, v = ((centres - centres.mean(axis=0)) / centres.std()).T
+        self._terms = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v])
+        logs = self._logs_in_flat = self._levelled(np.log(bundle.flat_readings.mean(axis=0)))
+        self._whole = self._spectrum(logs)
+        # Specks of dust belong to the probe.
+        specks = self._at_cores(self._whole * np.exp(-((self._frequency / _SPECK_SIZE) ** 2)))
+        spectrum = self._spectrum(logs * (np.abs(specks) < _SPECK_DEVIATIONS * robust_deviation(specks)))
+        power = self._power(spectrum)
+        # The margin keeps chance from passing for texture in the narrow bands.
+        wiener = np.maximum(1 - power[-2] * (1 + 3 / np.sqrt(self._counts)) / power, 0)
+        wiener[[0, -1]] = 0
+        self._texture = spectrum * wiener[self._bands]
+        self.logs = self._at_cores(self._texture)
         """(cores,): the logarithm of the texture, by a Wiener filter."""
-
-    @property
-    def is_negligible(self) -> bool:
-        return bool(_power(self.logs) < _LEAST_TEXTURE**2)
+        self.is_negligible = robust_deviation(self.logs) < _LEAST_TEXTURE
 
     def lacking_in(self, values: Floats) -> float:
-        """Returns the share of the texture that a frame's (cores,) values prove to be a sample's, or 0."""
-        bands = self._bands(_logs_of(values))[1:]
+        """Returns the chance that the texture is a sample, by a frame's (cores,) values, or 0 if unlikely."""
+        spectrum = self._spectrum(self._levelled(_logs_of(values)))
         # Each band counts for less as the scene has more of its own there.
-        probe = sum(
-            texture / (band.var() + 1e-9) for texture, band in zip(self._bands_of_texture, bands, strict=True)
-        )
-        share, error = self._share_lacking(np.sum(bands, axis=0), self.logs, np.asarray(probe))
-        return min(share, 1) if share > max(_LEAST_SHARE, _DEVIATIONS * error) else 0.0
+        whitening = (self._power(spectrum) ** -0.5)[self._bands]
+        whitening[(self._bands == 0) | (self._bands == len(_FREQUENCIES))] = 0
+        seen, texture = (self._at_cores(each * whitening) for each in (spectrum, self._texture))
+        share, error = self._share_lacking(seen, texture, texture)
+        if error > _LARGEST_ERROR:
+            return 0.0
+        # A sample gives a share of 1, and a film one of 0.
+        chance = float(expit(np.log(_ODDS_OF_SAMPLE) + (share - 0.5) / (error**2 + 1e-6)))
+        return chance if chance > 0.5 else 0.0
 
     def gains_lacking_in(self, values: Floats) -> Floats | None:
         """Returns (cores,): the logarithm of the gains that a frame's values lack, if they prove any.
 
         Another focus or coupling after a re-plug makes the cores' differences deeper or shallower.
         """
-        probe = self._finest * np.clip(values, 0, np.quantile(values, 0.9))
-        share, error = self._share_lacking(self._bands(_logs_of(values))[0], self._finest, probe)
-        return (
-            np.asarray(share * self._gains) if abs(share) > max(_LEAST_CHANGE, _DEVIATIONS * error) else None
+        fine = (self._frequency > _FINE) & (self._frequency < _FREQUENCIES[-1])
+        seen, gains = (
+            self._at_cores(each * fine)
+            for each in (self._spectrum(self._levelled(_logs_of(values))), self._whole)
         )
+        share, error = self._share_lacking(seen, gains, gains * np.clip(values, 0, np.quantile(values, 0.9)))
+        if abs(share) < max(_LEAST_CHANGE, _DEVIATIONS * error):
+            return None
+        slow = self._at_cores(self._whole * (self._frequency < _FREQUENCIES[2]))
+        return np.asarray(share * (self._logs_in_flat - slow), np.float32)
 
     def _share_lacking(self, seen: Floats, pattern: Floats, probe: Floats) -> tuple[float, float]:
         """Returns how much of the pattern's negative is in `seen`, as `probe` weighs it, and the error."""
-        whole = float(probe @ pattern) + 1e-12
+        whole = abs(float(probe @ pattern)) + 1e-12
         share = -float(probe @ seen) / whole
         return share, float(
             np.linalg.norm(np.bincount(self._tiles, probe * (seen + share * pattern)))
         ) / whole
 
-    def _bands(self, values: Image) -> list[Floats]:
-        blurs = (sums / counts for sums, counts in zip(self._blurs(values), self._counts, strict=True))
-        return [finer - coarser for finer, coarser in pairwise([values.astype(np.float32), *blurs])]
+    def _levelled(self, logs: Image) -> Doubles:
+        """A slope of light would leave a step along the rim."""
+        terms = self._terms
+        return np.asarray(logs - np.linalg.lstsq(terms @ terms.T, terms @ logs)[0] @ terms)
 
-    def _blurs(self, values: Image) -> list[Floats]:
-        raster: Image = np.bincount(self._cells, values, self._shape[0] * self._shape[1]).astype(np.float32)
-        blurs, raster = [], raster.reshape(self._shape)
-        for before, sigma in pairwise((0, *_BAND_CELLS)):
-            raster = cv2.GaussianBlur(
-                raster, (0, 0), (sigma**2 - before**2) ** 0.5, borderType=cv2.BORDER_CONSTANT
-            )
-            blurs.append(raster.take(self._cells))
-        return blurs
+    def _spectrum(self, values: Image) -> Image:
+        raster = np.bincount(self._cells, values, self._shape[0] * self._shape[1]).astype(np.float32)
+        return np.asarray(fft.rfft2(raster.reshape(self._shape)))
+
+    def _power(self, spectrum: Image) -> Doubles:
+        sums = np.bincount(self._bands.ravel(), np.abs(spectrum).ravel() ** 2, len(self._counts))
+        return np.asarray(sums / self._counts + 1e-12)
+
+    def _at_cores(self, spectrum: Image) -> Floats:
+        raster = fft.irfft2(spectrum.astype(np.complex64), self._shape)
+        return np.asarray(raster.take(self._cells) / self._cores_per_cell, np.float32)
 
 
 def _logs_of(values: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(values, 0.2 * max(float(values.mean()), 1e-6))))
-
-
-def _power(values: Floats) -> float:
-    return float(np.median(np.abs(values[::3])) / 0.6745) ** 2

@@ -5,10 +5,10 @@ the calibrated one that leaves its cores most like their neighbours.
 """
 
 import numpy as np
-from scipy import sparse
 
 from uncomb.models.arrays import Floats, Mask
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.neighbours import neighbour_means
 
 _SHARED_NEIGHBOURS = 1.5
 """Neighbours' residuals are not independent, which makes the error this much larger than it seems."""
@@ -25,13 +25,8 @@ class GlowMeter:
     """Measures the glow of frames against that of one calibration, each frame by itself."""
 
     def __init__(self, bundle: Bundle) -> None:
-        first, second = bundle.pairs.T
-        adjacent = sparse.coo_array(
-            (np.ones(2 * len(first), np.float32), (np.r_[first, second], np.r_[second, first])),
-            shape=(bundle.cores, bundle.cores),
-        ).tocsr()
-        counts = np.maximum(adjacent.sum(axis=1), 1)
-        self._around = sparse.csr_array(sparse.diags_array(1 / counts) @ adjacent, dtype=np.float32)
+        self._around = neighbour_means(bundle.pairs, bundle.cores)
+        counts = np.maximum(np.diff(self._around.indptr), 1)
         self._shares = bundle.flat_readings / bundle.flat_readings.sum(axis=0)
         flat = bundle.flat_readings.sum(axis=0)
         glow = bundle.glow_readings.sum(axis=0) / flat

@@ -4,10 +4,12 @@ A relay lens leaves next to nothing in the far corner of an image's spectrum, wh
 it. A fourth difference along both axes therefore reads the pixel's excess, even on top of a core.
 """
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image, Indices
+from uncomb.models.arrays import Floats, Image, Indices, Mask
 from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness
 from uncomb.models.runtime.jit import kernel
 
@@ -15,8 +17,8 @@ LEAST_EXCESS = 0.1
 """Of the light around a pixel. Less changes a core's reading by under 2%."""
 
 _DIFFERENCE = (np.array([1, -4, 6, -4, 1]) / 6).astype(np.float32)
-_OUTLYING = 8
-"""Times the mean size of the difference nearby, which noise and sharp spots set: over 6 deviations."""
+_OUTLYING = 7.5
+"""Times the mean size of the difference nearby, which noise and sharp spots set: 6 deviations."""
 _LEAST_COUNTS = 3
 """Rounding alone makes lone pixels one count high in a dark frame."""
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
@@ -50,15 +52,26 @@ def find_hot_pixels(plane: Image, pitch_px: float, least_excess: float = LEAST_E
         lights = (cv2.filter2D(grey, -1, _AROUND / 8) - darkest)[::3]
         lit = lights > 0.25 * np.quantile(lights[:, ::3], 0.999)
         if lit.any():
-            hot &= excess[y, x] > 2 * np.quantile(excess[::3][lit] / lights[lit], 0.99) * light
+            hot &= excess[y, x] > 2.5 * np.quantile(excess[::3][lit] / lights[lit], 0.97) * light
     return np.ascontiguousarray(np.c_[x, y][hot], np.int32)
 
 
-def mend_pixels(planes: Image, pixels: Indices) -> Image:
-    """Returns (channels, height, width) with (pixels, 2) interpolated from those around them, in a copy."""
+def near_bundle(pixels: Indices, mask: Mask, pitch_px: float) -> Indices:
+    """Returns those of (pixels, 2) that the cores' windows may reach. The rest need no mending."""
+    if not len(pixels):
+        return pixels
+    near = cv2.dilate(mask.astype(np.uint8), np.ones((2 * int(pitch_px) + 1,) * 2, np.uint8))
+    return np.asarray(pixels[near[pixels[:, 1], pixels[:, 0]] > 0])
+
+
+def mend_pixels(
+    planes: Image, pixels: Indices, empty: Callable[[tuple[int, ...], np.dtype], Image] = np.empty
+) -> Image:
+    """Returns (channels, height, width) with (pixels, 2) interpolated, in a copy that `empty` allocates."""
     if not len(pixels):
         return planes
-    mended = planes.copy()
+    mended = empty(planes.shape, planes.dtype).view()
+    mended[:] = planes
     is_float = planes.dtype.kind == "f"
     limits = (-np.inf, np.inf) if is_float else (0.0, float(np.iinfo(planes.dtype).max))
     _mend(mended, pixels, _DIFFERENCE, *limits, 0.0 if is_float else 0.5)

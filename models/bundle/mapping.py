@@ -94,6 +94,7 @@ def move_cores(bundle: Bundle, pose: BundlePose, shape: tuple[int, int]) -> tupl
         flat_readings=of_kept(bundle.flat_readings),
         flat_grain=of_kept(bundle.flat_grain) * np.float32(sign),
         flat_curvatures=of_kept(bundle.flat_curvatures),
+        flat_tops=of_kept(bundle.flat_tops),
         glow_readings=of_kept(bundle.glow_readings),
         black_source=source,
     )
@@ -124,6 +125,7 @@ def _rebinned(bundle: Bundle, scale: float) -> Bundle:
         if bundle.has_glow
         else bundle.glow_readings,
         flat_curvatures=bundle.flat_curvatures * np.float32(widening * kept),
+        flat_tops=bundle.flat_tops[:0],
         flat_match=bundle.flat_match * kept / scale**2,
     )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
@@ -21,6 +22,13 @@ def neighbour_pairs(centres: Doubles, pitch_px: float) -> Indices:
     if packing_symmetry(centres, pairs) == 4:
         pairs = pairs[np.abs(links_between(centres, pairs)) < _SQUARE_REACH * pitch_px]
     return np.asarray(pairs)
+
+
+def neighbour_means(pairs: Indices, cores: int) -> sparse.csr_array:
+    """Returns the (cores, cores) matrix that gives each core the mean value of its neighbours."""
+    rows, columns = pairs.ravel(), pairs[:, ::-1].ravel()
+    weights = (1 / np.bincount(rows)[rows]).astype(np.float32)
+    return sparse.csr_array((weights, (rows, columns)), shape=(cores, cores))
 
 
 def links_between(centres: Doubles, pairs: Indices) -> NDArray[np.complex128]:

@@ -1,6 +1,6 @@
 """A calibration at one pose on the sensor, with all that reads frames there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,12 +9,13 @@ from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.black_level import BlackLevel, BlackMeter
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.flat_texture import FlatTexture
+from uncomb.models.bundle.flat_tops import FlatTops, noise_on_tops, top_ratios
 from uncomb.models.bundle.landmarks import find_landmarks
 from uncomb.models.bundle.layout import CoreLayout, LayoutMaker
 from uncomb.models.bundle.mapping import move_cores, spot_sharpness
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import CoreReader
-from uncomb.models.bundle.ripple import Ripple
+from uncomb.models.bundle.ripple import Ripple, pixel_waves
 from uncomb.models.bundle.shading import PRIOR, Shading
 from uncomb.models.bundle.tracking import DriftTracker, GreyFrame
 from uncomb.models.errors import FrameMismatchError
@@ -38,6 +39,15 @@ class BundleTraits:
     @cached_property
     def texture(self) -> FlatTexture:
         return FlatTexture(self.bundle)
+
+    @cached_property
+    def tops(self) -> FlatTops | None:
+        bundle = self.bundle
+        if not bundle.flat_tops.size:
+            return None
+        readings, waves = bundle.lit_readings.mean(axis=0), pixel_waves(bundle.centres)
+        tops = FlatTops(bundle.flat_tops, readings, waves, bundle.pairs)
+        return tops if tops.matter else None
 
     @cached_property
     def sharpness(self) -> Floats:
@@ -112,9 +122,27 @@ class PosedBundle:
         lowest, floor = (black.mean, black.mean) if black else meter.bounds(pixels.grey, levels)
         return GreyFrame(pixels.grey, lowest, floor, meter.count_scale(levels)), black
 
-    def layout(self, pixels: FramePixels, shift: tuple[int, int], black: BlackLevel) -> CoreLayout:
-        """Returns how to read a frame whose cores have drifted by `shift`, in 1/32 px."""
+    def layout(
+        self, pixels: FramePixels, shift: tuple[int, int], black: BlackLevel, noise: float
+    ) -> tuple[CoreLayout, float]:
+        """Returns how to read a frame whose cores have drifted by `shift`, in 1/32 px, and its values' noise.
+
+        `noise` is the tracker's estimate of that.
+        """
+        traits, reader = self._traits, self._traits.reader
         layout, rippled = self._layouts(shift, len(pixels.planes), black.dark_scale)
-        if rippled and rippled[0].shows_in(pixels.grey, self._traits.reader, black.mean):
-            return rippled[1]
-        return layout
+        has_rippled = rippled and rippled[0].shows_in(pixels.grey, reader, black.mean)
+        layout = rippled[1] if rippled and has_rippled else layout
+        if not traits.bundle.flat_tops.size or (layout.pose.is_shift and not any(layout.drift_px)):
+            return layout, noise
+        centres = layout.pose.apply(traits.bundle.centres)
+        pixel_noise = noise_on_tops(pixels.grey, centres if self.in_view is None else centres[self.in_view])
+        noise = min(
+            noise, pixel_noise * reader.noise_gain * len(pixels.planes) ** 0.5 / float(self._flat.mean())
+        )
+        if not (traits.tops and has_rippled):
+            return layout, noise
+        readings = reader.read(pixels.grey[None], layout.windows)[0] - np.float32(black.mean)
+        ratios = top_ratios(pixels.grey, centres, readings, black.mean)
+        factors = traits.tops.factors(ratios, pixel_waves(centres), readings, pixel_noise)
+        return replace(layout, scales=layout.scales / factors), noise

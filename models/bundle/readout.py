@@ -46,8 +46,9 @@ def to_places(centres: Doubles) -> Indices:
 
 def shifted(places: Indices, shift: tuple[int, int] | Image) -> Indices:
     """Returns the places moved by (x, y) in whole units of 1/32 px."""
-    # Numpy is slow to broadcast along an axis of two.
-    return np.asarray(places + np.tile(np.asarray(shift, np.int32), (len(places), 1)))
+    if not (shift[0] or shift[1]):
+        return places
+    return _shifted(places, int(shift[0]), int(shift[1]))
 
 
 def nearest_pixels(places: Indices, width: int) -> Indices:
@@ -133,6 +134,15 @@ def _filters(sigma: float, window: int) -> Floats:
     noise = comb(_SIMD_WIDTH - 1, index) * (-1.0) ** index
     noise = np.broadcast_to(noise / np.linalg.norm(noise), gauss.shape)
     return np.stack([gauss, slope, curve, noise], axis=1).astype(np.float32)
+
+
+@kernel
+def _shifted(places: Indices, x: int, y: int) -> Indices:
+    """Numpy is slow to broadcast along an axis of two."""
+    moved = np.empty_like(places)
+    for core in range(len(places)):
+        moved[core, 0], moved[core, 1] = places[core, 0] + x, places[core, 1] + y
+    return moved
 
 
 @kernel

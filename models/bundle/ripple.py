@@ -54,7 +54,7 @@ class Ripple:
     def _amplitudes(self) -> Doubles:
         pairs = self._bundle.pairs
         # Between neighbours, uneven light cancels.
-        waves = np.diff(_waves(self._bundle.centres)[pairs], axis=1)[:, 0]
+        waves = np.diff(pixel_waves(self._bundle.centres)[pairs], axis=1)[:, 0]
         steps = np.clip(np.diff(np.log(self._readings)[pairs])[:, 0], -0.5, 0.5)
         # Strongest first: a lattice set square to the pixels cannot tell the harmonics apart.
         shown, rest = np.zeros(waves.shape[1], bool), steps
@@ -74,7 +74,7 @@ class Ripple:
 
     def factors(self, centres: Doubles) -> Floats:
         """Returns the ripple's factor on the readings of cores at (cores, 2), in pixels."""
-        return np.asarray(np.exp(_waves(centres) @ self._amplitudes), np.float32)
+        return np.asarray(np.exp(pixel_waves(centres) @ self._amplitudes), np.float32)
 
     def change(self, centres: Doubles, places: Indices) -> RippleChange | None:
         """Returns what moving the cores to `centres`, read at `places`, changes, or None with no ripple."""
@@ -88,7 +88,7 @@ class Ripple:
         return RippleChange(factors, places[cores], self._readings[cores], expected[chosen])
 
 
-def _waves(centres: Doubles) -> Floats:
-    """(cores, 3): the lowest harmonics of the pixel grid that a round spot can excite."""
+def pixel_waves(centres: Doubles) -> Floats:
+    """Returns (cores, 3): the lowest harmonics of the pixel grid that a round spot can excite."""
     x, y = np.cos((2 * np.pi * centres).astype(np.float32)).T
     return np.stack([x + y, 2 * x * y, 2 * (x * x + y * y - 1)], axis=1)

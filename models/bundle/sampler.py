@@ -10,7 +10,7 @@ from uncomb.models.bundle.bayer import demosaic, find_mosaic, mimics_mosaic
 from uncomb.models.bundle.black_level import BlackLevel
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.glow import GlowMeter
-from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_pixels
+from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_pixels, near_bundle
 from uncomb.models.bundle.layout import CoreLayout
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.posed import BundleTraits, FramePixels, PosedBundle
@@ -75,7 +75,7 @@ class CoreSampler:
         self._search = PoseSearch(bundle, self.reader)
         self._glow_meter = GlowMeter(bundle) if bundle.has_glow else None
         self._hot_pixels, self._lit_frames = bundle.hot_pixels, 0
-        self._planes, self._mean = Scratch(), Scratch()
+        self._planes, self._mean, self._mended = Scratch(), Scratch(), Scratch()
 
     def locate(self, frame: Image, *, lend: bool = False) -> LocatedFrame:
         """Finds a frame's levels, pose, glow, noise and sharpness.
@@ -132,7 +132,7 @@ class CoreSampler:
         if frame.ndim == 2 and bundle.channels == 3:
             # A colour camera's frame is grey when it is black or saturated.
             frame = demosaic(frame, bundle.bayer) if bundle.bayer else np.dstack([frame] * 3)
-        planes = mend_pixels(to_planes(frame), self._hot_pixels)
+        planes = mend_pixels(to_planes(frame), self._hot_pixels, self._mended if lend else np.empty)
         return FramePixels(planes, planes[0] if len(planes) == 1 else self._mean_plane(planes), levels)
 
     def _locate(self, pixels: FramePixels) -> LocatedFrame:
@@ -205,8 +205,8 @@ class CoreSampler:
         planes, levels, tracker, shift = pixels.planes, pixels.levels, posed.tracker, fit.whole_shift
         tracker.remember(fit)
         black = black or posed.meter.among_cores(planes, levels, shift)
-        layout = posed.layout(pixels, shift, black)
         noise = tracker.noise(fit, black.mean) * len(planes) ** 0.5 * black.gain
+        layout, noise = posed.layout(pixels, shift, black, noise)
         sharpness = tracker.sharpness(fit, pixels.grey, black.mean, levels.clipped_from)
         located = LocatedFrame(
             planes, layout, black.excess, black.gain, noise, levels, sharpness, fit.shows_cores
@@ -221,7 +221,8 @@ class CoreSampler:
         """Looks for lasting faults in a lit frame. Returns whether it must be read again."""
         self._require_no_mosaic(pixels)
         found_sample = not self.bundle.self_calibrated and self._find_sample_in_flat(located)
-        return self._find_hot_pixels(pixels) or found_sample
+        # A colour camera spreads a hot pixel over its neighbours, where it is no longer one.
+        return (len(pixels.planes) == 1 and self._find_hot_pixels(pixels)) or found_sample
 
     def _require_no_mosaic(self, pixels: FramePixels) -> None:
         patterns = None if self.bundle.bayer else find_mosaic(pixels.grey)
@@ -235,6 +236,7 @@ class CoreSampler:
         bundle = self.bundle
         sharp = _EXCESS_PER_GRAIN * float(np.quantile(np.abs(bundle.flat_grain[::7]), 0.95))
         found = find_hot_pixels(pixels.grey, bundle.pitch_px, max(LEAST_EXCESS, sharp))
+        found = near_bundle(found, self._posed.view.mask, bundle.pitch_px)
         if len(found) and bundle.dark.shape[1:] != (1, 1):
             # The dark takes out those that it holds.
             in_dark = find_hot_pixels(bundle.dark.mean(axis=0), bundle.pitch_px)

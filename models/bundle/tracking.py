@@ -11,12 +11,12 @@ from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness, honeycomb_match
 from uncomb.models.bundle.landmarks import Landmarks
-from uncomb.models.bundle.neighbours import is_proven
+from uncomb.models.bundle.neighbours import contrast, is_proven
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
+from uncomb.models.bundle.spot_fits import fit_motion, fit_sharpness, noise_powers
 from uncomb.models.bundle.turning import LEAST_TWIST, find_turn
 from uncomb.models.errors import FrameMismatchError
-from uncomb.models.runtime.jit import kernel
 
 LARGEST_DRIFT = 0.6
 """In pitches; half a pitch with room for error."""
@@ -43,10 +43,8 @@ _SEARCH_PITCHES, _SEARCH_STEPS = 0.7, 9
 """The coarse search's reach and its steps along each axis, which lie close enough to land on every spot."""
 _NEWTON_STEPS, _LONGEST_STEP = 8, 0.15
 """The most steps toward the peaks, and their length in pitches, within which a spot is nearly a parabola."""
-_SHARPNESS_ERROR = 0.05
-"""A sharpness that noise leaves less sure than this is not reported."""
-_LIT_DEVIATIONS = 4
-"""Unless some spot stands this far above the noise, the light that weighs the spots is noise too."""
+_FAINT_GAINS, _GAIN_DEVIATIONS = 0.1, 7
+"""The share of the flat's gains that must show, and by how many deviations, to stand in for the spots."""
 _START_STEP = 4
 """In 1/32 px. The last refinement starts from a multiple of this, so that earlier frames do not sway it."""
 _RECALIBRATE = "take a new flat and calibrate again."
@@ -86,12 +84,11 @@ class DriftFit:
         """False for a frame that is too dark to say where the bundle is."""
         return self.error < np.inf
 
-    @property
+    @cached_property
     def whole_shift(self) -> tuple[int, int]:
         """The drift in whole units, or zero if noise explains it, so that a picture at rest keeps still."""
-        if math.hypot(*self.shift) <= max(3 * self.error, 1.5):
-            return 0, 0
-        return round(self.shift[0]), round(self.shift[1])
+        x, y = self.shift.tolist()
+        return (round(x), round(y)) if math.hypot(x, y) > max(3 * self.error, 1.5) else (0, 0)
 
 
 class DriftTracker:
@@ -106,10 +103,11 @@ class DriftTracker:
         self._signal = (
             float(np.median(bundle.flat_readings.mean(axis=0))) if bundle.has_glow else self._typical
         )
-        self._sampled = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_SAMPLED_CORES])
-        self._sample = self._all[self._sampled]
+        sampled = np.sort(np.random.default_rng(0).permutation(bundle.cores)[:_SAMPLED_CORES])
+        self._sample = self._all[sampled]
         curvatures = bundle.flat_curvatures
-        self._flat_sharpness = curvatures.mean(axis=0) / readings if curvatures.size else None
+        self._flat_sharpness = curvatures.mean(axis=0) / readings if curvatures.size else 0 * readings
+        self._sample_sharpness, self._sample_grain = self._flat_sharpness[sampled], bundle.flat_grain[sampled]
         self._landmarks = landmarks
         reach = _SEARCH_PITCHES * self._pitch
         axis = np.linspace(-reach, reach, _SEARCH_STEPS)
@@ -177,25 +175,28 @@ class DriftTracker:
         Sharp spots and a sensor's pattern excite the noise filter too, and are taken out.
         """
         bundle, gain = self._bundle, self._reader.noise_gain
-        noise, values = fit.shapes[Shape.NOISE], fit.shapes[Shape.VALUE] - black
-        # With no drift they cancel between the two; after a drift only their size is known.
-        unshared = noise - values * bundle.flat_grain[self._cores_of(fit)]
-        from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * (values @ values)
-        variance = min(gain**2 * (unshared @ unshared), gain**2 * (noise @ noise) + from_flat) / len(values)
+        grain = self._sample_grain if self._is_sampled(fit) else bundle.flat_grain
+        # With no drift they cancel between frame and flat; after a drift only their size is known.
+        unshared, whole, light = noise_powers(fit.shapes, grain, black)
+        from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * light
+        variance = min(gain**2 * unshared, gain**2 * whole + from_flat)
         return float(max(variance, 0) ** 0.5 / self._signal)
 
     def sharpness(self, fit: DriftFit, plane: Image, black: float, clipped_from: float) -> float | None:
         """Returns the spots' curvature for their light, over the flat's, or None if that cannot be told."""
-        if self._flat_sharpness is None:
+        if not self._bundle.flat_curvatures.size:
             return None
-        cores = self._cores_of(fit)
-        spots = self._all[cores], fit.whole_shift, self._flat_sharpness[cores]
+        is_sampled = self._is_sampled(fit)
+        places, flat = (
+            (self._sample, self._sample_sharpness) if is_sampled else (self._all, self._flat_sharpness)
+        )
+        spots = places, fit.whole_shift, flat
         reader = self._reader
-        sharpness = _fit_sharpness(fit.shapes, *spots, plane, black, clipped_from, reader.noise_gain)
+        sharpness = fit_sharpness(fit.shapes, *spots, plane, black, clipped_from, reader.noise_gain)
         return sharpness * reader.sigma_px**2 if sharpness > 0 else None
 
-    def _cores_of(self, fit: DriftFit) -> Image | slice:
-        return self._sampled if fit.shapes.shape[1] < self._bundle.cores else slice(None)
+    def _is_sampled(self, fit: DriftFit) -> bool:
+        return bool(fit.shapes.shape[1] < self._bundle.cores)
 
     def _is_sure(self, frame: GreyFrame, fit: DriftFit) -> bool:
         return self._is_precise(fit) and self._is_plausible(frame, fit)
@@ -205,8 +206,10 @@ class DriftTracker:
 
     def _is_plausible(self, frame: GreyFrame, fit: DriftFit) -> bool:
         """Returns whether the shift is small, and has not put each core in the place of a neighbour."""
-        if np.hypot(*fit.shift) > LARGEST_DRIFT * self._pitch:
+        if math.hypot(*fit.shift.tolist()) > LARGEST_DRIFT * self._pitch:
             return False
+        if not self._landmarks:
+            return True
         shift = np.round(fit.shift).astype(np.int32)
         return all(
             landmarks.agree(frame.plane, self._reader, shift, frame.black, frame.scale)
@@ -240,22 +243,18 @@ class DriftTracker:
         return self._refine(frame, self._sample, again)
 
     def _refine(self, frame: GreyFrame, places: Indices, shift: Doubles) -> DriftFit:
-        sigma = self._reader.sigma_px
+        sigma, (x, y) = self._reader.sigma_px, shift.tolist()
         for _ in range(_NEWTON_STEPS):
-            shift = np.round(shift)
-            shapes = self._reader.shapes(frame.plane, shifted(places, shift))
-            bends = -(shapes[Shape.DXX] + shapes[Shape.DYY]) / 2
-            # The light in a ring around the place: unlike at its centre, noise does not tie it to the bend.
-            rings = np.maximum(shapes[Shape.VALUE] - sigma**2 * bends - frame.floor, 0)
-            dx, dy, error, twist, coherence = _fit_motion(
-                shapes[Shape.DX : Shape.DY + 1], bends, rings, places, sigma
-            )
-            size = np.hypot(dx, dy)
-            shift = shift + np.array([dx, dy]) * min(1, _LONGEST_STEP * self._pitch / max(size, 1e-9))
+            x, y = round(x), round(y)
+            shapes = self._reader.shapes(frame.plane, shifted(places, (x, y)))
+            dx, dy, error, twist, coherence = fit_motion(shapes, float(frame.floor), places, sigma)
+            size = math.hypot(dx, dy)
+            damping = min(1, _LONGEST_STEP * self._pitch / max(size, 1e-9))
+            x, y = x + damping * dx, y + damping * dy
             # A shorter step would round to the same place.
             if size < max(0.7, error):
                 break
-        return DriftFit(shift, error, twist, coherence, shapes)
+        return DriftFit(np.array([x, y], float), error, twist, coherence, shapes)
 
     def _refine_on_all(self, frame: GreyFrame, rough: DriftFit) -> DriftFit:
         """Where few cores are lit, they say as much as all would, in a fifth of the time."""
@@ -297,11 +296,31 @@ class DriftTracker:
         # An even level counts for less, as it may be an offset that the calibration does not know.
         light = max(high - low, (low - frame.black) / 3) / flat_light
         if not (possible and blocky) and light > (_DIM_FOR_COMPRESSION if blocky else _DIM):
+            if blurred := self._fit_by_gains(frame):
+                return blurred
             raise FrameMismatchError(
                 "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
             )
         # Such a frame says nothing about where the bundle is.
         return DriftFit(np.zeros(2), np.inf, 0, 0, fit.shapes)
+
+    def _fit_by_gains(self, frame: GreyFrame) -> DriftFit | None:
+        """Returns the last drift if the cores' gains show there. They outlast the spots in a blur."""
+        shapes, pairs = self._reader.shapes(frame.plane, shifted(self._all, self._last)), self._bundle.pairs
+        seen = contrast(
+            np.maximum(shapes[Shape.VALUE] - frame.black, 0.01 * self._typical * frame.scale)[pairs]
+        )
+        expected = contrast(self._bundle.lit_readings.mean(axis=0)[pairs])
+        # Each core is in several pairs, so the evidence is summed for each.
+        evidence = np.bincount(pairs[:, 0], seen * expected)
+        if not is_proven(
+            evidence,
+            max(
+                _FAINT_GAINS * float(expected @ expected), _GAIN_DEVIATIONS * float(np.linalg.norm(evidence))
+            ),
+        ):
+            return None
+        return DriftFit(self._last, 0.1 * self._pitch, 0, 0, shapes)
 
     def _has_spots(self, frame: GreyFrame, fit: DriftFit) -> bool:
         """Returns whether what is lit peaks as cores do. A smooth picture peaks a little too."""
@@ -318,68 +337,3 @@ class DriftTracker:
 
 def _start_near(fit: DriftFit) -> Doubles:
     return np.array([_START_STEP * round(each / _START_STEP) for each in fit.whole_shift], float)
-
-
-@kernel
-def _fit_motion(
-    slopes: Floats, bends: Floats, weights: Floats, places: Indices, sigma: float
-) -> tuple[float, float, float, float, float]:
-    """Takes one Newton step toward the cores' peaks, with bright cores counting for more.
-
-    Returns the step in x and y, its standard error, the twist and the coherence, as in `DriftFit`.
-    """
-    peak = size = spread = reach = lever = scatter = energy = 0.0
-    slope_x = slope_y = middle_x = middle_y = stretch = turn = 0.0
-    for core in range(len(places)):
-        weight, mass = weights[core], weights[core] * abs(bends[core])
-        dx, dy = weight * slopes[0, core], weight * slopes[1, core]
-        peak, size, energy = peak + weight * bends[core], size + mass, energy + weight * weight
-        slope_x, slope_y, spread = slope_x + dx, slope_y + dy, spread + dx * dx + dy * dy
-        middle_x, middle_y = middle_x + mass * places[core, 0], middle_y + mass * places[core, 1]
-    if peak <= 1e-6 * energy:
-        return 0.0, 0.0, np.inf, 0.0, 0.0
-    for core in range(len(places)):
-        x, y = places[core, 0] - middle_x / size, places[core, 1] - middle_y / size
-        dx, dy, length = weights[core] * slopes[0, core], weights[core] * slopes[1, core], x * x + y * y
-        stretch, turn = stretch + dx * x + dy * y, turn + dy * x - dx * y
-        lever += weights[core] * abs(bends[core]) * length
-        scatter += (dx * dx + dy * dy) * length
-        reach = max(reach, length)
-    # At the rim of what is lit: one bright patch says little of the bundle's far side.
-    unexplained = max(np.sqrt(stretch * stretch + turn * turn) - 3 * np.sqrt(scatter), 0.0)
-    twist = unexplained / lever * np.sqrt(min(reach, 2.2 * lever / size))
-    if lever < size * (28 * sigma * SUBPIXELS) ** 2:
-        twist = 0.0  # Within a few pitches, the fall of light at a patch's edge passes for a change of scale.
-    unit = SUBPIXELS / peak
-    return unit * slope_x, unit * slope_y, unit * np.sqrt(spread), SUBPIXELS * twist, peak / size
-
-
-@kernel
-def _fit_sharpness(
-    shapes: Floats,
-    places: Indices,
-    shift: tuple[int, int],
-    flat_sharpness: Floats,
-    plane: Image,
-    black: float,
-    clipped_from: float,
-    noise_gain: float,
-) -> float:
-    """Returns the spots' second derivative over what their light predicts, or 0 if noise hides it."""
-    seen = expected = energy = variance = tallest = 0.0
-    for core in range(len(places)):
-        variance += (noise_gain * shapes[Shape.NOISE.value, core]) ** 2 / len(places)
-        x = min(max((places[core, 0] + shift[0] + SUBPIXELS // 2) // SUBPIXELS, 0), plane.shape[1] - 1)
-        y = min(max((places[core, 1] + shift[1] + SUBPIXELS // 2) // SUBPIXELS, 0), plane.shape[0] - 1)
-        light = shapes[Shape.VALUE.value, core] - black
-        # A clipped spot has a flat top, however well it is focused.
-        if light > 0 and plane[y, x] < clipped_from:
-            seen -= light * (shapes[Shape.DXX.value, core] + shapes[Shape.DYY.value, core])
-            expected += light * light * flat_sharpness[core]
-            energy += light * light
-            tallest = max(tallest, light * flat_sharpness[core])
-    # A curvature is about twice as noisy as a value.
-    error = 2 * np.sqrt(variance * energy)
-    if tallest < _LIT_DEVIATIONS * np.sqrt(variance) or not error < _SHARPNESS_ERROR * expected:
-        return 0.0
-    return float(seen / expected)

@@ -33,7 +33,7 @@ def pack_square(cores: int, disorder: float, rng: np.random.Generator) -> Double
     sites = (axis + 1j * axis[:, None]).ravel() * np.exp(1j * rng.uniform(0, np.pi / 2))
     points = np.c_[sites.real, sites.imag] + rng.normal(0, disorder / 2, (len(sites), 2))
     points = points[np.argsort(np.hypot(*points.T))[:cores]]
-    return points[np.lexsort((points[:, 0], np.round(points[:, 1])))]
+    return np.asarray(points[np.lexsort((points[:, 0], np.round(points[:, 1])))])
 
 
 def pack_cores(cores: int, grain: float, disorder: float, rng: np.random.Generator) -> Doubles:

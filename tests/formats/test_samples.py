@@ -46,6 +46,7 @@ def test_the_calibration(v1):
 def test_the_calibration_of_version_2(v1):
     bundle, pair = Bundle.load(V2 / "calibration.npz"), first_pair(v1)
     assert (bundle.cores, bundle.flat_curvatures.shape, bundle.white_level) == (520, (1, 520), 255)
+    assert np.median(bundle.glow_readings / bundle.flat_readings) == pytest.approx(0.1, abs=0.01)
     assert likeness(load_restorer("kriging", bundle)(pair.fb), pair) > 0.9
 
 

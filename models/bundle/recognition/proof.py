@@ -13,7 +13,7 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Image
 from uncomb.models.bundle.recognition.pattern import CorePattern, Points
-from uncomb.models.bundle.recognition.proposals import Guess
+from uncomb.models.bundle.recognition.proposals import PoseGuess
 
 PROVEN = 7.5
 """Chance exceeds this once in 10^12 poses, and a bundle of 100,000 cores has under 10^6 of them."""
@@ -52,7 +52,7 @@ class Agreement:
         return self.shown + 3 * self.error < _LEAST_SHOWN
 
 
-def refine(known: CorePattern, seen: CorePattern, guess: Guess) -> Guess | None:
+def refine(known: CorePattern, seen: CorePattern, guess: PoseGuess) -> PoseGuess | None:
     """Fits ever more spots around the anchor. Returns None as soon as too few of them fall on cores."""
     points = seen.points[seen.surrounded]
     points = points[np.argsort(np.abs(points - guess.anchor))]
@@ -67,10 +67,10 @@ def refine(known: CorePattern, seen: CorePattern, guess: Guess) -> Guess | None:
             return None
         weights = 1 / (1 + (distances[paired] / _NEAR) ** 4)
         factor, offset = _similarity(fitted[paired], known.points[cores[paired]], weights)
-    return Guess(factor, offset, guess.anchor)
+    return PoseGuess(factor, offset, guess.anchor)
 
 
-def compare(known: CorePattern, seen: CorePattern, fit: Guess) -> tuple[Agreement, Agreement]:
+def compare(known: CorePattern, seen: CorePattern, fit: PoseGuess) -> tuple[Agreement, Agreement]:
     """Returns how the strays and the gains agree, where the fit lays surrounded spots on such cores."""
     spots = np.flatnonzero(seen.surrounded)
     spots = spots[:: -(-len(spots) // _TESTED)]
@@ -85,7 +85,7 @@ def compare(known: CorePattern, seen: CorePattern, fit: Guess) -> tuple[Agreemen
     )
 
 
-def is_same_probe(known: CorePattern, seen: CorePattern, fit: Guess) -> bool:
+def is_same_probe(known: CorePattern, seen: CorePattern, fit: PoseGuess) -> bool:
     """Returns whether the flaws prove that `seen` shows the cores of `known`, as the fit lays them."""
     strays, gains = compare(known, seen, fit)
     if abs(known.order) < _REGULAR_ORDER:
@@ -98,11 +98,14 @@ def is_same_probe(known: CorePattern, seen: CorePattern, fit: Guess) -> bool:
 
 
 def _agreement(known: Image, seen: Image, tiles: Image) -> Agreement:
-    sums = np.bincount(tiles, (known.conj() * seen).real)
-    spread, whole = float(np.linalg.norm(sums)), float(np.vdot(known, known).real)
-    if not spread or not whole:
+    if not (known.any() and seen.any()):
         return Agreement(0, 0, np.inf)
-    return Agreement(float(sums.sum()) / spread, float(sums.sum()) / whole, spread / whole)
+    sums, whole = np.bincount(tiles, (known.conj() * seen).real), float(np.vdot(known, known).real)
+    # Limiting each pattern's flaws keeps a few large ones from setting the spread.
+    known, seen = (each / np.hypot(np.abs(each), np.abs(each).mean() / 2) for each in (known, seen))
+    limited = np.bincount(tiles, (known.conj() * seen).real)
+    score = float(limited.sum() / (np.linalg.norm(limited) + 1e-30))
+    return Agreement(score, float(sums.sum()) / whole, float(np.linalg.norm(sums)) / whole)
 
 
 def _similarity(sources: Points, targets: Points, weights: Doubles) -> tuple[complex, complex]:

@@ -21,10 +21,12 @@ _RASTER = 2.5
 """Points in a pitch, with which a correlation's peak lands well within the right core's cell."""
 _RUNNER_UP = 0.75
 """Flaws that repeat, as in a bundle of equal blocks, give many peaks of a height and identify nothing."""
+_REPEATED = 12
+"""Deviations of the correlation, above which such peaks are no accident."""
 
 
 @dataclass(frozen=True)
-class Guess:
+class PoseGuess:
     """The frame's point z lies at `factor` x z + `offset` in the calibration."""
 
     factor: complex
@@ -33,15 +35,16 @@ class Guess:
     """The frame's point at which this is most nearly true."""
 
 
-def propose(known: CorePattern, seen: CorePattern) -> Iterator[Guess]:
+def propose(known: CorePattern, seen: CorePattern) -> Iterator[PoseGuess]:
     """Yields guesses at how the spots of `seen` lie on the cores of `known`, the likeliest first."""
-    if min(abs(known.order), abs(seen.order)) > _SOME_ORDER:
+    order = min(abs(known.order), abs(seen.order))
+    if order > _SOME_ORDER:
         yield from _correlate_flaws(known, seen)
-    if known.symmetry == 6 and abs(known.order) < _ONE_LATTICE:
+    if known.symmetry == 6 and order < _ONE_LATTICE:
         yield from _match_rings(known, seen)
 
 
-def _match_rings(known: CorePattern, seen: CorePattern) -> Iterator[Guess]:
+def _match_rings(known: CorePattern, seen: CorePattern) -> Iterator[PoseGuess]:
     """Looks up the shapes of rings of neighbours, and lets the matches vote on a pose."""
     (cores, known_rings), (spots, rings) = known.rings, seen.rings
     # The rings that are brighter are better measured, and those that are less regular are rarer.
@@ -63,7 +66,7 @@ def _match_rings(known: CorePattern, seen: CorePattern) -> Iterator[Guess]:
     votes = np.c_[middles.real, middles.imag, rims.real, rims.imag] / known.pitch_px
     agreeing = cKDTree(votes).query_ball_point(votes, _VOTE_PITCHES, return_length=True)
     for index in np.argsort(-agreeing, kind="stable")[:_TRIED_VOTES]:
-        yield Guess(scale * turns[index], offsets[index], anchors[index])
+        yield PoseGuess(scale * turns[index], offsets[index], anchors[index])
 
 
 def _describe(rings: Points) -> tuple[Floats, Points]:
@@ -73,7 +76,7 @@ def _describe(rings: Points) -> tuple[Floats, Points]:
     return shapes / np.linalg.norm(shapes, axis=1, keepdims=True), sizes
 
 
-def _correlate_flaws(known: CorePattern, seen: CorePattern) -> Iterator[Guess]:
+def _correlate_flaws(known: CorePattern, seen: CorePattern) -> Iterator[PoseGuess]:
     """A regular lattice fixes the pose but for its symmetries, and its flaws choose among those."""
     points, cores = seen.points[seen.surrounded], known.points[known.surrounded]
     middle, known_middle = points.mean(), cores.mean()
@@ -101,11 +104,13 @@ def _correlate_flaws(known: CorePattern, seen: CorePattern) -> Iterator[Guess]:
             spectrum(each * (points - middle), turn * flaws[seen.surrounded])
             for each, turn in zip(factors, turns, strict=True)
         )
-        if peak := _lone_peak(np.stack([fft.ifft2(target * each.conj()).real for each in spectra])):
-            turned, shift = factors[peak[0]], cell * peak[1]
-            yield Guess(
-                turned, known_middle + shift - turned * middle, points[np.abs(points - middle).argmin()]
-            )
+        scores = np.stack([fft.ifft2(target * each.conj()).real for each in spectra])
+        layer, shift, highest, runner_up = _peaks(scores)
+        if runner_up < _RUNNER_UP * highest:
+            offset = known_middle + cell * shift - factors[layer] * middle
+            yield PoseGuess(factors[layer], offset, points[np.abs(points - middle).argmin()])
+        elif runner_up > _REPEATED * scores.std():
+            return
 
 
 def _basis(pattern: CorePattern) -> complex:
@@ -115,11 +120,10 @@ def _basis(pattern: CorePattern) -> complex:
     return complex((links * np.exp(-1j * sector * axes)).mean())
 
 
-def _lone_peak(scores: Doubles) -> tuple[int, complex] | None:
-    """Returns the layer and the shift of the highest of (layers, side, side), unless another is as high."""
+def _peaks(scores: Doubles) -> tuple[int, complex, float, float]:
+    """Returns the layer, shift and height of the top of (layers, side, side), and the next peak's height."""
     layer, y, x = (int(each) for each in np.unravel_index(scores.argmax(), scores.shape))
-    highest, side, around = scores[layer, y, x], scores.shape[1], np.arange(-2, 3)
+    highest, side, around = float(scores[layer, y, x]), scores.shape[1], np.arange(-2, 3)
     scores[layer][np.ix_((y + around) % side, (x + around) % side)] = 0
-    if scores.max() >= _RUNNER_UP * highest:
-        return None
-    return layer, complex((x + side // 2) % side - side // 2, (y + side // 2) % side - side // 2)
+    shift = complex((x + side // 2) % side - side // 2, (y + side // 2) % side - side // 2)
+    return layer, shift, highest, float(scores.max())

@@ -69,7 +69,7 @@ def test_a_mosaic_is_saved_with_its_scale(fuse):
 
 
 def test_lost_tracking_makes_pieces_and_a_new_mosaic_replaces_them_all_on_request():
-    dark, wrong = probe().flat_and_dark()[1], np.rot90(sweep(1)[0])
+    dark, wrong = probe().flat_and_dark()[1], np.flipud(sweep(1)[0])
     write_tiff(Path("clip.tif"), [*sweep(3), dark, wrong, *sweep(4, seed=1)])
     ran = run("mosaic", "clip.tif", "--json")
     assert [piece["frames"] for piece in ran.json["pieces"]] == [3, 4]

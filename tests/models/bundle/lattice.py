@@ -1,4 +1,4 @@
-"""A hexagonal bundle drawn without the package's optics, as other people's simulators draw one."""
+"""A regular bundle drawn without the package's optics, as other people's simulators draw one."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -20,10 +20,12 @@ class Lattice:
     sigma: float | None = 0.22
     """Of a spot, in pitches; None for a flat-topped disc."""
     noise: float = 1.0
+    square: bool = False
+    seed: int = 0
 
     @property
     def radius(self):
-        return self.pitch * np.sqrt(self.cores * 0.866 / np.pi)
+        return self.pitch * np.sqrt(self.cores * (1 if self.square else 0.866) / np.pi)
 
     @property
     def side(self):
@@ -33,12 +35,15 @@ class Lattice:
     def centres(self):
         row, column = np.mgrid[-80:81, -80:81]
         points = np.c_[(column + row % 2 / 2).ravel(), row.ravel() * 0.866025] * self.pitch
+        points = np.c_[column.ravel(), row.ravel()] * self.pitch if self.square else points
         points = points[np.hypot(*points.T) < self.radius]
-        return points + np.random.default_rng(0).normal(self.side / 2, self.jitter * self.pitch, points.shape)
+        return points + np.random.default_rng(2 * self.seed).normal(
+            self.side / 2, self.jitter * self.pitch, points.shape
+        )
 
     @cached_property
     def gains(self):
-        rng, count = np.random.default_rng(1), len(self.centres)
+        rng, count = np.random.default_rng(2 * self.seed + 1), len(self.centres)
         falling = 1 - self.vignetting * (self.away_from(0, 0) * self.pitch / self.radius) ** 2
         return rng.normal(1, self.spread, count) * falling * (rng.random(count) >= self.dead_share)
 
@@ -46,9 +51,10 @@ class Lattice:
         """Each core's distance from a point given from the middle, all in pitches."""
         return np.hypot(*((self.centres - self.side / 2) / self.pitch - (x, y)).T)
 
-    def frame(self, light=1.0, drift_px=(0, 0), seed=0):
+    def frame(self, light=1.0, drift_px=(0, 0), seed=0, pose=None):
+        centres = self.centres if pose is None else self.centres @ pose[:, :2].T + pose[:, 2]
         pixels = np.indices((self.side, self.side)).T
-        distances, cores = cKDTree(self.centres + drift_px).query(pixels, 3)
+        distances, cores = cKDTree(centres + drift_px).query(pixels, 3)
         if self.sigma is None:
             spots = np.clip(0.35 * self.pitch - distances + 0.5, 0, 1)
         else:
