@@ -12,6 +12,8 @@ from uncomb.drivers.lights.settings import (
 )
 
 _BRIGHTNESS_MODE = 1
+_MULTI_SELECTION = 0
+"""The selection mode in which one command may switch every channel."""
 _ALL_CHANNELS = -1
 # Bits of the status register. The last two are the first channel's, and each channel has two of each.
 _POWER_FAILED, _OVERHEATED, _NO_LED, _OPEN_CIRCUIT = 0x2, 0x8, 0x20, 0x2000
@@ -45,6 +47,7 @@ class Dc4100(SerialLight):
         self._line.open()
         self._line.ask("n?", "DC4100|DC4104|LEDD4")
         self._last_error()  # Left by whoever used it before.
+        self._command(f"sm {_MULTI_SELECTION}")
         self.switch(False)
         self._command(f"m {_BRIGHTNESS_MODE}")
 

@@ -156,6 +156,9 @@ class LightGuard:
 
     def _connect(self) -> None:
         self._light.open()
+        reading = self._light.read()
+        # If it refuses to go off, the fault has to say that it is on.
+        self._status = replace(self._status, on=reading.on or self._status.on)
         self._publish(self._confirm(0), state=LightState.READY, message=self._why_dark)
         self._why_dark = ""
 
@@ -231,7 +234,9 @@ class LightGuard:
     def _shut(self, state: LightState, message: str) -> None:
         """Tries to switch off, frees the port, and says so if the light may still be on."""
         before = self._status
-        reading = LightReading(before.on, before.percent, verified=False)
+        # An earlier program may have left it on, and nothing has yet confirmed otherwise.
+        unknown = before.state is LightState.CONNECTING
+        reading = LightReading(before.on or unknown, before.percent, verified=False)
         if before.state is LightState.READY:
             if before.on or any(request.percent for request in self._pending):
                 reading = replace(reading, on=True)

@@ -80,11 +80,12 @@ def _show_camera(state: StateLabel, camera: "CameraThread | None") -> None:
 
 def _describe_light(status: LightStatus) -> tuple[str, Tone]:
     if status.state is LightState.FAULT:
-        return "Light failed", Tone.FAULT
+        return "Light failed, may still be on" if status.on else "Light failed", Tone.FAULT
     if status.state is not LightState.READY:
         return f"Light {status.state}", Tone.NEUTRAL
     if status.manual:
         return "Light set by hand", Tone.NEUTRAL
     if status.idle_off_in_s is not None:
         return f"Light off in {status.idle_off_in_s:.0f} s", Tone.WARNING
-    return (f"Light on, {status.percent:.3g}%", Tone.GOOD) if status.on else ("Light off", Tone.NEUTRAL)
+    text, tone = (f"Light on, {status.percent:.3g}%", Tone.GOOD) if status.on else ("Light off", Tone.NEUTRAL)
+    return text if status.verified else f"{text}, not verified", tone

@@ -68,7 +68,7 @@ class Dc4100Controller(Controller):
 
     def __init__(self):
         super().__init__()
-        self.mode, self.error = "0", 0
+        self.mode, self.selection, self.error = "0", "1", 0
         self.status = 0x20  # Nothing is plugged into the first channel.
 
     def answer(self, line):
@@ -88,7 +88,9 @@ class Dc4100Controller(Controller):
                 return f"{self.percent:.2f}"
             case ["m", mode] if not self.on:
                 self.mode = mode
-            case ["o", "2" | "-1", state]:
+            case ["sm", selection]:
+                self.selection = selection
+            case ["o", channel, state] if channel == "2" or (channel, self.selection) == ("-1", "0"):
                 self.on = state == "1"
             case ["bp", "2", percent] if self.mode == "1":
                 self.percent = float(percent)

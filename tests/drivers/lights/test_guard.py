@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.waiting import wait_until
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.light import LightReading
 from uncomb.drivers.lights.guard import LightGuard
 from uncomb.drivers.lights.idle import IdleTimer
 from uncomb.drivers.lights.status import LightState
@@ -206,5 +207,20 @@ def test_only_a_light_left_on_at_closing_is_logged_as_a_warning(guarded, caplog)
     light.broken = True
     wait_until(lambda: "may still be on" in guard.status.message)
     assert caplog.messages == []
+    guard.close()
+    assert caplog.messages == ["Simulated LED may still be on: switch it off at the controller."]
+
+
+@pytest.mark.parametrize("fault", ["mute", "refuses off"])
+def test_a_light_that_is_not_confirmed_off_at_the_start_may_still_be_on(guarded, caplog, fault):
+    class LeftOn(SimulatedLight):
+        def read(self):
+            if fault == "mute":
+                raise DeviceError("It does not answer.")
+            return LightReading(on=True, percent=60)
+
+    guard = guarded(LeftOn())
+    with pytest.raises(DeviceError, match="may still be on"):
+        guard.wait_until_ready(30)
     guard.close()
     assert caplog.messages == ["Simulated LED may still be on: switch it off at the controller."]
