@@ -7,11 +7,11 @@ from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
-from uncomb.drivers.lights.settings import (
+from uncomb.drivers.lights.base_settings import (
     CAPITALS,
     SerialPortSettings,
 )
+from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
 
 _CHANNEL = r"([A-H])([SX])([NF])(\d{3})"
 """A channel's letter, whether it is selected, whether it is on, and its percent. Light needs S and N."""

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from uncomb.drivers.errors import DeviceBusyError, DeviceError, DeviceMissingError, DriverUnavailableError
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.settings import (
+from uncomb.drivers.lights.base_settings import (
     Address,
     BaseLightSettings,
 )

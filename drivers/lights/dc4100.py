@@ -6,10 +6,10 @@ from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
-from uncomb.drivers.lights.settings import (
+from uncomb.drivers.lights.base_settings import (
     SerialPortSettings,
 )
+from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
 
 _BRIGHTNESS_MODE = 1
 _MULTI_SELECTION = 0

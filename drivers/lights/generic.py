@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
-from uncomb.drivers.lights.settings import (
+from uncomb.drivers.lights.base_settings import (
     CAPITALS,
     Command,
     SerialPortSettings,
 )
+from uncomb.drivers.lights.serial_line import NUMBER, SerialLight, SerialLine
 
 LEVEL_PLACEHOLDER = "{level}"
 

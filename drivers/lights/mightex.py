@@ -6,11 +6,11 @@ from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.light import LightReading
-from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
-from uncomb.drivers.lights.settings import (
+from uncomb.drivers.lights.base_settings import (
     Number,
     SerialPortSettings,
 )
+from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
 
 _TENTHS_OF_A_MILLIAMP = ("FA", "FV", "XA", "XV")
 _LIMIT_FIELDS = (10, 6, 2)

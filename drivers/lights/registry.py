@@ -1,4 +1,4 @@
-"""The light drivers. Rig files, discovery and the Rig page all read this one list."""
+"""Finding a light's driver by its name, and opening it."""
 
 from collections.abc import Callable
 from typing import Annotated, get_args
@@ -6,20 +6,10 @@ from typing import Annotated, get_args
 from pydantic import BeforeValidator, Field
 
 from uncomb.drivers.light import Light
-from uncomb.drivers.lights import coolled, dc2200, dc4100, generic, mightex
 from uncomb.drivers.lights.guard import LightGuard
-from uncomb.drivers.lights.settings import ManualSettings, SimulatedSettings
+from uncomb.drivers.lights.settings import AnyLightSettings
 from uncomb.drivers.lights.status import LightStatus
 
-AnyLightSettings = (
-    ManualSettings
-    | SimulatedSettings
-    | dc2200.Dc2200Settings
-    | dc4100.Dc4100Settings
-    | coolled.CoolLedSettings
-    | mightex.MightexSettings
-    | generic.SerialSettings
-)
 LIGHT_SETTINGS: dict[str, type[AnyLightSettings]] = {
     model.model_fields["driver"].default: model for model in get_args(AnyLightSettings)
 }

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from uncomb.drivers.lights.settings import Number
+from uncomb.drivers.lights.base_settings import Number
 from uncomb.drivers.simulated.bench import Knob
 from uncomb.models.arrays import Doubles
 

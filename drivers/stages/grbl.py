@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.lights.base_settings import Number
 from uncomb.drivers.lights.serial_line import NUMBER
-from uncomb.drivers.lights.settings import Number
 from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.serial_stage import SerialStage
 from uncomb.drivers.stages.settings import SerialStageSettings

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.lights.settings import Address, Number
+from uncomb.drivers.lights.base_settings import Address, Number
 from uncomb.drivers.stage import StageCoordinates
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
-from uncomb.drivers.lights.settings import Number
+from uncomb.drivers.lights.base_settings import Number
 from uncomb.drivers.stage import StageCoordinates, StageReading
 from uncomb.drivers.stages.settings import BaseStageSettings, Travel
 from uncomb.models.errors import UncombError

@@ -18,8 +18,9 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from uncomb.drivers.camera import CameraSettings, SensorRegion, Source, Trigger
+from uncomb.drivers.lights.base_settings import Number
 from uncomb.drivers.lights.registry import LightSettings
-from uncomb.drivers.lights.settings import ManualSettings, Number, SimulatedSettings
+from uncomb.drivers.lights.settings import ManualSettings, SimulatedSettings
 from uncomb.drivers.registry import CAMERA_DRIVERS
 from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.drivers.simulated.specimens import SpecimenName
