@@ -6,6 +6,7 @@ SUITES = {
     "warnings": "checks:run",
     "beads": "honest_brightness:run",
     "optics": "learned_optics:run",
+    "calibration": "calibration:run",
     "probes": "probes:run",
     "window": "window.live:run",
     "gpu": "gpu:run",
