@@ -1,0 +1,172 @@
+"""From a sample of frames to a `Bundle`."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibration import BlackSource
+from uncomb.models.bundle.flat_checks import DEAD_BELOW, robust_deviation
+from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.pitch import find_pitch, to_grey
+from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, to_places, to_planes
+from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
+from uncomb.models.bundle.self_calibration.frame_sample import FrameSample
+from uncomb.models.bundle.self_calibration.lattice import SceneLattice, find_lattice
+from uncomb.models.bundle.self_calibration.moving_gains import gains_from_motion
+from uncomb.models.bundle.self_calibration.still_gains import gains_from_one_view
+from uncomb.models.bundle.surround import PixelPatches, darker_level
+from uncomb.models.errors import CalibrationError, FrameMismatchError
+from uncomb.models.levels import Levels
+
+_BRIGHT_QUANTILE = 0.9
+"""The lit cores' reading at this quantile stands for an empty field."""
+_LOG_FLOOR = 0.03
+"""Of an empty field. It is added before a logarithm is taken, so that darkness stays finite."""
+_MOST_SURROUND = 0.6
+"""Of the bright cores' reading. A brighter surround has a light of its own."""
+_LEAST_EXPLAINED = 0.8
+"""The share of the spots' variance that their line must explain before its intercept is the black level."""
+_PROVEN_BY_MOTION = 0.5
+"""A core counts as dead only if motion gave this share of its gain: it may just have seen a dark spot."""
+_GAIN_RANGE = (0.25, 3.0)
+"""Beyond this, a core's noise or its neighbours' light would be all that is amplified."""
+
+
+def calibrate_from_frames(frames: Iterable[Image], white_level: float | None = None) -> Bundle:
+    """Does the work of `Bundle.from_frames`."""
+    is_one_frame = isinstance(frames, np.ndarray) and (
+        frames.ndim < 3 or (frames.ndim == 3 and frames.shape[2] <= 4)
+    )
+    sample = FrameSample()
+    for frame in [np.asarray(frames)] if is_one_frame else frames:
+        sample.add(frame)
+    return calibrate_from_sample(sample, white_level)
+
+
+def calibrate_from_sample(sample: FrameSample, white_level: float | None) -> Bundle:
+    """Returns the calibration of a sample's frames, or raises CalibrationError if they show no bundle."""
+    if not sample.offered:
+        raise CalibrationError("There are no frames to calibrate from: give at least one.")
+    mean = sample.mean
+    grey = to_grey(mean)
+    rough_pitch_px = sample.pitch_px or find_pitch(grey)
+    lattice = find_lattice(grey, rough_pitch_px) if rough_pitch_px else None
+    if lattice is None:
+        raise CalibrationError(
+            "No fibre bundle shows: give raw frames with the cores lit and in focus, or calibrate from a flat."
+        )
+    graph = CoreGraph(lattice.centres, lattice.pitch_px)
+    levels = Levels.of(sample.key_frames[0] if sample.key_frames else mean, white_level)
+    bundle = _calibrate_from_mean(mean, lattice, graph, None if levels.is_guess else levels.white)
+    if len(sample.key_frames) < 2:
+        return bundle
+    return _refine_by_motion(bundle, sample.key_frames, lattice.seen, graph)
+
+
+def _calibrate_from_mean(
+    mean: Floats, lattice: SceneLattice, graph: CoreGraph, white_level: float | None
+) -> Bundle:
+    reader, places, seen = CoreReader(lattice.pitch_px), to_places(lattice.centres), lattice.seen
+    planes, grey = to_planes(mean), to_planes(to_grey(mean))[0]
+    shapes = reader.shapes(grey, places)
+    readings = reader.read(planes, reader.windows(places, grey.shape))
+    curvatures = np.stack([reader.curvatures(reader.shapes(plane, places)) for plane in planes])
+    black_source, black = _find_black(planes, readings, curvatures, lattice, graph)
+    readings = readings - black[:, None]
+    light = readings.mean(axis=0)
+    level = max(float(np.quantile(light[seen], _BRIGHT_QUANTILE)), 1e-12)
+    sharpness = curvatures.mean(axis=0)[seen] @ light[seen] / (light[seen] @ light[seen])
+    # Between the spots there is less light than on them, and a stand-in falls anywhere.
+    between = _mean_light(grey, lattice) - black.mean()
+    stand_in_gain = float(np.clip(between[seen] @ light[seen] / (light[seen] @ light[seen]), 0.3, 1))
+    gains = np.where(seen | (graph.smooth(seen) > 0.75), 1, stand_in_gain).astype(np.float32)
+    logs = np.log(np.maximum(readings, 0) / (gains * level) + _LOG_FLOOR)
+    grey_logs = np.log(np.maximum(light, 0) / (gains * level) + _LOG_FLOOR)
+    lit = seen & (light > _LOG_FLOOR * level)
+    log_gains = gains_from_one_view(grey_logs, lit, lattice.centres, graph)[None]
+    if len(planes) > 1:
+        tints = [gains_from_one_view(each - grey_logs, lit, lattice.centres, graph) for each in logs]
+        log_gains = log_gains + np.stack(tints)
+    flat_readings = np.asarray(level * gains * np.clip(np.exp(log_gains), *_GAIN_RANGE), np.float32)
+    peaks = grey.take(nearest_pixels(places, grey.shape[1]), mode="clip") - black.mean()
+    peak = black.mean() + level * (peaks[seen] @ light[seen]) / (light[seen] @ light[seen])
+    match = honeycomb_match(grey, lattice.mask, reader, places, lattice.pitch_px)
+    # A dim core's own shape is mostly noise, so it borrows the usual one.
+    trust = light**2 / (light**2 + (0.2 * level) ** 2) * seen / np.maximum(light, _LOG_FLOOR * level)
+    own_sharpness = sharpness + trust * (curvatures.mean(axis=0) - sharpness * light)
+    return Bundle(
+        centres=lattice.centres,
+        dead_centres=np.empty((0, 2)),
+        flat_readings=flat_readings,
+        dark=black[:, None, None],
+        mask=lattice.mask,
+        peak=np.full(len(planes), peak, np.float32),
+        pitch_px=lattice.pitch_px,
+        flat_noise=robust_deviation(shapes[Shape.NOISE][seen]) * reader.noise_gain,
+        flat_leak=0.0,
+        flat_grain=np.zeros(len(places), np.float32),
+        flat_match=max(match.strength, 1e-6) if match else 1.0,
+        white_level=white_level,
+        flat_curvatures=np.asarray(flat_readings * own_sharpness, np.float32),
+        black_source=black_source,
+    )
+
+
+def _mean_light(grey: Image, lattice: SceneLattice) -> Floats:
+    """Returns the level around each core, averaged over its spot and the gaps beside it."""
+    reader = CoreReader(lattice.pitch_px)
+    offsets = 0.38 * lattice.pitch_px * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
+    return np.asarray(np.mean([reader.values(grey, to_places(lattice.centres + each)) for each in offsets], 0))
+
+
+def _find_black(
+    planes: Image, readings: Floats, curvatures: Floats, lattice: SceneLattice, graph: CoreGraph
+) -> tuple[BlackSource, Floats]:
+    """Returns each channel's black level: beside the bundle, or else the reading at which spots vanish."""
+    darkest = darker_level(PixelPatches.inside(lattice.mask, lattice.pitch_px).means(planes))
+    if beside := PixelPatches.beside(lattice.mask, lattice.pitch_px):
+        black = darker_level(beside.means(planes))
+        bright = np.quantile(readings[:, lattice.seen], _BRIGHT_QUANTILE, axis=1)
+        if black.max() < _MOST_SURROUND * bright.max():
+            return BlackSource.SURROUND, np.minimum(black, darkest)
+    if lattice.seen.mean() < 0.5:
+        return BlackSource.DARK, darkest
+    levels, heights = (graph.smooth(each.T, 8).T for each in (readings, curvatures))
+    across, along = ((each - each.mean(axis=1, keepdims=True)).ravel() for each in (levels, heights))
+    shared = float(across @ along)
+    if shared <= 0 or shared**2 < _LEAST_EXPLAINED * (across @ across) * (along @ along):
+        return BlackSource.DARK, np.zeros(len(planes), np.float32)
+    intercept = levels.mean(axis=1) - heights.mean(axis=1) * (across @ across) / shared
+    return BlackSource.DARK, np.clip(intercept, 0, np.maximum(darkest, 0)).astype(np.float32)
+
+
+def _refine_by_motion(bundle: Bundle, frames: list[Image], seen: Mask, graph: CoreGraph) -> Bundle:
+    sampler, values, noises = CoreSampler(bundle, bundle.white_level), [], []
+    for frame in frames:
+        with suppress(FrameMismatchError):
+            located = sampler.locate(frame, lend=True)
+            values.append(sampler.values(located).mean(axis=0))
+            noises.append(located.noise)
+    if len(values) < 2:
+        return bundle
+    lights = np.maximum(np.stack(values), 0) + np.float32(_LOG_FLOOR)
+    variances = (np.array(noises, np.float32)[:, None] / lights) ** 2
+    prior = np.zeros(bundle.cores, np.float32)
+    change, proven = gains_from_motion(np.log(lights), variances, prior, bundle.centres, bundle.pitch_px)
+    # A stand-in that was lit without showing a spot has no core to speak for.
+    readings = bundle.flat_readings * np.exp(change - np.median(change[seen]))
+    gains = readings.mean(axis=0)
+    live = (proven < _PROVEN_BY_MOTION) | (gains > DEAD_BELOW * graph.smooth(gains, 8))
+    return replace(
+        bundle,
+        centres=bundle.centres[live],
+        dead_centres=bundle.centres[~live],
+        flat_readings=np.ascontiguousarray(readings[:, live], np.float32),
+        flat_grain=bundle.flat_grain[live],
+        flat_curvatures=np.ascontiguousarray((bundle.flat_curvatures * readings / bundle.flat_readings)[:, live]),
+    )

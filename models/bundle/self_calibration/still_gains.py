@@ -1,0 +1,83 @@
+"""What one view says of the gains: they differ at random from core to core, and scenes mostly do not.
+
+All values here are natural logarithms. No more is ever taken from a view than random gains would account
+for, so a scene that stands still stays in the picture however many frames show it.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from uncomb.models.arrays import Doubles, Floats, Mask
+from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
+
+_BAND_STEPS = (1, 3)
+"""The smoothing steps between one band of detail and the next. Coarser bands are left to the scene."""
+_VARIANCE_STEPS = 5
+"""The scene's detail is measured over about twenty cores."""
+_QUIET_SHARE = 0.4
+"""The spread of the gains is measured on this share of the lit cores, where the scene is plainest."""
+_SCENE_FINE_OVER_COARSE = 0.5
+"""Tissue has about this much variance in the finest band for each unit in the next. Gains have far more."""
+_OUTLIER_DEVIATIONS = 3.0
+"""A core that stands out further than this is more likely a small feature than a gain."""
+_LARGEST_SPREAD = 0.2
+"""Real bundles' gains spread by 4 to 12%."""
+_FEWEST_LIT = 50
+
+
+def gains_from_one_view(logs: Floats, lit: Mask, centres: Doubles, graph: CoreGraph) -> Floats:
+    """Returns the likeliest log gains, given the log readings of (cores,) and which of them are lit."""
+    if lit.sum() < _FEWEST_LIT:
+        return np.zeros_like(logs)
+    predicted = _predicted_by_packing(logs, lit, centres, graph)
+    bands = _bands(logs - predicted, graph)
+    random_bands = _bands(np.random.default_rng(0).standard_normal(graph.count, np.float32), graph)
+    shares = [float(band.var()) for band in random_bands]
+    variance = _variance_of_gains(bands, shares, lit, graph)
+    gains = predicted
+    for band, share in zip(bands, shares, strict=True):
+        expected = share * variance + 1e-12
+        measured = np.maximum(graph.smooth(band**2, _VARIANCE_STEPS), expected)
+        outlier = np.maximum(band**2 / (_OUTLIER_DEVIATIONS**2 * measured), 1)
+        gains = gains + band * expected / (measured * outlier**2)
+    return np.asarray(gains * lit, np.float32)
+
+
+def _bands(logs: Floats, graph: CoreGraph) -> list[Floats]:
+    levels = [logs]
+    for steps in _BAND_STEPS:
+        levels.append(graph.smooth(levels[-1], steps))
+    return [finer - coarser for finer, coarser in pairwise(levels)]
+
+
+def _variance_of_gains(bands: list[Floats], shares: list[float], lit: Mask, graph: CoreGraph) -> float:
+    """Separates gains from the scene by how each shares its variance between the two finest bands."""
+    fine, coarse = bands[:2]
+    # Choosing by the next band alone keeps the choice from favouring cores whose gains happen to agree.
+    roughness = graph.smooth(coarse**2, 3 * _VARIANCE_STEPS)
+    quiet = lit & (roughness <= np.quantile(roughness[lit], _QUIET_SHARE))
+    excess = np.mean(fine[quiet] ** 2) - _SCENE_FINE_OVER_COARSE * np.mean(coarse[quiet] ** 2)
+    variance = excess / (shares[0] - _SCENE_FINE_OVER_COARSE * shares[1])
+    return float(np.clip(variance, 0, _LARGEST_SPREAD**2))
+
+
+def _predicted_by_packing(logs: Floats, lit: Mask, centres: Doubles, graph: CoreGraph) -> Floats:
+    """Returns the part of the gains that follows from where the cores lie, which no scene can imitate.
+
+    A core with more room is larger, close neighbours spill into its reading, and a sharp spot reads
+    differently in the middle of a pixel.
+    """
+    inner = lit & (graph.smooth(lit & (graph.degrees >= 4)) > 0.99)
+    if inner.sum() < 10 * _FEWEST_LIT:
+        return np.zeros_like(logs)
+    lengths = np.abs(graph.links)
+    room = graph.sum_of_links(lengths) / np.maximum(graph.degrees, 1)
+    x, y = np.cos(2 * np.pi * centres).T
+    features = np.c_[room, graph.degrees, graph.sum_of_links(np.exp(-4 * lengths**2)), x + y, x * y]
+    features = (features - features[inner].mean(axis=0)) * inner[:, None]
+    features = np.c_[features, graph.smooth(features[:, :3])].astype(np.float32)
+    fine_features, fine = ((each - graph.smooth(each, 2))[inner] for each in (features, logs))
+    weights = 1 / np.sqrt(graph.smooth((logs - graph.smooth(logs, 2)) ** 2, _VARIANCE_STEPS)[inner] + 1e-4)
+    factors = np.linalg.lstsq(fine_features * weights[:, None], fine * weights, rcond=1e-3)[0]
+    return np.asarray(features @ factors, np.float32)
