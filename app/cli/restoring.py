@@ -12,6 +12,12 @@ from uncomb.models.restoration.registry import DEFAULT_METHOD, REGISTRY
 if TYPE_CHECKING:
     from uncomb.app.workflows.restore import WarningCount
 
+BundleOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="BUNDLE.npz", help="From `uncomb calibrate`. Without one, the frames calibrate themselves."
+    ),
+]
 MethodOption = Annotated[
     str | None, typer.Option(metavar="NAME", help=f"{', '.join(REGISTRY)}. Default: {DEFAULT_METHOD}.")
 ]
@@ -31,6 +37,10 @@ def chosen_method(method: str | None, model: Path | None) -> str | Path:
     if method is not None and model is not None:
         raise UncombError("--method and --model both choose how to restore: give only one.")
     return model or method or DEFAULT_METHOD
+
+
+def report_self_calibration() -> None:
+    say("Self-calibrated: the cores and their gains come from the frames. A flat gives a sharper picture.")
 
 
 def report_warnings(counts: "list[WarningCount]") -> dict[str, int]:

@@ -9,15 +9,19 @@ import numpy as np
 
 from uncomb.app.storage.images import ImageFile, NotedFrame
 from uncomb.app.workflows.batch import Batch, BatchResult, process_batch
+from uncomb.app.workflows.scene_calibration import SceneClip, clip_name, scene_clips
 from uncomb.models import Bundle, Pipeline, Restored, WarningKind
 from uncomb.models.arrays import Image
-from uncomb.models.errors import FrameMismatchError
+from uncomb.models.bundle.self_calibration.calibration import NO_BUNDLE
+from uncomb.models.errors import CalibrationError, FrameMismatchError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 _MOST_STACKS = 32
 """Each stack of a hyperstack that is being fused holds tens of megabytes. The oldest then starts afresh."""
 _SURVEY_AFTER_UNFIT, _SURVEY_FRAMES = 8, 32
 """A failed search for the cores is slow, so a long file that starts unfit is judged by a sample of frames."""
+_KEPT_CALIBRATIONS = 3
+"""Images of this many probes may take turns in one folder before any is calibrated twice."""
 _LIT = 0.1
 """As a share of the flat's peak. A darker frame fits any calibration, so it does not vouch for this one."""
 
@@ -61,18 +65,24 @@ class FileRestorer:
     ) -> None:
         """Loads the method at once, so that a wrong choice fails before any work.
 
-        The arguments are those of `Pipeline`. `white_level` overrides what the files state.
+        The arguments are those of `Pipeline`. `white_level` overrides what the files state. With no `bundle`,
+        `run` calibrates each stack, video or run of single images from its own frames.
         """
         self._loaded = Pipeline(
             method, bundle, device=device, white_level=white_level, fuse=fuse, motion=motion
         )
-        self._loaded.require_method()
+        self._uncalibrated = self._loaded if self._loaded.lacks_calibration else None
+        self.self_calibrated = bundle.self_calibrated if bundle else self._uncalibrated is not None
+        """Whether the results rest on a calibration from a scene, and not from a flat."""
         self.method, self.device, self.white_level = self._loaded.method, self._loaded.device, white_level
         self.warnings: list[WarningCount] = []
         """The warnings of the results that the last `run` wrote."""
         self._remembers_frames = fuse > 1 or motion
         self._pipelines: dict[object, Pipeline] = {}
         self._clip: Path | None = None
+        self._scenes: dict[Path, SceneClip] = {}
+        self._calibrated: list[Pipeline] = []
+        """The pipelines for the present clip's own calibrations, oldest first."""
 
     @property
     def notes(self) -> dict[str, object]:
@@ -80,7 +90,8 @@ class FileRestorer:
         bundle, fuse = self._loaded.bundle, self._loaded.fuse
         return {
             "method": self.method,
-            "calibration": bundle and bundle.fingerprint,
+            "calibration": bundle.fingerprint if bundle and not self._uncalibrated else None,
+            "self_calibrated": self.self_calibrated or None,
             "fused_frames": fuse if fuse > 1 else None,
         }
 
@@ -99,6 +110,8 @@ class FileRestorer:
                 yield NotedFrame(restored.image, restored.to_record())
 
         self._clip = None
+        if self._uncalibrated:
+            self._scenes = scene_clips([job.source for job in batch.jobs], self.white_level)
         result = process_batch(batch, process, on_frame, white_level=self.white_level, notes=self.notes)
         written = set(result.written)
         sources = [job.source.path for job in batch.jobs if job.target in written]
@@ -125,15 +138,17 @@ class FileRestorer:
 
     def _restore_file(self, file: ImageFile, frames: Iterator[Image]) -> Iterator[Restored]:
         """Yields each frame's picture, but raises FrameMismatchError if the file is of another probe."""
-        clip = file.path if len(file) > 1 else file.path.parent
-        if clip != self._clip:
-            self._clip = clip
+        if clip_name(file) != self._clip:
+            self._clip, self._calibrated = clip_name(file), []
             for pipeline in self._pipelines.values():
                 pipeline.reset()
         causes: list[str] = []
         fits = False
         for index, frame in enumerate(frames):
-            restored = self.restore(file, index, frame)
+            if self._uncalibrated:
+                restored = self._restore_by_own_calibration(file, index, frame, self._uncalibrated)
+            else:
+                restored = self.restore(file, index, frame)
             fits = fits or self._shows_the_calibrated_cores(restored)
             if not fits and (unfit := restored.warning(WarningKind.UNFIT)):
                 causes.append(unfit.detail)
@@ -142,6 +157,32 @@ class FileRestorer:
             yield restored
         if not fits and 2 * len(causes) >= len(file):
             raise FrameMismatchError(causes[0])
+
+    def _restore_by_own_calibration(
+        self, file: ImageFile, index: int, frame: Image, uncalibrated: Pipeline
+    ) -> Restored:
+        """Returns a frame's picture by a calibration of its clip, which is made when none so far fits."""
+        restored = None
+        for pipeline in reversed(self._calibrated):
+            self._use(pipeline)
+            restored = self.restore(file, index, frame)
+            if not restored.warning(WarningKind.UNFIT):
+                self._calibrated.sort(key=lambda each: each is pipeline)
+                return restored
+        scene = self._scenes[file.path]
+        if bundle := scene.calibrate_from(file, index):
+            self._use(uncalibrated.with_bundle(bundle))
+            self._calibrated = [*self._calibrated, self._loaded][-_KEPT_CALIBRATIONS:]
+            self.device = self._loaded.device
+            restored = self.restore(file, index, frame)
+        # A stack keeps its few unfit frames, smoothed and marked, as it does with a flat.
+        if restored is None or (len(file) == 1 and restored.warning(WarningKind.UNFIT)):
+            raise CalibrationError(NO_BUNDLE)
+        return restored
+
+    def _use(self, pipeline: Pipeline) -> None:
+        if pipeline is not self._loaded:
+            self._loaded, self._pipelines = pipeline, {}
 
     def _fits_somewhere(self, file: ImageFile) -> bool:
         pipeline = self._loaded.fork(self.white_level or file.white_level)

@@ -93,6 +93,24 @@ class Pipeline:
         """Where the method runs, in words for people."""
         return self._reconstructor.device if self._reconstructor else "CPU"
 
+    @property
+    def lacks_calibration(self) -> bool:
+        """Whether the method or fusion that was chosen cannot run for want of a calibration."""
+        wants_one = self.fuse != 1 or self._wants_motion or not (self._reconstructor or self._chose_smoothing)
+        return self.bundle is None and wants_one
+
+    def with_bundle(self, bundle: Bundle) -> "Pipeline":
+        """Loads a pipeline with the same method and settings for another calibration."""
+        return Pipeline(
+            self.pinned,
+            bundle,
+            device=self._device,
+            white_level=self._white_level,
+            fuse=self.fuse,
+            motion=self._wants_motion,
+            on_failure=self._on_failure,
+        )
+
     def require_method(self) -> None:
         """Raises ModelError if the method or fusion that was chosen cannot run for want of a calibration."""
         if self._reconstructor is None and not self._chose_smoothing:
@@ -266,6 +284,7 @@ class Pipeline:
             calibration=self.bundle.fingerprint if self.bundle else None,
             device=self.device,
             fallback_cause=self._fallback_cause,
+            self_calibrated=bool(self.bundle and self.bundle.self_calibrated),
         )
 
     @cached_property

@@ -68,6 +68,8 @@ class Provenance:
     """Why the chosen method or fusion was not used, in a sentence, or empty if it was."""
     fusion_version: int | None = None
     """Which fusion method made the picture, if it is fused."""
+    self_calibrated: bool = False
+    """Whether the calibration came from frames of a scene, and not from a flat."""
 
     @property
     def can_invent(self) -> bool:

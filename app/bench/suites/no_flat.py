@@ -38,7 +38,9 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     else:
         bundles = options.data / "bundle"
         for folder in ("tissue_paper", "usaf_stack"):
-            yield from _compare(f"{folder}'s cores", scenes.real_probe(bundles / folder / "flat.tif"), options)
+            yield from _compare(
+                f"{folder}'s cores", scenes.real_probe(bundles / folder / "flat.tif"), options
+            )
         for file in _REAL_FRAMES:
             raw = drop_unused_channels(tifffile.imread(bundles / file))
             bundle = Bundle.from_frames([raw])
@@ -47,7 +49,8 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     for size in (scenes.TINY,) if options.quick else (scenes.SMALL, scenes.USUAL, scenes.LARGE):
         frames = InputFiles(options.scratch, size, views=4 if options.quick else 16).frames
         jobs: dict[str, Callable[[], object]] = {
-            f"{count} of {size.name}": partial(Bundle.from_frames, frames[:count]) for count in (1, len(frames))
+            f"{count} of {size.name}": partial(Bundle.from_frames, frames[:count])
+            for count in (1, len(frames))
         }
         for name, samples in time_in_turns(jobs, 2, turns=2).items():
             yield Measurement(f"time to calibrate from {name}", samples.median / 1e3, "s")
@@ -58,7 +61,9 @@ def shaded_psnr(image: Image, truth: Floats, mask: Mask, pitch_px: float) -> flo
 
     def blurred(values: Image) -> Floats:
         small = cv2.resize(np.float32(values * mask), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-        return np.asarray(cv2.resize(cv2.GaussianBlur(small, (0, 0), _SHADING_PITCHES * pitch_px / 4), mask.T.shape))
+        return np.asarray(
+            cv2.resize(cv2.GaussianBlur(small, (0, 0), _SHADING_PITCHES * pitch_px / 4), mask.T.shape)
+        )
 
     fitted = np.asarray(image, np.float32)
     for _ in range(2):
@@ -83,7 +88,9 @@ def _compare(case: str, probe: SimulatedProbe, options: BenchOptions) -> Iterato
             pictures.append(load_restorer("corenet", Bundle.from_frames(frames[:count]), "cpu")(frames[0]))
 
     def score(pictures: Sequence[Image]) -> float:
-        return float(np.mean([shaded_psnr(*pair, mask, pitch_px) for pair in zip(pictures, truths, strict=True)]))
+        return float(
+            np.mean([shaded_psnr(*pair, mask, pitch_px) for pair in zip(pictures, truths, strict=True)])
+        )
 
     def score_method(restore: Callable[[Image], Image]) -> float:
         return score([restore(frame) for frame in firsts])
@@ -98,12 +105,16 @@ def _compare(case: str, probe: SimulatedProbe, options: BenchOptions) -> Iterato
     name = f"{case} (simulated)"
     yield Measurement(f"{name}: corenet with a true flat", with_flat, "dB")
     yield from (Measurement(f"{name}: no flat, from {count}", db, "dB") for count, db in scores.items())
-    yield Measurement(f"{name}: 1 frame over the best Gaussian blur", scores[1] - gaussian, "dB", at_least=0.5)
+    yield Measurement(
+        f"{name}: 1 frame over the best Gaussian blur", scores[1] - gaussian, "dB", at_least=0.5
+    )
     if options.quick:
         return
     yield Measurement(f"{name}: 120 frames below a true flat", with_flat - scores[120], "dB", at_most=0.7)
     if peer.INSTALLED:
         flat, dark = probe.flat_and_dark()
-        peers = (peer.on_pixel_grid(flat, dark, 0.6 * pitch_px, each * pitch_px) for each in (0.09, 0.15, 0.24))
+        peers = (
+            peer.on_pixel_grid(flat, dark, 0.6 * pitch_px, each * pitch_px) for each in (0.09, 0.15, 0.24)
+        )
         gain = scores[16] - max(map(score_method, peers))
         yield Measurement(f"{name}: 16 frames over {peer.NAME} with a flat", gain, "dB", at_least=0)

@@ -1,7 +1,6 @@
 """`uncomb mosaic`."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,14 +8,22 @@ import typer
 from uncomb.app.cli.batch import FolderOption, InputsArgument, OverwriteOption, WhiteLevelOption
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption, counted, progress, report, say
-from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method, report_warnings
+from uncomb.app.cli.restoring import (
+    BundleOption,
+    FuseOption,
+    MethodOption,
+    ModelOption,
+    chosen_method,
+    report_self_calibration,
+    report_warnings,
+)
 from uncomb.models.errors import UncombError
 
 
 def mosaic(
     inputs: InputsArgument,
     output: FolderOption,
-    bundle: Annotated[Path, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")],
+    bundle: BundleOption = None,
     um_per_px: Annotated[
         float | None, typer.Option(metavar="X", help="The scale in µm, as `uncomb usaf` measures it.")
     ] = None,
@@ -42,16 +49,20 @@ def mosaic(
     from uncomb.app.storage.images import open_sequence
     from uncomb.app.workflows.mosaic import check_folder, mosaic_files
     from uncomb.app.workflows.restore import FileRestorer
+    from uncomb.app.workflows.scene_calibration import calibrate_from_scene
     from uncomb.models import Bundle
 
-    clip, calibration = open_sequence(*inputs), Bundle.load(bundle)
+    clip = open_sequence(*inputs)
     check_folder(output, clip, overwrite=overwrite)
+    calibration = Bundle.load(bundle) if bundle else calibrate_from_scene(clip.files, white_level)
     scale = pitch_um / calibration.pitch_px if pitch_um else um_per_px
     restorer = FileRestorer(
         calibration, chosen, device=device, white_level=white_level, fuse=fuse, motion=True
     )
     with progress("Mosaic", len(clip)) as advance:
         result = mosaic_files(clip, calibration, restorer, output, scale, advance, overwrite=overwrite)
+    if calibration.self_calibrated:
+        report_self_calibration()
     warnings = report_warnings(result.warnings)
     scale = scale or clip.files[0].metadata.pixel_size_um.x
     left_out = len(clip) - sum(piece.frames for piece in result.pieces)
@@ -70,6 +81,7 @@ def mosaic(
         "left_out": left_out,
         "um_per_px": scale,
         "pieces": pieces,
+        "self_calibrated": calibration.self_calibrated,
         "warnings": warnings,
     }
     report(as_json, summary, "\n".join(lines))

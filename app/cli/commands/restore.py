@@ -1,8 +1,6 @@
 """`uncomb restore`."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -15,15 +13,21 @@ from uncomb.app.cli.batch import (
 )
 from uncomb.app.cli.options import DeviceOption
 from uncomb.app.cli.output import JsonOption
-from uncomb.app.cli.restoring import FuseOption, MethodOption, ModelOption, chosen_method, report_warnings
+from uncomb.app.cli.restoring import (
+    BundleOption,
+    FuseOption,
+    MethodOption,
+    ModelOption,
+    chosen_method,
+    report_self_calibration,
+    report_warnings,
+)
 
 
 def restore(
     inputs: InputsArgument,
     output: FolderOption,
-    bundle: Annotated[
-        Path | None, typer.Option(metavar="BUNDLE.npz", help="From `uncomb calibrate`.")
-    ] = None,
+    bundle: BundleOption = None,
     method: MethodOption = None,
     model: ModelOption = None,
     fuse: FuseOption = 1,
@@ -45,6 +49,9 @@ def restore(
 
     def run(advance: Callable[[], None]) -> BatchResult:
         result = restorer.run(batch, advance)
+        details.update(device=restorer.device, self_calibrated=restorer.self_calibrated)
+        if restorer.self_calibrated and result.written:
+            report_self_calibration()
         details["warnings"] = report_warnings(restorer.warnings)
         return result
 

@@ -12,4 +12,4 @@ def caption(provenance: Provenance) -> str:
     if provenance.method in (RAW, SMOOTHING):
         return provenance.method.capitalize()
     fused = f"\n{provenance.frames_contributing} of {provenance.fuse} frames fused" * (provenance.fuse > 1)
-    return f"Restored by {provenance.method}{fused}"
+    return f"Restored by {provenance.method}{', self-calibrated' * provenance.self_calibrated}{fused}"

@@ -1,142 +1,30 @@
 """The inference thread. It always takes the newest frame, and hands on a frozen snapshot."""
 
 import threading
-import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
-from uncomb.app.workflows.live.contrast import FieldBrightness, FieldSampler, SteadyLevels, find_saturation
+from uncomb.app.workflows.live.learner import SceneLearner
 from uncomb.app.workflows.live.loader import FUSED_FRAMES, Outcome, PipelineLoader, Selection
 from uncomb.app.workflows.live.mapper import Mapper
-from uncomb.app.workflows.live.pace import Pace
+from uncomb.app.workflows.live.snapshot import LiveSnapshot, MeasuredImage, SnapshotMaker, is_stale
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
 from uncomb.drivers.lights.status import LightStatus
-from uncomb.models.arrays import Image
-from uncomb.models.restoration.registry import SMOOTHING
-from uncomb.models.restoration.restored import Restored, WarningKind
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
     from uncomb.models import Bundle
-    from uncomb.models.restoration.pinned import PinnedMethod
+
+__all__ = ["LiveEngine", "LiveSnapshot", "MeasuredImage", "is_stale"]
 
 _POLL_S = 0.05
-_STALE_S = 0.6
-"""A picture that is this much older than two frame periods is no longer current. A stall is shorter."""
 _JOIN_TIMEOUT_S = 30
 """Long enough for a kernel that is compiling, which cannot be interrupted."""
 _RETRY_S = 1.0
 """The pause after a fault, so that one that recurs at every frame leaves the CPU to the window."""
-
-
-@dataclass(frozen=True, eq=False)
-class MeasuredImage:
-    """A raw or restored image, with its brightness and its automatic contrast."""
-
-    image: Image
-    brightness: FieldBrightness
-    auto_levels: tuple[float, float]
-    """The black and the white to show it at, as shares of the white level."""
-
-
-@dataclass(frozen=True, eq=False)
-class LiveSnapshot:
-    """One frame and its picture, with all that the page shows and that a capture stores."""
-
-    rig: "Rig"
-    bundle: "Bundle | None"
-    selection: Selection
-    light: LightStatus
-    frame: Frame
-    result: Restored
-    outcome: Outcome
-    method: "PinnedMethod"
-    """The method that the frame was given to, which a clip stores in order to make the picture again."""
-    fuse: int
-    raw: MeasuredImage
-    restored: MeasuredImage
-    saturated: Image | None
-    """A mask that is 255 where the raw frame has clipped, or None if it has nowhere."""
-    fusion_lags: bool
-    """Whether fused pictures have of late taken longer than the camera's frames."""
-
-    @property
-    def is_smoothed(self) -> bool:
-        return self.result.provenance.method == SMOOTHING
-
-    @property
-    def cause(self) -> str:
-        """Why the picture is not what was selected, in a sentence, or empty."""
-        if self.outcome is Outcome.UNCALIBRATED:
-            return self.rig.calibration_note
-        unfit = self.result.warning(WarningKind.UNFIT)
-        return unfit.detail if unfit else self.result.provenance.fallback_cause
-
-    def age_s(self) -> float:
-        return time.perf_counter() - self.frame.arrived_s
-
-    def is_stale(self) -> bool:
-        return is_stale(self.frame)
-
-
-def is_stale(frame: Frame) -> bool:
-    """Returns whether a frame is older than the camera's own pace explains."""
-    period_s = max((frame.settings.exposure_ms or 0) / 1000, 1 / (frame.settings.frame_rate_hz or 1000))
-    return time.perf_counter() - frame.arrived_s > _STALE_S + 2 * period_s
-
-
-class _SnapshotMaker:
-    """Holds all that belongs to one rig, calibration and size of frame."""
-
-    def __init__(self, rig: "Rig", bundle: "Bundle | None", frame: Frame) -> None:
-        self._rig, self._bundle, info = rig, bundle, rig.fb.info
-        self.loader = PipelineLoader(bundle, frame.white_level, bool(info and info.lossy))
-        shape = frame.image.shape[:2]
-        self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
-        self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
-        self._was_smoothed, self._fusion_pace = False, Pace()
-
-    def forget_frames(self) -> None:
-        self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
-        self.loader.forget_frames()
-
-    def process(self, frame: Frame, light: LightStatus, selection: Selection, frozen: bool) -> LiveSnapshot:
-        start_s = time.perf_counter()
-        if self._bundle is None and (self._rig.is_calibrating or self._rig.bundle):
-            made = self.loader.stand_in(frame.image)
-        else:
-            made = self.loader.restore(frame.image, selection, frozen)
-        provenance = made.restored.provenance
-        if provenance.fuse > 1:
-            self._fusion_pace.add(frame, time.perf_counter() - start_s)
-        else:
-            self._fusion_pace = Pace()
-        # Smoothing gives a darker picture than restoring does, so gliding between them would flash.
-        if (provenance.method == SMOOTHING) != self._was_smoothed:
-            self._restored_levels, self._was_smoothed = SteadyLevels(), not self._was_smoothed
-        return LiveSnapshot(
-            rig=self._rig,
-            bundle=self._bundle,
-            selection=selection,
-            light=light,
-            frame=frame,
-            result=made.restored,
-            outcome=made.outcome,
-            method=made.method,
-            fuse=made.fuse,
-            raw=self._measure(frame.image, frame, self._raw_levels),
-            restored=self._measure(made.restored.image, frame, self._restored_levels),
-            saturated=find_saturation(frame.image, frame.white_level)[0],
-            fusion_lags=self._fusion_pace.lags,
-        )
-
-    def _measure(self, image: Image, frame: Frame, levels: SteadyLevels) -> MeasuredImage:
-        brightness = self._field.measure(image, frame.white_level)
-        return MeasuredImage(image, brightness, levels.follow(brightness, time.perf_counter()))
 
 
 def _saved_at(method: str) -> int:
@@ -159,10 +47,15 @@ class LiveEngine:
         self._newest: LiveSnapshot | None = None
         self._held: LiveSnapshot | None = None
         self._attempt, self._model_saved_at = 0, 0
-        self._maker: _SnapshotMaker | None = None
+        self._maker: SnapshotMaker | None = None
         self._maker_key: tuple[object, ...] = ()
+        self._learner: SceneLearner | None = None
+        self._upcoming: SnapshotMaker | None = None
+        """Loads the pipelines for a better self-calibration, while the present one is still shown."""
+        self._in_use: tuple[Rig, Bundle | None, Bundle | None] | None = None
+        """A rig, its own calibration at the time, and the one that its pictures were made with."""
         self._cleared_s = session.cleared_s
-        self._retired: list[PipelineLoader] = []
+        self._retired: list[PipelineLoader | SceneLearner] = []
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="live", daemon=True)
         self._thread.start()
@@ -177,6 +70,11 @@ class LiveEngine:
         """Returns the newest snapshot of the present rig and case. It may be old: check `is_stale`."""
         snapshot, held = self._own(self._newest), self._own(self._held)
         return held if held and (snapshot is None or snapshot.frame is not held.frame) else snapshot
+
+    def bundle_of(self, rig: "Rig") -> "Bundle | None":
+        """Returns the calibration that the rig's frames are shown with: its own, or one from the frames."""
+        in_use, own = self._in_use, rig.bundle
+        return in_use[2] if in_use and in_use[0] is rig and in_use[1] is own else own
 
     def hold(self, snapshot: LiveSnapshot | None) -> None:
         """Freezes on a snapshot's frame, which a change of method restores afresh. None lets go."""
@@ -223,7 +121,9 @@ class LiveEngine:
                 self._newest = seen = None
                 self._stopping.wait(_POLL_S)
             elif held:
-                if (job := (held, rig.bundle, selection)) != settled and self._settle(held, selection):
+                if (job := (held, self.bundle_of(rig), selection)) != settled and self._settle(
+                    held, selection
+                ):
                     settled = job
                 self._stopping.wait(_POLL_S)
             elif frame := rig.fb.wait_newer(seen, _POLL_S):
@@ -235,7 +135,7 @@ class LiveEngine:
 
     def _settle(self, held: LiveSnapshot, selection: Selection) -> bool:
         """Returns whether the frozen frame is now shown as selected. A fused picture is never remade."""
-        is_same = (held.bundle, held.selection) == (held.rig.bundle, selection)
+        is_same = (held.bundle, held.selection) == (self.bundle_of(held.rig), selection)
         if is_same and held.outcome is Outcome.RESTORED:
             self._newest = held
             return True
@@ -245,30 +145,61 @@ class LiveEngine:
     def _process(
         self, rig: "Rig", frame: Frame, light: LightStatus, selection: Selection, frozen: bool
     ) -> LiveSnapshot | None:
-        bundle = rig.bundle
-        key, cleared_s = (rig, bundle, frame.image.shape, frame.white_level), self._session.cleared_s
+        own = rig.bundle
+        key, cleared_s = (rig, own, frame.image.shape, frame.white_level), self._session.cleared_s
         if not self._session.admits(frame):
             return None
         try:
-            if self._maker is None or self._maker_key != key:
+            is_new_case, self._cleared_s = cleared_s != self._cleared_s, cleared_s
+            if self._maker is None or self._learner is None or self._maker_key != key or is_new_case:
+                # A self-calibration was learned from the last case's frames, so it goes with them.
+                same = self._maker_key[:1] + self._maker_key[2:] == key[:1] + key[2:]
+                kept = self._maker if self._maker and same and self._maker.bundle is own else None
                 self._retire()
-                self._maker, self._maker_key = _SnapshotMaker(rig, bundle, frame), key
-            if cleared_s != self._cleared_s:
-                self._maker.forget_frames()
-                self._cleared_s = cleared_s
-            snapshot = self._maker.process(frame, light, selection, frozen)
+                self._maker, self._maker_key = kept or SnapshotMaker(rig, own, frame), key
+                self._learner = SceneLearner(own, frame.white_level)
+                if is_new_case:
+                    self._maker.forget_frames()
+            if not frozen:
+                self._maker = self._maker_for(self._learner.bundle or own, self._maker, rig, frame, selection)
+            self._in_use = rig, own, self._maker.bundle
+            snapshot = self._maker.process(frame, light, selection, frozen, self._learner.refusal)
         except Exception as error:
             self.fault = explain(error)
             self._stopping.wait(_RETRY_S)
             return None
         self.fault = ""
-        if (bundle, selection) == (rig.bundle, self.selection):
+        is_fitted = own and snapshot.bundle is own and snapshot.outcome is not Outcome.MISMATCH
+        if is_fitted:
+            self._learner.rest()
+        elif not (frozen or rig.is_calibrating):
+            self._learner.offer(frame.image)
+        if (own, selection) == (rig.bundle, self.selection):
             self._newest = snapshot
         return snapshot
 
+    def _maker_for(
+        self, bundle: "Bundle | None", maker: SnapshotMaker, rig: "Rig", frame: Frame, selection: Selection
+    ) -> SnapshotMaker:
+        """Moves on to another calibration: at once if the picture is only smoothed, and else once it is loaded."""
+        if bundle is maker.bundle:
+            return maker
+        newest = self._newest
+        is_restoring = newest is not None and newest.bundle is maker.bundle and not newest.is_smoothed
+        # A mosaic ends with its calibration, which a better one is not worth.
+        if is_restoring and self.mapper and self.mapper.bundle is maker.bundle:
+            return maker
+        upcoming = self._upcoming = self._upcoming or SnapshotMaker(rig, bundle, frame)
+        if is_restoring and not upcoming.loader.prepare(frame.image, selection):
+            return maker
+        upcoming.continue_from(maker)
+        self._retired = [each for each in (*self._retired, maker.loader) if each.is_loading]
+        self._upcoming = None
+        return upcoming
+
     def _retire(self) -> None:
         """Keeps hold of loaders that are still at work, so that `close` can wait for them."""
-        if self._maker:
-            self._retired.append(self._maker.loader)
+        self._retired += [maker.loader for maker in (self._maker, self._upcoming) if maker]
+        self._retired += [self._learner] if self._learner else []
         self._retired = [loader for loader in self._retired if loader.is_loading]
-        self._maker = None
+        self._maker = self._upcoming = self._learner = self._in_use = None

@@ -12,7 +12,13 @@ from uncomb.app.storage.log import Public
 from uncomb.app.workflows.faults import explain
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
-from uncomb.models.restoration.registry import FALLBACK_METHOD, REGISTRY, SMOOTHING, method_name
+from uncomb.models.restoration.registry import (
+    FALLBACK_METHOD,
+    REGISTRY,
+    SMOOTHING,
+    UNENHANCED_METHOD,
+    method_name,
+)
 from uncomb.models.restoration.restored import Restored, WarningKind
 
 # The pipeline brings in scipy and numba, which the window does not wait for.
@@ -53,7 +59,7 @@ class Selection:
     """A method that has failed is not loaded again until this changes."""
     fuse: int = 1
     unenhanced: bool = False
-    """Shows the fall-back method of one frame for now, and keeps the rest loaded."""
+    """Shows one frame by a method that cannot overshoot for now, and keeps the rest loaded."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +73,7 @@ class LiveResult:
 
 
 _FALLBACK = Selection(FALLBACK_METHOD, attempt=-1)
+_UNENHANCED = Selection(UNENHANCED_METHOD, attempt=-1)
 
 
 class PipelineLoader:
@@ -89,18 +96,26 @@ class PipelineLoader:
     def is_loading(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
+    def prepare(self, image: Image, selection: Selection) -> bool:
+        """Goes on loading for frames like this one, and returns whether what is selected is ready."""
+        single, fused = self._single_and_fused(selection)
+        wanted = [_UNENHANCED] if selection.unenhanced else [_FALLBACK, single, fused]
+        self._load_next(image, [*wanted, _FALLBACK, single, fused, _UNENHANCED])
+        return all(each in self._ready for each in wanted)
+
     def restore(self, image: Image, selection: Selection, frozen: bool = False) -> LiveResult:
         """Restores a raw frame. A frozen one is not fused, and may take as long as its method needs."""
-        single = Selection(selection.method, selection.attempt)
-        fused = single if self._is_slow(single) else replace(single, fuse=selection.fuse)
-        self._load_next(image, [_FALLBACK, single, fused])
+        single, fused = self._single_and_fused(selection)
+        self.prepare(image, selection)
         if selection.unenhanced:
-            wanted = [_FALLBACK]
+            wanted = [_UNENHANCED]
         elif frozen:
             wanted = [single]
         else:
             wanted = [] if self._is_slow(single) else [fused, single]
-        request = next((each for each in (*wanted, _FALLBACK) if each in self._ready), None)
+        # The fall-back sharpens, so it cannot stand in for an unenhanced picture.
+        stand_ins = [] if selection.unenhanced else [_FALLBACK]
+        request = next((each for each in (*wanted, *stand_ins) if each in self._ready), None)
         if request is None:
             return self.stand_in(image)
         pipeline = self._ready[request]
@@ -135,6 +150,10 @@ class PipelineLoader:
         if self._thread:
             self._thread.join(timeout_s)
 
+    def _single_and_fused(self, selection: Selection) -> tuple[Selection, Selection]:
+        single = Selection(selection.method, selection.attempt)
+        return single, single if self._is_slow(single) else replace(single, fuse=selection.fuse)
+
     def _is_slow(self, request: Selection) -> bool:
         return request in self._ready and self._frame_s[request] > _SLOWEST_S
 
@@ -167,7 +186,7 @@ class PipelineLoader:
     def _load(self, request: Selection, image: Image) -> None:
         try:
             # The stand-in has to outlive the GPU.
-            device = "cpu" if request is _FALLBACK else "auto"
+            device = "cpu" if request in (_FALLBACK, _UNENHANCED) else "auto"
             pipeline = self._make(request.method, device=device, fuse=request.fuse)
             frame_s = _time_warm_up(pipeline, image)
             # The first run may have compiled kernels, which a network of raw frames on the CPU has none of.

@@ -45,7 +45,9 @@ class CaptureController:
             # It needs the rig's heavy imports, which are in by now.
             from uncomb.app.workflows.record.ring_buffer import RingBuffer
 
-            self._ring_buffer = RingBuffer(session, rig, self._method_in_use, RECENT_S)
+            self._ring_buffer = RingBuffer(
+                session, rig, self._method_in_use, RECENT_S, self._engine.bundle_of
+            )
 
     def snapshot(self, shown: LiveSnapshot | None, frozen: bool) -> Work:
         """Keeps the picture on the screen with its raw frame. With none shown, the camera's newest frame."""

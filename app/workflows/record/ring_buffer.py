@@ -28,11 +28,16 @@ class RingBuffer(Feed[FrameRecord]):
         rig: Rig,
         method_in_use: Callable[[], tuple[PinnedMethod, int] | None],
         recent_s: float = 0,
+        bundle_of: Callable[[Rig], Bundle | None] = lambda rig: rig.bundle,
     ) -> None:
-        """Keeps `recent_s` seconds. `method_in_use` gives Live's method, if any, and its fused frames."""
+        """Keeps `recent_s` seconds. `method_in_use` gives Live's method, if any, and its fused frames.
+
+        `bundle_of` gives the calibration that the rig's frames are shown with, which may be from the frames.
+        """
         super().__init__(lambda record: record.frame.image.nbytes)
         self.rig, self.cleared_s = rig, session.cleared_s
         self._session, self._method_in_use, self._recent_s = session, method_in_use, recent_s
+        self._bundle_of = bundle_of
         self._recent: deque[FrameRecord] = deque()
         self.held: list[FrameRecord] = []
         """The last seconds up to a frozen frame."""
@@ -73,7 +78,7 @@ class RingBuffer(Feed[FrameRecord]):
         if self._session.cleared_s != self.cleared_s or not self._session.admits(frame):
             return
         method, fuse = self._method_in_use() or (PinnedMethod(FALLBACK_METHOD), 1)
-        record = self.describe(frame, self.rig.bundle, method, fuse, self.rig.light.status)
+        record = self.describe(frame, self._bundle_of(self.rig), method, fuse, self.rig.light.status)
         recent = self._recent
         with self._lock:
             if recent and not is_same_format(recent[-1].frame, frame):

@@ -23,6 +23,10 @@ from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 from uncomb.models.levels import Levels
 
+NO_BUNDLE = (
+    "No fibre bundle shows: give raw frames with the cores lit and in focus, or calibrate from a flat."
+)
+
 _BRIGHT_QUANTILE = 0.9
 """The lit cores' reading at this quantile stands for an empty field."""
 _LOG_FLOOR = 0.03
@@ -57,9 +61,7 @@ def calibrate_from_sample(sample: FrameSample, white_level: float | None) -> Bun
     rough_pitch_px = sample.pitch_px or find_pitch(grey)
     lattice = find_lattice(grey, rough_pitch_px) if rough_pitch_px else None
     if lattice is None:
-        raise CalibrationError(
-            "No fibre bundle shows: give raw frames with the cores lit and in focus, or calibrate from a flat."
-        )
+        raise CalibrationError(NO_BUNDLE)
     graph = CoreGraph(lattice.centres, lattice.pitch_px)
     levels = Levels.of(sample.key_frames[0] if sample.key_frames else mean, white_level)
     bundle = _calibrate_from_mean(mean, lattice, graph, None if levels.is_guess else levels.white)
@@ -114,6 +116,7 @@ def _calibrate_from_mean(
         white_level=white_level,
         flat_curvatures=np.asarray(flat_readings * own_sharpness, np.float32),
         black_source=black_source,
+        self_calibrated=True,
     )
 
 
@@ -121,7 +124,9 @@ def _mean_light(grey: Image, lattice: SceneLattice) -> Floats:
     """Returns the level around each core, averaged over its spot and the gaps beside it."""
     reader = CoreReader(lattice.pitch_px)
     offsets = 0.38 * lattice.pitch_px * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-    return np.asarray(np.mean([reader.values(grey, to_places(lattice.centres + each)) for each in offsets], 0))
+    return np.asarray(
+        np.mean([reader.values(grey, to_places(lattice.centres + each)) for each in offsets], 0)
+    )
 
 
 def _find_black(
@@ -168,5 +173,7 @@ def _refine_by_motion(bundle: Bundle, frames: list[Image], seen: Mask, graph: Co
         dead_centres=bundle.centres[~live],
         flat_readings=np.ascontiguousarray(readings[:, live], np.float32),
         flat_grain=bundle.flat_grain[live],
-        flat_curvatures=np.ascontiguousarray((bundle.flat_curvatures * readings / bundle.flat_readings)[:, live]),
+        flat_curvatures=np.ascontiguousarray(
+            (bundle.flat_curvatures * readings / bundle.flat_readings)[:, live]
+        ),
     )

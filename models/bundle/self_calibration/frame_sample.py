@@ -1,7 +1,5 @@
 """What self-calibration keeps of a run of frames: their mean, and a few that show the scene moving."""
 
-import copy
-
 import cv2
 import numpy as np
 
@@ -41,8 +39,6 @@ class FrameSample:
         self.key_frames: list[Image] = []
         self.offered = self.averaged = self.views = 0
         """How many frames were offered, how many are in the mean, and how many showed a new view."""
-        self.before_cores = 0
-        """How many frames were offered before one showed a honeycomb."""
         self.strangers = 0
         """How many frames in a row have been of another probe, or of none."""
         self._sum: Floats = np.zeros((0, 0), np.float32)
@@ -59,12 +55,6 @@ class FrameSample:
         """The share of the sensor that has been lit in any frame."""
         return float((self._brightest > _UNLIT * self._brightest.max()).mean())
 
-    def copy(self) -> "FrameSample":
-        """Returns a sample that later frames leave unchanged."""
-        frozen = copy.copy(self)
-        frozen._sum, frozen.key_frames = self._sum.copy(), list(self.key_frames)
-        return frozen
-
     def add(self, frame: Image) -> None:
         """Offers the next frame. Raises CalibrationError for an array that is no image."""
         frame = np.asarray(frame)
@@ -77,7 +67,6 @@ class FrameSample:
                 self._sum, self.averaged = np.zeros(frame.shape, np.float32), 0
             if self.pitch_px is None:
                 # Frames that are each too dim to show their cores may do so together.
-                self.before_cores += 1
                 self._average(frame)
                 return
         if frame.shape[:2] == self._sum.shape[:2]:

@@ -79,9 +79,11 @@ def _find_spots_at_even_contrast(ripple: Floats, pitch_px: float) -> Doubles:
     side = 2 * round(0.8 * pitch_px) + 1
     amplitude = cv2.blur(cv2.blur(np.abs(ripple), (side, side)), (side, side))
     faintest = _FAINTEST * float(np.quantile(amplitude[::4, ::4], 0.999)) + 1e-20
-    centres, strengths = find_spots(np.asarray(ripple / (amplitude + faintest), np.float32), pitch_px)
+    centres, strengths = find_spots(
+        np.asarray(ripple / (amplitude + faintest), np.float32), pitch_px, weakest=0
+    )
     twins = cKDTree(centres, balanced_tree=False).query_pairs(0.55 * pitch_px, output_type="ndarray")
-    kept = strengths > 0
+    kept = np.ones(len(centres), bool)
     kept[twins[np.arange(len(twins)), strengths[twins].argmin(axis=1)]] = False
     return np.asarray(centres[kept])
 

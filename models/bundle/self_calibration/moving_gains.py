@@ -54,7 +54,9 @@ class _CorePicture:
         shares = np.abs(1 - corners[:, None] - (places - whole)).prod(axis=2).astype(np.float32)
         points = (whole + corners[:, None]) @ [1, width]
         cores = np.tile(np.arange(len(centres)), 4)
-        self._splat = sparse.csc_array((shares.ravel(), (points.ravel(), cores)), (height * width, len(whole)))
+        self._splat = sparse.csc_array(
+            (shares.ravel(), (points.ravel(), cores)), (height * width, len(whole))
+        )
         density = self._spread(np.ones(len(centres), np.float32))
         self._scale = 1 / np.maximum(density, 1e-4)
         filled = cv2.blur(density, (3, 3)) > 0.5 / _POINTS_PER_PITCH**2
@@ -119,7 +121,11 @@ class _FlowFinder:
         shift = self._whole_shift(first, second)
         move = np.float32([[1, 0, shift[0]], [0, 1, shift[1]]])  # type: ignore[arg-type]
         moved = cv2.warpAffine(
-            self._bytes[second], move, self._inside.shape[::-1], flags=cv2.WARP_INVERSE_MAP, borderValue=(128,)
+            self._bytes[second],
+            move,
+            self._inside.shape[::-1],
+            flags=cv2.WARP_INVERSE_MAP,
+            borderValue=(128,),
         )
         forward = self._dis.calc(self._bytes[first], moved, None) + shift  # type: ignore[call-overload]
         backward = -_look_up(forward, self._grid - shift)

@@ -12,13 +12,24 @@ from uncomb.app.ui.widgets.files import FLATS, ask_file
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.loader import Outcome
 
-_KEY = "live"
+_KEY, _KEPT_KEY = "live", "live/kept"
+_SELF_CALIBRATED = "This picture is calibrated from itself, and sharpens as the probe moves."
 _PLAINLY = {
     Outcome.MISMATCH: "The probe has moved or been changed, so this picture is only smoothed.",
     Outcome.UNCALIBRATED: "This probe is not calibrated, so this picture is only smoothed.",
 }
 _SETTLE_S = 0.5
 """How long a state must last to raise a notice, so that one odd frame is only labelled on the picture."""
+
+
+def keep_calibration(context: Context, engine: LiveEngine) -> None:
+    """Gives the rig the self-calibration that the newest picture was made with."""
+    if (snapshot := engine.newest()) and snapshot.can_keep_calibration and snapshot.bundle:
+        context.jobs.run(
+            partial(snapshot.rig.use_bundle, snapshot.bundle, origin="scene"),
+            lambda _: context.notices.post("The calibration is kept.", Tone.GOOD, key=_KEPT_KEY),
+            key=_KEPT_KEY,
+        )
 
 
 class Advice:
@@ -36,6 +47,7 @@ class Advice:
             snapshot.rig.bundle,
             method,
             snapshot.outcome,
+            snapshot.can_keep_calibration,
             self.clinical,
         )
         if state != self._seen:
@@ -49,11 +61,17 @@ class Advice:
     def _tell(self, snapshot: LiveSnapshot) -> None:
         context = self._context
         post = partial(context.notices.post, tone=Tone.WARNING, key=_KEY)
+        is_recording = snapshot.rig.source == "replay" and snapshot.rig.path is None
         if snapshot.outcome is Outcome.FELL_BACK:
             text = f"This is {snapshot.result.provenance.method}. {snapshot.cause}"
             post(text, action=("Try again", partial(self._try_again, context.session.method)))
+        elif snapshot.outcome is Outcome.RESTORED and snapshot.can_keep_calibration:
+            why = "The calibration did not fit. " if snapshot.rig.bundle else ""
+            keep = "Keep it", partial(keep_calibration, context, self._engine)
+            action = ("Choose the flat…", self._ask_flat) if is_recording else keep
+            post(why + _SELF_CALIBRATED, tone=Tone.NEUTRAL, action=action)
         elif snapshot.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED):
-            if snapshot.rig.source == "replay" and snapshot.rig.path is None:
+            if is_recording:
                 post(snapshot.cause, action=("Choose the flat…", self._ask_flat))
             else:
                 offer = "Recalibrate…" if snapshot.rig.bundle else "Calibrate…"

@@ -56,7 +56,7 @@ class MosaicPane(QWidget):
         self.view.viewport.fit()
 
     def refresh(self, paused: bool) -> None:
-        bundle = rig.bundle if (rig := self._session.rig) else None
+        bundle = self._engine.bundle_of(rig) if (rig := self._session.rig) else None
         if self.mapper and not self.has_picture and self.mapper.bundle is not bundle:
             self.mapper = None
         if self.mapper is None and bundle:

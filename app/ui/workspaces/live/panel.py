@@ -13,6 +13,7 @@ from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.histogram import Histogram
 from uncomb.app.ui.widgets.light_controls import LightControls
 from uncomb.app.ui.widgets.readout import Readout
+from uncomb.app.ui.workspaces.live.advice import keep_calibration
 from uncomb.app.workflows.live.controls import set_specimen
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.loader import Outcome
@@ -43,6 +44,8 @@ class LivePanel(Panel):
         self.light = LightControls(context)
         self.calibration = label(role="muted", wrap=True)
         self.calibrate = Button("Calibrate…", context.calibrate)
+        self.keep = Button("Keep this calibration", self._keep_calibration)
+        self.keep.setToolTip("Saves the calibration from the picture with the rig, where it stops improving")
         self.specimen = Choice(_SPECIMEN_CHOICES)
 
         restoration = self.section("")
@@ -56,6 +59,7 @@ class LivePanel(Panel):
         self.add(self.light)
         self._bundle = self.section("Bundle")
         self._bundle.add(row(self.calibration, self.calibrate))
+        self._bundle.add(self.keep)
         self._bundle.add(self.specimen, "Specimen")
         self.calibrate.setFixedWidth(self.calibrate.sizeHint().width() + 4)
 
@@ -76,17 +80,21 @@ class LivePanel(Panel):
         self.method.show_value(method)
         self.light.refresh()
 
-        bundle = rig.bundle if rig else None
+        bundle = self._engine.bundle_of(rig) if rig else None
         unfit = snapshot is not None and snapshot.outcome in (Outcome.MISMATCH, Outcome.UNCALIBRATED)
         self.calibration.setText(
             f"{bundle.cores:,} cores\n{bundle.pitch_px:.2f} px apart" if bundle else "Not calibrated"
         )
+        self._bundle.show_row(self.keep, snapshot is not None and snapshot.can_keep_calibration)
         self.calibrate.setEnabled(rig is not None)
         advise(self.calibrate if unfit else None, self.calibrate)
         simulator = rig.simulator if rig and rig.source == "simulated" else None
         self._bundle.show_row(self.specimen, simulator is not None)
         if simulator and not self._context.jobs.is_busy("specimen"):
             self.specimen.show_value(simulator.specimen if isinstance(simulator.specimen, str) else _FOLDER)
+
+    def _keep_calibration(self) -> None:
+        keep_calibration(self._context, self._engine)
 
     def _choose_method(self, method: str) -> None:
         if method == _ASK:
