@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from uncomb.models.arrays import Doubles, Floats, Mask
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.cores import find_gaps, find_spots, outline
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
@@ -27,6 +27,8 @@ _RIM_PITCHES = 2
 """A point of an outline is on the bundle's rim if a lit core is this near."""
 _WHOLE_RIM, _SOME_RIM = 0.8, 0.12
 """The lit share of an outline that shows the rim's own shape, and the share that still places a circle."""
+_SHARPENING, _RECENTRING_PITCHES = 0.2, 0.06
+"""With this much sharpening a bright core neither draws nor pushes its neighbours, and the longest step."""
 _VACANT_PITCHES = 0.85
 """A place that is this far from every core that was found has room for another."""
 
@@ -65,7 +67,7 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
     lit = _lit_spots(graph, strengths, orderly)
     mask = _find_outline(centres[lit], centres[_attached(graph, lit, orderly)], grey.shape, pitch_px)
     x, y = np.round(centres).astype(int).T
-    found = centres[lit & mask[y, x]]
+    found = _recentred(centres[lit & mask[y, x]], grey + _SHARPENING * ripple, reader, pitch_px)
     if len(found) < _FEWEST_ORDERLY:
         return None
     filled = np.r_[found, _stand_ins(found, mask, pitch_px)]
@@ -86,6 +88,20 @@ def _find_spots_at_even_contrast(ripple: Floats, pitch_px: float) -> Doubles:
     kept = np.ones(len(centres), bool)
     kept[twins[np.arange(len(twins)), strengths[twins].argmin(axis=1)]] = False
     return np.asarray(centres[kept])
+
+
+def _recentred(centres: Doubles, grey: Image, reader: CoreReader, pitch_px: float) -> Doubles:
+    """Moves spots a little toward their peaks in a plain image.
+
+    The filter that finds them lets a bright core push its neighbours away, which would put the scene into the
+    packing, and from there into the gains.
+    """
+    plane, longest = to_planes(grey)[0], _RECENTRING_PITCHES * pitch_px
+    for _ in range(2):
+        shapes = reader.shapes(plane, to_places(centres))
+        bend = np.minimum((shapes[Shape.DXX] + shapes[Shape.DYY]) / 2, -1e-9)
+        centres = centres + np.clip(-shapes[[Shape.DX, Shape.DY]].T / bend[:, None], -longest, longest)
+    return centres
 
 
 def _in_orderly_patches(graph: CoreGraph) -> Mask:

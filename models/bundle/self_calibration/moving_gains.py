@@ -26,7 +26,10 @@ _LEAST_TRAVEL = 0.7 * _POINTS_PER_PITCH
 """In points. After a shorter step a core is mostly compared with itself."""
 _EXPLAINED = 0.6
 """A flow is trusted where it leaves less than this share of the squared difference between two frames."""
-_PRIOR_DEVIATION = 0.06
+_PROBE_MOVED = 0.55
+"""If the flow holds over more of the field than this, the probe has moved and not just something in view."""
+_FILLING_SIDE = 31
+_PRIOR_DEVIATION = 0.04
 """How far the gains from one view may be off, since they lack all but the finest detail."""
 _LEAST_DEVIATION = 0.01
 """No comparison of two cores is taken to be more exact than this."""
@@ -131,15 +134,24 @@ class _FlowFinder:
         backward = -_look_up(forward, self._grid - shift)
         return forward, -_look_up(forward, self._grid + backward)
 
-    def trust(self, frame: int, other: int, flow: Floats) -> Floats:
-        """Returns a picture that is 1 where the flow is long enough and explains how the frames differ."""
+    def judge(self, frame: int, other: int, flow: Floats) -> tuple[Floats, Floats]:
+        """Returns the flow, mended, and a picture that is 1 where it is long enough and can be trusted."""
         own, theirs, window = self._details[frame], self._details[other], (_JUDGING_SIDE, _JUDGING_SIDE)
         places = self._grid + flow
         shared = self._inside * (_look_up(self._inside, places) > 0.99)
         moved = _look_up(theirs, places)
         left, before = (cv2.blur(shared * (own - each) ** 2, window) for each in (moved, theirs))
         travelled = cv2.magnitude(flow[..., 0], flow[..., 1]) > _LEAST_TRAVEL
-        return np.asarray(shared * (travelled & (left < _EXPLAINED * before)), np.float32)
+        trust = np.asarray(shared * (travelled & (left < _EXPLAINED * before)), np.float32)
+        if trust.sum() <= _PROBE_MOVED * shared.sum():
+            return flow, trust
+        # The probe itself has moved, so it has also moved where the field is empty or dirt holds the flow back.
+        sure = cv2.erode(trust, np.ones((3, 3), np.uint8))
+        usual = np.float32(cv2.mean(flow, trust.astype(np.uint8))[:2])
+        window = (_FILLING_SIDE, _FILLING_SIDE)
+        nearby = cv2.blur((flow - usual) * sure[..., None], window) / (cv2.blur(sure, window)[..., None] + 0.02)
+        flow = np.where(sure[..., None] > 0, flow, usual + nearby)
+        return flow, np.asarray(self._inside * (cv2.magnitude(flow[..., 0], flow[..., 1]) > _LEAST_TRAVEL))
 
     def _spectrum(self, detail: Floats) -> Floats:
         small, padded = cv2.pyrDown(detail), np.zeros(self._padded, np.float32)
@@ -185,9 +197,10 @@ def _compare(
     pictures = [picture.sharp(each) for each in logs]
     finder, comparisons = _FlowFinder(pictures, picture.inside), []
     for pair in pairs:
-        for (frame, other), flow in zip((pair, pair[::-1]), finder.both_ways(*pair), strict=True):
+        for (frame, other), found in zip((pair, pair[::-1]), finder.both_ways(*pair), strict=True):
+            flow, trust = finder.judge(frame, other, found)
             # Cores at the rim lie just outside the part that is judged.
-            trust = cv2.dilate(finder.trust(frame, other, flow), np.ones((3, 3), np.uint8))
+            trust = np.asarray(cv2.dilate(trust, np.ones((3, 3), np.uint8)), np.float32)
             places = picture.places + picture.read(flow, picture.places)
             trusted = picture.read(trust, picture.places) * picture.read(picture.inside, places)
             if not trusted.any():
@@ -210,9 +223,12 @@ def _solve(comparisons: list[_Comparison], prior: Floats, picture: _CorePicture)
     counts = np.bincount([each.frame for each in comparisons]).astype(np.float32)
     weights = np.stack([each.weights / np.sqrt(counts[each.frame]) for each in comparisons])
     places = np.concatenate([each.places for each in comparisons])
-    total = weights.sum(axis=0) + np.float32(1 / _PRIOR_DEVIATION**2)
+    evidence = weights.sum(axis=0) + np.float32(1e-3)
     fixed = np.einsum("pc,pc->c", weights, np.stack([each.differences for each in comparisons]))
-    fixed += prior / np.float32(_PRIOR_DEVIATION**2)
+    # The prior gives way where the comparisons contradict it beyond their own error, as under dust.
+    excess = np.maximum((fixed / evidence - prior) ** 2 - 1 / evidence, 0)
+    prior_weights = 1 / (_PRIOR_DEVIATION**2 + picture.read(picture.smooth(excess), picture.places))
+    total, fixed = evidence + prior_weights, fixed + prior * prior_weights
     gains = fixed / total
     for _ in range(_SWEEPS):
         theirs = picture.read(picture.sharp(gains), places).reshape(weights.shape)

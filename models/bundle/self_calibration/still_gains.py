@@ -13,13 +13,17 @@ from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 
 _BAND_STEPS = (1, 3)
 """The smoothing steps between one band of detail and the next. Coarser bands are left to the scene."""
-_VARIANCE_STEPS = 5
-"""The scene's detail is measured over about twenty cores."""
+_NEAR_STEPS, _WIDE_STEPS = 2, 5
+"""The scene's detail is measured over about ten cores in the finest band, and twenty in the next."""
+_EDGE_SHARE = 0.7
+"""The part of the second band that tissue repeats in the finest."""
+_BY_EDGES = 0.6
+"""How far the scene's finest detail is judged by the next band, and not by the finest band itself."""
 _QUIET_SHARE = 0.4
 """The spread of the gains is measured on this share of the lit cores, where the scene is plainest."""
-_SCENE_FINE_OVER_COARSE = 0.5
+_SCENE_FINE_OVER_COARSE = 2.5
 """Tissue has about this much variance in the finest band for each unit in the next. Gains have far more."""
-_OUTLIER_DEVIATIONS = 3.0
+_OUTLIER_DEVIATIONS = 4.0
 """A core that stands out further than this is more likely a small feature than a gain."""
 _LARGEST_SPREAD = 0.2
 """Real bundles' gains spread by 4 to 12%."""
@@ -31,16 +35,19 @@ def gains_from_one_view(logs: Floats, lit: Mask, centres: Doubles, graph: CoreGr
     if lit.sum() < _FEWEST_LIT:
         return np.zeros_like(logs)
     predicted = _predicted_by_packing(logs, lit, centres, graph)
-    bands = _bands(logs - predicted, graph)
+    fine, coarse = _bands(logs - predicted, graph)
     random_bands = _bands(np.random.default_rng(0).standard_normal(graph.count, np.float32), graph)
     shares = [float(band.var()) for band in random_bands]
-    variance = _variance_of_gains(bands, shares, lit, graph)
-    gains = predicted
-    for band, share in zip(bands, shares, strict=True):
-        expected = share * variance + 1e-12
-        measured = np.maximum(graph.smooth(band**2, _VARIANCE_STEPS), expected)
-        outlier = np.maximum(band**2 / (_OUTLIER_DEVIATIONS**2 * measured), 1)
-        gains = gains + band * expected / (measured * outlier**2)
+    variance = _variance_of_gains(fine, coarse, shares, lit, graph) + 1e-12
+    expected_fine, expected_coarse = variance * shares[0], variance * shares[1]
+    # A scene's finest detail goes with its edges, which the next band shows.
+    fine = fine - _EDGE_SHARE * coarse
+    by_edges = _SCENE_FINE_OVER_COARSE * graph.smooth(coarse**2, _NEAR_STEPS)
+    by_excess = np.maximum(graph.smooth(fine**2, _NEAR_STEPS) - expected_fine, 0)
+    scene = _BY_EDGES * by_edges + (1 - _BY_EDGES) * by_excess
+    outlier = np.maximum(fine**2 / (_OUTLIER_DEVIATIONS**2 * expected_fine), 1)
+    gains = predicted + fine * expected_fine / ((expected_fine + scene) * outlier)
+    gains += coarse * expected_coarse / np.maximum(graph.smooth(coarse**2, _WIDE_STEPS), expected_coarse)
     return np.asarray(gains * lit, np.float32)
 
 
@@ -51,11 +58,10 @@ def _bands(logs: Floats, graph: CoreGraph) -> list[Floats]:
     return [finer - coarser for finer, coarser in pairwise(levels)]
 
 
-def _variance_of_gains(bands: list[Floats], shares: list[float], lit: Mask, graph: CoreGraph) -> float:
+def _variance_of_gains(fine: Floats, coarse: Floats, shares: list[float], lit: Mask, graph: CoreGraph) -> float:
     """Separates gains from the scene by how each shares its variance between the two finest bands."""
-    fine, coarse = bands[:2]
     # Choosing by the next band alone keeps the choice from favouring cores whose gains happen to agree.
-    roughness = graph.smooth(coarse**2, 3 * _VARIANCE_STEPS)
+    roughness = graph.smooth(coarse**2, 3 * _WIDE_STEPS)
     quiet = lit & (roughness <= np.quantile(roughness[lit], _QUIET_SHARE))
     excess = np.mean(fine[quiet] ** 2) - _SCENE_FINE_OVER_COARSE * np.mean(coarse[quiet] ** 2)
     variance = excess / (shares[0] - _SCENE_FINE_OVER_COARSE * shares[1])
@@ -74,10 +80,12 @@ def _predicted_by_packing(logs: Floats, lit: Mask, centres: Doubles, graph: Core
     lengths = np.abs(graph.links)
     room = graph.sum_of_links(lengths) / np.maximum(graph.degrees, 1)
     x, y = np.cos(2 * np.pi * centres).T
-    features = np.c_[room, graph.degrees, graph.sum_of_links(np.exp(-4 * lengths**2)), x + y, x * y]
+    links = np.c_[np.exp(-4 * lengths**2), np.exp(-2 * lengths**2), (lengths - 1) ** 2]
+    features = np.c_[room, graph.degrees, np.transpose([graph.sum_of_links(each) for each in links.T]), x + y, x * y]
     features = (features - features[inner].mean(axis=0)) * inner[:, None]
-    features = np.c_[features, graph.smooth(features[:, :3])].astype(np.float32)
-    fine_features, fine = ((each - graph.smooth(each, 2))[inner] for each in (features, logs))
-    weights = 1 / np.sqrt(graph.smooth((logs - graph.smooth(logs, 2)) ** 2, _VARIANCE_STEPS)[inner] + 1e-4)
-    factors = np.linalg.lstsq(fine_features * weights[:, None], fine * weights, rcond=1e-3)[0]
+    features = np.c_[features, graph.smooth(features[:, :2])].astype(np.float32)
+    fine_features, fine = (each - graph.smooth(each, 2) for each in (features, logs))
+    weights = inner / np.sqrt(graph.smooth(fine**2, 3 * _WIDE_STEPS) + 1e-4)
+    weighted = (fine_features * weights[:, None]).astype(np.float64)
+    factors = np.linalg.lstsq(weighted.T @ weighted, weighted.T @ (fine * weights), rcond=1e-5)[0]
     return np.asarray(features @ factors, np.float32)
