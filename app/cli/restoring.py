@@ -39,8 +39,18 @@ def chosen_method(method: str | None, model: Path | None) -> str | Path:
     return model or method or DEFAULT_METHOD
 
 
-def report_self_calibration() -> None:
-    say("Self-calibrated: the cores and their gains come from the frames. A flat gives a sharper picture.")
+def report_calibration(self_calibrated: bool, replugged_frames: int) -> dict[str, object]:
+    """Says if the calibration was not a flat's or was carried over, and returns both for `--json`."""
+    if self_calibrated:
+        say(
+            "Self-calibrated: the cores and their gains come from the frames. A flat gives a sharper picture."
+        )
+    if replugged_frames:
+        say(
+            f"The probe lay at another place or angle in {counted(replugged_frames, 'frame')}. "
+            "It was recognised, and the results are on the calibration's grid."
+        )
+    return {"self_calibrated": self_calibrated, "replugged_frames": replugged_frames}
 
 
 def report_warnings(counts: "list[WarningCount]") -> dict[str, int]:

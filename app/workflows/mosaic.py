@@ -40,6 +40,7 @@ class MosaicResult:
 
     pieces: list[SavedPiece]
     warnings: list[WarningCount]
+    replugged_frames: int = 0
 
 
 def check_folder(folder: Path, clip: Sequence, *, overwrite: bool) -> None:
@@ -79,6 +80,7 @@ def mosaic_files(
     provenances: dict[StackKey, Provenance] = {}
     pieces: list[SavedPiece] = []
     warnings: list[WarningCount] = []
+    replugged_frames = 0
     with (
         _staging_in(folder) as staging,
         closing(prefetch(_read(clip))) as frames,
@@ -102,6 +104,7 @@ def mosaic_files(
         for file, index, restored in pictures:
             stack = file.stack_of(index)
             warnings = total_warnings([*warnings, *count_warnings(restored, file.name_of(index))])
+            replugged_frames += restored.provenance.replugged_deg is not None
             mosaics[stack].add_restored(restored)
             while len(mosaics[stack].pieces) > 1:
                 save(mosaics[stack].pieces.pop(0), provenances[stack])
@@ -119,7 +122,7 @@ def mosaic_files(
             earlier.unlink()
         for piece in pieces:
             commit(staging / piece.path.name, piece.path, overwrite=overwrite)
-    return MosaicResult(pieces, warnings)
+    return MosaicResult(pieces, warnings, replugged_frames)
 
 
 def _inherited_metadata(clip: Sequence) -> ImageMetadata:

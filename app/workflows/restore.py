@@ -12,7 +12,6 @@ from uncomb.app.workflows.batch import Batch, BatchResult, process_batch
 from uncomb.app.workflows.scene_calibration import SceneClip, clip_name, scene_clips
 from uncomb.models import Bundle, Pipeline, Restored, WarningKind
 from uncomb.models.arrays import Image
-from uncomb.models.bundle.self_calibration.calibration import NO_BUNDLE
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
@@ -77,6 +76,8 @@ class FileRestorer:
         self.method, self.device, self.white_level = self._loaded.method, self._loaded.device, white_level
         self.warnings: list[WarningCount] = []
         """The warnings of the results that the last `run` wrote."""
+        self.replugged_frames = 0
+        """How many frames so far showed the probe at another place or angle than its calibration did."""
         self._remembers_frames = fuse > 1 or motion
         self._pipelines: dict[object, Pipeline] = {}
         self._clip: Path | None = None
@@ -105,6 +106,7 @@ class FileRestorer:
 
         def process(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
             for index, restored in enumerate(self._restore_file(file, frames)):
+                self.replugged_frames += restored.provenance.replugged_deg is not None
                 found = count_warnings(restored, file.name_of(index))
                 counts[file.path] = total_warnings([*counts.get(file.path, ()), *found])
                 yield NotedFrame(restored.image, restored.to_record())
@@ -166,7 +168,8 @@ class FileRestorer:
         for pipeline in reversed(self._calibrated):
             self._use(pipeline)
             restored = self.restore(file, index, frame)
-            if not restored.warning(WarningKind.UNFIT):
+            # A probe that was plugged in again is calibrated anew, so that its result overlays its frame.
+            if not restored.warning(WarningKind.UNFIT) and restored.provenance.replugged_deg is None:
                 self._calibrated.sort(key=lambda each: each is pipeline)
                 return restored
         scene = self._scenes[file.path]
@@ -177,7 +180,7 @@ class FileRestorer:
             restored = self.restore(file, index, frame)
         # A stack keeps its few unfit frames, smoothed and marked, as it does with a flat.
         if restored is None or (len(file) == 1 and restored.warning(WarningKind.UNFIT)):
-            raise CalibrationError(NO_BUNDLE)
+            raise CalibrationError(scene.refusal)
         return restored
 
     def _use(self, pipeline: Pipeline) -> None:

@@ -21,9 +21,11 @@ _STRANGERS_TO_STOP = 8
 class SceneClip:
     """A stack, a video or a run of single images, any part of which can be calibrated from its own frames."""
 
-    def __init__(self, files: Sequence[ImageFile], white_level: int | None) -> None:
-        """`white_level` overrides what the files state."""
-        self._files, self._white_level = files, white_level
+    def __init__(self, files: Sequence[ImageFile], white_level: int | None, bayer: str | None = None) -> None:
+        """`white_level` overrides what the files state, and `bayer` names the pattern of raw mosaics."""
+        self._files, self._white_level, self._bayer = files, white_level, bayer
+        self.refusal = NO_BUNDLE
+        """Why the last try gave no calibration, in a sentence."""
         self._starts: dict[Path, int] = {}
         self._length = 0
         for file in files:
@@ -52,12 +54,13 @@ class SceneClip:
         # A stack is read from its start for each try, so its tries must grow rare.
         self._wait *= 2 if len(file) > 1 else 1
         try:
-            return calibrate_from_sample(sample, self._white_level or file.white_level)
-        except CalibrationError:
+            return calibrate_from_sample(sample, self._white_level or file.white_level, self._bayer)
+        except CalibrationError as error:
+            self.refusal = str(error) if sample.offered else NO_BUNDLE
             return None
 
     def _frames_from(self, position: int) -> Iterator[tuple[int, Image]]:
-        """Yields the sampled frames with their places. A hyperstack gives its first channel before the rest."""
+        """Yields the sampled frames with their places. A hyperstack gives its first channel first."""
         step = -(-(self._length - position) // _MOST_FRAMES)
         for file in self._files:
             start = self._starts[file.path]
@@ -76,7 +79,7 @@ class SceneClip:
 
 
 def clip_name(file: ImageFile) -> Path:
-    """Returns what names a file's clip: a stack or video stands alone, and single images go by their folder."""
+    """Returns the name of a file's clip, which for single images is their folder."""
     return file.path if len(file) > 1 else file.path.parent
 
 
@@ -89,12 +92,14 @@ def scene_clips(files: Sequence[ImageFile], white_level: int | None) -> dict[Pat
     return clips
 
 
-def calibrate_from_scene(files: Sequence[ImageFile], white_level: int | None = None) -> Bundle:
+def calibrate_from_scene(
+    files: Sequence[ImageFile], white_level: int | None = None, bayer: str | None = None
+) -> Bundle:
     """Returns one calibration for all the files, or raises CalibrationError if they show no bundle."""
-    clip = SceneClip(files, white_level)
+    clip = SceneClip(files, white_level, bayer)
     for file in files:
         if bundle := clip.calibrate_from(file, 0):
             return bundle
     # Reading ahead passes over damage, which may be the real cause.
     next(iter(files[0]))
-    raise CalibrationError(f"{files[0].path}: {NO_BUNDLE}")
+    raise CalibrationError(f"{files[0].path}: {clip.refusal}")

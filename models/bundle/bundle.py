@@ -3,6 +3,7 @@
 import hashlib
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
@@ -105,6 +106,25 @@ class Bundle:
         from uncomb.models.bundle.background import calibrate_with_background
 
         return calibrate_with_background(flat, dark, white_level, bayer, background)
+
+    @classmethod
+    def from_frames(
+        cls, frames: Iterable[Image], white_level: float | None = None, *, bayer: str | None = None
+    ) -> "Bundle":
+        """Calibrates with no flat, from one frame or more of any scene. Moving tissue gives the best gains.
+
+        Args:
+            frames: Frames in their order, each (height, width) or (height, width, 3), or one such frame.
+                Those of another probe than the first are passed over.
+            white_level: The value at which their pixels clip, such as 4095 for 12 bits.
+            bayer: "RGGB", "BGGR", "GRBG" or "GBRG", if the frames are raw colour mosaics saved as grey.
+
+        Raises:
+            CalibrationError: The frames show no bundle.
+        """
+        from uncomb.models.bundle.self_calibration.calibration import calibrate_from_frames
+
+        return calibrate_from_frames(frames, white_level, bayer)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -5,6 +5,7 @@ results: nothing here reads a clock.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +15,8 @@ import numpy as np
 
 from uncomb.models.arrays import Image, require_image
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.sampler import CoreSampler
+from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
+from uncomb.models.bundle.tracking import LARGEST_DRIFT
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.interpolation.plain import PlainSmoother
 from uncomb.models.levels import Levels, LevelTracker
@@ -24,6 +26,7 @@ from uncomb.models.restoration.method import CoreReading, MeasuredFrame, Reconst
 from uncomb.models.restoration.pinned import MethodChoice, PinnedMethod, load_method, pin_method
 from uncomb.models.restoration.registry import FALLBACK_METHOD, SMOOTHING, method_name
 from uncomb.models.restoration.restored import PictureWarning, Provenance, Restored, WarningKind
+from uncomb.models.restoration.rig.correction import RigCorrection, load_rig_correction
 from uncomb.models.runtime.devices import choose_device
 
 if TYPE_CHECKING:
@@ -32,8 +35,19 @@ if TYPE_CHECKING:
     from uncomb.models.restoration.fusion import Fusion
 
 _NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
+_REPLUGGED_DEG, _REPLUGGED_SCALE = 0.5, 0.005
+"""A smaller turn or change of scale is the creep of a mount, which is followed without a word."""
 _WARM_UP_FRAMES = 2
 """Fusion compiles some of its kernels only when it has an earlier frame."""
+
+
+def _replugged_deg(located: LocatedFrame, bundle: Bundle) -> int | None:
+    has_moved = math.hypot(*located.drift_px) > LARGEST_DRIFT * bundle.pitch_px
+    pose = located.pose
+    if not has_moved and pose.is_shift:
+        return None
+    has_turned = abs(pose.angle_deg) > _REPLUGGED_DEG or abs(pose.scale - 1) > _REPLUGGED_SCALE
+    return round(pose.angle_deg) if has_moved or has_turned else None
 
 
 class Pipeline:
@@ -69,6 +83,7 @@ class Pipeline:
         """The name of that method, which for a model file is the kind of network that it holds."""
         self._device, self._wants_motion, self._on_failure = device, motion, on_failure
         self._reconstructor: Reconstructor | None = None
+        self._rig: RigCorrection | None = None
         self._fallback_cause = ""
         self._chose_smoothing = method in (SMOOTHING, self.pinned)
         if not self._chose_smoothing:
@@ -144,16 +159,18 @@ class Pipeline:
         if self._chose_smoothing:
             return self._smooth(frame)
         measured = self._measure(frame)
+        if self._rig:
+            measured = self._rig.correct(measured)
         picture = self._reconstruct(measured)
-        drift_px = measured.cores.located.drift_px if measured.cores else (0.0, 0.0)
-        restored = Restored(picture, self._provenance(), drift_px=drift_px)
-        if measured.cores and not single:
-            restored = self._add_earlier_frames(restored, measured.cores)
-        return measured, restored
+        if measured.cores is None:
+            return measured, Restored(picture, self._provenance())
+        located = measured.cores.located
+        restored = Restored(picture, self._provenance(located), drift_px=located.drift_px, pose=located.pose)
+        return measured, restored if single else self._add_earlier_frames(restored, measured.cores)
 
     def check(self, measured: MeasuredFrame, restored: Restored, *, lossy: bool = False) -> Restored:
         """Does the second half of `process`: it returns the picture with its warnings."""
-        raw = check_raw_frame(measured.raw, measured.levels, lossy=lossy, drift_px=restored.drift_px)
+        raw = check_raw_frame(measured.raw, measured.levels, lossy=lossy, pose=restored.pose)
         found: list[PictureWarning | None] = [*restored.warnings]
         if measured.cores and restored.provenance.can_invent:
             found.append(self._differs(restored.image, measured.cores))
@@ -208,6 +225,7 @@ class Pipeline:
         setup = pinned.set_up(self.bundle, device)
         can_run = self.bundle or not setup.method.needs_calibration
         self._reconstructor = load_method(setup) if can_run else None
+        self._rig = load_rig_correction(setup)
         self.pinned, self.method = pinned, setup.method.name
 
     def _load_fusion(self, bundle: Bundle, device: str) -> None:
@@ -254,8 +272,10 @@ class Pipeline:
                 picture = fusion.fuse(cores.located, cores.values, single.image)
             except Exception as error:
                 self._give_up_fusion(error)
-                single = replace(single, provenance=self._provenance())
+                single = replace(single, provenance=self._provenance(cores.located))
             else:
+                if self._rig:
+                    picture = self._rig.sharpen(picture, cores, fusion.frames_contributing)
                 provenance = replace(
                     single.provenance,
                     fuse=self.fuse,
@@ -277,7 +297,7 @@ class Pipeline:
         provenance = Provenance(SMOOTHING, fallback_cause=self._fallback_cause)
         return MeasuredFrame(frame, levels, None), Restored(self._smoother(frame), provenance)
 
-    def _provenance(self) -> Provenance:
+    def _provenance(self, located: LocatedFrame | None = None) -> Provenance:
         return Provenance(
             self.pinned.name,
             self.pinned.digest,
@@ -285,6 +305,7 @@ class Pipeline:
             device=self.device,
             fallback_cause=self._fallback_cause,
             self_calibrated=bool(self.bundle and self.bundle.self_calibrated),
+            replugged_deg=_replugged_deg(located, self.bundle) if located and self.bundle else None,
         )
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from uncomb.models.arrays import Image
 
 if TYPE_CHECKING:
+    from uncomb.models.bundle.pose import BundlePose
     from uncomb.models.registration.motion import Motion
 
 Box = tuple[int, int, int, int]
@@ -70,6 +71,8 @@ class Provenance:
     """Which fusion method made the picture, if it is fused."""
     self_calibrated: bool = False
     """Whether the calibration came from frames of a scene, and not from a flat."""
+    replugged_deg: int | None = None
+    """How far the probe had turned since its calibration, if it was found at another place or angle."""
 
     @property
     def can_invent(self) -> bool:
@@ -89,6 +92,8 @@ class Restored:
     """The probe's motion over the tissue, if it was measured."""
     drift_px: tuple[float, float] = (0.0, 0.0)
     """How far the bundle lay from its calibration on the sensor, as (x, y)."""
+    pose: "BundlePose | None" = None
+    """Where the picture's pixels lie in the raw frame, if a calibration fitted it."""
 
     def warning(self, kind: WarningKind) -> PictureWarning | None:
         """Returns the picture's warning of this kind, or None."""

@@ -60,7 +60,7 @@ def shaded_psnr(image: Image, truth: Floats, mask: Mask, pitch_px: float) -> flo
     """Returns the PSNR in dB within `mask`, at the image's best offset and slowly varying gain."""
 
     def blurred(values: Image) -> Floats:
-        small = cv2.resize(np.float32(values * mask), None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(values * mask, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
         return np.asarray(
             cv2.resize(cv2.GaussianBlur(small, (0, 0), _SHADING_PITCHES * pitch_px / 4), mask.T.shape)
         )

@@ -8,19 +8,21 @@ from typer.core import TyperCommand
 
 from uncomb.app.cli.batch import OverwriteOption, WhiteLevelOption
 from uncomb.app.cli.output import JsonOption, report
+from uncomb.models.errors import UncombError
 
 
-class _GreedyDark(TyperCommand):
-    """Gives --dark every path up to the next option. Otherwise `--dark *.tif` would add to the flats."""
+class _GreedyLists(TyperCommand):
+    """Gives --dark and --background every path up to the next option, or they would add to the flats."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spelled_out: list[str] = []
-        in_darks = False
+        greedy = ""
         for argument in args:
             if argument.startswith("-"):
-                in_darks = argument.partition("=")[0] == "--dark"
-            elif in_darks and spelled_out[-1] != "--dark":
-                spelled_out.append("--dark")
+                option = argument.partition("=")[0]
+                greedy = option if option in ("--dark", "--background") else ""
+            elif greedy and spelled_out[-1] != greedy:
+                spelled_out.append(greedy)
             spelled_out.append(argument)
         return super().parse_args(ctx, spelled_out)
 
@@ -35,16 +37,39 @@ def calibrate(
         list[Path] | None,
         typer.Option(metavar="DARK...", help="Frames with the light off. List them after the flats."),
     ] = None,
+    background: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="LIT...", help="The bundle's own glow: no sample, at the flat's light and exposure."
+        ),
+    ] = None,
+    from_scene: Annotated[
+        bool,
+        typer.Option("--from-scene", help="The frames show any scene, at best a moving one, and no flat."),
+    ] = False,
+    bayer: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATTERN", help="RGGB, BGGR, GRBG or GBRG, for raw colour mosaics saved as grey."
+        ),
+    ] = None,
     white_level: WhiteLevelOption = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find a bundle's cores and their gains from a flat field."""
-    from uncomb.app.workflows.calibrate import calibrate_files, save_calibration
+    """Find a bundle's cores and their gains from a flat field, or from a scene."""
+    darks, backgrounds = dark or [], background or []
+    if from_scene and (darks or backgrounds):
+        raise UncombError(
+            "--dark and --background go with a flat: leave them out, or leave out --from-scene."
+        )
+    from uncomb.app.workflows.calibrate import calibrate_files, calibrate_scene_files, save_calibration
 
-    darks = dark or []
-    bundle = calibrate_files(flats, darks, white_level)
-    save_calibration(bundle, output, [*flats, *darks], overwrite=overwrite)
+    if from_scene:
+        bundle = calibrate_scene_files(flats, white_level, bayer)
+    else:
+        bundle = calibrate_files(flats, darks, white_level, backgrounds=backgrounds, bayer=bayer)
+    save_calibration(bundle, output, [*flats, *darks, *backgrounds], overwrite=overwrite)
     height, width = bundle.shape
     result = {
         "cores": bundle.cores,
@@ -53,11 +78,13 @@ def calibrate(
         "width": width,
         "height": height,
         "channels": bundle.channels,
+        "self_calibrated": bundle.self_calibrated,
+        "glow": bundle.has_glow,
         "bundle": output,
     }
     found = f"{bundle.cores:,} cores, {bundle.pitch_px:.2f} px apart, and {bundle.dead_cores:,} dead"
-    report(as_json, result, f"{found}. Saved {output}")
+    report(as_json, result, f"{found}{', self-calibrated' * from_scene}. Saved {output}")
 
 
 def register(app: typer.Typer) -> None:
-    app.command(cls=_GreedyDark)(calibrate)
+    app.command(cls=_GreedyLists)(calibrate)

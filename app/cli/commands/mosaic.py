@@ -14,7 +14,7 @@ from uncomb.app.cli.restoring import (
     MethodOption,
     ModelOption,
     chosen_method,
-    report_self_calibration,
+    report_calibration,
     report_warnings,
 )
 from uncomb.models.errors import UncombError
@@ -61,8 +61,7 @@ def mosaic(
     )
     with progress("Mosaic", len(clip)) as advance:
         result = mosaic_files(clip, calibration, restorer, output, scale, advance, overwrite=overwrite)
-    if calibration.self_calibrated:
-        report_self_calibration()
+    origin = report_calibration(calibration.self_calibrated, result.replugged_frames)
     warnings = report_warnings(result.warnings)
     scale = scale or clip.files[0].metadata.pixel_size_um.x
     left_out = len(clip) - sum(piece.frames for piece in result.pieces)
@@ -81,7 +80,7 @@ def mosaic(
         "left_out": left_out,
         "um_per_px": scale,
         "pieces": pieces,
-        "self_calibrated": calibration.self_calibrated,
+        **origin,
         "warnings": warnings,
     }
     report(as_json, summary, "\n".join(lines))

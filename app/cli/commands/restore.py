@@ -19,7 +19,7 @@ from uncomb.app.cli.restoring import (
     MethodOption,
     ModelOption,
     chosen_method,
-    report_self_calibration,
+    report_calibration,
     report_warnings,
 )
 
@@ -49,9 +49,8 @@ def restore(
 
     def run(advance: Callable[[], None]) -> BatchResult:
         result = restorer.run(batch, advance)
-        details.update(device=restorer.device, self_calibrated=restorer.self_calibrated)
-        if restorer.self_calibrated and result.written:
-            report_self_calibration()
+        self_calibrated = restorer.self_calibrated and bool(result.written)
+        details.update(report_calibration(self_calibrated, restorer.replugged_frames), device=restorer.device)
         details["warnings"] = report_warnings(restorer.warnings)
         return result
 

@@ -8,8 +8,13 @@ RAW = "raw"
 
 
 def caption(provenance: Provenance) -> str:
-    """Returns one line that names the method, and for a fused picture a second that counts its frames."""
+    """Returns a line that names the method, and one each for fusion and for a re-plugged probe."""
     if provenance.method in (RAW, SMOOTHING):
         return provenance.method.capitalize()
     fused = f"\n{provenance.frames_contributing} of {provenance.fuse} frames fused" * (provenance.fuse > 1)
-    return f"Restored by {provenance.method}{', self-calibrated' * provenance.self_calibrated}{fused}"
+    origin = ", self-calibrated" * provenance.self_calibrated
+    turn_deg = provenance.replugged_deg
+    turned = (
+        "" if turn_deg is None else f"\nProbe found again{f', turned by {turn_deg}°' if turn_deg else ''}"
+    )
+    return f"Restored by {provenance.method}{origin}{fused}{turned}"

@@ -181,7 +181,7 @@ class LiveEngine:
     def _maker_for(
         self, bundle: "Bundle | None", maker: SnapshotMaker, rig: "Rig", frame: Frame, selection: Selection
     ) -> SnapshotMaker:
-        """Moves on to another calibration: at once if the picture is only smoothed, and else once it is loaded."""
+        """Moves on to another calibration once it is loaded, or at once from a smoothed picture."""
         if bundle is maker.bundle:
             return maker
         newest = self._newest

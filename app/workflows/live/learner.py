@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class SceneLearner:
-    """Gives a `SelfCalibrator` one frame at a time on a thread, and passes over frames that come meanwhile."""
+    """Gives a `SelfCalibrator` one frame at a time on a thread, and passes over those in between."""
 
     def __init__(self, given: "Bundle | None", white_level: int) -> None:
         """`given` is the rig's own calibration, if it has one."""
@@ -51,7 +51,7 @@ class SceneLearner:
             self._thread.start()
 
     def rest(self) -> None:
-        """Notes that the rig's own calibration fits, so that earlier misfits no longer count toward a takeover."""
+        """Notes that the rig's own calibration fits, so earlier misfits stop counting toward a takeover."""
         if not (self.is_loading or self.bundle):
             self._calibrator = None
 

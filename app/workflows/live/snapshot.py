@@ -122,6 +122,13 @@ class SnapshotMaker:
         # Smoothing gives a darker picture than restoring does, so gliding between them would flash.
         if (provenance.method == SMOOTHING) != self._was_smoothed:
             self._restored_levels, self._was_smoothed = SteadyLevels(), not self._was_smoothed
+        raw, saturated = frame.image, find_saturation(frame.image, frame.white_level)[0]
+        # The two halves of a split view must show the same place.
+        if provenance.replugged_deg is not None and (pose := made.restored.pose):
+            raw, saturated = (
+                pose.to_calibration(raw),
+                None if saturated is None else pose.to_calibration(saturated),
+            )
         return LiveSnapshot(
             rig=self._rig,
             bundle=self.bundle,
@@ -132,9 +139,9 @@ class SnapshotMaker:
             outcome=made.outcome,
             method=made.method,
             fuse=made.fuse,
-            raw=self._measure(frame.image, frame, self._raw_levels),
+            raw=self._measure(raw, frame, self._raw_levels),
             restored=self._measure(made.restored.image, frame, self._restored_levels),
-            saturated=find_saturation(frame.image, frame.white_level)[0],
+            saturated=saturated,
             fusion_lags=self._fusion_pace.lags,
             scene_refusal=scene_refusal,
         )

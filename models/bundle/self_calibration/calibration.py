@@ -7,10 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.bundle.bayer import BayerPattern
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.calibration import BlackSource
+from uncomb.models.bundle.calibration import BlackSource, require_pitch_in_range
+from uncomb.models.bundle.calibration_frames import developed
 from uncomb.models.bundle.flat_checks import DEAD_BELOW, robust_deviation
 from uncomb.models.bundle.honeycomb import honeycomb_match
+from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, to_places, to_planes
 from uncomb.models.bundle.sampler import CoreSampler
@@ -41,7 +44,9 @@ _GAIN_RANGE = (0.25, 3.0)
 """Beyond this, a core's noise or its neighbours' light would be all that is amplified."""
 
 
-def calibrate_from_frames(frames: Iterable[Image], white_level: float | None = None) -> Bundle:
+def calibrate_from_frames(
+    frames: Iterable[Image], white_level: float | None = None, bayer: str | None = None
+) -> Bundle:
     """Does the work of `Bundle.from_frames`."""
     is_one_frame = isinstance(frames, np.ndarray) and (
         frames.ndim < 3 or (frames.ndim == 3 and frames.shape[2] <= 4)
@@ -49,22 +54,29 @@ def calibrate_from_frames(frames: Iterable[Image], white_level: float | None = N
     sample = FrameSample()
     for frame in [np.asarray(frames)] if is_one_frame else frames:
         sample.add(frame)
-    return calibrate_from_sample(sample, white_level)
+    return calibrate_from_sample(sample, white_level, bayer)
 
 
-def calibrate_from_sample(sample: FrameSample, white_level: float | None) -> Bundle:
+def calibrate_from_sample(sample: FrameSample, white_level: float | None, bayer: str | None = None) -> Bundle:
     """Returns the calibration of a sample's frames, or raises CalibrationError if they show no bundle."""
     if not sample.offered:
         raise CalibrationError("There are no frames to calibrate from: give at least one.")
-    mean = sample.mean
-    grey = to_grey(mean)
-    rough_pitch_px = sample.pitch_px or find_pitch(grey)
-    lattice = find_lattice(grey, rough_pitch_px) if rough_pitch_px else None
+    pattern, mean = BayerPattern.named(bayer), sample.mean
+    rough_pitch_px = sample.pitch_px or find_pitch(mean)
+    if rough_pitch_px is None:
+        raise CalibrationError(NO_BUNDLE)
+    mean = developed(mean, "frame", pattern)
+    hot = find_hot_pixels(to_grey(mean), rough_pitch_px)
+    if len(hot):
+        mean = mend_pixels(to_planes(mean), hot).transpose(1, 2, 0).reshape(mean.shape)
+    lattice = find_lattice(to_grey(mean), rough_pitch_px)
     if lattice is None:
         raise CalibrationError(NO_BUNDLE)
+    require_pitch_in_range(lattice.pitch_px)
     graph = CoreGraph(lattice.centres, lattice.pitch_px)
     levels = Levels.of(sample.key_frames[0] if sample.key_frames else mean, white_level)
     bundle = _calibrate_from_mean(mean, lattice, graph, None if levels.is_guess else levels.white)
+    bundle = replace(bundle, bayer=pattern, hot_pixels=hot)
     if len(sample.key_frames) < 2:
         return bundle
     return _refine_by_motion(bundle, sample.key_frames, lattice.seen, graph)
@@ -161,10 +173,8 @@ def _refine_by_motion(bundle: Bundle, frames: list[Image], seen: Mask, graph: Co
         return bundle
     lights = np.maximum(np.stack(values), 0) + np.float32(_LOG_FLOOR)
     variances = (np.array(noises, np.float32)[:, None] / lights) ** 2
-    prior = np.zeros(bundle.cores, np.float32)
-    change, proven = gains_from_motion(np.log(lights), variances, prior, bundle.centres, bundle.pitch_px)
-    # A stand-in that was lit without showing a spot has no core to speak for.
-    readings = bundle.flat_readings * np.exp(change - np.median(change[seen]))
+    change, proven = gains_from_motion(np.log(lights), variances, bundle.centres, bundle.pitch_px)
+    readings = bundle.flat_readings * np.clip(np.exp(change - np.median(change[seen])), *_GAIN_RANGE)
     gains = readings.mean(axis=0)
     live = (proven < _PROVEN_BY_MOTION) | (gains > DEAD_BELOW * graph.smooth(gains, 8))
     return replace(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.bundle.neighbours import neighbour_pairs
+from uncomb.models.bundle.neighbours import links_between, neighbour_pairs
 
 
 class CoreGraph:
@@ -13,7 +13,7 @@ class CoreGraph:
     def __init__(self, centres: Doubles, pitch_px: float) -> None:
         self.count = len(centres)
         self.pairs = neighbour_pairs(centres, pitch_px)
-        self.links = np.diff(centres[self.pairs], axis=1)[:, 0] @ [1, 1j] / pitch_px
+        self.links = links_between(centres, self.pairs) / pitch_px
         """(pairs,): the step from each pair's first core to its second, as x + iy in pitches."""
         self.degrees = np.bincount(self.pairs.ravel(), minlength=self.count)
         everyone = np.arange(self.count)

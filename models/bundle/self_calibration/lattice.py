@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from uncomb.models.arrays import Doubles, Floats, Image, Mask
-from uncomb.models.bundle.cores import find_gaps, find_spots, outline
+from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
+from uncomb.models.bundle.cores import find_gaps, find_spots, outline, within_frame
+from uncomb.models.bundle.neighbours import packing_symmetry
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 from uncomb.models.optics.packing import CELL_AREA
@@ -21,13 +22,15 @@ _FEWEST_IN_A_PATCH, _FEWEST_ORDERLY = 25, 60
 """Noise and scenes are orderly by chance in smaller patches, and in fewer spots in all."""
 _LEAST_SHARE_OF_SPOTS = 0.25
 """Of all the spots' energy, the orderly ones must hold this much, or the pattern is part of a picture."""
+_LEAST_ROUNDNESS = 0.5
+"""Of the spots' mean curvature, the weaker one must reach this. Peaks along a grating's ridges do not."""
 _ABOVE_NOISE = 5
 """A lone spot is a core if it is this many times as strong as the usual peak of noise."""
 _RIM_PITCHES = 2
 """A point of an outline is on the bundle's rim if a lit core is this near."""
 _WHOLE_RIM, _SOME_RIM = 0.8, 0.12
 """The lit share of an outline that shows the rim's own shape, and the share that still places a circle."""
-_SHARPENING, _RECENTRING_PITCHES = 0.2, 0.06
+_SHARPENING, _RECENTRING_PITCHES = 0.6, 0.06
 """With this much sharpening a bright core neither draws nor pushes its neighbours, and the longest step."""
 _VACANT_PITCHES = 0.85
 """A place that is this far from every core that was found has room for another."""
@@ -63,6 +66,8 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
     energy = np.minimum(strengths, np.quantile(strengths, 0.995)) ** 2
     if orderly.sum() < _FEWEST_ORDERLY or energy[orderly].sum() <= _LEAST_SHARE_OF_SPOTS * energy.sum():
         return None
+    if strengths[orderly].sum() < _LEAST_ROUNDNESS * -(dxx + dyy)[orderly].sum() / 2:
+        return None
     pitch_px = rough_pitch_px * float(np.abs(graph.links[orderly[graph.pairs].all(axis=1)]).mean())
     lit = _lit_spots(graph, strengths, orderly)
     mask = _find_outline(centres[lit], centres[_attached(graph, lit, orderly)], grey.shape, pitch_px)
@@ -70,8 +75,9 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
     found = _recentred(centres[lit & mask[y, x]], grey + _SHARPENING * ripple, reader, pitch_px)
     if len(found) < _FEWEST_ORDERLY:
         return None
+    found = found[within_frame(found, grey.shape, pitch_px)]
     filled = np.r_[found, _stand_ins(found, mask, pitch_px)]
-    filled = np.r_[filled, find_gaps(filled, mask, pitch_px)]
+    filled = np.r_[filled, find_gaps(filled, mask, pitch_px, packing_symmetry(centres, graph.pairs))]
     order = np.lexsort((filled[:, 0], np.round(filled[:, 1] / pitch_px)))
     return SceneLattice(filled[order], order < len(found), mask, pitch_px)
 
@@ -116,7 +122,7 @@ def _in_orderly_patches(graph: CoreGraph) -> Mask:
     return _in_large_patches(graph, np.maximum(*orders) > _ORDERLY)
 
 
-def _patches(graph: CoreGraph, members: Mask) -> Doubles:
+def _patches(graph: CoreGraph, members: Mask) -> Indices:
     """Returns a label for each spot, which members that are linked through members share."""
     pairs = graph.pairs[members[graph.pairs].all(axis=1)]
     linked = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(graph.count, graph.count))
@@ -141,7 +147,7 @@ def _lit_spots(graph: CoreGraph, strengths: Doubles, orderly: Mask) -> Mask:
 def _attached(graph: CoreGraph, lit: Mask, orderly: Mask) -> Mask:
     """Returns the lit spots that are joined to a lattice, unlike a glint or a caption beside the bundle."""
     for _ in range(2):
-        lit = lit & (graph.sum_of_links(lit[graph.pairs].all(axis=1)) >= 3)
+        lit = lit & (graph.sum_of_links(lit[graph.pairs[:, 0]] & lit[graph.pairs[:, 1]]) >= 3)
     labels = _patches(graph, lit)
     sizes = np.bincount(labels, lit & orderly)
     return np.asarray(lit & (sizes[labels] >= min(_FEWEST_IN_A_PATCH, max(sizes.max(), 1))))

@@ -30,7 +30,7 @@ _PROBE_MOVED = 0.55
 """If the flow holds over more of the field than this, the probe has moved and not just something in view."""
 _FILLING_SIDE = 31
 _PRIOR_DEVIATION = 0.04
-"""How far the gains from one view may be off, since they lack all but the finest detail."""
+"""How far the gains from one view are usually off."""
 _LEAST_DEVIATION = 0.01
 """No comparison of two cores is taken to be more exact than this."""
 _ROUNDS, _SWEEPS = 2, 8
@@ -41,7 +41,7 @@ _ROW = 1024
 
 def _look_up(picture: Image, places: Floats, interpolation: int = cv2.INTER_LINEAR) -> Floats:
     """Returns the picture's values at `places`, which are (rows, columns, 2) as (x, y)."""
-    values = cv2.remap(picture, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    values = cv2.remap(picture, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(values, np.float32)
 
 
@@ -63,7 +63,7 @@ class _CorePicture:
         density = self._spread(np.ones(len(centres), np.float32))
         self._scale = 1 / np.maximum(density, 1e-4)
         filled = cv2.blur(density, (3, 3)) > 0.5 / _POINTS_PER_PITCH**2
-        self.inside = cv2.erode(filled.astype(np.float32), np.ones((3, 3), np.uint8))
+        self.inside = np.asarray(cv2.erode(filled.astype(np.float32), np.ones((3, 3), np.uint8)), np.float32)
 
     def smooth(self, values: Floats) -> Floats:
         """Returns a weighted mean of the nearest cores at each point."""
@@ -115,14 +115,14 @@ class _FlowFinder:
         self._bytes = [np.clip(128 + scale * each, 0, 255).astype(np.uint8) for each in self._details]
         self._padded = tuple(cv2.getOptimalDFTSize(int(0.75 * side)) for side in inside.shape)
         self._spectra = [self._spectrum(each) for each in self._details]
-        self._grid = np.dstack(np.indices(inside.shape, np.float32)[::-1])
+        self._grid = np.dstack(list(np.indices(inside.shape, np.float32)[::-1]))
         self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._dis.setFinestScale(1)
 
     def both_ways(self, first: int, second: int) -> tuple[Floats, Floats]:
         """Returns the flow from the first frame to the second and back, each as (height, width, 2)."""
         shift = self._whole_shift(first, second)
-        move = np.float32([[1, 0, shift[0]], [0, 1, shift[1]]])  # type: ignore[arg-type]
+        move = np.c_[np.eye(2), shift]
         moved = cv2.warpAffine(
             self._bytes[second],
             move,
@@ -145,11 +145,13 @@ class _FlowFinder:
         trust = np.asarray(shared * (travelled & (left < _EXPLAINED * before)), np.float32)
         if trust.sum() <= _PROBE_MOVED * shared.sum():
             return flow, trust
-        # The probe itself has moved, so it has also moved where the field is empty or dirt holds the flow back.
+        # The probe itself has moved, and so also where the field is empty or dirt holds the flow back.
         sure = cv2.erode(trust, np.ones((3, 3), np.uint8))
-        usual = np.float32(cv2.mean(flow, trust.astype(np.uint8))[:2])
+        usual = np.array(cv2.mean(flow, trust.astype(np.uint8))[:2], np.float32)
         window = (_FILLING_SIDE, _FILLING_SIDE)
-        nearby = cv2.blur((flow - usual) * sure[..., None], window) / (cv2.blur(sure, window)[..., None] + 0.02)
+        nearby = cv2.blur((flow - usual) * sure[..., None], window) / (
+            cv2.blur(sure, window)[..., None] + 0.02
+        )
         flow = np.where(sure[..., None] > 0, flow, usual + nearby)
         return flow, np.asarray(self._inside * (cv2.magnitude(flow[..., 0], flow[..., 1]) > _LEAST_TRAVEL))
 
@@ -166,18 +168,17 @@ class _FlowFinder:
 
 
 def gains_from_motion(
-    logs: Floats, variances: Floats, prior: Floats, centres: Doubles, pitch_px: float
+    logs: Floats, variances: Floats, centres: Doubles, pitch_px: float
 ) -> tuple[Floats, Floats]:
-    """Returns the log gains, and for each core the share of that estimate which rests on motion.
+    """Returns what is left of the log gains, and the share of each estimate that rests on motion.
 
     Args:
-        logs: (frames, cores): the log readings of frames in their order.
+        logs: (frames, cores): the log values of frames in their order, with the gains so far taken out.
         variances: (frames, cores): the variance that noise gives each of them.
-        prior: (cores,): the log gains that hold where motion says nothing.
         centres: (cores, 2), as (x, y) in pixels.
         pitch_px: The distance between cores.
     """
-    gains, share = prior, np.zeros_like(prior)
+    gains, share = np.zeros((2, len(centres)), np.float32)
     pairs = [(first, first + lag) for lag in _LAGS for first in range(len(logs) - lag)]
     if not pairs:
         return gains, share
@@ -186,7 +187,7 @@ def gains_from_motion(
     picture = _CorePicture(centres, pitch_px)
     for rounds_left in reversed(range(_ROUNDS)):
         comparisons = _compare(logs - gains, variances, pairs[:: 1 + 2 * rounds_left], picture)
-        change, share = _solve(comparisons, prior - gains, picture)
+        change, share = _solve(comparisons, -gains, picture)
         gains = gains + change
     return gains, share
 

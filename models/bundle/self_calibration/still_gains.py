@@ -58,7 +58,9 @@ def _bands(logs: Floats, graph: CoreGraph) -> list[Floats]:
     return [finer - coarser for finer, coarser in pairwise(levels)]
 
 
-def _variance_of_gains(fine: Floats, coarse: Floats, shares: list[float], lit: Mask, graph: CoreGraph) -> float:
+def _variance_of_gains(
+    fine: Floats, coarse: Floats, shares: list[float], lit: Mask, graph: CoreGraph
+) -> float:
     """Separates gains from the scene by how each shares its variance between the two finest bands."""
     # Choosing by the next band alone keeps the choice from favouring cores whose gains happen to agree.
     roughness = graph.smooth(coarse**2, 3 * _WIDE_STEPS)
@@ -81,7 +83,9 @@ def _predicted_by_packing(logs: Floats, lit: Mask, centres: Doubles, graph: Core
     room = graph.sum_of_links(lengths) / np.maximum(graph.degrees, 1)
     x, y = np.cos(2 * np.pi * centres).T
     links = np.c_[np.exp(-4 * lengths**2), np.exp(-2 * lengths**2), (lengths - 1) ** 2]
-    features = np.c_[room, graph.degrees, np.transpose([graph.sum_of_links(each) for each in links.T]), x + y, x * y]
+    features = np.c_[
+        room, graph.degrees, np.transpose([graph.sum_of_links(each) for each in links.T]), x + y, x * y
+    ]
     features = (features - features[inner].mean(axis=0)) * inner[:, None]
     features = np.c_[features, graph.smooth(features[:, :2])].astype(np.float32)
     fine_features, fine = (each - graph.smooth(each, 2) for each in (features, logs))

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Image
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.levels import Levels
 from uncomb.models.restoration.checks.boxes import boxes_around
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
@@ -16,10 +17,8 @@ _LEAST_IN_CELL = 2
 """One clipped pixel alone may be a hot one, which would draw a box around nothing."""
 
 
-def check_saturation(
-    frame: Image, levels: Levels, drift_px: tuple[float, float] = (0.0, 0.0)
-) -> PictureWarning | None:
-    """Returns a warning with boxes around the clipped pixels, moved back by `drift_px`, or None."""
+def check_saturation(frame: Image, levels: Levels, pose: BundlePose | None = None) -> PictureWarning | None:
+    """Returns a warning with boxes around the clipped pixels, on the grid that `pose` leads from, or None."""
     colours = frame[..., :3] if frame.ndim == 3 else frame
     if colours.max() < levels.clipped_from:
         return None
@@ -28,6 +27,9 @@ def check_saturation(
     clipped = brightest >= threshold
     if np.count_nonzero(clipped) <= _LEAST_SHARE * clipped.size:
         return None
+    if pose and not pose.is_shift:
+        clipped, pose = pose.to_calibration(np.ascontiguousarray(clipped)), None
+    x, y = pose.matrix[:, 2] if pose else (0.0, 0.0)
     totals = cv2.integral(np.ascontiguousarray(clipped).view(np.uint8))
     rows, columns = (np.append(np.arange(0, side, _CELL_PX), side) for side in clipped.shape)
     counts = np.diff(np.diff(totals[np.ix_(rows, columns)], axis=0), axis=1)
@@ -36,6 +38,6 @@ def check_saturation(
         return None
     return PictureWarning(
         WarningKind.SATURATED,
-        boxes_around(cells, _CELL_PX, frame.shape, (-drift_px[0], -drift_px[1])),
+        boxes_around(cells, _CELL_PX, frame.shape, (-x, -y)),
         "The camera clipped the brightest parts, so detail is lost there: lower the light or the exposure.",
     )

@@ -109,12 +109,6 @@ def test_a_write_that_is_cut_short_is_named_and_leaves_nothing(tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
 
 
-def test_a_method_on_cores_asks_for_its_calibration(tmp_path):
-    write_tiff(tmp_path / "a.tif", fb_frame(tissue()))
-    ran = uncomb("restore", "a.tif", "-o", "out")
-    assert (ran.code, "calibrat" in ran.err) == (1, True)
-
-
 def test_a_file_of_another_probe_is_refused_and_the_other_inputs_go_on(tmp_path):
     good, foreign = fb_frame(tissue()), fb_frame(tissue(), probe=1)
     write_tiff(tmp_path / "a.tif", [fb_frame(EMPTY, 0), *[foreign] * 2])

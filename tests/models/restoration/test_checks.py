@@ -8,6 +8,7 @@ import pytest
 from tests.app.small_rig import EMPTY, SHAPE, bundle, fb_frame, fibre, tissue
 from uncomb.app.storage.images import read_image
 from uncomb.models import Bundle, Pipeline, WarningKind
+from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.levels import Levels
 from uncomb.models.optics.sensor import Sensor
 from uncomb.models.restoration.checks import check_raw_frame
@@ -79,7 +80,7 @@ def test_clipped_pixels_are_boxed_on_the_calibrations_grid_but_hot_ones_are_not(
     frame = frame if colour else frame[..., 1]
     assert check_raw_frame(frame, Levels.of(frame, stated)) == ()
     np.atleast_3d(frame)[64:80, 160:192, -1] = top
-    (warning,) = check_raw_frame(frame, Levels.of(frame, stated), drift_px=(2, -1))
+    (warning,) = check_raw_frame(frame, Levels.of(frame, stated), pose=BundlePose().shifted((2, -1)))
     assert (warning.kind, warning.boxes) == (WarningKind.SATURATED, ((158, 65, 32, 16),))
 
 

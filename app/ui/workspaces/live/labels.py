@@ -30,6 +30,8 @@ def badges(
             result.append(Badge(f"Fell back to {snapshot.result.provenance.method}", Tone.WARNING))
     if snapshot.result.provenance.self_calibrated:
         result.append(Badge("Self-calibrated", Tone.NEUTRAL))
+    if snapshot.method.caution:
+        result.append(Badge("Model not recommended", Tone.WARNING))
     # Live knows more than the picture does: what to press, and why no calibration fits.
     wording = {WarningKind.DIFFERS: f"{WarningKind.DIFFERS.label}: press {UNENHANCED}"}
     if snapshot.bundle is None:
