@@ -83,7 +83,7 @@ class FileRestorer:
         self._clip: Path | None = None
         self._scenes: dict[Path, SceneClip] = {}
         self._calibrated: list[Pipeline] = []
-        """The pipelines for the present clip's own calibrations, oldest first."""
+        """The pipelines for the present clip's own calibrations, the likeliest last."""
 
     @property
     def notes(self) -> dict[str, object]:
@@ -175,9 +175,12 @@ class FileRestorer:
         scene = self._scenes[file.path]
         if bundle := scene.calibrate_from(file, index):
             self._use(uncalibrated.with_bundle(bundle))
-            self._calibrated = [*self._calibrated, self._loaded][-_KEPT_CALIBRATIONS:]
             self.device = self._loaded.device
             restored = self.restore(file, index, frame)
+            # One that was made from later frames alone must not displace an earlier one of more frames.
+            self._calibrated = self._calibrated[1 - _KEPT_CALIBRATIONS :]
+            place = 0 if restored.warning(WarningKind.UNFIT) else len(self._calibrated)
+            self._calibrated.insert(place, self._loaded)
         # A stack keeps its few unfit frames, smoothed and marked, as it does with a flat.
         if restored is None or (len(file) == 1 and restored.warning(WarningKind.UNFIT)):
             raise CalibrationError(scene.refusal)

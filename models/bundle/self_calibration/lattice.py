@@ -26,9 +26,13 @@ _LEAST_ROUNDNESS = 0.5
 """Of the spots' mean curvature, the weaker one must reach this. Peaks along a grating's ridges do not."""
 _ABOVE_NOISE = 5
 """A lone spot is a core if it is this many times as strong as the usual peak of noise."""
+_RIM_STRENGTH = 0.3
+"""Of the spots nearby. A weaker one at the rim is noise just outside it."""
+_FEWEST_IN_A_BUNDLE = 500
+"""The thinnest probes have over a thousand cores, so fewer lit ones are a feature on a dark field."""
 _RIM_PITCHES = 2
 """A point of an outline is on the bundle's rim if a lit core is this near."""
-_WHOLE_RIM, _SOME_RIM = 0.8, 0.12
+_WHOLE_RIM, _SOME_RIM = 0.8, 0.3
 """The lit share of an outline that shows the rim's own shape, and the share that still places a circle."""
 _SHARPENING, _RECENTRING_PITCHES = 0.6, 0.06
 """With this much sharpening a bright core neither draws nor pushes its neighbours, and the longest step."""
@@ -70,7 +74,8 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
         return None
     pitch_px = rough_pitch_px * float(np.abs(graph.links[orderly[graph.pairs].all(axis=1)]).mean())
     lit = _lit_spots(graph, strengths, orderly)
-    mask = _find_outline(centres[lit], centres[_attached(graph, lit, orderly)], grey.shape, pitch_px)
+    strong = lit & (strengths > _RIM_STRENGTH * graph.smooth(strengths, 4))
+    mask = _find_outline(centres[strong], centres[_attached(graph, strong, orderly)], grey.shape, pitch_px)
     x, y = np.round(centres).astype(int).T
     found = _recentred(centres[lit & mask[y, x]], grey + _SHARPENING * ripple, reader, pitch_px)
     if len(found) < _FEWEST_ORDERLY:
@@ -159,7 +164,7 @@ def _find_outline(lit: Doubles, attached: Doubles, shape: tuple[int, int], pitch
     Whatever lies outside is black in every picture, so in doubt the outline errs on the large side.
     """
     whole_frame = np.ones(shape, bool)
-    if len(attached) < _FEWEST_IN_A_PATCH:
+    if len(attached) < _FEWEST_IN_A_BUNDLE:
         return whole_frame
     tree = cKDTree(attached, balanced_tree=False)
 

@@ -26,7 +26,7 @@ def keep_calibration(context: Context, engine: LiveEngine) -> None:
     """Gives the rig the self-calibration that the newest picture was made with."""
     if (snapshot := engine.newest()) and snapshot.can_keep_calibration and snapshot.bundle:
         context.jobs.run(
-            partial(snapshot.rig.use_bundle, snapshot.bundle),
+            partial(snapshot.rig.use_bundle, snapshot.bundle, origin="scene"),
             lambda _: context.notices.post("The calibration is kept.", Tone.GOOD, key=_KEPT_KEY),
             key=_KEPT_KEY,
         )

@@ -28,8 +28,6 @@ def badges(
             result.append(Badge(f"Preparing {method_name(session.method)}…", Tone.NEUTRAL))
         case Outcome.FELL_BACK:
             result.append(Badge(f"Fell back to {snapshot.result.provenance.method}", Tone.WARNING))
-    if snapshot.result.provenance.self_calibrated:
-        result.append(Badge("Self-calibrated", Tone.NEUTRAL))
     if snapshot.method.caution:
         result.append(Badge("Model not recommended", Tone.WARNING))
     # Live knows more than the picture does: what to press, and why no calibration fits.

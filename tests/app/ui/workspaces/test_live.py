@@ -112,11 +112,11 @@ def test_the_specimen_can_be_a_target_or_the_users_images(app, tmp_path):
     assert simulator.region.slide == "kidney"
 
 
-def test_a_moved_probe_is_smoothed_until_the_guided_calibration_mends_it(app, tmp_path):
+def test_a_new_probe_calibrates_itself_until_the_guided_calibration_takes_over(app, tmp_path):
     rig = app.session.rig
-    rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
-    says(app, "SIMULATED", "Calibration does not fit", "Plain smoothing")
-    app.click("Recalibrate…")
+    rig.simulator.adjust_probe(number=1)
+    says(app, "SIMULATED", "Restored by corenet, self-calibrated")
+    app.click("Calibrate…")
     dialog = app.window.calibration
     for step in ("Take the dark", "Switch the light on", "Take the flat"):
         app.click(step, dialog)
@@ -158,7 +158,7 @@ def test_a_refused_calibration_names_its_cause_and_keeps_the_old_one(app, tmp_pa
 def test_a_recording_without_a_named_flat_asks_for_it_and_leaves_it_out(app, tmp_path):
     frames = write_recording(tmp_path, flat="background.tif")
     open_folder(app, tmp_path)
-    says(app, "REPLAY", "Not calibrated", "Plain smoothing")
+    says(app, "REPLAY", "Restored by corenet, self-calibrated")
     app.click("Choose the flat…")
     app.answer_file_dialog(tmp_path / "background.tif")
     says(app, "REPLAY", "Restored by corenet")
@@ -171,7 +171,7 @@ def test_a_recordings_wrong_flat_can_be_replaced_from_a_file(app, tmp_path):
     write_recording(tmp_path / "clip", flat_probe=1)
     write_tiff(tmp_path / "right.tif", small_rig.fb_frame(small_rig.EMPTY))
     open_folder(app, tmp_path / "clip")
-    says(app, "REPLAY", "Calibration does not fit", "Plain smoothing")
+    says(app, "REPLAY", "Restored by corenet, self-calibrated")
     app.click("Calibrate…")
     app.window.calibration.flat_file.click()
     app.answer_file_dialog(tmp_path / "right.tif")
@@ -186,7 +186,7 @@ def test_a_real_camera_with_a_manual_light_keeps_its_calibration(open_window, tm
     app.live = app.page("live")
     app.menu("Open rig file…")
     app.answer_file_dialog(tmp_path / "lab.toml")
-    says(app, "SIMULATED", "Not calibrated", "Plain smoothing")
+    says(app, "SIMULATED", "Restored by corenet, self-calibrated")
     app.click("Calibrate…")
     app.click("Take the dark")
     app.settle()

@@ -8,15 +8,21 @@ import pytest
 
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.app.stand_in_methods import intercept_frames, intercept_loading
+from tests.models.moving_probe import glide
 from tests.waiting import wait_until
+from uncomb.app.storage.clip.reader import Clip
+from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.live import loader
+from uncomb.app.workflows.live.captions import caption
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.loader import Outcome
+from uncomb.app.workflows.record.controller import CaptureController
+from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.session import Session
 from uncomb.models import Bundle, load_restorer
-from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.restoration import pipeline
 from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.registry import UNENHANCED_METHOD
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
@@ -108,22 +114,58 @@ def test_the_picture_keeps_moving_while_a_method_loads(session, monkeypatch):
         shown(engine, Outcome.RESTORED, "corenet")
 
 
-def test_a_moved_bundle_is_smoothed_and_restored_again_once_it_is_back(session):
+def matching(engine, holds):
+    return wait_until(lambda: (snapshot := engine.newest()) and holds(snapshot) and snapshot, 60)
+
+
+def test_a_replugged_probe_is_restored_and_its_raw_view_turns_with_it(session):
     with running(session) as engine:
-        shown(engine, Outcome.RESTORED)
+        before = shown(engine, Outcome.RESTORED)
         session.rig.simulator.adjust(drift_x_px=6.3, drift_y_px=9.1)
-        first = shown(engine, Outcome.MISMATCH)
-        smoothed = wait_until(lambda: engine.newest().frame.id > first.frame.id + 8 and engine.newest())
-        assert smoothed.is_smoothed
-        assert "calibrat" in smoothed.cause
-        assert find_pitch(smoothed.raw.image)
-        assert smoothed.restored.image.mean() == pytest.approx(smoothed.raw.image.mean(), rel=0.03)
+        after = matching(engine, lambda now: now.result.provenance.replugged_deg == 0)
+    assert after.bundle is before.bundle
+    assert "Probe found again" in caption(after.result.provenance)
+    assert after.result.drift_px == pytest.approx((6.3, 9.1), abs=0.3)
+    outside = ~before.bundle.mask
+    assert (after.raw.image[outside] > 40).sum() < (after.frame.image[outside] > 40).sum() / 5
+
+
+def test_an_unknown_probe_is_smoothed_then_self_calibrated_until_the_known_one_is_back(session):
+    with running(session) as engine:
+        known = shown(engine, Outcome.RESTORED).bundle
+        session.rig.simulator.adjust_probe(number=1)
+        smoothed = matching(engine, lambda now: now.is_smoothed)
         steps = [
             np.abs(np.diff(layer.image.astype(int))).mean() for layer in (smoothed.raw, smoothed.restored)
         ]
         assert steps[1] < steps[0] / 5
-        session.rig.simulator.adjust(drift_x_px=0, drift_y_px=0)
-        shown(engine, Outcome.RESTORED)
+        own = matching(engine, lambda now: now.outcome is Outcome.RESTORED and now.can_keep_calibration)
+        assert "self-calibrated" in caption(own.result.provenance)
+        session.rig.simulator.adjust_probe(number=0)
+        matching(engine, lambda now: now.outcome is Outcome.RESTORED and now.bundle is known)
+
+
+def test_a_self_calibration_improves_without_a_break_and_is_recorded(session, tmp_path):
+    (folder := tmp_path / "frames").mkdir()
+    write_tiff(folder / "glide.tif", glide(16)[1])
+    session.open_recording(folder)
+    with running(session) as engine, closing(CaptureController(session, engine)) as captures:
+        captures.follow()
+        first = shown(engine, Outcome.RESTORED)
+        outcomes = set()
+        better = matching(engine, lambda now: outcomes.add(now.outcome) or now.bundle is not first.bundle)
+        wait_until(lambda: engine.newest().frame.id > better.frame.id + 3)
+        clip = Clip.open(captures.keep_recent(frozen=False)().folder)
+    assert outcomes == {Outcome.RESTORED}
+    assert len(list(clip.folder.glob("calibration-*"))) <= 4
+    provenance = Player(clip, "cpu").render(len(clip) - 1, Treatment()).provenance
+    assert (provenance.method, provenance.self_calibrated) == ("corenet", True)
+
+
+def test_unenhanced_is_a_method_that_cannot_overshoot(session):
+    with running(session) as engine:
+        engine.unenhanced = True
+        shown(engine, Outcome.RESTORED, UNENHANCED_METHOD)
 
 
 def test_frames_from_before_a_change_are_dropped(session, monkeypatch):
