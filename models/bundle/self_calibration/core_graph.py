@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.bundle.neighbours import links_between, neighbour_pairs
+from uncomb.models.bundle.neighbours import links_between, neighbour_pairs, packing_symmetry
 
 
 class CoreGraph:
@@ -15,6 +15,7 @@ class CoreGraph:
         self.pairs = neighbour_pairs(centres, pitch_px)
         self.links = links_between(centres, self.pairs) / pitch_px
         """(pairs,): the step from each pair's first core to its second, as x + iy in pitches."""
+        self.symmetry = packing_symmetry(centres, self.pairs)
         self.degrees = np.bincount(self.pairs.ravel(), minlength=self.count)
         everyone = np.arange(self.count)
         rows, columns = np.r_[self.pairs.ravel(), everyone], np.r_[self.pairs[:, ::-1].ravel(), everyone]

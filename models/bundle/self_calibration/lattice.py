@@ -9,7 +9,6 @@ from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
 from uncomb.models.bundle.cores import find_gaps, find_spots, outline, within_frame
-from uncomb.models.bundle.neighbours import packing_symmetry
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places, to_planes
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 from uncomb.models.optics.packing import CELL_AREA
@@ -24,6 +23,8 @@ _LEAST_SHARE_OF_SPOTS = 0.25
 """Of all the spots' energy, the orderly ones must hold this much, or the pattern is part of a picture."""
 _LEAST_ROUNDNESS = 0.5
 """Of the spots' mean curvature, the weaker one must reach this. Peaks along a grating's ridges do not."""
+_LEAST_SKEW = 0.1
+"""A chequerboard or a crossed grating looks the same in negative, and square-packed cores do not."""
 _ABOVE_NOISE = 5
 """A lone spot is a core if it is this many times as strong as the usual peak of noise."""
 _RIM_STRENGTH = 0.3
@@ -72,6 +73,8 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
         return None
     if strengths[orderly].sum() < _LEAST_ROUNDNESS * -(dxx + dyy)[orderly].sum() / 2:
         return None
+    if graph.symmetry == 4 and abs(np.mean((ripple / ripple.std()) ** 3)) < _LEAST_SKEW:
+        return None
     pitch_px = rough_pitch_px * float(np.abs(graph.links[orderly[graph.pairs].all(axis=1)]).mean())
     lit = _lit_spots(graph, strengths, orderly)
     strong = lit & (strengths > _RIM_STRENGTH * graph.smooth(strengths, 4))
@@ -82,7 +85,7 @@ def find_lattice(grey: Floats, rough_pitch_px: float) -> SceneLattice | None:
         return None
     found = found[within_frame(found, grey.shape, pitch_px)]
     filled = np.r_[found, _stand_ins(found, mask, pitch_px)]
-    filled = np.r_[filled, find_gaps(filled, mask, pitch_px, packing_symmetry(centres, graph.pairs))]
+    filled = np.r_[filled, find_gaps(filled, mask, pitch_px, graph.symmetry)]
     order = np.lexsort((filled[:, 0], np.round(filled[:, 1] / pitch_px)))
     return SceneLattice(filled[order], order < len(found), mask, pitch_px)
 
@@ -152,7 +155,9 @@ def _lit_spots(graph: CoreGraph, strengths: Doubles, orderly: Mask) -> Mask:
 def _attached(graph: CoreGraph, lit: Mask, orderly: Mask) -> Mask:
     """Returns the lit spots that are joined to a lattice, unlike a glint or a caption beside the bundle."""
     for _ in range(2):
-        lit = lit & (graph.sum_of_links(lit[graph.pairs[:, 0]] & lit[graph.pairs[:, 1]]) >= 3)
+        lit = lit & (
+            graph.sum_of_links(lit[graph.pairs[:, 0]] & lit[graph.pairs[:, 1]]) >= graph.symmetry // 2
+        )
     labels = _patches(graph, lit)
     sizes = np.bincount(labels, lit & orderly)
     return np.asarray(lit & (sizes[labels] >= min(_FEWEST_IN_A_PATCH, max(sizes.max(), 1))))

@@ -112,6 +112,7 @@ def pictures_with_no_bundle():
     yield from (np.zeros((256, 256), np.uint8), np.ones((3, 5)), noise, moving_probe.slide())
     yield cv2.GaussianBlur(noise, (0, 0), 1.2) - cv2.GaussianBlur(noise, (0, 0), 1.6)
     yield from (np.sin(phase) + 0.1 * noise for phase in (x + 0.4 * y, np.hypot(x - 128, y - 128)))
+    yield from (np.sin(x / 1.7) + np.sin(y / 1.7) + 0.1 * noise, (x // 4 + y // 4) % 2 + 0.1 * noise)
     yield cv2.imdecode(cv2.imencode(".jpg", np.uint8(200 * moving_probe.slide()), [1, 5])[1], 0)
 
 

@@ -10,7 +10,7 @@ from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.app.stand_in_methods import intercept_frames, intercept_loading
 from tests.models.moving_probe import glide
 from tests.waiting import wait_until
-from uncomb.app.storage.clip.reader import Clip
+from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.live import loader
 from uncomb.app.workflows.live.captions import caption
@@ -155,7 +155,7 @@ def test_a_self_calibration_improves_without_a_break_and_is_recorded(session, tm
         outcomes = set()
         better = matching(engine, lambda now: outcomes.add(now.outcome) or now.bundle is not first.bundle)
         wait_until(lambda: engine.newest().frame.id > better.frame.id + 3)
-        clip = Clip.open(captures.keep_recent(frozen=False)().folder)
+        clip = open_clip(captures.keep_recent(frozen=False)().folder)
     assert outcomes == {Outcome.RESTORED}
     assert len(list(clip.folder.glob("calibration-*"))) <= 4
     provenance = Player(clip, "cpu").render(len(clip) - 1, Treatment()).provenance
