@@ -58,7 +58,7 @@ def read_rig_file(path: Path) -> RigConfig:
     version, known = tables.pop("version", FORMAT_VERSION), range(1, FORMAT_VERSION + 1)
     if version not in (*known, *map(str, known)):
         raise RigFileError(
-            f"{path.name} has version = {version!r}, but this Uncomb reads 1 to {FORMAT_VERSION}: upgrade."
+            f"{path.name} has version = {version!r}, but this Uncomb reads 1 to {FORMAT_VERSION}: upgrade it."
         )
     return parse_rig(tables, path.absolute().parent, path.name)
 
