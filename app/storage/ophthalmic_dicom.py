@@ -8,6 +8,7 @@ A result of a DICOM file joins that file's study, and refers to it. The patient 
 unless they are asked for.
 """
 
+import math
 import uuid
 from collections.abc import Iterator
 from copy import deepcopy
@@ -65,7 +66,7 @@ class OphthalmicExport:
     run: uuid.UUID = field(default_factory=uuid.uuid4)
 
     def write(self, path: Path, source: ImageFile, frames: Iterator[NotedFrame]) -> None:
-        """Writes the results of a file's frames. A second series goes to `<stem>-2.dcm`, and so on."""
+        """Writes the results of a file's frames. A second series goes to `<stem>.series2.dcm`."""
         all_series = source.metadata.series or (ImageSeries("I", (len(source),)),)
         if len({source.stack_of(index, "ZT") for index in range(len(source))}) > len(all_series):
             raise UncombError(f"{source.path} has several channels or time points: export it as OME-TIFF.")
@@ -74,15 +75,18 @@ class OphthalmicExport:
         described = [self._describe(source, header, number) for number in range(len(all_series))]
         path.parent.mkdir(parents=True, exist_ok=True)
         for number, (series, data) in enumerate(zip(all_series, described, strict=True)):
-            with spooling(path.with_stem(f"{path.stem}-{number + 1}") if number else path) as spool:
-                warnings, layouts = [], set()
-                for image, notes in islice(frames, len(series)):
+            with spooling(path.with_stem(f"{path.stem}.series{number + 1}") if number else path) as spool:
+                warnings, layouts, white = [], set(), source.white_level or math.inf
+                # The last series reads to the end, where a fault in the source may yet be raised.
+                for image, notes in frames if series is all_series[-1] else islice(frames, len(series)):
                     layouts.add((image.shape, image.dtype))
                     _require_storable(image, len(series), len(layouts), source.path)
                     spool.add(image)
+                    white = max(white, int(image.max()))
                     warnings.append([WarningKind(each["kind"]) for each in notes.get("warnings", ())])
-                fits_twelve = source.white_level and source.white_level <= _TWELVE_BITS
-                describe_pixels(data, image, _TWELVE_BITS if fits_twelve else np.iinfo(image.dtype).max)
+                describe_pixels(
+                    data, image, _TWELVE_BITS if white <= _TWELVE_BITS else np.iinfo(image.dtype).max
+                )
                 _describe_frames(data, header, len(series), series.pixel_size_um)
                 if self.tomography_class:
                     describe_tomography(data, header)

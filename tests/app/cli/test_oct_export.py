@@ -104,7 +104,7 @@ def test_each_eye_of_an_e2e_becomes_a_series_of_one_study(tmp_path):
     first = export(
         write_e2e(tmp_path / "both.e2e", [(SCANS, "R"), (SCANS[:2, :20], "L")]), "--format", "dicom"
     )
-    right, left = pydicom.dcmread(first), pydicom.dcmread(first.with_stem("both-2"))
+    right, left = pydicom.dcmread(first), pydicom.dcmread(first.with_stem("both.series2"))
     assert [(each.ImageLaterality, each.NumberOfFrames) for each in (right, left)] == [("R", 3), ("L", 2)]
     assert right.StudyInstanceUID == left.StudyInstanceUID
 
