@@ -34,6 +34,8 @@ _BRIGHT_QUANTILE = 0.9
 """The lit cores' reading at this quantile stands for an empty field."""
 _LOG_FLOOR = 0.03
 """Of an empty field. It is added before a logarithm is taken, so that darkness stays finite."""
+_DIM_SPOT, _LEAST_SHARPNESS = 0.2, 1e-3
+"""The share of an empty field below which a spot's shape is unsure, and the shape of an unlit colour's."""
 _MOST_SURROUND = 0.6
 """Of the bright cores' reading. A brighter surround has a light of its own."""
 _LEAST_EXPLAINED = 0.8
@@ -94,25 +96,18 @@ def _calibrate_from_mean(
     readings = readings - black[:, None]
     light = readings.mean(axis=0)
     level = max(float(np.quantile(light[seen], _BRIGHT_QUANTILE)), 1e-12)
-    sharpness = curvatures.mean(axis=0)[seen] @ light[seen] / (light[seen] @ light[seen])
-    # Between the spots there is less light than on them, and a stand-in falls anywhere.
-    between = _mean_light(grey, lattice) - black.mean()
-    stand_in_gain = float(np.clip(between[seen] @ light[seen] / (light[seen] @ light[seen]), 0.3, 1))
-    gains = np.where(seen | (graph.smooth(seen) > 0.75), 1, stand_in_gain).astype(np.float32)
-    logs = np.log(np.maximum(readings, 0) / (gains * level) + _LOG_FLOOR)
-    grey_logs = np.log(np.maximum(light, 0) / (gains * level) + _LOG_FLOOR)
+    logs = np.log(np.maximum(readings, 0) / level + _LOG_FLOOR)
+    grey_logs = np.log(np.maximum(light, 0) / level + _LOG_FLOOR)
     lit = seen & (light > _LOG_FLOOR * level)
     log_gains = gains_from_one_view(grey_logs, lit, lattice.centres, graph)[None]
     if len(planes) > 1:
         tints = [gains_from_one_view(each - grey_logs, lit, lattice.centres, graph) for each in logs]
         log_gains = log_gains + np.stack(tints)
-    flat_readings = np.asarray(level * gains * np.clip(np.exp(log_gains), *_GAIN_RANGE), np.float32)
+    flat_readings = np.asarray(level * np.clip(np.exp(log_gains), *_GAIN_RANGE), np.float32)
     peaks = grey.take(nearest_pixels(places, grey.shape[1]), mode="clip") - black.mean()
     peak = black.mean() + level * (peaks[seen] @ light[seen]) / (light[seen] @ light[seen])
     match = honeycomb_match(grey, lattice.mask, reader, places, lattice.pitch_px)
-    # A dim core's own shape is mostly noise, so it borrows the usual one.
-    trust = light**2 / (light**2 + (0.2 * level) ** 2) * seen / np.maximum(light, _LOG_FLOOR * level)
-    own_sharpness = sharpness + trust * (curvatures.mean(axis=0) - sharpness * light)
+    sharpness = np.stack([_sharpness(*each, seen) for each in zip(curvatures, readings, strict=True)])
     return Bundle(
         centres=lattice.centres,
         dead_centres=np.empty((0, 2)),
@@ -126,19 +121,18 @@ def _calibrate_from_mean(
         flat_grain=np.zeros(len(places), np.float32),
         flat_match=max(match.strength, 1e-6) if match else 1.0,
         white_level=white_level,
-        flat_curvatures=np.asarray(flat_readings * own_sharpness, np.float32),
+        flat_curvatures=np.asarray(flat_readings * sharpness, np.float32),
         black_source=black_source,
         self_calibrated=True,
     )
 
 
-def _mean_light(grey: Image, lattice: SceneLattice) -> Floats:
-    """Returns the level around each core, averaged over its spot and the gaps beside it."""
-    reader = CoreReader(lattice.pitch_px)
-    offsets = 0.38 * lattice.pitch_px * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
-    return np.asarray(
-        np.mean([reader.values(grey, to_places(lattice.centres + each)) for each in offsets], 0)
-    )
+def _sharpness(curvatures: Floats, readings: Floats, seen: Mask) -> Floats:
+    """Returns each spot's curvature over its reading. A dim spot gets the usual one, for noise."""
+    readings = np.maximum(readings, 0) * seen
+    usual = max(float(curvatures @ readings) / max(float(readings @ readings), 1e-30), _LEAST_SHARPNESS)
+    dim = _DIM_SPOT * float(np.quantile(readings[seen], _BRIGHT_QUANTILE)) + 1e-12
+    return np.asarray(usual + readings * (curvatures - usual * readings) / (readings**2 + dim**2), np.float32)
 
 
 def _find_black(

@@ -35,7 +35,7 @@ _RIM_PITCHES = 2
 """A point of an outline is on the bundle's rim if a lit core is this near."""
 _WHOLE_RIM, _SOME_RIM = 0.8, 0.3
 """The lit share of an outline that shows the rim's own shape, and the share that still places a circle."""
-_SHARPENING, _RECENTRING_PITCHES = 0.6, 0.06
+_SHARPENING, _RECENTRING_PITCHES = 1.0, 0.06
 """With this much sharpening a bright core neither draws nor pushes its neighbours, and the longest step."""
 _VACANT_PITCHES = 0.85
 """A place that is this far from every core that was found has room for another."""

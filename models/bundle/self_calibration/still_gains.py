@@ -25,7 +25,9 @@ _SCENE_FINE_OVER_COARSE = 2.5
 """Tissue has about this much variance in the finest band for each unit in the next. Gains have far more."""
 _OUTLIER_DEVIATIONS = 4.0
 """A core that stands out further than this is more likely a small feature than a gain."""
-_LARGEST_SPREAD = 0.2
+_LEAST_GAINS_SHARE = 0.4
+"""Of the finest band's variance where the scene is plainest, gains are taken to cause at least this much."""
+_USUAL_SPREAD, _LARGEST_SPREAD = 0.08, 0.2
 """Real bundles' gains spread by 4 to 12%."""
 _FEWEST_LIT = 50
 
@@ -67,7 +69,9 @@ def _variance_of_gains(
     quiet = lit & (roughness <= np.quantile(roughness[lit], _QUIET_SHARE))
     excess = np.mean(fine[quiet] ** 2) - _SCENE_FINE_OVER_COARSE * np.mean(coarse[quiet] ** 2)
     variance = excess / (shares[0] - _SCENE_FINE_OVER_COARSE * shares[1])
-    return float(np.clip(variance, 0, _LARGEST_SPREAD**2))
+    # Where every lit core is near an edge, that takes too much away.
+    least = min(_LEAST_GAINS_SHARE * np.mean(fine[quiet] ** 2) / shares[0], _USUAL_SPREAD**2)
+    return float(np.clip(variance, least, _LARGEST_SPREAD**2))
 
 
 def _predicted_by_packing(logs: Floats, lit: Mask, centres: Doubles, graph: CoreGraph) -> Floats:

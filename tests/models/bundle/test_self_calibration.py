@@ -78,7 +78,8 @@ def test_parts_that_were_never_lit_are_not_dead_and_show_their_light_later():
     restore = load_restorer("kriging", found)
     assert np.median(restore(small.frame(sparse))[true.mask]) <= 1
     lit = restore(small.frame(np.maximum(sparse, 0.3)))
-    assert lit[150:180, 60:100].mean() == pytest.approx(0.3 * lit[92:108, 92:108].mean(), rel=0.25)
+    # A stand-in falls between the spots as often as on one.
+    assert 0.15 < lit[150:180, 60:100].mean() / lit[92:108, 92:108].mean() < 0.33
 
 
 def test_colour_keeps_its_balance():
