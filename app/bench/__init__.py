@@ -23,6 +23,8 @@ SUITES = {
     "contact-sheet": "window.contact_sheet:run",
     "training": "training:run",
     "fusion": "fusion:run",
+    "fusion-safety": "fusion_safety:run",
+    "fusion-real": "fusion_real:run",
     "mosaic": "mosaic:run",
     "recording": "window.live:run_recording",
     "oct": "oct:run",

@@ -10,13 +10,13 @@ import torch
 from uncomb.models.errors import ModelError
 from uncomb.models.oct.batches import Batches, Views
 from uncomb.models.oct.methods import CLASSES, PRESETS, TITLES, TRAINABLE
-from uncomb.models.oct.muon import orthogonalise_gradients
 from uncomb.models.oct.protocol import SEMANTIC_WEIGHT
 from uncomb.models.oct.semantic import ClassifierTask, SemanticLoss
 from uncomb.models.oct.tasks import AdaptiveTask, DenoiserTask
 from uncomb.models.oct.weights import ARCHITECTURES, OctModel, pretrained_classifier
 from uncomb.models.runtime.devices import describe_device
 from uncomb.models.training.monitor import Monitor, TrainingPreview
+from uncomb.models.training.muon import orthogonalise_gradients
 from uncomb.models.training.schedule import Schedule, Trained
 
 _EPOCHS = 100

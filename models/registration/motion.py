@@ -1,24 +1,29 @@
 """The probe's shift and rotation over the tissue, from one restored picture to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
-from uncomb.models.registration.rigid import Pose, PyramidLevel, RigidFit, fit_pose
+from uncomb.models.registration.rigid import Pose, PyramidLevel, fit_pose
+from uncomb.models.registration.thumbnails import LEAST_OVERLAP, ThumbnailFit, ThumbnailMatcher
+from uncomb.models.runtime.backend import Backend
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.simd import load_scalar
 
-_LEAST_MATCH = 0.5
-_LEAST_OVERLAP = 0.3
+_STEP_PITCHES = 0.75
+"""The side of a pixel of the image that is matched against the key frame. A thumbnail's is twice that."""
+_BAND_PITCHES = (0.6, 2.5)
+"""Finer detail is aliased by the cores, and would pull the estimate toward their lattice."""
+_LEAST_MATCH = 0.7
+"""Below this correlation the tissue is not rigid, and the mean of its flow is the better estimate."""
 _KEY_OVERLAP = 0.6
 _KEY_MISMATCH = 0.03
 """A key frame is replaced when its match falls this far below what it was, as when the tissue deforms."""
-_TURNS = np.exp(1j * np.radians([0, 5, -5, 10, -10]))
-_COARSE_SIDE = 64
+_DIRTY_TRUST = 0.5
 _RUNS = count()
 """Shared by all trackers, since a mosaic may be fed by one and then by another."""
 
@@ -34,73 +39,102 @@ class Motion:
     match: float = 0
     """The correlation with an earlier frame: near 1 if the whole field moves as one."""
 
+    @classmethod
+    def first(cls) -> "Motion":
+        """Returns the motion of a frame that starts a new run."""
+        return cls(Pose(), next(_RUNS), False)
+
+    def after(self, step: Pose, match: float) -> "Motion":
+        """Returns the next frame's motion, given the `step` from its pixels to this frame's."""
+        return Motion(self.pose @ step, self.run, True, match)
+
 
 @dataclass(frozen=True)
 class _View:
-    fine: PyramidLevel
-    coarse: PyramidLevel
+    small: Floats
+    thumbnail: Floats
+    band: PyramidLevel
 
 
 class MotionTracker:
-    """Measures each picture against a key frame, so that error builds up with distance and not with time."""
+    """Follows the flow from picture to picture, and then measures each against a key frame.
+
+    So the error builds up with distance and not with time.
+    """
 
     def __init__(self, mask: Mask, pitch_px: float) -> None:
-        step = max(1, round(0.75 * pitch_px))
-        coarser = max(1, round(np.sqrt(mask.sum()) / step / _COARSE_SIDE))
-        # Finer detail than this is aliased by the cores, and would pull the estimate toward their lattice.
-        self._fine = _Band(mask, step, 0.6 * pitch_px / step, 2.5 * pitch_px / step)
-        self._coarse = _Band(mask, step * coarser, 0.7, 4)
-        self._coarser = coarser
-        self._run = -1
+        """`mask` marks the pixels within the bundle, whose cores lie `pitch_px` apart."""
+        self._step = step = max(1, round(_STEP_PITCHES * pitch_px))
+        self._sigmas = [sigma * pitch_px / step for sigma in _BAND_PITCHES]
+        inside = shrink_mask(mask, step)
+        self._inside, self._in_thumbnail = inside.astype(np.float32), shrink_mask(inside, 2)
+        self._shares = self._shares_of(self._inside)
+        # Near the rim the filters are lopsided, and shift what they show.
+        depth = cv2.distanceTransform(erode(inside, 2).astype(np.uint8), cv2.DIST_L2, 3)
+        self._weights = np.asarray(np.minimum(depth / (2 * self._sigmas[1]), 1) ** 2, np.float32)
+        self._matcher = ThumbnailMatcher(Backend(), self._in_thumbnail)
         self.reset()
 
     def reset(self) -> None:
-        """The next picture starts a new run."""
-        self._last: tuple[_View, Pose] | None = None
-        self._key: tuple[_View, Pose] | None = None
-        self._key_match = 0.0
+        """Makes the next picture start a new run."""
+        self._last: tuple[_View, Motion] | None = None
 
     def follow(self, picture: Image) -> Motion:
-        """`picture` is restored, grey or colour, and of the mask's shape."""
+        """Returns the motion of a restored picture, which is grey or colour and of the mask's shape."""
         kind = picture.dtype if picture.dtype in (np.uint8, np.uint16) else np.float32
-        small = _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._fine.step)
-        view = _View(self._fine.layer(small), self._coarse.layer(shrink(small, self._coarser)))
-        motion = self._locate(view)
-        if motion is None:
-            self._run = next(_RUNS)
-            motion = Motion(Pose(), self._run, False)
+        small = _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._step)
+        view = _View(small, shrink(small, 2), self._band(small, self._inside, self._shares, self._weights))
+        flow = self._last and self._matcher.match(view.thumbnail, self._last[0].thumbnail)
+        if self._last and flow:
+            motion = self._locate(view, flow, *self._last)
+        else:
+            motion = Motion.first()
             self._key, self._key_match = (view, motion.pose), 0.0
-        self._last = view, motion.pose
+        self._last = view, motion
         return motion
 
-    def _locate(self, view: _View) -> Motion | None:
-        if self._last is None or self._key is None:
-            return None
-        (last, last_pose), (key, key_pose) = self._last, self._key
-        for turn in _TURNS:
-            start = self._coarse.search(view.coarse, last.coarse, turn)
-            step = fit_pose(view.coarse, last.coarse, start, 0.03)
-            if not _holds(step):
-                continue
-            if key is not last:
-                fit = fit_pose(view.fine, key.fine, key_pose.inverse @ last_pose @ step.pose)
-                if _holds(fit) and fit.match > self._key_match - _KEY_MISMATCH:
-                    return self._accept(view, key_pose, fit)
-            fit = fit_pose(view.fine, last.fine, step.pose)
-            if _holds(fit):
-                self._key, self._key_match = self._last, fit.match
-                return self._accept(view, last_pose, fit)
-        return None
+    def _locate(self, view: _View, flow: ThumbnailFit, last: _View, last_motion: Motion) -> Motion:
+        modes, scale = self._matcher.modes, 2.0 * self._step
+        middle = (complex(*view.thumbnail.shape[::-1]) * scale - 1 - 1j) / 2
+        step = modes.rigid_part(
+            modes.field(flow.weights), flow.trust * self._in_thumbnail, (scale, scale), middle
+        )
+        motion = last_motion.after(step, flow.match)
+        keys = [(*self._key, self._key_match - _KEY_MISMATCH), (last, last_motion.pose, 0.0)]
+        for key, key_pose, least_match in keys[self._key[0] is last :]:
+            fit = fit_pose(*self._bands((view, key), flow.trust), key_pose.inverse @ motion.pose)
+            if fit.match > max(least_match, _LEAST_MATCH) and fit.overlap > LEAST_OVERLAP:
+                motion = replace(motion, pose=key_pose @ fit.pose, match=fit.match)
+                if key is last:
+                    self._key, self._key_match = (last, key_pose), fit.match
+                if fit.overlap > _KEY_OVERLAP:
+                    return motion
+                break
+        self._key = view, motion.pose
+        return motion
 
-    def _accept(self, view: _View, key_pose: Pose, fit: RigidFit) -> Motion:
-        pose = key_pose @ fit.pose
-        if fit.overlap < _KEY_OVERLAP:
-            self._key = view, pose
-        return Motion(pose, self._run, True, fit.match)
+    def _bands(self, views: tuple[_View, _View], trust: Floats) -> tuple[PyramidLevel, PyramidLevel]:
+        """Returns the views' detail. Where the tip is dirty, it is made anew from the clean parts alone."""
+        if trust.min() > _DIRTY_TRUST:
+            return views[0].band, views[1].band
+        clean = cv2.resize(trust**4, self._inside.shape[::-1]) * self._inside
+        shares, weights = self._shares_of(clean), self._weights * blur(clean, self._sigmas[0]) ** 2
+        first, second = (self._band(view.small, clean, shares, weights) for view in views)
+        return first, second
 
+    def _shares_of(self, inside: Floats) -> list[Floats]:
+        return [
+            np.divide(self._inside, blur(inside, sigma).clip(1e-3), dtype=np.float32)
+            for sigma in self._sigmas
+        ]
 
-def _holds(fit: RigidFit) -> bool:
-    return fit.match > _LEAST_MATCH and fit.overlap > _LEAST_OVERLAP
+    def _band(self, small: Floats, inside: Floats, shares: list[Floats], weights: Floats) -> PyramidLevel:
+        """Returns one scale of detail, without the shading that stays with the probe and the light."""
+        within = small * inside
+        detail, shading = (
+            blur(within, sigma) * share for sigma, share in zip(self._sigmas, shares, strict=True)
+        )
+        return PyramidLevel(np.ascontiguousarray(detail - shading, np.float32), weights, self._step)
 
 
 @kernel
@@ -120,55 +154,3 @@ def _sum_blocks(picture: Image, step: int) -> Floats:
             for x in range(sums.shape[1]):
                 sums[row, x] += load_scalar(columns, x * step * channels + within)
     return sums
-
-
-class _Band:
-    """One scale of detail, without the shading that stays with the probe and the light."""
-
-    def __init__(self, mask: Mask, step: int, finest: float, coarsest: float) -> None:
-        self.step, self._sigmas = step, (finest, coarsest)
-        inside = shrink_mask(mask, step)
-        self._inside = inside.astype(np.float32)
-        self._shares = [self._inside / np.maximum(blur(self._inside, sigma), 1e-3) for sigma in self._sigmas]
-        # Near the rim the filters are lopsided, and shift what they show.
-        self._valid = erode(inside, 2)
-        depth = cv2.distanceTransform(self._valid.astype(np.uint8), cv2.DIST_L2, 3)
-        self._weights = np.asarray(np.minimum(depth / (2 * coarsest), 1) ** 2, np.float32)
-        self._padded = tuple(cv2.getOptimalDFTSize(int(1.5 * side) + 1) for side in inside.shape)
-        spectrum = self._spectrum(self._valid.astype(np.float32))
-        overlap = self._correlate(spectrum, spectrum) / max(self._valid.sum(), 1)
-        self._fairness = (overlap > _LEAST_OVERLAP) / np.sqrt(np.maximum(overlap, _LEAST_OVERLAP))
-
-    def layer(self, image: Floats) -> PyramidLevel:
-        inside = image * self._inside
-        detail, shading = (
-            blur(inside, sigma) * share for sigma, share in zip(self._sigmas, self._shares, strict=True)
-        )
-        band = detail - shading
-        # What is left of an even picture is rounding, which would match itself.
-        if cv2.norm(band, cv2.NORM_INF) <= 1e-4 * cv2.norm(inside, cv2.NORM_INF):
-            band[:] = 0
-        return PyramidLevel(np.ascontiguousarray(band, np.float32), self._weights, self.step)
-
-    def search(self, moving: PyramidLevel, fixed: PyramidLevel, turn: complex) -> Pose:
-        """The best whole shift at the given rotation."""
-        height, width = moving.image.shape
-        middle = complex(width - 1, height - 1) / 2
-        turned = Pose(turn, middle - turn * middle)
-        image = cv2.warpAffine(moving.image, turned.matrix, (width, height))
-        # The square root keeps one bright object from outvoting the rest of the field.
-        spectra = (self._spectrum(np.sign(each) * np.sqrt(np.abs(each))) for each in (fixed.image, image))
-        scores = self._correlate(*spectra) * self._fairness
-        sides = np.array(scores.shape)
-        y, x = (np.array(np.unravel_index(scores.argmax(), scores.shape)) + sides // 2) % sides - sides // 2
-        return moving.to_pixels(Pose(1, complex(x, y)) @ turned)
-
-    def _spectrum(self, image: Floats) -> Floats:
-        padded = np.zeros(self._padded, np.float32)
-        padded[: image.shape[0], : image.shape[1]] = image
-        return np.asarray(cv2.dft(padded), np.float32)
-
-    @staticmethod
-    def _correlate(first: Floats, second: Floats) -> Doubles:
-        product = cv2.mulSpectrums(first, second, 0, conjB=True)
-        return np.asarray(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE))

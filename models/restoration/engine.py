@@ -9,7 +9,7 @@ from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.restoration.checks.saturation import check_saturation
-from uncomb.models.restoration.method import MeasuredFrame
+from uncomb.models.restoration.method import CoreReading, MeasuredFrame
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.restoration.restored import PictureWarning, Restored, WarningKind
 
@@ -46,6 +46,8 @@ class ArrayRestorer:
         self._pipeline, self._frames = pipeline, 0
         self._last: Restored | None = None
         self._unchecked: MeasuredFrame | None = None
+        self.cores: CoreReading | None = None
+        """The last frame's cores, which hold until the next call."""
         self._logged: set[WarningKind] = set()
 
     def __call__(self, frame: Image) -> Image:
@@ -53,6 +55,7 @@ class ArrayRestorer:
         self._last = self._unchecked = None
         measured, restored = self._pipeline.restore(np.asarray(frame))
         self._unchecked, self._last, self.drift_px = measured, restored, restored.drift_px
+        self.cores = measured.cores
         if self._frames % _CHECK_EVERY_FRAMES == 0 or self._is_first_to_clip(measured):
             self._log_warnings()
         self._frames += 1

@@ -16,7 +16,8 @@ from uncomb.models.errors import FrameMismatchError
 from uncomb.models.registration.filters import erode, shrink
 from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose, enlarging
-from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES, design_taps, read_window
+from uncomb.models.restoration.fusion.kernels import read_window
+from uncomb.models.restoration.fusion.taps import PHASE_BITS, PHASES, design_taps
 from uncomb.models.restoration.restored import PictureWarning, Restored
 from uncomb.models.restoration.warning_map import WarningMap
 from uncomb.models.runtime.jit import kernel

@@ -7,6 +7,7 @@ results: nothing here reads a clock.
 import copy
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -202,6 +203,11 @@ class Pipeline:
         """Compiles the kernels for frames like this one, and then forgets it."""
         for _ in range(_WARM_UP_FRAMES if self._fusion or self._wants_motion else 1):
             self.process(frame)
+        if self._fusion:
+            with suppress(FrameMismatchError):
+                measured, restored = self.restore(frame, single=True)
+                if measured.cores:
+                    self._fusion.warm_up(measured.cores.located, restored.image)
         self.reset()
 
     def _start_stream(self, white_level: float | None) -> None:
@@ -282,7 +288,10 @@ class Pipeline:
                     frames_contributing=fusion.frames_contributing,
                     fusion_version=FUSION_VERSION,
                 )
-                return replace(single, image=picture, provenance=provenance, motion=fusion.motion)
+                warnings = (*single.warnings, *fusion.warnings)
+                return replace(
+                    single, image=picture, provenance=provenance, motion=fusion.motion, warnings=warnings
+                )
         if not self._wants_motion:
             return single
         from uncomb.models.registration.motion import MotionTracker

@@ -23,6 +23,7 @@ class WarningKind(StrEnum):
     DEFOCUSED = "defocused"
     COMPRESSED = "compressed"
     UNFIT = "unfit"
+    DIRTY_TIP = "dirty_tip"
 
     @property
     def label(self) -> str:
@@ -36,6 +37,7 @@ _LABELS = {
     WarningKind.DEFOCUSED: "Cores out of focus",
     WarningKind.COMPRESSED: "Lossy compression",
     WarningKind.UNFIT: "Calibration does not fit",
+    WarningKind.DIRTY_TIP: "Clean the probe's tip",
 }
 
 

@@ -20,7 +20,7 @@ from uncomb.models.training.schedule import Trained
 from uncomb.models.training.simulated import simulate_patches
 from uncomb.models.training.slides import SlideTile, Split, list_fluorescence, list_tiles
 
-_CREDIT = (
+CREDIT = (
     "Trained on simulated bundles over generated scenes, CC BY 4.0 histology from NuInsSeg (Mahbod et al. "
     "2024), TNBC (Naylor et al. 2019) and BreCaHAD (Aksac et al. 2019), and CC0 fluorescence from BBBC038 "
     "(Caicedo et al. 2019)."
@@ -65,7 +65,7 @@ def train_shipped(
     tuned = _train_stage(network, with_fluorescence, seeds, tuning_batch, schedule)
     tuning = {"steps": tuned.steps, "batch": tuning_batch, "device": describe_device(device)}
     record = {
-        "data": {"credit": _CREDIT, "bundles": bundles + tuning_bundles},
+        "data": {"credit": CREDIT, "bundles": bundles + tuning_bundles},
         "settings": first_stage | {"tuning": tuning},
         "scores": {
             "simulated_validation_db_over_kriging": round(tuned.score, 3),

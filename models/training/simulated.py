@@ -64,27 +64,28 @@ def _use_one_thread() -> None:
     threadpool_limits(1)
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Returns a number whose logarithm is uniform between those of `low` and `high`."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _random_fibre(rng: np.random.Generator) -> Fibre:
-    pitch_px = _log_uniform(rng, 3.1, 6.5 if rng.random() < 0.7 else 14)
-    side = int(2 * pitch_px * (bundle_radius(_CORES) + rng.uniform(-4, 4)))
+def random_fibre(rng: np.random.Generator, cores: int, pitch_px: float) -> Fibre:
+    """Returns a bundle with random flaws, which about fills a square frame."""
+    side = int(2 * pitch_px * (bundle_radius(cores) + rng.uniform(-4, 4)))
     regular = rng.random() < 0.15
     spec = FibreSpec(
         shape=(side, side),
-        cores=_CORES,
+        cores=cores,
         pitch_px=pitch_px,
         grain=1e4 if regular else rng.uniform(6, 20),
         disorder=rng.uniform(0.01, 0.08) if regular else rng.uniform(0.05, 0.13),
         acceptance=rng.uniform(0.16, 0.31),
         spot=max(rng.uniform(0.17, 0.28), 0.65 / pitch_px),
         gain_spread=rng.uniform(0.03, 0.12),
-        crosstalk=_log_uniform(rng, 0.03, 0.2),
+        crosstalk=log_uniform(rng, 0.03, 0.2),
         cladding=max(0, rng.uniform(-0.08, 0.18)),
         cladding_reach=rng.uniform(0.6, 1.5),
-        dead_share=_log_uniform(rng, 1e-4, 0.01),
+        dead_share=log_uniform(rng, 1e-4, 0.01),
         dust_specks=int(rng.integers(0, 4)),
         vignetting=rng.uniform(0, 0.4),
     )
@@ -96,7 +97,7 @@ def _read(tile: SlideTile, channel: str) -> Floats:
     return tile.read(channel)
 
 
-def _random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
+def random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list[tuple[Floats, float]]:
     """Images, each with the number of its pixels that a pitch typically spans."""
     generated = [(make((512, 512), 0.66, rng), 5.0) for make in (lens_tissue, fluorescence)] * 3
     nuclei = [tile for tile in tiles if tile.collection == FLUORESCENCE]
@@ -120,15 +121,15 @@ def _random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list
 
 def _beads(rng: np.random.Generator) -> Floats:
     """Returns bright discs of about a core's size, on an even ground."""
-    image = np.full((1024, 1024), _log_uniform(rng, 0.02, 0.4), np.float32)
-    radius = _log_uniform(rng, 3, 9)
-    for x, y in rng.integers(0, len(image), (int(_log_uniform(rng, 200, 900)), 2)).tolist():
+    image = np.full((1024, 1024), log_uniform(rng, 0.02, 0.4), np.float32)
+    radius = log_uniform(rng, 3, 9)
+    for x, y in rng.integers(0, len(image), (int(log_uniform(rng, 200, 900)), 2)).tolist():
         cv2.circle(image, (x, y), round(radius * rng.lognormal(0, 0.2)), rng.uniform(0.5, 1), cv2.FILLED)
     return np.asarray(cv2.GaussianBlur(image, (0, 0), 1.4)[::2, ::2], np.float32)
 
 
 def _place(image: Floats, px_per_pitch: float, fibre: Fibre, rng: np.random.Generator) -> Floats:
-    zoom = fibre.pitch_px / (px_per_pitch * _log_uniform(rng, 0.5, 1.9))
+    zoom = fibre.pitch_px / (px_per_pitch * log_uniform(rng, 0.5, 1.9))
     if zoom < 1:
         image = np.asarray(
             cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA), np.float32
@@ -139,13 +140,13 @@ def _place(image: Floats, px_per_pitch: float, fibre: Fibre, rng: np.random.Gene
     scene = np.maximum(
         cv2.warpAffine(image, move, fibre.spec.shape, flags=flags, borderMode=cv2.BORDER_REFLECT), 0
     )
-    return np.asarray(scene ** _log_uniform(rng, 0.8, 1.8), np.float32)
+    return np.asarray(scene ** log_uniform(rng, 0.8, 1.8), np.float32)
 
 
 def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]:
     rng = np.random.default_rng(seed)
-    fibre = _random_fibre(rng)
-    sensor = Sensor(int(rng.choice([8, 12])), _log_uniform(rng, 2500, 30_000), rng.uniform(2, 12))
+    fibre = random_fibre(rng, _CORES, log_uniform(rng, 3.1, 6.5 if rng.random() < 0.7 else 14))
+    sensor = Sensor(int(rng.choice([8, 12])), log_uniform(rng, 2500, 30_000), rng.uniform(2, 12))
     level, empty = rng.uniform(0.3, 0.65), fibre.render(fibre.collect(np.ones(fibre.spec.shape, np.float32)))
     flat, dark = (
         np.mean([sensor.expose(empty, light, rng) for _ in range(rng.choice([1, 8]))], axis=0)
@@ -159,9 +160,9 @@ def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]
     grid = kriging.grid
     inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
     parts = []
-    for image, px_per_pitch in _random_scenes(tiles, rng):
+    for image, px_per_pitch in random_scenes(tiles, rng):
         scene = _place(image, px_per_pitch, fibre, rng)
-        light = _log_uniform(rng, 0.6, 1.2) if rng.random() < 0.7 else _log_uniform(rng, 0.03, 0.6)
+        light = log_uniform(rng, 0.6, 1.2) if rng.random() < 0.7 else log_uniform(rng, 0.03, 0.6)
         try:
             located = sampler.locate(sensor.expose(fibre.render(fibre.collect(scene)), level * light, rng))
         except FrameMismatchError:

@@ -1,17 +1,18 @@
-"""Fusion beside PyFibreBundle: its gain, its worst loss to a single frame, its speed, and the real target."""
+"""Fusion beside PyFibreBundle: its gain in each kind of motion and through other bundles, and its time."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-import tifffile
 
 from uncomb.app.bench import peer
-from uncomb.app.bench.harness import BenchOptions, Measurement, time_frames
-from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, hazards, view_of
+from uncomb.app.bench.harness import BenchOptions, Measurement, choose, time_frames
+from uncomb.app.bench.living_tissue import CONDITIONS, LONG_WINDOW, SLIDE_ZOOM, ModestRig
+from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, view_of
 from uncomb.app.bench.scenes import (
     SHAPE,
+    TINY,
     SimulatedProbe,
     generated_probe,
     gt_view,
@@ -20,52 +21,89 @@ from uncomb.app.bench.scenes import (
     real_probe,
     scored_pixels,
 )
-from uncomb.models import Bundle, Restorer, load_restorer
+from uncomb.models import Bundle, Pipeline, load_restorer
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.optics.fibre import Fibre, FibreSpec
-from uncomb.models.optics.specimens import fluorescence, lens_tissue
+from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.registration.filters import blur, erode
-from uncomb.models.registration.usaf.bars import measure_bars
-from uncomb.models.registration.usaf.locate import find_target
 from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.fusion.still import best_still
 from uncomb.models.runtime.devices import choose_device
 
 FRAMES = 8
+_PEER_FILTERS = (0.15, 0.24, 0.35, 0.5)
+"""The sigmas of the peer's filter, in pitches. The first is its best in good light, and is the baseline."""
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
-    yield from speed(options)
-    yield from gains("5 px", generated_probe(5), options, targets=True)
-    yield from losses(options)
-    if options.data is not None and not options.quick:
-        real = real_probe(options.data / "bundle/tissue_paper/flat.tif")
-        yield from gains("real cores at 5.2 px", real, options, targets=True)
-        yield from gains("4.3 px", generated_probe(4.3), options)
-        for acceptance in (0.18, 0.32):
-            yield from gains(f"4.3 px, acceptance {acceptance}", _probe_with(acceptance), options)
-        yield from real_target(options.data / "bundle/usaf_stack")
+    """Yields the figures of each case that `options.cases` names: speed, the seven clips, and bundles."""
+    cases = choose("case", options.cases, ["speed", *CONDITIONS, "bundles"])
+    if "speed" in cases:
+        yield from speed(options)
+    yield from conditions([case for case in cases if case in CONDITIONS], options)
+    if "bundles" in cases:
+        yield from gains("5 px", generated_probe(5), options, targets=True)
+        if options.data is not None and not options.quick:
+            real = real_probe(options.data / "bundle/tissue_paper/flat.tif")
+            yield from gains("real cores at 5.2 px", real, options, targets=True)
+            for acceptance in (0.18, 0.32):
+                yield from gains(f"4.3 px, acceptance {acceptance}", _probe_with(acceptance), options)
+
+
+def conditions(names: Sequence[str], options: BenchOptions) -> Iterator[Measurement]:
+    """Yields a row for each named clip: the gains of one frame, of live fusion and of the best still."""
+    if not names:
+        return
+    flat_file = options.data and not options.quick and options.data / "bundle/tissue_paper/flat.tif"
+    rig = ModestRig.around(
+        real_probe(flat_file) if flat_file else generated_probe(5.2, (TINY.height, TINY.width))
+    )
+    bundle, mask = rig.bundle, scored_pixels(rig.bundle)
+    pipeline = Pipeline("corenet", bundle, device="cpu", fuse=LONG_WINDOW)
+    # Every fifth tile is one from each of the four slides.
+    slides = held_out_scenes(options.data, "test", 1 if options.quick else 99, SLIDE_ZOOM)[::5]
+    filters = [share * bundle.pitch_px for share in _PEER_FILTERS if peer.INSTALLED]
+    rivals = [peer.on_pixel_grid(rig.flat, rig.dark, 0.6 * bundle.pitch_px, size) for size in filters]
+    for name in names[:1] if options.quick else names:
+        condition, scores = CONDITIONS[name], []
+        has_still = bool(condition.handling.deformation)
+        for seed, slide in enumerate(slides):
+            frames, truth = rig.film(
+                condition, slide, seed, 2 * LONG_WINDOW - 1 if has_still else LONG_WINDOW
+            )
+            pipeline.reset()
+            live = [pipeline.process(frame) for frame in frames[:LONG_WINDOW]][-1].image
+            chosen = frames[LONG_WINDOW - 1]
+            still = best_still(pipeline, frames, LONG_WINDOW - 1).image if has_still else live
+            pictures = [
+                live,
+                still,
+                pipeline.process(chosen, single=True).image,
+                *(each(chosen) for each in rivals),
+            ]
+            scores.append([mean_psnr([picture], [truth], mask) for picture in pictures])
+        fused, best, single, *theirs = np.mean(scores, axis=0).tolist()
+        row = f"{name} (simulated)"
+        if theirs:
+            target = None if options.quick else condition.target_db
+            yield Measurement("corenet", single - theirs[0], "dB", row=row)
+            yield Measurement("fusion", fused - theirs[0], "dB", at_least=target, row=row)
+            yield Measurement("over the peer retuned", fused - max(theirs), "dB", row=row)
+        yield Measurement("over corenet", fused - single, "dB", row=row)
+        gain, target = (best - fused, 1) if has_still else (math.nan, None)
+        yield Measurement("best still over live", gain, "dB", at_least=target, row=row)
 
 
 def _probe_with(acceptance: float) -> SimulatedProbe:
-    """Cores that gather from a patch of another size than fusion assumes."""
+    """Returns a probe whose cores gather from a patch of another size than fusion assumes."""
     fibre = Fibre.generate(FibreSpec(acceptance=acceptance))
     return SimulatedProbe(lambda scene, _: fibre.render(fibre.collect(scene)), SHAPE)
 
 
 def fuse(fuser: Fuser, frames: Sequence[Image]) -> Image:
-    """The last result of a clip."""
+    """Returns the last result of a clip."""
     fuser.reset()
     return [fuser(frame) for frame in frames][-1]
-
-
-def gain_over_single(clip: SimulatedClip, probe: SimulatedProbe, bundle: Bundle, single: Restorer) -> Doubles:
-    """In dB for each frame, over the whole field."""
-    fuser, gains_db = Fuser(single, bundle, FRAMES), []
-    for frame, scene in zip(clip.frames(probe), clip.scenes, strict=True):
-        truth = [gt_view(scene, bundle.pitch_px)]
-        fused, alone = (mean_psnr([restore(frame)], truth, bundle.mask) for restore in (fuser, single))
-        gains_db.append(fused - alone)
-    return np.array(gains_db)
 
 
 def gains(
@@ -124,24 +162,8 @@ def gains(
     yield Measurement(f"{name} multi-frame method, which is told the shifts", gain, "dB", at_least=2)
 
 
-def losses(options: BenchOptions) -> Iterator[Measurement]:
-    shape, pitch_px = ((256, 256) if options.quick else (400, 400)), 4.3
-    probe, rng = generated_probe(pitch_px, shape), np.random.default_rng(2**31)
-    bundle = Bundle.from_flat(*probe.flat_and_dark())
-    single = load_restorer("corenet", bundle, "cpu")
-    slides = held_out_scenes(options.data, "test", 1 if options.quick else 99)[::6]
-    if not options.quick:
-        slides += [specimen(SHAPE, 0.77, rng) for specimen in (lens_tissue, fluorescence, fluorescence)]
-    worst: dict[str, float] = {}
-    for seed, slide in enumerate(slides):
-        for name, clip in hazards(slide, shape, pitch_px, seed):
-            worst[name] = max(worst.get(name, 0), -float(gain_over_single(clip, probe, bundle, single).min()))
-    for name, loss in worst.items():
-        yield Measurement(f"fusion's worst loss to corenet with {name} (simulated)", loss, "dB", at_most=0.2)
-
-
 def moving_frames(probe: SimulatedProbe, pitch_px: float, count: int) -> list[Image]:
-    """There and back, so that it can be played in a loop."""
+    """Returns a clip that goes there and back, so that it can be played in a loop."""
     slide = lens_tissue(SHAPE, 0.77, np.random.default_rng(0))
     frames = SimulatedClip(
         [view_of(slide, pose, SHAPE) for pose in hand_held(count, pitch_px, SHAPE, 0)]
@@ -150,18 +172,35 @@ def moving_frames(probe: SimulatedProbe, pitch_px: float, count: int) -> list[Im
 
 
 def speed(options: BenchOptions) -> Iterator[Measurement]:
+    """Yields the time of a fused frame at 800 x 800, beside the peer's single frame."""
     probe = generated_probe(4.3)
-    bundle = Bundle.from_flat(*probe.flat_and_dark())
-    jobs: dict[str, Callable[[Image], Image]] = {
-        "fusion": Fuser(load_restorer("corenet", bundle, "cpu"), bundle)
-    }
-    times = time_frames(jobs, moving_frames(probe, 4.3, 12), 10 if options.quick else 200)["fusion"]
-    name = f"fusion with corenet, 800 x 800, {bundle.cores:,} cores"
-    yield Measurement(name, 1e3 / float(np.mean(times)), "frames/s", at_least=60)
-    yield Measurement(f"{name}, 99th percentile", float(np.quantile(times, 0.99)), "ms")
+    bundle, frames = probe.bundle, moving_frames(probe, 4.3, 2 if options.quick else 12)
+    tinted = {id(frame): np.dstack([frame, frame - frame // 8, frame - frame // 4]) for frame in frames}
+    grey, short, colour = (
+        Fuser(load_restorer("corenet", bundle, "cpu"), bundle, count)
+        for count in (LONG_WINDOW, FRAMES, LONG_WINDOW)
+    )
+    jobs: dict[str, Callable[[Image], Image]] = {"grey": grey, "short": short}
+    jobs["colour"] = lambda frame: colour(tinted[id(frame)])
+    if peer.INSTALLED:
+        jobs["peer"] = peer.fastest(probe.flat_and_dark()[0], 4.3)
+    times = time_frames(jobs, frames, 5 if options.quick else 200)
+    name, median = (
+        f"fusion of {LONG_WINDOW} frames with corenet, {bundle.cores:,} cores",
+        times["grey"].median,
+    )
+    yield Measurement(name, median, "ms", at_most=1e3 / 60)
+    yield Measurement(f"{name}, 99th percentile", times["grey"].p99, "ms")
+    yield Measurement(f"fusion of {FRAMES} frames", times["short"].median, "ms")
+    yield Measurement("colour's time over grey's", times["colour"].median / median, "x", at_most=2)
+    if peer.INSTALLED:
+        yield Measurement(
+            f"fusion's time over {peer.NAME}'s single frame", median / times["peer"].median, "x", at_most=6
+        )
 
 
 def on_gpu(options: BenchOptions) -> Iterator[Measurement]:
+    """Yields fusion's time on CUDA, and how far its picture is from the CPU's."""
     if not choose_device().startswith("cuda"):
         return
     probe = generated_probe(4.3)
@@ -175,19 +214,3 @@ def on_gpu(options: BenchOptions) -> Iterator[Measurement]:
     truth, mask = [gt_view(clip.scenes[-1], 4.3)], scored_pixels(bundle)
     first, second = (mean_psnr([fuse(fuser, clip.frames(probe))], truth, mask) for fuser in (gpu, cpu))
     yield Measurement("fusion's PSNR, GPU against CPU (simulated)", abs(first - second), "dB", at_most=0.05)
-
-
-def real_target(folder: Path) -> Iterator[Measurement]:
-    bundle = Bundle.from_flat(tifffile.imread(folder / "flat.tif"))
-    frames = [tifffile.imread(folder / f"frames/{number}.tif") for number in range(1, 13)]
-    single = load_restorer("corenet", bundle, "cpu")
-    for count, target in ((1, None), (FRAMES, 6), (12, 6)):
-        picture = fuse(Fuser(single, bundle, count), frames)
-        finest = measure_bars(picture, find_target(picture, bundle.mask), bundle.mask).finest
-        element = 6 * (finest.group - 7) + finest.element if finest else 0
-        yield Measurement(
-            f"real USAF stack, last frame, fusing {count}: finest element of group 7",
-            element,
-            "",
-            at_least=target,
-        )

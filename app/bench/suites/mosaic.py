@@ -14,6 +14,7 @@ from uncomb.models import Bundle, load_restorer
 from uncomb.models.arrays import Floats
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
+from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.mosaic import Mosaic
 
 _PITCH_PX = 4.3
@@ -38,7 +39,7 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
     bundle = Bundle.from_flat(flat, dark)
     restore = load_restorer("corenet", bundle, "cpu")
     slide = _patchwork(held_out_scenes(options.data, "test", 1 if options.quick else 99))
-    ends, strays, times = [], [], []
+    fuser, ends, fused_ends, strays, times = Fuser(restore, bundle), [], [], [], []
     # The peer follows no rotation, so it gets the loop that has none.
     for seed, sway in enumerate((0,) if options.quick else (0, 5, 15)):
         tracker, mosaic = MotionTracker(bundle.mask, bundle.pitch_px), Mosaic(bundle.mask)
@@ -46,7 +47,9 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         rivals = [peer.mosaic_follower(side, *each) for each in settings if not sway and peer.INSTALLED]
         poses, broken = closed_loop(10 * side, count, shape, seed, sway), False
         for index, pose in enumerate(poses):
-            picture = restore(probe.frame(view_of(slide, pose, shape), index))
+            frame = probe.frame(view_of(slide, pose, shape), index)
+            picture = restore(frame)
+            fuser(frame)
             start = time.perf_counter()
             motion = tracker.follow(picture)
             mosaic.add(picture, motion)
@@ -56,12 +59,15 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
             strays.append(10 * side if broken else abs(motion.pose(middle) - truth(middle)))
             theirs = [abs(follow(picture)) for follow in rivals]
         ends.append(strays[-1])
+        fused_ends.append(abs(fuser.motion.pose(middle) - middle))
+        fuser.reset()
         if theirs:
             yield Measurement(f"{peer.NAME}'s best drift with no rotation", min(theirs), "px")
             yield Measurement("mosaic's drift on the same loop", ends[-1], "px", at_most=min(theirs))
     yield Measurement(
         "mosaic's worst drift over a loop of ten fields (simulated)", max(ends), "px", at_most=2
     )
+    yield Measurement("the same from fusion's own motion", max(fused_ends), "px", at_most=2)
     yield Measurement("mosaic's worst error of place on the way", max(strays), "px")
     yield Measurement(f"tracking and blending, {side} x {side}", 1e3 * float(np.mean(times[2:])), "ms")
 

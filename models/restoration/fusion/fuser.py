@@ -1,134 +1,142 @@
-"""A restorer that adds what earlier frames saw between the cores."""
-
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+"""Fusion of a run of frames, for the pipeline and for the user's own code."""
 
 import cv2
 import numpy as np
 
-from uncomb.models.arrays import Floats, Image
+from uncomb.models.arrays import Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.layout import CoreLayout
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
-from uncomb.models.registration.motion import Motion, MotionTracker
+from uncomb.models.registration.motion import Motion
 from uncomb.models.registration.rigid import Pose
-from uncomb.models.restoration.fusion.agreement import CoreMeasurement
-from uncomb.models.restoration.fusion.bending import measure_bend
-from uncomb.models.restoration.fusion.layout import Layout, Step
-from uncomb.models.restoration.fusion.picture import Pictures, Plane
-from uncomb.models.restoration.fusion.scene import Prediction, Scene
-from uncomb.models.restoration.fusion.solver import CpuSolver, Solver
-from uncomb.models.restoration.fusion.threads import both
+from uncomb.models.registration.thumbnails import ThumbnailMatcher
+from uncomb.models.restoration.fusion.blending import Blender
+from uncomb.models.restoration.fusion.dirt import check_tip
+from uncomb.models.restoration.fusion.geometry import Geometry
+from uncomb.models.restoration.fusion.operators import Operators
+from uncomb.models.restoration.fusion.picture import Compositor
+from uncomb.models.restoration.fusion.scene import Estimate, Scene
+from uncomb.models.restoration.method import CoreReading, Restorer
+from uncomb.models.restoration.restored import PictureWarning
+from uncomb.models.runtime.backend import Backend, grey
 from uncomb.models.runtime.devices import choose_device
-from uncomb.models.runtime.parallel import run_together
-
-if TYPE_CHECKING:
-    from uncomb.models.restoration.method import Restorer
 
 MOST_FRAMES = 64
-FUSION_VERSION = 1
+FUSION_VERSION = 2
 """Rises whenever the same frames would give another picture, so that provenance tells the methods apart."""
 
 
-class _Channel(NamedTuple):
-    scene: Scene
-    reading: CoreMeasurement
-    clipped: Floats
-    single: Plane
-
-
 class Fusion:
-    """Fuses frames whose cores are already read, for one thread at a time."""
+    """Fuses frames whose cores are already read, for one thread at a time. It never reads a clock."""
 
     def __init__(self, bundle: Bundle, frames: int, device: str = "cpu", *, in_torch: bool = False) -> None:
-        """Draws on up to `frames` frames. `device` is a torch name, such as "cpu" or "cuda:0"."""
+        """Draws on up to `frames` frames. It runs in torch on a CUDA `device`, or with `in_torch`."""
+        self._scene: Scene | None = None
+        self.frames = frames
+        if in_torch or device.startswith("cuda"):
+            from uncomb.models.restoration.fusion.gpu import TorchOperators
+            from uncomb.models.runtime.torch_backend import TorchBackend
+
+            self.operators: Operators = TorchOperators(Geometry(bundle, TorchBackend(device)))
+        else:
+            self.operators = Operators(Geometry(bundle, Backend()))
+        self._geometry = geometry = self.operators.geometry
+        self._matcher = ThumbnailMatcher(geometry.backend, geometry.mask)
+        self._compositor, self._blender = Compositor(self.operators), Blender(bundle, geometry.interpolator)
+        self._peaks: tuple[CoreLayout, Indices] | None = None
+        self.reset()
+
+    @property
+    def frames(self) -> int:
+        """The most frames that a picture draws on. It may be changed between frames, and keeps the newest."""
+        return self._frames
+
+    @frames.setter
+    def frames(self, frames: int) -> None:
         if not 1 <= frames <= MOST_FRAMES:
             raise ModelError(f"Fusion cannot use {frames} frames: choose from 1 to {MOST_FRAMES}.")
-        self.frames_contributing = 1
-        """To the last result, on average over the field."""
-        self.motion = Motion(Pose(), -1, False)
-        """Of the last frame."""
-        self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
-        self._layout = Layout(bundle, frames)
-        self._peaks = np.rint(self._layout.centres).astype(np.intp) @ [1, bundle.shape[1]]
-        self._pictures = Pictures(bundle.mask, self._layout)
-        self._gpu = _load_gpu(self._layout, device) if in_torch or device.startswith("cuda") else None
-        self._scenes: list[Scene] = []
+        self._frames = frames
+        if self._scene and self._scene.window.frames != frames:
+            self._scene.window.resize(frames)
 
     def reset(self) -> None:
         """Forgets every frame, and all that was learned from them."""
-        self._tracker.reset()
-        self._scenes = []
+        self._scene = None
+        self.motion = Motion(Pose(), -1, False)
+        """The probe's motion up to the last frame."""
         self.frames_contributing = 1
+        """How many frames the last picture drew on, on average over the field."""
+        self.noise_left = 1.0
+        """The deviation of the noise in the last picture's samples, as a share of one frame's."""
+        self.warnings: tuple[PictureWarning, ...] = ()
+        """What the run of frames shows to be wrong with the last picture."""
+
+    def warm_up(self, located: LocatedFrame, single: Image) -> None:
+        """Compiles the kernels for frames like this one, whatever it shows, and then forgets all frames."""
+        cores = self._geometry.bundle.cores
+        texture = np.random.default_rng(0).random((len(located.planes), cores), np.float32)
+        for _ in range(2):
+            self.fuse(located, texture, single)
+        self.reset()
 
     def fuse(self, located: LocatedFrame, values: Floats, single: Image) -> Image:
         """Returns the fused picture, from a frame's (channels, cores) `values` and its `single` picture."""
-        if np.atleast_3d(single).shape[2] != len(located.planes):
-            # A network of the paper's gives grey for a colour camera's black frame, or colour for grey.
-            self.reset()
-            self.motion = self._tracker.follow(single)
+        if self._scene is None or self._scene.channels != len(values):
+            self._scene = self.new_scene(len(values))
+        estimate = self.add_to(self._scene, located, values)
+        self.motion = self.motion.after(estimate.step, estimate.match) if estimate else Motion.first()
+        picture = self.show(self._scene, estimate if self._frames > 1 else None, located, values, single)
+        # Frames that were averaged in one place count as one.
+        self.frames_contributing = min(self.frames_contributing, self._frames)
+        return picture
+
+    def new_scene(self, channels: int) -> Scene:
+        """Returns a scene that has seen no frame."""
+        return Scene(self.operators, self._matcher, channels, self._frames)
+
+    def add_to(self, scene: Scene, located: LocatedFrame, values: Floats) -> Estimate | None:
+        """Adds a frame to a scene, and returns what `Scene.add` does."""
+        array, order = self._geometry.backend.array, self._geometry.order
+        # A core that has left the sensor has no scale.
+        usable = located.layout.scales[0] > 0
+        if located.planes.max() >= located.levels.clipped_from:
+            for plane in located.planes:
+                usable &= plane.take(self._peak_pixels(located), mode="clip") < located.levels.clipped_from
+        return scene.add(array(values.take(order, axis=1)), located.noise, array(usable.take(order)))
+
+    def show(
+        self, scene: Scene, estimate: Estimate | None, located: LocatedFrame, values: Floats, single: Image
+    ) -> Image:
+        """Returns the picture of a scene's estimate, or the `single` picture if there is none."""
+        self.frames_contributing, self.noise_left = 1, 1.0
+        self.warnings = check_tip(self._geometry, scene.layer)
+        # A network of the paper's gives grey for a colour camera's black frame, or colour for grey.
+        if estimate is None or np.atleast_3d(single).shape[2] != len(values):
             return single
-        if len(self._scenes) != len(located.planes):
-            self.reset()
-            self._scenes = [
-                Scene(self._layout, self._gpu or CpuSolver(self._layout.side, self._layout.taps))
-                for _ in located.planes
-            ]
-        ceiling = located.levels.ceiling
-        self.motion, channels = both(
-            partial(self._tracker.follow, single), partial(self._read, located, values, single, ceiling)
+        geometry, to_numpy = self._geometry, self._geometry.backend.to_numpy
+        canvases, shares = self._compositor(estimate, scene.layer)
+        others = float((grey(shares) * estimate.older * geometry.inside).sum() / geometry.inside.sum())
+        self.frames_contributing = round(1 + others)
+        self.noise_left = (1 + others) ** -0.5
+        channels = (
+            to_planes(single),
+            to_numpy(canvases),
+            to_numpy(shares),
+            values,
+            located.layout.peak.tolist(),
         )
-        if not self.motion.tracked:
-            self._layout.reset()
-            for scene in self._scenes:
-                scene.forget_frames()
-        step = self._layout.place(self.motion.pose, self.motion.match)
-        predictions, novelty = both(
-            partial(run_together, [partial(each.scene.predict, each.reading, step) for each in channels]),
-            partial(self._layout.novelty, step),
-        )
-
-        def fuse(channel: _Channel, prediction: Prediction) -> tuple[Image, float]:
-            restart = partial(self._pictures.restart, channel.single, step.to_canvas)
-            fused = channel.scene.absorb(prediction, novelty, channel.clipped, restart)
-            return self._pictures.blend(channel.single, step.to_canvas, fused, ceiling), fused.frames
-
-        jobs = [partial(fuse, *each) for each in zip(channels, self._bend(predictions, step), strict=True)]
-        # A GPU's solver is shared by the colours, and stays on this thread.
-        planes, frames = zip(*([job() for job in jobs] if self._gpu else run_together(jobs)), strict=True)
-        self.frames_contributing = round(sum(frames) / len(frames))
+        planes = [self._blender.blend(*each, located.levels.ceiling) for each in zip(*channels, strict=True)]
         picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
-        if picture.dtype != single.dtype:
-            picture = np.rint(picture).astype(single.dtype)
-        return np.asarray(picture)
+        return np.asarray(picture if picture.dtype == single.dtype else np.rint(picture).astype(single.dtype))
 
-    def _read(self, located: LocatedFrame, values: Floats, single: Image, ceiling: float) -> list[_Channel]:
-        cores = values.take(self._layout.order, axis=1)
-        x, y = np.rint(located.drift_px).astype(int)
-        peaks = self._peaks + (y * single.shape[1] + x)
-        return [
-            _Channel(
-                scene,
-                scene.read(values, located.noise),
-                np.asarray(raw.take(peaks, mode="clip") >= located.levels.clipped_from, np.float32),
-                self._pictures.match(pixels, values, peak, ceiling),
-            )
-            for scene, values, raw, pixels, peak in zip(
-                self._scenes, cores, located.planes, to_planes(single), located.layout.peak, strict=True
-            )
-        ]
-
-    def _bend(self, predictions: list[Prediction], step: Step) -> list[Prediction]:
-        """All channels bend together, or edges would get coloured fringes."""
-        moments, shapes = [each.moments for each in predictions], [each.shapes for each in predictions]
-        bend = measure_bend(step.new_blocks, moments, shapes)
-        if bend is None:
-            return predictions
-        self._layout.bend(step, bend)
-        return [
-            scene.bend(prediction, bend) for scene, prediction in zip(self._scenes, predictions, strict=True)
-        ]
+    def _peak_pixels(self, located: LocatedFrame) -> Indices:
+        """Returns the flat index of the pixel at each core's centre, which is kept while the bundle rests."""
+        if self._peaks is None or self._peaks[0] is not located.layout:
+            x, y = np.rint(located.pose.apply(self._geometry.bundle.centres)).astype(np.int32).T
+            self._peaks = located.layout, y * located.planes.shape[2] + x
+        return self._peaks[1]
 
 
 class Fuser:
@@ -136,44 +144,40 @@ class Fuser:
 
     def __init__(
         self,
-        restorer: "Restorer",
+        restorer: Restorer,
         bundle: Bundle,
         frames: int = 8,
         white_level: float | None = None,
         device: str = "auto",
     ) -> None:
-        """Give it the `white_level` and `device` that `restorer` was loaded with."""
+        """Fuses up to `frames` frames. Give it the `white_level` and `device` of `restorer`."""
         self.method, self.device, self.drift_px = restorer.method, restorer.device, restorer.drift_px
         self._restorer, self._sampler = restorer, CoreSampler(bundle, white_level)
         on_gpu = restorer.device.startswith("CUDA")
-        self._fusion = Fusion(bundle, frames, choose_device(device) if on_gpu else "cpu", in_torch=on_gpu)
+        self.fusion = Fusion(bundle, frames, choose_device(device) if on_gpu else "cpu", in_torch=on_gpu)
+        """The fusion itself, with its `frames`, `warnings` and `noise_left`."""
 
     @property
     def frames_contributing(self) -> int:
         """How many frames the last picture drew on, on average over the field."""
-        return self._fusion.frames_contributing
+        return self.fusion.frames_contributing
 
     @property
     def motion(self) -> Motion:
         """The probe's motion up to the last frame."""
-        return self._fusion.motion
+        return self.fusion.motion
 
     def reset(self) -> None:
         """Forgets every frame, and all that was learned from them."""
         self._sampler.reset()
-        self._fusion.reset()
+        self.fusion.reset()
 
     def __call__(self, frame: Image) -> Image:
         """Raises FrameMismatchError for a frame that the calibration does not fit, and is then as before."""
-        return self.add(self._sampler.locate(np.asarray(frame)), self._restorer(frame))
-
-    def add(self, located: LocatedFrame, single: Image) -> Image:
-        """Fuses a frame whose cores are already located, given its `single` picture."""
-        self.drift_px = located.drift_px
-        return self._fusion.fuse(located, self._sampler.values(located), single)
-
-
-def _load_gpu(layout: Layout, device: str) -> Solver:
-    from uncomb.models.restoration.fusion.gpu import GpuSolver
-
-    return GpuSolver(layout.side, layout.taps, layout.frames * len(layout.order), device)
+        single = self._restorer(frame)
+        # Uncomb's own restorers have read the cores already, and a trained model may have corrected them.
+        cores: CoreReading | None = getattr(self._restorer, "cores", None)
+        if cores is None or cores.sampler.bundle is not self._sampler.bundle:
+            cores = CoreReading(self._sampler, self._sampler.locate(np.asarray(frame), lend=True))
+        self.drift_px = cores.located.drift_px
+        return self.fusion.fuse(cores.located, cores.values, single)

@@ -1,86 +1,135 @@
-"""The solver's steps on a GPU: the same as in `solver`, in torch."""
+"""Fusion's loops in torch, for a GPU. Each method does what the one in `operators` does."""
 
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uncomb.models.arrays import Floats, Image
-from uncomb.models.restoration.fusion.cells import CELL
-from uncomb.models.restoration.fusion.samples import PHASE_BITS, PHASES
-from uncomb.models.restoration.fusion.solver import LEAST, Problem
-from uncomb.models.runtime.cuda_graph import CudaGraph
+from uncomb.models.arrays import Image
+from uncomb.models.interpolation.grid import BLOCK, POINTS
+from uncomb.models.interpolation.linear import WEIGHT_UNIT
+from uncomb.models.restoration.fusion.geometry import Geometry
+from uncomb.models.restoration.fusion.kernels import LEAST_WEIGHT, WARP_LANES
+from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, Operators, Samples
+from uncomb.models.restoration.fusion.taps import PHASE_BITS, PHASES
+from uncomb.models.runtime.backend import Array
 
 
-class GpuSolver:
-    def __init__(self, side: int, taps: Floats, most_samples: int, device: str) -> None:
-        self._side, self._most_samples, self._device = side, most_samples, torch.device(device)
-        self._taps = torch.tensor(taps, device=self._device)
-        offsets = torch.arange(taps.shape[1], device=self._device)
-        self._window = (side * offsets[:, None] + offsets).flatten()
-        self._replays: dict[int, CudaGraph] = {}
-
-    def improve(self, canvas: Floats, problem: Problem) -> None:
-        samples = (self._padded(each) for each in (problem.places, problem.values, problem.weights))
-        arrays = [
-            canvas,
-            *samples,
-            np.stack([problem.stiffness, problem.resistance]),
-            np.array([problem.tension]),
-        ]
-        if problem.steps not in self._replays:
-            self._replays[problem.steps] = CudaGraph(
-                partial(self._solve, problem.steps), arrays, self._device
-            )
-        canvas[:] = self._replays[problem.steps](*arrays)
-
-    def _padded(self, array: Image) -> Image:
-        """A graph has fixed shapes, so a window that is still filling gets samples of no weight."""
-        missing = self._most_samples - len(array)
-        return (
-            np.concatenate([array, np.zeros((missing, *array.shape[1:]), array.dtype)]) if missing else array
+def run_network(inputs: Tensor, layers: Iterable[tuple[Any, Any]], active: Tensor) -> Tensor:
+    """Runs (batch, 32, rows, columns) through layers of filters and biases, in the `active` blocks."""
+    features = inputs
+    for index, (filters, biases) in enumerate(layers):
+        features = functional.conv2d(
+            features.relu() if index else features, filters, biases, padding=index % 2
         )
-
-    def _solve(
-        self,
-        steps: int,
-        canvas: Tensor,
-        places: Tensor,
-        values: Tensor,
-        weights: Tensor,
-        maps: Tensor,
-        tension: Tensor,
-    ) -> Tensor:
-        stiffness, resistance = functional.interpolate(maps[None], scale_factor=CELL, mode="bilinear")[0]
-        scales = functional.pad(resistance[2:-2, 2:-2].reciprocal(), (2, 2, 2, 2))
-        corners = (places.long() >> PHASE_BITS) - 1
-        within = corners.clamp(0, self._side - self._taps.shape[1])
-        weights = weights * (corners == within).all(dim=1)
-        points = ((within[:, 1:] * self._side + within[:, :1]) + self._window).flatten()
-        taps = self._taps.index_select(0, places.flatten() & (PHASES - 1)).view(len(places), 2, -1)
-        shares = (taps[:, 1, :, None] * taps[:, 0, None]).flatten(1)
-
-        def gradient(image: Tensor, wanted: Tensor | float) -> Tensor:
-            seen = (image.flatten().index_select(0, points).view_as(shares) * shares).sum(dim=1)
-            penalty = _laplacian(stiffness * _laplacian(image) - tension * image)
-            amounts = (weights * (seen - wanted))[:, None] * shares
-            return penalty.flatten().index_add_(0, points, amounts.flatten()).view_as(image)
-
-        residual = -gradient(canvas, values)
-        direction = scales * residual
-        size = (direction * residual).sum()
-        for _ in range(steps):
-            change = gradient(direction, 0)
-            length = size / (direction * change).sum().clamp(min=LEAST)
-            canvas, residual = canvas + length * direction, residual - length * change
-            scaled, last = scales * residual, size
-            size = (scaled * residual).sum()
-            direction = scaled + size / last.clamp(min=LEAST) * direction
-        return canvas
+        features = features * active[..., : features.shape[2], : features.shape[3]]
+    return features
 
 
-def _laplacian(image: Tensor) -> Tensor:
-    around = image[:-2, 1:-1] + image[2:, 1:-1] + image[1:-1, :-2] + image[1:-1, 2:]
-    return functional.pad(around - 4 * image[1:-1, 1:-1], (1, 1, 1, 1))
+class TorchOperators(Operators):
+    """Keeps all its arrays on the geometry's device."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        super().__init__(geometry)
+        array, (blocks, cores, weights) = geometry.backend.array, self._kriging
+        # Unfilled blocks get zero weights, which is quicker here than leaving them out.
+        all_cores = np.zeros((geometry.grid.active.size, cores.shape[1]), np.int32)
+        all_weights = np.zeros((*all_cores.shape, POINTS), np.float32)
+        all_cores[blocks], all_weights[blocks] = cores, weights / WEIGHT_UNIT
+        self._cores, self._weights = array(all_cores), array(all_weights)
+        self._points = array(np.indices(geometry.grid.shape, float)[::-1])
+        self._lanes = array(np.arange(WARP_LANES))
+        self._signs = array([1.0, -1.0])
+        self._filters: dict[bytes, Tensor] = {}
+
+    def interpolate(self, values: Array, onto: Array | None = None) -> Array:
+        blocks = (values[:, self._cores, None] * self._weights).sum(2).transpose(1, 2)
+        canvases = functional.pixel_shuffle(blocks.unflatten(2, self.geometry.map_shape), BLOCK)[:, 0]
+        return canvases if onto is None else onto.add_(canvases)
+
+    def read(self, canvas: Array, places: Array, streak: Array, terms: int = 1) -> Array:
+        points, (x, y) = self._windows(self._ends(places, streak), self.taps.shape[2])
+        # For each derivative along y and each along x, the mean over the streak's two ends.
+        orders = slice((terms + 1) // 2)
+        strips = (canvas.take(points) * self.taps[orders, y][..., None]).sum(-2)
+        seen = (strips[:, None] * self.taps[orders, x]).sum(-1).mean(2)
+        if terms == 1:
+            return seen[0]
+        slopes = [seen[0, 0], seen[0, 1], seen[1, 0]]
+        return torch.stack(slopes if terms == 3 else [*slopes, seen[0, 2] - seen[2, 0], 2 * seen[1, 1]])
+
+    def move(self, canvases: Array, onto: Array, warp: Array, samples: Samples, carry: Array) -> Array:
+        table = warp.repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
+        points, (x, y) = self._windows(_affine(table, self._points), WARP_LANES, centre=2)
+        strips = (canvases.flatten(1)[:, points] * self._warp_taps[y][..., None]).sum(-2)
+        onto.lerp_(table[7:] * (strips * self._warp_taps[x]).sum(-1), table[6] * self.geometry.free)
+
+        places, (rows, columns) = samples.places.transpose(0, 1), self.geometry.map_shape
+        x, y = ((places + 0.5) / BLOCK).long()
+        blocks = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
+        table = carry.flatten(1)[:, blocks]
+        places.copy_(_affine(table, places))
+        weights = (samples.weights * table[6]).clamp(max=MOST_WEIGHT)
+        samples.weights.copy_(weights * (weights > LEAST_WEIGHT))
+        samples.values.mul_(table[7:].transpose(0, 1))
+        totals = self.geometry.backend.sum_by(
+            blocks.flatten(), samples.weights.reshape(1, -1), rows * columns
+        )
+        return totals.reshape(rows, columns)
+
+    def together(self, first: Callable[[], Any], second: Callable[[], Any]) -> list[Any]:
+        # The second job never waits for the device, which so works on it while the first is launched.
+        last = second()
+        return [first(), last]
+
+    def filter(self, canvases: Array, taps: Image) -> Array:
+        if taps.tobytes() not in self._filters:
+            self._filters[taps.tobytes()] = self.geometry.backend.array(taps)
+        # A convolution would round to TF32 on CUDA, which is coarser than the curvature of faint tissue.
+        squares = functional.pad(canvases, (1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
+        return (squares * self._filters[taps.tobytes()]).sum((3, 4))
+
+    def predict(
+        self, inputs: Array, features: Array, scale: Array, layers: Sequence[tuple[Array, Array]], onto: Array
+    ) -> Array:
+        active = self.geometry.active
+        blocks = functional.pixel_unshuffle(inputs[:, None], BLOCK) * (active / scale)
+        blocks = torch.cat([blocks, features.expand(len(inputs), -1, -1, -1)], 1)
+        outputs = run_network(blocks, [(each.permute(3, 2, 0, 1), biases) for each, biases in layers], active)
+        onto += functional.pixel_shuffle(outputs[:, :POINTS] * scale, BLOCK)[:, 0]
+        return outputs[:, POINTS]
+
+    def _misfit(
+        self, canvases: Array, samples: Samples, layer: tuple[Array, Array] | None, gradients: Array | None
+    ) -> Array:
+        ends = self._ends(samples.places.transpose(0, 1), samples.streaks.T)
+        points, (x, y) = self._windows(ends, self.taps.shape[2])
+        shares = 0.5 * self.taps[0][y][..., None] * self.taps[0][x][..., None, :]
+        errors = (canvases.flatten(1)[:, points] * shares).sum((1, 4, 5))
+        if layer:
+            errors -= ((samples.values - layer[0]) * layer[1]).transpose(0, 1)
+        weighted = samples.weights * errors
+        if gradients is not None:
+            amounts = weighted[:, None, :, :, None, None] * shares
+            gradients.view(len(canvases), -1).index_add_(1, points.flatten(), amounts.flatten(1))
+        return (weighted * errors).sum((1, 2))
+
+    def _ends(self, places: Tensor, streaks: Tensor) -> Tensor:
+        """Returns (2, ends, ..., cores), from (2, ..., cores) places and (2, ...) streaks."""
+        signs: Tensor = self._signs.view(2, *[1] * (places.ndim - 1))
+        return places[:, None] + signs * streaks[:, None, ..., None]
+
+    def _windows(self, places: Tensor, size: int, centre: int = 1) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Returns the flat indices of the (..., size, size) windows at (2, ...) places, and their phases."""
+        height, width = self.geometry.grid.shape
+        firsts = ((places - centre) * PHASES + 0.5).nan_to_num().clamp(0, 2**30).long()
+        x, y = firsts[0].clamp(max=(width - size) * PHASES), firsts[1].clamp(max=(height - size) * PHASES)
+        corners, lanes = (y >> PHASE_BITS) * width + (x >> PHASE_BITS), self._lanes[:size]
+        return corners[..., None, None] + (width * lanes[:, None] + lanes), (x & PHASES - 1, y & PHASES - 1)
+
+
+def _affine(table: Tensor, places: Tensor) -> Tensor:
+    return table[0:6:3] * places[0] + table[1:6:3] * places[1] + table[2:6:3]

@@ -1,123 +1,104 @@
-"""Between the canvas and the single-frame picture, in both directions."""
+"""From the estimate of the tissue to the fused picture on the grid, in which nothing measured is missing."""
 
-from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-from scipy import ndimage
+from uncomb.models.restoration.fusion.layer import FixedLayer
+from uncomb.models.restoration.fusion.operators import Operators
+from uncomb.models.restoration.fusion.prior import PriorInputs, prior_inputs, shipped_layers, to_share
+from uncomb.models.restoration.fusion.reading import CROSSTALK
+from uncomb.models.restoration.fusion.scene import Estimate
+from uncomb.models.runtime.backend import TINY, Array, grey, ramp
 
-from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
-from uncomb.models.registration.rigid import Pose
-from uncomb.models.restoration.fusion.cells import to_points
-from uncomb.models.restoration.fusion.layout import Layout
-from uncomb.models.restoration.fusion.samples import PHASES, design_taps, find_window, read_strip
-from uncomb.models.restoration.fusion.scene import Fused
-from uncomb.models.restoration.upsampler import mask_runs
-from uncomb.models.runtime import simd
-from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.parallel import cores_available, run_together
-from uncomb.models.runtime.simd import load_scalar
-
-
-@dataclass(frozen=True)
-class Plane:
-    """One channel of the single-frame picture, in which a core's value v shows as gain * v + offset."""
-
-    pixels: Image
-    gain: float
-    offset: float
+_GAIN_ERRORS, _DARK_ERRORS, _ALIASED = 1.2, 0.25, 0.03
+"""The fixed layer is taken for an error in the calibration, and left out, up to a power of this many times
+the flat's variance, the noise and the detail. The last is a little of what one frame loses to aliasing."""
+_LEAST_MISMATCH, _MOST_MISMATCH = 0.01, 0.3
+"""No core gathers light quite as modelled. The residuals that this leaves are measured, as a share of the
+detail's power, within these limits. Simulated cores are near the first, and real ones near the second."""
+_MOST_NOISE = 4.0
+"""The median residual may raise the noise's variance by up to this factor, as errors in the gains do."""
+_NOISE, _SIGNAL = 5.0, 11.0
+"""A residual is put back from not at all to wholly between these squares of its size over its deviation."""
+_USUAL_UNREST, _UNREST_PENALTY = 0.06, 2.0
+"""The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
+_MEDIAN_SQUARE = 0.455
+"""The median of the square of a normal variable of unit variance."""
 
 
-class Pictures:
-    def __init__(self, mask: Mask, layout: Layout) -> None:
-        self._neighbours = layout.neighbours
-        self._runs = mask_runs(mask)
-        nearest = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
-        self._nearest_inside = np.ravel_multi_index(tuple(nearest), mask.shape).astype(np.int32)
-        x, y = np.clip(np.rint(layout.centres), 0, np.array(mask.shape[::-1]) - 1).astype(int).T
-        self._core_pixels = self._nearest_inside[y, x]
-        self._taps = design_taps(0)
+class GridPicture(NamedTuple):
+    """The fused picture, in core values."""
 
-    def match(self, pixels: Image, values: Floats, peak: float, ceiling: float) -> Plane:
-        """Fits the brightness, because a trained model may have learned the GT camera's."""
-        shown, sizes = pixels.ravel().take(self._core_pixels).astype(np.float32), self._neighbours.patch_sizes
-        clipped = np.where(shown < ceiling, values, np.minimum(values, ceiling / peak))
-        shown, measured = (self._neighbours.by_patch(each) / sizes for each in (shown, clipped))
-        shown_mean, measured_mean = (each @ sizes / len(values) for each in (shown, measured))
-        weighted = sizes * (measured - measured_mean)
-        # An even field shows no slope, and then the flat's own scale holds.
-        doubt = len(values) * ((0.003 * measured_mean) ** 2 + 1e-6)
-        gain = max(float((weighted @ shown + doubt * peak) / (weighted @ measured + doubt)), 1e-3 * peak)
-        return Plane(pixels, gain, float(shown_mean - gain * measured_mean))
-
-    def restart(self, plane: Plane, to_canvas: Pose, canvas: Floats, shares: Floats) -> None:
-        """`shares` is a map of cells."""
-        terms = np.r_[to_canvas.inverse.matrix.ravel(), 1 / plane.gain, -plane.offset / plane.gain]
-        _restart(plane.pixels, self._nearest_inside, terms.astype(np.float32), to_points(shares), canvas)
-
-    def blend(self, plane: Plane, to_canvas: Pose, fused: Fused, ceiling: float) -> Image:
-        """A new plane, which is the single-frame picture wherever the share is zero."""
-        pixels = plane.pixels.copy()
-        rounding = 0 if pixels.dtype.kind == "f" else 0.5
-        terms = np.array([plane.gain, plane.offset, rounding, ceiling], np.float32)
-        matrix = PHASES * to_canvas.matrix
-        blend = partial(_blend, fused.canvas, to_points(fused.share), self._taps, matrix, terms, pixels)
-        # With nothing to blend it is still called, so that warming up on a still frame compiles it.
-        parts = np.array_split(self._runs, cores_available()) if fused.share.any() else [self._runs[:0]]
-        run_together([partial(blend, runs) for runs in parts])
-        return pixels
+    canvases: Array
+    shares: Array
+    """For each channel, a map of how much of the picture to take from them, and not from the single frame."""
 
 
-@kernel
-def _restart(pixels: Image, nearest_inside: Indices, terms: Floats, shares: Floats, canvas: Floats) -> None:
-    (height, width), zero, one = pixels.shape, np.float32(0), np.float32(1)
-    last_u, last_v = np.float32(width - 1.001), np.float32(height - 1.001)
-    for y in range(len(canvas)):
-        first_u, first_v = terms[1] * np.float32(y) + terms[2], terms[4] * np.float32(y) + terms[5]
-        for x in range(len(canvas)):
-            if shares[y, x] > np.float32(0.01):
-                u = min(max(terms[0] * np.float32(x) + first_u, zero), last_u)
-                v = min(max(terms[3] * np.float32(x) + first_v, zero), last_v)
-                at, across, down = int(v) * width + int(u), u - np.floor(u), v - np.floor(v)
-                value = zero
-                for row, weight in ((at, one - down), (at + width, down)):
-                    left = np.float32(load_scalar(pixels, load_scalar(nearest_inside, row)))
-                    right = np.float32(load_scalar(pixels, load_scalar(nearest_inside, row + 1)))
-                    value += weight * (left + across * (right - left))
-                canvas[y, x] += shares[y, x] * (terms[6] * value + terms[7] - canvas[y, x])
+def part_layers(operators: Operators, estimate: Estimate, layer: FixedLayer) -> tuple[Array, PriorInputs]:
+    """Returns the (channels, cores) part of the fixed layer that is shown, and the network's inputs."""
+    geometry, reading, xp = operators.geometry, estimate.reading, operators.geometry.backend.xp
+    offsets, scales = layer.removal(reading.level)
+    tissue = (reading.values - offsets) * scales
+    fixed = reading.values - tissue
+    rough = fixed - geometry.around(fixed)
+    squares = grey(rough * rough)
+    power = geometry.wide(geometry.total(squares[None]))
+    errors = _GAIN_ERRORS * layer.gain_variance * grey(tissue * tissue) + _DARK_ERRORS * reading.noise
+    nearby = xp.maximum(geometry.at_cores(power)[0], squares / 9) + TINY
+    fixed -= rough * ((errors + _ALIASED * reading.detail.mean()) / nearby).clip(0, 1)
+    return fixed, prior_inputs(operators, estimate, power[0])
 
 
-@kernel
-def _blend(
-    canvas: Floats, shares: Floats, taps: Floats, matrix: Doubles, terms: Floats, pixels: Image, runs: Indices
-) -> None:
-    """Each run is (row, start, stop). It takes three loops, so that the first and last are vectorised."""
-    gain, offset, rounding, ceiling, zero = terms[0], terms[1], terms[2], terms[3], np.float32(0)
-    side, width = len(canvas), pixels.shape[1]
-    corners, across, down = np.empty(width, np.int32), np.empty(width, np.int32), np.empty(width, np.int32)
-    strips, share = np.zeros(4 * width, np.float32), np.empty(width, np.float32)
-    step_x, step_y = np.float32(matrix[0, 0]), np.float32(matrix[1, 0])
-    for run in range(len(runs)):
-        y, start = runs[run, 0], runs[run, 1]
-        row = pixels[y, start : runs[run, 2]]
-        first_x = np.float32(matrix[0, 0] * start + matrix[0, 1] * y + matrix[0, 2] + 0.5)
-        first_y = np.float32(matrix[1, 0] * start + matrix[1, 1] * y + matrix[1, 2] + 0.5)
-        for x in range(len(row)):
-            u, v = np.int32(first_x + np.float32(x) * step_x), np.int32(first_y + np.float32(x) * step_y)
-            corners[x], across[x], down[x] = find_window(int(u), int(v), side)
-        for x in range(len(row)):
-            share[x] = zero
-            if corners[x] >= 0:
-                share[x] = load_scalar(shares, corners[x] + side + 1)
-                simd.store(strips, 4 * x, read_strip(canvas, taps, corners[x], across[x], down[x]))
-        for x in range(len(row)):
-            seen = (
-                load_scalar(strips, 4 * x)
-                + load_scalar(strips, 4 * x + 1)
-                + load_scalar(strips, 4 * x + 2)
-                + load_scalar(strips, 4 * x + 3)
-            )
-            single = np.float32(row[x])
-            value = single + share[x] * (gain * seen + offset - single) + rounding
-            value = value if value > zero else zero
-            row[x] = value if value < ceiling else ceiling
+def mixed(operators: Operators, values: Array) -> Array:
+    """Returns (channels, cores) values with their crosstalk again, as kriging expects them."""
+    return values + CROSSTALK / (1 + CROSSTALK) * (operators.geometry.around(values) - values)
+
+
+class Compositor:
+    """Adds up the network's tissue, the fixed layer, and whatever else the newest frame measured."""
+
+    def __init__(self, operators: Operators) -> None:
+        self._operators, self._geometry = operators, operators.geometry
+        array = self._geometry.backend.array
+        self._layers = [(array(filters), array(biases)) for filters, biases in shipped_layers()]
+
+    def __call__(self, estimate: Estimate, layer: FixedLayer) -> GridPicture:
+        """Returns the picture of an estimate, under the layer that was learned with it."""
+        operators, geometry, xp = self._operators, self._geometry, self._geometry.backend.xp
+        fixed, inputs = part_layers(operators, estimate, layer)
+        canvases = estimate.canvases + 0
+        shares = to_share(operators.predict(*inputs, self._layers, canvases), xp.exp) * geometry.active
+        seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])
+        missing = self._significant(
+            estimate, (estimate.reading.values - fixed - seen) * estimate.reading.usable
+        )
+        operators.interpolate(mixed(operators, fixed) + missing, canvases)
+        clipped = geometry.narrow(geometry.total(1 - estimate.reading.usable[None]))
+        # The network sees one place at a time, and in any one place two layers can pass for one.
+        shares = (shares - _UNREST_PENALTY * (estimate.unrest - _USUAL_UNREST).clip(0, None)).clip(0, 1)
+        return GridPicture(canvases, shares * ramp(clipped, 0.2, 0.05))
+
+    def _significant(self, estimate: Estimate, residuals: Array) -> Array:
+        """Returns the part of the residuals that is above the noise, at a core or over any patch."""
+        geometry, backend = self._geometry, self._geometry.backend
+        noise, powers, squares = estimate.reading.noise, estimate.powers, grey(residuals * residuals)
+        detail = geometry.at_cores(0.5 * (powers.detail + powers.narrow_detail)[None])[0]
+        # Where there is little but noise, one frame's picture holds a lone value back too.
+        noise = noise * (1 + (noise / (detail + TINY)).clip(0, 1))
+        # Residuals that are larger than the detail around them are no mismatch.
+        excess = (squares - noise) * (squares < 2 * detail)
+        variance = (
+            noise + (excess.sum() / (detail.sum() + TINY)).clip(_LEAST_MISMATCH, _MOST_MISMATCH) * detail
+        )
+        variance *= (backend.median(squares[::16] / variance[::16]) / _MEDIAN_SQUARE).clip(1, _MOST_NOISE)
+        scores = residuals / backend.xp.sqrt(variance)
+        # Something between the cores shows in two or three of them, and its edge in their neighbours.
+        shares = ramp(scores * (scores + 3 * geometry.around(scores)), _NOISE, _SIGNAL)
+        shares = (shares + 6 * geometry.around(shares * shares)).clip(0, 1)
+        missing = shares * residuals
+        rest = geometry.total(backend.xp.concatenate([residuals - missing, scores - shares * scores]))
+        sizes, scores = geometry.narrow(rest).reshape(2, -1, *geometry.map_shape)
+        patches = sizes * ramp(geometry.narrow_cores * scores * scores, _NOISE, _SIGNAL)
+        # Over hundreds of cores, one frame's noise is too faint to matter. A second pass undoes the blur.
+        for _ in range(2):
+            patches += geometry.wide(rest[: len(residuals)] - patches * geometry.counts)
+        return missing + geometry.at_cores(patches)

@@ -1,226 +1,203 @@
-"""One channel's recent samples, how far they still hold, and the canvas that explains them."""
+"""The tissue under the probe, as all the recent frames together show it.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+The canvas lies in the newest frame's view. Each new frame is aligned with it. Then the canvas and the earlier
+samples are carried to the new view, and are forgotten wherever they failed to predict the new frame.
+"""
+
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from uncomb.models.arrays import Floats, Indices
-from uncomb.models.registration.filters import blur
-from uncomb.models.restoration.fusion.agreement import (
-    WIDE,
-    CoreMeasurement,
-    ResidualMoments,
-    change_of_light,
-    measure_innovation,
-)
-from uncomb.models.restoration.fusion.bending import bent
-from uncomb.models.restoration.fusion.cells import CELL, TINY, ramp, scroll, to_cells, to_points
-from uncomb.models.restoration.fusion.gains import Gains
-from uncomb.models.restoration.fusion.layers import LayerWatch
-from uncomb.models.restoration.fusion.layout import Layout, Step
-from uncomb.models.restoration.fusion.samples import gather_shapes, scale_shapes
-from uncomb.models.restoration.fusion.solver import Problem, Solver
-from uncomb.models.restoration.fusion.threads import both
-from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.simd import load_scalar
+from uncomb.models.interpolation.grid import BLOCK, POINTS_PER_PITCH
+from uncomb.models.registration.rigid import Pose
+from uncomb.models.registration.thumbnails import ThumbnailMatcher
+from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
+from uncomb.models.restoration.fusion.exposure import Exposure
+from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
+from uncomb.models.restoration.fusion.innovation import Powers
+from uncomb.models.restoration.fusion.layer import FixedLayer
+from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, Operators, Samples
+from uncomb.models.restoration.fusion.reading import CROSSTALK, Reading, read_frame
+from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve
+from uncomb.models.restoration.fusion.window import Window
+from uncomb.models.runtime.backend import Array, grey, ramp
 
-_LEAK = 0.24
-"""The share of a core's light that it swaps with its neighbours, through crosstalk and the cladding."""
-_NOISE_FLOOR = 0.003
-"""As a share of the light: no flat is better than this."""
-_ONE_LAYER = 0.93
-"""Below this match, two layers may be sliding over each other, and the past gets less credit."""
-_STIFFNESS = 0.005
-_SETTLED = 8
-"""In frames."""
-
-Restart = Callable[[Floats, Floats], None]
-"""Blends the single-frame picture into a canvas, by a map of cells."""
+_FEW_FRAMES, _MANY_FRAMES = 4, 8
+"""Up to the first number of frames, the canvas is solved before it is shown. Up to the second, it settles by
+two steps between frames, and then by one."""
+_UNREST_MEMORY, _MOST_UNREST = 0.85, 0.4
+"""Two layers line up by chance whenever the probe comes near an earlier place, so unrest is remembered."""
+_OTHER_TISSUE = 0.75 * POINTS_PER_PITCH
+"""How far the cores must move, in points, before they tell anything new of the fixed layer."""
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """A new frame beside what the canvas predicted for it."""
+class Estimate:
+    """The tissue in the newest frame's view, with all that says how far to trust it."""
 
-    step: Step
-    reading: CoreMeasurement
-    frames: Floats
-    """A map of cells: how many frames it had to go by."""
-    light: Floats
-    """A map of cells: the new frame's brightness over the earlier ones'."""
-    known: Floats
-    """For each core, 1 if the canvas has seen its place, else 0."""
-    shapes: Floats
-    """As from `gather_shapes`, and zero where not known."""
-
-    @cached_property
-    def residuals(self) -> Floats:
-        return np.asarray(self.known * self.reading.values - self.shapes[:, 0], np.float32)
-
-    @cached_property
-    def moments(self) -> ResidualMoments:
-        return ResidualMoments.of(self.step.new_blocks, self.residuals, self.shapes)
-
-
-@dataclass(frozen=True)
-class Fused:
-    canvas: Floats
-    share: Floats
-    """A map of cells: how much of the picture to take from the canvas, and not from the single frame."""
-    frames: float
-    """How many contribute, on average over the field."""
+    canvases: Array
+    reading: Reading
+    streak: Array
+    """Half the newest frame's motion blur, as x and y in points."""
+    powers: Powers
+    unrest: Array
+    """The innovation that neighbours have lately shared, over the detail, in the whole field."""
+    older: Array
+    """A map of how many other frames' worth of samples there are."""
+    stiffness: Array
+    spread: float
+    """How far the frames typically lie from the newest, in points."""
+    step: Pose
+    """From the newest frame's pixels to those of the one before."""
+    match: float
+    """The correlation of those two frames."""
 
 
 class Scene:
-    """For each frame, call `read`, `predict`, `bend` if the tissue has deformed, and `absorb`."""
+    """Holds the samples, the canvases and what has been learned of the probe."""
 
-    def __init__(self, layout: Layout, solver: Solver) -> None:
-        self._layout, self._solver = layout, solver
-        self._gains = Gains(layout.neighbours)
-        self._layers = LayerWatch(layout.neighbours)
-        self._gains_evidence: Prediction | None = None
-        self._canvas = np.zeros((layout.side,) * 2, np.float32)
-        self._trust, self._seen = np.zeros((2, layout.side // CELL, layout.side // CELL), np.float32)
-        self._values, self._kept = np.zeros((2, layout.frames, len(layout.order)), np.float32)
-        self._variances = np.ones(layout.frames, np.float32)
+    def __init__(self, operators: Operators, matcher: ThumbnailMatcher, channels: int, frames: int) -> None:
+        self._operators, self._geometry, self._matcher = operators, operators.geometry, matcher
+        self._backend, bundle = self._geometry.backend, self._geometry.bundle
+        self.channels = channels
+        gain_error = (1 + CROSSTALK) * bundle.flat_noise / float(np.median(bundle.flat_readings))
+        self.layer = FixedLayer(self._geometry, channels, gain_error**2)
+        self.window = Window(self._geometry, channels, frames)
+        self.exposure = Exposure()
+        self.aligner = Aligner(operators)
+        self._last: tuple[Reading, Array] | None = None
+        self._unsettled: Estimate | None = None
+        self._layer_evidence: tuple[Array, Array, Array, Array] | None = None
+        self._travel = 0j
 
-    def forget_frames(self) -> None:
-        """The gains stay, since they belong to the probe."""
-        for state in (self._trust, self._seen, self._values, self._kept):
-            state[:] = 0
-        # Values that seep into zeros become denormal, and slow.
-        self._canvas[:] = 0.5
-        self._variances[:] = 1
+    def add(self, values: Array, noise: float, usable: Array) -> Estimate | None:
+        """Takes a frame, and returns the tissue in its view, or None if it matches nothing before it.
 
-    def read(self, values: Floats, noise: float) -> CoreMeasurement:
-        """All that needs no motion, and so can run beside the tracker. `noise` is the values' deviation."""
-        if self._gains_evidence:
-            self._learn_gains(self._gains_evidence)
-            self._gains_evidence = None
-        detail = values - self._layout.neighbours.mean_around(values)
-        values = values + _LEAK * detail
-        detail -= self._layout.neighbours.mean_around(detail)
-        brightness = np.abs(values)
-        level = brightness.mean() + TINY
-        variance = ((1 + _LEAK) * noise) ** 2 + (_NOISE_FLOOR * level) ** 2 + TINY
-        # Most of it is shot noise.
-        noises = variance * (0.3 + 0.7 / level * brightness)
-        corrected, pattern = values * self._gains.corrections, self._gains.variance * values * values
-        return CoreMeasurement(corrected, values, noises, pattern, detail * detail)
+        Args:
+            values: The cores' light as (channels, cores), in fusion's order.
+            noise: The deviation of one value.
+            usable: 1 for each core that measured something, and 0 for one that is clipped.
+        """
+        reading = read_frame(self._geometry, self.layer, values, noise, usable)
+        kriged = self._operators.interpolate(reading.tissue)
+        thumbnail = self._backend.shrink(grey(kriged), BLOCK)
+        last, self._last = self._last, (reading, thumbnail)
+        if last:
+            # Settling needs nothing of the new frame, so it runs while that is being aligned.
+            track = partial(self._track, reading, thumbnail, last[1])
+            alignment, self._canvases = self._operators.together(track, self._settle)
+            if alignment:
+                self._unsettled = self._absorb(reading, last[0], kriged, alignment)
+                return self._unsettled
+        self.window.slots.clear()
+        self.exposure.interrupt()
+        self.window.add(reading.values, usable, 0, 0, self.exposure)
+        self._canvases, self._coverage, self._unsettled = kriged, self._geometry.inside, None
+        return None
 
-    def predict(self, reading: CoreMeasurement, step: Step) -> Prediction:
-        """Brings the canvas to the new frame's place and light."""
-        if step.scrolled:
-            self._canvas = scroll(self._canvas, CELL * step.scrolled)
-            self._trust, self._seen = (scroll(each, step.scrolled) for each in (self._trust, self._seen))
-        self._kept[step.slot] = 0
-        frames = self._layout.per_core(step.cells.total(self._kept.ravel()), 1)
-        self._seen *= frames > 0.3
-        known = step.new_cells.read(self._seen)
-        shapes = gather_shapes(self._canvas, self._layout.taps, step.new_places)
-        light = change_of_light(step.new_blocks, reading, shapes[:, 0].copy(), known)
-        scale_shapes(shapes, known * step.new_cells.read(light))
-        # Where no sample holds the canvas, the least bias in the light would make it grow without end.
-        self._canvas *= to_points(np.where(frames > 0.01, light, np.float32(1)))
-        return Prediction(step, reading, frames, light, known, shapes)
+    def _problem(self, samples: Samples, reading: Reading, stiffness: Array) -> Problem:
+        return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def bend(self, prediction: Prediction, bend: Floats) -> Prediction:
-        self._canvas = bent(self._canvas, bend)
-        shapes = gather_shapes(self._canvas, self._layout.taps, prediction.step.new_places)
-        scale_shapes(shapes, prediction.known)
-        return replace(prediction, shapes=shapes)
+    def _settle(self) -> Array:
+        """Learns the layer from the last frame, and returns the canvases after a pass over all samples."""
+        if self._layer_evidence:
+            self.layer.learn(*self._layer_evidence)
+            self._layer_evidence = None
+        if self._unsettled is None:
+            return self._canvases
+        problem = self._problem(self.window.samples, self._unsettled.reading, self._unsettled.stiffness)
+        steps = 1 if len(self.window.slots) > _MANY_FRAMES else 2
+        return improve(self._operators, self._canvases, problem, steps)
 
-    def absorb(self, prediction: Prediction, novelty: Floats, clipped: Floats, restart: Restart) -> Fused:
-        """`novelty` is the layout's. `clipped` is 1 for each core that saturates the sensor, else 0."""
-        step, reading, layout = prediction.step, prediction.reading, self._layout
-        if step.travelled and step.match > _ONE_LAYER:
-            self._gains_evidence = prediction
-        innovation = measure_innovation(
-            step.new_cells,
+    def _track(self, reading: Reading, thumbnail: Array, last_thumbnail: Array) -> Alignment | None:
+        backend, geometry = self._backend, self._geometry
+        fit = self._matcher.match(thumbnail, last_thumbnail)
+        if fit is None:
+            return None
+        step = BLOCK * complex(*backend.to_numpy(fit.weights[:, 0]))
+        (streak,) = self.exposure.streaks(np.array([[step, step]]))
+        places = geometry.block_places + self._matcher.modes.field(fit.weights)
+        inside = backend.sample(geometry.inside[None], places)
+        known = geometry.at_cores(ramp(inside, 0.6, 0.95))[0] * reading.usable
+        frame = Samples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
+        return self.aligner.align(frame, reading, grey(self._canvases), fit)
+
+    def _absorb(self, reading: Reading, last: Reading, kriged: Array, alignment: Alignment) -> Estimate:
+        geometry, operators, window = self._geometry, self._operators, self.window
+        known, streak = alignment.frame.weights, alignment.frame.streaks
+        predicted = self._backend.xp.concatenate(
+            [operators.read(canvas, alignment.frame.places, streak) for canvas in self._canvases]
+        )
+        light = alignment.light
+        if self.channels > 1:
+            light = self.aligner.light(reading.tissue, predicted, known, reading.variance)
+        predicted *= geometry.at_cores(light)
+        innovation = known * (reading.tissue - predicted)
+        powers = Powers.of(geometry, reading, innovation, known)
+
+        unrest = powers.over_field(powers.shared, geometry.inside).clip(0, None)
+        if self._unsettled:
+            unrest = self._backend.xp.maximum(
+                unrest, _UNREST_MEMORY * self._unsettled.unrest.clip(0, _MOST_UNREST)
+            )
+
+        # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
+        brightening = reading.level.mean() / last.level.mean()
+        renewal = (reading.variance / (last.variance * brightening**2)).clip(0.01, MOST_WEIGHT)
+        older = self._carry(kriged, alignment.flow, light, powers, renewal)
+        self.exposure.learn(alignment.blur, alignment.step, window.steps)
+        weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
+        if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
+            older *= 1 - 1 / window.frames
+        self._coverage = older + geometry.inside
+
+        self._travel += alignment.step
+        if abs(self._travel) > _OTHER_TISSUE:
+            variance = geometry.at_cores(powers.innovation[None])[0]
+            precision = known / (variance + 0.5 * reading.noise + 0.1 * grey(innovation * innovation))
+            self._layer_evidence = reading.values - predicted, predicted, reading.level, precision
+            self._travel = 0j
+
+        stiffness = powers.stiffness()
+        if len(window.slots) <= _FEW_FRAMES:
+            self._canvases = improve(operators, kriged, self._problem(window.samples, reading, stiffness), 2)
+        else:
+            newest = Samples(geometry.places[None], streak[None], weights[None], reading.values[None])
+            add_newest(operators, kriged, self._problem(newest, reading, stiffness))
+            self._canvases = kriged
+        step = self.aligner.rigid_part(alignment)
+        return Estimate(
+            self._canvases,
             reading,
-            prediction.residuals,
-            prediction.moments,
-            prediction.known,
-            prediction.frames,
+            streak,
+            powers,
+            unrest,
+            older,
+            stiffness,
+            window.spread,
+            step,
+            alignment.match,
         )
-        innovation *= 1 + 20 * max(_ONE_LAYER - step.match, 0)
-        # Mild doubt only hides the canvas, and for longer than it lasts. Strong doubt wipes the past there,
-        # but one or two frames predict fine detail badly, so they are given time.
-        self._trust = np.minimum(ramp(innovation, 1.6, 0.8), self._trust + 0.4)
-        keep = ramp(innovation * ramp(prediction.frames, 0, 3) ** 2, 3, 1.2)
-        counts, novel = _age(self._values, self._kept, step.cells.index, prediction.light, keep, novelty)
-        older = layout.per_core(counts, 1)
-        self._variances[: step.frames] *= prediction.light.mean() ** 2
-        self._values[step.slot], self._kept[step.slot] = reading.uncorrected, 1
-        self._variances[step.slot] = reading.noise.mean()
 
-        unsound = 1 - np.minimum(blur(self._seen, 0.7), ramp(older, 0.1, 0.6))
-        self._seen = np.maximum(self._seen, step.footprint > 0.8)
+    def _carry(self, kriged: Array, flow: Array, light: Array, powers: Powers, renewal: Array) -> Array:
+        """Carries the samples to the new view, and blends the canvases into `kriged` where they hold.
 
-        planned, _ = both(
-            partial(self._plan, prediction, older, novel, clipped),
-            partial(restart, self._canvas, unsound * ramp(step.footprint, 0, 0.05)),
-        )
-        share, problem = planned
-        self._solver.improve(self._canvas, problem)
-        return Fused(self._canvas, share, 1 + float(step.new_cells.read(share * older).mean()))
-
-    def _plan(
-        self, prediction: Prediction, older: Floats, novel: Floats, clipped: Floats
-    ) -> tuple[Floats, Problem]:
-        """The canvas's share of the picture, and what it is to be solved for."""
-        step, reading, layout = prediction.step, prediction.reading, self._layout
-        blocks, gain_error = step.new_blocks, self._gains.variance**0.5
-        detail, noise, pattern = (
-            blocks.around(each, WIDE) for each in (reading.detail, reading.noise, reading.pattern)
-        )
-        # Samples that lie on top of the new ones tell nothing of what is between them.
-        share = self._trust * ramp(layout.per_core(novel, 1.5), 0.1, 1.5)
-        # With no detail above the noise there is nothing to resolve, and one frame is denoised better.
-        share *= ramp(_detail_over(detail, noise), 0.15, 1.3)
-        share *= self._layers.credit(blocks, reading, prediction.residuals, prediction.known, gain_error)
-        if clipped.any():
-            share *= ramp(layout.per_core(step.new_cells.total(clipped), 1.5), 0.2, 0.05)
-        return share, self._least_squares(step, _detail_over(detail, noise + 0.2 * pattern), older + 1)
-
-    def _learn_gains(self, prediction: Prediction) -> None:
-        step, known = prediction.step, prediction.known
-        residuals, count = (step.new_blocks.around(each, 1) for each in (prediction.residuals**2, known))
-        precision = known / (
-            step.new_cells.read(to_cells(residuals / (count + TINY))) + prediction.reading.noise
-        )
-        self._gains.learn(prediction.reading.uncorrected, prediction.shapes[:, 0].copy(), precision)
-
-    def _least_squares(self, step: Step, clarity: Floats, frames: Floats) -> Problem:
-        held = slice(step.frames)
-        weights = self._kept[held] * np.minimum(self._variances[step.slot] / self._variances[held, None], 1)
-        # Where there is little but noise, the canvas is held smoother.
-        noisiness = 1 / np.maximum(clarity, 0.2)
-        stiffness = np.asarray(_STIFFNESS + noisiness * (0.035 + 0.1 * noisiness), np.float32)
-        values = self._values[held] * self._gains.corrections
-        density = self._layout.cores_per_cell * frames
-        # Once settled, one step keeps up, and leaves the canvas a memory of frames that have left the window.
-        steps = 1 if step.age > _SETTLED <= step.frames else 3
-        return Problem(step.places, values.ravel(), weights.ravel(), stiffness, density, steps)
-
-
-def _detail_over(detail: Floats, variance: Floats) -> Floats:
-    """From maps of blocks to one of cells, with the variance's own part of the detail taken out."""
-    return to_cells(np.asarray(detail / (variance + TINY) - 1.2, np.float32))
-
-
-@kernel
-def _age(
-    values: Floats, kept: Floats, cells: Indices, light: Floats, keep: Floats, novelty: Floats
-) -> Floats:
-    """Scales the samples' values and weights by the two maps. Returns maps of their weight and novelty."""
-    all_values, all_kept, totals = values.reshape(-1), kept.reshape(-1), np.zeros((2, keep.size), np.float32)
-    for sample in range(len(cells)):
-        cell = np.uint32(cells[sample])
-        all_values[sample] *= load_scalar(light, cell)
-        all_kept[sample] = weight = all_kept[sample] * load_scalar(keep, cell)
-        totals[0, cell] += weight
-        totals[1, cell] += weight * novelty[sample]
-    return totals.reshape(2, *keep.shape)
+        Returns a map of how many frames' worth of samples are left.
+        """
+        backend, geometry, xp = self._backend, self._geometry, self._backend.xp
+        sources = geometry.block_places + flow
+        frames, inside = backend.sample(xp.stack([self._coverage, geometry.inside]), sources)
+        keep = powers.keep(frames)
+        holds = ramp(inside, 0.2, 0.6) * ramp(frames * keep * renewal, 0.1, 0.5)
+        inverse = -flow
+        for _ in range(2):
+            inverse = -backend.sample(flow, geometry.block_places + inverse)
+        # Samples that leave the part of the grid that is solved for are dropped.
+        factors = xp.concatenate([(keep * renewal * geometry.active)[None], light])
+        factors = backend.sample(factors, geometry.block_places + inverse)
+        factors[0] *= geometry.active
+        warp = xp.concatenate([geometry.affine_maps(flow), holds[None], light])
+        carry = xp.concatenate([geometry.affine_maps(inverse), factors])
+        totals = self._operators.move(self._canvases, kriged, warp, self.window.samples, carry)
+        return backend.sample(backend.blur(totals[None], 0.8), sources)[0] / CORES_PER_BLOCK

@@ -1,173 +1,86 @@
 """The canvas that best explains the samples: weighted least squares with a penalty on curvature."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
 
-import cv2
-import numpy as np
+from uncomb.models.interpolation.grid import POINTS
+from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
+from uncomb.models.restoration.fusion.operators import IDENTITY, LAPLACIAN, Operators, Samples
+from uncomb.models.runtime.backend import Array
 
-from uncomb.models.arrays import Floats, Indices
-from uncomb.models.restoration.fusion.cells import CELL, to_points
-from uncomb.models.restoration.fusion.samples import add_misfit, power_seen
-from uncomb.models.runtime.jit import kernel
-from uncomb.models.runtime.parallel import run_together
-
-LEAST = 1e-20
-"""Keeps a step finite once nothing is left to improve."""
-_FOUR = np.float32(4)
 _TENSION = 0.3
 """The penalty on slope, as a share of the least penalty on curvature."""
+_SHARPENING = IDENTITY - 0.3 * LAPLACIAN
+"""Cores see fine detail faintly, so steps are lengthened for it."""
+_PENALTY_RESISTANCE, _LEAST_RESISTANCE = 25, 0.1
+"""With the samples' density, these make the preconditioner: how hard each point is held."""
+_NEWEST_GAIN, _NEWEST_RESISTANCE = 5, 0.15
+"""The newest frame alone pulls this much harder than its share, which is about right for fine detail."""
+_LENGTH_FRAMES = 6
+"""So many frames stand for all in choosing the last step's length."""
+_LEAST = 1e-30
+"""Keeps a step finite once nothing is left to improve."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    places: Indices
-    values: Floats
-    weights: Floats
-    stiffness: Floats
-    """A map of cells: the penalty on curvature."""
-    density: Floats
-    """A map of cells: the samples' smoothed total weight."""
-    steps: int
+    """What the canvases are solved for."""
 
-    @property
-    def tension(self) -> np.float32:
-        return np.float32(_TENSION * self.stiffness.min())
-
-    @property
-    def resistance(self) -> Floats:
-        """A map of cells: how hard the samples and the penalty hold each point. Steps are divided by it."""
-        return np.asarray(self.density / CELL**2 + 40 * self.stiffness + 0.3, np.float32)
+    samples: Samples
+    layer: tuple[Array, Array]
+    """The offsets and scales that take the fixed layer out of the samples' values."""
+    stiffness: Array
+    """A map of the penalty on curvature."""
+    coverage: Array
+    """A map of how many frames' worth of samples there are."""
 
 
-class Solver(Protocol):
-    def improve(self, canvas: Floats, problem: Problem) -> None:
-        """Brings the canvas nearer to the answer, in place."""
+def improve(operators: Operators, canvases: Array, problem: Problem, steps: int) -> Array:
+    """Returns better (channels, rows, columns) canvases, after some steps of conjugate gradients.
+
+    One or two steps are enough for live video, because each frame starts from the last one's answer.
+    """
+    geometry, samples = operators.geometry, problem.samples
+    density = problem.coverage * (CORES_PER_BLOCK / POINTS)
+    resistance = density + _PENALTY_RESISTANCE * problem.stiffness + _LEAST_RESISTANCE
+    tension = _TENSION * problem.stiffness.min()
+    stiffness, scales = geometry.at_points(geometry.backend.xp.stack([problem.stiffness, resistance**-0.5]))
+    scales *= geometry.free
+
+    def penalty_gradient(images: Array) -> Array:
+        moments = operators.filter(images, LAPLACIAN)
+        moments *= stiffness
+        moments -= tension * images
+        return operators.filter(moments, LAPLACIAN)
+
+    def preconditioned(gradients: Array) -> Array:
+        return scales * operators.filter(scales * gradients, _SHARPENING)
+
+    def dot(first: Array, second: Array) -> Array:
+        return (first * second).sum(axis=(1, 2), keepdims=True)
+
+    gradient = operators.add_misfit(canvases, samples, problem.layer, penalty_gradient(canvases))
+    direction = preconditioned(gradient)
+    size = dot(direction, gradient)
+    for _ in range(steps - 1):
+        change = operators.add_misfit(direction, samples, None, penalty_gradient(direction))
+        length = size / (dot(direction, change) + _LEAST)
+        canvases, gradient = canvases - length * direction, gradient - length * change
+        scaled, last = preconditioned(gradient), size
+        size = dot(scaled, gradient)
+        direction = scaled + size / (last + _LEAST) * direction
+    # The last step needs only its length, which takes far less time than a gradient.
+    some = samples.part(slice(_LENGTH_FRAMES))
+    share = (some.weights.sum() + 1) / (samples.weights.sum() + 1)
+    curvature = operators.power_seen(direction, some)[:, None, None] / share
+    return canvases - size / (curvature + dot(direction, penalty_gradient(direction)) + _LEAST) * direction
 
 
-class CpuSolver:
-    """Conjugate gradients. A few steps are enough, because each frame starts from the last one's answer."""
-
-    def __init__(self, side: int, taps: Floats) -> None:
-        self._taps = taps
-        self._residual, self._direction, self._moments, *self._parts = np.zeros((5, side, side), np.float32)
-
-    def improve(self, canvas: Floats, problem: Problem) -> None:
-        stiffness, scales, tension = (
-            to_points(problem.stiffness),
-            to_points(problem.resistance),
-            problem.tension,
-        )
-        np.reciprocal(scales, out=scales)
-        # The border has no curvature, so it stays as it is.
-        scales[:2] = scales[-2:] = scales[:, :2] = scales[:, -2:] = 0
-        residual, direction, (first, second) = self._residual, self._direction, self._parts
-        # The thread that also has the penalties takes fewer samples.
-        split = max(0, len(problem.places) // 2 - canvas.size // 20)
-
-        parts = slice(split), slice(split, None)
-
-        def gradient(image: Floats, wanted: Floats) -> None:
-            def add(part: slice, out: Floats) -> None:
-                if out is first:
-                    _penalise(image, stiffness, tension, self._moments, out)
-                else:
-                    out[:] = 0
-                add_misfit(image, self._taps, problem.places[part], wanted[part], problem.weights[part], out)
-
-            run_together([partial(add, *each) for each in zip(parts, (first, second), strict=True)])
-
-        def power(part: slice) -> float:
-            return power_seen(direction, self._taps, problem.places[part], problem.weights[part])
-
-        def with_penalties() -> float:
-            return _penalty(direction, stiffness, tension) + power(parts[0])
-
-        gradient(canvas, problem.values)
-        residual[:] = direction[:] = 0
-        size = _advance(canvas, residual, direction, first, second, scales, np.float32(1))
-        _turn(direction, residual, scales, np.float32(0))
-        for _ in range(problem.steps - 1):
-            gradient(direction, np.zeros_like(problem.values))
-            last, length = size, size / max(_dot_sum(direction, first, second), LEAST)
-            size = _advance(canvas, residual, direction, first, second, scales, np.float32(length))
-            _turn(direction, residual, scales, np.float32(size / max(last, LEAST)))
-        # The last step needs only its length, which takes half the time of a gradient.
-        jobs: list[Callable[[], float]] = [with_penalties, partial(power, parts[1])]
-        curvature = sum(run_together(jobs))
-        cv2.scaleAdd(direction, size / max(curvature, LEAST), canvas, canvas)
-
-
-@kernel
-def _penalty(image: Floats, stiffness: Floats, tension: np.float32) -> float:
-    """The image times `_penalise` of it, if its border is zero."""
-    total = 0.0
-    for y in range(len(image) - 2):
-        row = np.float32(0)
-        for x in range(len(image) - 2):
-            middle = image[y + 1, x + 1]
-            around = image[y, x + 1] + image[y + 2, x + 1] + image[y + 1, x] + image[y + 1, x + 2]
-            curve = around - _FOUR * middle
-            row += curve * (stiffness[y + 1, x + 1] * curve - tension * middle)
-        total += float(row)
-    return total
-
-
-@kernel
-def _penalise(image: Floats, stiffness: Floats, tension: np.float32, moments: Floats, out: Floats) -> None:
-    """The gradient of the penalties, but for the border."""
-    side = len(image)
-    # Indices from zero spare the test for negative ones, which would stop the loops being vectorised.
-    for y in range(side - 2):
-        for x in range(side - 2):
-            middle = image[y + 1, x + 1]
-            around = image[y, x + 1] + image[y + 2, x + 1] + image[y + 1, x] + image[y + 1, x + 2]
-            moments[y + 1, x + 1] = stiffness[y + 1, x + 1] * (around - _FOUR * middle) - tension * middle
-    for y in range(side - 2):
-        for x in range(side - 2):
-            around = moments[y, x + 1] + moments[y + 2, x + 1] + moments[y + 1, x] + moments[y + 1, x + 2]
-            out[y + 1, x + 1] = around - _FOUR * moments[y + 1, x + 1]
-    for at in range(side):
-        out[0, at] = out[-1, at] = out[at, 0] = out[at, -1] = 0
-
-
-@kernel
-def _advance(
-    canvas: Floats,
-    residual: Floats,
-    direction: Floats,
-    first: Floats,
-    second: Floats,
-    scales: Floats,
-    length: np.float32,
-) -> float:
-    """Steps along the direction, whose gradient is first + second. Returns the new residual's scaled size."""
-    size = 0.0
-    for y in range(len(canvas)):
-        row = np.float32(0)
-        for x in range(canvas.shape[1]):
-            canvas[y, x] += length * direction[y, x]
-            residual[y, x] -= length * (first[y, x] + second[y, x])
-            row += scales[y, x] * residual[y, x] * residual[y, x]
-        size += float(row)
-    return size
-
-
-@kernel
-def _turn(direction: Floats, residual: Floats, scales: Floats, carried: np.float32) -> None:
-    for y in range(len(direction)):
-        for x in range(direction.shape[1]):
-            direction[y, x] = scales[y, x] * residual[y, x] + carried * direction[y, x]
-
-
-@kernel
-def _dot_sum(direction: Floats, first: Floats, second: Floats) -> float:
-    total = 0.0
-    for y in range(len(direction)):
-        row = np.float32(0)
-        for x in range(direction.shape[1]):
-            row += direction[y, x] * (first[y, x] + second[y, x])
-        total += float(row)
-    return total
+def add_newest(operators: Operators, canvases: Array, problem: Problem) -> None:
+    """Takes one step in place for the newest frame's samples alone, as if the canvases fitted all others."""
+    geometry = operators.geometry
+    held = problem.coverage * (CORES_PER_BLOCK / POINTS) + 2 * _PENALTY_RESISTANCE * problem.stiffness
+    steps = operators.add_misfit(
+        canvases, problem.samples, problem.layer, geometry.backend.xp.zeros_like(canvases)
+    )
+    steps *= geometry.at_points(geometry.active / (held / _NEWEST_GAIN + _NEWEST_RESISTANCE))
+    canvases -= steps

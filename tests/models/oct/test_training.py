@@ -8,11 +8,11 @@ from tests.models.oct.phantoms import as_bytes, phantom
 from uncomb.models.errors import ModelError
 from uncomb.models.oct import semantic, weights
 from uncomb.models.oct.batches import Batches, Views
-from uncomb.models.oct.muon import orthogonalise_gradients
 from uncomb.models.oct.recipe import OctTrainer, OctTrainingPlan
 from uncomb.models.oct.semantic import SemanticLoss
 from uncomb.models.oct.tasks import DenoiserTask
 from uncomb.models.training.monitor import Monitor
+from uncomb.models.training.muon import orthogonalise_gradients
 
 
 def small_classifier():

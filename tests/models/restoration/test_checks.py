@@ -66,6 +66,28 @@ def test_what_the_cores_did_not_see_is_caught(invent):
     assert differs(invent)
 
 
+def test_one_erased_cell_is_boxed_though_it_is_faint():
+    scene = 0.5 + 0.3 * tissue()
+    x, y = np.rint(bundle().centres[np.abs(bundle().centres - (100, 140)).sum(axis=1).argmin()]).astype(int)
+    cell = cv2.circle(np.zeros_like(scene), (x, y), 3, 0.2, -1)
+    without = pipeline().process(fb_frame(scene, seed=3)).image
+    measured, restored = pipeline().restore(fb_frame(scene * (1 + cell), seed=3))
+    assert pipeline().check(measured, restored).warnings == ()
+    (warning,) = pipeline().check(measured, replace(restored, image=without)).warnings
+    assert covered(warning.boxes)[y, x]
+    assert covered(warning.boxes).sum() < 40**2
+
+
+@pytest.mark.parametrize("amount", [-0.7, 0.7])
+def test_a_picture_that_is_softer_or_sharper_all_over_does_not_differ(amount):
+    assert (
+        differs(
+            lambda image: cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), 2), -amount, 0)
+        )
+        is None
+    )
+
+
 def test_an_invented_spot_is_boxed():
     warning = differs(lambda image: cv2.circle(image, (100, 140), 9, 0 if image[140, 100] > 70 else 255, -1))
     assert covered(warning.boxes)[140, 100]

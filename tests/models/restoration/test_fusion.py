@@ -1,18 +1,34 @@
+from dataclasses import replace
 from functools import cache
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from tests.models.moving_probe import PITCH_PX, SHAPE, bundle, clip_along, glide, probe, restorer, slide
+from tests.models.moving_probe import (
+    MIDDLE,
+    PITCH_PX,
+    SHAPE,
+    bundle,
+    clip_along,
+    glide,
+    probe,
+    restorer,
+    slide,
+)
+from uncomb.app.bench.beads import BeadField
+from uncomb.app.bench.living_tissue import ModestRig, films, gliding_views, under_specks
 from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, hazards, poses_along, view_of
 from uncomb.app.bench.scenes import gt_view, mean_psnr, scored_pixels
-from uncomb.app.bench.suites import fusion as benchmark
-from uncomb.app.bench.suites.fusion import fuse, gain_over_single
-from uncomb.models import Bundle, FrameMismatchError, ModelError, load_restorer
+from uncomb.app.bench.suites import fusion_real
+from uncomb.app.bench.suites.fusion import fuse
+from uncomb.app.bench.suites.fusion_safety import gain_over_single, signal_kept
+from uncomb.models import Bundle, FrameMismatchError, ModelError, Pipeline, WarningKind, load_restorer
+from uncomb.models.optics.handheld import HandheldPath, Handling
 from uncomb.models.registration.rigid import Pose
-from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.fusion.samples import PHASES, add_misfit, design_taps, scatter
+from uncomb.models.restoration.fusion import Fuser, kernels
+from uncomb.models.restoration.fusion.still import best_still
+from uncomb.models.restoration.fusion.taps import design_taps
 
 
 def score(picture, scene):
@@ -26,22 +42,33 @@ def new_fuser(frames=8, **options):
 @cache
 def gains_db(kind, seed):
     clips = hazards(slide(kind, seed), SHAPE, PITCH_PX, seed)
-    return {name: gain_over_single(clip, probe(), bundle(), restorer()) for name, clip in clips}
+    return {name: gain_over_single(clip, probe()) for name, clip in clips}
 
 
-def test_the_misfit_reads_by_the_transpose_of_scatter_even_off_the_canvas():
+@cache
+def handled(handling, count=12, light=1):
+    """Raw frames of a probe that is handled so, and each one's truth."""
+    path = HandheldPath(handling, SHAPE, count, np.random.default_rng(1))
+    frames = [probe().frame(path.exposed(slide(), time), time, light=light) for time in range(count)]
+    return [frame.astype(np.float32) for frame in frames], [path.view(slide(), time) for time in range(count)]
+
+
+@pytest.mark.parametrize("streak", [(0, 0), (0.7, -0.4)])
+def test_the_misfits_gradient_is_that_of_its_sum_even_off_the_canvas(streak):
     rng = np.random.default_rng(0)
-    canvas, places = (
-        rng.random((40, 40), np.float32),
-        rng.integers(-5 * PHASES, 45 * PHASES, (500, 2), np.int32),
-    )
-    (wanted, weights), taps = rng.random((2, 500), np.float32), design_taps(0.6)
-    windows, gradient = np.zeros((500, 40, 40), np.float32), np.zeros_like(canvas)
-    for sample, window in enumerate(windows):
-        scatter(np.ones(1, np.float32), taps, places[sample : sample + 1], window)
-    add_misfit(canvas, taps, places, wanted, weights, gradient)
-    expected = np.tensordot(weights * (np.tensordot(windows, canvas) - wanted), windows, 1)
-    np.testing.assert_allclose(gradient, expected, atol=1e-5)
+    canvas, change = rng.random((2, 40, 44), np.float32)
+    samples = rng.uniform(-5, 50, (1, 2, 500)), [streak], rng.random((1, 500))
+    samples = tuple(np.array(each, np.float32) for each in samples)
+    samples[0][0, 0, 0] = np.nan
+    wanted = rng.random((1, 1, 500), np.float32), 0, *rng.random((2, 500), np.float32)
+
+    def misfit(image, gradient):
+        return kernels.misfit(image, design_taps(0.6), samples, wanted, gradient)
+
+    gradient = np.zeros_like(canvas)
+    misfit(canvas, gradient)
+    higher, lower = (misfit(canvas + sign * change, np.zeros_like(canvas)) for sign in (1, -1))
+    assert (higher - lower) / 4 == pytest.approx((gradient * change).sum(), rel=1e-4)
 
 
 def test_each_frame_adds_detail_in_the_newest_view():
@@ -54,8 +81,8 @@ def test_each_frame_adds_detail_in_the_newest_view():
     assert gains[0] == 0
     assert 0.5 < gains[1] < gains[3] < gains[7]
     assert gains[7] > 4
-    assert counts[:3] == [1, 2, 3]
-    assert counts[-1] >= 7
+    assert counts[:2] == [1, 2]
+    assert counts[-1] >= 6
 
 
 @pytest.mark.parametrize(("kind", "seed"), [("tissue", 1), ("fluorescence", 3)])
@@ -76,7 +103,23 @@ def test_a_see_through_layer_on_the_probe_leaves_no_ghost(layer):
     scenes = clip_along(hand_held(12, PITCH_PX, SHAPE, 54), kind="fluorescence", seed=3).scenes
     fixed = view_of(slide("fluorescence", 3), Pose(1j, 100), SHAPE)
     clip = SimulatedClip([scene + layer * (fixed - scene) for scene in scenes])
-    assert gain_over_single(clip, probe(), bundle(), restorer()).min() > -0.2
+    assert gain_over_single(clip, probe()).min() > -0.2
+
+
+def test_no_film_on_the_tip_makes_it_worse_than_one_frame():
+    clips = films(gliding_views(slide(), SHAPE, 0, 8), PITCH_PX, 0)
+    assert not [name for name, clip in clips if gain_over_single(clip, probe()).min() < -0.2]
+
+
+@pytest.mark.parametrize(
+    ("diameter_px", "contrast", "speed"),
+    [(6, 0.12, 12), (6, 0.37, 12), (6, 0.2, 0), (6, -0.3, 2), (30, 0.04, 999)],
+)
+def test_what_moves_on_its_own_is_not_erased(diameter_px, contrast, speed):
+    views = [0.5 + 0.4 * view for view in gliding_views(slide(), SHAPE, 0, 9)]
+    rig = ModestRig(probe(), *probe().flat_and_dark(), bundle())
+    fused, single = signal_kept(rig, views, diameter_px, contrast, speed)
+    assert 0.8 < fused.sum() / single.sum() < 1.25
 
 
 def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
@@ -84,26 +127,92 @@ def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
     marked = [scene.copy() for scene in scenes]
     for scene in marked[:-1]:
         scene[120:132, 120:132] = 1 - scene[120:132, 120:132].round()
-    frames, fuser = SimulatedClip(marked).frames(probe()), new_fuser()
-    difference = fuse(fuser, frames).astype(int) - restorer()(frames[-1])
-    assert np.abs(difference[118:134, 118:134]).max() <= 1
+    frames, fuser, around = SimulatedClip(marked).frames(probe()), new_fuser(), np.s_[116:136, 116:136]
+    truth = bundle().peak * gt_view(scenes[-1], PITCH_PX)[around]
+    fused, alone = (
+        np.std(picture[around] - truth) for picture in (fuse(fuser, frames), restorer()(frames[-1]))
+    )
+    assert fused < 1.1 * alone
     assert fuser.frames_contributing >= 5
 
 
-def test_a_still_probe_gives_the_single_frame_and_says_so():
-    frames, fuser = SimulatedClip(glide()[0][:1] * 10).frames(probe()), new_fuser()
-    assert np.abs(fuse(fuser, frames).astype(int) - restorer()(frames[-1])).max() <= 1
-    assert fuser.frames_contributing == 1
+@pytest.mark.parametrize("fused", [1, 8])
+@pytest.mark.parametrize("speed", [2, 8])
+def test_it_tracks_faint_tissue_and_not_the_specks_on_the_tip(fused, speed):
+    path = HandheldPath(Handling(speed, 0.3), SHAPE, 14, np.random.default_rng(0))
+    frames = SimulatedClip(under_specks([path.view(slide(), time) for time in range(14)], 0)).frames(probe())
+    pipeline = Pipeline("corenet", bundle(), device="cpu", fuse=fused, motion=True)
+    *_, last = [pipeline.process(frame) for frame in frames]
+    travel = path.place(13) - path.place(0)
+    assert abs(last.motion.pose(MIDDLE) - MIDDLE - travel) < 0.1 * abs(travel)
+    assert [each.kind for each in last.warnings] == [WarningKind.DIRTY_TIP] * (fused > 1)
 
 
-def test_a_probe_that_stops_lets_go_of_old_frames_in_the_end():
-    scenes, _ = glide()
-    fuser = new_fuser(4)
-    counts = [
-        (fuser(frame), fuser.frames_contributing)[1]
-        for frame in SimulatedClip(scenes + scenes[-1:] * 24).frames(probe())
-    ]
-    assert (counts[12], counts[-1]) == (4, 1)
+@pytest.mark.parametrize(
+    ("handling", "light", "least_db"),
+    [
+        (Handling(), 0.03, 1.2),
+        (Handling(2.5, 1.2, deformation=2), 1, 4),
+        (Handling(6, 3, readout=0.8), 1, 3),
+        (Handling(10, 3, 0.3, 2, exposure=0.3), 0.15, 2),
+    ],
+    ids=["still and dim", "soft", "rolling shutter", "in vivo"],
+)
+def test_it_gains_however_the_probe_is_handled_and_warns_of_nothing(handling, light, least_db):
+    frames, scenes = handled(handling, light=light)
+    pipeline = Pipeline("corenet", bundle(), device="cpu", fuse=16)
+    results = [pipeline.process(frame) for frame in frames]
+    assert score(results[-1].image, scenes[-1]) > score(restorer()(frames[-1]), scenes[-1]) + least_db
+    assert not any(each.warnings for each in results)
+
+
+@pytest.mark.parametrize("exposure", [0, 0.4])
+def test_the_exposure_is_learned_from_the_blur(exposure):
+    fuser = new_fuser()
+    fuse(fuser, handled(Handling(12, 4, exposure=exposure), 16)[0])
+    assert fuser.fusion._scene.exposure.share == pytest.approx(exposure, abs=0.15)
+
+
+def test_a_best_still_beats_the_live_picture_and_leaves_the_pipeline_as_it_was():
+    frames, scenes = handled(Handling(2.5, 1.2, deformation=2))
+    pipeline = Pipeline("corenet", bundle(), device="cpu", fuse=6)
+    *_, live = [pipeline.process(frame) for frame in frames[:6]]
+    still = best_still(pipeline, frames, 5, reach=6)
+    assert score(still.image, scenes[5]) > score(live.image, scenes[5]) + 1
+    assert (still.provenance.fuse, still.warnings) == (11, ())
+    assert (pipeline.process(frames[6]).image == fuse(new_fuser(6), frames[:7])).all()
+
+
+def test_a_best_still_makes_do_with_the_frames_that_there_are():
+    (scenes, frames), pipeline = glide(), Pipeline("corenet", bundle(), device="cpu")
+    assert (best_still(pipeline, frames[:1], 0).image == restorer()(frames[0])).all()
+    with_unfit = [frames[0], frames[0][:200], *frames[1:]]
+    assert (
+        score(best_still(pipeline, with_unfit, 0).image, scenes[0])
+        > score(restorer()(frames[0]), scenes[0]) + 4
+    )
+    assert best_still(pipeline, with_unfit, 1).warning(WarningKind.UNFIT)
+    with pytest.raises(ModelError, match="from 1 to 8"):
+        best_still(pipeline, frames, 8)
+
+
+def test_the_number_of_frames_can_change_on_the_way():
+    (scenes, frames), fuser, counts = glide(12), new_fuser(), []
+    for frame, most in zip(frames, [8] * 6 + [3] * 3 + [8] * 3, strict=True):
+        fuser.fusion.frames = most
+        picture = fuser(frame)
+        counts.append(fuser.frames_contributing)
+    assert max(counts[6:9]) == 3
+    assert counts[5] > 4 < counts[-1]
+    assert score(picture, scenes[-1]) > score(restorer()(frames[-1]), scenes[-1]) + 3
+
+
+def test_a_probe_that_stops_keeps_its_detail_for_a_while_and_lets_go_in_the_end():
+    scenes, fuser = glide()[0] + glide()[0][-1:] * 40, new_fuser(4)
+    frames = SimulatedClip(scenes).frames(probe())
+    gains = [score(fuser(frame), scenes[-1]) - score(restorer()(frame), scenes[-1]) for frame in frames]
+    assert gains[11] > 1.5
+    assert abs(gains[-1]) < 0.5
 
 
 def test_one_frame_is_the_single_frame():
@@ -131,16 +240,27 @@ def test_the_window_has_limits(frames):
         new_fuser(frames)
 
 
-def test_cores_that_changed_since_the_flat_leave_no_dots():
-    poses = hand_held(16, 2 * PITCH_PX, SHAPE, 0)
-    clip = SimulatedClip([0.6 + 0.3 * scene for scene in clip_along(poses).scenes])
-    clean = [frame.astype(np.float32) for frame in clip.frames(probe())]
-    y, x = np.indices(SHAPE)
-    spots = sum(np.hypot(x - u, y - v) < 2.2 for u, v in bundle().centres[600:2400:150])
-    dimmed = [frame * (1 - 0.3 * spots.astype(np.float32)) for frame in clean]
-    alone = np.abs(restorer()(dimmed[-1]) - restorer()(clean[-1]))[spots > 0].mean()
-    fused = np.abs(fuse(new_fuser(), dimmed) - fuse(new_fuser(), clean))[spots > 0].mean()
-    assert fused < alone / 5
+def test_faint_errors_in_the_gains_are_learned_and_left_out():
+    scenes, frames = glide(16)
+    errors = 1 + 0.03 * np.random.default_rng(0).standard_normal(bundle().cores, np.float32)
+    readings = bundle().flat_readings
+    stale = replace(bundle(), flat_readings=readings * errors, flat_noise=0.03 * float(np.median(readings)))
+    fuser = Fuser(load_restorer("corenet", stale, "cpu"), stale)
+    assert score(fuse(fuser, frames), scenes[-1]) > score(fuse(new_fuser(), frames), scenes[-1]) - 2.5
+    learned = fuser.fusion._scene.layer
+    order = fuser.fusion.operators.geometry.order
+    assert np.corrcoef(learned.gains[0] + learned.offsets[0], 1 / errors[order])[0, 1] > 0.8
+
+
+def test_bright_beads_keep_their_light_and_get_no_dark_ring():
+    beads, fuser = BeadField.inside(scored_pixels(bundle()), PITCH_PX, 3, 0.05), new_fuser()
+    poses = hand_held(8, PITCH_PX, SHAPE, 0, turn=0)
+    views = [view_of(beads.scene, poses[-1].inverse @ pose, SHAPE) for pose in poses]
+    picture = fuse(fuser, [frame.astype(np.float32) for frame in SimulatedClip(views).frames(probe())])
+    empty = restorer()(probe().frame(np.full(SHAPE, 0.05, np.float32)).astype(np.float32))
+    assert fuser.frames_contributing > 2
+    assert beads.flux(picture, empty).mean() == pytest.approx(1, abs=0.05)
+    assert beads.darkest(picture, empty).mean() > 0.6
 
 
 @pytest.mark.parametrize(("kind", "scale"), [(np.uint16, 16), (np.float32, 1), (np.int32, 1)])
@@ -206,12 +326,18 @@ def test_a_long_run_through_darkness_and_turns_stays_sound():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
-def test_torch_solves_as_the_kernels_do(device):
-    # Colour, and past the frame at which the number of steps falls.
-    frames = [np.dstack([frame, 0.8 * frame, 0.6 * frame]).astype(np.float32) for frame in glide(10)[1]]
-    as_if_on_gpu = Mock(side_effect=restorer(), device="CUDA")
-    fused = fuse(Fuser(as_if_on_gpu, bundle(), device=device), frames)
-    assert 0 < np.abs(fused - fuse(new_fuser(), frames)).max() < 0.1
+def test_torch_fuses_as_the_kernels_do(device):
+    # Colour, with motion blur, and past the frame at which the number of steps falls.
+    frames = [
+        np.dstack([frame, 0.8 * frame, 0.6 * frame])
+        for frame in handled(Handling(12, 4, exposure=0.4), 16)[0][:10]
+    ]
+    in_torch, in_kernels = (
+        Fuser(Mock(side_effect=restorer(), device="CUDA", cores=None), bundle(), device=device),
+        new_fuser(),
+    )
+    assert 0 < np.abs(fuse(in_torch, frames) - fuse(in_kernels, frames)).mean() < 0.05
+    assert abs(in_torch.motion.pose(MIDDLE) - in_kernels.motion.pose(MIDDLE)) < 0.02
 
 
 @pytest.mark.cuda
@@ -224,7 +350,7 @@ def test_fusion_follows_its_restorer_to_the_gpu():
     )
 
 
-def test_the_real_target_resolves_group_7_element_6(shared_data):
-    alone, *fused = benchmark.real_target(shared_data / "bundle/usaf_stack")
+def test_the_real_target_resolves_group_7_element_6_with_no_false_warning(shared_data):
+    alone, *others = fusion_real.real_target(shared_data / "bundle/usaf_stack")
     assert alone.value <= 4
-    assert min(each.value for each in fused) >= 6
+    assert all(each.met for each in others)

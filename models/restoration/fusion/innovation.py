@@ -1,0 +1,73 @@
+"""What a new frame measured beyond the canvas's prediction, and what follows from that for the past."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from uncomb.models.restoration.fusion.geometry import Geometry
+from uncomb.models.restoration.fusion.reading import NOISE_IN_DETAIL, Reading
+from uncomb.models.runtime.backend import TINY, Array, grey
+
+_WIDE_ALLOWANCE, _NARROW_ALLOWANCE = 1.0, 2.0
+"""The past loses half its weight where the innovation's power is this share of the detail's.
+
+The detail is the error in predicting a core from its neighbours, so beyond it the past is worse than no past.
+"""
+_STIFFNESS = (0.005, 0.035, 0.15)
+"""The penalty on curvature, as a polynomial in the noise over the detail. It was set on validation slides."""
+
+
+@dataclass(frozen=True)
+class Powers:
+    """Maps of mean squares around each block. The narrow ones reach about 20 cores, and the others 200."""
+
+    following: Array
+    """The innovation times the predicted detail, which is negative if the new frame is out of focus."""
+    shared: Array
+    """The innovation times its neighbours', which is high for a change in the scene but not for noise."""
+    innovation: Array
+    detail: Array
+    noise: Array
+    narrow_innovation: Array
+    narrow_detail: Array
+    narrow_noise: Array
+    known: Array
+    """The share of the nearest cores for which there was a prediction."""
+
+    @classmethod
+    def of(cls, geometry: Geometry, reading: Reading, innovation: Array, known: Array) -> "Powers":
+        """Pools a frame's (channels, cores) innovation, which is zero wherever `known` is."""
+        around = geometry.around(innovation)
+        products = (innovation * each for each in (reading.rough - innovation + around, around, innovation))
+        amounts = [*map(grey, products), reading.detail, reading.noise, known]
+        totals = geometry.total(geometry.backend.xp.stack(amounts))
+        return cls(*geometry.wide(totals[:5]), *geometry.narrow(totals[2:]))
+
+    @cached_property
+    def reference(self) -> Array:
+        """The power against which the network sees all others."""
+        return self.detail + 0.5 * self.noise + TINY
+
+    @property
+    def signal(self) -> Array:
+        """The detail's power without its noise."""
+        return (self.detail - NOISE_IN_DETAIL * self.noise).clip(0, None)
+
+    def over_field(self, power: Array, inside: Array) -> Array:
+        """Returns a map's sum over that of `reference`, where `inside` is 1."""
+        return (power * inside).sum() / (self.reference * inside).sum()
+
+    def keep(self, frames: Array) -> Array:
+        """Returns a map of the share of their weight that the samples of a map of `frames` keep."""
+        # A canvas of few frames predicts badly even where nothing has changed.
+        scarcity = 1 + 1 / frames.clip(1, None)
+        # Real cores each err in their own way, which fusion averages out. What neighbours share, it smears.
+        excess = (self.innovation / scarcity + 1.5 * self.shared - self.noise).clip(0, None)
+        widely = excess / (_WIDE_ALLOWANCE * (self.signal + self.noise) + TINY)
+        allowed = _NARROW_ALLOWANCE * scarcity * (0.5 * (self.narrow_detail + self.detail) + self.noise)
+        narrowly = (self.narrow_innovation - 2 * self.narrow_noise).clip(0, None) / (allowed + TINY)
+        return 1 / (1 + (widely.clip(0, 100) ** 2) ** 2 + (narrowly.clip(0, 100) ** 2) ** 2)
+
+    def stiffness(self) -> Array:
+        """Returns a map of the penalty on curvature, which rises where there is little but noise."""
+        noisiness = self.noise / (self.signal + 0.2 * self.noise + TINY)
+        return _STIFFNESS[0] + noisiness * (_STIFFNESS[1] + noisiness * _STIFFNESS[2])

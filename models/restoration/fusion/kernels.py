@@ -1,0 +1,279 @@
+"""The CPU's loops over samples and canvas points. `gpu` has the same operations in torch.
+
+A canvas is (rows, columns) of grid points, and a map has one value for each block of 4 x 4 points. Places are
+(2, n), as x and y in points. A sample sees 4 x 4 points at each end of its streak, or once if it has none.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from uncomb.models.arrays import Floats, Indices
+from uncomb.models.interpolation.grid import BLOCK
+from uncomb.models.restoration.fusion.taps import PHASE_BITS, PHASES, TAPS
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import load_scalar
+
+WARP_TAPS, WARP_LANES = 6, 8
+LEAST_WEIGHT = 1e-3
+WIDTH = 32
+"""The number of channels in each layer of the network."""
+_POSITIONS = 6
+"""How many blocks a convolution takes at once. Their sums just fill the registers of AVX2."""
+
+
+@kernel
+def _phase(place: np.float32, side: int, taps: int) -> np.int32:
+    """Returns a window's first point in 1/64, kept within the canvas even if the place is NaN."""
+    first = (place - np.float32(taps // 2 - 1)) * np.float32(PHASES) + np.float32(0.5)
+    last = np.float32((side - (TAPS if taps == TAPS else WARP_LANES)) * PHASES)
+    return np.int32((first if first < last else last) if first > 0 else np.float32(0))
+
+
+@kernel
+def _find_windows(places: Floats, x: np.float32, y: np.float32, canvas: Floats, windows: Indices) -> None:
+    """Fills (3, n): each window's first point as a flat index, and where its taps start along x and y."""
+    height, width = canvas.shape
+    for at in range(places.shape[1]):
+        u, v = _phase(places[0, at] + x, width, TAPS), _phase(places[1, at] + y, height, TAPS)
+        windows[0, at] = (v >> PHASE_BITS) * np.int32(width) + (u >> PHASE_BITS)
+        windows[1, at], windows[2, at] = (u & PHASES - 1) * TAPS, (v & PHASES - 1) * TAPS
+
+
+@kernel
+def _strip(canvas: Floats, taps: Floats, corner: int, down: int) -> Any:
+    strip = simd.zeros(TAPS)
+    for row in range(TAPS):
+        points = simd.load(canvas, corner + row * canvas.shape[1], TAPS)
+        strip = simd.fma(points, load_scalar(taps, down + row), strip)
+    return strip
+
+
+@kernel
+def _across(strip: Any, taps: Floats, across: int) -> np.float32:
+    return np.float32(simd.reduce_add(simd.fma(strip, simd.load(taps, across, TAPS), 0)))
+
+
+@kernel
+def read_window(canvas: Floats, taps: Floats, corner: int, across: int, down: int) -> np.float32:
+    """Returns the sum of 4 x 4 points from the flat index `corner` on, under two rows of `taps`."""
+    return _across(_strip(canvas, taps, corner, down), taps, across)
+
+
+@kernel
+def _ends(places: Floats, streak: Floats, canvas: Floats, windows: Indices) -> int:
+    """Finds the windows at each end of a streak, and returns how many ends there are."""
+    ends = 2 if streak[0] != 0 or streak[1] != 0 else 1
+    for end in range(ends):
+        sign = np.float32(1 - 2 * end)
+        _find_windows(places, sign * streak[0], sign * streak[1], canvas, windows[end])
+    return ends
+
+
+@kernel
+def read(canvas: Floats, taps: Floats, places: Floats, streak: Floats, terms: int) -> Floats:
+    """Returns (terms, n): what each place sees, then its slopes x and y, then its xx - yy and 2 xy.
+
+    `taps` is (3, phases, 4), for the value and two derivatives, and `terms` is 1, 3 or 5.
+    """
+    size, slope, curve = places.shape[1], PHASES * TAPS, 2 * PHASES * TAPS
+    windows, seen = np.empty((2, 3, size), np.int32), np.zeros((terms, size), np.float32)
+    ends = _ends(places, streak, canvas, windows)
+    share = np.float32(1 / ends)
+    for end in range(ends):
+        for at in range(size):
+            corner, x, y = windows[end, 0, at], windows[end, 1, at], windows[end, 2, at]
+            level = _strip(canvas, taps, corner, y)
+            seen[0, at] += share * _across(level, taps, x)
+            if terms > 1:
+                rising = _strip(canvas, taps, corner, slope + y)
+                seen[1, at] += share * _across(level, taps, slope + x)
+                seen[2, at] += share * _across(rising, taps, x)
+                if terms > 3:
+                    bending = read_window(canvas, taps, corner, x, curve + y)
+                    seen[3, at] += share * (_across(level, taps, curve + x) - bending)
+                    seen[4, at] += (share + share) * _across(rising, taps, slope + x)
+    return seen
+
+
+@kernel
+def misfit(
+    canvas: Floats,
+    taps: Floats,
+    samples: tuple[Floats, Floats, Floats],
+    wanted: tuple[Floats, int, Floats, Floats],
+    gradient: Floats,
+) -> float:
+    """Returns the weighted sum of squares by which the samples miss what is wanted.
+
+    Args:
+        canvas: The canvas that the samples see.
+        taps: (phases, 4).
+        samples: The places (frames, 2, cores), streaks (frames, 2) and weights (frames, cores).
+        wanted: Values (frames, channels, cores), the channel, and each core's offset and scale for them.
+            With no offsets, zeros are wanted.
+        gradient: Half the sum's gradient is added to this canvas, unless it is empty.
+    """
+    (places, streaks, weights), (values, channel, offsets, scales) = samples, wanted
+    cores, width, total = weights.shape[1], canvas.shape[1], 0.0
+    windows, errors = np.empty((2, 3, cores), np.int32), np.empty(cores, np.float32)
+    for frame in range(len(weights)):
+        ends, weight = _ends(places[frame], streaks[frame], canvas, windows), weights[frame]
+        share, power = np.float32(1 / ends), np.float32(0)
+        if len(offsets):
+            for core in range(cores):
+                errors[core] = (offsets[core] - values[frame, channel, core]) * scales[core]
+        else:
+            errors[:] = 0
+        for end in range(ends):
+            corners, across, down = windows[end, 0], windows[end, 1], windows[end, 2]
+            for core in range(cores):
+                errors[core] += share * read_window(canvas, taps, corners[core], across[core], down[core])
+        for core in range(cores):
+            power += weight[core] * errors[core] * errors[core]
+            errors[core] *= share * weight[core]
+        total += float(power)
+        for end in range(ends if gradient.size else 0):
+            corners, across, down = windows[end, 0], windows[end, 1], windows[end, 2]
+            for core in range(cores):
+                if errors[core] != 0:
+                    strip = simd.fma(simd.load(taps, across[core], TAPS), errors[core], 0)
+                    corner, y = corners[core], down[core]
+                    for row in range(TAPS):
+                        at = corner + row * width
+                        sums = simd.fma(strip, load_scalar(taps, y + row), simd.load(gradient, at, TAPS))
+                        simd.store(gradient, at, sums)
+    return total
+
+
+@kernel
+def carry(places: Floats, weights: Floats, values: Floats, table: Floats, most: float) -> Floats:
+    """Moves samples in place, scales their values and weights (to `most`), and returns a map of weight.
+
+    `values` is (frames, channels, cores). `table` is (rows, columns, 7 + channels): for each block, the
+    affine map of its samples' places, the factor for their weights, and one for each channel's values.
+    """
+    (height, width, depth), cores = table.shape, weights.shape[1]
+    totals, blocks, limit = np.zeros((height, width), np.float32), np.empty(cores, np.int32), np.float32(most)
+    flat_totals = totals.reshape(-1)
+    for frame in range(len(weights)):
+        xs, ys, weight = places[frame, 0], places[frame, 1], weights[frame]
+        for core in range(cores):
+            blocks[core] = _block(ys[core], height) * np.int32(width) + _block(xs[core], width)
+        for core in range(cores):
+            x, y, at = xs[core], ys[core], blocks[core] * depth
+            xs[core], ys[core] = _affine(table, at, x, y), _affine(table, at + 3, x, y)
+            kept = min(weight[core] * load_scalar(table, at + 6), limit)
+            # Weights that sink into denormal numbers are slow.
+            weight[core] = kept = kept if kept > np.float32(LEAST_WEIGHT) else np.float32(0)
+            flat_totals[np.uint32(blocks[core])] += kept
+        for channel in range(depth - 7):
+            scaled = values[frame, channel]
+            for core in range(cores):
+                scaled[core] *= load_scalar(table, blocks[core] * depth + 7 + channel)
+    return totals
+
+
+@kernel
+def _block(place: np.float32, side: int) -> np.int32:
+    block, last = (place + np.float32(0.5)) * np.float32(1 / BLOCK), np.float32(side - 1)
+    return np.int32((block if block < last else last) if block > 0 else np.float32(0))
+
+
+@kernel
+def _affine(table: Floats, at: int, x: np.float32, y: np.float32) -> np.float32:
+    return np.float32(
+        load_scalar(table, at) * x + load_scalar(table, at + 1) * y + load_scalar(table, at + 2)
+    )
+
+
+@kernel
+def warp(canvas: Floats, taps: Floats, table: Floats, channel: int, runs: Indices, out: Floats) -> None:
+    """Blends the canvas into `out`, in each run of blocks (row, start, stop).
+
+    `table` is as in `carry`, with where each point reads the canvas, its share, and its factors. `taps` is
+    (phases, 8), of which the first six count.
+    """
+    (height, width), (columns, depth) = canvas.shape, table.shape[1:]
+    for run in range(len(runs)):
+        row = runs[run, 0]
+        for column in range(runs[run, 1], runs[run, 2]):
+            at = (row * columns + column) * depth
+            share, factor = load_scalar(table, at + 6), load_scalar(table, at + 7 + channel)
+            for y in range(BLOCK * row, BLOCK * (row + 1) if share > 0 else 0):
+                for within in range(BLOCK):
+                    x = np.uint32(BLOCK * column + within)
+                    u = _phase(_affine(table, at, np.float32(x), np.float32(y)), width, WARP_TAPS)
+                    v = _phase(_affine(table, at + 3, np.float32(x), np.float32(y)), height, WARP_TAPS)
+                    corner, down = (
+                        (v >> PHASE_BITS) * width + (u >> PHASE_BITS),
+                        (v & PHASES - 1) * WARP_LANES,
+                    )
+                    strip = simd.zeros(WARP_LANES)
+                    for line in range(WARP_TAPS):
+                        points = simd.load(canvas, corner + line * width, WARP_LANES)
+                        strip = simd.fma(points, load_scalar(taps, down + line), strip)
+                    strip = simd.fma(strip, simd.load(taps, (u & PHASES - 1) * WARP_LANES, WARP_LANES), 0)
+                    out[np.uint32(y), x] += share * (factor * simd.reduce_add(strip) - out[np.uint32(y), x])
+
+
+@kernel
+def to_blocks(canvas: Floats, factors: Floats, extra: Floats, blocks: Floats) -> None:
+    """Fills (rows, columns, 16 + k) `blocks` with a canvas times a map, and then with k `extra` maps."""
+    rows, columns, depth = blocks.shape
+    for row in range(rows):
+        for column in range(columns):
+            block = row * columns + column
+            for line in range(BLOCK):
+                points = simd.load(canvas, ((row * BLOCK + line) * columns + column) * BLOCK, BLOCK)
+                simd.store(blocks, block * depth + line * BLOCK, simd.fma(points, factors[row, column], 0))
+        for index in range(len(extra)):
+            for column in range(columns):
+                blocks[row, column, np.uint32(BLOCK * BLOCK + index)] = extra[index, row, column]
+
+
+@kernel
+def add_blocks(blocks: Floats, factors: Floats, canvas: Floats) -> None:
+    """Adds the first 16 channels of (rows, columns, channels) `blocks`, times a map, to a canvas."""
+    rows, columns, depth = blocks.shape
+    for row in range(rows):
+        for column in range(columns):
+            for line in range(BLOCK):
+                at = ((row * BLOCK + line) * columns + column) * BLOCK
+                points = simd.load(blocks, (row * columns + column) * depth + line * BLOCK, BLOCK)
+                simd.store(canvas, at, simd.fma(points, factors[row, column], simd.load(canvas, at, BLOCK)))
+
+
+@kernel
+def convolve(
+    source: Floats, filters: Floats, biases: Floats, offset: int, least: float, runs: Indices, out: Floats
+) -> None:
+    """Filters 2 x 2 blocks, from `offset` (0 or -1) on, into each run of (row, start, stop).
+
+    `source` is (rows, columns, inputs), `filters` is (2, 2, inputs, 32), and results stop at `least`. A run
+    holds at least six blocks and never touches the edge.
+    """
+    columns, depth = source.shape[1:]
+    for run in range(len(runs)):
+        row, stop = runs[run, 0], runs[run, 2]
+        for start in range(runs[run, 1], stop, _POSITIONS):
+            column = min(start, stop - _POSITIONS)
+            a = b = c = d = e = f = simd.load(biases, 0, WIDTH)
+            for line in range(2):
+                corner = ((row + offset + line) * columns + column + offset) * depth
+                for channel in range(2 * depth):
+                    taps, at = (
+                        simd.load(filters, (2 * line * depth + channel) * WIDTH, WIDTH),
+                        corner + channel,
+                    )
+                    a = simd.fma(taps, load_scalar(source, at), a)
+                    b = simd.fma(taps, load_scalar(source, at + depth), b)
+                    c = simd.fma(taps, load_scalar(source, at + 2 * depth), c)
+                    d = simd.fma(taps, load_scalar(source, at + 3 * depth), d)
+                    e = simd.fma(taps, load_scalar(source, at + 4 * depth), e)
+                    f = simd.fma(taps, load_scalar(source, at + 5 * depth), f)
+            at = (row * columns + column) * WIDTH
+            for sums in (a, b, c, d, e, f):
+                simd.store(out, at, simd.clip(sums, least, np.inf))
+                at += WIDTH

@@ -1,0 +1,243 @@
+"""The array operations that numpy and torch spell differently, so that an algorithm is written once for both.
+
+This is the CPU's side, and `torch_backend` is the GPU's. All arrays are float32 unless they hold indices.
+A stack of maps has any leading axes, and then rows and columns.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from uncomb.models.arrays import Doubles, Floats, Image, Indices
+from uncomb.models.runtime import simd
+from uncomb.models.runtime.jit import kernel
+from uncomb.models.runtime.simd import load_scalar
+
+Array: TypeAlias = Any
+"""A numpy array or a torch tensor, as the backend has it."""
+TINY = 1e-12
+"""Keeps a ratio finite where there are no samples, or no light."""
+NEIGHBOURS = 6
+MATMUL_COLUMNS = 16
+"""A product is quickest with at least this many columns."""
+
+
+class Backend:
+    """Computes with numpy, OpenCV and compiled kernels."""
+
+    xp: ModuleType = np
+    """The module for what both libraries spell alike, such as `stack`, `sqrt` and `where`."""
+    fft: ModuleType = fft
+
+    def array(self, values: Any) -> Array:
+        """Returns host values as an array of the backend: int32 for integers, and otherwise float32."""
+        values = np.asarray(values)
+        return np.ascontiguousarray(values, np.int32 if values.dtype.kind in "iu" else np.float32)
+
+    def to_numpy(self, array: Array) -> Image:
+        """Returns an array's values on the host, which waits for a GPU to finish."""
+        return np.asarray(array)
+
+    def blur(self, maps: Array, sigma: float) -> Array:
+        """Returns the maps through a Gaussian of `sigma` pixels, repeating their borders."""
+        taps = gaussian_taps(sigma)
+        return _each_map(
+            maps,
+            maps.shape[-2:],
+            lambda one, out: cv2.sepFilter2D(one, -1, taps, taps, out, borderType=cv2.BORDER_REPLICATE),
+        )
+
+    def shrink(self, maps: Array, factor: int) -> Array:
+        """Returns the mean of each whole square of `factor` pixels a side."""
+        height, width = (side // factor for side in maps.shape[-2:])
+        whole = maps[..., : height * factor, : width * factor]
+        return _each_map(
+            whole,
+            (height, width),
+            lambda one, out: cv2.resize(one, (width, height), out, interpolation=cv2.INTER_AREA),
+        )
+
+    def resize(self, maps: Array, shape: tuple[int, int]) -> Array:
+        """Returns the maps enlarged to (rows, columns) by linear interpolation."""
+        return _each_map(maps, shape, lambda one, out: cv2.resize(one, shape[::-1], out))
+
+    def sample(self, maps: Array, places: Array) -> Array:
+        """Returns (k, ...): the (k, rows, columns) maps interpolated linearly at (2, ...) places, as x and y.
+
+        Places beyond the border read the border.
+        """
+        values = _sample(np.ascontiguousarray(maps), np.ascontiguousarray(places).reshape(2, -1))
+        return values.reshape(len(maps), *places.shape[1:])
+
+    def sum_by(self, index: Array, amounts: Array, count: int) -> Array:
+        """Returns (k, count): the sums of the (k, n) amounts that share each of the n indices."""
+        return _sum_by(index, np.ascontiguousarray(amounts), count)
+
+    def pick(self, values: Array, index: Array) -> Array:
+        """Returns (k, n): each row of the (k, m) values at the n indices."""
+        return _pick(np.ascontiguousarray(values), index)
+
+    def mean_of(self, values: Array, indices: Array) -> Array:
+        """Returns (k, n): for each row of the (k, m) values, the mean of those at each of (n, 6) indices."""
+        return _mean_of(np.ascontiguousarray(values), indices)
+
+    def median(self, values: Array) -> Array:
+        """Returns the lower median of all the values."""
+        rank = (values.size - 1) // 2
+        return np.partition(values, rank, axis=None)[rank]
+
+    def matmul(self, first: Array, second: Array) -> Array:
+        """Multiplies two small matrices. BLAS would wake its threads, which spin and starve the window."""
+        columns = second.shape[1]
+        if columns < MATMUL_COLUMNS:
+            return self.matmul(first, np.pad(second, ((0, 0), (0, MATMUL_COLUMNS - columns))))[:, :columns]
+        return _matmul(np.ascontiguousarray(first), np.ascontiguousarray(second))
+
+    def solver(self, matrix: Array) -> Callable[[Array], Array]:
+        """Factorises a positive definite matrix, and returns the function that solves it for a vector."""
+        factor = _cholesky(matrix.astype(np.float64))
+        return lambda vector: _substitute(factor, vector.astype(np.float64)).astype(np.float32)
+
+
+@cache
+def gaussian_taps(sigma: float) -> Floats:
+    """Returns a Gaussian of unit sum that reaches 2.5 sigmas each way."""
+    return np.asarray(cv2.getGaussianKernel(2 * round(2.5 * sigma) + 1, sigma, cv2.CV_32F), np.float32)
+
+
+def grey(channels: Array) -> Array:
+    """Returns the mean along the first axis, which for a single channel is a view of it."""
+    return channels[0] if len(channels) == 1 else sum(channels[1:], channels[0]) * (1 / len(channels))
+
+
+def ramp(values: Array, zero_at: float, one_at: float) -> Array:
+    """Returns 0 at `zero_at` and 1 at `one_at`, linear between them and constant beyond."""
+    return ((values - zero_at) * (1 / (one_at - zero_at))).clip(0, 1)
+
+
+def _each_map(maps: Floats, shape: tuple[int, ...], write: Callable[[Floats, Floats], object]) -> Floats:
+    results = np.empty((*maps.shape[:-2], *shape), np.float32)
+    flat = maps.astype(np.float32, copy=False).reshape(-1, *maps.shape[-2:])
+    for one, out in zip(flat, results.reshape(-1, *shape), strict=True):
+        write(one, out)
+    return results
+
+
+@kernel
+def _corner(x: np.float32, y: np.float32, height: int, width: int) -> tuple[int, Any, Any]:
+    """Returns the flat index of the first of a place's four pixels, and its fractions along x and y."""
+    zero, right, bottom = np.float32(0), np.float32(width - 1.001), np.float32(height - 1.001)
+    # Written so that NaN reads the first pixel.
+    x, y = (
+        (x if x < right else right) if x > zero else zero,
+        (y if y < bottom else bottom) if y > zero else zero,
+    )
+    left, top = np.int32(x), np.int32(y)
+    return int(np.int32(top * np.int32(width) + left)), x - np.float32(left), y - np.float32(top)
+
+
+@kernel
+def _bilinear(image: Floats, at: int, width: int, across: np.float32, down: np.float32) -> np.float32:
+    """Interpolates between the four pixels that `_corner` found."""
+    top, bottom = load_scalar(image, at), load_scalar(image, at + width)
+    top += across * (load_scalar(image, at + 1) - top)
+    bottom += across * (load_scalar(image, at + width + 1) - bottom)
+    return np.float32(top + down * (bottom - top))
+
+
+@kernel
+def _sample(maps: Floats, places: Floats) -> Floats:
+    (count, height, width), size = maps.shape, places.shape[1]
+    corners, fractions = np.empty(size, np.int32), np.empty((2, size), np.float32)
+    for at in range(size):
+        corners[at], fractions[0, at], fractions[1, at] = _corner(places[0, at], places[1, at], height, width)
+    values = np.empty((count, size), np.float32)
+    for index in range(count):
+        for at in range(size):
+            corner = index * height * width + corners[at]
+            values[index, at] = _bilinear(maps, corner, width, fractions[0, at], fractions[1, at])
+    return values
+
+
+@kernel
+def _sum_by(index: Indices, amounts: Floats, count: int) -> Floats:
+    totals = np.zeros((len(amounts), count), np.float32)
+    for row in range(len(amounts)):
+        for at in range(len(index)):
+            totals[row, np.uint32(index[at])] += amounts[row, at]
+    return totals
+
+
+@kernel
+def _pick(values: Floats, index: Indices) -> Floats:
+    picked = np.empty((len(values), len(index)), np.float32)
+    for row in range(len(values)):
+        for at in range(len(index)):
+            picked[row, at] = values[row, np.uint32(index[at])]
+    return picked
+
+
+@kernel
+def _mean_of(values: Floats, indices: Indices) -> Floats:
+    means = np.empty((len(values), len(indices)), np.float32)
+    for row in range(len(values)):
+        source = values[row]
+        for at in range(len(indices)):
+            total = np.float32(0)
+            for column in range(NEIGHBOURS):
+                total += load_scalar(source, load_scalar(indices, at * NEIGHBOURS + column))
+            means[row, at] = total * np.float32(1 / NEIGHBOURS)
+    return means
+
+
+@kernel
+def _matmul(first: Floats, second: Floats) -> Floats:
+    """Takes four rows and 16 columns at a time. The last of each overlap those before, or repeat."""
+    (rows, depth), columns = first.shape, second.shape[1]
+    product = np.zeros((rows, columns), np.float32)
+    for start in range(0, columns, MATMUL_COLUMNS):
+        column = min(start, columns - MATMUL_COLUMNS)
+        for top in range(0, rows, 4):
+            p, q, r, s = top, min(top + 1, rows - 1), min(top + 2, rows - 1), min(top + 3, rows - 1)
+            a = b = c = d = simd.zeros(MATMUL_COLUMNS)
+            for inner in range(depth):
+                source = simd.load(second, inner * columns + column, MATMUL_COLUMNS)
+                a = simd.fma(source, load_scalar(first, p * depth + inner), a)
+                b = simd.fma(source, load_scalar(first, q * depth + inner), b)
+                c = simd.fma(source, load_scalar(first, r * depth + inner), c)
+                d = simd.fma(source, load_scalar(first, s * depth + inner), d)
+            for row, sums in ((p, a), (q, b), (r, c), (s, d)):
+                simd.store(product, row * columns + column, sums)
+    return product
+
+
+@kernel
+def _cholesky(matrix: Doubles) -> Doubles:
+    """Overwrites the lower triangle with its factor."""
+    for row in range(len(matrix)):
+        own = matrix[row]
+        for column in range(row + 1):
+            other, total = matrix[column], own[column]
+            for inner in range(column):
+                total -= own[inner] * other[inner]
+            own[column] = np.sqrt(max(total, 1e-30)) if row == column else total / other[column]
+    return matrix
+
+
+@kernel
+def _substitute(factor: Doubles, vector: Doubles) -> Doubles:
+    for row in range(len(vector)):
+        total = vector[row]
+        for inner in range(row):
+            total -= factor[row, inner] * vector[inner]
+        vector[row] = total / factor[row, row]
+    for row in range(len(vector) - 1, -1, -1):
+        solved = vector[row] = vector[row] / factor[row, row]
+        for inner in range(row):
+            vector[inner] -= factor[row, inner] * solved
+    return vector
