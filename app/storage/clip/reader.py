@@ -4,7 +4,7 @@ import json
 import math
 import re
 import zlib
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from uncomb.app.storage.clip import records
+from uncomb.app.storage.clip.codec import decode_frame
 from uncomb.app.storage.clip.records import ClipError, ClipHeader, Conditions
 from uncomb.app.storage.documents import read_json
 from uncomb.app.storage.images import read_image
@@ -34,6 +35,8 @@ class IndexEntry:
     time_s: float
     crc32: int
     conditions: Conditions
+    stored: range
+    """The frame's bytes in the file of pixels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +83,8 @@ class Clip:
 
     def frame(self, index: int) -> Image:
         """Reads the raw frame at `index`, counted from 0. Raises ClipError if it fails its checksum."""
-        if (image := self._read(index)) is None:
+        content = self._read(index)
+        if content is None or (image := decode_frame(content, self.header)) is None:
             raise ClipError(f"Frame {index + 1} of {self.folder.name} is damaged: {_REMEDY}.")
         return image
 
@@ -101,15 +105,13 @@ class Clip:
         except ValueError:
             raise _damaged(self.folder / records.HEADER) from None
 
-    def _read(self, index: int) -> Image | None:
-        size = self.header.frame_bytes
-        with (self.folder / records.PIXELS).open("rb") as file:
-            file.seek(index * size)
-            content = file.read(size)
-        if len(content) < size or zlib.crc32(content) != self.entries[index].crc32:
-            return None
-        image: Image = np.frombuffer(content, np.dtype(self.header.dtype).newbyteorder("<"))
-        return image.reshape(self.header.shape)
+    def _read(self, index: int) -> bytes | None:
+        """Returns a frame as it is stored, or None if it fails its checksum."""
+        entry = self.entries[index]
+        with records.pixels_path(self.folder, self.header).open("rb") as file:
+            file.seek(entry.stored.start)
+            content = file.read(len(entry.stored))
+        return content if len(content) == len(entry.stored) and zlib.crc32(content) == entry.crc32 else None
 
 
 def read_header(folder: Path) -> ClipHeader:
@@ -130,11 +132,12 @@ def _parse_header(stored: object) -> ClipHeader:
 def open_clip(folder: Path) -> Clip:
     """Opens the clip in `folder`, with as many frames as are whole. Raises ClipError if there are none."""
     header = read_header(folder)
-    for path in (folder / records.INDEX, folder / records.PIXELS):
+    pixels = records.pixels_path(folder, header)
+    for path in (folder / records.INDEX, pixels):
         if not path.is_file():
             raise _damaged(path)
-    entries, end = _read_index(folder / records.INDEX)
-    stored = (folder / records.PIXELS).stat().st_size // header.frame_bytes
+    entries, end = _read_index(folder / records.INDEX, header)
+    stored = bisect_right(entries, pixels.stat().st_size, key=lambda entry: entry.stored.stop)
     clip = Clip(folder, header, entries[:stored], _INTERRUPTED if end is None else end)
     if end is None and len(clip):
         clip = replace(clip, entries=clip.entries[: _first_torn(clip)])
@@ -145,7 +148,7 @@ def open_clip(folder: Path) -> Clip:
     return clip
 
 
-def _read_index(path: Path) -> tuple[list[IndexEntry], str | None]:
+def _read_index(path: Path, header: ClipHeader) -> tuple[list[IndexEntry], str | None]:
     """Returns the entries and the closing line's fault, which is None if the clip was never closed."""
     entries: list[IndexEntry] = []
     with path.open("rb") as lines:
@@ -154,7 +157,7 @@ def _read_index(path: Path) -> tuple[list[IndexEntry], str | None]:
                 stored = json.loads(line)
                 if "end" in stored:
                     return entries, str(stored["end"])
-                entries.append(_parse(stored, entries[-1] if entries else None))
+                entries.append(_parse(stored, entries[-1] if entries else None, header))
         except (ValueError, KeyError, TypeError, OverflowError) as error:
             # A crash tears the end of a file, and leaves no closing line after the tear.
             if any(line.startswith(b'{"end"') for line in lines):
@@ -162,7 +165,7 @@ def _read_index(path: Path) -> tuple[list[IndexEntry], str | None]:
     return entries, None
 
 
-def _parse(stored: dict[str, float], last: IndexEntry | None) -> IndexEntry:
+def _parse(stored: dict[str, float], last: IndexEntry | None, header: ClipHeader) -> IndexEntry:
     if last and "conditions" not in stored:
         conditions = last.conditions
     else:
@@ -172,7 +175,17 @@ def _parse(stored: dict[str, float], last: IndexEntry | None) -> IndexEntry:
             raise ValueError("not a digest")
         if not 0 <= (conditions.um_per_px or 0) < math.inf:
             raise ValueError("not a scale")
-    entry = IndexEntry(int(stored["id"]), float(stored["time_s"]), int(stored["crc32"]), conditions)
+    start = last.stored.stop if last else 0
+    size = header.frame_bytes if header.codec == "raw" else int(stored["bytes"])
+    if size <= 0:
+        raise ValueError("not a size")
+    entry = IndexEntry(
+        int(stored["id"]),
+        float(stored["time_s"]),
+        int(stored["crc32"]),
+        conditions,
+        range(start, start + size),
+    )
     if not (last.time_s if last else -1) < entry.time_s < math.inf:
         raise ValueError("out of order")
     return entry

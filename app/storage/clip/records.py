@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 HEADER = "clip.json"
 INDEX = "frames.jsonl"
-PIXELS = "frames.raw"
 SEEN = "seen.tif"
 MOSAIC = "mosaic.tif"
 LONGEST_UNSYNCED_S = 5.0
@@ -48,6 +47,8 @@ class ClipHeader:
     """Whether the frames had been through lossy compression, as those of a replayed video may have."""
     seen: dict[str, Any] | None = None
     """The provenance and warnings of a snapshot's or a mosaic's picture, from `Restored.to_record`."""
+    codec: Literal["raw", "jpegxl"] = "raw"
+    """How each frame's pixels are stored."""
 
     @property
     def frame_bytes(self) -> int:
@@ -91,6 +92,10 @@ class FrameRecord:
 
 def is_clip(folder: Path) -> bool:
     return (folder / HEADER).is_file()
+
+
+def pixels_path(folder: Path, header: ClipHeader) -> Path:
+    return folder / ("frames.raw" if header.codec == "raw" else "frames.bin")
 
 
 def calibration_path(folder: Path, fingerprint: str) -> Path:

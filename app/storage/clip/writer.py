@@ -18,6 +18,7 @@ from typing import Literal
 import numpy as np
 
 from uncomb.app.storage.clip import records
+from uncomb.app.storage.clip.codec import encode_frame
 from uncomb.app.storage.clip.records import ClipError, ClipHeader, Conditions, FrameRecord, Kind
 from uncomb.app.storage.durable import is_vacant
 from uncomb.app.storage.images import NotedFrame, write_tiff
@@ -62,6 +63,7 @@ class ClipWriter:
         frame = first.frame
         self.folder, self.frames, self.lost, self.seconds = folder, 0, 0, 0.0
         self._first, self._last_id = frame, frame.id
+        self._stored_bytes = 0
         self._conditions: Conditions | None = None
         header = ClipHeader(
             uuid.uuid4().hex,
@@ -76,6 +78,7 @@ class ClipWriter:
             origin.case,
             origin.lossy,
             seen.to_record() if seen else None,
+            "jpegxl",
         )
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -89,7 +92,7 @@ class ClipWriter:
                 notes={"source": origin.source},
             )
         with ExitStack() as files:
-            self._pixels = files.enter_context(FileIO(folder / records.PIXELS, "x"))
+            self._pixels = files.enter_context(FileIO(records.pixels_path(folder, header), "x"))
             self._index = files.enter_context(FileIO(folder / records.INDEX, "x"))
             stored = {"version": records.FORMAT_VERSION} | asdict(header)
             with atomic_path(folder / records.HEADER) as partial:
@@ -101,14 +104,20 @@ class ClipWriter:
         frame, first = record.frame, self._first
         if not is_same_format(frame, first):
             raise ClipError("The camera's frame size or format changed: start a new recording.")
-        pixels = np.ascontiguousarray(frame.image, frame.image.dtype.newbyteorder("<")).data.cast("B")
+        pixels = memoryview(encode_frame(frame.image))
         seconds = max(frame.time_s - first.time_s, self.seconds + _LEAST_STEP_S) if self.frames else 0.0
-        line: dict[str, object] = {"id": frame.id, "time_s": round(seconds, 6), "crc32": zlib.crc32(pixels)}
+        line: dict[str, object] = {
+            "id": frame.id,
+            "time_s": round(seconds, 6),
+            "bytes": len(pixels),
+            "crc32": zlib.crc32(pixels),
+        }
         if record.conditions != self._conditions:
             self._store_calibration_and_model(record)
             self._conditions, line["conditions"] = record.conditions, asdict(record.conditions)
         _write_all(self._pixels, pixels)
         self._add_line(line)
+        self._stored_bytes += len(pixels)
         self.lost += records.frames_lost(self._last_id, frame.id)
         self.frames, self.seconds, self._last_id = self.frames + 1, seconds, frame.id
 
@@ -121,7 +130,7 @@ class ClipWriter:
     def close(self, fault: str = "") -> None:
         """Ends the clip. `fault` says why it ends early, and without one a failure to close is raised."""
         with self._files, suppress(OSError) if fault else ExitStack():
-            self._pixels.truncate(self.frames * self._first.image.nbytes)
+            self._pixels.truncate(self._stored_bytes)
             os.fsync(self._pixels.fileno())
             self._add_line({"end": fault})
             os.fsync(self._index.fileno())

@@ -173,7 +173,7 @@ def test_an_earlier_export_is_replaced_only_on_request(clip, export, tmp_path):
 
 @pytest.mark.parametrize("format_", ["dicom", "tiff", "mp4"])
 def test_a_damaged_frame_leaves_no_half_file(clip, tmp_path, format_):
-    (clip / "frames.raw").write_bytes((clip / "frames.raw").read_bytes()[:-9] + b"123456789")
+    (clip / "frames.bin").write_bytes((clip / "frames.bin").read_bytes()[:-9] + b"123456789")
     ran = uncomb("export", clip, "--format", format_, "--raw", "-o", tmp_path / "out")
     assert (ran.code, list((tmp_path / "out").iterdir())) == (1, [])
     assert "Frame 6 of clip is damaged" in ran.err

@@ -54,14 +54,14 @@ def test_a_killed_recording_keeps_what_it_had_written(tmp_path):
         "-o",
         "clip",
     ]
-    pixels = tmp_path / "clip" / "frames.raw"
+    pixels = tmp_path / "clip" / "frames.bin"
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as child:
         try:
             wait_until(lambda: pixels.exists() and pixels.stat().st_size > 10 * images[0].nbytes, 120)
         finally:
             child.kill()
     clip = open_clip(tmp_path / "clip")
-    assert len(clip) >= pixels.stat().st_size // images[0].nbytes - 1
+    assert pixels.stat().st_size - clip.entries[-1].stored.stop < 2 * len(clip.entries[-1].stored)
     assert {clip.frame(index).tobytes() for index in range(len(clip))} == {each.tobytes() for each in images}
     assert "cut off" in clip.fault
 

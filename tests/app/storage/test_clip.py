@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.app.small_clip import frame_records, noise, write_clip
+from tests.app.small_clip import frame_records, moving_tissue, noise, write_clip
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import ClipError
 
@@ -34,6 +34,32 @@ def test_frames_times_and_conditions_come_back_exactly(tmp_path, shape, white):
     assert clip.warnings == ["Frames lost by the camera: 3."]
 
 
+@given(
+    height=st.sampled_from([1, 2, 3, 4, 33, 260]),
+    width=st.sampled_from([1, 2, 3, 4, 35, 300]),
+    colour=st.booleans(),
+    white=st.sampled_from([255, 1023, 65535]),
+    pattern=st.sampled_from(["noise", "extremes", "black"]),
+)
+def test_compression_loses_nothing(tmp_path_factory, height, width, colour, white, pattern):
+    (image,) = noise(1, (height, width, 3)[: 2 + colour], white)
+    image = {"noise": image, "extremes": image % 2 * white, "black": image * 0}[pattern]
+    folder = write_clip(tmp_path_factory.mktemp("any") / "clip", frame_records([image], white_level=white))
+    assert np.array_equal(open_clip(folder).frame(0), image)
+
+
+def test_frames_of_a_bundle_take_less_room_than_raw(tmp_path):
+    folder = write_clip(tmp_path / "clip", frame_records(moving_tissue()))
+    assert (folder / "frames.bin").stat().st_size < 0.85 * np.array(moving_tissue()).nbytes
+
+
+@pytest.mark.parametrize("change", [{"shape": [35, 33]}, {"shape": [40, 40]}, {"dtype": "uint16"}])
+def test_frames_of_another_format_than_the_header_says_are_refused(folder, change):
+    (folder / "clip.json").write_text(json.dumps(json.loads((folder / "clip.json").read_bytes()) | change))
+    with pytest.raises(ClipError, match="damaged"):
+        open_clip(folder).frame(0)
+
+
 def test_times_rise_even_if_the_cameras_clock_steps_back(tmp_path):
     clip = open_clip(write_clip(tmp_path / "clip", frame_records(noise(3), times_s=[0, 0.04, 0.03])))
     assert len(clip) == 3
@@ -44,21 +70,22 @@ def test_times_rise_even_if_the_cameras_clock_steps_back(tmp_path):
 def test_a_clip_torn_anywhere_gives_only_true_frames(tmp_path_factory, index_share, pixel_share, zeroed):
     images = noise(12)
     folder = write_clip(tmp_path_factory.mktemp("torn") / "clip", frame_records(images))
-    index, pixels = (folder / "frames.jsonl").read_bytes(), (folder / "frames.raw").read_bytes()
+    ends = [entry.stored.stop for entry in open_clip(folder).entries]
+    index, pixels = (folder / "frames.jsonl").read_bytes(), (folder / "frames.bin").read_bytes()
     index = index[: int(index_share * len(index))]
     kept = int(pixel_share * len(pixels))
     (folder / "frames.jsonl").write_bytes(index + b"\0" * 50 * zeroed)
-    (folder / "frames.raw").write_bytes(pixels[:kept] + b"\0" * (len(pixels) - kept) * zeroed)
+    (folder / "frames.bin").write_bytes(pixels[:kept] + b"\0" * (len(pixels) - kept) * zeroed)
     clip = open_clip(folder)
-    assert len(clip) >= min(index.count(b"\n"), kept // images[0].nbytes)
+    assert len(clip) >= min(index.count(b"\n"), sum(end <= kept for end in ends))
     assert np.array_equal(frames_of(clip), images[: len(clip)])
     assert "cut off" in clip.fault
 
 
 def test_a_changed_pixel_is_refused_and_a_short_copy_is_told(folder):
-    pixels = bytearray((folder / "frames.raw").read_bytes())
-    pixels[1200] ^= 1
-    (folder / "frames.raw").write_bytes(pixels[:-1])
+    pixels = bytearray((folder / "frames.bin").read_bytes())
+    pixels[open_clip(folder).entries[1].stored[50]] ^= 1
+    (folder / "frames.bin").write_bytes(pixels[:-1])
     clip = open_clip(folder)
     assert "4 of its 5" in clip.fault
     with pytest.raises(ClipError, match=r"Frame 2 .* damaged"):

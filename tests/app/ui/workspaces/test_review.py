@@ -89,7 +89,7 @@ def test_no_button_is_cut_off_after_an_export(app):
 
 
 def test_a_damaged_frame_is_told_and_the_rest_still_show(app):
-    (app.clip / "frames.raw").write_bytes((app.clip / "frames.raw").read_bytes()[:-9] + b"123456789")
+    (app.clip / "frames.bin").write_bytes((app.clip / "frames.bin").read_bytes()[:-9] + b"123456789")
     app.review.transport.slider.setValue(5)
     app.wait(lambda: "Frame 6 of clip is damaged" in app.review.view.message[1])
     assert not app.review.view.pictures

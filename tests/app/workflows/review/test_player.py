@@ -62,7 +62,7 @@ def test_a_jump_shows_a_draft_at_once_and_its_export_is_that_very_picture(clip, 
 
 
 def test_a_damaged_frame_does_not_cost_the_fused_frames_after_it(clip):
-    with (clip.folder / "frames.raw").open("r+b") as file:
+    with (clip.folder / "frames.bin").open("r+b") as file:
         file.write(b"123456789")
     player = Player(clip)
     assert player.render(3, Treatment()).provenance.frames_contributing > 1
