@@ -12,6 +12,8 @@ from uncomb.models.atomic import atomic_path
 
 _TICK = Fraction(1, 90_000)
 """MPEG's usual clock, in seconds, which divides the periods of all common frame rates."""
+_BT709, _LIMITED_RANGE = 1, 1
+"""FFmpeg's codes. Without these tags, a player guesses the colours from the frame's size."""
 
 
 def write_mp4(
@@ -31,6 +33,8 @@ def write_mp4(
         stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast", "bf": "0"})
         codec = stream.codec_context
         codec.pix_fmt, codec.time_base, stream.time_base = "yuv420p", _TICK, _TICK
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.color_range = _LIMITED_RANGE
 
         def mux(packets: list[av.Packet]) -> None:  # type: ignore[type-arg]
             for packet in packets:
@@ -43,7 +47,9 @@ def write_mp4(
             if number == 0:
                 codec.height, codec.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "gray" if even.ndim == 2 else "rgb24")
-            frame = frame.reformat(format="yuv420p", src_color_range="JPEG", dst_color_range="MPEG")
+            frame = frame.reformat(
+                format="yuv420p", dst_colorspace="ITU709", src_color_range="JPEG", dst_color_range="MPEG"
+            )
             frame.pts, frame.time_base = round((time_s - times_s[0]) / _TICK), _TICK
             mux(stream.encode(frame))
         mux(stream.encode())

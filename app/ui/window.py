@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QHBoxLayout, QMainWindow, QVBoxLayout, QWidget
 
 from uncomb.app.storage.cases import Case
 from uncomb.app.storage.clip.records import is_clip
+from uncomb.app.ui.archive_sender import ArchiveSender
 from uncomb.app.ui.jobs import Jobs
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.preferences import Preferences
@@ -63,6 +64,7 @@ class Window(QMainWindow):
             self.change_case,
             self._tell_of_capture,
         )
+        self.archive_sender = ArchiveSender(self.context, self)
         self.pages = Pages(workspaces, self.context)
         self.rail = Rail(workspaces, self.show_page)
         self.strip = StatusStrip(session, self._switch_light_off)
@@ -163,6 +165,7 @@ class Window(QMainWindow):
         self._is_shut_down = True
         self._timer.stop()
         self.jobs.close()
+        self.archive_sender.stop()
         try:
             self.session.close()
         finally:

@@ -78,6 +78,8 @@ class Conditions:
     """The bundle's fingerprint."""
     um_per_px: float | None
     view: View
+    fusion_version: int | None = None
+    """Which fusion method Live used, if it fused. Version 1 lacks it, and used the first."""
 
 
 @dataclass(frozen=True, eq=False)

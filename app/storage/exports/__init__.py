@@ -6,6 +6,9 @@ only when it is used, so that --help can list the formats without loading their 
 
 from dataclasses import dataclass
 
+REPORT = "report"
+"""The word with which the name of a case's PDF report begins."""
+
 
 @dataclass(frozen=True)
 class ExportFormat:

@@ -43,6 +43,8 @@ class ExportContent:
     """An id that the files of one export share."""
     number: int
     """This file's place among them, from 1."""
+    is_deidentified: bool = False
+    """Whether `clip` and `case` are stand-ins, and the pictures' records hold no free text."""
 
     def overall_window(self, windows: Sequence[DisplayWindow]) -> DisplayWindow:
         """Returns one contrast for the whole file: the screen's, or else one that spans all of `windows`."""

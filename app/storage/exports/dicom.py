@@ -16,11 +16,11 @@ import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import generate_uid
 
-from uncomb.app.storage.cases import Patient
+from uncomb.app.storage.cases import Case, CaseDetails, Patient
 from uncomb.app.storage.exports.content import DisplayWindow, ExportContent, draw_outlines
 from uncomb.app.storage.exports.dicom_parts import (
+    coded,
     describe_grey_capture,
     describe_patient,
     describe_pixels,
@@ -36,6 +36,14 @@ _LONGEST_DERIVATION_BYTES = 1024
 """DICOM's limit for a short text."""
 _MOST_TIME_ERROR = 0.4
 """The share of a frame's period by which one fixed frame time may misplace a frame."""
+_DEIDENTIFICATION_METHODS = {
+    "113100": "Basic Application Confidentiality Profile",
+    "113103": "Clean Graphics Option",
+    "113105": "Clean Descriptors Option",
+    "113107": "Retain Longitudinal Temporal Information Modified Dates Option",
+    "113111": "Retain Safe Private Option",
+}
+"""The options keep the shifted dates, and the outlines, words and records that Uncomb itself wrote."""
 
 
 def write(path: Path, content: ExportContent) -> None:
@@ -54,7 +62,7 @@ def write(path: Path, content: ExportContent) -> None:
             warnings.append(picture.restored.warnings)
         derivation = "; ".join(filter(None, (content.derivation, "reduced to 8 bits" if reduced else "")))
         data = Dataset()
-        _describe_study(data, content)
+        _describe_series(data, content)
         _describe_image(data, content, derivation)
         describe_pixels(data, stored, 255 if reduced else white)
         if stored.ndim == 2:
@@ -65,28 +73,51 @@ def write(path: Path, content: ExportContent) -> None:
             _add_overlay(data, warnings)
         private = data.private_block(PRIVATE_GROUP, PRIVATE_CREATOR, create=True)
         private.add_new(RECORDS_ELEMENT, "UT", json.dumps(records))
-        spool.save(data, owner_only=bool(content.case and content.case.patient != Patient()))
+        if content.is_deidentified:
+            _declare_deidentified(data)
+        is_named = content.case is not None and content.case.details != CaseDetails()
+        spool.save(data, owner_only=is_named and not content.is_deidentified)
 
 
-def _describe_study(data: Dataset, content: ExportContent) -> None:
-    case, clip = content.case, content.clip
-    patient, opened = (case.patient, case.opened) if case else (Patient(), clip.started)
-    study = uuid.uuid5(uuid.NAMESPACE_OID, case.id if case else clip.id)
-    describe_patient(data, patient)
-    data.StudyInstanceUID, data.StudyID = f"2.25.{study.int}", study.hex[:8]
-    data.StudyDate, data.StudyTime = f"{opened:%Y%m%d}", f"{opened:%H%M%S}"
+def describe_case(data: Dataset, case: Case) -> None:
+    """States the patient, the study and the equipment, which all of a case's files share."""
+    # An archive would file a known study under its first patient, so changed details make another study.
+    changed = json.dumps(vars(case.patient)) if case.former else ""
+    study = uuid.uuid5(uuid.NAMESPACE_OID, case.id + changed)
+    describe_patient(data, case.patient)
+    data.StudyInstanceUID, data.StudyID = case.study_uid or f"2.25.{study.int}", study.hex[:8]
+    data.StudyDate, data.StudyTime = f"{case.opened:%Y%m%d}", f"{case.opened:%H%M%S}"
     data.StudyDescription = "Fibre-bundle endoscopy"
-    data.AccessionNumber = data.ReferringPhysicianName = data.Laterality = ""
-    data.Modality, data.SeriesInstanceUID = "ES", f"2.25.{content.series.int}"
-    data.SeriesNumber = int(f"{clip.started:%H%M%S}")
+    data.AccessionNumber, data.ReferringPhysicianName = case.accession, ""
+    data.Manufacturer, data.SoftwareVersions = "Uncomb", version("uncomb")
+
+
+def identify_instance(data: Dataset, series: uuid.UUID, number: int) -> None:
+    """Gives the same UIDs to the same file of a series, by which an archive knows one that it has."""
+    data.SeriesInstanceUID, data.InstanceNumber = f"2.25.{series.int}", number
+    data.SOPInstanceUID = f"2.25.{uuid.uuid5(series, str(number)).int}"
+
+
+def _describe_series(data: Dataset, content: ExportContent) -> None:
+    clip = content.clip
+    describe_case(data, content.case or Case(Path(), clip.id, clip.started, Patient()))
+    identify_instance(data, content.series, content.number)
+    data.Modality, data.Laterality, data.SeriesNumber = "ES", "", int(f"{clip.started:%H%M%S}")
     source = "" if clip.source == "live" else f"{clip.source.upper()} "
     data.SeriesDescription = f"{source}{'restored' if content.derivation else 'raw'} {clip.kind}"
-    data.Manufacturer, data.SoftwareVersions = "Uncomb", version("uncomb")
+
+
+def _declare_deidentified(data: Dataset) -> None:
+    del data.TimezoneOffsetFromUTC
+    data.PatientIdentityRemoved, data.LongitudinalTemporalInformationModified = "YES", "MODIFIED"
+    data.DeidentificationMethod = "Uncomb: keyed pseudonym, shifted dates, new UIDs, no free text"
+    data.DeidentificationMethodCodeSequence = [
+        coded(value, "DCM", meaning) for value, meaning in _DEIDENTIFICATION_METHODS.items()
+    ]
 
 
 def _describe_image(data: Dataset, content: ExportContent, derivation: str) -> None:
     time = content.clip.started + timedelta(seconds=content.times_s[0])
-    data.SOPInstanceUID, data.InstanceNumber = generate_uid(None), content.number
     data.ContentDate, data.ContentTime = f"{time:%Y%m%d}", f"{time:%H%M%S.%f}"
     data.TimezoneOffsetFromUTC = f"{time:%z}"
     data.ImageType = ["DERIVED", "SECONDARY"] if derivation else ["ORIGINAL", "PRIMARY"]

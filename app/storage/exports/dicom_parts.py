@@ -34,12 +34,17 @@ class PixelSpool:
         file.seek(0)
         # On Windows a temporary file is a wrapper, which pydicom does not take.
         data.add_new("PixelData", "OB" if data.BitsAllocated == 8 else "OW", getattr(file, "file", file))
-        data.file_meta = FileMetaDataset()
-        data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        with atomic_path(self._path, overwrite=overwrite) as partial:
-            if owner_only:
-                partial.touch(OWNER_ONLY)
-            data.save_as(partial, enforce_file_format=True)
+        save_dataset(self._path, data, owner_only=owner_only, overwrite=overwrite)
+
+
+def save_dataset(path: Path, data: Dataset, *, owner_only: bool, overwrite: bool = True) -> None:
+    """Writes a DICOM file whole or not at all."""
+    data.file_meta = FileMetaDataset()
+    data.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    with atomic_path(path, overwrite=overwrite) as partial:
+        if owner_only:
+            partial.touch(OWNER_ONLY)
+        data.save_as(partial, enforce_file_format=True)
 
 
 @contextmanager

@@ -1,22 +1,21 @@
-"""Exporting a video as it is shown. A player has no contrast control or overlay, so both are drawn in."""
+"""Exporting a video as it is shown, with its warnings, scale bar and source drawn in the corners."""
 
 from pathlib import Path
 
 import cv2
 
-from uncomb.app.storage.exports.content import DisplayedPicture, ExportContent, draw_outlines
+from uncomb.app.storage.exports.content import DisplayedPicture, ExportContent
+from uncomb.app.storage.exports.drawing import WARNING_RGB, draw_picture, warning_colour
 from uncomb.app.storage.movie import write_mp4
+from uncomb.app.storage.scale_bar import scale_bar
 from uncomb.models.arrays import Image
-from uncomb.models.restoration.restored import WarningKind
 
-_WARNING_RGB = (242, 189, 86)
-_DIFFERS_RGB = (255, 123, 114)
-"""The window's amber and red, which tie each outline to its label."""
-_OUTLINE_PX = 2
-"""H.264 stores colour at half size, so a thinner line would turn grey."""
+_WHITE = (255, 255, 255)
 _LINES_IN_A_FRAME = 32
 _LEAST_LINE_PX = 14
 """Smaller text is not legible after compression."""
+_LONGEST_BAR_SHARE = 0.18
+"""A bar of this share of the width stays in the corner that a round field leaves."""
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -24,28 +23,40 @@ def write(path: Path, content: ExportContent) -> None:
     """Writes H.264 of 8 bits, with the source, the method and the pixel size in the file's comment."""
     scale = f" Pixel size: {content.um_per_px:.6g} µm." if content.um_per_px else ""
     comment = f"Research use only. Source: {content.clip.source}. {content.derivation or 'Raw'}.{scale}"
-    write_mp4(path, map(_draw, content.pictures), content.times_s, content.frame_rate_hz, comment)
+    frames = (_draw(picture, content) for picture in content.pictures)
+    write_mp4(path, frames, content.times_s, content.frame_rate_hz, comment)
 
 
-def _draw(picture: DisplayedPicture) -> Image:
-    (low, high), image, warnings = picture.window, picture.restored.image, picture.restored.warnings
-    gain = 255 / (high - low)
-    shown = cv2.addWeighted(image, gain, image, 0, -low * gain, dtype=cv2.CV_8U)
-    if warnings and shown.ndim == 2:
-        shown = cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
-    colours = [_DIFFERS_RGB if warning.kind is WarningKind.DIFFERS else _WARNING_RGB for warning in warnings]
-    for warning, colour in zip(warnings, colours, strict=True):
-        draw_outlines(shown, [warning], colour, _OUTLINE_PX)
-    for line, warning in enumerate(warnings):
-        _draw_label(shown, warning.kind.label, line, colours[line])
-    return shown
-
-
-def _draw_label(canvas: Image, text: str, line: int, colour: tuple[int, int, int]) -> None:
-    """Writes on black at the top left, where a round field leaves room."""
+def _draw(picture: DisplayedPicture, content: ExportContent) -> Image:
+    canvas = draw_picture(picture)
+    height = canvas.shape[0]
     line_px = max(_LEAST_LINE_PX, min(canvas.shape[:2]) // _LINES_IN_A_FRAME)
-    margin, top = line_px // 4, line * line_px
+    _draw_scale_bar(canvas, content.um_per_px, line_px)
+    if content.clip.source != "live":
+        _draw_label(canvas, content.clip.source.upper(), height - line_px, line_px, WARNING_RGB, right=True)
+    for line, warning in enumerate(picture.restored.warnings):
+        _draw_label(canvas, warning.kind.label, line * line_px, line_px, warning_colour(warning))
+    return canvas
+
+
+def _draw_scale_bar(canvas: Image, um_per_px: float | None, line_px: int) -> None:
+    height, width = canvas.shape[:2]
+    length, text = scale_bar(1, um_per_px, _LONGEST_BAR_SHARE * width)
+    margin = line_px // 4
+    top, right = height - 2 * margin, margin + round(length)
+    canvas[top:, : right + margin] = 0
+    canvas[top : top + margin, margin:right] = _WHITE
+    # OpenCV's font has only ASCII.
+    _draw_label(canvas, text.replace("µ", "u"), top - line_px, line_px, _WHITE)
+
+
+def _draw_label(
+    canvas: Image, text: str, top: int, line_px: int, colour: tuple[int, int, int], right: bool = False
+) -> None:
+    """Writes on black, at the left or the right edge."""
+    margin = line_px // 4
     size = cv2.getFontScaleFromHeight(_FONT, line_px - 2 * margin)
-    (width, _), _ = cv2.getTextSize(text, _FONT, size, 1)
-    canvas[top : top + line_px, : width + 2 * margin] = 0
-    cv2.putText(canvas, text, (margin, top + line_px - margin), _FONT, size, colour, 1, cv2.LINE_AA)
+    width = cv2.getTextSize(text, _FONT, size, 1)[0][0] + 2 * margin
+    left = max(0, canvas.shape[1] - width) if right else 0
+    cv2.rectangle(canvas, (left, top, width, line_px), (0, 0, 0), cv2.FILLED)
+    cv2.putText(canvas, text, (left + margin, top + line_px - margin), _FONT, size, colour, 1, cv2.LINE_AA)

@@ -1,6 +1,5 @@
 """What an image view writes over its picture."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,6 +7,7 @@ from itertools import zip_longest
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF, QTransform
 
+from uncomb.app.storage.scale_bar import scale_bar as scale_bar
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import breakable
@@ -94,17 +94,6 @@ def draw_divider(painter: QPainter, x: float, area: QRectF, captions: tuple[str,
     y = area.bottom() - MARGIN - _HEIGHT - lift
     draw_badge(painter, Badge(captions[0]), QPointF(x - 8, y), x - 8, leftwards=True)
     draw_badge(painter, Badge(captions[1].replace("\n", ", ")), QPointF(x + 8, y), area.width() - x - 8)
-
-
-def scale_bar(screen_per_px: float, um_per_px: float | None, longest: float = 130) -> tuple[float, str]:
-    """Returns the screen length and the text of the longest round bar, in pixels if there is no scale."""
-    screen_per_unit = screen_per_px / (um_per_px or 1)
-    most = longest / screen_per_unit
-    decade = 10.0 ** math.floor(math.log10(most))
-    units = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= most)
-    if not um_per_px:
-        return units * screen_per_unit, f"{units:g} px"
-    return units * screen_per_unit, f"{units / 1000:g} mm" if units >= 1000 else f"{units:g} µm"
 
 
 def draw_scale_bar(painter: QPainter, length: float, text: str, area: QRectF) -> None:

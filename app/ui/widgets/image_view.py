@@ -8,6 +8,7 @@ from PySide6.QtCore import QEvent, QMarginsF, QObject, QPointF, QRectF, QSize, Q
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QTransform, QWheelEvent
 from PySide6.QtWidgets import QApplication, QSizePolicy, QVBoxLayout, QWidget
 
+from uncomb.app.storage.scale_bar import scale_bar
 from uncomb.app.ui import theme
 from uncomb.app.ui.widgets import annotations
 from uncomb.app.ui.widgets.annotations import Badge
@@ -293,4 +294,4 @@ class ImageView(QWidget):
             )
         if self.has_scale_bar:
             screen_per_px = transform.m11() * (self.um_per_px or 1) / self.spacing.across
-            annotations.draw_scale_bar(painter, *annotations.scale_bar(screen_per_px, self.um_per_px), area)
+            annotations.draw_scale_bar(painter, *scale_bar(screen_per_px, self.um_per_px), area)

@@ -5,24 +5,32 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Literal
 
 from uncomb.app.storage import exports
+from uncomb.app.storage.audit import AuditAction, audit
+from uncomb.app.storage.capture_notes import read_notes
 from uncomb.app.storage.cases import case_of
+from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View
 from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.exports.content import DisplayedPicture, ExportContent
+from uncomb.app.storage.exports.deidentification import Deidentifier
 from uncomb.app.workflows.live.captions import RAW
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
 from uncomb.app.workflows.review.screen import Screen
 from uncomb.models.atomic import commit, partial_path
-from uncomb.models.restoration.registry import SMOOTHING, method_name
+from uncomb.models.errors import UncombError
+from uncomb.models.restoration.registry import REGISTRY, SMOOTHING, method_name
 from uncomb.models.restoration.restored import Provenance, WarningKind
+
+NOT_AUDITED = "The audit trail beside the case could not be written to."
+_MODEL_FILE = "a model file"
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,19 @@ class ExportRequest:
     folder: Path
     treatment: Treatment
     frame: int | None = None
-    """The index of the one frame to export, or None for the whole clip."""
+    """The index of the one frame to export, or None for the clip."""
     anonymous: bool = False
+    """Whether to de-identify the files and their names."""
     existing: Literal["refuse", "replace", "keep both"] = "refuse"
     """What to do if a file's name is taken."""
     on_screen: DisplayedPicture | None = None
     """Review's picture. An export of one frame is this very picture, and any export takes its contrast."""
+    frames: range | None = None
+    """The indices of the clip's frames to export, or None for those from its in point to its out point."""
+    series: uuid.UUID | None = None
+    """What DICOM's UIDs are made from, or None for new ones."""
+    name: str = ""
+    """The files' name without its suffix, or empty for one made from the clip's."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,34 @@ class Exported:
 def export_clip(
     player: Player, export: ExportRequest, on_frame: Callable[[], object] = lambda: None
 ) -> Exported:
+    """Exports as `write_export` does, and enters that in the audit trail if the clip is in a case."""
+    done, clip = write_export(player, export, on_frame), player.clip
+    action: AuditAction = "exported de-identified" if export.anonymous else "exported"
+    try:
+        if case := case_of(clip.folder, clip.header.case):
+            audit(case, action, clip.header.id, count=len(done.files))
+    except (OSError, UncombError):
+        done.warnings.append(NOT_AUDITED)
+    return done
+
+
+def frames_to_export(clip: Clip, export: ExportRequest) -> range:
+    """Returns the indices of the frames that an export holds."""
+    if export.frame is not None:
+        frames = range(export.frame, export.frame + 1)
+    else:
+        frames = read_notes(clip.folder).trimmed(len(clip)) if export.frames is None else export.frames
+    for index in (frames.start, frames.stop - 1):
+        if not 0 <= index < len(clip):
+            raise ClipError(f"There is no frame {index + 1}: choose one from 1 to {len(clip)}.")
+    if not frames:
+        raise ClipError("The out point is before the in point: swap them.")
+    return frames
+
+
+def write_export(
+    player: Player, export: ExportRequest, on_frame: Callable[[], object] = lambda: None
+) -> Exported:
     """Exports the clip of `player`, and calls `on_frame` after each frame.
 
     If `on_frame` raises, the export is cancelled and leaves no file.
@@ -68,9 +111,15 @@ class _Exporter:
     def __init__(self, player: Player, export: ExportRequest, on_frame: Callable[[], object]) -> None:
         self._player, self._clip, self._export, self._on_frame = player, player.clip, export, on_frame
         self._format, clip = exports.EXPORT_FORMATS[export.format], player.clip
-        if export.frame is not None and not 0 <= export.frame < len(clip):
-            raise ClipError(f"There is no frame {export.frame + 1}: choose one from 1 to {len(clip)}.")
-        self._indices = range(len(clip)) if export.frame is None else range(export.frame, export.frame + 1)
+        self._indices = frames_to_export(clip, export)
+        self._is_trimmed = export.frame is None and len(self._indices) < len(clip)
+        self._header, self._stem = clip.header, clip.folder.resolve().name
+        needs_case = self._format.holds_patient or export.anonymous
+        self._case = case_of(clip.folder, clip.header.case) if needs_case else None
+        if export.anonymous:
+            stand_in = Deidentifier.of(self._case, clip.header.id)
+            self._header, self._case = stand_in.header(clip.header), stand_in.case(self._case, clip.header)
+            self._stem = stand_in.name_for(clip.header.id)
         self._warned: Counter[WarningKind] = Counter()
 
     def run(self) -> Exported:
@@ -80,12 +129,11 @@ class _Exporter:
         paths = self._choose_paths(len(parts))
         write = import_module(f"{exports.__name__}.{export.format}").write
         scales = {clip.entries[index].conditions.um_per_px for index in indices}
-        is_named = self._format.holds_patient and not export.anonymous
         with naming_full_disk(paths[0]), ExitStack() as stack:
             stream = stack.enter_context(closing(prefetch(self._make_pictures())))
             # A wrong method or a damaged clip fails here, before any folder is made.
             first = next(stream)
-            derivation, series = self._describe(first.restored.provenance), uuid.uuid4()
+            derivation, series = self._describe(first.restored.provenance), export.series or uuid.uuid4()
             pictures, partials = chain([first], stream), []
             for number, part in enumerate(parts, 1):
                 content = ExportContent(
@@ -94,11 +142,12 @@ class _Exporter:
                     frame_rate_hz=clip.frame_rate_hz,
                     um_per_px=next(iter(scales)) if len(scales) == 1 else None,
                     derivation=derivation,
-                    clip=clip.header,
-                    case=case_of(clip.folder, clip.header.case) if is_named else None,
+                    clip=self._header,
+                    case=self._case,
                     window=export.on_screen.window if export.on_screen else None,
                     series=series,
                     number=number,
+                    is_deidentified=export.anonymous,
                 )
                 partials.append(stack.enter_context(partial_path(export.folder, self._format.suffix)))
                 write(partials[-1], content)
@@ -110,7 +159,7 @@ class _Exporter:
         return Exported(paths, len(indices), derivation, clip.warnings + warnings)
 
     def _make_pictures(self) -> Generator[DisplayedPicture, None, None]:
-        if self._export.on_screen and len(self._indices) == 1:
+        if self._export.on_screen and len(self._indices) == 1 and not self._is_trimmed:
             yield self._export.on_screen
             return
         screen = Screen(self._player)
@@ -120,18 +169,21 @@ class _Exporter:
     def _count(self, pictures: Iterator[DisplayedPicture]) -> Iterator[DisplayedPicture]:
         for picture in pictures:
             self._warned.update(warning.kind for warning in picture.restored.warnings)
-            yield picture
+            yield _without_free_text(picture) if self._export.anonymous else picture
             self._on_frame()
 
     def _choose_paths(self, parts: int) -> list[Path]:
         export, treatment = self._export, self._export.treatment
         words = [
-            self._clip.folder.resolve().name,
-            treatment.method != AS_SEEN and method_name(treatment.method).removesuffix(".safetensors"),
+            self._stem,
+            treatment.method != AS_SEEN
+            and (not export.anonymous or _is_built_in(treatment.method))
+            and method_name(treatment.method).removesuffix(".safetensors"),
+            self._is_trimmed and f"frames{self._indices.start + 1}-{self._indices.stop}",
             treatment.fuse and f"fuse{treatment.fuse}",
             export.frame is not None and len(self._clip) > 1 and f"frame{export.frame + 1}",
         ]
-        stem = "-".join(word for word in words if isinstance(word, str))
+        stem = export.name or "-".join(word for word in words if isinstance(word, str))
         if export.folder.exists() and not export.folder.is_dir():
             raise ClipError(f"{export.folder} is a file: give a folder to export into.")
         for copy in count(1):
@@ -166,14 +218,41 @@ class _Exporter:
         views = [View(first.method, first.model, first.fuse)]
         if varies:
             views += filter(None, (self._player.view(i, self._export.treatment) for i in self._indices))
-        text = "; ".join(map(_name, dict.fromkeys(views)))
+        if self._export.anonymous:
+            views = [replace(view, method=_public_name(view.method)) for view in views]
+        text = "; ".join(map(describe_view, dict.fromkeys(views)))
         if self._clip.header.kind == "mosaic":
             return f"Mosaic of frames restored by {text}"
         in_part = f"; {SMOOTHING} wherever the calibration does not fit" if varies else ""
         return f"Restored by {text}{in_part}"
 
 
-def _name(view: View) -> str:
+def _is_built_in(method: str) -> bool:
+    return method in (*REGISTRY, SMOOTHING, RAW)
+
+
+def _public_name(method: str) -> str:
+    """Hides the name of a model file, which the user chose."""
+    return method if _is_built_in(method) else _MODEL_FILE
+
+
+def _without_free_text(picture: DisplayedPicture) -> DisplayedPicture:
+    """Keeps how a picture was made and its warnings, without the sentences or the probe's fingerprint."""
+    made = picture.restored.provenance
+    provenance = Provenance(
+        _public_name(made.method),
+        made.model,
+        made.fuse,
+        made.frames_contributing,
+        device="",
+        fusion_version=made.fusion_version,
+    )
+    warnings = tuple(replace(warning, detail="") for warning in picture.restored.warnings)
+    return replace(picture, restored=replace(picture.restored, provenance=provenance, warnings=warnings))
+
+
+def describe_view(view: View) -> str:
+    """Returns the method, its model and the most frames fused, as words to follow "Restored by"."""
     if view.method == SMOOTHING:
         return SMOOTHING
     model = f" (model SHA-256 {view.model[:16]})" if view.model else ""

@@ -13,6 +13,7 @@ import tifffile
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_clip import ORIGIN, frame_records, moving_tissue, noise, write_clip
+from uncomb.app.storage.capture_notes import update_notes
 from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.exports import EXPORT_FORMATS
 from uncomb.models import load_restorer
@@ -186,6 +187,8 @@ def test_a_damaged_frame_leaves_no_half_file(clip, tmp_path, format_):
         (("--method", "krigging"), "no method called"),
         (("--model", "none.safetensors"), "no model file"),
         (("--raw", "--method", "kriging"), "give one"),
+        (("--in", 4, "--out", 2), "before the in point"),
+        (("--out", 7), "from 1 to 6"),
         (("--fuse", 1000), "Fusion cannot"),
     ],
 )
@@ -194,3 +197,32 @@ def test_a_mistake_gives_one_sentence_and_no_folder(clip, tmp_path, options, cau
     assert ran.code == 1
     assert cause in ran.err
     assert not (tmp_path / "out").exists()
+
+
+def test_in_and_out_points_trim_an_export(clip, export, tmp_path):
+    def frames(*options):
+        return tifffile.imread(export(clip, "tiff", "--raw", *options)[0])
+
+    update_notes(clip, lambda notes: replace(notes, in_frame=1, out_frame=3))
+    assert np.array_equal(frames(), moving_tissue()[1:4])
+    assert np.array_equal(frames("--out", 6), moving_tissue()[1:])
+    assert np.array_equal(frames("--in", 3, "--out", 5), moving_tissue()[2:5])
+    assert np.array_equal(frames("--whole"), moving_tissue())
+    assert (tmp_path / "out/clip-raw-frames2-4.tif").exists()
+
+
+@pytest.mark.parametrize("source", ["live", "simulated"])
+def test_mp4_has_a_true_scale_bar_its_source_and_its_colour_tags(tmp_path, export, source):
+    image = np.full((300, 400, 3), (250, 40, 10), np.uint8)
+    image[:20] = 0
+    clip = write_clip(tmp_path / "clip", frame_records([image] * 2), replace(ORIGIN, source=source))
+    with av.open(export(clip, "mp4", "--raw")[0]) as movie:
+        codec, shown = (
+            movie.streams.video[0].codec_context,
+            next(movie.decode(video=0)).to_ndarray(format="rgb24"),
+        )
+        assert (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range) == (1, 1, 1, 1)
+    assert shown[150, 200, 0] > 245
+    assert shown[150, 200, 1] == pytest.approx(40, abs=12)
+    assert (shown[-5, :200].min(1) > 128).sum() * 0.8 == pytest.approx(50, abs=1)
+    assert (shown[-14:, -40:, 1].max() > 120) == (source == "simulated")

@@ -6,8 +6,8 @@ from PySide6.QtCore import QPoint, QPointF, QRect, Qt
 from PySide6.QtGui import QColor, QImage, QWheelEvent
 from PySide6.QtTest import QTest
 
+from uncomb.app.storage.scale_bar import scale_bar
 from uncomb.app.ui import theme
-from uncomb.app.ui.widgets.annotations import scale_bar
 from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.picture import Picture, to_screen
 

@@ -1,0 +1,1 @@
+"""Sharing a whole case: de-identified, as a report, or with a DICOM archive. See docs/sharing.md."""
