@@ -29,8 +29,10 @@ _COARSE_TOLERANCE, _COARSE_BOX = 0.35, 7
 """The same for a box this many half-size pixels wide, in which a fainter difference is already certain."""
 _SHADING_BOX = (9, 5)
 """Brightness is matched over about this many cells of 8 px, across and down, so each scan keeps its own."""
-_LEAST_LIKENESS = 0.82
-"""On validation scans, simulated neighbours scored at least 0.83, and scans of other eyes at most 0.75."""
+_PADDING_LEVEL = 0.97
+"""The share of a scan's range above which a pixel may be padding."""
+_LEAST_LIKENESS = 0.87
+"""Most simulated neighbours score above this. Of 276 pairs of different healthy eyes, none did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +149,9 @@ def _likeness(scan: Floats, moved: Floats, inside: Image) -> float:
     """Returns 1 less the share of two images' layered detail that differs, where both have pixels."""
     smooth = (cv2.GaussianBlur(each, (9, 3), 2, sigmaY=0.6) for each in (scan, moved))
     ours, theirs = (each - cv2.blur(each, (1, 9)) for each in smooth)
+    # The edge of white padding would outweigh all the layers, and look alike in any two scans.
+    padding = np.maximum(scan, moved) >= scan.min() + _PADDING_LEVEL * np.ptp(scan)
+    inside = inside & ~cv2.dilate(255 * padding.astype(np.uint8), np.ones((11, 9), np.uint8))
     energy = cv2.norm(ours, cv2.NORM_L2SQR, inside) + cv2.norm(theirs, cv2.NORM_L2SQR, inside)
     return 1 - cv2.norm(ours - theirs, cv2.NORM_L2SQR, inside) / energy if energy else 0.0
 
