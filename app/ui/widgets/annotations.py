@@ -7,7 +7,6 @@ from itertools import zip_longest
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen, QPolygonF, QTransform
 
-from uncomb.app.storage.scale_bar import scale_bar as scale_bar
 from uncomb.app.ui import theme
 from uncomb.app.ui.theme import Tone
 from uncomb.app.ui.widgets.controls import breakable

@@ -9,7 +9,6 @@ import torch
 
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.oct.inference import network_denoiser
-from uncomb.models.oct.muon import orthogonalise_gradients
 from uncomb.models.oct.networks.speckle import SpeckleNet
 from uncomb.models.oct.recipe import OctTrainingPlan
 from uncomb.models.oct.speckle.noise import SpeckleSimulator
@@ -17,6 +16,7 @@ from uncomb.models.oct.speckle.pairs import NeighbourExamples, NeighbourPair, ne
 from uncomb.models.oct.speckle.scenes import as_scene, roughly_denoised
 from uncomb.models.oct.speckle.task import DrawExample, ExampleSource, SimulatedExamples, SpeckleTask
 from uncomb.models.training.monitor import Monitor, TrainingPreview
+from uncomb.models.training.muon import orthogonalise_gradients
 from uncomb.models.training.schedule import Trained
 
 _QUIETEST_SHARE = 0.6
