@@ -7,8 +7,8 @@ CLASSICAL = ("tv", "wavelet", "diffusion")
 READY = (DEFAULT_METHOD, *CLASSICAL)
 """The methods that need no training."""
 TRAINABLE = {
-    "speckle": "Adapts the shipped denoiser to a scanner, from its volumes alone",
-    "fast": "Tunes the network for white noise, on labelled scans",
+    "fast": "Adapts the shipped denoiser to a scanner's volumes, or to labelled scans",
+    "speckle": "Trains its network for speckle, on labelled scans too",
     "classifier": "ResNet-34, for the semantic loss and class scores",
     "dae": "The paper's autoencoder",
     "sdae": "The paper's autoencoder, with the semantic loss",

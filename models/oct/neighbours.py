@@ -151,7 +151,7 @@ def _likeness(scan: Floats, moved: Floats, inside: Image) -> float:
     ours, theirs = (each - cv2.blur(each, (1, 9)) for each in smooth)
     # The edge of white padding would outweigh all the layers, and look alike in any two scans.
     padding = np.maximum(scan, moved) >= scan.min() + _PADDING_LEVEL * np.ptp(scan)
-    inside = inside & ~cv2.dilate(255 * padding.astype(np.uint8), np.ones((11, 9), np.uint8))
+    inside = np.where(cv2.dilate(padding.astype(np.uint8), np.ones((11, 9), np.uint8)), np.uint8(0), inside)
     energy = cv2.norm(ours, cv2.NORM_L2SQR, inside) + cv2.norm(theirs, cv2.NORM_L2SQR, inside)
     return 1 - cv2.norm(ours - theirs, cv2.NORM_L2SQR, inside) / energy if energy else 0.0
 
