@@ -7,6 +7,7 @@ SUITES = {
     "beads": "honest_brightness:run",
     "optics": "learned_optics:run",
     "calibration": "calibration:run",
+    "no-flat": "no_flat:run",
     "probes": "probes:run",
     "window": "window.live:run",
     "gpu": "gpu:run",
