@@ -26,6 +26,9 @@ _LEAST_CHANGE, _DEVIATIONS = 0.2, 3.5
 _TILE_CELLS = 16
 _ODDS_OF_SAMPLE, _LARGEST_ERROR = 1 / 3, 0.25
 """Before any frame, against a film on the probe; and the error in the share beyond which a frame is mute."""
+_SURELY_FILM, _ENOUGH_FRAMES = 0.01, 250
+_MOVED = 0.4
+"""Of one frame's power. The mean of frames has less than this only if the scene has moved."""
 
 
 class FlatTexture:
@@ -53,13 +56,19 @@ class FlatTexture:
         # The margin keeps chance from passing for texture in the narrow bands.
         wiener = np.maximum(1 - power[-2] * (1 + 3 / np.sqrt(self._counts)) / power, 0)
         wiener[[0, -1]] = 0
-        self._texture = spectrum * wiener[self._bands]
+        self._texture, self._texture_power = spectrum * wiener[self._bands], wiener * power
+        self._left_power = self._texture_power * (1 - wiener)
         self.logs = self._at_cores(self._texture)
         """(cores,): the logarithm of the texture, by a Wiener filter."""
         self.is_negligible = robust_deviation(self.logs) < _LEAST_TEXTURE
 
-    def lacking_in(self, values: Floats) -> float:
-        """Returns the chance that the texture is a sample, by a frame's (cores,) values, or 0 if unlikely."""
+    def power_of(self, values: Floats) -> float:
+        """Returns the power that (cores,) values have in the texture's bands."""
+        power = self._power(self._spectrum(self._levelled(_logs_of(values))))
+        return float(power @ (self._counts * self._texture_power))
+
+    def chance_of_sample(self, values: Floats) -> float | None:
+        """Returns the chance that the texture is a sample, by (cores,) values, or None if unclear."""
         spectrum = self._spectrum(self._levelled(_logs_of(values)))
         # Each band counts for less as the scene has more of its own there.
         whitening = (self._power(spectrum) ** -0.5)[self._bands]
@@ -67,10 +76,15 @@ class FlatTexture:
         seen, texture = (self._at_cores(each * whitening) for each in (spectrum, self._texture))
         share, error = self._share_lacking(seen, texture, texture)
         if error > _LARGEST_ERROR:
-            return 0.0
+            return None
         # A sample gives a share of 1, and a film one of 0.
-        chance = float(expit(np.log(_ODDS_OF_SAMPLE) + (share - 0.5) / (error**2 + 1e-6)))
-        return chance if chance > 0.5 else 0.0
+        return float(expit(np.log(_ODDS_OF_SAMPLE) + (share - 0.5) / (error**2 + 1e-6)))
+
+    def refined_by(self, values: Floats) -> Floats:
+        """Returns `logs` with what passed for gains in the flat, but shows in the mean of moving frames."""
+        left = self._spectrum(self._levelled(_logs_of(values)) + self.logs)
+        wiener = np.minimum(self._left_power / self._power(left), 1)
+        return np.asarray(self.logs - self._at_cores(left * wiener[self._bands]))
 
     def gains_lacking_in(self, values: Floats) -> Floats | None:
         """Returns (cores,): the logarithm of the gains that a frame's values lack, if they prove any.
@@ -112,6 +126,32 @@ class FlatTexture:
     def _at_cores(self, spectrum: Image) -> Floats:
         raster = fft.irfft2(spectrum.astype(np.complex64), self._shape)
         return np.asarray(raster.take(self._cells) / self._cores_per_cell, np.float32)
+
+
+class SampleInFlat:
+    """Gathers the evidence of a run of frames on whether a flat's texture is a sample."""
+
+    def __init__(self, texture: FlatTexture) -> None:
+        self._texture, self._sum, self._frames = texture, np.zeros_like(texture.logs), 0
+        self._single_power = np.inf
+        self.is_open = not texture.is_negligible
+        """False once more frames would change nothing."""
+
+    def add(self, values: Floats) -> None:
+        """Takes a frame's (cores,) values, as read with the flat as it is."""
+        self._sum += values / max(float(values.mean()), 1e-6)
+        self._frames += 1
+
+    def judge(self, newest: Floats) -> Floats | None:
+        """Returns (cores,): the logarithm of the sample, or None. `newest` is the last that was added."""
+        texture, chance = self._texture, self._texture.chance_of_sample(self._sum)
+        self.is_open = self._frames < _ENOUGH_FRAMES and (chance is None or chance > _SURELY_FILM)
+        if chance is None or chance < 0.5:
+            return None
+        # A scene that keeps still must not be learned.
+        self._single_power = min(self._single_power, texture.power_of(newest))
+        has_moved = texture.power_of(self._sum) < _MOVED * self._single_power
+        return np.asarray(chance * (texture.refined_by(self._sum) if has_moved else texture.logs))
 
 
 def _logs_of(values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """From a raw frame to one value for each core: the first step of every method that works on cores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from uncomb.models.arrays import Floats, Image, Scratch, drop_unused_channels, r
 from uncomb.models.bundle.bayer import demosaic, find_mosaic, mimics_mosaic
 from uncomb.models.bundle.black_level import BlackLevel
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.flat_texture import SampleInFlat
 from uncomb.models.bundle.glow import GlowMeter
 from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_pixels, near_bundle
 from uncomb.models.bundle.layout import CoreLayout
@@ -23,8 +25,10 @@ from uncomb.models.levels import Levels, LevelTracker
 
 __all__ = ["CoreLayout", "CoreSampler", "LocatedFrame"]
 
-_EARLY_INSPECTION, _INSPECTION_PERIOD = 16, 256
+_EARLY_INSPECTIONS, _INSPECTION_PERIOD = (16, 64), 256
 """In lit frames. Hot pixels, a mosaic and a sample in the flat last, so few frames are searched for them."""
+_TEXTURE_PERIOD = 4
+"""Frames this far apart go into the mean that shows a sample in the flat, while there may be one."""
 _EXCESS_PER_GRAIN = 5
 """The most by which a sharp spot's top pixel stands out, for its response to the noise filter."""
 _SHADING_STEP = 0.2
@@ -89,12 +93,14 @@ class CoreSampler:
         """
         pixels = self._unpack(frame, lend)
         located = self._locate(pixels)
-        if located.cores_seen:
-            is_due = self._lit_frames == _EARLY_INSPECTION or not self._lit_frames % _INSPECTION_PERIOD
-            if is_due and self._inspect(pixels, located):
-                located = self._locate(self._unpack(frame, lend))
-            self._lit_frames += 1
-        return located
+        if not located.cores_seen:
+            return located
+        count = self._lit_frames
+        is_due = count in _EARLY_INSPECTIONS or not count % _INSPECTION_PERIOD
+        found_hot = is_due and self._inspect(pixels)
+        found_sample = not count % _TEXTURE_PERIOD and self._weigh_texture(located, is_due)
+        self._lit_frames += 1
+        return self._locate(self._unpack(frame, lend)) if found_hot or found_sample else located
 
     def reset(self) -> None:
         """Forgets the levels and the drift of earlier frames, for the start of another clip.
@@ -194,7 +200,8 @@ class CoreSampler:
                 last.shading_chances + _SHADING_STEP * (chances - last.shading_chances), last.lacking
             )
         else:
-            posed.set_light(chances, self._traits.texture.gains_lacking_in(values))
+            changed = self._traits.texture.gains_lacking_in(values)
+            posed.set_light(chances, self._home.lacking if changed is None else changed)
             self._lit_frames = 0
         self._posed = posed
         return self._measure(pixels, posed, fit, black)
@@ -217,12 +224,11 @@ class CoreSampler:
         offsets: Image = layout.offsets + np.float32(glow / black.gain) * posed.glow
         return replace(located, layout=replace(layout, offsets=offsets), glow=glow)
 
-    def _inspect(self, pixels: FramePixels, located: LocatedFrame) -> bool:
-        """Looks for lasting faults in a lit frame. Returns whether it must be read again."""
+    def _inspect(self, pixels: FramePixels) -> bool:
+        """Looks for the camera's faults in a lit frame. Returns whether it must be read again."""
         self._require_no_mosaic(pixels)
-        found_sample = not self.bundle.self_calibrated and self._find_sample_in_flat(located)
         # A colour camera spreads a hot pixel over its neighbours, where it is no longer one.
-        return (len(pixels.planes) == 1 and self._find_hot_pixels(pixels)) or found_sample
+        return len(pixels.planes) == 1 and self._find_hot_pixels(pixels)
 
     def _require_no_mosaic(self, pixels: FramePixels) -> None:
         patterns = None if self.bundle.bayer else find_mosaic(pixels.grey)
@@ -245,14 +251,25 @@ class CoreSampler:
             self._hot_pixels = np.unique(np.r_[self._hot_pixels, found], axis=0)
         return bool(len(found))
 
-    def _find_sample_in_flat(self, located: LocatedFrame) -> bool:
-        posed, texture = self._posed, self._traits.texture
-        if posed.lacking is not None or posed.in_view is not None or texture.is_negligible:
+    def _weigh_texture(self, located: LocatedFrame, is_due: bool) -> bool:
+        """Adds a frame to the evidence on a sample in the flat. Returns whether it must be read again."""
+        home = self._home
+        if self._posed is not home or self.bundle.self_calibrated or not self._sample_in_flat.is_open:
             return False
-        share = texture.lacking_in(self.values(located).mean(axis=0))
-        if share:
-            posed.set_light(posed.shading_chances, share * texture.logs)
-        return bool(share)
+        values = self.values(located).mean(axis=0)
+        values = values if home.lacking is None else values / np.exp(home.lacking)
+        self._sample_in_flat.add(values)
+        if not is_due:
+            return False
+        lacking = self._sample_in_flat.judge(values)
+        if lacking is None and home.lacking is None:
+            return False
+        home.set_light(home.shading_chances, lacking)
+        return True
+
+    @cached_property
+    def _sample_in_flat(self) -> SampleInFlat:
+        return SampleInFlat(self._traits.texture)
 
     def _mean_plane(self, planes: Image) -> Image:
         mean = cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0, self._mean(planes.shape[1:], planes.dtype))

@@ -27,13 +27,14 @@ from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.sensor import Sensor
+from uncomb.models.restoration.method import Restorer
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 from uncomb.models.training.slides import mirror_tile
 
 _MOST_LOSS_DB, _LONGEST_SEARCH_MS = 0.5, 1000
 _SPEC = FibreSpec((600, 760), 9000, 5.0)
 _QUICK_SPEC = FibreSpec((330, 330), 2500, 5.0)
-_TIMED_FRAMES = 30
+_TIMED_FRAMES, _MOVING_FRAMES = 30, 260
 
 
 class _Rig:
@@ -51,9 +52,12 @@ class _Rig:
     def render(self, scene: Floats, matrix: Doubles | None = None) -> Floats:
         return (self.fibre if matrix is None else self.fibre.moved(matrix)).render(self.fibre.collect(scene))
 
-    def score(self, bundle: Bundle, frame_of: Callable[[Floats], Image]) -> float:
-        """Returns the mean PSNR of the default method. Each frame is the first that its restorer sees."""
-        pictures = (load_restorer(DEFAULT_METHOD, bundle, "cpu")(frame_of(scene)) for scene in self.scenes)
+    def score(
+        self, bundle: Bundle, frame_of: Callable[[Floats], Image], used: Restorer | None = None
+    ) -> float:
+        """Returns the mean PSNR of the default method. Each frame gets a new restorer, or the `used`."""
+        restorers = (used or load_restorer(DEFAULT_METHOD, bundle, "cpu") for _ in self.scenes)
+        pictures = (restore(frame_of(scene)) for restore, scene in zip(restorers, self.scenes, strict=True))
         truths = [gt_view(scene, self.fibre.pitch_px) for scene in self.scenes]
         return mean_psnr(pictures, truths, scored_pixels(bundle))
 
@@ -144,7 +148,14 @@ def _flaws(rig: _Rig) -> Iterator[Measurement]:
         yield _loss(f"0.2% of hot pixels in {name}, with no dark", dim - score)
     sample = cv2.GaussianBlur(rng.standard_normal(rig.shape, np.float32), (0, 0), 1.5 * rig.fibre.pitch_px)
     faint = Bundle.from_flat(frame_of(np.asarray(1 + 0.03 * sample / sample.std(), np.float32)))
-    yield _loss("a sample of 3% in the flat", rig.score(clean, frame_of) - rig.score(faint, frame_of))
+    best = rig.score(clean, frame_of)
+    yield _loss("a sample of 3% in the flat", best - rig.score(faint, frame_of))
+    restore = load_restorer(DEFAULT_METHOD, faint, "cpu")
+    for step in range(1, _MOVING_FRAMES + 1):
+        restore(frame_of(np.roll(rig.scenes[0], (3 * step, 5 * step), (0, 1))))
+    yield _loss(
+        f"the same after {_MOVING_FRAMES} frames of moving tissue", best - rig.score(faint, frame_of, restore)
+    )
 
 
 def _hard_edges(rig: _Rig) -> Iterator[Measurement]:

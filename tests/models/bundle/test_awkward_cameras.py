@@ -121,6 +121,20 @@ def test_texture_in_the_flat_is_dropped_only_if_the_frames_lack_it(stays):
     assert share_left == 1 if stays else share_left < 0.88
 
 
+def test_moving_frames_show_the_rest_of_a_sample_in_the_flat_and_still_ones_are_not_learned():
+    small = calibrated(gain_spread=0.03)[0]
+    bundle = Bundle.from_flat(small.frame(1 + 0.1 * (small.scene(5) - 0.55), seed=1))
+    left = {}
+    for name, seeds in {"one": [10], "still": [10] * 17, "moving": range(10, 27)}.items():
+        sampler = CoreSampler(bundle)
+        for seed in seeds:
+            for frame in [small.frame(0.8 + 0.25 * small.scene(seed), seed=seed)] * 4:
+                sampler.locate(frame)
+        left[name] = sampler.values(sampler.locate(small.frame())).std()
+    assert left["still"] == pytest.approx(left["one"], rel=0.02)
+    assert left["moving"] < 0.8 * left["one"]
+
+
 @pytest.mark.parametrize("blur", [0.1, 0.2, 0.3])
 def test_a_blurred_faint_scene_keeps_its_brightness_on_a_filled_sensor_with_no_dark(blur):
     small, inside = calibrated()[0], np.s_[60:-60, 70:-70]
