@@ -11,6 +11,8 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Mask
 from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness
+from uncomb.models.compression import is_compressed
+from uncomb.models.levels import Levels
 from uncomb.models.runtime.jit import kernel
 
 LEAST_EXCESS = 0.1
@@ -19,8 +21,10 @@ LEAST_EXCESS = 0.1
 _DIFFERENCE = (np.array([1, -4, 6, -4, 1]) / 6).astype(np.float32)
 _OUTLYING = 7.5
 """Times the mean size of the difference nearby, which noise and sharp spots set: 6 deviations."""
-_LEAST_COUNTS = 3
-"""Rounding alone makes lone pixels one count high in a dark frame."""
+_MOST_UNEXPLAINED = 0.1
+"""Of a pixel's excess: about what noise leaves around the faintest that is found."""
+_LEAST_COUNTS = 6
+"""Rounding and slight compression raise lone pixels by a few counts. These add about one to a reading."""
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
@@ -42,10 +46,13 @@ def find_hot_pixels(plane: Image, pitch_px: float, least_excess: float = LEAST_E
     around, darkest = (y[:, None] + down, x[:, None] + across), grey[::7, ::7].min()
     light = grey[around].mean(axis=1) - darkest
     # A hot pixel's own response has lobes, which are lower than itself and stand on no bright pixel.
-    hot = (excess[y, x] > size[around].max(axis=1)) & (excess[y, x] > least_excess * light)
+    hot = (excess[y, x] > size[around].max(axis=1)) & (
+        excess[y, x] > least_excess * light + _OUTLYING / 2 * usual[y, x]
+    )
     hot &= grey[y, x] - grey[around].min(axis=1) > 0.5 * excess[y, x]
+    hot[hot] = _are_spikes(excess, x[hot], y[hot])
     # Compression spreads a hot pixel over its block, and leaves specks of its own.
-    if hot.any() and blockiness(plane) > COMPRESSED:
+    if hot.any() and (is_compressed(plane, Levels.of(plane).white) or blockiness(plane) > COMPRESSED):
         hot[:] = False
     if hot.any():
         # The top of a very sharp spot stands out too, but then so do the tops of many.
@@ -54,6 +61,15 @@ def find_hot_pixels(plane: Image, pitch_px: float, least_excess: float = LEAST_E
         if lit.any():
             hot &= excess[y, x] > 2.5 * np.quantile(excess[::3][lit] / lights[lit], 0.97) * light
     return np.ascontiguousarray(np.c_[x, y][hot], np.int32)
+
+
+def _are_spikes(excess: Image, x: Image, y: Image) -> Mask:
+    """Returns where one pixel explains the difference all around it, as it does not in a block's ringing."""
+    steps, taps = np.arange(-3, 4), np.pad(_DIFFERENCE, 1)
+    rows = (y[:, None, None] + steps[:, None]).clip(0, excess.shape[0] - 1)
+    columns = (x[:, None, None] + steps).clip(0, excess.shape[1] - 1)
+    left = excess[rows, columns] / excess[y, x][:, None, None] - np.outer(taps, taps)
+    return np.asarray(np.median(np.abs(left).reshape(len(x), steps.size**2), axis=1) < _MOST_UNEXPLAINED)
 
 
 def near_bundle(pixels: Indices, mask: Mask, pitch_px: float) -> Indices:

@@ -29,7 +29,7 @@ _EARLY_INSPECTIONS, _INSPECTION_PERIOD = (16, 64), 256
 """In lit frames. Hot pixels, a mosaic and a sample in the flat last, so few frames are searched for them."""
 _TEXTURE_PERIOD = 4
 """Frames this far apart go into the mean that shows a sample in the flat, while there may be one."""
-_EXCESS_PER_GRAIN = 5
+_EXCESS_PER_GRAIN = 7
 """The most by which a sharp spot's top pixel stands out, for its response to the noise filter."""
 _SHADING_STEP = 0.2
 """The weight of each frame's evidence on the shading while the probe turns, so that it does not flicker."""

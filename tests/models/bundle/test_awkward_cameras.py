@@ -97,6 +97,16 @@ def test_warm_pixels_leave_no_specks_in_a_dim_frame(in_flat, dark):
     assert np.abs(values(bundle, small.frame(0.1) + warm) - 0.1).max() < 0.02
 
 
+@pytest.mark.parametrize("quality", [None, 98, 85, 60])
+def test_bright_cores_and_compression_are_no_hot_pixels(quality):
+    small, bundle = calibrated(pitch_px=4.3)
+    for seed in range(6):
+        frame = small.frame(np.maximum(small.scene(seed) - 0.15 * seed, 0), seed=seed)
+        if quality:
+            frame = cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], 0)
+        np.testing.assert_array_equal(CoreSampler(bundle).locate(frame).planes[0], frame)
+
+
 def test_hard_edged_cores_keep_their_values_and_their_noise_after_a_drift():
     lattice = Lattice(pitch=3.5)
 
