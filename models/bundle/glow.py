@@ -45,7 +45,8 @@ class GlowMeter:
 
         `in_view` is (cores,): those that are on the sensor, or None for all.
         """
-        light = values[0] if len(values) == 1 else (values * self._shares).sum(axis=0)
+        # A grey calibration takes colour frames too.
+        light = values.mean(axis=0) if len(self._shares) == 1 else (values * self._shares).sum(axis=0)
         around = self._around @ light
         detail, pattern, factor = light - around, self._pattern, 1.0
         usable = np.float32(1) if in_view is None else in_view & (self._around @ ~in_view == 0)

@@ -55,6 +55,17 @@ def test_the_bundle_may_drift_between_the_flat_and_the_background():
     )
 
 
+@pytest.mark.parametrize("grey_flat", [False, True])
+def test_the_glow_of_a_colour_frame_is_measured(grey_flat):
+    def colour(image):
+        return np.dstack([image * share for share in (1.2, 1, 0.8)])
+
+    bundle = bundle_with_glow(0.3)
+    if not grey_flat:
+        bundle = Bundle.from_flat(colour(frame(1, 0.3, seed=1)), background=colour(frame(0, 0.3, seed=2)))
+    assert CoreSampler(bundle).locate(colour(frame(0.4, 0.3, 0.5))).glow == pytest.approx(0.5, abs=0.04)
+
+
 def test_the_glow_turns_with_the_cores():
     small, _ = calibrated(bits=12)
     assert error(bundle_with_glow(1), frame(small.scene(), 1, matrix=move(small.shape, 50))) < 0.03
