@@ -1,6 +1,7 @@
 """A small case with a detail of the patient's in every place where one can be, and a mock archive."""
 
 import shutil
+import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -67,7 +68,7 @@ class MockArchive:
     received: list = field(default_factory=list)
     """Every dataset that arrived, whatever the answer was."""
     answers: list = field(default_factory=list)
-    """The next statuses to give, or "drop" to end the link without one. After them it gives success."""
+    """The next answers: a status, "drop" to end the link, or an event to wait for. Then it gives success."""
     orders: list = field(default_factory=list)
     connections: int = 0
 
@@ -87,7 +88,9 @@ def mock_archive(refused=(), syntaxes=ALL_TRANSFER_SYNTAXES):
         answer = archive.answers.pop(0) if archive.answers else 0
         if answer == "drop":
             event.assoc.abort()
-        return 0 if answer == "drop" else answer
+        elif isinstance(answer, threading.Event):
+            answer.wait(30)
+        return answer if isinstance(answer, int) else 0
 
     def count(_):
         archive.connections += 1

@@ -7,7 +7,7 @@ from uncomb.app.storage.clip.records import ClipHeader
 from uncomb.models.arrays import Image
 
 _EFFORT = 1
-"""libjxl's fast lossless coder. JPEG-LS stores a bundle's frame about 13% smaller, in six times as long."""
+"""libjxl's fast lossless coder. JPEG-LS makes a raw frame about a quarter smaller, in five times as long."""
 
 
 def encode_frame(image: Image) -> bytes:

@@ -1,4 +1,5 @@
 import shutil
+import threading
 from dataclasses import replace
 from datetime import date
 
@@ -9,6 +10,7 @@ from pydicom import uid
 
 from tests.app.cli.running import uncomb
 from tests.app.sample_case import PATIENT, make_case, mock_archive, order
+from tests.waiting import wait_until
 from uncomb.app.storage.archive.queue import QUEUE, read_queue
 from uncomb.app.storage.archive.settings import ArchiveError, ArchiveSettings, DicomAddress
 from uncomb.app.storage.audit import read_trail
@@ -200,3 +202,19 @@ def test_an_address_may_be_typed_loosely(typed, meant):
 def test_a_wrong_address_is_refused(typed):
     with pytest.raises(ArchiveError, match="AE_TITLE@HOST:PORT"):
         DicomAddress.parse(typed)
+
+
+def test_stopping_ends_a_transfer_that_hangs_and_keeps_it_queued(case, archive):
+    worker, answer = QueueWorker(bytes), threading.Event()
+    archive.answers = [answer]
+    queue_case(case)
+    sender = threading.Thread(target=worker.send_due)
+    sender.start()
+    wait_until(lambda: archive.received)
+    worker.stop()
+    sender.join(15)
+    answer.set()
+    assert not sender.is_alive()
+    assert counts(case) == (0, 3, 0)
+    assert "may have" in withdraw(case, list_clips(case.folder), "erased")
+    assert not list(case.folder.rglob("*.dcm"))
