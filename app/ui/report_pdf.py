@@ -120,9 +120,8 @@ class _Typesetter:
 
     def _draw_picture(self, picture: KeyImage, area: QRectF) -> None:
         painter, (height, width) = self._painter, picture.image.shape[:2]
-        painter.drawImage(
-            area, QImage(picture.image.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-        )
+        layout = QImage.Format.Format_Grayscale8 if picture.image.ndim == 2 else QImage.Format.Format_RGB888
+        painter.drawImage(area, QImage(picture.image.data, width, height, picture.image.strides[0], layout))
         dots_per_px = area.width() / width
         for each in picture.measurements:
             start, end = (

@@ -13,10 +13,16 @@ from uncomb.app.storage.clip.records import ClipHeader
 from uncomb.app.storage.images import read_image
 from uncomb.models.arrays import Image
 
-_REAL_FRAMES = ("tissue_paper/frame.tif", "usaf_dark/frame.tif", "usaf_no_flat/1.tif", "colour/frame.tif", "usaf_stack/frames/*")
+_REAL_FRAMES = (
+    "tissue_paper/frame.tif",
+    "usaf_dark/frame.tif",
+    "usaf_no_flat/1.tif",
+    "colour/frame.tif",
+    "usaf_stack/frames/*",
+)
 _MOST_MS_PER_MEGAPIXEL = 1000 / 60 / 0.64 / 2
 """Half of a frame's period for 800 x 800 at 60 frames/s, which leaves the rest of that core to the disk."""
-_HEADER = ClipHeader("", "recording", datetime.min, "replay", "", (), "uint8", 255, "", None, codec="jpegxl")
+_HEADER = ClipHeader("", "recording", datetime.min, "replay", "", (), "uint8", 255, "", None, codec="zstd")
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:

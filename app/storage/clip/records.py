@@ -47,7 +47,7 @@ class ClipHeader:
     """Whether the frames had been through lossy compression, as those of a replayed video may have."""
     seen: dict[str, Any] | None = None
     """The provenance and warnings of a snapshot's or a mosaic's picture, from `Restored.to_record`."""
-    codec: Literal["raw", "jpegxl"] = "raw"
+    codec: Literal["raw", "zstd"] = "raw"
     """How each frame's pixels are stored."""
 
     @property

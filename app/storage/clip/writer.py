@@ -78,7 +78,7 @@ class ClipWriter:
             origin.case,
             origin.lossy,
             seen.to_record() if seen else None,
-            "jpegxl",
+            "zstd",
         )
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)

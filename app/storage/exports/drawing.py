@@ -18,11 +18,11 @@ def warning_colour(warning: PictureWarning) -> tuple[int, int, int]:
 
 
 def draw_picture(picture: DisplayedPicture) -> Image:
-    """Returns the picture as uint8 RGB, at its contrast and with its warnings outlined."""
+    """Returns the picture as uint8 at its contrast, in RGB if it has colour or warnings to outline."""
     (low, high), image = picture.window, picture.restored.image
     gain = 255 / (high - low)
     shown = cv2.addWeighted(image, gain, image, 0, -low * gain, dtype=cv2.CV_8U)
-    if shown.ndim == 2:
+    if picture.restored.warnings and shown.ndim == 2:
         shown = cv2.cvtColor(shown, cv2.COLOR_GRAY2RGB)
     for warning in picture.restored.warnings:
         draw_outlines(shown, [warning], warning_colour(warning), _OUTLINE_PX)

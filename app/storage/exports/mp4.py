@@ -45,7 +45,7 @@ def _draw_scale_bar(canvas: Image, um_per_px: float | None, line_px: int) -> Non
     margin = line_px // 4
     top, right = height - 2 * margin, margin + round(length)
     canvas[top:, : right + margin] = 0
-    canvas[top : top + margin, margin:right] = _WHITE
+    canvas[top : top + margin, margin:right] = 255
     # OpenCV's font has only ASCII.
     _draw_label(canvas, text.replace("µ", "u"), top - line_px, line_px, _WHITE)
 

@@ -80,9 +80,11 @@ def deliver(item: QueuedItem, link: DicomLink, render: PdfRenderer, check: Calla
     """
     with sending(item):
         check()
-        case = read_case(Path(item.case_folder))
-        if case is None or case.id != item.case:
-            raise ArchiveUnavailableError("The case's folder is missing: connect its disk, or put it back.")
+        folder = Path(item.case_folder)
+        if not folder.parent.is_dir():
+            raise ArchiveUnavailableError("The folder of cases is missing: connect its disk.")
+        if (case := read_case(folder)) is None or case.id != item.case:
+            raise ArchiveError("A queued case has been moved or removed: open it, and send it again.")
         require_patient_id(case)
         sendables = list_sendables(case, list_captures(case.folder, case).captures)
         sendable = next((each for each in sendables if each.capture_id == item.capture), None)

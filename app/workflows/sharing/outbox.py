@@ -43,9 +43,10 @@ class SendingStatus:
     def text(self) -> str:
         if not self.archive:
             return "No archive is set up."
-        counts = {"waiting": self.waiting, "refused": self.refused}
-        rest = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
-        return f"{self.sent:,} of {self.total:,} in the archive{rest}. {self.problem}".strip()
+        counts = {"waiting": self.waiting, "refused": self.refused, "simulated or replayed": self.simulated}
+        rest = "".join(f"; {count:,} {word}" for word, count in counts.items() if count)
+        summary = f"{self.sent:,} of {self.total:,} in the archive, counting the report{rest}."
+        return f"{summary} {self.problem}".strip()
 
 
 def sending_status(case: Case) -> SendingStatus:
@@ -151,6 +152,9 @@ def _postpone(failed: QueuedItem, due: list[QueuedItem], problem: str) -> None:
 
 
 def _refuse(item: QueuedItem, problem: str) -> None:
+    if not Path(item.case_folder).exists():
+        item.remove()
+        return
     replace(item, problem=problem, is_refused=True).save(only_if_queued=True)
     if case := read_case(Path(item.case_folder)):
         audit(case, "refused by the archive", item.capture)

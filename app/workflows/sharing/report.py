@@ -36,7 +36,7 @@ class KeyImage:
     """A picture in the report, with what is to be drawn on it."""
 
     image: Image
-    """It is uint8 RGB, with its contrast applied and its warnings outlined."""
+    """It is uint8, grey or RGB, with its contrast applied and its warnings outlined."""
     um_per_px: float | None
     measurements: Sequence[SavedDistance]
     mark: str

@@ -53,7 +53,7 @@ def test_frames_of_a_bundle_take_less_room_than_raw(tmp_path):
     assert (folder / "frames.bin").stat().st_size < 0.85 * np.array(moving_tissue()).nbytes
 
 
-@pytest.mark.parametrize("change", [{"shape": [35, 33]}, {"shape": [40, 40]}, {"dtype": "uint16"}])
+@pytest.mark.parametrize("change", [{"shape": [20, 20]}, {"shape": [40, 40]}, {"dtype": "uint16"}])
 def test_frames_of_another_format_than_the_header_says_are_refused(folder, change):
     (folder / "clip.json").write_text(json.dumps(json.loads((folder / "clip.json").read_bytes()) | change))
     with pytest.raises(ClipError, match="damaged"):

@@ -41,8 +41,11 @@ def test_every_page_names_the_patient_and_every_note_is_plain_text(tmp_path):
 
 def test_the_scale_bar_is_true_to_the_picture(tmp_path):
     report = compose_report(make_case(tmp_path, sources=["live"]))
-    picture = report.entries[0].picture
-    picture.image[:] = (0, 200, 0)
+    (entry,) = report.entries
+    picture = replace(
+        entry.picture, image=np.full((*entry.picture.image.shape[:2], 3), (0, 200, 0), np.uint8)
+    )
+    report = replace(report, entries=[replace(entry, picture=picture)])
     with pypdfium2.PdfDocument(pdf := render_pdf(report)) as document:
         page = np.array(document[0].render(scale=6, crop=(0, 480, 320, 0)).to_pil().convert("RGB"))
     rows, columns = np.nonzero((page[..., 1] > 190) & (page[..., 0] < 10) & (page[..., 2] < 10))

@@ -218,3 +218,14 @@ def test_stopping_ends_a_transfer_that_hangs_and_keeps_it_queued(case, archive):
     assert counts(case) == (0, 3, 0)
     assert "may have" in withdraw(case, list_clips(case.folder), "erased")
     assert not list(case.folder.rglob("*.dcm"))
+
+
+def test_a_missing_disk_is_waited_for_and_a_removed_case_is_told_once(case, archive, tmp_path):
+    queue_case(case)
+    away = case.folder.parent.rename(tmp_path / "away")
+    assert "connect its disk" in send_due()
+    away.rename(case.folder.parent)
+    assert queue_case(case).waiting == 3
+    shutil.rmtree(case.folder)
+    assert "moved or removed" in send_due()
+    assert (read_queue(), archive.connections) == ([], 0)
