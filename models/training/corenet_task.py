@@ -1,5 +1,7 @@
 """Teaching CoreNet from patches of the grid."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -9,6 +11,10 @@ from uncomb.models.training.simulated import SimulatedPatches
 
 EDGE = 2
 """Blocks at a patch's edge, which lack the context that they would have in a frame."""
+_FLUX_WEIGHT = 100
+"""The weight of the light that a tuned network adds to a patch. Squared error alone dims beads by 5%."""
+_ANCHOR_WEIGHT = 3
+"""The weight of a tuned network's departure from what it made of tissue before."""
 
 
 class CoreNetTask:
@@ -21,13 +27,16 @@ class CoreNetTask:
         validation: SimulatedPatches,
         device: str,
         batch: int,
+        is_tuning: bool = False,
     ) -> None:
+        """With `is_tuning`, the network learns the extra scenes and to keep flux, and holds to the rest."""
         self.network = placed(network, device)
         self._training, self._validation = (
             [torch.from_numpy(array).to(device) for array in vars(patches).values()]
             for patches in (training, validation)
         )
         self._batch = batch
+        self._before = copy.deepcopy(self.network).requires_grad_(False) if is_tuning else None
 
     def loss(self, generator: torch.Generator) -> Tensor:
         chosen = torch.randint(
@@ -36,15 +45,27 @@ class CoreNetTask:
         return self._relative_errors(*(tensor[chosen] for tensor in self._training)).mean()
 
     def validate(self) -> float:
-        """Returns the mean gain over kriging, in dB."""
+        """Returns the mean gain over kriging in dB, or in tuning the mean loss in dB below 1."""
         batches = zip(*(tensor.split(64) for tensor in self._validation), strict=True)
-        return float(-10 * torch.cat([self._relative_errors(*batch) for batch in batches]).log10().mean())
+        errors = torch.cat([self._relative_errors(*batch) for batch in batches])
+        return float(-10 * (errors.mean() if self._before else errors).log10().mean())
 
     def _relative_errors(
-        self, blocks: Tensor, truth: Tensor, inside: Tensor, active: Tensor, noise: Tensor
+        self, blocks: Tensor, truth: Tensor, inside: Tensor, active: Tensor, noise: Tensor, is_extra: Tensor
     ) -> Tensor:
         blocks, truth, inside = (t.permute(0, 3, 1, 2).float() for t in (blocks, truth, inside))
         restored = self.network(blocks, noise, active[:, None])
-        errors = ((torch.stack([restored, blocks]) - truth).square() * inside)[..., EDGE:-EDGE, EDGE:-EDGE]
-        ours, krigings = errors.mean((2, 3, 4)) + 1e-7
-        return torch.div(ours, krigings)
+
+        def error(first: Tensor, second: Tensor) -> Tensor:
+            return ((first - second).square() * inside)[..., EDGE:-EDGE, EDGE:-EDGE].mean((1, 2, 3)) + 1e-7
+
+        ours = error(restored, truth)
+        if self._before:
+            departure = error(restored, self._before(blocks, noise, active[:, None]))
+            # A taper keeps light that merely crosses the patch's edge from counting.
+            taper = torch.hann_window(blocks.shape[-1], periodic=False, device=blocks.device)
+            added = ((restored - blocks) * inside * torch.outer(taper, taper)).mean(
+                (1, 2, 3)
+            ) / taper.mean() ** 2
+            ours = torch.where(is_extra, ours, _ANCHOR_WEIGHT * departure) + _FLUX_WEIGHT * added.square()
+        return torch.div(ours, error(blocks, truth))

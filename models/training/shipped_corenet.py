@@ -1,6 +1,7 @@
 """Trains the CoreNet that ships: python -m uncomb.models.training.shipped_corenet DATA -o FILE
 
-A long first stage learns from histology and generated scenes. A short second one adds real fluorescence.
+A long first stage learns from histology and generated scenes. A short second one adds real fluorescence
+and beads, and teaches the network to keep their flux while it treats tissue as before.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ CREDIT = (
     "2024), TNBC (Naylor et al. 2019) and BreCaHAD (Aksac et al. 2019), and CC0 fluorescence from BBBC038 "
     "(Caicedo et al. 2019)."
 )
-_FIRST_RATE, _TUNING_RATE = 4e-3, 2e-4
+_FIRST_RATE, _TUNING_RATE = 4e-3, 1.5e-4
 """Adam's peak rates. The second is low, so that the first stage's skill on tissue is kept."""
 _FIRST_TUNING_SEED = 10_000
 """The second stage's bundles are new ones."""
@@ -38,8 +39,8 @@ def train_shipped(
     steps: int = 100_000,
     bundles: int = 400,
     batch: int = 64,
-    tuning_steps: int = 4000,
-    tuning_bundles: int = 80,
+    tuning_steps: int = 2000,
+    tuning_bundles: int = 70,
     tuning_batch: int = 16,
 ) -> None:
     """Trains both stages, or only the second from the weights in `start`, and writes the model file."""
@@ -62,26 +63,28 @@ def train_shipped(
         first_stage = {"steps": steps, "batch": batch, "device": describe_device(device)}
     seeds = range(_FIRST_TUNING_SEED, _FIRST_TUNING_SEED + tuning_bundles)
     schedule = Schedule(tuning_steps, learning_rate=_TUNING_RATE, validations=10)
-    tuned = _train_stage(network, with_fluorescence, seeds, tuning_batch, schedule)
+    tuned = _train_stage(network, with_fluorescence, seeds, tuning_batch, schedule, is_tuning=True)
     tuning = {"steps": tuned.steps, "batch": tuning_batch, "device": describe_device(device)}
     record = {
         "data": {"credit": CREDIT, "bundles": bundles + tuning_bundles},
         "settings": first_stage | {"tuning": tuning},
-        "scores": {
-            "simulated_validation_db_over_kriging": round(tuned.score, 3),
-            "before_tuning_db": round(tuned.first_score, 3),
-        },
     }
     ModelFile("corenet", tuned.tensors, record).save(output)
 
 
 def _train_stage(
-    network: CoreNet, tiles: Callable[[Split], list[SlideTile]], seeds: range, batch: int, schedule: Schedule
+    network: CoreNet,
+    tiles: Callable[[Split], list[SlideTile]],
+    seeds: range,
+    batch: int,
+    schedule: Schedule,
+    is_tuning: bool = False,
 ) -> Trained:
     """Leaves the best weights in `network`. Each seed makes a bundle, and the next few make validation's."""
+    held_out = range(seeds.stop, seeds.stop + 2 + len(seeds) // 20)
     training = simulate_patches(tiles("train"), seeds)
-    validation = simulate_patches(tiles("validation"), range(seeds.stop, seeds.stop + 2 + len(seeds) // 20))
-    task = CoreNetTask(network, training, validation, choose_device(), batch)
+    validation = simulate_patches(tiles("validation"), held_out)
+    task = CoreNetTask(network, training, validation, choose_device(), batch, is_tuning)
     return train(task, replace(schedule, graph=True), typer.echo)
 
 

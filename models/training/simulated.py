@@ -29,19 +29,21 @@ from uncomb.models.training.slides import FLUORESCENCE, SlideTile
 PATCH_BLOCKS = 36
 _CORES = 7000
 _SCENES_PER_BUNDLE = 24
-_FLUORESCENCE_PER_BUNDLE = 3
-"""Real images of nuclei, where there are any. They and one field of beads come on top of the other scenes."""
+_NUCLEI_PER_BUNDLE, _BEADS_PER_BUNDLE = 4, 2
+"""Where there are real images of nuclei, they and fields of beads come on top of the other scenes."""
 
 
 @dataclass(frozen=True)
 class SimulatedPatches:
-    """Each is (patches, rows, columns, 16) but the last two."""
+    """Each is (patches, rows, columns, 16) but the last three."""
 
     blocks: Image
     truth: Image
     inside: Mask
     active: Mask
     noise: Floats
+    is_extra: Mask
+    """Whether each shows real fluorescence or beads."""
 
     @classmethod
     def join(cls, parts: Sequence["SimulatedPatches"]) -> "SimulatedPatches":
@@ -51,7 +53,7 @@ class SimulatedPatches:
 
 
 def simulate_patches(tiles: Sequence[SlideTile], seeds: range) -> SimulatedPatches:
-    """Returns about 50 patches for each seed, which makes one bundle."""
+    """Returns 50 to 60 patches for each seed, which makes one bundle."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(cores_available(), context, _use_one_thread) as pool:
         return SimulatedPatches.join(
@@ -112,10 +114,10 @@ def random_scenes(tiles: Sequence[SlideTile], rng: np.random.Generator) -> list[
         # Inverted, a stained section looks like a fluorescent one.
         scenes.append((image.max() - image if rng.random() < 0.15 else image, 4.6))
     if nuclei:
-        for index in rng.choice(len(nuclei), _FLUORESCENCE_PER_BUNDLE):
+        for index in rng.choice(len(nuclei), _NUCLEI_PER_BUNDLE):
             image = _read(nuclei[index], "L")
             scenes.append((image / image.max(), 4.6))
-        scenes.append((_beads(rng), 5.0))
+        scenes += [(_beads(rng), 5.0) for _ in range(_BEADS_PER_BUNDLE)]
     return scenes
 
 
@@ -160,7 +162,7 @@ def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]
     grid = kriging.grid
     inside = to_blocks(grid.sample(bundle.mask, cv2.BORDER_CONSTANT)) > 0.5
     parts = []
-    for image, px_per_pitch in random_scenes(tiles, rng):
+    for index, (image, px_per_pitch) in enumerate(random_scenes(tiles, rng)):
         scene = _place(image, px_per_pitch, fibre, rng)
         light = log_uniform(rng, 0.6, 1.2) if rng.random() < 0.7 else log_uniform(rng, 0.03, 0.6)
         try:
@@ -181,6 +183,6 @@ def _one_bundle(tiles: Sequence[SlideTile], seed: int) -> list[SimulatedPatches]
             np.stack([layer[y : y + PATCH_BLOCKS, x : x + PATCH_BLOCKS] for y, x in corners])
             for layer in layers
         ]
-        crops.append(np.full(2, located.noise / light, np.float32))
+        crops += [np.full(2, located.noise / light, np.float32), np.full(2, index >= _SCENES_PER_BUNDLE)]
         parts.append(SimulatedPatches(*crops))
     return parts
