@@ -1,5 +1,6 @@
 """What a restoration method is given, and what it must provide."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -21,11 +22,17 @@ class CoreReading:
     located: LocatedFrame
     corrected: Floats | None = None
     """Values that stand in for the raw ones, once a model has corrected them for its rig."""
+    sharpen: Callable[[Image, "CoreReading", int], Image] | None = None
+    """What that model does to a fused picture."""
 
     @cached_property
     def values(self) -> Floats:
         """Each core's light as (channels, cores), where a field lit like the flat is 1. Never change it."""
         return self.sampler.values(self.located) if self.corrected is None else self.corrected
+
+    def sharpen_fused(self, picture: Image, frames: int) -> Image:
+        """Returns a picture that was fused from this many such readings, without the rig's measured blur."""
+        return self.sharpen(picture, self, frames) if self.sharpen else picture
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,15 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats
 from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.interpolation.linear import SHRINK_STRIDE
 from uncomb.models.restoration.rig.core_filters import CoreFilters
 from uncomb.models.restoration.rig.optics import RigOptics, field_terms, glare_mtf, nominal_mtf, ring_mtf
 
 _GLARE_FREQUENCIES = np.geomspace(0.003, 0.5, 48)
 _MATCHED_FREQUENCIES = np.linspace(0.08, 0.36, 6)
 """In cycles a pitch: the band with the most contrast, where corrected cores should act as nominal ones."""
+_LEAST_DETAIL = 0.2
+"""As a share of the noise. Fainter detail cannot be told from an error in the noise's estimate."""
 _BOOSTS = (-0.2, 0.7)
 """The range of the neighbours' weight. More would double the noise."""
 
@@ -48,6 +51,12 @@ class CoreCorrection:
         return (
             corrected if len(values) == 1 else np.asarray(np.einsum("ij,jk->ik", self._unmixing, corrected))
         )
+
+    def noisiness(self, values: Floats, noise: float) -> float:
+        """Returns the variance of (channels, cores) values' noise, over the power of their true detail."""
+        middle = values[len(values) // 2]
+        detail = float(np.square((middle - self._filters.around(middle))[::SHRINK_STRIDE]).mean())
+        return noise**2 / max(detail - noise**2, _LEAST_DETAIL * noise**2, 1e-20)
 
 
 def _inverse_glare(glare: Doubles) -> Doubles:

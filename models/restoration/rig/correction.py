@@ -48,7 +48,7 @@ class RigCorrection:
             cores = CoreReading(
                 cores.sampler, replace(cores.located, layout=replace(layout, peak=peak)), values
             )
-        return replace(measured, cores=cores)
+        return replace(measured, cores=replace(cores, sharpen=self.sharpen))
 
     def without_optics(self, cores: CoreReading) -> CoreReading:
         """Returns the cores as a nominal bundle would have read them, still in the FB's brightness."""
@@ -69,4 +69,5 @@ class RigCorrection:
         if channels not in self._sharpeners:
             self._sharpeners[channels] = FusedSharpener(self._optics.for_channels(channels), self._bundle)
         strength = min((frames - 1) / (_FULL_FRAMES - 1), 1)
-        return self._sharpeners[channels](picture, strength, cores.located.levels.ceiling)
+        noisiness = self._at_cores[channels].noisiness(cores.values, cores.located.noise) / frames
+        return self._sharpeners[channels](picture, noisiness, strength, cores.located.levels.ceiling)

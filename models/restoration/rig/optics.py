@@ -130,7 +130,7 @@ class RigOptics:
         grey = self.for_channels(1)
         near = grey.near_mtf(0, _terms_around(at_rim), frequencies).mean(axis=0)
         passed = (1 - self.glare_share) * near + grey.glare[0] @ glare_mtf(frequencies)
-        return np.asarray(np.where(frequencies > 0, passed, 1))
+        return np.asarray(np.where(frequencies > 0, np.abs(passed), 1))
 
     @property
     def glare_share(self) -> float:

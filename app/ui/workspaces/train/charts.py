@@ -109,7 +109,12 @@ class OpticsCharts(_TwoPlots):
         mtf.addItem(pg.InfiniteLine(NYQUIST, pen=theme.DISABLED, label="Nyquist", labelOpts=label))
         mtf.setYRange(0, 1)
         glare.clear()
-        glare.plot(distances, 100 * optics.glare_beyond(distances), pen=pg.mkPen(theme.ACCENT, width=width))
+        glare.plot(
+            distances,
+            100 * optics.glare_beyond(distances),
+            pen=pg.mkPen(theme.ACCENT, width=width),
+            antialias=True,
+        )
         glare.setYRange(0, max(100 * optics.glare_share, _LEAST_GLARE_PERCENT))
 
 
