@@ -54,4 +54,4 @@ def _measure(name: str, frame: Image, repeats: int) -> Iterator[Measurement]:
     yield Measurement("smaller by", frame.nbytes / len(content), "times", row=row)
     yield Measurement("write", encode_ms, "ms", at_most=most_ms, row=row)
     yield Measurement("read", decode_ms, "ms", row=row)
-    yield Measurement("changed", np.count_nonzero(decoded != frame), "values", at_most=0, row=row)
+    yield Measurement("changed", int(np.count_nonzero(decoded != frame)), "values", at_most=0, row=row)

@@ -15,7 +15,7 @@ def encode_frame(image: Image) -> bytes:
     pixels = np.ascontiguousarray(image, image.dtype.newbyteorder("<"))
     # All low bytes go before all high bytes, which vary far less.
     planes = pixels.view(np.uint8).reshape(-1, image.itemsize).T
-    return bytes(imagecodecs.zstd_encode(np.ascontiguousarray(planes), _LEVEL))
+    return bytes(imagecodecs.zstd_encode(planes.tobytes(), _LEVEL))
 
 
 def decode_frame(content: bytes, header: ClipHeader) -> Image | None:

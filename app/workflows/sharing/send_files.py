@@ -154,8 +154,10 @@ def _examine(path: Path) -> tuple[str, bool]:
 def _is_whole(data: Dataset, file_bytes: int) -> bool:
     last, meta = data.get_item(max(data.keys()), keep_deferred=True), data.file_meta
     is_deflated = meta.TransferSyntaxUID == DeflatedExplicitVRLittleEndian
-    has_length = isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH and not is_deflated
-    if has_length and last.value_tell + last.length > file_bytes:
+    end = 0
+    if isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH:
+        end = last.value_tell + last.length
+    if end > file_bytes and not is_deflated:
         return False
     # A file that was cut before its image can end at the end of an element.
     lacks_image = "Image" in meta.MediaStorageSOPClassUID.name and not data.dir("PixelData")
