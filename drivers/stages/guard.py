@@ -5,7 +5,7 @@ import queue
 import threading
 import time
 from collections import deque
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -49,6 +49,12 @@ class _StageRequest:
     done: Future[StageCoordinates] = field(default_factory=Future)
 
 
+def _confirm_stop(done: Future[None]) -> None:
+    # The guard's thread may take a Stop and end before the caller looks, and then both confirm it.
+    with suppress(InvalidStateError):
+        done.set_result(None)
+
+
 class StageGuard:
     """Connects at once, on a thread of its own, and again after each fault. Nothing moves until asked.
 
@@ -64,7 +70,8 @@ class StageGuard:
         self._inbox: queue.SimpleQueue[_StageRequest | Future[None]] = queue.SimpleQueue()
         self._waiting: deque[_StageRequest] = deque()
         self._tried = threading.Event()
-        self._closing = self._owes_stop = False
+        self._closing = self._owes_stop = self._has_lost_origin = False
+        self._last_reading: StageReading | None = None
         self._thread = threading.Thread(target=self._run, name="stage", daemon=True)
         exits.open_guards.add(self)
         exits.catch_signals()
@@ -92,6 +99,17 @@ class StageGuard:
         self.settings.require_within(target)
         return self._submit(_StageRequest(target, self.stops if stops is None else stops))
 
+    def move_by(self, x_um: float, y_um: float, z_um: float = 0) -> Future[StageCoordinates]:
+        """Queues a step from where the stage stands, or raises if it would end outside the limits.
+
+        An axis that homing or a joystick has left outside its limits may stay there, or step toward them.
+        """
+        stops, start = self.stops, self.position()
+        height_um = (start.z_um or 0) + z_um if z_um else None
+        target = StageCoordinates(start.x_um + x_um, start.y_um + y_um, height_um)
+        self.settings.require_within(target, start)
+        return self._submit(_StageRequest(target, stops))
+
     def home(self) -> Future[StageCoordinates]:
         """Sends a controller that has lost its origin to its switches, wherever the limits lie."""
         return self._submit(_StageRequest(None, self.stops))
@@ -102,7 +120,7 @@ class StageGuard:
         done: Future[None] = Future()
         self._inbox.put(done)
         if not self._thread.is_alive():
-            done.set_result(None)
+            _confirm_stop(done)
         return done
 
     off = stop
@@ -140,6 +158,7 @@ class StageGuard:
         exits.open_guards.discard(self)
 
     def _work(self) -> None:
+        self._require_origin()
         if self.status.reading is None:
             self._stage.open()
             if self._owes_stop:
@@ -203,12 +222,26 @@ class StageGuard:
                     if self.status.reading:
                         self._stage.stop()
                 finally:
-                    item.set_result(None)
+                    _confirm_stop(item)
 
     def _read(self) -> StageReading:
         reading = self._stage.read()
+        if self.status.reading is None and self._last_reading and not self._last_reading.needs_homing:
+            # A controller that restarts calls its present place zero, which moves the limits with it.
+            origin = StageCoordinates(0, 0, None if reading.position.z_um is None else 0)
+            was_away = not self._has_arrived(self._last_reading, origin)
+            self._has_lost_origin = was_away and self._has_arrived(reading, origin)
+            self._require_origin()
+        self._last_reading = reading
         self.status = replace(self.status, reading=reading, message="")
         return reading
+
+    def _require_origin(self) -> None:
+        if self._has_lost_origin:
+            raise DeviceError(
+                f"{self._stage.name} restarted away from its origin, so the limits no longer hold: "
+                "put it back there, zero or restart the controller, and open the rig again."
+            )
 
     def _require_not_stopped(self, request: _StageRequest) -> None:
         if request.stops != self.stops:

@@ -37,14 +37,16 @@ class BaseStageSettings(BaseModel):
     focus_range_um: Number = Field(default=60, gt=0, le=10_000)
     """How far that search may go from the last focus, either way."""
 
-    def require_within(self, target: StageCoordinates) -> None:
-        """Raises DeviceError unless the target lies within the travel limits."""
-        for axis, place_um, limits in zip("xyz", target, (self.x_um, self.y_um, self.z_um), strict=True):
+    def require_within(self, target: StageCoordinates, start: StageCoordinates | None = None) -> None:
+        """Raises DeviceError unless each axis ends within its limits, or on the way there from `start`."""
+        travels = self.x_um, self.y_um, self.z_um
+        for axis, place_um, start_um, limits in zip("xyz", target, start or [None] * 3, travels, strict=True):
             if place_um is None:
                 continue
             if limits is None:
                 raise DeviceError("This stage has no Z axis: give its limits as z_um in the rig file.")
-            if not limits[0] <= place_um <= limits[1]:
+            allowed = limits if start_um is None else (*limits, start_um)
+            if not min(allowed) <= place_um <= max(allowed):
                 raise DeviceError(
                     f"{axis} = {place_um:,.0f} µm is outside the stage's limits of {limits[0]:,.0f} to "
                     f"{limits[1]:,.0f} µm: stay within them, or change {axis}_um in the rig file."

@@ -19,7 +19,6 @@ from uncomb.app.workflows.collect.light_stepper import StoppedError
 from uncomb.app.workflows.collect.orientation import Orientation
 from uncomb.app.workflows.collect.start import ProposedSetup, with_levels
 from uncomb.app.workflows.session import Session
-from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.guard import StageStoppedError
 from uncomb.models.errors import UncombError
 
@@ -191,12 +190,9 @@ class CollectController:
             if not step_um and (collector := self.collector) and collector.lighting:
                 step_um = scanning.default_step_um(collector)
             step_um = step_um or _JOG_WITHOUT_SCALE_UM
-            x_um, y_um, z_um = rig.stage.position()
             across, down, up = way
-            height_um = z_um + up * rig.stage.settings.focus_step_um if up and z_um is not None else None
-            rig.stage.move_to(
-                StageCoordinates(x_um + across * step_um, y_um + down * step_um, height_um)
-            ).result()
+            height_um = up * rig.stage.settings.focus_step_um
+            rig.stage.move_by(across * step_um, down * step_um, height_um).result()
 
     def set_goal(self, goal: int) -> None:
         with self._turn:

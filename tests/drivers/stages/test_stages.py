@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from tests.drivers.stages.controllers import Asi, Cable, Grbl, Prior
+from tests.drivers.stages.controllers import Asi, Cable, Carriage, Grbl, Prior
 from uncomb.app.workflows.rig import read_rig_file, write_rig_file
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.simulated.simulator import Simulator
@@ -113,6 +113,15 @@ def test_nothing_moves_at_connect_and_closing_stops_a_move(connect, driver):
     assert isinstance(move.exception(1), StageStoppedError)
 
 
+def test_closing_succeeds_though_the_thread_ends_before_the_caller_goes_on(connect, monkeypatch):
+    stage, _ = connect("asi")
+    stage.position()
+    thread = stage._thread
+    monkeypatch.setattr(thread, "is_alive", lambda: bool(thread.join(20)))
+    stage.close()
+    assert "closed" in stage.status.message
+
+
 @serial_stages
 def test_a_pulled_cable_fails_the_move_which_is_stopped_once_it_is_back(connect, driver):
     stage, cable = connect(driver)
@@ -125,6 +134,34 @@ def test_a_pulled_cable_fails_the_move_which_is_stopped_once_it_is_back(connect,
     cable.plug()
     wait(lambda: stage.status.reading and not is_moving(stage))
     assert len(cable.controller.carriage.moves) == 1
+
+
+@serial_stages
+def test_a_controller_that_restarted_away_from_its_origin_is_not_moved(connect, driver):
+    stage, cable = connect(driver)
+    stage.position()
+    cable.unplug()
+    wait(lambda: stage.status.reading is None)
+    cable.controller.carriage = Carriage(place=(0.0, 0.0, 0.0))
+    cable.plug()
+    wait(lambda: stage.status.reading or "origin" in stage.status.message)
+    with pytest.raises(DeviceError, match="limits no longer hold"):
+        stage.move_to(StageCoordinates(0, 9000))
+    assert not cable.controller.carriage.moves
+
+
+@serial_stages
+def test_a_stage_outside_its_limits_steps_only_toward_them(connect, driver):
+    stage, cable = connect(driver, x_um=[0, 500], y_um=[2500, 3000], z_um=[-50, 0])
+    for step in ((1, 0), (0, -1), (0, 0, 1), (-1001, 0), (math.nan, 0)):
+        with pytest.raises(DeviceError, match="outside the stage's limits"):
+            stage.move_by(*step)
+    assert not cable.controller.carriage.moves
+    for step in ((-300, 0), (0, 600), (0, 0, -6), (-300, 0, -6)):
+        place = stage.move_by(*step).result(20)
+    assert place == pytest.approx((400, 2600, -2), abs=0.6)
+    with pytest.raises(DeviceError, match="outside the stage's limits"):
+        stage.move_by(101, 0)
 
 
 @serial_stages
