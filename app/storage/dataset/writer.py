@@ -5,6 +5,7 @@ import io
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -223,12 +224,25 @@ class DatasetWriter:
         if correction.basis != self.dataset.regions:
             raise DatasetError("The dataset has changed meanwhile: make the correction again.")
         regions = {region.number: region for region in self.dataset.regions}
+        relabelled = [
+            region for region in correction.changed if region.sample != regions[region.number].sample
+        ]
         try:
             for region in correction.changed:
                 _write_record(self.dataset.path_of(region, layout.REGION_RECORD), region)
                 regions[region.number] = region
         finally:
             self._set_regions(regions.values())
+        self._correct_scan(relabelled)
+
+    def _correct_scan(self, relabelled: Sequence[Region]) -> None:
+        """Renames a scan's slide with its regions', or resuming would put one slide in two splits."""
+        scanned = {region.scan.scan: region.sample for region in relabelled if region.scan}
+        # A damaged record of a scan cannot be resumed, and must not keep regions from being corrected.
+        with suppress(DatasetError):
+            if (scan := self.dataset.scan()) and (sample := scanned.get(scan.id)):
+                typed = {"slide": sample.slide, "sample_type": sample.sample_type}
+                self.set_scan(scan.model_copy(update={"sample": scan.sample.model_copy(update=typed)}))
 
     def undo(self, region: Region) -> None:
         """Sets a region aside, with all its files."""

@@ -36,6 +36,7 @@ LEAST_DARK_FIELD_SIGNAL = 0.04  # Fluorescence is dim by nature, and its exposur
 LEAST_DARK_FIELD_RISE = 0.01  # Of the range, for the brightest blocks over the background.
 LEAST_DARK_FIELD_CORRELATION = 0.5  # Noise lowers it at the dimmest level, but a move takes it to zero.
 _BRIGHTEST_SHARE = 0.999  # A dark field may hold only a few small things.
+_LEAST_EMPTY_LIGHT = 0.1  # Of the flat. Bare glass is bright, so an even, darker frame is a failed light.
 _LEAST_LIT = 0.3  # Of the GT flat's peak. Dividing by less would magnify noise.
 _RIM_BLOCKS = 4  # The field's rim stays still, and would hide the sample's motion.
 
@@ -77,6 +78,8 @@ class RegionChecker:
             background, brightest = np.quantile(picture[self._gt_mask], [0.1, _BRIGHTEST_SHARE])
             if brightest - background < LEAST_DARK_FIELD_RISE:
                 return True
+        elif picture[self._gt_mask].mean() < _LEAST_EMPTY_LIGHT:
+            return False
         return measures.contrast(picture, self._gt_mask) < LEAST_CONTRAST
 
     def preview(self, gt: Image) -> Image:

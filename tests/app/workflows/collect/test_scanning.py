@@ -4,6 +4,7 @@ import pytest
 from tests.app.cli.running import uncomb
 from tests.app.workflows.collect.quick_rig import rig_file, small_bench  # noqa: F401
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
+from uncomb.app.storage.dataset.corrections import plan_correction
 from uncomb.app.storage.dataset.records import ScanGrid
 from uncomb.app.workflows.collect.autofocus import find_focus
 from uncomb.app.workflows.collect.collector import Collector
@@ -37,6 +38,8 @@ def test_a_scan_focuses_skips_bare_glass_and_resumes_where_it_was_cut_short(tmp_
         assert "Crashed" in collect(tmp_path, "--grid", "2 X 3", "--step", 520, "--regions", 4).err
     other_slide = collect(tmp_path, "--resume", extra=STAGE + "[simulator]\nseed = 0\nspecimen = 'usaf'")
     assert (other_slide.code, "no longer where the scan left it" in other_slide.err) == (1, True)
+    with DatasetWriter(tmp_path / "d") as writer:
+        writer.correct(plan_correction(writer.dataset.regions, {1, 2}, "B7", "kidney"))
     resumed = collect(tmp_path, "--resume")
     assert (resumed.code, resumed.json["regions"], resumed.json["empty"], resumed.json["skipped"]) == (
         0,
@@ -46,6 +49,7 @@ def test_a_scan_focuses_skips_bare_glass_and_resumes_where_it_was_cut_short(tmp_
     )
     regions = open_dataset(tmp_path / "d").regions
     assert [region.scan.field for region in regions] == [0, 1, 3, 4]
+    assert {(region.sample.slide, region.sample.sample_type) for region in regions} == {("B7", "kidney")}
     assert len({region.setup for region in regions}) == 1
     places = [region.scan.position for region in regions]
     assert [place.z_um for place in places] == pytest.approx([focus_at(x, y) for x, y, _ in places], abs=1)
@@ -104,6 +108,18 @@ def test_the_gt_is_shown_as_its_registration_would_lay_it(mirrored, degrees):
     laid, valid = warp(gt, matrix, gt.shape)
     assert valid.any()
     assert (Orientation.of(matrix).apply(gt)[valid] == laid[valid]).all()
+
+
+def test_a_failed_lamp_is_not_taken_for_bare_glass(tmp_path):
+    with (
+        open_rig(rig_file(tmp_path, extra=STAGE), calibrated=False) as rig,
+        DatasetWriter(tmp_path / "d") as writer,
+    ):
+        collector = Collector(rig, writer)
+        collector.lock(proposal := collector.propose())
+        assert collector.checker.is_empty(proposal.gt.flat)
+        # A camera with no offset gives its dark exactly, with no noise to pass for contrast.
+        assert not collector.checker.is_empty(proposal.gt.dark)
 
 
 def test_light_off_between_fields_ends_a_scan_and_the_light_stays_off(tmp_path):
