@@ -15,11 +15,11 @@ from uncomb.models.errors import FrameMismatchError
 from uncomb.models.interpolation.linear import kriging
 from uncomb.models.interpolation.plain import smooth_honeycomb
 from uncomb.models.interpolation.upsampler import Upsampler
+from uncomb.models.registration.core_focus import focus_has_changed
 from uncomb.models.registration.filters import blur, enlargement, erode, shrink, shrink_mask
 from uncomb.models.registration.focus import edge_width_px
 from uncomb.models.registration.geometry import Circle, Shape, invert, transform
 from uncomb.models.registration.refusal import CannotMeasureError, Reason
-from uncomb.models.restoration.checks.focus import check_focus
 
 MOST_CLIPPED = 0.25
 """The share of the lit cores, or of the lit GT pixels, that may be at full scale."""
@@ -153,7 +153,8 @@ class _CalibratedFilter:
         cores = Samples(bundle.centres, grey, _CORE_SIGMA_PITCHES * bundle.pitch_px)
         dark = bool(np.percentile(grey, 99.5) < _DARK)
         image = planes[0] if len(planes) == 1 else planes.mean(axis=0)
-        return FbView(image, self._field, cores.thinned(), dark, self._pose, check_focus(located) is not None)
+        defocused = focus_has_changed(located.sharpness)
+        return FbView(image, self._field, cores.thinned(), dark, self._pose, defocused)
 
 
 def _uncalibrated_view(frame: Image) -> FbView:

@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from uncomb.app.storage.dataset.previews import make_preview
-from uncomb.app.workflows.collect import measures
 from uncomb.app.workflows.collect.defocus import Sharpness
 from uncomb.app.workflows.collect.findings import Check, Finding
 from uncomb.app.workflows.collect.light_stepper import LevelCapture
-from uncomb.app.workflows.collect.measures import STEP
 from uncomb.app.workflows.collect.start import ProposedSetup
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.pitch import to_grey
 from uncomb.models.errors import FrameMismatchError
+from uncomb.models.registration import measures
 from uncomb.models.registration.filters import erode, shrink, shrink_mask
 from uncomb.models.registration.focus import core_contrast, edge_width_px
 from uncomb.models.registration.geometry import PASS_PX, Registration
+from uncomb.models.registration.measures import STEP
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import Registrar
 from uncomb.models.registration.relative_blur import relative_blur_px2

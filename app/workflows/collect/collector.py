@@ -26,7 +26,6 @@ from uncomb.app.workflows.collect.checks import RegionChecker, RegionInspection
 from uncomb.app.workflows.collect.defocus import Sharpness, find_defocus
 from uncomb.app.workflows.collect.findings import Check, Finding
 from uncomb.app.workflows.collect.light_stepper import LevelCapture, LightStepper, ManualLightPrompt
-from uncomb.app.workflows.collect.measures import brightness
 from uncomb.app.workflows.collect.repeats import RepeatFinder
 from uncomb.app.workflows.collect.simulated_operator import SimulatedOperator
 from uncomb.app.workflows.collect.start import ProposedSetup
@@ -36,6 +35,7 @@ from uncomb.models import Bundle
 from uncomb.models.errors import UncombError
 from uncomb.models.evaluation.names import name_key
 from uncomb.models.registration.geometry import PASS_PX, Registration
+from uncomb.models.registration.measures import brightness
 from uncomb.models.registration.refusal import CannotMeasureError
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from uncomb.app.workflows.collect.light_stepper import LightStepper
-from uncomb.app.workflows.collect.measures import peak
 from uncomb.app.workflows.rig import CameraThread, FramePair
 from uncomb.models.errors import CalibrationError
+from uncomb.models.registration.measures import peak
 
 _TARGET_PEAK = 0.85
 """The share of the white level for an empty field's brightest pixels. The rest is room for drift."""

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from uncomb.app.workflows.collect.measures import brightness
 from uncomb.app.workflows.rig import FramePair, Rig
 from uncomb.drivers.errors import DeviceError
 from uncomb.models.errors import UncombError
+from uncomb.models.registration.measures import brightness
 
 _REPLY_TIMEOUT_S = 10
 _SETTLE_S = 2.0

@@ -12,13 +12,13 @@ from uncomb.app.storage.dataset import Dataset, DatasetError, NewFrame, Setup
 from uncomb.app.storage.dataset.records import Exposure, Lighting, LockedCamera, SetupFile
 from uncomb.app.workflows.collect.exposures import fit_bright_field, fit_dark_field, peak_shares, set_exposure
 from uncomb.app.workflows.collect.light_stepper import KNOB_TOLERANCE, LightStepper
-from uncomb.app.workflows.collect.measures import brightness, peak
 from uncomb.app.workflows.rig import CameraThread, FramePair, Rig
 from uncomb.drivers.camera import CameraInfo
 from uncomb.drivers.errors import DeviceError
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats
 from uncomb.models.errors import CalibrationError, UncombError
+from uncomb.models.registration.measures import brightness, peak
 
 LEVEL_SHARES = (0.25, 0.5, 0.75, 1.0)
 

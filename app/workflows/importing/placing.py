@@ -8,13 +8,13 @@ import numpy as np
 
 from uncomb.app.storage.dataset import Placement
 from uncomb.app.storage.dataset.records import IN_PLACE, PlacementSource
-from uncomb.app.workflows.collect.measures import BLUR_AREA, brightness, compare
 from uncomb.app.workflows.importing.pattern import Cleared, FixedPattern, Frames
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.pitch import to_grey
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
 from uncomb.models.registration.geometry import PASS_PX, Registration, Shape, worst_gap_px
+from uncomb.models.registration.measures import BLUR_AREA, brightness, compare
 from uncomb.models.registration.refusal import CannotMeasureError
 from uncomb.models.registration.registrar import NOMINAL_SCALES, Registrar
 from uncomb.models.registration.views import FbView, clipped_share

@@ -20,8 +20,8 @@ from uncomb.app.ui.widgets.rig_state import (
 )
 from uncomb.app.ui.workspaces.collect.contact_sheet import RegionThumbnail
 from uncomb.app.ui.workspaces.collect.correction import CorrectionForm
-from uncomb.app.workflows.collect.measures import peak
 from uncomb.app.workflows.collect.review import Review, review
+from uncomb.models.registration.measures import peak
 
 
 class ReviewPane(QWidget):

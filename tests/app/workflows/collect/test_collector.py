@@ -148,7 +148,9 @@ def test_drift_is_measured_from_a_new_sign_off(collector):
     rig = collector.rig
     rig.simulator.adjust(x_px=5)
     registration = collector.capture(SAMPLE).registration
-    keep_sign_off(rig, SignOff(registration, 1, datetime.now(UTC), "", camera_keys(rig), "", ""))
+    keep_sign_off(
+        rig, SignOff(registration, 1, datetime.now(UTC), "", camera_keys(rig), rig.bundle.fingerprint, "")
+    )
     assert failed(collector) == set()
     rig.simulator.realign()
     assert failed(collector) == {Check.ALIGNMENT}

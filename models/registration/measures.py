@@ -1,4 +1,4 @@
-"""Quick measurements on frames. Each has to fit, several times over, into one region's second."""
+"""Quick measurements of brightness, contrast and motion. Collect makes each several times a second."""
 
 from typing import NamedTuple
 
