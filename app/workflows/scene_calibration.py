@@ -54,7 +54,9 @@ class SceneClip:
         # A stack is read from its start for each try, so its tries must grow rare.
         self._wait *= 2 if len(file) > 1 else 1
         try:
-            return calibrate_from_sample(sample, self._white_level or file.white_level, self._bayer)
+            return Bundle.of(
+                calibrate_from_sample(sample, self._white_level or file.white_level, self._bayer)
+            )
         except CalibrationError as error:
             self.refusal = str(error) if sample.offered else NO_BUNDLE
             return None

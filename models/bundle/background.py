@@ -3,7 +3,7 @@
 import numpy as np
 
 from uncomb.models.arrays import Image
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import calibrate
 from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.bundle.sampler import CoreSampler
@@ -15,9 +15,9 @@ _LARGEST_MOVE = 2
 
 def calibrate_with_background(
     flat: Image, dark: Image | None, white_level: float | None, bayer: str | None, background: Image
-) -> Bundle:
+) -> CalibratedBundle:
     """Returns the calibration for the arguments of `Bundle.from_flat`."""
-    bundle = Bundle(**calibrate(flat, dark, white_level, bayer, background))
+    bundle = CalibratedBundle(**calibrate(flat, dark, white_level, bayer, background))
     try:
         pose = CoreSampler(bundle).locate(np.asarray(background)).pose
     except FrameMismatchError:
@@ -28,7 +28,11 @@ def calibrate_with_background(
     moved_px = np.abs(pose.apply(bundle.centres) - bundle.centres).max()
     if moved_px > _LARGEST_MOVE * bundle.pitch_px:
         raise _elsewhere()
-    return Bundle(**calibrate(flat, dark, white_level, bayer, background, pose)) if moved_px else bundle
+    return (
+        CalibratedBundle(**calibrate(flat, dark, white_level, bayer, background, pose))
+        if moved_px
+        else bundle
+    )
 
 
 def _elsewhere() -> CalibrationError:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Floats, Image
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource
 from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, shifted, to_places, to_planes
 from uncomb.models.bundle.surround import PixelPatches, darker_level
@@ -67,7 +67,7 @@ class BlackLevel:
 class BlackMeter:
     """Measures the black level of frames against one calibration."""
 
-    def __init__(self, bundle: Bundle, reader: CoreReader) -> None:
+    def __init__(self, bundle: CalibratedBundle, reader: CoreReader) -> None:
         self._bundle, self._reader = bundle, reader
         dark = to_planes(bundle.dark.transpose(1, 2, 0))
         self._dark_levels = bundle.dark.mean(axis=(1, 2))
@@ -196,7 +196,7 @@ def _mean(channels: Floats) -> float:
 class _CoreGroups:
     """Groups of neighbouring cores, spread over the bundle, in which to compare curvature with brightness."""
 
-    def __init__(self, bundle: Bundle, reader: CoreReader) -> None:
+    def __init__(self, bundle: CalibratedBundle, reader: CoreReader) -> None:
         seeds = np.random.default_rng(0).permutation(bundle.cores)[:_GROUPS]
         cores = cKDTree(bundle.centres, balanced_tree=False).query(bundle.centres[seeds], _GROUP_CORES)[1]
         readings, curvatures = (

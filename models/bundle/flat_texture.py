@@ -9,7 +9,7 @@ from scipy import fft
 from scipy.special import expit
 
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.flat_checks import robust_deviation
 
 _CELL_PITCHES = 0.5
@@ -34,7 +34,7 @@ _MOVED = 0.4
 class FlatTexture:
     """The part of a flat's readings that is neither the cores' own gains nor slow shading."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: CalibratedBundle) -> None:
         centres = bundle.centres - bundle.centres.min(axis=0)
         x, y = np.rint(centres / (_CELL_PITCHES * bundle.pitch_px)).astype(int).T
         rows, columns = self._shape = tuple(fft.next_fast_len(int(each.max()) + 8, True) for each in (y, x))

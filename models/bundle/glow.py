@@ -7,7 +7,7 @@ the calibrated one that leaves its cores most like their neighbours.
 import numpy as np
 
 from uncomb.models.arrays import Floats, Mask
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.neighbours import neighbour_means
 
 _SHARED_NEIGHBOURS = 1.5
@@ -24,7 +24,7 @@ _TINY = 1e-12
 class GlowMeter:
     """Measures the glow of frames against that of one calibration, each frame by itself."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: CalibratedBundle) -> None:
         self._around = neighbour_means(bundle.pairs, bundle.cores)
         counts = np.maximum(np.diff(self._around.indptr), 1)
         self._shares = bundle.flat_readings / bundle.flat_readings.sum(axis=0)

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.cores import within_frame
 from uncomb.models.bundle.flat_checks import robust_deviation
 from uncomb.models.bundle.neighbours import contrast, is_proven, links_between, packing_symmetry
@@ -31,11 +31,11 @@ class Landmarks(Protocol):
         `black` is the frame's black level, and `scale` the number of its counts to one of the flat's.
         """
 
-    def moved(self, pose: BundlePose, bundle: Bundle) -> "Landmarks":
+    def moved(self, pose: BundlePose, bundle: CalibratedBundle) -> "Landmarks":
         """Returns those that the pose keeps on the calibration's sensor, at their new places."""
 
 
-def find_landmarks(bundle: Bundle) -> list[Landmarks]:
+def find_landmarks(bundle: CalibratedBundle) -> list[Landmarks]:
     """Returns the kinds of flaw that stand above the flat's noise. An irregular packing needs none."""
     pairs = bundle.pairs
     symmetry, links = packing_symmetry(bundle.centres, pairs), links_between(bundle.centres, pairs[::3])
@@ -59,7 +59,7 @@ class _UnequalGains:
     faintest: float
 
     @classmethod
-    def find(cls, bundle: Bundle, pairs: Indices) -> "_UnequalGains | None":
+    def find(cls, bundle: CalibratedBundle, pairs: Indices) -> "_UnequalGains | None":
         readings = bundle.lit_readings.mean(axis=0)
         typical = float(np.median(readings))
         steps = np.abs(np.diff(readings[pairs]))[:, 0]
@@ -78,7 +78,7 @@ class _UnequalGains:
         places = to_places(bundle.centres[pairs.ravel()])
         return cls(places, lasting * contrast(readings[pairs]), 0.01 * typical)
 
-    def moved(self, pose: BundlePose, bundle: Bundle) -> "_UnequalGains":
+    def moved(self, pose: BundlePose, bundle: CalibratedBundle) -> "_UnequalGains":
         centres = pose.apply(self.places / SUBPIXELS)
         kept = within_frame(centres, bundle.shape, bundle.pitch_px).reshape(-1, 2).all(axis=1)
         return replace(self, places=to_places(centres[kept.repeat(2)]), contrast=self.contrast[kept])
@@ -111,7 +111,7 @@ class _StrayCores:
     strays_px: Doubles
 
     @classmethod
-    def find(cls, bundle: Bundle, pairs: Indices, surrounded: Image) -> "_StrayCores | None":
+    def find(cls, bundle: CalibratedBundle, pairs: Indices, surrounded: Image) -> "_StrayCores | None":
         centres, middles = bundle.centres, np.zeros_like(bundle.centres)
         np.add.at(middles, pairs.ravel(), centres[pairs[:, ::-1].ravel()] / packing_symmetry(centres, pairs))
         centres, strays = centres[surrounded], (centres - middles)[surrounded]
@@ -124,7 +124,7 @@ class _StrayCores:
             return None
         return cls(to_places(centres[chosen]), strays[chosen])
 
-    def moved(self, pose: BundlePose, bundle: Bundle) -> "_StrayCores":
+    def moved(self, pose: BundlePose, bundle: CalibratedBundle) -> "_StrayCores":
         centres = pose.apply(self.places / SUBPIXELS)
         kept = within_frame(centres, bundle.shape, bundle.pitch_px)
         return _StrayCores(to_places(centres[kept]), self.strays_px[kept] @ pose.matrix[:, :2].T)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uncomb.models.arrays import Floats, Indices
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import read_dark
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, shifted, to_places, to_planes
@@ -34,7 +34,7 @@ class LayoutMaker:
     """Makes the layouts of a bundle that drifts about one pose."""
 
     def __init__(
-        self, bundle: Bundle, reader: CoreReader, ripple: Ripple, pose: BundlePose, scales: Floats
+        self, bundle: CalibratedBundle, reader: CoreReader, ripple: Ripple, pose: BundlePose, scales: Floats
     ) -> None:
         """`scales` is (channels, cores), as in a `CoreLayout` but for the change of ripple."""
         self._bundle, self._reader, self._ripple, self._pose = bundle, reader, ripple, pose

@@ -1,13 +1,14 @@
 """Carrying a calibration over to another place on the sensor, or to other settings of the camera."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.bayer import BayerPattern
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource, require_pitch_in_range
 from uncomb.models.bundle.cores import within_frame
 from uncomb.models.bundle.flat_checks import FEWEST_CORES
@@ -18,6 +19,8 @@ from uncomb.models.bundle.surround import PixelPatches
 from uncomb.models.errors import CalibrationError
 from uncomb.models.levels import Levels
 
+B = TypeVar("B", bound=CalibratedBundle)
+
 _RING = 7.0
 """A honeycomb's frequency in radians a pitch: between a square packing's 6.3 and a hexagonal one's 7.3."""
 _USUAL_SHARPNESS = 0.4
@@ -26,12 +29,12 @@ _AGAIN = "take a new flat and calibrate again."
 
 
 def map_bundle(
-    bundle: Bundle,
+    bundle: B,
     matrix: Doubles,
     shape: tuple[int, int],
     white_level: float | None = None,
     channels: int | None = None,
-) -> Bundle:
+) -> B:
     """Returns the calibration for another region, mirroring, binning or pixel format of the same camera.
 
     Args:
@@ -67,7 +70,7 @@ def map_bundle(
     return _rescaled(mapped, white_level) if white_level else mapped
 
 
-def move_cores(bundle: Bundle, pose: BundlePose, shape: tuple[int, int]) -> tuple[Bundle | None, Mask]:
+def move_cores(bundle: B, pose: BundlePose, shape: tuple[int, int]) -> tuple[B | None, Mask]:
     """Moves the cores and the outline onto a frame of (height, width), and leaves all else as it is.
 
     Returns the calibration, or None if too little of it is on the frame, and (cores,): which cores are.
@@ -101,14 +104,14 @@ def move_cores(bundle: Bundle, pose: BundlePose, shape: tuple[int, int]) -> tupl
     return moved, kept
 
 
-def spot_sharpness(bundle: Bundle) -> Floats:
+def spot_sharpness(bundle: CalibratedBundle) -> Floats:
     """Returns each spot's curvature over its reading, as (channels, cores)."""
     if not bundle.flat_curvatures.size:
         return np.full_like(bundle.flat_readings, _USUAL_SHARPNESS)
     return np.asarray(np.clip(bundle.flat_curvatures / bundle.lit_readings, 0, 2))
 
 
-def _rebinned(bundle: Bundle, scale: float) -> Bundle:
+def _rebinned(bundle: B, scale: float) -> B:
     """Larger pixels, and the wider filter that they need, blur the honeycomb and so lower each reading."""
     old, new = CoreReader(bundle.pitch_px), CoreReader(bundle.pitch_px * scale)
     widening = (new.sigma_px / scale / old.sigma_px) ** 2
@@ -155,7 +158,7 @@ def _moved_mosaic(pattern: BayerPattern, pose: BundlePose) -> BayerPattern:
     return BayerPattern.with_red_at(x, y)
 
 
-def _grey(bundle: Bundle) -> Bundle:
+def _grey(bundle: B) -> B:
     def mean(values: Image) -> Floats:
         return np.asarray(values.mean(axis=0, keepdims=True), np.float32)
 
@@ -170,7 +173,7 @@ def _grey(bundle: Bundle) -> Bundle:
     )
 
 
-def _rescaled(bundle: Bundle, white_level: float) -> Bundle:
+def _rescaled(bundle: B, white_level: float) -> B:
     """A camera's formats differ by whole bits."""
     factor = 2.0 ** round(np.log2(white_level / Levels.of(bundle.peak, bundle.white_level).white))
     return replace(

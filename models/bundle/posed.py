@@ -7,7 +7,7 @@ import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.black_level import BlackLevel, BlackMeter
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.flat_texture import FlatTexture
 from uncomb.models.bundle.flat_tops import FlatTops, noise_on_tops, top_ratios
 from uncomb.models.bundle.landmarks import find_landmarks
@@ -28,7 +28,7 @@ _KEPT_LAYOUTS = 16
 class BundleTraits:
     """What is derived from a calibration once, and holds at every pose."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: CalibratedBundle) -> None:
         self.bundle, self.reader = bundle, CoreReader(bundle.pitch_px)
         self.landmarks, self.ripple = find_landmarks(bundle), Ripple(bundle)
 

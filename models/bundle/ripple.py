@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.neighbours import contrast, is_proven
 from uncomb.models.bundle.readout import CoreReader
 
@@ -43,7 +43,7 @@ class RippleChange:
 class Ripple:
     """How a bundle's readings depend on each core's place within its pixel, as fitted to the flat."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: CalibratedBundle) -> None:
         self._bundle = bundle
 
     @cached_property

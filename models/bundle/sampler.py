@@ -9,7 +9,7 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Scratch, drop_unused_channels, require_image
 from uncomb.models.bundle.bayer import demosaic, find_mosaic, mimics_mosaic
 from uncomb.models.bundle.black_level import BlackLevel
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.flat_texture import SampleInFlat
 from uncomb.models.bundle.glow import GlowMeter
 from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_pixels, near_bundle
@@ -70,7 +70,7 @@ class LocatedFrame:
 class CoreSampler:
     """Reads the cores of a clip's frames. It is for one thread at a time, as it remembers the last pose."""
 
-    def __init__(self, bundle: Bundle, white_level: float | None = None) -> None:
+    def __init__(self, bundle: CalibratedBundle, white_level: float | None = None) -> None:
         """`white_level` is the one stated for the frames, if any. The bundle's own is found here."""
         self.bundle, self._traits = bundle, BundleTraits(bundle)
         self.reader = self._traits.reader
@@ -220,7 +220,11 @@ class CoreSampler:
         )
         if not self._glow_meter:
             return located
-        glow = self._glow_meter.measure(self.values(located), posed.in_view)
+        # The glow's pattern was measured against the flat as it was.
+        values = self.values(located)
+        if posed.lacking is not None:
+            values /= np.exp(posed.lacking)
+        glow = self._glow_meter.measure(values, posed.in_view)
         offsets: Image = layout.offsets + np.float32(glow / black.gain) * posed.glow
         return replace(located, layout=replace(layout, offsets=offsets), glow=glow)
 

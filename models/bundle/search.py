@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncomb.models.arrays import Image, Indices
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places
 from uncomb.models.bundle.recognition import find_pattern, find_pose
@@ -40,7 +40,7 @@ class _Refusal:
 class PoseSearch:
     """Searches frames for one calibration's probe, and remembers the last bundle that was not it."""
 
-    def __init__(self, bundle: Bundle, reader: CoreReader) -> None:
+    def __init__(self, bundle: CalibratedBundle, reader: CoreReader) -> None:
         self._bundle, self._reader = bundle, reader
         self._refusal: _Refusal | None = None
 

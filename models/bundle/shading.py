@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 
 PRIOR = np.array([0.45, 0.45, 0.1])
 """The chances that the optics own all the shading, all but the fall toward the rim, or none."""
@@ -24,7 +24,7 @@ _WEIGHED_CORES = 3000
 class Shading:
     """The slow part of a flat's light, as a function of the place on the sensor."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: CalibratedBundle) -> None:
         self._centres, self._cell_px = bundle.centres, _CELL_PITCHES * bundle.pitch_px
         self._middle, self._radius_px = bundle.centres.mean(axis=0), bundle.centres.std(axis=0).sum()
         logs = np.log(bundle.flat_readings.mean(axis=0))

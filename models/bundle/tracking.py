@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.honeycomb import COMPRESSED, blockiness, honeycomb_match
 from uncomb.models.bundle.landmarks import Landmarks
 from uncomb.models.bundle.neighbours import contrast, is_proven
@@ -94,7 +94,7 @@ class DriftFit:
 class DriftTracker:
     """Checks a few hundred cores in each frame, and all of them only when those leave doubt."""
 
-    def __init__(self, bundle: Bundle, reader: CoreReader, landmarks: list[Landmarks]) -> None:
+    def __init__(self, bundle: CalibratedBundle, reader: CoreReader, landmarks: list[Landmarks]) -> None:
         self._bundle, self._reader = bundle, reader
         self._pitch = bundle.pitch_px * SUBPIXELS
         self._all = to_places(bundle.centres)

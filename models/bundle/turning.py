@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from uncomb.models.arrays import Doubles, Image
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.cores import within_frame
 from uncomb.models.bundle.pose import BundlePose, Distortion
 from uncomb.models.bundle.readout import CoreReader, Shape, to_places
@@ -71,7 +71,7 @@ def find_turn(
 
 
 def fit_distortion(
-    plane: Image, floor: float, reader: CoreReader, bundle: Bundle, pose: BundlePose
+    plane: Image, floor: float, reader: CoreReader, bundle: CalibratedBundle, pose: BundlePose
 ) -> BundlePose:
     """Returns the pose with the distortion that the frame proves, or as it is. Arguments are as above."""
     centres, pitch_px = bundle.centres[:: bundle.cores // _FITTED_CORES + 1], bundle.pitch_px

@@ -91,7 +91,7 @@ class SelfCalibrator:
     def _calibrate(self, sample: FrameSample) -> bool:
         self._made_at, self._views, self._lit_share = self._frames, sample.views, sample.lit_share
         try:
-            bundle = calibrate_from_sample(sample, self._white_level)
+            bundle = Bundle.of(calibrate_from_sample(sample, self._white_level))
         except CalibrationError as error:
             self.refusal = str(error)
             return False

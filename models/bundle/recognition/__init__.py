@@ -7,7 +7,7 @@ import numpy as np
 
 from uncomb.models.arrays import Image, require_image
 from uncomb.models.bundle.bayer import without_mosaic
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import CoreReader
@@ -18,10 +18,10 @@ from uncomb.models.errors import FrameMismatchError
 
 _FLIP = BundlePose(np.array([[1.0, 0, 0], [0, -1, 0]]))
 _LIKELY_PITCH = 0.05
-_patterns: "WeakKeyDictionary[Bundle, CorePattern]" = WeakKeyDictionary()
+_patterns: "WeakKeyDictionary[CalibratedBundle, CorePattern]" = WeakKeyDictionary()
 
 
-def recognise(bundle: Bundle, frame: Image, *, mirrored: bool = False) -> BundlePose | None:
+def recognise(bundle: CalibratedBundle, frame: Image, *, mirrored: bool = False) -> BundlePose | None:
     """Returns where the calibrated probe lies in a frame, or None if the frame cannot be proved to show it.
 
     Args:
@@ -34,7 +34,7 @@ def recognise(bundle: Bundle, frame: Image, *, mirrored: bool = False) -> Bundle
 
 
 def pick_bundle(
-    bundles: Sequence[Bundle], frame: Image, *, mirrored: bool = False
+    bundles: Sequence[CalibratedBundle], frame: Image, *, mirrored: bool = False
 ) -> tuple[int, BundlePose] | None:
     """Returns the index and pose of the first calibration that `recognise` finds in the frame, if any."""
     frame = np.asarray(frame)
@@ -46,7 +46,9 @@ def pick_bundle(
     return None
 
 
-def match_bundles(first: Bundle, second: Bundle, *, mirrored: bool = False) -> BundlePose | None:
+def match_bundles(
+    first: CalibratedBundle, second: CalibratedBundle, *, mirrored: bool = False
+) -> BundlePose | None:
     """Returns the pose from the first calibration's pixels to the second's, or None for two probes."""
     return find_pose(first, _pattern_of(second), mirrored=mirrored)
 
@@ -65,7 +67,7 @@ def find_pattern(grey: Image, likely_pitch_px: float | None = None) -> CorePatte
     return CorePattern.of_frame(grey, pitch_px)
 
 
-def find_pose(bundle: Bundle, seen: CorePattern, *, mirrored: bool = False) -> BundlePose | None:
+def find_pose(bundle: CalibratedBundle, seen: CorePattern, *, mirrored: bool = False) -> BundlePose | None:
     """Returns the pose at which the calibration's cores are proved to be the spots of `seen`, if any."""
     known = _pattern_of(bundle)
     if seen.symmetry != known.symmetry or min(len(seen.inner_links), len(known.inner_links)) < PROVEN**2:
@@ -78,7 +80,7 @@ def find_pose(bundle: Bundle, seen: CorePattern, *, mirrored: bool = False) -> B
     return flipped.then(_FLIP) if flipped else None
 
 
-def _pattern_of(bundle: Bundle) -> CorePattern:
+def _pattern_of(bundle: CalibratedBundle) -> CorePattern:
     if bundle not in _patterns:
         _patterns[bundle] = CorePattern.of_bundle(bundle)
     return _patterns[bundle]

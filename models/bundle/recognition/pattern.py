@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices, Mask
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.cores import find_spots
 from uncomb.models.bundle.flat_checks import robust_deviation
 from uncomb.models.bundle.neighbours import links_between, neighbour_pairs, packing_symmetry
@@ -37,7 +37,7 @@ class CorePattern:
     """The part of `gains` that another image of the same cores would not show."""
 
     @classmethod
-    def of_bundle(cls, bundle: Bundle) -> "CorePattern":
+    def of_bundle(cls, bundle: CalibratedBundle) -> "CorePattern":
         """Returns the pattern of a calibration's cores."""
         # The ripple would be the same in any probe whose cores fell on the same pixels.
         light = bundle.lit_readings.mean(axis=0) / Ripple(bundle).factors(bundle.centres)

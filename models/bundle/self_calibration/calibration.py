@@ -8,7 +8,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.bundle.bayer import BayerPattern
-from uncomb.models.bundle.bundle import Bundle
+from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource, require_pitch_in_range
 from uncomb.models.bundle.calibration_frames import developed
 from uncomb.models.bundle.flat_checks import DEAD_BELOW, robust_deviation
@@ -48,7 +48,7 @@ _GAIN_RANGE = (0.25, 3.0)
 
 def calibrate_from_frames(
     frames: Iterable[Image], white_level: float | None = None, bayer: str | None = None
-) -> Bundle:
+) -> CalibratedBundle:
     """Does the work of `Bundle.from_frames`."""
     is_one_frame = isinstance(frames, np.ndarray) and (
         frames.ndim < 3 or (frames.ndim == 3 and frames.shape[2] <= 4)
@@ -59,7 +59,9 @@ def calibrate_from_frames(
     return calibrate_from_sample(sample, white_level, bayer)
 
 
-def calibrate_from_sample(sample: FrameSample, white_level: float | None, bayer: str | None = None) -> Bundle:
+def calibrate_from_sample(
+    sample: FrameSample, white_level: float | None, bayer: str | None = None
+) -> CalibratedBundle:
     """Returns the calibration of a sample's frames, or raises CalibrationError if they show no bundle."""
     if not sample.offered:
         raise CalibrationError("There are no frames to calibrate from: give at least one.")
@@ -86,7 +88,7 @@ def calibrate_from_sample(sample: FrameSample, white_level: float | None, bayer:
 
 def _calibrate_from_mean(
     mean: Floats, lattice: SceneLattice, graph: CoreGraph, white_level: float | None
-) -> Bundle:
+) -> CalibratedBundle:
     reader, places, seen = CoreReader(lattice.pitch_px), to_places(lattice.centres), lattice.seen
     planes, grey = to_planes(mean), to_planes(to_grey(mean))[0]
     shapes = reader.shapes(grey, places)
@@ -108,7 +110,7 @@ def _calibrate_from_mean(
     peak = black.mean() + level * (peaks[seen] @ light[seen]) / (light[seen] @ light[seen])
     match = honeycomb_match(grey, lattice.mask, reader, places, lattice.pitch_px)
     sharpness = np.stack([_sharpness(*each, seen) for each in zip(curvatures, readings, strict=True)])
-    return Bundle(
+    return CalibratedBundle(
         centres=lattice.centres,
         dead_centres=np.empty((0, 2)),
         flat_readings=flat_readings,
@@ -156,7 +158,9 @@ def _find_black(
     return BlackSource.DARK, np.clip(intercept, 0, np.maximum(darkest, 0)).astype(np.float32)
 
 
-def _refine_by_motion(bundle: Bundle, frames: list[Image], seen: Mask, graph: CoreGraph) -> Bundle:
+def _refine_by_motion(
+    bundle: CalibratedBundle, frames: list[Image], seen: Mask, graph: CoreGraph
+) -> CalibratedBundle:
     sampler, values, noises = CoreSampler(bundle, bundle.white_level), [], []
     for frame in frames:
         with suppress(FrameMismatchError):
