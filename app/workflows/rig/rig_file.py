@@ -34,6 +34,7 @@ _DRIVERS: dict[str | int, Mapping[str, type[BaseModel]]] = {
     "stage": {model.model_fields["driver"].default: model for model in get_args(get_args(StageSettings)[0])},
 }
 """The tables whose keys depend on their driver."""
+_TRAVEL_KEYS = ("stage.x_um", "stage.y_um", "stage.z_um")
 
 
 class RigFileError(UncombError):
@@ -138,11 +139,14 @@ def _explain(mistake: ErrorDetails) -> str:
     if kind == "extra_forbidden":
         close = difflib.get_close_matches(str(place[-1]).lower(), table.model_fields, n=1)
         remedy = f"change it to {close[0]}" if close else f"use one of {', '.join(table.model_fields)}"
-        return f"{key} is not a known key: {remedy}"
+        unit = ", in micrometres" if close and close[0].endswith("_um") else ""
+        return f"{key} is not a known key: {remedy}{unit}"
     if kind in ("union_tag_invalid", "union_tag_not_found"):
         return f"{key}.driver is missing or unknown: use one of {', '.join(drivers)}"
     if key.endswith(".region"):
         return f"{key} is not a region: give [x, y, width, height] in whole pixels"
+    if key in _TRAVEL_KEYS and kind != "value_error":
+        return f"{key} must give the axis's limits: write [low, high] in micrometres, with no units"
     if kind == "missing":
         return f"{key} is missing: add " + ("it" if len(place) > 1 else f"a [{key}] table")
     if kind == "value_error":

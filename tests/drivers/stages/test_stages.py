@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tests.drivers.stages.controllers import Asi, Cable, Carriage, Grbl, Prior
 from uncomb.app.workflows.rig import read_rig_file, write_rig_file
+from uncomb.app.workflows.rig.rig_file import RigFileError
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.simulated.simulator import Simulator
 from uncomb.drivers.stage import StageCoordinates
@@ -211,6 +212,14 @@ def test_grbl_without_a_fixed_origin_is_refused(connect, setting, remedy):
 def test_a_real_stage_needs_sound_limits(limits):
     with pytest.raises(ValidationError):
         TypeAdapter(StageSettings).validate_python({"driver": " ASI", "port": "COM3"} | limits)
+
+
+@pytest.mark.parametrize("line", ["", "x_um = 5", "x_um = [5]", 'x_um = ["0 mm", "2 mm"]', "x_mm = [0, 2]"])
+def test_mistyped_limits_are_refused_with_their_unit(tmp_path, line):
+    table = f'driver = "asi"\nport = "COM4"\ny_um = [0, 9]\n{line}'
+    (tmp_path / "a.toml").write_text(f'[fb_camera]\ndriver = "simulated"\n[stage]\n{table}')
+    with pytest.raises(RigFileError, match=r"x_um.* in micrometres"):
+        read_rig_file(tmp_path / "a.toml")
 
 
 def test_a_rig_file_keeps_its_stage(tmp_path):
