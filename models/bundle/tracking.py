@@ -296,7 +296,8 @@ class DriftTracker:
         # An even level counts for less, as it may be an offset that the calibration does not know.
         light = max(high - low, (low - frame.black) / 3) / flat_light
         if not (possible and blocky) and light > (_DIM_FOR_COMPRESSION if blocky else _DIM):
-            if blurred := self._fit_by_gains(frame):
+            # Gains from a scene hold some of that scene, which a picture of it with no bundle shows too.
+            if not bundle.self_calibrated and (blurred := self._fit_by_gains(frame)):
                 return blurred
             raise FrameMismatchError(
                 "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
