@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from uncomb.models.bundle.bundle import Bundle
     from uncomb.models.errors import CalibrationError, FrameMismatchError, ModelError, UncombError
     from uncomb.models.restoration.engine import load_restorer
+    from uncomb.models.restoration.fusion.still import best_still
     from uncomb.models.restoration.method import Restorer
     from uncomb.models.restoration.pipeline import Pipeline
     from uncomb.models.restoration.restored import Restored, WarningKind
@@ -24,6 +25,7 @@ __all__ = [
     "Restorer",
     "UncombError",
     "WarningKind",
+    "best_still",
     "load_restorer",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "Restored": "restoration.restored",
     "WarningKind": "restoration.restored",
     "Restorer": "restoration.method",
+    "best_still": "restoration.fusion.still",
     "load_restorer": "restoration.engine",
 }
 

@@ -97,7 +97,7 @@ def mosaic_files(
                     white_level=restorer.white_level or clip.white_level,
                     um_per_px=um_per_px,
                     notes=restorer.notes,
-                    metadata=_inherited_metadata(clip),
+                    metadata=inherited_metadata(clip),
                 )
             pieces.append(SavedPiece(path, piece.shape[1], piece.shape[0], piece.frames))
 
@@ -125,7 +125,8 @@ def mosaic_files(
     return MosaicResult(pieces, warnings, replugged_frames)
 
 
-def _inherited_metadata(clip: Sequence) -> ImageMetadata:
+def inherited_metadata(clip: Sequence) -> ImageMetadata:
+    """Returns what one picture that is made from many frames keeps of their files."""
     size = clip.files[0].metadata.pixel_size_um
     return ImageMetadata(
         (ImageSeries("", (), PixelSize(size.x, size.y)),),

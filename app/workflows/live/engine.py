@@ -41,6 +41,8 @@ class LiveEngine:
         """Why the last frame gave no picture at all."""
         self.fuse = self.unenhanced = False
         """Whether to fuse, and whether to set both the method and fusion aside for now."""
+        self.fused_frames = FUSED_FRAMES
+        """The most frames in a fused picture, which a slow computer lowers."""
         self.mapper: Mapper | None = None
         """The mosaic that each picture is added to, if any."""
         self._session = session
@@ -63,7 +65,7 @@ class LiveEngine:
     @property
     def selection(self) -> Selection:
         return Selection(
-            self._session.method, self._attempt, FUSED_FRAMES if self.fuse else 1, self.unenhanced
+            self._session.method, self._attempt, self.fused_frames if self.fuse else 1, self.unenhanced
         )
 
     def newest(self) -> LiveSnapshot | None:

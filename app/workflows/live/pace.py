@@ -7,6 +7,13 @@ from uncomb.drivers.camera import Frame
 _TRIAL_S = 2.0
 _LEAST_PICTURES = 5
 """A trial lasts this long and this many pictures, so that one slow picture cannot be its median."""
+_FEWER_FRAMES = (5, 3)
+"""The frames to fuse, in turn, on a computer that lags. With fewer still, fusion gains too little."""
+
+
+def fewer_frames(frames: int) -> int | None:
+    """Returns how many frames to fuse once `frames` have proved too slow, or None to give fusion up."""
+    return next((fewer for fewer in _FEWER_FRAMES if fewer < frames), None)
 
 
 class Pace:

@@ -4,7 +4,9 @@ import pytest
 from tests.app import small_rig
 from tests.app.cli.running import uncomb
 from tests.app.small_rig import EMPTY, fb_frame, gt_frame, tissue
+from tests.models import moving_probe
 from tests.models.moving_probe import glide
+from uncomb.app.bench.scenes import gt_view, mean_psnr, scored_pixels
 from uncomb.app.storage.images import open_file, write_tiff
 from uncomb.models import Bundle, load_restorer
 
@@ -70,3 +72,17 @@ def test_calibrate_takes_a_background_and_takes_the_glow_out(tmp_path):
     assert load_restorer("kriging", Bundle.load("b.npz"))(fb_frame(0.3 * EMPTY, 0.4)).mean() < 2
     refused = uncomb("calibrate", "--from-scene", "flat.tif", "--background", "glow1.tif", "-o", "c.npz")
     assert (refused.code, "go with a flat" in refused.err) == (1, True)
+
+
+def test_the_best_still_of_a_frame_is_closer_to_the_truth_than_the_frame_alone(tmp_path):
+    scenes, frames = glide()
+    write_tiff(tmp_path / "clip.tif", frames)
+    moving_probe.bundle().save("b.npz")
+    ran = restore("clip.tif", "--still", 4, "--bundle", "b.npz")
+    assert ran.json["frames_contributing"] > 2
+    still = open_file(tmp_path / "out/clip-still-4.tif").only_frame()
+    truth, mask = gt_view(scenes[3], moving_probe.PITCH_PX), scored_pixels(moving_probe.bundle())
+    alone = moving_probe.restorer("kriging")(frames[3])
+    assert mean_psnr([still], [truth], mask) > mean_psnr([alone], [truth], mask) + 1
+    assert "already exists" in restore("clip.tif", "--still", 4).err
+    assert "from 1 to 8" in restore("clip.tif", "--still", 9).err

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from uncomb.models.restoration.registry import DEFAULT_METHOD
 _FASTEST_HZ = 200
 _IN_TIME_MS = 40
 """The latency at which a picture starts to lag behind the hand that moves the probe."""
+_FUSED_IN_TIME_MS = 25
 _VIDEO = "corenet from replay, 800 x 800"
 
 
@@ -59,9 +61,9 @@ def _run_script(script: str, name: str, options: BenchOptions) -> tuple[str, dic
 
 @in_window
 def watch_video(user: ScriptedUser, recording: str, seconds: float) -> Steps:
-    """Times the start, then each view of the video, and last the highest rate."""
+    """Times the start, then each view of the video, the highest rate, fusion, and a start with no flat."""
     watch = user.watch
-    # These figures are plain corenet's. Fusion has a suite of its own.
+    # The first figures are plain corenet's.
     user.live.column.fusion.click()
     yield from user.wait_for("the window", user.window.windowHandle().isExposed)
     watch.report("time to show", watch.age_s, "s", at_most=2)
@@ -84,6 +86,25 @@ def watch_video(user: ScriptedUser, recording: str, seconds: float) -> Steps:
     user.live.mode.buttons["restored"].click()
     rate, _ = yield from _sample(user, _FASTEST_HZ, seconds / 2)
     watch.report(f"{_VIDEO}, highest rate", rate, "frames/s")
+
+    # Switched on by hand, fusion keeps all its frames however slow the computer is.
+    user.live.column.fusion.click()
+    yield from user.wait_for("a fused picture", lambda: _is_fused(user) and _restores(user, "replay"))
+    rate, latencies = yield from _sample(user, CAMERA_HZ, seconds, fused=True)
+    view = f"{_VIDEO}, fusing {user.live.engine.fused_frames} frames"
+    in_time = 100 * sum(ms <= _FUSED_IN_TIME_MS for ms in latencies) / len(latencies)
+    watch.report(view, rate, "frames/s", at_least=60)
+    watch.report(f"{view}, frames painted within {_FUSED_IN_TIME_MS} ms", in_time, "%", at_least=99)
+    watch.report(f"{view}, median latency", Durations(filter(math.isfinite, latencies)).median, "ms")
+
+    user.doing = "self-calibrating"
+    no_flat = Path(recording).with_name("no-flat")
+    no_flat.mkdir()
+    opened = Path(shutil.copy(Path(recording) / "loop.tif", no_flat))
+    opened_s = time.perf_counter()
+    user.window.open_recording(opened)
+    yield from user.wait_for("a self-calibrated picture", lambda: _is_self_calibrated(user))
+    watch.report("time to a restored picture with no flat", time.perf_counter() - opened_s, "s", at_most=2)
 
 
 @in_window
@@ -123,13 +144,21 @@ def _restores(user: ScriptedUser, source: str) -> bool:
     return bool(shown and shown.rig.source == source and user.is_restored())
 
 
+def _is_fused(user: ScriptedUser) -> bool:
+    return bool(user.live.shown and user.live.shown.result.provenance.fuse > 1)
+
+
+def _is_self_calibrated(user: ScriptedUser) -> bool:
+    return bool(user.live.shown and user.live.shown.result.provenance.self_calibrated)
+
+
 def _play(user: ScriptedUser, recording: str) -> Steps:
     user.window.open_recording(Path(recording))
     yield from user.wait_for("the recording's picture", lambda: _restores(user, "replay"))
 
 
 def _sample(
-    user: ScriptedUser, camera_hz: float | None, seconds: float
+    user: ScriptedUser, camera_hz: float | None, seconds: float, fused: bool = False
 ) -> Generator[None, None, tuple[float, list[float]]]:
     """Returns the frames painted a second, and each camera frame's latency in ms: infinite if skipped."""
     camera, arrivals_s, painted_s = user.rig.fb, list[float](), dict[float, float]()
@@ -140,7 +169,7 @@ def _sample(
     def collect(steps: Steps) -> Steps:
         for step in steps:
             assert _restores(user, "replay")
-            assert not user.live.engine.fuse
+            assert _is_fused(user) == fused
             while user.live.meter.paints:
                 painted_s.setdefault(*user.live.meter.paints.popleft())
             yield step

@@ -6,6 +6,8 @@ from PySide6.QtWidgets import QAbstractButton
 
 from uncomb.app.ui.page import Context
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
+from uncomb.app.workflows.live.loader import FUSED_FRAMES
+from uncomb.app.workflows.live.pace import fewer_frames
 
 _KEY = "live/fuse"
 _DROPPED = "Fusion is off, since this computer cannot keep up with the camera. Press Fusion to use it anyway."
@@ -13,22 +15,28 @@ _DROPPED = "Fusion is off, since this computer cannot keep up with the camera. P
 
 class FusionSwitch:
     def __init__(self, context: Context, engine: LiveEngine, button: QAbstractButton) -> None:
-        self._context, self._button = context, button
+        self._context, self._engine, self._button = context, engine, button
         self._may_drop_out = True
         button.toggled.connect(partial(setattr, engine, "fuse"))
         button.clicked.connect(self._obey)
 
     def reset(self) -> None:
         """Each rig gets a trial of its own."""
-        self._may_drop_out = True
+        self._may_drop_out, self._engine.fused_frames = True, FUSED_FRAMES
         self._button.setChecked(self._context.preferences.get(_KEY, True))
 
     def follow(self, snapshot: LiveSnapshot | None) -> None:
-        if snapshot and snapshot.fusion_lags and self._may_drop_out and self._button.isChecked():
+        # A picture from before the last step down says nothing of the present pace.
+        lags = snapshot and snapshot.fusion_lags and snapshot.fuse == self._engine.fused_frames
+        if not (lags and self._may_drop_out and self._button.isChecked()):
+            return
+        if fewer := fewer_frames(self._engine.fused_frames):
+            self._engine.fused_frames = fewer
+        else:
             self._button.setChecked(False)
             self._context.notices.post(_DROPPED, key=_KEY)
 
     def _obey(self) -> None:
-        self._may_drop_out = False
+        self._may_drop_out, self._engine.fused_frames = False, FUSED_FRAMES
         self._context.preferences.set(_KEY, self._button.isChecked())
         self._context.notices.withdraw(_KEY)
