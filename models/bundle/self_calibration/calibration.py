@@ -11,11 +11,11 @@ from uncomb.models.bundle.bayer import BayerPattern
 from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource, require_pitch_in_range
 from uncomb.models.bundle.calibration_frames import developed
-from uncomb.models.bundle.flat_checks import DEAD_BELOW, robust_deviation
+from uncomb.models.bundle.flat_checks import DEAD_BELOW
 from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels
 from uncomb.models.bundle.pitch import find_pitch, to_grey
-from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, to_places, to_planes
+from uncomb.models.bundle.readout import CoreReader, nearest_pixels, to_places, to_planes
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 from uncomb.models.bundle.self_calibration.frame_sample import FrameSample
@@ -42,6 +42,8 @@ _LEAST_EXPLAINED = 0.8
 """The share of the spots' variance that their line must explain before its intercept is the black level."""
 _PROVEN_BY_MOTION = 0.5
 """A core counts as dead only if motion gave this share of its gain: it may just have seen a dark spot."""
+_GAIN_ERRORS = (0.05, 0.012)
+"""The usual error of a gain from one view and from motion. Fusion learns errors of that size away."""
 _GAIN_RANGE = (0.25, 3.0)
 """Beyond this, a core's noise or its neighbours' light would be all that is amplified."""
 
@@ -91,7 +93,6 @@ def _calibrate_from_mean(
 ) -> CalibratedBundle:
     reader, places, seen = CoreReader(lattice.pitch_px), to_places(lattice.centres), lattice.seen
     planes, grey = to_planes(mean), to_planes(to_grey(mean))[0]
-    shapes = reader.shapes(grey, places)
     readings = reader.read(planes, reader.windows(places, grey.shape))
     curvatures = np.stack([reader.curvatures(reader.shapes(plane, places)) for plane in planes])
     black_source, black = _find_black(planes, readings, curvatures, lattice, graph)
@@ -118,7 +119,7 @@ def _calibrate_from_mean(
         mask=lattice.mask,
         peak=np.full(len(planes), peak, np.float32),
         pitch_px=lattice.pitch_px,
-        flat_noise=robust_deviation(shapes[Shape.NOISE][seen]) * reader.noise_gain,
+        flat_noise=_GAIN_ERRORS[0] * level,
         flat_leak=0.0,
         flat_grain=np.zeros(len(places), np.float32),
         flat_match=max(match.strength, 1e-6) if match else 1.0,
@@ -179,6 +180,7 @@ def _refine_by_motion(
         bundle,
         centres=bundle.centres[live],
         dead_centres=bundle.centres[~live],
+        flat_noise=float(np.median(gains) * np.interp(proven[seen].mean(), (0, 1), _GAIN_ERRORS)),
         flat_readings=np.ascontiguousarray(readings[:, live], np.float32),
         flat_grain=bundle.flat_grain[live],
         flat_curvatures=np.ascontiguousarray(

@@ -286,6 +286,7 @@ def test_fusion_starts_on_and_drops_out_where_it_lags_unless_the_user_insists(op
     app.live = live = app.page("live")
     assert live.column.fusion.isChecked()
     app.wait(lambda: "cannot keep up" in app.notices())
+    assert live.engine.fused_frames == 3
     shows(app, "Restored by corenet")
     assert not live.column.fusion.isChecked()
     assert app.window.preferences.get("live/fuse", True)
