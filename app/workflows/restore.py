@@ -105,6 +105,14 @@ class FileRestorer:
         counts: dict[Path, list[WarningCount]] = {}
 
         def process(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
+            try:
+                yield from results(file, frames)
+            except (CalibrationError, FrameMismatchError) as error:
+                if file.is_result:
+                    raise FrameMismatchError("It is already restored: give the raw frames.") from error
+                raise
+
+        def results(file: ImageFile, frames: Iterator[Image]) -> Iterator[NotedFrame]:
             for index, restored in enumerate(self._restore_file(file, frames)):
                 self.replugged_frames += restored.provenance.replugged_deg is not None
                 found = count_warnings(restored, file.name_of(index))

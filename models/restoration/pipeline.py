@@ -38,6 +38,9 @@ if TYPE_CHECKING:
 _NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
 _REPLUGGED_DEG, _REPLUGGED_SCALE = 0.5, 0.005
 """A smaller turn or change of scale is the creep of a mount, which is followed without a word."""
+_DROPOUT = 0.05
+"""A frame with less than this share of the last one's light is kept out of fusion, whose memory it would
+spoil. If the next is as dim, the light has really fallen, and fusion follows."""
 _WARM_UP_FRAMES = 2
 """Fusion compiles some of its kernels only when it has an earlier frame."""
 
@@ -192,6 +195,7 @@ class Pipeline:
         """Forgets every earlier frame, for the start of another clip."""
         self._smoother = PlainSmoother()
         self._levels.reset()
+        self._last_light = 0.0
         if self._sampler:
             self._sampler.reset()
         if self._fusion:
@@ -214,6 +218,7 @@ class Pipeline:
         """Makes everything that remembers frames."""
         self._white_level, self._levels = white_level, LevelTracker(white_level)
         self._smoother = PlainSmoother()
+        self._last_light = 0.0
         self._sampler: CoreSampler | None = None
         self._fusion: Fusion | None = None
         self._tracker: MotionTracker | None = None
@@ -274,6 +279,11 @@ class Pipeline:
         if fusion := self._fusion:
             from uncomb.models.restoration.fusion import FUSION_VERSION
 
+            light, last_light = float(cores.values.mean()), self._last_light
+            self._last_light = light
+            if last_light > 0 and light < _DROPOUT * last_light:
+                provenance = replace(single.provenance, fuse=self.fuse, fusion_version=FUSION_VERSION)
+                return replace(single, provenance=provenance)
             try:
                 picture = fusion.fuse(cores.located, cores.values, single.image)
             except Exception as error:

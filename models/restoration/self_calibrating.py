@@ -18,6 +18,8 @@ _FIRST_VIEWS, _MORE_VIEWS = 12, 3
 """The gains are learned again after this many views, and then each time that the views have tripled."""
 _MORE_LIT = 1.1
 """The cores are found again when the part of the sensor that was ever lit has grown by this factor."""
+_MORE_LIGHT = 4
+"""So they are when the light has risen by this factor, since a dim frame places them poorly."""
 _SETTLED_FRAMES = 8
 """A calibration lasts at least this many frames, so a recording stores only a few."""
 _LONGEST_WAIT = 16
@@ -38,7 +40,7 @@ class SelfCalibrator:
         self._own: CoreSampler | None = None
         self._sample, self._candidate = FrameSample(), FrameSample()
         self._frames = self._unfit = self._made_at = self._views = self._due = 0
-        self._lit_share, self._wait = 0.0, 1
+        self._lit_share, self._most_light, self._wait = 0.0, 0.0, 1
 
     def follow(self, frame: Image) -> None:
         """Learns from the next frame, which may replace `bundle` or set it to None."""
@@ -52,6 +54,9 @@ class SelfCalibrator:
         elif self._given_shows_in(frame):
             self.bundle = self._own = None
             self._unfit, self._candidate = 0, FrameSample()
+        elif self._own and self._shows_new_cores(frame):
+            if self._frames >= self._made_at + _SETTLED_FRAMES:
+                self._calibrate(self._sample)
         else:
             self._unfit += 1
             if self._unfit >= _UNFIT_TO_TAKE_OVER or not (self._given or self._own):
@@ -66,6 +71,12 @@ class SelfCalibrator:
             return False
         # A dark frame fits any calibration, so it does not bring back one that was set aside.
         return self._own is None or located.sharpness is not None
+
+    def _shows_new_cores(self, frame: Image) -> bool:
+        """Returns whether an unfit frame is of the same probe, as when a sparse scene lights other parts."""
+        before = self._sample.averaged
+        self._sample.add(frame)
+        return self._sample.averaged > before
 
     def _start_afresh(self, frame: Image) -> None:
         self._candidate.add(frame)
@@ -85,11 +96,13 @@ class SelfCalibrator:
             self._sample, self._views = FrameSample(), 0
         has_moved = sample.views >= max(_FIRST_VIEWS, _MORE_VIEWS * self._views)
         has_grown = sample.lit_share > _MORE_LIT * self._lit_share
-        if (has_moved or has_grown) and self._frames >= self._made_at + _SETTLED_FRAMES:
+        has_brightened = sample.most_light > _MORE_LIGHT * self._most_light
+        if (has_moved or has_grown or has_brightened) and self._frames >= self._made_at + _SETTLED_FRAMES:
             self._calibrate(sample)
 
     def _calibrate(self, sample: FrameSample) -> bool:
         self._made_at, self._views, self._lit_share = self._frames, sample.views, sample.lit_share
+        self._most_light = sample.most_light
         try:
             bundle = Bundle.of(calibrate_from_sample(sample, self._white_level))
         except CalibrationError as error:

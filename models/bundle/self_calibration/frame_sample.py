@@ -19,7 +19,7 @@ _NEW_VIEW = 0.15
 _DETAIL_CELLS = 9
 _UNLIT = 0.08
 """Of the brightest light so far. A darker frame is left out, and a darker part counts as never lit."""
-_ROW_STEP, _BLOCK_PITCHES = 4, 8
+_ROW_STEP, _BLOCK_PITCHES = 4, 2.5
 """Honeycombs are compared on every fourth pair of rows, in blocks that are lit about evenly."""
 _SAME_HONEYCOMB = 0.45
 """The correlation that a drift of a fifth of a pitch leaves. Another probe's is under 0.2."""
@@ -54,6 +54,11 @@ class FrameSample:
     def lit_share(self) -> float:
         """The share of the sensor that has been lit in any frame."""
         return float((self._brightest > _UNLIT * self._brightest.max()).mean())
+
+    @property
+    def most_light(self) -> float:
+        """The brightest light in any frame, on a scale that holds within one sample."""
+        return float(self._brightest.max())
 
     def add(self, frame: Image) -> None:
         """Offers the next frame. Raises CalibrationError for an array that is no image."""

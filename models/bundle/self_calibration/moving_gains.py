@@ -29,6 +29,9 @@ _EXPLAINED = 0.6
 _PROBE_MOVED = 0.55
 """If the flow holds over more of the field than this, the probe has moved and not just something in view."""
 _FILLING_SIDE = 31
+"""In points: the window from which a missing flow is filled in, and in which a still patch is sought."""
+_SOME_DETAIL, _STILL_PATCH = 0.15, 0.4
+"""A patch is a still scene if this share of the moving part's detail covers this much of that window."""
 _PRIOR_DEVIATION = 0.04
 """How far the gains from one view are usually off."""
 _LEAST_DEVIATION = 0.01
@@ -152,7 +155,12 @@ class _FlowFinder:
         nearby = cv2.blur((flow - usual) * sure[..., None], window) / (
             cv2.blur(sure, window)[..., None] + 0.02
         )
-        flow = np.where(sure[..., None] > 0, flow, usual + nearby)
+        # A wide patch of detail that stands still is a scene all the same.
+        detail = cv2.blur(own * own, (_JUDGING_SIDE, _JUDGING_SIDE))
+        is_still = (detail > _SOME_DETAIL * cv2.mean(detail, trust.astype(np.uint8))[0]) & (trust == 0)
+        is_scene = cv2.blur(np.asarray(is_still * self._inside, np.float32), window) > _STILL_PATCH
+        is_scene = cv2.dilate(is_scene.astype(np.uint8), np.ones(window, np.uint8)) > 0
+        flow = np.where(sure[..., None] > 0, flow, (usual + nearby) * ~is_scene[..., None])
         return flow, np.asarray(self._inside * (cv2.magnitude(flow[..., 0], flow[..., 1]) > _LEAST_TRAVEL))
 
     def _spectrum(self, detail: Floats) -> Floats:

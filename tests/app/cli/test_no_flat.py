@@ -31,6 +31,9 @@ def test_a_stacks_first_frame_is_restored_by_the_calibration_of_all_its_frames(t
     assert bundle.fingerprint == Bundle.from_frames(frames).fingerprint == result.notes_of(1)["calibration"]
     assert result.notes_of(1)["self_calibrated"]
     assert np.array_equal(list(result)[1], load_restorer("kriging", bundle)(frames[1]))
+    write_tiff(tmp_path / "one.tif", frames[1])
+    assert restore("one.tif").code == 0
+    assert "already restored" in uncomb("restore", "out/one.tif", "-o", "again").err
 
 
 def test_probes_and_unrelated_images_in_one_folder_do_not_spoil_each_other(tmp_path):

@@ -6,6 +6,7 @@ from scipy.spatial import cKDTree
 
 from tests.models import moving_probe
 from tests.models.small_bundle import calibrated
+from uncomb.app.bench.moving_scenes import hand_held
 from uncomb.app.bench.suites.quality import ring_fall_db
 from uncomb.models import Bundle, CalibrationError, Pipeline, load_restorer
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
@@ -82,6 +83,26 @@ def test_parts_that_were_never_lit_are_not_dead_and_show_their_light_later():
     assert 0.15 < lit[150:180, 60:100].mean() / lit[92:108, 92:108].mean() < 0.33
 
 
+def test_tissue_that_sticks_to_a_moving_probe_stays_in_the_picture():
+    scenes = moving_probe.glide(12)[0]
+    stuck = np.arange(256) < 90
+    frames = [
+        moving_probe.probe().frame(np.where(stuck, scenes[0], scene), at) for at, scene in enumerate(scenes)
+    ]
+    picture = load_restorer("kriging", Bundle.from_frames(frames))(frames[0])
+    part = np.s_[80:180, 25:75]
+    assert picture[part].std() > 0.85 * moving_probe.restorer("kriging")(frames[0])[part].std()
+
+
+def test_a_sparse_moving_scene_is_gathered_from_all_its_frames():
+    clip = moving_probe.clip_along(hand_held(12, 8, moving_probe.SHAPE, 1), kind="fluorescence")
+    frames = [
+        moving_probe.probe().frame(np.maximum(scene - 0.3, 0), at) for at, scene in enumerate(clip.scenes)
+    ]
+    pipeline = Pipeline("kriging", Bundle.from_frames(frames))
+    assert not any(pipeline.process(frame).warnings for frame in frames)
+
+
 def test_colour_keeps_its_balance():
     small, _ = calibrated()
     frame = np.dstack(
@@ -147,3 +168,6 @@ def test_real_frames_with_no_flat_lose_their_honeycomb(shared_data):
     found = Bundle.from_frames(frames)
     assert found.cores == pytest.approx(28_000, rel=0.03)
     assert ring_fall_db(frames[0], load_restorer("corenet", found, "cpu")(frames[0]), found) > 30
+    # The third frame is almost black, and must not cost fusion the first two.
+    pipeline = Pipeline("kriging", found, fuse=4)
+    assert [pipeline.process(frame) for frame in frames][-1].provenance.frames_contributing > 1
