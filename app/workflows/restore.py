@@ -12,6 +12,7 @@ from uncomb.app.workflows.batch import Batch, BatchResult, process_batch
 from uncomb.app.workflows.scene_calibration import SceneClip, clip_name, scene_clips
 from uncomb.models import Bundle, Pipeline, Restored, WarningKind
 from uncomb.models.arrays import Image
+from uncomb.models.bundle.pitch import find_pitch
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
@@ -47,6 +48,13 @@ def total_warnings(counts: Iterable[WarningCount]) -> list[WarningCount]:
         earlier = totals.get(count.kind)
         totals[count.kind] = replace(earlier, frames=earlier.frames + count.frames) if earlier else count
     return list(totals.values())
+
+
+def _is_of_the_bundle(restored: Restored, frame: Image) -> bool:
+    """Returns whether a frame fitted. A picture with no honeycomb at all can pass for a defocused one."""
+    if restored.warning(WarningKind.UNFIT):
+        return False
+    return not restored.warning(WarningKind.DEFOCUSED) or find_pitch(frame) is not None
 
 
 class FileRestorer:
@@ -177,7 +185,7 @@ class FileRestorer:
             self._use(pipeline)
             restored = self.restore(file, index, frame)
             # A probe that was plugged in again is calibrated anew, so that its result overlays its frame.
-            if not restored.warning(WarningKind.UNFIT) and restored.provenance.replugged_deg is None:
+            if _is_of_the_bundle(restored, frame) and restored.provenance.replugged_deg is None:
                 self._calibrated.sort(key=lambda each: each is pipeline)
                 return restored
         scene = self._scenes[file.path]
@@ -187,10 +195,10 @@ class FileRestorer:
             restored = self.restore(file, index, frame)
             # One that was made from later frames alone must not displace an earlier one of more frames.
             self._calibrated = self._calibrated[1 - _KEPT_CALIBRATIONS :]
-            place = 0 if restored.warning(WarningKind.UNFIT) else len(self._calibrated)
+            place = len(self._calibrated) if _is_of_the_bundle(restored, frame) else 0
             self._calibrated.insert(place, self._loaded)
         # A stack keeps its few unfit frames, smoothed and marked, as it does with a flat.
-        if restored is None or (len(file) == 1 and restored.warning(WarningKind.UNFIT)):
+        if restored is None or (len(file) == 1 and not _is_of_the_bundle(restored, frame)):
             raise CalibrationError(scene.refusal)
         return restored
 

@@ -21,9 +21,9 @@ _UNLIT = 0.08
 """Of the brightest light so far. A darker frame is left out, and a darker part counts as never lit."""
 _ROW_STEP, _BLOCK_PITCHES = 4, 2.5
 """Honeycombs are compared on every fourth pair of rows, in blocks that are lit about evenly."""
-_SAME_HONEYCOMB = 0.45
+_SAME_HONEYCOMB = 0.5
 """The correlation that a drift of a fifth of a pitch leaves. Another probe's is under 0.2."""
-_LEAST_SHARED_LIGHT = 0.2
+_LEAST_SHARED_LIGHT = 0.35
 """Sparse frames with less of their light in common cannot be told apart by their cores."""
 
 
@@ -144,8 +144,11 @@ def _cores_differ(frame: Image, reference: Image, pitch_px: float) -> bool:
         np.maximum(cv2.resize(product, blocks, interpolation=cv2.INTER_AREA), 0).astype(np.float64)
         for product in (upper * lower, reference_upper * reference_lower)
     )
-    if_the_same = np.sqrt(own * theirs).mean()
-    if if_the_same < _LEAST_SHARED_LIGHT * np.sqrt(own.mean() * theirs.mean()):
+    both = np.sqrt(own * theirs)
+    if not both.any():
         return False
-    shared = (upper * reference_lower + lower * reference_upper).mean(dtype=np.float64) / 2
-    return bool(shared <= _SAME_HONEYCOMB * if_the_same)
+    correlation = (upper * reference_lower + lower * reference_upper).mean(dtype=np.float64) / 2 / both.mean()
+    # In a sparse scene other cores of a block are lit, and the few lit blocks leave more to chance.
+    shared_light = both.mean() / np.sqrt(own.mean() * theirs.mean())
+    chance = np.linalg.norm(both) / both.sum()
+    return bool(shared_light > _LEAST_SHARED_LIGHT and correlation < _SAME_HONEYCOMB * shared_light - chance)

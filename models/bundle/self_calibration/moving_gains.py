@@ -30,7 +30,7 @@ _PROBE_MOVED = 0.55
 """If the flow holds over more of the field than this, the probe has moved and not just something in view."""
 _FILLING_SIDE = 31
 """In points: the window from which a missing flow is filled in, and in which a still patch is sought."""
-_SOME_DETAIL, _STILL_PATCH = 0.15, 0.4
+_SOME_DETAIL, _STILL_PATCH = 0.3, 0.5
 """A patch is a still scene if this share of the moving part's detail covers this much of that window."""
 _PRIOR_DEVIATION = 0.04
 """How far the gains from one view are usually off."""
