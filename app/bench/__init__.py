@@ -28,6 +28,7 @@ SUITES = {
     "fusion-real": "fusion_real:run",
     "mosaic": "mosaic:run",
     "recording": "window.live:run_recording",
+    "compression": "compression:run",
     "oct": "oct:run",
     "stalls": "window.stalls:run",
     "soak": "window.soak:run",
