@@ -14,7 +14,7 @@ from uncomb.models.runtime.backend import TINY, Array, Backend
 
 LEAST_OVERLAP = 0.3
 _LEAST_MATCH = 0.4
-_CERTAIN_MATCH = 0.93
+CERTAIN_MATCH = 0.93
 """Above this correlation at the coarse scale, the fine one has nothing to add."""
 _CHANCE_MATCH = 18.0
 """Over n pixels, unrelated tissue can be bent into a correlation of up to this over the root of n."""
@@ -32,7 +32,7 @@ _HALF_WAVES = 6
 _PIXELS_PER_VOTE = 4
 """Filtered pixels err together, so this many count as one measurement."""
 _SETTLED_PX = 0.1
-_MOST_STEPS = 6
+_MOST_STEPS, _GUESS_STEPS = 6, 3
 
 
 @dataclass(frozen=True)
@@ -61,17 +61,24 @@ class ThumbnailMatcher:
         self._levels.insert(0, _Level(backend, mask, step, _COARSE_BAND, _HALF_WAVES))
         self.modes = self._levels[-1].modes
 
-    def match(self, new: Array, old: Array) -> ThumbnailFit | None:
-        """Returns the flow from `new` to `old`, or None if they show different tissue, or none."""
+    def match(self, new: Array, old: Array, guess: Array | None = None) -> ThumbnailFit | None:
+        """Returns the flow from `new` to `old`, or None if they show different tissue, or none.
+
+        `guess` holds the weights of a likely flow. If it leads to a certain match, nothing is searched.
+        """
         pair, trust = self._without_specks(self._backend.xp.stack([new, old]))
         coarse, fine = self._levels
         bands = coarse.band(pair)
+        if guess is not None:
+            weights, match, area = coarse.refine(bands, trust, guess, _GUESS_STEPS)
+            if match > CERTAIN_MATCH and coarse.holds(match, area):
+                return ThumbnailFit(weights, match, trust)
         for turn in _TURNS:
             weights, match, area = coarse.refine(
                 bands, trust, self.modes.from_pose(coarse.search(bands, turn))
             )
             holds = coarse.holds(match, area)
-            if holds and match > _CERTAIN_MATCH:
+            if holds and match > CERTAIN_MATCH:
                 return ThumbnailFit(weights, match, trust)
             if match > _LEAST_MATCH:
                 # Tissue that moves in depth keeps its coarse shapes, but little of its detail.
@@ -158,7 +165,9 @@ class _Level:
         to_pixels = enlarging(self._step)
         return to_pixels @ Pose(1, shift) @ turned @ to_pixels.inverse
 
-    def refine(self, bands: Array, trust: Array, weights: Array) -> tuple[Array, float, float]:
+    def refine(
+        self, bands: Array, trust: Array, weights: Array, steps: int = _MOST_STEPS
+    ) -> tuple[Array, float, float]:
         """Returns better weights by Gauss-Newton, with the correlation and the area of the overlap."""
         backend, xp, modes = self._backend, self._backend.xp, self.modes
         trust = self._weights * (backend.shrink(trust, self._step) if self._step > 1 else trust)
@@ -167,7 +176,7 @@ class _Level:
             2 * self._step
         )
         step = None
-        for _ in range(_MOST_STEPS):
+        for _ in range(steps):
             seen, shared = backend.sample(old, self._pixels + modes.field(weights) / self._step)
             shared = shared * trust
             own, other, both = ((shared * each).sum() + TINY for each in (new * new, seen * seen, new * seen))

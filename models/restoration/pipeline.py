@@ -290,8 +290,7 @@ class Pipeline:
                 self._give_up_fusion(error)
                 single = replace(single, provenance=self._provenance(cores.located))
             else:
-                if self._rig:
-                    picture = self._rig.sharpen(picture, cores, fusion.frames_contributing)
+                picture = cores.sharpen_fused(picture, fusion.frames_contributing)
                 provenance = replace(
                     single.provenance,
                     fuse=self.fuse,

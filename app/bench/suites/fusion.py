@@ -27,7 +27,7 @@ from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.registration.filters import blur, erode
 from uncomb.models.restoration.fusion import Fuser
-from uncomb.models.restoration.fusion.still import best_still
+from uncomb.models.restoration.still import best_still
 from uncomb.models.runtime.devices import choose_device
 
 FRAMES = 8

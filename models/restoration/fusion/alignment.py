@@ -8,7 +8,7 @@ from uncomb.models.interpolation.grid import BLOCK
 from uncomb.models.registration.flow import FlowModes
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import ThumbnailFit
-from uncomb.models.restoration.fusion.operators import Operators, Samples
+from uncomb.models.restoration.fusion.operators import CoreSamples, Operators
 from uncomb.models.restoration.fusion.reading import Reading
 from uncomb.models.runtime.backend import TINY, Array, grey
 
@@ -29,7 +29,7 @@ _LARGEST_LIGHT_CHANGE = 2.0
 class Alignment:
     """How a frame lies on the canvas."""
 
-    frame: Samples
+    frame: CoreSamples
     """The frame's cores at their places on the canvas, weighted by whether it has seen them."""
     flow: Array
     """Maps of x and y in blocks, from each place in the frame to where its tissue lies on the canvas."""
@@ -56,7 +56,7 @@ class Aligner:
         self.modes = FlowModes(self._backend, self._geometry.map_shape, _HALF_WAVES)
         self._looseness = self.modes.loosest
 
-    def align(self, frame: Samples, reading: Reading, canvas: Array, start: ThumbnailFit) -> Alignment:
+    def align(self, frame: CoreSamples, reading: Reading, canvas: Array, start: ThumbnailFit) -> Alignment:
         """Refines the flow of one frame against a grey canvas.
 
         Args:
@@ -113,10 +113,15 @@ class Aligner:
         # Something that moves on its own is no change of light.
         usual = 9 * self._backend.median(squares[:, ::16]) + variance + 0.01 * predicted * predicted
         calm = known * usual / (usual + squares)
-        extra, total = (
-            geometry.broad(geometry.total(calm * each)) for each in (errors, abs(predicted) + 3 * floor)
+        totals = geometry.total(
+            self._backend.xp.concatenate([calm * errors, calm * (abs(predicted) + 3 * floor)])
         )
-        change = (1 + extra / (total + floor)).clip(1 / _LARGEST_LIGHT_CHANGE, _LARGEST_LIGHT_CHANGE)
+        extra, total = totals[: len(errors)], totals[len(errors) :]
+        # Pooling flattens a shadow, so what is left of it is pooled again.
+        usual_total = geometry.broad(total) + floor
+        change = geometry.broad(extra) / usual_total
+        change += geometry.broad(extra - change * total) / usual_total
+        change = (1 + change).clip(1 / _LARGEST_LIGHT_CHANGE, _LARGEST_LIGHT_CHANGE)
         return (now / before)[:, :, None] * change
 
     def rigid_part(self, alignment: Alignment) -> Pose:
@@ -125,7 +130,7 @@ class Aligner:
         middle = complex(*(np.add(grid.corner, np.divide(grid.size_px, 2)) - 0.5))
         return self.modes.rigid_part(alignment.flow, trust, tuple(BLOCK * grid.step_px), middle)
 
-    def _places(self, frame: Samples, weights: Array) -> tuple[Array, Array]:
+    def _places(self, frame: CoreSamples, weights: Array) -> tuple[Array, Array]:
         flow, geometry = self.modes.field(weights), self._geometry
         return flow, frame.places + self._backend.sample(BLOCK * flow, geometry.map_places)
 

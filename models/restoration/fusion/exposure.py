@@ -21,7 +21,7 @@ _LEAST_ERROR = 0.03
 """In square points: no frame's blur is measured better than this."""
 
 
-class Exposure:
+class MotionBlur:
     """Regresses each frame's blur, less the canvas's, on the squares of the steps before and after it."""
 
     def __init__(self) -> None:

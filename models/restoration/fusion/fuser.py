@@ -180,4 +180,5 @@ class Fuser:
         if cores is None or cores.sampler.bundle is not self._sampler.bundle:
             cores = CoreReading(self._sampler, self._sampler.locate(np.asarray(frame), lend=True))
         self.drift_px = cores.located.drift_px
-        return self.fusion.fuse(cores.located, cores.values, single)
+        picture = self.fusion.fuse(cores.located, cores.values, single)
+        return cores.sharpen_fused(picture, self.frames_contributing)

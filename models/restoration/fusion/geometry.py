@@ -48,6 +48,7 @@ class Geometry:
         self._narrow_share = 1 / (backend.blur(self.counts, _NARROW) + 0.03)
         self._wide_share = 1 / (backend.blur(backend.shrink(self.counts, 2), _WIDE) + 1e-3)
         self._broad_share = 1 / (backend.blur(backend.shrink(self.counts, 4), _BROAD) + 1e-4)
+        self._broad_places = (self.block_places - 1.5) / 4
         self.narrow_cores = 4 * np.pi * _NARROW**2 * CORES_PER_BLOCK
         """How many cores' worth of noise the narrow pooling averages."""
 
@@ -72,7 +73,7 @@ class Geometry:
     def broad(self, totals: Array) -> Array:
         """Turns maps from `total` into the mean of the nearest 1,000 cores or so."""
         small = self.backend.blur(self.backend.shrink(totals, 4), _BROAD) * self._broad_share
-        return self.backend.resize(small, self.map_shape)
+        return self.backend.sample(small, self._broad_places)
 
     def at_cores(self, maps: Array) -> Array:
         """Returns (k, cores): the value of each of k maps in each core's block."""

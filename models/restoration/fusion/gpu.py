@@ -13,7 +13,7 @@ from uncomb.models.interpolation.grid import BLOCK, POINTS
 from uncomb.models.interpolation.linear import WEIGHT_UNIT
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.kernels import LEAST_WEIGHT, WARP_LANES
-from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, Operators, Samples
+from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators, Removal
 from uncomb.models.restoration.fusion.taps import PHASE_BITS, PHASES
 from uncomb.models.runtime.backend import Array
 
@@ -61,7 +61,7 @@ class TorchOperators(Operators):
         slopes = [seen[0, 0], seen[0, 1], seen[1, 0]]
         return torch.stack(slopes if terms == 3 else [*slopes, seen[0, 2] - seen[2, 0], 2 * seen[1, 1]])
 
-    def move(self, canvases: Array, onto: Array, warp: Array, samples: Samples, carry: Array) -> Array:
+    def move(self, canvases: Array, onto: Array, warp: Array, samples: CoreSamples, carry: Array) -> Array:
         table = warp.repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
         points, (x, y) = self._windows(_affine(table, self._points), WARP_LANES, centre=2)
         strips = (canvases.flatten(1)[:, points] * self._warp_taps[y][..., None]).sum(-2)
@@ -103,14 +103,14 @@ class TorchOperators(Operators):
         return outputs[:, POINTS]
 
     def _misfit(
-        self, canvases: Array, samples: Samples, layer: tuple[Array, Array] | None, gradients: Array | None
+        self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array | None
     ) -> Array:
         ends = self._ends(samples.places.transpose(0, 1), samples.streaks.T)
         points, (x, y) = self._windows(ends, self.taps.shape[2])
         shares = 0.5 * self.taps[0][y][..., None] * self.taps[0][x][..., None, :]
         errors = (canvases.flatten(1)[:, points] * shares).sum((1, 4, 5))
         if layer:
-            errors -= ((samples.values - layer[0]) * layer[1]).transpose(0, 1)
+            errors -= layer.apply(samples.values).transpose(0, 1)
         weighted = samples.weights * errors
         if gradients is not None:
             amounts = weighted[:, None, :, :, None, None] * shares

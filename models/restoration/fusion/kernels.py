@@ -196,26 +196,36 @@ def warp(canvas: Floats, taps: Floats, table: Floats, channel: int, runs: Indice
     (phases, 8), of which the first six count.
     """
     (height, width), (columns, depth) = canvas.shape, table.shape[1:]
+    # Each row takes three loops, so that the first and the last are vectorised.
+    terms, windows, seen = (
+        np.empty((8, width), np.float32),
+        np.empty((3, width), np.int32),
+        np.empty(width, np.float32),
+    )
     for run in range(len(runs)):
-        row = runs[run, 0]
-        for column in range(runs[run, 1], runs[run, 2]):
-            at = (row * columns + column) * depth
-            share, factor = load_scalar(table, at + 6), load_scalar(table, at + 7 + channel)
-            for y in range(BLOCK * row, BLOCK * (row + 1) if share > 0 else 0):
-                for within in range(BLOCK):
-                    x = np.uint32(BLOCK * column + within)
-                    u = _phase(_affine(table, at, np.float32(x), np.float32(y)), width, WARP_TAPS)
-                    v = _phase(_affine(table, at + 3, np.float32(x), np.float32(y)), height, WARP_TAPS)
-                    corner, down = (
-                        (v >> PHASE_BITS) * width + (u >> PHASE_BITS),
-                        (v & PHASES - 1) * WARP_LANES,
-                    )
-                    strip = simd.zeros(WARP_LANES)
-                    for line in range(WARP_TAPS):
-                        points = simd.load(canvas, corner + line * width, WARP_LANES)
-                        strip = simd.fma(points, load_scalar(taps, down + line), strip)
-                    strip = simd.fma(strip, simd.load(taps, (u & PHASES - 1) * WARP_LANES, WARP_LANES), 0)
-                    out[np.uint32(y), x] += share * (factor * simd.reduce_add(strip) - out[np.uint32(y), x])
+        row, first, count = runs[run, 0], BLOCK * runs[run, 1], BLOCK * (runs[run, 2] - runs[run, 1])
+        for term in range(8):
+            for block in range(count // BLOCK):
+                value = load_scalar(
+                    table, (row * columns + runs[run, 1] + block) * depth + term + channel * (term == 7)
+                )
+                simd.store(terms, term * width + BLOCK * block, simd.fma(simd.zeros(BLOCK), 0, value))
+        for y in range(BLOCK * row, BLOCK * (row + 1)):
+            for at in range(count):
+                x = np.float32(first + at)
+                u = _phase(terms[0, at] * x + terms[1, at] * np.float32(y) + terms[2, at], width, WARP_TAPS)
+                v = _phase(terms[3, at] * x + terms[4, at] * np.float32(y) + terms[5, at], height, WARP_TAPS)
+                windows[0, at] = (v >> PHASE_BITS) * np.int32(width) + (u >> PHASE_BITS)
+                windows[1, at], windows[2, at] = (u & PHASES - 1) * WARP_LANES, (v & PHASES - 1) * WARP_LANES
+            for at in range(count):
+                strip, corner, down = simd.zeros(WARP_LANES), windows[0, at], windows[2, at]
+                for line in range(WARP_TAPS):
+                    lanes = simd.load(canvas, corner + line * width, WARP_LANES)
+                    strip = simd.fma(lanes, load_scalar(taps, down + line), strip)
+                seen[at] = simd.reduce_add(simd.fma(strip, simd.load(taps, windows[1, at], WARP_LANES), 0))
+            points = out[y, first : first + count]
+            for at in range(count):
+                points[at] += terms[6, at] * (terms[7, at] * seen[at] - points[at])
 
 
 @kernel

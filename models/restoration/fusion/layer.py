@@ -3,6 +3,7 @@
 import numpy as np
 
 from uncomb.models.restoration.fusion.geometry import Geometry
+from uncomb.models.restoration.fusion.operators import Removal
 from uncomb.models.runtime.backend import TINY, Array, grey
 
 _MEMORY = 0.93
@@ -30,9 +31,9 @@ class FixedLayer:
         self.marks = zeros[0]
         """1 for each core that the layer changes grossly and beyond doubt, and otherwise 0."""
 
-    def removal(self, level: Array) -> tuple[Array, Array]:
-        """Returns what to subtract from (channels, cores) values, and what then to scale them by."""
-        return self.offsets * level, 1 / (1 + self.gains)
+    def removal(self, level: Array) -> Removal:
+        """Returns what takes the layer out of a frame of this (channels, 1) mean."""
+        return Removal(self.offsets * level, 1 / (1 + self.gains))
 
     def learn(self, errors: Array, tissue: Array, level: Array, precision: Array) -> None:
         """Takes each core's value less the predicted `tissue`, and the inverse of that error's variance."""

@@ -27,7 +27,7 @@ LAPLACIAN = np.array([[0, 1, 0], [1, -4, 1], [0, 1, 0]], np.float32)
 IDENTITY = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]], np.float32)
 
 
-class Samples(NamedTuple):
+class CoreSamples(NamedTuple):
     """The cores of some frames, where they now lie on the canvas."""
 
     places: Array
@@ -39,9 +39,28 @@ class Samples(NamedTuple):
     values: Array
     """(frames, channels, cores), in the newest frame's light."""
 
-    def part(self, frames: slice) -> "Samples":
+    def part(self, frames: slice) -> "CoreSamples":
         """Returns views of some consecutive frames."""
-        return Samples(*(array[frames] for array in self))
+        return CoreSamples(*(array[frames] for array in self))
+
+
+class Removal(NamedTuple):
+    """What takes the fixed layer out of some consecutive channels of the samples' values."""
+
+    offsets: Array
+    """(channels, cores), to subtract."""
+    scales: Array
+    """(channels, cores), to multiply by after that."""
+    first_channel: int = 0
+
+    def part(self, channels: slice) -> "Removal":
+        """Returns the same for fewer channels, given a slice with a start."""
+        return Removal(self.offsets[channels], self.scales[channels], self.first_channel + channels.start)
+
+    def apply(self, values: Array) -> Array:
+        """Returns these channels of (..., channels, cores) values, without the layer."""
+        channels = slice(self.first_channel, self.first_channel + len(self.offsets))
+        return (values[..., channels, :] - self.offsets) * self.scales
 
 
 class Operators:
@@ -80,39 +99,38 @@ class Operators:
         """Returns (terms, n): what cores at (2, n) places see of one canvas, as in `kernels.read`."""
         return kernels.read(canvas, self.taps, places, streak, terms)
 
-    def move(self, canvases: Array, onto: Array, warp: Array, samples: Samples, carry: Array) -> Array:
+    def move(self, canvases: Array, onto: Array, warp: Array, samples: CoreSamples, carry: Array) -> Array:
         """Blends the canvases `onto` others, and carries the samples along. Both change in place.
 
         `warp` and `carry` are stacks of maps, which make the tables of `kernels.warp` and `kernels.carry`.
         Returns a map of the samples' new weights, in the blocks where they lay before.
         """
+        warp, carry = (np.ascontiguousarray(each.transpose(1, 2, 0)) for each in (warp, carry))
 
-        def warp_all() -> None:
-            table = np.ascontiguousarray(warp.transpose(1, 2, 0))
+        def move_half(frames: slice, rows: slice) -> Array:
             for channel, (canvas, out) in enumerate(zip(canvases, onto, strict=True)):
-                kernels.warp(canvas, self._warp_taps, table, channel, self._runs, out)
+                kernels.warp(canvas, self._warp_taps, warp, channel, self._runs[rows], out)
+            places, _, weights, values = samples.part(frames)
+            return kernels.carry(places, weights, values, carry, MOST_WEIGHT)
 
-        table = np.ascontiguousarray(carry.transpose(1, 2, 0))
-        carry_all = partial(
-            kernels.carry, samples.places, samples.weights, samples.values, table, MOST_WEIGHT
-        )
-        return self.together(carry_all, warp_all)[0]
+        halves = zip(_halves(len(samples.weights)), _halves(len(self._runs)), strict=True)
+        return np.add(*run_together([partial(move_half, *half) for half in halves]))
 
     def together(self, first: Callable[[], Any], second: Callable[[], Any]) -> list[Any]:
         """Runs two jobs that share nothing that either changes, at once if the device gains by that."""
         return run_together([first, second])
 
     def add_misfit(
-        self, canvases: Array, samples: Samples, layer: tuple[Array, Array] | None, gradients: Array
+        self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array
     ) -> Array:
         """Adds half the gradient of the samples' weighted squared error to `gradients`, and returns them.
 
-        The samples' values count less the `layer`'s offsets and times its scales. With None, they count as 0.
+        The samples' values count without the `layer`. With None, they count as 0.
         """
         self._misfit(canvases, samples, layer, gradients)
         return gradients
 
-    def power_seen(self, canvases: Array, samples: Samples) -> Array:
+    def power_seen(self, canvases: Array, samples: CoreSamples) -> Array:
         """Returns (channels,): the weighted sum of the squares of what the samples see."""
         return self._misfit(canvases, samples, None, None)
 
@@ -150,15 +168,17 @@ class Operators:
         return np.stack(lasts)
 
     def _misfit(
-        self, canvases: Array, samples: Samples, layer: tuple[Array, Array] | None, gradients: Array | None
+        self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array | None
     ) -> Array:
         def of_channel(channel: int) -> float:
-            offsets, scales = (each[channel] for each in layer) if layer else (self._nothing.ravel(),) * 2
+            wanted = 0, self._nothing.ravel(), self._nothing.ravel()
+            if layer:
+                wanted = layer.first_channel + channel, layer.offsets[channel], layer.scales[channel]
             return kernels.misfit(
                 canvases[channel],
                 self.taps[0],
                 (samples.places, samples.streaks, samples.weights),
-                (samples.values, channel, offsets, scales),
+                (samples.values, *wanted),
                 self._nothing if gradients is None else gradients[channel],
             )
 

@@ -21,6 +21,10 @@ _NOISE, _SIGNAL = 5.0, 11.0
 """A residual is put back from not at all to wholly between these squares of its size over its deviation."""
 _USUAL_UNREST, _UNREST_PENALTY = 0.06, 2.0
 """The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
+_LEAST_SPREAD = 2.0
+"""In points: frames that lie closer together than this see the same errors of the same cores."""
+_LEAST_DETAIL = (1.0, 3.0)
+"""They are then fused from not at all to wholly, between these powers of detail over the flat's noise."""
 _MEDIAN_SQUARE = 0.455
 """The median of the square of a normal variable of unit variance."""
 
@@ -36,8 +40,7 @@ class GridPicture(NamedTuple):
 def part_layers(operators: Operators, estimate: Estimate, layer: FixedLayer) -> tuple[Array, PriorInputs]:
     """Returns the (channels, cores) part of the fixed layer that is shown, and the network's inputs."""
     geometry, reading, xp = operators.geometry, estimate.reading, operators.geometry.backend.xp
-    offsets, scales = layer.removal(reading.level)
-    tissue = (reading.values - offsets) * scales
+    tissue = layer.removal(reading.level).apply(reading.values)
     fixed = reading.values - tissue
     rough = fixed - geometry.around(fixed)
     squares = grey(rough * rough)
@@ -75,6 +78,10 @@ class Compositor:
         clipped = geometry.narrow(geometry.total(1 - estimate.reading.usable[None]))
         # The network sees one place at a time, and in any one place two layers can pass for one.
         shares = (shares - _UNREST_PENALTY * (estimate.unrest - _USUAL_UNREST).clip(0, None)).clip(0, 1)
+        if estimate.spread < _LEAST_SPREAD:
+            # A probe that rests cannot average out its flat's noise, which may be all the detail there is.
+            flat_noise = layer.gain_variance * grey(estimate.reading.level) ** 2 + TINY
+            shares *= ramp(estimate.powers.signal / flat_noise, *_LEAST_DETAIL)
         return GridPicture(canvases, shares * ramp(clipped, 0.2, 0.05))
 
     def _significant(self, estimate: Estimate, residuals: Array) -> Array:

@@ -38,27 +38,20 @@ def prior_inputs(operators: Operators, estimate: Estimate, layer_power: Array) -
     innovation, following = (
         powers.over_field(each, inside) for each in (powers.innovation, powers.following)
     )
-    local = [
-        powers.innovation,
-        powers.narrow_innovation,
-        powers.shared.clip(0, None),
-        powers.narrow_detail,
-        powers.noise,
-        powers.narrow_noise,
-        layer_power,
-    ]
-    others = [
-        estimate.older + 0.3,
-        estimate.stiffness,
-        innovation * inside,
-        estimate.unrest * inside,
-    ]
-    logs = 0.4 * xp.log(xp.concatenate([xp.stack(local) / reference, xp.stack(others)]) + 1e-3) + 0.5
-    spread = min(estimate.spread / POINTS_PER_PITCH * 2, 1)
-    streak = (estimate.streak**2).sum() ** 0.5
+    local = [powers.innovation, powers.narrow_innovation, powers.shared.clip(0, None), powers.narrow_detail]
+    local += [powers.noise, powers.narrow_noise, layer_power]
+    others = [estimate.older + 0.3, estimate.stiffness, innovation * inside, estimate.unrest * inside]
     softer = (4 * each.clip(-1, 1) for each in (powers.following / reference, following * inside))
-    plain = xp.stack([powers.known, *softer, spread * inside, streak * inside])
-    features = xp.concatenate([logs, plain]) * geometry.active
+    spread, streak = min(estimate.spread / POINTS_PER_PITCH * 2, 1), (estimate.streak**2).sum() ** 0.5
+    features = xp.stack([*local, *others, powers.known, *softer, spread * inside, streak * inside])
+    # Powers enter as logarithms of about unit size. The steps work in place, since the stack is large.
+    features[: len(local)] *= 1 / reference
+    logs = features[: len(local) + len(others)]
+    logs += 1e-3
+    xp.log(logs, out=logs)
+    logs *= 0.4
+    logs += 0.5
+    features *= geometry.active
     return PriorInputs(operators.filter(estimate.canvases, LAPLACIAN), features, xp.sqrt(reference))
 
 

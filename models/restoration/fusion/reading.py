@@ -43,8 +43,7 @@ def read_frame(geometry: Geometry, layer: FixedLayer, values: Array, noise: floa
     values = values + CROSSTALK * (values - geometry.around(values))
     brightness = abs(values)
     level = brightness.mean(axis=1, keepdims=True) + TINY
-    offsets, scales = layer.removal(level)
-    tissue = (values - offsets) * scales
+    tissue = layer.removal(level).apply(values)
     around = geometry.around(tissue)
     rough = tissue - around
     detail = grey(rough * rough)

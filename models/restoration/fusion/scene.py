@@ -4,23 +4,23 @@ The canvas lies in the newest frame's view. Each new frame is aligned with it. T
 samples are carried to the new view, and are forgotten wherever they failed to predict the new frame.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from uncomb.models.interpolation.grid import BLOCK, POINTS_PER_PITCH
 from uncomb.models.registration.rigid import Pose
-from uncomb.models.registration.thumbnails import ThumbnailMatcher
+from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatcher
 from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
-from uncomb.models.restoration.fusion.exposure import Exposure
+from uncomb.models.restoration.fusion.exposure import MotionBlur
 from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
 from uncomb.models.restoration.fusion.innovation import Powers
 from uncomb.models.restoration.fusion.layer import FixedLayer
-from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, Operators, Samples
+from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators
 from uncomb.models.restoration.fusion.reading import CROSSTALK, Reading, read_frame
 from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve
-from uncomb.models.restoration.fusion.window import Window
+from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
 
 _FEW_FRAMES, _MANY_FRAMES = 4, 8
@@ -63,12 +63,13 @@ class Scene:
         self.channels = channels
         gain_error = (1 + CROSSTALK) * bundle.flat_noise / float(np.median(bundle.flat_readings))
         self.layer = FixedLayer(self._geometry, channels, gain_error**2)
-        self.window = Window(self._geometry, channels, frames)
-        self.exposure = Exposure()
+        self.window = SampleWindow(self._geometry, channels, frames)
+        self.exposure = MotionBlur()
         self.aligner = Aligner(operators)
         self._last: tuple[Reading, Array] | None = None
         self._unsettled: Estimate | None = None
         self._layer_evidence: tuple[Array, Array, Array, Array] | None = None
+        self._guess: Array | None = None
         self._travel = 0j
 
     def add(self, values: Array, noise: float, usable: Array) -> Estimate | None:
@@ -84,9 +85,7 @@ class Scene:
         thumbnail = self._backend.shrink(grey(kriged), BLOCK)
         last, self._last = self._last, (reading, thumbnail)
         if last:
-            # Settling needs nothing of the new frame, so it runs while that is being aligned.
-            track = partial(self._track, reading, thumbnail, last[1])
-            alignment, self._canvases = self._operators.together(track, self._settle)
+            alignment = self._track_and_settle(reading, thumbnail, last[1])
             if alignment:
                 self._unsettled = self._absorb(reading, last[0], kriged, alignment)
                 return self._unsettled
@@ -96,23 +95,45 @@ class Scene:
         self._canvases, self._coverage, self._unsettled = kriged, self._geometry.inside, None
         return None
 
-    def _problem(self, samples: Samples, reading: Reading, stiffness: Array) -> Problem:
+    def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def _settle(self) -> Array:
-        """Learns the layer from the last frame, and returns the canvases after a pass over all samples."""
-        if self._layer_evidence:
-            self.layer.learn(*self._layer_evidence)
-            self._layer_evidence = None
-        if self._unsettled is None:
-            return self._canvases
-        problem = self._problem(self.window.samples, self._unsettled.reading, self._unsettled.stiffness)
+    def _track_and_settle(
+        self, reading: Reading, thumbnail: Array, last_thumbnail: Array
+    ) -> Alignment | None:
+        """Aligns the new frame. Meanwhile it takes a pass over all earlier samples, and learns the layer."""
+        unsettled, canvases = self._unsettled, self._canvases
+        if unsettled is None:
+            return self._track(reading, thumbnail, last_thumbnail)
+        problem = self._problem(self.window.samples, unsettled.reading, unsettled.stiffness)
         steps = 1 if len(self.window.slots) > _MANY_FRAMES else 2
-        return improve(self._operators, self._canvases, problem, steps)
+
+        def settle(channels: slice) -> list[Array]:
+            part = replace(problem, layer=problem.layer.part(channels))
+            return (
+                [improve(self._operators, canvases[channels], part, steps)] if len(part.layer.scales) else []
+            )
+
+        def settle_and_learn(channels: slice) -> list[Array]:
+            if self._layer_evidence:
+                self.layer.learn(*self._layer_evidence)
+                self._layer_evidence = None
+            return settle(channels)
+
+        # Aligning takes about as long as settling one channel.
+        split = self.channels // 2
+        (alignment, first), rest = self._operators.together(
+            lambda: (self._track(reading, thumbnail, last_thumbnail), settle(slice(0, split))),
+            partial(settle_and_learn, slice(split, None)),
+        )
+        self._canvases = self._backend.xp.concatenate(first + rest) if first else rest[0]
+        found: Alignment | None = alignment
+        return found
 
     def _track(self, reading: Reading, thumbnail: Array, last_thumbnail: Array) -> Alignment | None:
         backend, geometry = self._backend, self._geometry
-        fit = self._matcher.match(thumbnail, last_thumbnail)
+        fit = self._matcher.match(thumbnail, last_thumbnail, self._guess)
+        self._guess = fit.weights if fit and fit.match > CERTAIN_MATCH else None
         if fit is None:
             return None
         step = BLOCK * complex(*backend.to_numpy(fit.weights[:, 0]))
@@ -120,7 +141,7 @@ class Scene:
         places = geometry.block_places + self._matcher.modes.field(fit.weights)
         inside = backend.sample(geometry.inside[None], places)
         known = geometry.at_cores(ramp(inside, 0.6, 0.95))[0] * reading.usable
-        frame = Samples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
+        frame = CoreSamples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
         return self.aligner.align(frame, reading, grey(self._canvases), fit)
 
     def _absorb(self, reading: Reading, last: Reading, kriged: Array, alignment: Alignment) -> Estimate:
@@ -163,7 +184,7 @@ class Scene:
         if len(window.slots) <= _FEW_FRAMES:
             self._canvases = improve(operators, kriged, self._problem(window.samples, reading, stiffness), 2)
         else:
-            newest = Samples(geometry.places[None], streak[None], weights[None], reading.values[None])
+            newest = CoreSamples(geometry.places[None], streak[None], weights[None], reading.values[None])
             add_newest(operators, kriged, self._problem(newest, reading, stiffness))
             self._canvases = kriged
         step = self.aligner.rigid_part(alignment)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from uncomb.models.interpolation.grid import POINTS
 from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
-from uncomb.models.restoration.fusion.operators import IDENTITY, LAPLACIAN, Operators, Samples
+from uncomb.models.restoration.fusion.operators import IDENTITY, LAPLACIAN, CoreSamples, Operators, Removal
 from uncomb.models.runtime.backend import Array
 
 _TENSION = 0.3
@@ -15,7 +15,7 @@ _PENALTY_RESISTANCE, _LEAST_RESISTANCE = 25, 0.1
 """With the samples' density, these make the preconditioner: how hard each point is held."""
 _NEWEST_GAIN, _NEWEST_RESISTANCE = 5, 0.15
 """The newest frame alone pulls this much harder than its share, which is about right for fine detail."""
-_LENGTH_FRAMES = 6
+_LENGTH_FRAMES = 4
 """So many frames stand for all in choosing the last step's length."""
 _LEAST = 1e-30
 """Keeps a step finite once nothing is left to improve."""
@@ -25,9 +25,8 @@ _LEAST = 1e-30
 class Problem:
     """What the canvases are solved for."""
 
-    samples: Samples
-    layer: tuple[Array, Array]
-    """The offsets and scales that take the fixed layer out of the samples' values."""
+    samples: CoreSamples
+    layer: Removal
     stiffness: Array
     """A map of the penalty on curvature."""
     coverage: Array
@@ -56,7 +55,7 @@ def improve(operators: Operators, canvases: Array, problem: Problem, steps: int)
         return scales * operators.filter(scales * gradients, _SHARPENING)
 
     def dot(first: Array, second: Array) -> Array:
-        return (first * second).sum(axis=(1, 2), keepdims=True)
+        return geometry.backend.xp.einsum("cyx,cyx->c", first, second)[:, None, None]
 
     gradient = operators.add_misfit(canvases, samples, problem.layer, penalty_gradient(canvases))
     direction = preconditioned(gradient)

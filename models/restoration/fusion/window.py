@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uncomb.models.restoration.fusion.exposure import Exposure, Steps
+from uncomb.models.restoration.fusion.exposure import MotionBlur, Steps
 from uncomb.models.restoration.fusion.geometry import Geometry
-from uncomb.models.restoration.fusion.operators import Samples
+from uncomb.models.restoration.fusion.operators import CoreSamples
 from uncomb.models.runtime.backend import TINY, Array
 
 _SAME_PLACE = 0.15
@@ -27,7 +27,7 @@ class Slot:
     place: complex = 0
 
 
-class Window:
+class SampleWindow:
     """Holds up to `frames` slots. The first `len(slots)` rows of its arrays are in use, in no order."""
 
     def __init__(self, geometry: Geometry, channels: int, frames: int) -> None:
@@ -38,12 +38,14 @@ class Window:
             (geometry.bundle.cores,),
             (channels, geometry.bundle.cores),
         )
-        self._arrays = Samples(*(self._backend.array(np.zeros((frames, *shape))) for shape in self._shapes))
+        self._arrays = CoreSamples(
+            *(self._backend.array(np.zeros((frames, *shape))) for shape in self._shapes)
+        )
         self.slots: list[Slot] = []
         self._strayed = 0.0
 
     @property
-    def samples(self) -> Samples:
+    def samples(self) -> CoreSamples:
         """Views of the slots in use."""
         return self._arrays.part(slice(len(self.slots)))
 
@@ -71,12 +73,16 @@ class Window:
     def resize(self, frames: int) -> None:
         """Makes room for another number of frames, and keeps the newest."""
         kept, old = self._by_age()[:frames], self._arrays
-        self._arrays = Samples(*(self._backend.array(np.zeros((frames, *shape))) for shape in self._shapes))
+        self._arrays = CoreSamples(
+            *(self._backend.array(np.zeros((frames, *shape))) for shape in self._shapes)
+        )
         for array, source in zip(self._arrays, old, strict=True):
             array[: len(kept)] = source[kept]
         self.slots = [self.slots[index] for index in kept]
 
-    def add(self, values: Array, weights: Array, step: complex, furthest: float, exposure: Exposure) -> bool:
+    def add(
+        self, values: Array, weights: Array, step: complex, furthest: float, exposure: MotionBlur
+    ) -> bool:
         """Adds the newest frame, once the others have been carried to its view. Returns whether one left.
 
         Args:

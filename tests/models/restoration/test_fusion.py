@@ -27,8 +27,8 @@ from uncomb.models import Bundle, FrameMismatchError, ModelError, Pipeline, Warn
 from uncomb.models.optics.handheld import HandheldPath, Handling
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser, kernels
-from uncomb.models.restoration.fusion.still import best_still
 from uncomb.models.restoration.fusion.taps import design_taps
+from uncomb.models.restoration.still import best_still
 
 
 def score(picture, scene):

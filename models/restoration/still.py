@@ -11,7 +11,7 @@ from uncomb.models.interpolation.grid import BLOCK
 from uncomb.models.registration.thumbnails import ThumbnailFit
 from uncomb.models.restoration.fusion.fuser import FUSION_VERSION, Fusion
 from uncomb.models.restoration.fusion.innovation import Powers
-from uncomb.models.restoration.fusion.operators import Operators, Samples
+from uncomb.models.restoration.fusion.operators import CoreSamples, Operators
 from uncomb.models.restoration.fusion.scene import Estimate, Scene
 from uncomb.models.restoration.fusion.solver import Problem, improve
 from uncomb.models.restoration.method import needs_calibration
@@ -54,6 +54,7 @@ def best_still(
     assert measured.cores
     scene = tracked[0][0]
     picture = fusion.show(scene, estimate, measured.cores.located, measured.cores.values, single.image)
+    picture = measured.cores.sharpen_fused(picture, fusion.frames_contributing)
     provenance = replace(
         single.provenance,
         fuse=1 + len(before) + len(after),
@@ -90,7 +91,7 @@ def _refine(operators: Operators, runs: list[tuple[Scene, Estimate]]) -> Estimat
         more = other_scene.window.samples
         # The chosen frame is in both runs, and counts once.
         more.weights[other_scene.window.newest] = (more.weights[other_scene.window.newest] - 1).clip(0)
-        samples = Samples(*(np.concatenate(pair) for pair in zip(samples, more, strict=True)))
+        samples = CoreSamples(*(np.concatenate(pair) for pair in zip(samples, more, strict=True)))
         # Where the probe came from, one run knows the tissue, and where it went, the other does.
         share = (other.older + 0.01) / (estimate.older + other.older + 0.02)
         maps = ((getattr(each.powers, field.name) for each in (estimate, other)) for field in fields(Powers))
@@ -114,10 +115,10 @@ def _align_all(
     operators: Operators, scene: Scene, estimate: Estimate, problem: Problem, canvas: Array, chosen: int
 ) -> None:
     """Moves each frame's samples to where they fit the canvas best, and all so that the chosen one's stay."""
-    geometry, samples, (offsets, scales) = operators.geometry, problem.samples, problem.layer
+    geometry, samples = operators.geometry, problem.samples
     start = ThumbnailFit(np.zeros((2, 1), np.float32), 1, np.ones_like(geometry.inside))
     for slot, (places, streak, weights, values) in enumerate(zip(*samples, strict=True)):
-        frame = Samples(places, streak, weights.clip(0, 1), (values - offsets) * scales)
+        frame = CoreSamples(places, streak, weights.clip(0, 1), problem.layer.apply(values))
         alignment = scene.aligner.align(frame, estimate.reading, canvas, start)
         places[:] = alignment.frame.places
         if slot == chosen:
