@@ -53,7 +53,7 @@ class ThumbnailMatcher:
     def __init__(self, backend: Backend, mask: Mask) -> None:
         """`mask` marks the thumbnail's pixels that lie inside the bundle."""
         self._backend, self._inside = backend, backend.array(mask)
-        self._shading_share = self._shading(self._inside) + 1e-3
+        self._shading_share = self._shading(self._inside).clip(1e-6, None)
         self._levels = [_Level(backend, mask, 1, _FINE_BAND, _HALF_WAVES)]
         step = 1
         while np.sqrt(mask.sum()) / step > _LARGEST_SEARCH:

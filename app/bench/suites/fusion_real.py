@@ -45,6 +45,8 @@ def held_out_cores(folder: Path) -> Iterator[Measurement]:
         dead_centres=np.vstack([bundle.dead_centres, bundle.centres[hidden]]),
         flat_readings=np.ascontiguousarray(bundle.flat_readings[:, ~hidden]),
         flat_grain=bundle.flat_grain[~hidden],
+        flat_curvatures=np.ascontiguousarray(bundle.flat_curvatures[:, ~hidden]),
+        flat_tops=bundle.flat_tops[~hidden] if bundle.flat_tops.size else bundle.flat_tops,
     )
     x, y = np.rint(bundle.centres).astype(int).T
     scored = hidden & scored_pixels(bundle)[y, x]

@@ -21,6 +21,8 @@ _NOISE, _SIGNAL = 5.0, 11.0
 """A residual is put back from not at all to wholly between these squares of its size over its deviation."""
 _USUAL_UNREST, _UNREST_PENALTY = 0.06, 2.0
 """The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
+_DECISIVENESS = 2.0
+"""The network hedges, which PSNR hardly notices, but a little of one frame's aliasing breaks fine bars."""
 _LEAST_SPREAD = 2.0
 """In points: frames that lie closer together than this see the same errors of the same cores."""
 _LEAST_DETAIL = (1.0, 3.0)
@@ -69,7 +71,10 @@ class Compositor:
         operators, geometry, xp = self._operators, self._geometry, self._geometry.backend.xp
         fixed, inputs = part_layers(operators, estimate, layer)
         canvases = estimate.canvases + 0
-        shares = to_share(operators.predict(*inputs, self._layers, canvases), xp.exp) * geometry.active
+        shares = (
+            to_share(_DECISIVENESS * operators.predict(*inputs, self._layers, canvases), xp.exp)
+            * geometry.active
+        )
         seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])
         missing = self._significant(
             estimate, (estimate.reading.values - fixed - seen) * estimate.reading.usable

@@ -157,7 +157,9 @@ class Scene:
         innovation = known * (reading.tissue - predicted)
         powers = Powers.of(geometry, reading, innovation, known)
 
-        unrest = powers.over_field(powers.shared, geometry.inside).clip(0, None)
+        # One strong event in one place is no unrest of the field.
+        shared = self._backend.xp.minimum(powers.shared, powers.reference)
+        unrest = powers.over_field(shared, geometry.inside).clip(0, None)
         if self._unsettled:
             unrest = self._backend.xp.maximum(
                 unrest, _UNREST_MEMORY * self._unsettled.unrest.clip(0, _MOST_UNREST)

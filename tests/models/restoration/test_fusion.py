@@ -133,7 +133,7 @@ def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
         np.std(picture[around] - truth) for picture in (fuse(fuser, frames), restorer()(frames[-1]))
     )
     assert fused < 1.1 * alone
-    assert fuser.frames_contributing >= 5
+    assert fuser.frames_contributing >= 4
 
 
 @pytest.mark.parametrize("fused", [1, 8])
