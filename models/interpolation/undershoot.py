@@ -23,6 +23,14 @@ RANGE_CORES = 12
 """The cores nearest to a block that set its floor: every core that lies within a pitch of its points."""
 UNDERSHOOT_REACH = 2
 """The rows of blocks that `limit_blocks` reads above and below a block."""
+BACKGROUND_REACH = 2
+"""How many blocks away an even background counts as a block's own."""
+TYPICAL_STRIDE = 61
+"""The frame's median is taken from every so many cores."""
+_DARK_RATIO = 1.5
+"""A core counts as dark detail once its surroundings are this many times as bright, which noise is not."""
+_DEEPENING = 0.3
+"""Crosstalk and blur fill in a narrow dark feature by up to this share of its depth."""
 _TINY = 1e-20
 
 
@@ -65,6 +73,22 @@ def limit_undershoot(image: Floats, floor: Floats, reach: int) -> Floats:
     return limited
 
 
+def floors_in_torch(lows: "Tensor", highs: "Tensor", values: "Tensor") -> "Tensor":
+    """Does what `find_floors` does, for (n, 1, rows, columns) extremes and (n, cores) values."""
+    from torch.nn import functional
+
+    sample = values[:, ::TYPICAL_STRIDE].sort(dim=1).values
+    typical = sample[:, sample.shape[1] // 2].view(-1, 1, 1, 1)
+    calmest = -functional.max_pool2d(-highs, 2 * BACKGROUND_REACH + 1, stride=1, padding=BACKGROUND_REACH)
+    return (FLOOR_SHARE * lows - _DEEPENING * (calmest.minimum(typical) - _DARK_RATIO * lows).relu()).relu()
+
+
+def typical_value(values: Floats) -> float:
+    """Returns the median of a sample of one channel's core values."""
+    sample = values[::TYPICAL_STRIDE]
+    return float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
+
+
 def limit_undershoot_in_torch(blocks: "Tensor", floors: "Tensor", active: "Tensor") -> "Tensor":
     """Does what `limit_blocks` does, for (n, 16, rows, columns) blocks and (n, 1, rows, columns) floors."""
     from torch.nn import functional
@@ -93,6 +117,35 @@ def find_ranges(values: Floats, blocks: Indices, cores: Indices, sharpens: bool,
         at = np.uint64(2 * blocks[block])
         flat[at] = max(low * np.float32(FLOOR_SHARE if sharpens else 1), np.float32(0))
         flat[at + np.uint64(1)] = np.float32(np.inf) if sharpens else max(high, np.float32(0))
+
+
+@kernel
+def find_floors(extremes: Floats, typical: float, first: int, last: int, ranges: Floats) -> None:
+    """Writes the floors of these rows into `ranges`, with room for dark detail to deepen.
+
+    A ring lies in a background, and a narrow dark feature does not. So the floor sinks where the dimmest core
+    is far below both the `typical` value and the brightest core of every block around. `extremes` are each
+    block's, from `find_ranges`, and infinite where there is no block.
+    """
+    height, width = extremes.shape[:2]
+    calmest, zero = np.empty(width + 2 * BACKGROUND_REACH, np.float32), np.float32(0)
+    for y in range(max(first, 0), min(last, height)):
+        calmest[:] = typical
+        for row in range(max(y - BACKGROUND_REACH, 0), min(y + BACKGROUND_REACH + 1, height)):
+            for x in range(width):
+                at, high = (
+                    np.uint64(x + BACKGROUND_REACH),
+                    simd.load_scalar(extremes, 2 * (row * width + x) + 1),
+                )
+                calmest[at] = high if high < calmest[at] else calmest[at]
+        for x in range(width):
+            low, background = simd.load_scalar(extremes, 2 * (y * width + x)), simd.load_scalar(calmest, x)
+            for step in range(1, 2 * BACKGROUND_REACH + 1):
+                other = simd.load_scalar(calmest, x + step)
+                background = other if other < background else background
+            depth = background - np.float32(_DARK_RATIO) * low
+            floor = np.float32(FLOOR_SHARE) * low - np.float32(_DEEPENING) * (depth if depth > zero else zero)
+            ranges[np.uint64(y), np.uint64(x), 0] = floor if floor > zero else zero
 
 
 @kernel

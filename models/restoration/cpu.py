@@ -10,7 +10,14 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.interpolation.linear import Interpolator, interpolate
-from uncomb.models.interpolation.undershoot import UNDERSHOOT_REACH, find_ranges, limit_blocks
+from uncomb.models.interpolation.undershoot import (
+    BACKGROUND_REACH,
+    UNDERSHOOT_REACH,
+    find_floors,
+    find_ranges,
+    limit_blocks,
+    typical_value,
+)
 from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample_within
 from uncomb.models.restoration.corenet.kernels import REACH
 from uncomb.models.restoration.corenet.two_ranges import TwoRanges, correct, prepare_both, ranges
@@ -28,6 +35,7 @@ class _SharedArrays(NamedTuple):
 
     runs: Indices
     interpolated: Floats
+    extremes: Floats
     ranges: Floats
     limited: Floats
     sharpens: bool
@@ -49,15 +57,17 @@ class CpuBackend:
         bands = max(1, min(cores_available(), most))
         cuts = [0, *np.searchsorted(work, work[-1] * np.arange(1, bands) / bands).tolist(), len(work)]
         upsampler = Upsampler(grid, mask)
+        unbounded = np.tile(np.array([0, np.inf], np.float32), (*grid.active.shape, 1))
         shared = _SharedArrays(
             grid.runs,
             interpolator.new_blocks(),
-            np.zeros((*grid.active.shape, 2), np.float32),
+            unbounded,
+            unbounded.copy(),
             interpolator.new_blocks(),
             interpolator.neighbours is not None,
         )
         network = prepare_both(corenet, grid) if corenet else None
-        reach = UNDERSHOOT_REACH + (REACH if corenet else 0)
+        reach = UNDERSHOOT_REACH + max(REACH, BACKGROUND_REACH)
         self._bands = [
             partial(
                 _restore_band,
@@ -78,9 +88,13 @@ class CpuBackend:
         for values, peak, plane in zip(cores.values, located.layout.peak, planes, strict=True):
             values = self._interpolator.denoised(values, located.noise)
             levels = ranges(values, np.inf if plane.dtype.kind == "f" else float(peak))
+            typical = typical_value(values)
             scaling = float(peak), rounding(plane), float(ceiling)
             run_together(
-                [partial(band, values, levels, located.noise, scaling, plane) for band in self._bands]
+                [
+                    partial(band, values, levels, typical, located.noise, scaling, plane)
+                    for band in self._bands
+                ]
             )
         return planes
 
@@ -94,6 +108,7 @@ def _restore_band(
     shared: _SharedArrays,
     values: Floats,
     levels: tuple[float, float, float],
+    typical: float,
     noise: float,
     scaling: tuple[float, float, float],
     plane: Image,
@@ -101,10 +116,13 @@ def _restore_band(
     """One kernel, since a thread that came back for the GIL between steps would wait for the window."""
     blocks, (first, last) = shared.interpolated, rows
     interpolate(values, *tables, blocks)
-    find_ranges(values, tables[0], tables[1], shared.sharpens, shared.ranges)
+    find_ranges(values, tables[0], tables[1], False, shared.extremes)
+    if not shared.sharpens:
+        upsample_within(upsampling, blocks, shared.extremes, *scaling, plane)
+        return
+    wider = max(first - UNDERSHOOT_REACH, 0), min(last + UNDERSHOOT_REACH, len(blocks))
     if network is not None:
-        wider = max(first - UNDERSHOOT_REACH, 0), min(last + UNDERSHOOT_REACH, len(blocks))
         blocks = correct(network, blocks, levels, noise, wider)
-    if shared.sharpens:
-        blocks = limit_blocks(blocks, shared.ranges, shared.runs, first, last, shared.limited)
+    find_floors(shared.extremes, typical, wider[0], wider[1], shared.ranges)
+    blocks = limit_blocks(blocks, shared.ranges, shared.runs, first, last, shared.limited)
     upsample_within(upsampling, blocks, shared.ranges, *scaling, plane)

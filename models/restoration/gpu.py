@@ -18,7 +18,7 @@ from uncomb.models.interpolation.linear import (
     WEIGHT_UNIT,
     Interpolator,
 )
-from uncomb.models.interpolation.undershoot import FLOOR_SHARE, RANGE_CORES, limit_undershoot_in_torch
+from uncomb.models.interpolation.undershoot import RANGE_CORES, floors_in_torch, limit_undershoot_in_torch
 from uncomb.models.interpolation.upsampler import blocks_of
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.method import CoreReading
@@ -52,6 +52,7 @@ class GpuBackend:
             for filters in self._network.filters:
                 filters.data = filters.data.contiguous(memory_format=torch.channels_last)
         self._active = self._tensor(grid.active).half()
+        self._unfilled = self._tensor(~grid.filled)
         self._pixel_blocks = [
             self._tensor(blocks_of(side, grid, axis)) for side, axis in zip(bundle.shape, (1, 0), strict=True)
         ]
@@ -131,7 +132,7 @@ class GpuBackend:
         nearest = nearby[:, :, :RANGE_CORES].reshape(channels, 1, *grid.active.shape, RANGE_CORES)
         lows, highs = nearest.amin(4).relu(), nearest.amax(4).relu()
         if self._neighbours is not None:
-            lows = FLOOR_SHARE * lows
+            lows = floors_in_torch(lows, highs.masked_fill(self._unfilled, torch.inf), values)
             blocks = limit_undershoot_in_torch(blocks, lows, self._active)
         points = functional.pixel_shuffle(blocks, BLOCK).contiguous() * peak[:, None]
         image = functional.interpolate(points, grid.size_px[::-1], mode="bicubic")[:, 0]

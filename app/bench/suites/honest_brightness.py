@@ -49,8 +49,8 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
                 empty, shown = restore(blank), list(zip(fields, map(restore, frames), strict=True))
                 flux = float(np.concatenate([field.flux(each, empty) for field, each in shown]).mean())
                 darkest = min(float(field.darkest(each, empty).min()) for field, each in shown)
-                yield Measurement(f"{name}: flux", flux, at_least=0.95, at_most=1.05, row=row)
-                yield Measurement(f"{name}: darkest", darkest, at_least=0.6, row=row)
+                yield Measurement("Flux", flux, at_least=0.95, at_most=1.05, row=f"{name}, {row}")
+                yield Measurement("Darkest", darkest, at_least=0.6, row=f"{name}, {row}")
         if options.data and pitch_px == _CASES[0][0]:
             images = (tile.read() for tile in list_fluorescence(options.data / "fluorescence", "test"))
             nuclei = [mirror_tile(image / image.max(), shape) for image in images]

@@ -10,6 +10,7 @@ import numpy as np
 
 from uncomb.app.bench import peer, scenes
 from uncomb.app.bench.harness import BenchOptions, Measurement, time_frames
+from uncomb.app.bench.living_tissue import LONG_WINDOW, SLIDE_ZOOM, gliding_views
 from uncomb.app.bench.scenes import SimulatedProbe, gt_view, held_out_scenes, mean_psnr, scored_pixels
 from uncomb.drivers.simulated.aberrations import defocus, veil
 from uncomb.models import load_restorer
@@ -24,7 +25,6 @@ from uncomb.models.training.bundle.recipe import Recipe, train_model
 from uncomb.models.training.slides import list_tiles, mirror_tile
 
 _BLUR_PX, _GLARE, _GLARE_SIGMA_PX = 1.6, 0.15, 12
-_FRAMES, _SPEED_PX, _TREMOR_PX = 16, 2.5, 1.2
 _SENSOR = Sensor(full_well_e=4000)
 _TRAINING_SLIDES, _TEST_SLIDES = 12, 6
 
@@ -68,12 +68,16 @@ def through_optics(probe: SimulatedProbe, optics: Callable[[Floats], Floats]) ->
 
 def training_pairs(probe: SimulatedProbe, options: BenchOptions) -> tuple[list[ImagePair], list[ImagePair]]:
     """Returns pairs to train on and to validate on, from other slides than the test's."""
-    slides = held_out_scenes(options.data, "validation", 3)
+    slides = held_out_scenes(options.data, "validation", 3, SLIDE_ZOOM)
     if options.data and not options.quick:
         sharp = [
             tile for tile in list_tiles(options.data / "histology", "train") if tile.collection == "tnbc"
         ]
-        slides += [tile.read() for tile in sharp[:: max(1, len(sharp) // _TRAINING_SLIDES)]]
+        tiles = (tile.read() for tile in sharp[:: max(1, len(sharp) // _TRAINING_SLIDES)])
+        slides += [
+            np.asarray(cv2.resize(tile, scenes.SHAPE, interpolation=cv2.INTER_CUBIC), np.float32)
+            for tile in tiles
+        ]
     pairs = []
     for seed, slide in enumerate(slides):
         scene = mirror_tile(slide, probe.shape)
@@ -84,28 +88,16 @@ def training_pairs(probe: SimulatedProbe, options: BenchOptions) -> tuple[list[I
     return pairs[held_out:], pairs[:held_out]
 
 
-def glide(probe: SimulatedProbe, slide: Floats, seed: int, light: float = 1) -> tuple[list[Image], Floats]:
+def glide(probe: SimulatedProbe, slide: Floats, seed: int) -> tuple[list[Image], Floats]:
     """Returns the frames of a probe that glides over a slide, and the last one's truth."""
-    rng = np.random.default_rng(seed)
-    steps = _SPEED_PX * np.exp(2j * np.pi * rng.random()) + rng.normal(0, _TREMOR_PX, (_FRAMES, 2)) @ [1, 1j]
-    height, width = probe.shape
-    views = [
-        cv2.warpAffine(
-            slide,
-            np.array([[1, 0, place.real], [0, 1, place.imag]]),
-            (width, height),
-            flags=cv2.INTER_LANCZOS4,
-            borderMode=cv2.BORDER_REFLECT,
-        )
-        for place in np.cumsum(steps)
-    ]
-    frames = [probe.frame(np.asarray(view, np.float32), at, light=light) for at, view in enumerate(views)]
-    return frames, gt_view(np.asarray(views[-1], np.float32), probe.bundle.pitch_px)
+    views = gliding_views(slide, probe.shape, seed)
+    frames = [probe.frame(view, at) for at, view in enumerate(views)]
+    return frames, gt_view(views[-1], probe.bundle.pitch_px)
 
 
 def _gains(name: str, probe: SimulatedProbe, model: Path, options: BenchOptions) -> Iterator[Measurement]:
     bundle, mask = probe.bundle, scored_pixels(probe.bundle)
-    slides = held_out_scenes(options.data, "test", 99)
+    slides = held_out_scenes(options.data, "test", 99, SLIDE_ZOOM)
     slides = slides[:1] if options.quick else slides[:: max(1, len(slides) // _TEST_SLIDES)]
     clips, truths = zip(*(glide(probe, slide, seed) for seed, slide in enumerate(slides)), strict=True)
     rival, baseline = "the shipped weights' single frame", load_restorer("corenet", bundle, "cpu")
@@ -115,7 +107,7 @@ def _gains(name: str, probe: SimulatedProbe, model: Path, options: BenchOptions)
     )
     rival = peer.NAME if with_peer else rival
     methods: dict[str, str | Path] = {"shipped": "corenet", "trained": model}
-    for (title, method), fuse in product(methods.items(), (1, _FRAMES)):
+    for (title, method), fuse in product(methods.items(), (1, LONG_WINDOW)):
         pipeline, results = Pipeline(method, bundle, device="cpu", fuse=fuse), []
         for clip in clips:
             pipeline.reset()
@@ -136,7 +128,7 @@ def _gains(name: str, probe: SimulatedProbe, model: Path, options: BenchOptions)
 
 def _best_peer(probe: SimulatedProbe, options: BenchOptions) -> Callable[[Image], Image]:
     """Returns the peer at the settings that score best on a validation slide."""
-    (slide,), pitch_px = held_out_scenes(options.data, "validation", 1), probe.bundle.pitch_px
+    (slide,), pitch_px = held_out_scenes(options.data, "validation", 1, SLIDE_ZOOM), probe.bundle.pitch_px
     frame, truth, mask = probe.frame(slide), gt_view(slide, pitch_px), scored_pixels(probe.bundle)
     sizes = (0.09 * pitch_px, 0.15 * pitch_px, 0.24 * pitch_px)
     candidates = (peer.on_pixel_grid(*probe.flat_and_dark(), 0.6 * pitch_px, size) for size in sizes)

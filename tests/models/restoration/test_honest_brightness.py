@@ -63,3 +63,20 @@ def test_limiting_an_image_keeps_its_light(height, width, reach, seed):
     assert (limited >= floor).all()
     assert limited.sum() == pytest.approx(image.sum(), rel=1e-4)
     np.testing.assert_array_equal(limit_undershoot(image, 0 * floor, reach), image)
+
+
+def test_narrow_dark_bars_may_come_out_darker_than_their_cores():
+    rig = probe(5)
+    x = np.indices(rig.shape)[1]
+    frame = rig.frame(np.where(x % 30 < 10, 0, 1).astype(np.float32))
+    middles = scored_pixels(rig.bundle) & (x % 30 == 5)
+    sharp, plain = (restorer(name, 5)(frame)[middles].mean() for name in (DEFAULT_METHOD, UNENHANCED_METHOD))
+    assert sharp < 0.5 * plain
+
+
+def test_beads_in_the_dark_part_of_a_bright_field_get_no_ring():
+    rig = probe(5)
+    dark_part = np.indices(rig.shape)[1] < 140
+    beads = BeadField.inside(scored_pixels(rig.bundle) & np.roll(dark_part, -15, 1) & dark_part, 5, 3.5, 0.02)
+    scenes = (np.where(dark_part, scene, 0.8).astype(np.float32) for scene in (beads.scene, 0.02))
+    assert beads.darkest(*(restorer(DEFAULT_METHOD, 5)(rig.frame(scene)) for scene in scenes)).min() > 0.6
