@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.app.small_rig import EMPTY, bundle, fb_frame, tissue
+from tests.models.small_bundle import calibrated
 from uncomb.models import FrameMismatchError, ModelError, Pipeline, Restored, WarningKind, load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.restoration.fusion import Fuser
@@ -162,3 +163,11 @@ def test_a_dropped_pipeline_is_freed_without_the_collector():
         assert reference() is None
     finally:
         gc.enable()
+
+
+def test_a_clipped_frame_gives_one_picture_whether_its_white_level_is_stated_or_guessed():
+    small, bundle = calibrated(bits=12)
+    frame = small.frame(small.scene(), level=1.5)
+    stated, guessed = (Pipeline("kriging", bundle, white_level=each).process(frame) for each in (4095, None))
+    assert stated.image.max() == 4095
+    assert np.array_equal(stated.image, guessed.image)

@@ -16,7 +16,7 @@ from uncomb.app.storage.cases import list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.workflows.live import pace
 from uncomb.models.registration import rigid
-from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.fusion import Fusion
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_frozen_frame_keeps_the_light_that_it_was_taken_in(app):
     app.press("Space")
     app.session.light.set(20).result(60)
     app.press("K")
-    shows(app, "Restored by kriging")
+    shows(app, "Restored by triangular")
     app.press("F7")
     assert saved(app)[0].entries[0].conditions.light_percent == 50
 
@@ -251,17 +251,17 @@ def test_clinical_mode_has_large_controls_and_no_way_to_the_engineering_pages(ap
     app.wait(app.window.rail.isVisible)
 
 
-def test_a_network_that_invents_is_flagged_and_kriging_is_one_press_away(app, monkeypatch):
+def test_a_network_that_invents_is_flagged_and_unenhanced_is_one_press_away(app, monkeypatch):
     assert badges(app.live.view) == ["SIMULATED"]
     intercept_frames(monkeypatch, invent)
     app.session.open(app.session.rig.config)
     app.wait(lambda: "Differs from what was measured: press Unenhanced" in badges(app.live.view))
     app.press("K")
-    shows(app, "Restored by kriging")
+    shows(app, "Restored by triangular")
     assert badges(app.live.view) == ["SIMULATED"]
 
 
-def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kriging(app):
+def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_unenhanced(app):
     app.press("U")
     app.wait(lambda: app.live.shown.result.provenance.frames_contributing > 2)
     app.press("Space")
@@ -269,7 +269,7 @@ def test_fusion_counts_its_frames_and_a_frozen_fused_picture_comes_back_from_kri
     caption = f"Restored by corenet\n{fused.result.provenance.frames_contributing} of 8 frames fused"
     shows(app, caption)
     app.press("K")
-    shows(app, "Restored by kriging")
+    shows(app, "Restored by triangular")
     app.press("K")
     shows(app, caption)
     assert app.live.shown.restored.image is fused.restored.image
@@ -279,8 +279,8 @@ def test_fusion_starts_on_and_drops_out_where_it_lags_unless_the_user_insists(op
     def is_fused():
         return live.shown and live.shown.fuse > 1
 
-    fuse = Fuser.add
-    monkeypatch.setattr(Fuser, "add", lambda *arguments: time.sleep(0.05) or fuse(*arguments))
+    fuse = Fusion.fuse
+    monkeypatch.setattr(Fusion, "fuse", lambda *arguments: time.sleep(0.05) or fuse(*arguments))
     monkeypatch.setattr(pace, "_TRIAL_S", 0.5)
     app = open_window(small_simulated_rig(monkeypatch), as_shipped=True)
     app.live = live = app.page("live")

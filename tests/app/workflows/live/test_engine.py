@@ -21,7 +21,7 @@ from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.session import Session
 from uncomb.models import Bundle, load_restorer
 from uncomb.models.restoration import pipeline
-from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.restoration.fusion import Fusion
 from uncomb.models.restoration.registry import UNENHANCED_METHOD
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
@@ -252,7 +252,7 @@ def test_a_slow_network_of_the_papers_is_tried_only_once(session, monkeypatch):
 
 
 def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch):
-    monkeypatch.setattr(Fuser, "add", lambda *_: 1 / 0)
+    monkeypatch.setattr(Fusion, "fuse", lambda *_: 1 / 0)
     with running(session) as engine:
         engine.fuse = True
         snapshot = shown(engine, Outcome.FELL_BACK, "corenet")
