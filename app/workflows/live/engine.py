@@ -191,6 +191,9 @@ class LiveEngine:
         # A mosaic ends with its calibration, which a better one is not worth.
         if is_restoring and self.mapper and self.mapper.bundle is maker.bundle:
             return maker
+        if self._upcoming and self._upcoming.bundle is not bundle:
+            self._retired.append(self._upcoming.loader)
+            self._upcoming = None
         upcoming = self._upcoming = self._upcoming or SnapshotMaker(rig, bundle, frame)
         if is_restoring and not upcoming.loader.prepare(frame.image, selection):
             return maker

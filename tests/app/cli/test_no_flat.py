@@ -89,3 +89,14 @@ def test_the_best_still_of_a_frame_is_closer_to_the_truth_than_the_frame_alone(t
     assert mean_psnr([still], [truth], mask) > mean_psnr([alone], [truth], mask) + 1
     assert "already exists" in restore("clip.tif", "--still", 4).err
     assert "from 1 to 8" in restore("clip.tif", "--still", 9).err
+
+
+def test_raw_bayer_frames_are_refused_until_their_pattern_is_named(tmp_path):
+    mosaics = np.array(glide()[1][:2])
+    mosaics[:, 1::2, 1::2] //= 3
+    write_tiff(tmp_path / "raw.tif", list(mosaics))
+    assert "--bayer" in restore("raw.tif").err
+    assert uncomb("calibrate", "--from-scene", "raw.tif", "--bayer", "RGGB", "-o", "b.npz").code == 0
+    assert restore("raw.tif", "--bundle", "b.npz").code == 0
+    red, _, blue = np.mean(list(open_file(tmp_path / "out/raw.tif")), axis=(0, 1, 2))
+    assert blue / red == pytest.approx(1 / 3, abs=0.05)
