@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from uncomb.models.bundle.bundle import Bundle
     from uncomb.models.errors import CalibrationError, FrameMismatchError, ModelError, UncombError
     from uncomb.models.restoration.engine import load_restorer
-    from uncomb.models.restoration.fusion.still import best_still
     from uncomb.models.restoration.method import Restorer
     from uncomb.models.restoration.pipeline import Pipeline
     from uncomb.models.restoration.restored import Restored, WarningKind
+    from uncomb.models.restoration.still import best_still
 
 __all__ = [
     "Bundle",
@@ -35,7 +35,7 @@ _HOMES = {
     "Restored": "restoration.restored",
     "WarningKind": "restoration.restored",
     "Restorer": "restoration.method",
-    "best_still": "restoration.fusion.still",
+    "best_still": "restoration.still",
     "load_restorer": "restoration.engine",
 }
 
