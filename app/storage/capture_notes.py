@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,16 @@ class CaptureNotes:
         first = min(self.in_frame or 0, frames - 1)
         last = frames - 1 if self.out_frame is None else min(self.out_frame, frames - 1)
         return range(first, max(first, last) + 1)
+
+    def with_in_point(self, frame: int) -> "CaptureNotes":
+        """Sets the in point, or clears it if it is at `frame` already. An out point before it is cleared."""
+        out_frame = None if self.out_frame is None or self.out_frame < frame else self.out_frame
+        return replace(self, in_frame=None if frame == self.in_frame else frame, out_frame=out_frame)
+
+    def with_out_point(self, frame: int) -> "CaptureNotes":
+        """Sets the out point, or clears it if it is at `frame` already. An in point after it is cleared."""
+        in_frame = None if self.in_frame is None or self.in_frame > frame else self.in_frame
+        return replace(self, in_frame=in_frame, out_frame=None if frame == self.out_frame else frame)
 
     def measured_on(self, frame: int) -> tuple[SavedDistance, ...]:
         return tuple(each for each in self.measurements if each.frame == frame)

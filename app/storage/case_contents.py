@@ -1,22 +1,20 @@
-"""The captures in a case: listing them, moving one to another case, and removing them for good."""
+"""The captures in a case: listing them, and moving one to another case."""
 
 import json
-import shutil
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 from uncomb.app.storage.capture_notes import CaptureNotes, read_notes
-from uncomb.app.storage.cases import RECORD, Case, list_clips
+from uncomb.app.storage.cases import Case, list_clips
 from uncomb.app.storage.clip.reader import read_header
 from uncomb.app.storage.clip.records import HEADER, ClipHeader
 from uncomb.app.storage.durable import move_folder
-from uncomb.models.atomic import atomic_path, rename
+from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
 EXPORTS = "exports"
 """The name of the folder in a case that its exports go into by default."""
-_REMOVING = ".removing-"
 
 
 @dataclass(frozen=True)
@@ -72,17 +70,3 @@ def move_capture(clip: Path, target: Case) -> Path:
         with atomic_path(moved / HEADER) as partial:
             partial.write_text(json.dumps(stored, indent=1), encoding="utf-8")
     return moved
-
-
-def remove_folder(folder: Path) -> None:
-    """Removes a clip or a case for good. It is hidden first, so that half of one is never opened."""
-    hidden = folder.with_name(f"{_REMOVING}{uuid.uuid4().hex}")
-    rename(folder, hidden, overwrite=False)
-    (hidden / RECORD).unlink(missing_ok=True)
-    shutil.rmtree(hidden)
-
-
-def finish_removals(root: Path) -> None:
-    """Removes whatever a crash left of the cases and clips that were being removed under `root`."""
-    for hidden in [*root.glob(f"{_REMOVING}*"), *root.glob(f"[!.]*/{_REMOVING}*")]:
-        shutil.rmtree(hidden, ignore_errors=True)

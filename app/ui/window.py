@@ -22,6 +22,7 @@ from uncomb.app.ui.shell.status_strip import StatusStrip
 from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.controls import pack
 from uncomb.app.ui.widgets.notices import UNFINISHED, Action, Notices
+from uncomb.app.ui.widgets.patient_banner import PatientBanner
 from uncomb.app.ui.widgets.pedals import Pedals
 from uncomb.app.ui.workspaces import Workspace, discover
 from uncomb.app.workflows.session import Session
@@ -66,6 +67,7 @@ class Window(QMainWindow):
         )
         self.archive_sender = ArchiveSender(self.context, self)
         self.pages = Pages(workspaces, self.context)
+        self.banner = PatientBanner(self.context)
         self.rail = Rail(workspaces, self.show_page)
         self.strip = StatusStrip(session, self._switch_light_off)
         self._lay_out(stage)
@@ -92,6 +94,7 @@ class Window(QMainWindow):
         if self.clinical and name not in CLINICAL_PAGES:
             return
         self.rail.pages[name].setChecked(True)
+        self.banner.refresh(name in CLINICAL_PAGES)
         self.pages.show_page(name, at_once)
 
     def change_rig(self, change: Callable[[], object], then: Callable[[], object] = lambda: None) -> None:
@@ -118,7 +121,9 @@ class Window(QMainWindow):
             self.change_rig(partial(self.session.open_recording, path), partial(self.show_page, "live"))
 
     def change_case(self, case: Case | None) -> None:
+        self.notices.withdraw_personal()
         self.session.change_case(case)
+        self.banner.refresh(self.pages.name in CLINICAL_PAGES)
         for page in self.pages.built.values():
             page.case_changed()
 
@@ -133,6 +138,7 @@ class Window(QMainWindow):
             action.setEnabled(not clinical)
         self.setAcceptDrops(not clinical)
         set_large(self.strip, clinical)
+        set_large(self.banner, clinical)
         self.pages.set_clinical(clinical)
         self.show_page("live")
         self._fill_screen(clinical)
@@ -222,7 +228,7 @@ class Window(QMainWindow):
         )
 
     def _lay_out(self, stage: QWidget) -> None:
-        pack(QVBoxLayout(stage), self.pages)
+        pack(QVBoxLayout(stage), self.banner, self.pages)
         self.setCentralWidget(central := QWidget())
         pack(QVBoxLayout(central), pack(QHBoxLayout(), self.rail, stage), self.strip)
 
@@ -245,6 +251,7 @@ class Window(QMainWindow):
     def _refresh(self) -> None:
         self.pages.follow_rig()
         self.strip.refresh()
+        self.banner.refresh(self.pages.name in CLINICAL_PAGES)
         self._relay_light_message()
         self._relay_listener_fault()
         self._announce_probe()

@@ -3,13 +3,14 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal
 
 from uncomb.app.storage.cases import Case
-from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.home import home_folder
 from uncomb.app.storage.log import Public
+from uncomb.app.workflows.cases.controller import CaseController, RunningRecording
 from uncomb.drivers.camera import Frame
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.registry import DEFAULT_METHOD
@@ -20,17 +21,6 @@ if TYPE_CHECKING:
     from uncomb.drivers.lights.guard import LightGuard
 
 _log = logging.getLogger(__name__)
-
-
-class RunningRecording(Protocol):
-    """What any page may ask of the recording that is under way."""
-
-    @property
-    def is_taking_frames(self) -> bool: ...
-
-    def progress(self) -> RecordingProgress: ...
-
-    def stop(self) -> None: ...
 
 
 class Session:
@@ -50,6 +40,11 @@ class Session:
         """What Live restores with: a method's name or a model file's path."""
         self.cases_folder = home_folder() / "cases"
         self.case: Case | None = None
+        self.cases = CaseController(self)
+        self.before_case_change: list[Callable[[], object]] = []
+        """What must run while a case is still the open one, such as saving its frozen picture."""
+        self.details_form: Literal["", "new", "open"] = ""
+        """Which case Live is to ask the details of. Live then clears this."""
         self.recording: RunningRecording | None = None
         self.clip_to_review: Path | None = None
         """A clip's folder for Review to open. Review then clears this."""
@@ -70,8 +65,13 @@ class Session:
         return rig.um_per_px if (rig := self.rig) else None
 
     def change_case(self, case: Case | None) -> None:
-        """Starts a case, or with None closes the open one. Either way, all that was seen so far is void."""
-        self.cleared_s, self.case = time.perf_counter(), case
+        """Closes the open case, and starts or reopens `case` if given. All that was seen so far is void."""
+        try:
+            for call in self.before_case_change:
+                call()
+        finally:
+            closed, self.cleared_s, self.case = self.case, time.perf_counter(), case
+            self.cases.record_change(closed, case)
 
     def admits(self, frame: Frame) -> bool:
         """Returns whether a frame may be shown or saved. One from before the last change of case may not."""

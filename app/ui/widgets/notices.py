@@ -1,5 +1,6 @@
 """Messages that float over the page and block nothing."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QObject, QPoint, QRect, QTimer
@@ -17,6 +18,10 @@ Action = tuple[str, Callable[[], object]]
 UNFINISHED = "unfinished work"
 """The key of a notice that the window withdraws once no page has unfinished work."""
 
+_FILE_NAME = re.compile(r"(^|\s)(/|\\\\|\w:[\\/])|\w\.[A-Za-z]\w|\d{8}-\d{6}")
+"""Matches a path, a name with a suffix, and the name of a capture or a case."""
+_ABOUT_FILES = ("export", "rig")
+"""The keys of notices that may name a file or a folder in any form."""
 _MOST = 3
 _WIDTH, _NARROWEST = 620, 420
 _LIFE_MS, _OFFER_LIFE_MS = 6000, 12_000
@@ -91,6 +96,13 @@ class Notices(QObject):
             notice.hide()
             notice.deleteLater()
             self.arrange()
+
+    def withdraw_personal(self) -> None:
+        """Withdraws all that may concern the last patient. A warning or fault that names no file stays."""
+        for key, notice in list(self.shown.items()):
+            is_news = notice.tone in (Tone.NEUTRAL, Tone.GOOD)
+            if is_news or key in _ABOUT_FILES or _FILE_NAME.search(notice.text):
+                self.withdraw(key)
 
     def arrange(self) -> None:
         """Places the notices over the pictures and above their scale bar, so that no control is covered."""

@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from uncomb.app.storage.audit import audit
+from uncomb.app.storage.capture_notes import update_notes
 from uncomb.app.storage.cases import Case
 from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.clip.records import ClipError, Conditions, FrameRecord, Kind, View
@@ -15,14 +17,19 @@ from uncomb.app.workflows.record.recording import describe_failure
 from uncomb.models.restoration.restored import Restored
 
 
-def save_case(case: Case) -> None:
-    with _naming_failure():
-        case.save()
-
-
 def new_capture(case: Case, kind: Kind) -> Path:
     case.save_if_new()
     return case.new_capture(kind, datetime.now())
+
+
+def register_capture(case: Case, clip: Path) -> None:
+    """Gives a new clip the site that was chosen when it was taken, and enters it in the audit trail."""
+    # It needs pydantic, which the window's start does without.
+    from uncomb.app.storage.clip.reader import read_header
+
+    if case.site:
+        update_notes(clip, lambda notes: replace(notes, site=case.site))
+    audit(case, "capture made", read_header(clip).id)
 
 
 def save_clip(
@@ -44,6 +51,7 @@ def save_clip(
             writer.close(describe_failure(error))
             raise
         writer.close()
+        register_capture(case, folder)
     return RecordingProgress(folder, writer.frames, writer.seconds, writer.lost)
 
 

@@ -1,12 +1,14 @@
 """What the clinician's buttons and pedals do. One thread calls it, and runs the work that it hands back."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.cases import Case
 from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.clip.records import ClipError
+from uncomb.app.workflows.cases.controller import PendingCapture
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, is_stale
 from uncomb.app.workflows.live.mapper import Mapper
 from uncomb.app.workflows.record import captures
@@ -59,8 +61,8 @@ class CaptureController:
             records, seen = ring_buffer.recent()[-1:], None
         if not records or (not frozen and is_stale(records[0].frame)):
             raise ClipError("There is no current picture.")
-        case = self._case()
-        return partial(captures.save_clip, case, ring_buffer.origin("snapshot", case.id), records, seen)
+        case = self._session.cases.case_for_capture()
+        return self._work(captures.save_clip, case, ring_buffer.origin("snapshot", case.id), records, seen)
 
     def hold(self, shown: LiveSnapshot | None) -> None:
         """Sets aside the seconds that led up to a frozen picture. None lets them go."""
@@ -71,19 +73,27 @@ class CaptureController:
         ring_buffer = self._current_ring_buffer()
         if not (records := ring_buffer.held if frozen else ring_buffer.recent()):
             raise ClipError("There is no video to keep yet.")
-        case = self._case()
-        return partial(captures.save_clip, case, ring_buffer.origin("recent", case.id), records)
+        case = self._session.cases.case_for_capture()
+        return self._work(captures.save_clip, case, ring_buffer.origin("recent", case.id), records)
 
     def keep_mosaic(self, mapper: Mapper, um_per_px: float | None) -> Work:
-        case = self._case()
+        case = self._session.cases.case_for_capture()
         origin = self._current_ring_buffer().origin("mosaic", case.id)
-        return partial(captures.save_mosaic, case, origin, mapper, um_per_px)
+        return self._work(captures.save_mosaic, case, origin, mapper, um_per_px)
 
     def start_recording(self) -> None:
         ring_buffer = self._current_ring_buffer()
         ring_buffer.rig.fb.require_no_fault()
-        case = self._case()
-        recording = Recording(ring_buffer, partial(captures.new_capture, case, "recording"), case.id)
+        case = self._session.cases.case_for_capture()
+        recording = Recording(
+            ring_buffer,
+            partial(captures.new_capture, case, "recording"),
+            case.id,
+            on_begun=partial(captures.register_capture, case),
+        )
+        self._session.cases.expect(
+            PendingCapture(case.id, recording.wait, lambda: recording.progress().folder)
+        )
         self._session.recording = recording
         self._recordings.append(recording)
 
@@ -120,10 +130,18 @@ class CaptureController:
             raise ClipError("No camera is open.")
         return self._ring_buffer
 
-    def _case(self) -> Case:
-        session = self._session
-        session.case = session.case or Case.new(session.cases_folder, Patient())
-        return session.case
+    def _work(self, save: Callable[..., RecordingProgress], case: Case, *arguments: object) -> Work:
+        """Binds a save to its case, which then cannot be erased until the save has ended."""
+        ended = threading.Event()
+        self._session.cases.expect(PendingCapture(case.id, ended.wait))
+
+        def work() -> RecordingProgress:
+            try:
+                return save(case, *arguments)
+            finally:
+                ended.set()
+
+        return work
 
     def _method_in_use(self) -> "tuple[PinnedMethod, int] | None":
         shown = self._engine.newest()

@@ -29,6 +29,7 @@ def open_for_recording(
         assert session.rig
         _set_light(session.rig.wait_ready(), light_percent)
         session.rig.fb.fresh_frame()
+        session.rig.wait_for_probe()
         yield session, session.rig
 
 

@@ -36,7 +36,10 @@ def describe_failure(error: Exception) -> str:
 
 
 class Recording:
-    """A recording that starts at once. The writer's thread calls `make_folder` at the first frame."""
+    """A recording that starts at once.
+
+    The writer's thread calls `make_folder` at the first frame, and `on_begun` once the folder is a clip.
+    """
 
     def __init__(
         self,
@@ -44,7 +47,9 @@ class Recording:
         make_folder: Callable[[], Path],
         case: str | None = None,
         seconds: float = math.inf,
+        on_begun: Callable[[Path], object] = lambda _: None,
     ) -> None:
+        self._on_begun = on_begun
         self._ring_buffer, self._make_folder = ring_buffer, make_folder
         self._case, self._seconds = case, seconds
         self._writer: ClipWriter | None = None
@@ -118,6 +123,7 @@ class Recording:
                     self._make_folder(), self._ring_buffer.origin("recording", self._case), record
                 )
                 self._syncer.start()
+                self._on_begun(self._writer.folder)
             elif record.frame.time_s >= end_s:
                 return
             self._writer.add(record)

@@ -47,6 +47,9 @@ class RingBuffer(Feed[FrameRecord]):
     def origin(self, kind: Kind, case: str | None) -> ClipOrigin:
         info = self.rig.fb.info
         camera = f"{info.model} {info.serial}" if info else ""
+        if info and self.rig.source == "replay":
+            # A replay's serial is its file's name, which may be a patient's.
+            camera = info.model
         return ClipOrigin(kind, self.rig.source, camera, case, bool(info and info.lossy))
 
     def recent(self) -> list[FrameRecord]:
@@ -65,6 +68,7 @@ class RingBuffer(Feed[FrameRecord]):
             bundle.fingerprint if bundle else None,
             self._session.um_per_px,
             View(method.name, method.digest, fuse),
+            _fusion_version() if fuse > 1 else None,
         )
         return FrameRecord(frame, conditions, bundle, method.model)
 
@@ -88,3 +92,10 @@ class RingBuffer(Feed[FrameRecord]):
             while len(recent) > most or frame.time_s - recent[0].frame.time_s > self._recent_s:
                 recent.popleft()
         self.publish(record)
+
+
+def _fusion_version() -> int:
+    # Live has imported it by now, and a recording without fusion does without its kernels.
+    from uncomb.models.restoration.fusion import FUSION_VERSION
+
+    return FUSION_VERSION

@@ -14,6 +14,7 @@ from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View, calibration_path, model_path
 from uncomb.app.workflows.live.captions import RAW
 from uncomb.models import Bundle
+from uncomb.models.arrays import Image
 from uncomb.models.levels import Levels
 from uncomb.models.restoration.checks import check_raw_frame
 from uncomb.models.restoration.pinned import PinnedMethod, pin_method
@@ -27,6 +28,8 @@ _RESTART_FRAMES = 600
 """Fusion starts afresh this often, which bounds the time to seek. It is 10 s at 60 frames/s."""
 _REMEMBERED_BYTES = 64 << 20
 """Recent fused pictures are kept, since a step back would otherwise fuse from the start again."""
+_STILL_REACH = 16
+"""How many frames a best still draws on each way, counting its own. Fusion's figures are for this many."""
 _MOST_PIPELINES = 4
 """Enough to switch between two fused methods, each with its drafts, without loading either again."""
 
@@ -39,6 +42,8 @@ class Treatment:
     """AS_SEEN, RAW, a method's name or a model file's path."""
     fuse: int | None = None
     """The most frames to fuse. None means as seen under AS_SEEN, and otherwise 1."""
+    best_still: bool = False
+    """Whether to fuse the frames both before and after, which takes about a second a picture."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +127,8 @@ class Player:
             frame = self.clip.frame(index)
             warnings = check_raw_frame(frame, Levels.of(frame, header.white_level), lossy=header.lossy)
             return Restored(frame, Provenance(RAW), warnings)
+        if treatment.best_still and len(self.clip) > 1:
+            return self._best_still(index, plan)
         seen = self.clip.seen() if treatment == Treatment() or header.kind == "mosaic" else None
         if seen and (header.seen or header.kind == "mosaic"):
             return seen
@@ -136,10 +143,22 @@ class Player:
             return pipeline.check(pipeline.restore(self.clip.frame(0), single=True)[0], seen)
         return self._pass(plan).picture(index, self._start(index, treatment))
 
+    def made_anew(self, index: int, provenance: Provenance) -> str:
+        """Returns a sentence if a video's frame was fused by a later method than on its day, or else ""."""
+        conditions = self.clip.entries[index].conditions
+        # Clips of the first method do not name it.
+        then, now = conditions.fusion_version or 1, provenance.fusion_version or 0
+        if len(self.clip) == 1 or conditions.view.fuse == 1 or now <= then:
+            return ""
+        return (
+            f"Fused anew by a later method (version {now}) than when it was recorded (version {then}), "
+            "so it differs from what was seen."
+        )
+
     def catch_up(self, index: int, treatment: Treatment, frames: int) -> bool:
         """Restores up to `frames` frames toward `index`, and returns whether `render` is then quick."""
         plan = self._plan(index, treatment)
-        if plan is None or plan.view.fuse == 1 or len(self.clip) == 1:
+        if plan is None or plan.view.fuse == 1 or len(self.clip) == 1 or treatment.best_still:
             return True
         exact, start = self._pass(plan), self._start(index, treatment)
         left = exact.frames_to(index, start) - frames
@@ -156,6 +175,28 @@ class Player:
         if playing and 0 < quick.next <= index:
             return quick.skip_to(index)
         return quick.picture(index, max(0, index + 1 - plan.view.fuse))
+
+    def _best_still(self, index: int, plan: _Plan) -> Restored:
+        from uncomb.models.restoration.still import best_still
+
+        if plan.view.method == SMOOTHING:
+            plan = replace(plan, view=View(FALLBACK_METHOD), source=FALLBACK_METHOD)
+        pipeline = self._pass(replace(plan, view=replace(plan.view, fuse=1))).pipeline
+        before, after = self._neighbours(index, -1), self._neighbours(index, 1)
+        frames = [*reversed(before), self.clip.frame(index), *after]
+        return best_still(pipeline, frames, len(before), _STILL_REACH, lossy=self.clip.header.lossy)
+
+    def _neighbours(self, index: int, step: int) -> list[Image]:
+        """Reads the frames on one side, nearest first, up to a damaged one or a change of calibration."""
+        entries, frames = self.clip.entries, []
+        with suppress(ClipError):
+            for other in range(index + step, index + step * _STILL_REACH, step):
+                if not 0 <= other < len(entries):
+                    break
+                if entries[other].conditions.calibration != entries[index].conditions.calibration:
+                    break
+                frames.append(self.clip.frame(other))
+        return frames
 
     def _plan(self, index: int, treatment: Treatment) -> _Plan | None:
         view = self.view(index, treatment)

@@ -1,6 +1,7 @@
 """A clip's pictures as Review and its exports show them: with their contrast and their facts."""
 
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.workflows.live.captions import caption
@@ -12,6 +13,24 @@ from uncomb.models.restoration.restored import Restored
 
 _FRAMES_IN_A_STEP = 8
 """How far fusion catches up before Review looks whether the user has moved on: about a tenth of a second."""
+
+
+@dataclass(frozen=True)
+class ContrastSetting:
+    """The user's change to the automatic contrast. Each part runs from -1 to 1, and 0 changes nothing."""
+
+    brightness: float = 0
+    """At 1, the window lies half its width lower."""
+    contrast: float = 0
+    """At 1, the window is a third as wide, and at -1 three times as wide."""
+
+    def apply(self, picture: DisplayedPicture) -> DisplayedPicture:
+        if self == ContrastSetting():
+            return picture
+        low, high = picture.window
+        half = (high - low) / 2 * 3**-self.contrast
+        middle = (low + high) / 2 - self.brightness * (high - low) / 2
+        return replace(picture, window=(middle - half, middle + half))
 
 
 class Screen:

@@ -7,9 +7,10 @@ import pytest
 from tests.app.small_clip import ORIGIN, frame_records, noise, write_clip
 from uncomb.app.storage.audit import TRAIL, audit, read_trail
 from uncomb.app.storage.capture_notes import NOTES, CaptureNotes, SavedDistance, read_notes, update_notes
-from uncomb.app.storage.case_contents import finish_removals, list_captures, move_capture
+from uncomb.app.storage.case_contents import list_captures, move_capture
 from uncomb.app.storage.cases import Case, CaseDetails, CaseError, Patient, case_of, list_cases, read_case
 from uncomb.app.storage.clip.reader import open_clip
+from uncomb.app.storage.removal import finish_removals
 
 NOTED = CaptureNotes("Cæcum", "Polyp", "B2", 1, (SavedDistance(1, (0, 0), (3, 4)),), 1, 2)
 

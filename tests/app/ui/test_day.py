@@ -106,9 +106,10 @@ def evaluate(app):
 
 def record(app, live, caption):
     app.click("New case…")
+    app.wait(live.case_form.isVisible)
     live.case_form.fields["id"].setText("H-0042")
     app.click("Start case")
-    app.wait(lambda: live.shown and app.session.admits(live.shown.frame))
+    app.wait(lambda: app.session.case and live.shown and app.session.admits(live.shown.frame))
     shows(app, live.view, caption)
     app.press("F8")
     app.wait(lambda: app.session.recording.progress().seconds > 0.6)
@@ -154,6 +155,7 @@ def test_a_day_from_setting_up_the_rig_to_export(open_window, monkeypatch, tmp_p
 
     review = app.page("review")
     shows(app, review.view, caption)
+    app.click("Share")
     app.click("Export clip")
     app.wait(lambda: "Exported" in app.notices())
     (path,) = (clip.folder.parent / "exports").iterdir()

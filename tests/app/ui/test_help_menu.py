@@ -22,14 +22,16 @@ def test_diagnostics_hold_no_patient_even_after_failed_saves_and_exports(open_wi
         app.session.cases_folder = tmp_path / FOLDER
         live = app.page("live")
         app.click("New case…")
+        app.wait(live.case_form.isVisible)
         for name, text in PLANTED.items():
             live.case_form.fields[name].setText(text)
         app.click("Start case")
-        app.wait(lambda: live.view.pictures)
+        app.wait(lambda: app.session.case and live.view.pictures)
         app.press("F7")
         app.wait(lambda: list((tmp_path / FOLDER).glob("*/*/clip.json")) and not app.window.jobs.is_busy())
 
         app.page("review")
+        app.click("Share")
         (tmp_path / f"{FOLDER}.txt").touch()
         app.window.preferences.set("review/export_folder", str(tmp_path / f"{FOLDER}.txt" / "exports"))
         app.click("Export")

@@ -101,6 +101,7 @@ def export(user: ScriptedUser, clip: str, format_: str) -> Steps:
     user.window.open_recording(Path(clip))
     page.exports.format.buttons[format_].click()
     yield from user.wait_for("the clip", lambda: page.view.pictures)
+    yield from user.click("Share")
     yield from _begin(user, "Export clip")
     yield from user.wait_for("the export's end", lambda: not page.exports.is_busy)
 

@@ -272,6 +272,7 @@ class _Soak(logging.Handler):
         yield from self.user.visit("review")
         yield from pause(0.5)
         yield from self.user.settle()
+        yield from self.user.click("Share")
         yield from self.user.click("Export clip", "Export")
         yield from self.user.settle()
 

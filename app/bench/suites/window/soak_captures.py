@@ -9,7 +9,7 @@ from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import MOSAIC, is_clip
 from uncomb.app.storage.images import read_image
-from uncomb.app.workflows.session import RunningRecording
+from uncomb.app.workflows.cases.controller import RunningRecording
 from uncomb.models.errors import UncombError
 
 

@@ -63,6 +63,7 @@ def _activities(user: ScriptedUser, with_work: bool) -> Iterator[tuple[str, Step
     pages = list(user.window.rail.pages)
     yield from ((f"first visit to {page}", user.visit(page)) for page in pages[1:])
     yield "later visits", user.visit("review")
+    yield "exporting", user.click("Share")
     yield "exporting", user.click("Export clip", "Export")
     yield from (("later visits", user.visit(page)) for page in reversed(pages))
     user.window.jobs.run(partial(import_module, "torch"))

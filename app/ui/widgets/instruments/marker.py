@@ -1,5 +1,6 @@
 """The line or rectangle that two clicks mark on a picture. Rulers and instruments share it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from PySide6.QtCore import QObject, QPointF, QRectF, Signal
@@ -65,23 +66,32 @@ class Marker(QObject):
             self._set((*(self.points if keeps else ()), (x, y)))
 
     def _draw(self, painter: QPainter, transform: QTransform) -> None:
-        if not self.points:
-            return
-        places = [transform.map(QPointF(*point)) for point in self.points]
+        if self.shape == "region" and self.ends:
+            rows, columns = window_between(*self.ends)
+            box = QRectF(QPointF(columns.start, rows.start), QPointF(columns.stop, rows.stop))
+            draw_outlined(
+                painter, lambda: painter.drawRect(transform.mapRect(box.translated(-0.5, -0.5))), 1.5
+            )
+        else:
+            draw_distances(painter, transform, self.points, self.lengths(), self._view.width())
 
-        def draw() -> None:
-            if self.shape == "region" and self.ends:
-                rows, columns = window_between(*self.ends)
-                box = QRectF(QPointF(columns.start, rows.start), QPointF(columns.stop, rows.stop))
-                painter.drawRect(transform.mapRect(box.translated(-0.5, -0.5)))
-                return
-            for start, end in zip(places[::2], places[1::2], strict=False):
-                painter.drawLine(start, end)
-            for place in places:
-                painter.drawEllipse(place, _END_RADIUS, _END_RADIUS)
 
-        draw_outlined(painter, draw, 1.5)
-        for index, length in enumerate(self.lengths()):
-            corner = max(places[2 * index : 2 * index + 2], key=QPointF.y) + QPointF(-40, 12)
-            corner.setX(min(max(corner.x(), 0), self._view.width() - _LABEL_ROOM))
-            draw_badge(painter, Badge(length), corner, 2 * _LABEL_ROOM)
+def draw_distances(
+    painter: QPainter, transform: QTransform, points: Sequence[Point], lengths: Sequence[str], width: int
+) -> None:
+    """Draws a line between each two of the image's `points`, with its length, in a view of this `width`."""
+    if not points:
+        return
+    places = [transform.map(QPointF(*point)) for point in points]
+
+    def draw() -> None:
+        for start, end in zip(places[::2], places[1::2], strict=False):
+            painter.drawLine(start, end)
+        for place in places:
+            painter.drawEllipse(place, _END_RADIUS, _END_RADIUS)
+
+    draw_outlined(painter, draw, 1.5)
+    for index, length in enumerate(lengths):
+        corner = max(places[2 * index : 2 * index + 2], key=QPointF.y) + QPointF(-40, 12)
+        corner.setX(min(max(corner.x(), 0), width - _LABEL_ROOM))
+        draw_badge(painter, Badge(length), corner, 2 * _LABEL_ROOM)

@@ -12,6 +12,7 @@ from uncomb.app.ui.theme import Tone
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
 from uncomb.app.workflows.live.mapper import Mapper
 from uncomb.app.workflows.record.controller import CaptureController, Work
+from uncomb.drivers.camera import Frame
 from uncomb.models.errors import UncombError
 
 _NEWS_S = 2.5
@@ -34,6 +35,7 @@ class Captures(QObject):
         self.controller = CaptureController(context.session, engine)
         self._context, self._on_screen = context, on_screen
         self._saving = 0
+        self._saved_frame: Frame | None = None
         self._news, self._news_until_s, self._toggled_s = "", 0.0, 0.0
         self._timer = QTimer(self, interval=100)
         self._timer.timeout.connect(self._tell_of_recordings)
@@ -48,17 +50,21 @@ class Captures(QObject):
     def act(self, action: str) -> None:
         """Carries out a pedal's action: "snapshot", "recent" or "record"."""
         if action == "snapshot":
-            self._save(
-                "The snapshot",
-                lambda: self.controller.snapshot(*self._on_screen()),
-                lambda _: "Snapshot saved",
-            )
+            self._snapshot(*self._on_screen())
         elif action == "recent":
             keep = partial(self.controller.keep_recent, frozen=self._on_screen()[1])
             self._save("The video", keep, lambda done: f"Last {done.length} saved")
         elif time.perf_counter() - self._toggled_s > _BOUNCE_S:
             self._toggled_s = time.perf_counter()
             self._toggle_recording()
+
+    def save_frozen(self, shown: LiveSnapshot) -> None:
+        """Saves a frozen picture, unless a snapshot has kept its frame already."""
+        if shown.frame is not self._saved_frame:
+            self._snapshot(shown, True)
+
+    def forget_news(self) -> None:
+        self._news, self._saved_frame = "", None
 
     def save_mosaic(self, mapper: Mapper, um_per_px: float | None, saved: Callable[[], object]) -> None:
         def describe(done: RecordingProgress) -> str:
@@ -76,6 +82,12 @@ class Captures(QObject):
         self._timer.stop()
         self.controller.close()
 
+    def _snapshot(self, shown: LiveSnapshot | None, frozen: bool) -> None:
+        self._saved_frame = shown.frame if shown and frozen else None
+        self._save(
+            "The snapshot", partial(self.controller.snapshot, shown, frozen), lambda _: "Snapshot saved"
+        )
+
     def _toggle_recording(self) -> None:
         if self._context.session.recording:
             self.controller.stop_recording()
@@ -91,6 +103,7 @@ class Captures(QObject):
     ) -> None:
         def fail(cause: str) -> None:
             self._saving -= 1
+            self._saved_frame = None
             self._context.notices.post(f"{what} was not saved. {cause}", Tone.FAULT, key=what)
 
         def finish(done: RecordingProgress) -> None:
@@ -115,6 +128,9 @@ class Captures(QObject):
                 self._announce(f"Recording of {done.length} saved", done)
 
     def _announce(self, text: str, done: RecordingProgress) -> None:
+        case = self._context.session.case
+        if done.folder and not (case and case.folder == done.folder.parent):
+            text += " in the last case"
         self._news, self._news_until_s = text, time.perf_counter() + _NEWS_S
         self._context.captured()
         if done.lost:

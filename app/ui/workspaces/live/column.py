@@ -1,7 +1,6 @@
 """The clinician's controls. In clinical mode they are all that stands beside the picture."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from PySide6.QtGui import QKeySequence
@@ -10,7 +9,7 @@ from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 from uncomb.app.ui import theme
 from uncomb.app.ui.page import Context
 from uncomb.app.ui.widgets.buttons import Button, Toggle
-from uncomb.app.ui.widgets.controls import StateLabel, row
+from uncomb.app.ui.widgets.controls import row
 from uncomb.app.ui.widgets.forms import Panel
 from uncomb.app.ui.widgets.rig_state import (
     UNENHANCED,
@@ -27,8 +26,6 @@ class ActionColumn(Panel):
     def __init__(self, context: Context, act: Callable[[str], object]) -> None:
         super().__init__()
         self._context = context
-        self.patient, self.patient_id = StateLabel(), StateLabel()
-        self.case, self.close_case = Button("New case…"), Button("Close case")
         self.pedals = {action: Button(text, partial(act, action)) for action, text in PEDAL_TITLES.items()}
         self.freeze = Toggle("Freeze", "Space")
         self.unenhanced = Toggle(UNENHANCED, "K")
@@ -42,12 +39,11 @@ class ActionColumn(Panel):
         review = Button("Review", partial(context.show_page, "review"))
         leave = Button("Leave clinical", partial(context.set_clinical, False), "quiet")
 
-        self._pairs = [row(self.case, self.close_case), row(self.fusion, self.mosaic)]
+        self._pair = row(self.fusion, self.mosaic)
         self._only_clinical = [row(self.darker, self.brighter), review, leave]
         groups: list[list[QWidget]] = [
-            [self.patient, self.patient_id, self._pairs[0]],
             [*self.pedals.values()],
-            [self.freeze, self.unenhanced, self._pairs[1], self._only_clinical[0]],
+            [self.freeze, self.unenhanced, self._pair, self._only_clinical[0]],
             [self.clinical, review, row(self.pedal_keys, leave)],
         ]
         for group in groups:
@@ -67,31 +63,20 @@ class ActionColumn(Panel):
 
     def set_clinical(self, clinical: bool) -> None:
         self.setFixedWidth(_WIDTHS[clinical])
-        for pair in self._pairs:
-            layout = pair.layout()
-            assert isinstance(layout, QBoxLayout)
-            layout.setDirection(
-                QBoxLayout.Direction.LeftToRight if clinical else QBoxLayout.Direction.TopToBottom
-            )
+        layout = self._pair.layout()
+        assert isinstance(layout, QBoxLayout)
+        layout.setDirection(
+            QBoxLayout.Direction.LeftToRight if clinical else QBoxLayout.Direction.TopToBottom
+        )
         for widget in self._only_clinical:
             widget.setVisible(clinical)
         self.clinical.setVisible(not clinical)
 
     def refresh(self) -> None:
         session = self._context.session
-        case, record = session.case, self.pedals["record"]
-        # On a line of its own, so that a long name never hides it.
-        self.patient_id.setVisible(bool(case and case.patient.id))
-        if case is None:
-            self.patient.show_state("No case open")
-        else:
-            name = replace(case.patient, id="").title or f"Unnamed, {case.opened:%H:%M}"
-            self.patient.show_state(name, theme.Tone.GOOD)
-            self.patient_id.show_state(f"ID {case.patient.id}", None)
+        record = self.pedals["record"]
         for button in self.pedals.values():
             button.setEnabled(session.rig is not None)
-        self.case.setText("Details…" if case else "New case…")
-        self.close_case.setEnabled(case is not None)
         record.setText("Stop recording" if session.recording else PEDAL_TITLES["record"])
         theme.set_variant(record, "role", "danger" if session.recording else "")
 

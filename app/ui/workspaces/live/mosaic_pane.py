@@ -17,6 +17,7 @@ from uncomb.app.ui.widgets.picture import Picture
 from uncomb.app.ui.workspaces.live.captures import Captures
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.mapper import Mapper, MosaicState
+from uncomb.app.workflows.plain_names import in_plain_words
 
 
 class MosaicPane(QWidget):
@@ -30,9 +31,10 @@ class MosaicPane(QWidget):
         self._state: MosaicState | None = None
         self._um_per_px: float | None = None
         self._saved_extent: object = None
+        self.clinical = False
         self.view = ImageView()
         self.view.overlays.append(self._ring_probe)
-        self._save = Button("Save mosaic", self._keep)
+        self._save = Button("Save mosaic", self.keep)
         strip = bar("strip", self._save, Button("Start afresh", self.clear))
         pack(QVBoxLayout(self), self.view, strip).setContentsMargins(1, 0, 0, 0)
         self.hide()
@@ -79,14 +81,21 @@ class MosaicPane(QWidget):
                 self._state, shrink = state, state.preview.shrink
                 self.view.show_scale_bar(self._um_per_px, shrink)
                 caption, warnings = f"Restored by {state.method}", state.preview.warnings
+                caption = in_plain_words(caption) if self.clinical else caption
                 self.view.show_pictures(
                     Picture(state.preview.image, state.levels, caption, warnings=warnings)
                 )
 
-    def _keep(self) -> None:
-        if self.mapper:
-            note = partial(setattr, self, "_saved_extent", self._extent())
-            self._captures.save_mosaic(self.mapper, self._um_per_px, note)
+    def keep(self) -> None:
+        mapper, extent = self.mapper, self._extent()
+
+        def note() -> None:
+            # By now this may be the next patient's mosaic.
+            if mapper is self.mapper:
+                self._saved_extent = extent
+
+        if mapper:
+            self._captures.save_mosaic(mapper, self._um_per_px, note)
 
     def _extent(self) -> object:
         """Returns a value that changes whenever the mosaic grows."""

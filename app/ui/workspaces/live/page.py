@@ -1,6 +1,7 @@
 """The Live page: pulls the newest snapshot, and paints it with what it is."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,8 @@ import numpy as np
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
-from uncomb.app.storage.cases import Patient
 from uncomb.app.ui.page import Context, Page
-from uncomb.app.ui.theme import Tone, set_large
+from uncomb.app.ui.theme import set_large
 from uncomb.app.ui.widgets.buttons import Button, Segments
 from uncomb.app.ui.widgets.case_form import CaseForm
 from uncomb.app.ui.widgets.controls import bar, label, pack, row
@@ -32,6 +32,7 @@ from uncomb.app.ui.workspaces.live.pedal_form import PedalForm
 from uncomb.app.workflows.live.captions import caption
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot, MeasuredImage
 from uncomb.app.workflows.live.meter import PaintMeter
+from uncomb.app.workflows.plain_names import in_plain_words
 
 if TYPE_CHECKING:
     from uncomb.app.workflows.rig import Rig
@@ -76,6 +77,7 @@ class LivePage(Page):
         self._zoom = label(role="muted")
         self._lay_out()
         self._connect_column()
+        context.session.before_case_change.append(self._save_unsaved)
 
         self.mode.show_value("restored")
         self.mode.show_value(preferences.get("live/mode", "restored"))
@@ -88,6 +90,8 @@ class LivePage(Page):
         self.panel.histogram.dragged.connect(self._set_levels)
 
     def refresh(self) -> None:
+        if self.context.session.details_form:
+            self._edit_case()
         snapshot = self.engine.newest()
         is_new = snapshot is not self.shown
         self.shown = snapshot
@@ -106,6 +110,7 @@ class LivePage(Page):
         self._start_afresh()
         self._show_form(None)
         self.context.notices.withdraw(UNFINISHED)
+        self.captures.forget_news()
         self._panel_due_s = 0.0
         self.refresh()
 
@@ -128,6 +133,7 @@ class LivePage(Page):
     def set_clinical(self, clinical: bool) -> None:
         set_large(self, clinical)
         self._clinical = self._advice.clinical = clinical
+        self.mosaic.clinical = clinical
         self._toolbar.setVisible(not clinical)
         self.column.set_clinical(clinical)
         self.case_form.storage.setVisible(not clinical)
@@ -148,6 +154,7 @@ class LivePage(Page):
         )
 
     def shut_down(self) -> None:
+        self.context.session.before_case_change.remove(self._save_unsaved)
         self.captures.close()
         self.engine.close()
 
@@ -181,8 +188,6 @@ class LivePage(Page):
         column.mosaic.toggled.connect(self.mosaic.switch)
         column.darker.clicked.connect(lambda: self.panel.light.brighten(1 / _LIGHT_STEP))
         column.brighter.clicked.connect(lambda: self.panel.light.brighten(_LIGHT_STEP))
-        column.case.clicked.connect(self._edit_case)
-        column.close_case.clicked.connect(self._close_case)
         column.pedal_keys.clicked.connect(lambda: self._show_form(self.pedal_form))
         for form in (self.case_form, self.pedal_form):
             form.finished.connect(partial(self._show_form, None))
@@ -198,21 +203,23 @@ class LivePage(Page):
         if shown:
             shown.show()
         if form is not self.case_form:
-            self.case_form.fill(Patient())
+            self.case_form.clear()
             self.view.setFocus()
 
     def _edit_case(self) -> None:
+        session = self.context.session
+        asked, session.details_form = session.details_form, ""
         self._show_form(self.case_form)
-        self.case_form.begin(self.context.session.case)
+        self.case_form.begin(session.case if asked == "open" else None)
 
-    def _close_case(self) -> None:
-        close = partial(self.context.change_case, None)
-        if self.context.session.recording or self.mosaic.is_unsaved:
-            self.context.notices.post(
-                self.unfinished_work(), Tone.WARNING, ("Close case anyway", close), UNFINISHED
-            )
-        else:
-            close()
+    def _save_unsaved(self) -> None:
+        """Saves the frozen picture and the mosaic into the case that is about to close."""
+        if self.context.session.case is None:
+            return
+        if self.freeze.isChecked() and self.shown:
+            self.captures.save_frozen(self.shown)
+        if self.mosaic.is_unsaved:
+            self.mosaic.keep()
 
     def _on_screen(self) -> tuple[LiveSnapshot | None, bool]:
         return (self.shown, self.freeze.isChecked()) if self.timer.isActive() else (None, False)
@@ -244,7 +251,11 @@ class LivePage(Page):
         snapshot, frozen, session = self.shown, self.freeze.isChecked(), self.context.session
         stale = bool(self._obstacle[0] or (snapshot and snapshot.is_stale()))
         badges = labels.badges(snapshot, session, frozen, stale, self._clinical) if snapshot else []
+        badges = [replace(badge, text=self._worded(badge.text)) for badge in badges]
         self.view.show_badges(badges + labels.capture_badges(session, self.captures.news))
+
+    def _worded(self, text: str) -> str:
+        return in_plain_words(text) if self._clinical else text
 
     def _paint(self) -> None:
         """The labels go with the picture, so that neither is ever ahead of the other."""
@@ -255,7 +266,7 @@ class LivePage(Page):
             warnings, field = snapshot.result.warnings, snapshot.bundle.mask if snapshot.bundle else None
             if mode == "raw" and np.hypot(*snapshot.result.drift_px) > _MOVED_PX:
                 field = None
-            made_by = caption(snapshot.result.provenance)
+            made_by = self._worded(caption(snapshot.result.provenance))
             sides = ("restored", snapshot.raw, "Raw"), ("raw", snapshot.restored, made_by)
             for hidden_in, layer, text in sides:
                 if mode != hidden_in:

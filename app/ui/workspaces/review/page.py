@@ -1,47 +1,36 @@
-"""The Review page: a capture as it was seen, or restored afresh."""
+"""The Review page: a capture as it was seen, or restored afresh, with its notes."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout
+from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
-from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.capture_notes import CaptureNotes
+from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.exports.content import DisplayedPicture
 from uncomb.app.ui.jobs import Job
 from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone, set_large
-from uncomb.app.ui.widgets.annotations import Badge, warning_badges
-from uncomb.app.ui.widgets.buttons import Button, Toggle
+from uncomb.app.ui.widgets.buttons import Segments, Toggle
 from uncomb.app.ui.widgets.case_form import CaseForm
-from uncomb.app.ui.widgets.controls import Choice, label, pack
-from uncomb.app.ui.widgets.files import MODELS, ask_file
+from uncomb.app.ui.widgets.controls import label, pack, row
 from uncomb.app.ui.widgets.forms import Panel
-from uncomb.app.ui.widgets.image_view import ImageView
 from uncomb.app.ui.widgets.instruments import Instruments
-from uncomb.app.ui.widgets.picture import Picture
-from uncomb.app.ui.widgets.rig_state import UNENHANCED
 from uncomb.app.ui.workspaces.review.browser import Browser
+from uncomb.app.ui.workspaces.review.case_sharing import CaseSharing
+from uncomb.app.ui.workspaces.review.case_tools import CaseTools
 from uncomb.app.ui.workspaces.review.exports import Exports, Shown
+from uncomb.app.ui.workspaces.review.notes import NotesEditor
+from uncomb.app.ui.workspaces.review.pane import FrameRequest, PicturePane
 from uncomb.app.ui.workspaces.review.ruler import Ruler
 from uncomb.app.ui.workspaces.review.transport import Transport
-from uncomb.app.workflows.live.captions import RAW
-from uncomb.app.workflows.live.loader import FUSED_FRAMES
-from uncomb.app.workflows.review.clip_list import open_for_review
-from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
-from uncomb.app.workflows.review.screen import Screen
-from uncomb.models.restoration.registry import FALLBACK_METHOD, REGISTRY, method_name
+from uncomb.app.ui.workspaces.review.view_options import ViewOptions
+from uncomb.app.workflows.cases.identity import identifiers_of, name_of
+from uncomb.app.workflows.review.clip_list import OpenedCapture, open_capture
 
-_ASK = "?"
-_METHODS = {AS_SEEN: "As seen", RAW: "Raw"} | {name: name for name in REGISTRY}
-_KEY = "review"
-
-
-@dataclass(frozen=True)
-class _FrameRequest:
-    index: int
-    treatment: Treatment
-    playing: bool
+_TABS = {"view": "View", "notes": "Notes", "share": "Share", "case": "Case"}
+_PANEL_WIDTHS = {False: 320, True: 372}
 
 
 class ReviewPage(Page):
@@ -49,31 +38,33 @@ class ReviewPage(Page):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._screen: Screen | None = None
-        self._job: Job | None = None
-        self._asked: _FrameRequest | None = None
-        self._shown: _FrameRequest | None = None
-        self.picture: DisplayedPicture | None = None
-        """The picture on the screen, which is what an export of this frame writes."""
-        self._method, self._clinical = AS_SEEN, False
-        self._followed_case = ""
-        self._case: Case | None = None
-        """The case of the capture in view."""
-        self.browser, self.view, self.transport = Browser(context), ImageView(), Transport()
+        self._clip: Clip | None = None
+        self._opening: Job | None = None
+        self._followed_case, self._shown_case, self._shown_index = "", "", -1
+        self.browser = Browser(context)
+        self.pane = PicturePane(context.jobs, self)
+        self.view = self.pane.view
+        self.second = PicturePane(context.jobs, self, self.view.viewport)
         self.instruments = Instruments(self.view, context)
-        self.method, self.ruler = Choice(), Ruler(self.instruments)
-        self.fusion = Toggle("Fusion", "U")
-        self.unenhanced = Toggle(UNENHANCED, "K")
-        self.patient, self.details = label(role="title", wrap=True), label(role="muted", wrap=True)
+        self.options, self.editor = ViewOptions(), NotesEditor(context, lambda: self.browser.case)
+        self.method, self.details = self.options.method, self.options.details
+        self.transport = Transport(context.jobs, self.editor)
+        self.ruler = Ruler(self.instruments, self.pane, self.editor)
+        self.key_image = Toggle("Key image", "Y", self._mark_key_image)
+        self.patient, self.identifiers = label(role="title", wrap=True), label(role="muted", wrap=True)
+        self.caution = label(wrap=True)
         self.exports = Exports(context, self._to_export)
-        self._panel, self.case_form = Panel(), CaseForm(context)
-        self._edit = Button("", self._edit_case)
+        self.sharing = CaseSharing(context, lambda: self.browser.case)
+        self.tools = CaseTools(context, self.browser, lambda: bool(self.unfinished_work()))
+        self._panel, self.case_form, self.tabs = Panel(), CaseForm(context), Segments(_TABS)
         self._lay_out()
-        self.case_form.finished.connect(self._close_form)
-        self.case_form.saved.connect(lambda: self._open(self.browser.clip))
-        self.method.chosen.connect(self._choose_method)
-        self.browser.selected.connect(self._open)
+        self._connect()
         self._open(None)
+
+    @property
+    def picture(self) -> DisplayedPicture | None:
+        """The picture on the screen, which is what an export of this frame writes."""
+        return self.pane.picture
 
     def entered(self) -> None:
         case = self.context.session.case
@@ -85,6 +76,8 @@ class ReviewPage(Page):
 
     def left(self) -> None:
         self.transport.pause()
+        self.editor.save_typing()
+        self.tools.reset()
         self._close_form()
 
     def captured(self) -> None:
@@ -93,27 +86,37 @@ class ReviewPage(Page):
             self._followed_case = ""
             return
         # The clip in view may have been opened while it was still being written.
-        if self._screen is None or self._screen.player.clip.is_unclosed:
+        if self._clip is None or self._clip.is_unclosed:
             self._open(self.browser.clip)
         self.entered()
 
     def case_changed(self) -> None:
         self._followed_case = ""
         self.browser.open(None)
+        for picker in (self.browser.picker, self.tools.target):
+            picker.forget_search()
 
     def set_clinical(self, clinical: bool) -> None:
         set_large(self, clinical)
-        self._clinical = clinical
-        self.view.set_clinical(clinical)
-        self.browser.set_clinical(clinical)
-        self.exports.set_clinical(clinical)
-        self._choose_method(self._method)
+        for panel in (self._panel, self.case_form):
+            panel.setFixedWidth(_PANEL_WIDTHS[clinical])
+        for part in (
+            self.pane,
+            self.second,
+            self.sharing,
+            self.browser,
+            self.exports,
+            self.options,
+            self.tools.target,
+        ):
+            part.set_clinical(clinical)
 
     def unfinished_work(self) -> str:
-        return "An export is running." if self.exports.is_busy else ""
+        return "An export is running." if self.exports.is_busy or self.sharing.is_busy else ""
 
     def shut_down(self) -> None:
         self.exports.cancel()
+        self.sharing.cancel()
 
     def refresh(self) -> None:
         session = self.context.session
@@ -122,121 +125,155 @@ class ReviewPage(Page):
             session.clip_to_review = None
         self.transport.advance()
         self.exports.refresh()
-        request = _FrameRequest(
-            self.transport.slider.value(), self._treatment(), self.transport.play.isChecked()
-        )
-        if self._screen and request != self._asked and not self.context.jobs.is_busy(_KEY):
-            self._asked = request
-            work = partial(self._screen.show, request.index, request.treatment, request.playing)
-            self._job = self.context.jobs.run(work, partial(self._show, request), self._fail, _KEY)
+        self.sharing.refresh()
+        index, playing = self.transport.slider.value(), self.transport.play.isChecked()
+        self.pane.ask_for(FrameRequest(index, self.options.treatment(), playing))
+        beside = self.options.treatment_beside()
+        self.second.view.setVisible(beside is not None)
+        if beside:
+            self.second.ask_for(FrameRequest(index, beside, playing))
+        # The picture comes first.
+        if self.pane.request and not session.recording:
+            self.transport.judge_more()
 
     def _lay_out(self) -> None:
-        self._about = self._panel.section("")
-        for widget in (self.patient, self.details, self._edit):
-            self._about.add(widget)
-        self._tools = self._panel.section("")
-        self._tools.add(self.method, "Method")
-        for tool in (self.unenhanced, self.fusion, self.ruler.button, self.ruler.reading):
-            self._tools.add(tool)
-        self._panel.add(self.exports)
+        about, self._switches = self._panel.section(""), self._panel.section("")
+        about.form.setVerticalSpacing(2)
+        for text in (self.patient, self.identifiers, self.caution):
+            about.add(text)
+        self._about = about
+        self._switches.add(row(self.options.unenhanced, self.options.best_still, spacing=6))
+        self._switches.add(row(self.ruler.button, self.key_image, spacing=6))
+        self._switches.add(row(self.ruler.reading, self.ruler.remove))
+        self._panel.section("").add(self.tabs)
+        self._tab_contents: dict[str, list[QWidget]] = {
+            "view": [self.options],
+            "notes": [self.editor],
+            "share": [self.exports, self.sharing],
+            "case": [self.tools],
+        }
+        for widgets in self._tab_contents.values():
+            for widget in widgets:
+                self._panel.add(widget)
+        self._show_tab()
         self.case_form.storage.hide()
-        middle = pack(QVBoxLayout(), self.view, self.transport)
+        middle = pack(
+            QVBoxLayout(), pack(QHBoxLayout(), self.view, self.second.view, spacing=1), self.transport
+        )
         pack(QHBoxLayout(self), self.browser, middle, self._panel, self.case_form)
+        self.second.view.hide()
+
+    def _connect(self) -> None:
+        self.tabs.chosen.connect(self._show_tab)
+        self.browser.selected.connect(self._open)
+        self.browser.listed.connect(self._show_patient)
+        self.case_form.finished.connect(self._close_form)
+        self.tools.details_wanted.connect(self._edit_case)
+        self.options.best_still.clicked.connect(self.transport.pause)
+        # It is of one frame, and too slow to follow the slider.
+        self.transport.slider.valueChanged.connect(lambda: self.options.best_still.setChecked(False))
+        self.editor.saved.connect(self.browser.reload)
+        self.editor.changed.connect(self._show_key_image)
+        self.pane.shown.connect(self._follow_picture)
+        self.pane.failed.connect(self._follow_failure)
+        self.pane.cancelled.connect(self.options.cancel)
+        self.second.cancelled.connect(self._close_second)
+        for pane in (self.pane, self.second):
+            self.options.contrast_changed.connect(pane.set_contrast)
+
+    def _show_tab(self) -> None:
+        for name, widgets in self._tab_contents.items():
+            for widget in widgets:
+                widget.setVisible(name == self.tabs.value())
 
     def _edit_case(self) -> None:
         self._panel.hide()
         self.case_form.show()
-        self.case_form.begin(self._case)
+        self.case_form.begin(self.browser.case)
 
     def _close_form(self) -> None:
         if self.case_form.isVisible():
             self.view.setFocus()
         self.case_form.hide()
-        self.case_form.fill(Patient())
+        self.case_form.clear()
         self._panel.show()
 
-    def _treatment(self) -> Treatment:
-        if self.unenhanced.isChecked():
-            return Treatment(FALLBACK_METHOD)
-        fused = not self.fusion.isHidden() and self.fusion.isChecked()
-        return Treatment(self._method, FUSED_FRAMES if fused else None)
-
-    def _choose_method(self, method: str) -> None:
-        if method == _ASK:
-            ask_file(self, "Choose a model", MODELS, lambda path: self._choose_method(str(path)))
-        else:
-            self._method = method
-            self.unenhanced.setChecked(False)
-        own = {} if self._method in _METHODS else {self._method: method_name(self._method)}
-        self.method.set_choices(_METHODS | own | ({} if self._clinical else {_ASK: "A model file…"}))
-        self.method.show_value(self._method)
-        is_video = self._screen is not None and len(self._screen.player.clip) > 1
-        self._tools.show_row(self.fusion, is_video and self._method not in (AS_SEEN, RAW))
+    def _close_second(self) -> None:
+        self.options.beside.show_value("")
+        self.second.load(self._clip)
 
     def _open(self, folder: Path | None) -> None:
-        if self._job:
-            self._job.abandon()
-        self._screen = self._asked = self._shown = self._case = None
+        if self._opening:
+            self._opening.abandon()
         self._close_form()
-        self._fail("")
+        self._load(None, CaptureNotes())
         self.view.viewport.fit()
-        self.transport.load(None)
-        self.patient.setText("No capture")
-        self._choose_method(AS_SEEN)
-        self._offer_tools()
         if folder:
-            self.view.show_message("Opening…")
-            self._job = self.context.jobs.run(partial(open_for_review, folder), self._begin, self._fail, _KEY)
+            self.pane.show_nothing("Opening…")
+            fail = partial(self.pane.show_nothing, "This cannot be shown")
+            self._opening = self.context.jobs.run(partial(self._read, folder), self._begin, fail)
         else:
-            self.view.show_message("Nothing to show", "Choose a case that has captures. Live makes them.")
+            self.pane.show_nothing("Nothing to show", "Choose a case that has captures. Live makes them.")
 
-    def _begin(self, opened: tuple[Player, str, Case | None]) -> None:
-        player, patient, self._case = opened
-        self._screen = Screen(player)
-        self.patient.setText(patient)
-        self.transport.load(player.clip)
-        self._choose_method(AS_SEEN)
-        self._offer_tools()
+    def _read(self, folder: Path) -> OpenedCapture:
+        # Its notes may still be on their way to the disk.
+        self.context.session.cases.wait()
+        return open_capture(folder)
 
-    def _offer_tools(self) -> None:
-        self._tools.setEnabled(self._screen is not None)
-        for switch in (self.method, self.unenhanced):
-            switch.setEnabled(not (self._screen and self._screen.player.clip.header.kind == "mosaic"))
-        self._about.show_row(self._edit, self._case is not None)
-        self._edit.setText("Details…" if self._case and self._case.patient.title else "Name this case…")
+    def _begin(self, opened: OpenedCapture) -> None:
+        self._load(opened.clip, opened.notes)
 
-    def _show(self, request: _FrameRequest, shown: tuple[DisplayedPicture, bool]) -> None:
-        assert self._screen
-        self.picture, is_final = shown
-        restored = self.picture.restored
-        if self._shown is None or self._shown.index != request.index:
+    def _load(self, clip: Clip | None, notes: CaptureNotes) -> None:
+        self._clip, self._shown_index = clip, -1
+        self.instruments.marker.clear()
+        for pane in (self.pane, self.second):
+            pane.load(clip)
+        self.editor.load(clip.folder if clip else None, notes)
+        self.transport.load(clip)
+        self.options.load(clip)
+        self._switches.setEnabled(clip is not None)
+        self._show_patient()
+
+    def _show_patient(self) -> None:
+        case, clip, session = self.browser.case, self._clip, self.context.session
+        if (identity := case.id if case else "") != self._shown_case:
+            self._shown_case = identity
+            self.exports.case_changed()
+        caution = ""
+        if case and clip and clip.header.case != case.id:
+            case, caution = None, "This capture lies in a case that it was not made under."
+        elif case and session.case and not session.cases.is_open(case):
+            caution = "This is not the open case."
+        self.patient.setText(name_of(case) if case else "No case" if clip else "No capture")
+        self.identifiers.setText(identifiers_of(case.patient) if case else "")
+        self.caution.tell(caution, Tone.WARNING)
+        self._about.show_row(self.identifiers, bool(self.identifiers.text()))
+        self._about.show_row(self.caution, bool(caution))
+
+    def _follow_picture(self) -> None:
+        if not (self.pane.screen and self.pane.request and self.picture):
+            return
+        index = self.pane.request.index
+        if index != self._shown_index:
+            self._shown_index = index
             self.instruments.frame_changed()
-        self._shown, clip = request, self._screen.player.clip
-        source = clip.header.source
-        badges = [Badge("RECORDED" if source == "live" else f"RECORDED · {source}", Tone.NEUTRAL)]
-        badges += warning_badges(restored.warnings)
-        if not (is_final or request.playing):
-            badges.append(Badge("Fusing earlier frames…", Tone.NEUTRAL))
-            self._asked = None
-        self.view.show_message()
-        self.view.show_badges(badges)
-        self.view.show_scale_bar(clip.entries[request.index].conditions.um_per_px)
-        caption, field = self._screen.caption(restored), self._screen.field(request.index)
-        self.view.show_pictures(
-            Picture(restored.image, self.picture.window, caption, warnings=restored.warnings, field=field)
-        )
-        self.details.setText(self._screen.describe(request.index))
+        self.details.setText(self.pane.screen.describe(index))
+        self.transport.note(index, self.picture.restored)
+        self._show_key_image()
 
-    def _fail(self, cause: str) -> None:
-        self._shown = self.picture = None
+    def _follow_failure(self) -> None:
         self.transport.pause()
         self.instruments.marker.clear()
         self.details.clear()
-        self.view.show_pictures()
-        self.view.show_badges(())
-        self.view.show_message("This cannot be shown", cause)
+
+    def _mark_key_image(self) -> None:
+        frame = self.transport.slider.value() if self.key_image.isChecked() else None
+        self.editor.edit(lambda notes: replace(notes, key_frame=frame))
+
+    def _show_key_image(self) -> None:
+        self.key_image.setChecked(self.editor.notes.key_frame == self.transport.slider.value())
 
     def _to_export(self) -> Shown | None:
-        if self._screen and self._shown and self.picture:
-            return self._screen.player.clip, self._shown.index, self._shown.treatment, self.picture
+        if self._clip and (request := self.pane.request) and (picture := self.picture):
+            return self._clip, request.index, request.treatment, picture
         return None

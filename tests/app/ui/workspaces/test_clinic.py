@@ -43,9 +43,11 @@ def saved(app, case=None):
 
 def start_case(app, **details):
     app.click("New case…")
+    app.wait(app.live.case_form.isVisible)
     for name, text in details.items():
         app.live.case_form.fields[name].setText(text)
     app.click("Start case")
+    app.wait(lambda: app.session.case)
     shows(app, "Restored by corenet")
 
 
@@ -130,6 +132,7 @@ def test_a_pedal_beats_a_shortcut_a_list_and_a_dialog_but_its_letter_can_be_type
     assert "K will type and not capture" in app.live.pedal_form.warning.text()
     app.press("K")
     app.click("Details…")
+    app.wait(app.live.case_form.isVisible)
     for letter in "okk":
         QTest.keyClick(app.window.windowHandle(), letter)
     assert app.live.case_form.fields["family_name"].text() == "okk"
@@ -188,10 +191,9 @@ def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplo
     camera.plugged_in = False
     app.wait(lambda: app.session.rig.fb.status().state.is_fault)
     app.click("Close case")
-    app.click("Close case anyway")
 
     assert not any(view.pictures for view in (app.live.view, app.live.mosaic.view, review.view))
-    assert "Testé" not in app.live.column.patient.text() + review.patient.text()
+    assert "Testé" not in app.window.banner.name.text() + review.patient.text()
     app.press("F7")
     app.press("F9")
     assert app.session.case is None
@@ -199,7 +201,7 @@ def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplo
     app.wait(lambda: app.live.shown)
     app.press("F9")
     (later,), earlier = saved(app), saved(app, first)
-    assert {clip.header.kind for clip in earlier} == {"snapshot", "recording"}
+    assert {clip.header.kind for clip in earlier} == {"snapshot", "recording", "mosaic"}
     assert later.header.started > max(clip.header.started for clip in earlier)
     assert read_case(later.folder.parent).patient.title == ""
     assert read_case(first.folder).patient.id == "H-0042"
@@ -208,6 +210,7 @@ def test_nothing_of_one_patient_is_saved_under_the_next(app, private_home, caplo
 
 def test_a_mistaken_detail_is_told_in_the_form(app):
     app.click("New case…")
+    app.wait(app.live.case_form.isVisible)
     app.live.case_form.fields["birth_date"].setText("03/04/1970")
     app.click("Start case")
     assert "year first" in app.live.case_form.mistake.text()
@@ -354,6 +357,7 @@ def test_a_closed_case_is_named_in_review_and_the_open_one_is_left_alone(app):
     start_case(app, id="H-2")
     app.window.open_recording(clip.folder)
     review = app.page("review")
+    app.click("Case")
     app.click("Name this case…")
     review.case_form.fields["family_name"].setText("Okafor")
     app.click("Save details")

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pydicom
 import pytest
@@ -8,6 +10,8 @@ from PySide6.QtWidgets import QAbstractButton
 
 from tests.app import small_rig
 from tests.app.small_clip import frame_records, moving_tissue, write_clip
+from uncomb.app.storage.capture_notes import read_notes
+from uncomb.app.workflows.review.player import Player
 
 
 @pytest.fixture
@@ -40,7 +44,7 @@ def test_scrubbing_stepping_playing_and_switching_method(app):
     app.press("Space")
     shows_raw_frame(app, 5)
     app.press("K")
-    shows(app, "Restored by kriging")
+    shows(app, "Restored by triangular")
     app.choose(app.review.method, "gaussian")
     app.press("U")
     app.wait(lambda: app.review.view.pictures[0].caption.endswith("of 8 frames fused"))
@@ -56,22 +60,70 @@ def test_a_distance_is_in_micrometres_at_any_zoom_and_belongs_to_its_frame(app):
     assert ruler.reading.text().endswith("µm")
     app.press("Right")
     app.wait(lambda: "Distance" not in ruler.reading.text())
+    app.window.open_recording(app.clip)
+    app.wait(lambda: "Distance" in ruler.reading.text())
+    app.click("Remove")
+    app.settle()
+    assert read_notes(app.clip).measurements == ()
+
+
+def test_two_methods_stand_side_by_side_and_share_the_users_contrast(app):
+    review = app.review
+    app.choose(review.options.beside, "raw")
+    app.press("Right")
+    app.wait(
+        lambda: review.second.view.pictures and review.second.request.index == review.pane.request.index == 1
+    )
+    assert np.array_equal(review.second.view.pictures[0].image, moving_tissue()[1])
+    automatic = [np.ptp(view.pictures[0].levels) for view in (review.view, review.second.view)]
+    review.options.contrast.setValue(review.options.contrast.maximum())
+    assert [
+        3 * np.ptp(view.pictures[0].levels) for view in (review.view, review.second.view)
+    ] == pytest.approx(automatic)
+    assert review.picture.window == review.view.pictures[0].levels
+
+
+def test_a_slow_method_says_so_can_be_cancelled_and_blocks_no_other_capture(app, monkeypatch, tmp_path):
+    def render(player, index, treatment):
+        if treatment.method == "gaussian":
+            released.wait(120)
+        return quickly(player, index, treatment)
+
+    released, quickly = threading.Event(), Player.render
+    monkeypatch.setattr(Player, "render", render)
+    try:
+        app.choose(app.review.method, "gaussian")
+        app.wait(lambda: app.review.view.message[0] == "Working…")
+        app.click("Cancel", app.review.view)
+        app.wait(lambda: not app.review.view.message[0] and app.review.view.pictures)
+        assert app.review.method.value() == "as seen"
+        app.choose(app.review.method, "gaussian")
+        app.wait(lambda: app.review.view.message[0] == "Working…")
+        app.window.open_recording(
+            write_clip(tmp_path / "other", frame_records(moving_tissue(), small_rig.bundle()))
+        )
+        shows(app, "Restored by kriging")
+    finally:
+        released.set()
+    app.settle()
+    assert app.review.view.pictures[0].caption == "Restored by kriging"
 
 
 def test_an_export_is_what_is_shown_and_never_replaces_another(app, tmp_path):
     app.press("Right")
     app.press("K")
-    shows(app, "Restored by kriging")
+    shows(app, "Restored by triangular")
+    app.click("Share")
     for _ in range(2):
         app.click("Export frame")
         app.settle()
     files = sorted((tmp_path / "exports").iterdir())
-    assert [path.name for path in files] == ["clip-kriging-frame2-2.dcm", "clip-kriging-frame2.dcm"]
+    assert [path.name for path in files] == ["clip-triangular-frame2-2.dcm", "clip-triangular-frame2.dcm"]
     data, shown = pydicom.dcmread(files[0]), app.review.view.pictures[0]
     assert np.array_equal(data.pixel_array, shown.image)
     on_screen = np.clip((shown.image - shown.levels[0]) * 255 / (shown.levels[1] - shown.levels[0]), 0, 255)
     assert np.abs(apply_windowing(data.pixel_array, data) - on_screen).max() < 0.01
-    assert "Exported clip-kriging-frame2-2.dcm" in app.notices()
+    assert "Exported clip-triangular-frame2-2.dcm" in app.notices()
 
 
 def test_no_button_is_cut_off_after_an_export(app):
@@ -81,6 +133,7 @@ def test_no_button_is_cut_off_after_an_export(app):
             each.visibleRegion().boundingRect().height() >= each.sizeHint().height() for each in buttons
         )
 
+    app.click("Share")
     app.wait(is_whole)
     app.click("Export frame")
     app.settle()
