@@ -1,22 +1,36 @@
 """A morning's list of three patients in clinical mode, with every mistake that a busy clinician makes."""
 
 import time
+from datetime import date
 
 import pydicom
+import pytest
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QComboBox, QLabel, QLineEdit, QListWidget
 
+from tests.app.sample_case import mock_archive, order
 from tests.app.small_simulator import small_simulated_rig
+from uncomb.app.storage.archive.settings import ArchiveSettings
 from uncomb.app.storage.audit import TRAIL, read_trail
 from uncomb.app.storage.case_contents import list_captures
 from uncomb.app.storage.cases import Patient, list_cases, read_case
 from uncomb.app.ui.theme import Tone
 from uncomb.app.workflows.cases import controller
 
-ADA = Patient("Okafor", "Adaeze", "H-1001", "1961-02-03")
+ADA = Patient("Okafor", "Adaeze", "H-1001", "1961-02-03", "F")
 BO = Patient("Søndergård", "Bo", "H-2002", "1974-05-06")
 CY = Patient("Marchetti", "Cyra", "H-3003")
+
+
+@pytest.fixture
+def archive(no_leaks):
+    with mock_archive() as running:
+        running.orders.append(
+            order("Okafor^Adaeze", date.today(), PatientID=ADA.id, PatientBirthDate="19610203")
+        )
+        ArchiveSettings(running.address, running.address).save()
+        yield running
 
 
 def open_clinic(open_window, rig):
@@ -94,7 +108,10 @@ def choose_capture(app, review, word):
 def first_patient(app):
     """Closes the case with a mosaic, a frozen picture and a recording all unsaved."""
     app.click("New case…")
-    type_details(app, ADA)
+    worklist = app.live.case_form.worklist.choice
+    app.wait(worklist.count)
+    app.choose(worklist, "0")
+    app.click("Start case")
     case, banner = opened(app, ADA), app.window.banner
     assert (banner.name.text(), banner.identifiers.text()) == (
         "Okafor, Adaeze",
@@ -175,7 +192,26 @@ def annotate(app, review, case):
     assert review.editor.finding.text() == ""
 
 
-def test_a_morning_of_three_patients(open_window, monkeypatch):
+def share(app, review, case, archive):
+    """Makes the report and a de-identified copy, and sends the case to the archive."""
+    for button, pattern in (("PDF report", "*.pdf"), ("De-identified", "*/**/*.dcm")):
+        app.click(button)
+        app.wait(lambda: not review.unfinished_work())
+        files = list((case.folder / "exports").glob(pattern))
+        assert files, app.notices()
+    assert not [path for path in files if b"Okafor" in path.read_bytes() or b"Villiform" in path.read_bytes()]
+    app.click("Send to archive")
+    app.wait(lambda: "held back" in app.notices())
+    assert not archive.received
+    app.click("Send them too")
+    app.wait(lambda: "DOC" in [data.Modality for data in archive.received])
+    orders = {(data.PatientID, data.AccessionNumber, data.StudyInstanceUID) for data in archive.received}
+    assert orders == {(ADA.id, "ACC-1", "1.2.3.4")}
+
+
+# pynetdicom leaves its socket to the garbage collector when the other end has closed first.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_morning_of_three_patients(archive, open_window, monkeypatch):
     rig = small_simulated_rig(monkeypatch)
     app = open_clinic(open_window, rig)
     first = first_patient(app)
@@ -215,10 +251,12 @@ def test_a_morning_of_three_patients(open_window, monkeypatch):
     (exported,) = app.wait(lambda: list(first.folder.glob("exports/*.dcm")))
     assert pydicom.dcmread(exported).PatientID == ADA.id
     app.wait(lambda: not review.unfinished_work())
+    share(app, review, first, archive)
     app.click("Case")
     app.click("Delete…")
     app.click("Delete for good")
     app.wait(lambda: "was deleted" in app.notices())
+    assert "ask its administrator" in app.notices()
     assert "snapshot" not in kinds(app, first)
     assert not exported.exists()
 
