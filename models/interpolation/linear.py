@@ -11,6 +11,7 @@ from scipy.spatial import Delaunay, cKDTree
 from uncomb.models.arrays import Doubles, Floats, Indices, Shorts
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.interpolation.grid import POINTS, Grid
+from uncomb.models.interpolation.undershoot import RANGE_CORES
 from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import cores_available
@@ -188,17 +189,31 @@ def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
 @kernel
 def interpolate(values: Floats, blocks: Indices, cores: Indices, weights: Shorts, out: Floats) -> None:
     """Writes the weighted sums of the cores' values into the listed blocks of `out`."""
+    interpolate_with_extremes(values, blocks, cores, weights, out, np.empty((0, 0, 2), np.float32))
+
+
+@kernel
+def interpolate_with_extremes(
+    values: Floats, blocks: Indices, cores: Indices, weights: Shorts, out: Floats, extremes: Floats
+) -> None:
+    """Does what `interpolate` does, and writes the range of each block's nearest cores, from zero up.
+
+    `extremes` is (rows, columns, 2). They cost little here, where the time goes in reading the weights.
+    """
+    flat, zero = extremes.reshape(-1), np.float32(0)
     for block in range(len(blocks)):
         even = odd = simd.zeros(POINTS)
-        for at in range(block * _CORES_PER_BLOCK, (block + 1) * _CORES_PER_BLOCK, 2):
-            even = simd.fma(
-                simd.load(weights, at * POINTS, POINTS),
-                simd.load_scalar(values, simd.load_scalar(cores, at)),
-                even,
-            )
-            odd = simd.fma(
-                simd.load(weights, (at + 1) * POINTS, POINTS),
-                simd.load_scalar(values, simd.load_scalar(cores, at + 1)),
-                odd,
-            )
+        low, high = np.float32(np.inf), zero
+        for rank in range(0, _CORES_PER_BLOCK, 2):
+            at = block * _CORES_PER_BLOCK + rank
+            first = simd.load_scalar(values, simd.load_scalar(cores, at))
+            second = simd.load_scalar(values, simd.load_scalar(cores, at + 1))
+            even = simd.fma(simd.load(weights, at * POINTS, POINTS), first, even)
+            odd = simd.fma(simd.load(weights, (at + 1) * POINTS, POINTS), second, odd)
+            if rank < RANGE_CORES:
+                less, more = first if first < second else second, first if first > second else second
+                low, high = less if less < low else low, more if more > high else high
+        if len(flat):
+            flat[np.uint64(2 * blocks[block])] = low if low > zero else zero
+            flat[np.uint64(2 * blocks[block] + 1)] = high
         simd.store(out, blocks[block] * POINTS, simd.fma(simd.fma(even, 1, odd), 1 / WEIGHT_UNIT, 0))

@@ -124,28 +124,30 @@ def find_floors(extremes: Floats, typical: float, first: int, last: int, ranges:
     """Writes the floors of these rows into `ranges`, with room for dark detail to deepen.
 
     A ring lies in a background, and a narrow dark feature does not. So the floor sinks where the dimmest core
-    is far below both the `typical` value and the brightest core of every block around. `extremes` are each
-    block's, from `find_ranges`, and infinite where there is no block.
+    is far below both the `typical` value and the brightest core of every block around. `extremes` hold
+    each block's least and greatest core, with the greatest infinite where there is no block.
     """
-    height, width = extremes.shape[:2]
-    calmest, zero = np.empty(width + 2 * BACKGROUND_REACH, np.float32), np.float32(0)
+    # A vector holds eight blocks, each as its least and then its greatest value.
+    height, line, margin = len(extremes), 2 * extremes.shape[1], 2 * BACKGROUND_REACH
+    calmest = np.full(line + 2 * margin + 1, typical, np.float32)
+    pattern = np.zeros(POINTS, np.float32)
+    pattern[1::2] = np.inf
+    least = simd.load(pattern, 0, POINTS)
     for y in range(max(first, 0), min(last, height)):
-        calmest[:] = typical
-        for row in range(max(y - BACKGROUND_REACH, 0), min(y + BACKGROUND_REACH + 1, height)):
-            for x in range(width):
-                at, high = (
-                    np.uint64(x + BACKGROUND_REACH),
-                    simd.load_scalar(extremes, 2 * (row * width + x) + 1),
-                )
-                calmest[at] = high if high < calmest[at] else calmest[at]
-        for x in range(width):
-            low, background = simd.load_scalar(extremes, 2 * (y * width + x)), simd.load_scalar(calmest, x)
-            for step in range(1, 2 * BACKGROUND_REACH + 1):
-                other = simd.load_scalar(calmest, x + step)
-                background = other if other < background else background
-            depth = background - np.float32(_DARK_RATIO) * low
-            floor = np.float32(FLOOR_SHARE) * low - np.float32(_DEEPENING) * (depth if depth > zero else zero)
-            ranges[np.uint64(y), np.uint64(x), 0] = floor if floor > zero else zero
+        for step in range(0, line, POINTS):
+            at, down = min(step, line - POINTS), simd.fma(simd.zeros(POINTS), 0, typical)
+            for row in range(max(y - BACKGROUND_REACH, 0), min(y + BACKGROUND_REACH + 1, height)):
+                down = simd.clip(down, -np.inf, simd.load(extremes, row * line + at, POINTS))
+            simd.store(calmest, margin + at, down)
+        for step in range(0, line, POINTS):
+            at = min(step, line - POINTS)
+            background = simd.load(calmest, at + 1, POINTS)
+            for shift in range(3, 2 * margin + 2, 2):
+                background = simd.clip(background, -np.inf, simd.load(calmest, at + shift, POINTS))
+            lows = simd.load(extremes, y * line + at, POINTS)
+            depths = simd.clip(simd.fma(lows, -_DARK_RATIO, background), 0, np.inf)
+            floors = simd.fma(depths, -_DEEPENING, simd.fma(lows, FLOOR_SHARE, 0))
+            simd.store(ranges, y * line + at, simd.clip(floors, least, np.inf))
 
 
 @kernel
@@ -155,37 +157,45 @@ def limit_blocks(blocks: Floats, ranges: Floats, runs: Indices, first: int, last
     Each block's deficit is made up by the 3 x 3 blocks around it. `runs` are the grid's.
     """
     height, width = blocks.shape[:2]
-    deficits = np.zeros((height, width), np.float32)
-    any_deficit = False
+    is_short = np.zeros(height, np.bool_)
     for y in range(max(first - 1, 0), min(last + 1, height)):
+        lacking = simd.zeros(POINTS)
+        for at in range(y * width + runs[y, 0], y * width + runs[y, 1]):
+            below = simd.fma(simd.load(blocks, at * POINTS, POINTS), -1, simd.load_scalar(ranges, 2 * at))
+            lacking = simd.clip(below, lacking, np.inf)
+        is_short[y] = simd.reduce_add(lacking) > 0
+    if not is_short.any():
+        return blocks
+
+    shares = np.zeros((height, width), np.float32)
+    heights = np.empty_like(shares)
+    for y in np.flatnonzero(is_short):
         for x in range(runs[y, 0], runs[y, 1]):
             at = y * width + x
             below = simd.fma(simd.load(blocks, at * POINTS, POINTS), -1, simd.load_scalar(ranges, 2 * at))
             deficit = simd.reduce_add(simd.clip(below, 0, np.inf))
-            deficits[np.uint64(y), np.uint64(x)] = deficit
-            any_deficit |= deficit > 0
-    if not any_deficit:
-        return blocks
-
-    heights = np.zeros((height, width), np.float32)
-    for y in range(max(first - UNDERSHOOT_REACH, 0), min(last + UNDERSHOOT_REACH, height)):
-        for x in range(runs[y, 0], runs[y, 1]):
-            at = y * width + x
-            above = simd.fma(simd.load(blocks, at * POINTS, POINTS), 1, -simd.load_scalar(ranges, 2 * at))
-            heights[np.uint64(y), np.uint64(x)] = simd.reduce_add(simd.clip(above, 0, np.inf))
-    shares = np.zeros((height, width), np.float32)
-    for y in range(max(first - 1, 0), min(last + 1, height)):
-        for x in range(runs[y, 0], runs[y, 1]):
-            if deficits[y, x] > 0:
-                _spread_claim(deficits[y, x], heights, y, x, shares)
+            if deficit > 0:
+                _measure_heights(blocks, ranges, runs, y, x, heights)
+                _spread_claim(deficit, heights, y, x, shares)
     for y in range(first, last):
-        for x in range(runs[y, 0], runs[y, 1]):
-            at = y * width + x
+        for at in range(y * width + runs[y, 0], y * width + runs[y, 1]):
             floor = simd.load_scalar(ranges, 2 * at)
             raised = simd.clip(simd.load(blocks, at * POINTS, POINTS), floor, np.inf)
             share = min(simd.load_scalar(shares, at), np.float32(1))
             simd.store(out, at * POINTS, simd.fma(simd.fma(raised, 1, -floor), -share, raised))
     return out
+
+
+@kernel
+def _measure_heights(blocks: Floats, ranges: Floats, runs: Indices, y: int, x: int, heights: Floats) -> None:
+    """Writes how far the points of each of the 3 x 3 blocks around (x, y) stand above their floor, in all."""
+    for row in range(y - 1, y + 2):
+        for column in range(x - 1, x + 2):
+            at = row * blocks.shape[1] + column
+            above = simd.fma(simd.load(blocks, at * POINTS, POINTS), 1, -simd.load_scalar(ranges, 2 * at))
+            is_active = runs[np.uint64(row), 0] <= column < runs[np.uint64(row), 1]
+            total = simd.reduce_add(simd.clip(above, 0, np.inf))
+            heights[np.uint64(row), np.uint64(column)] = total if is_active else 0
 
 
 @kernel

@@ -98,6 +98,14 @@ def _cubic(pixels: Image, grid: Grid, axis: int) -> tuple[Indices, Floats]:
 
 
 @kernel
+def _aligned_rows(count: int, width: int) -> Floats:
+    """Returns (count, width) zeros that start on a cache line, so that no vector straddles two."""
+    store = np.zeros(count * width + _LANES, np.float32)
+    first = (_LANES - int(store.ctypes.data) // 4 % _LANES) % _LANES
+    return store[np.int64(first) : np.int64(first) + count * width].reshape(count, width)
+
+
+@kernel
 def _widen(
     blocks: Floats, row: int, groups: Indices, first_columns: Indices, across: Floats, rows: Floats
 ) -> None:
@@ -158,9 +166,9 @@ def upsample_within(
     runs, first_rows, down, first_columns, across, groups, block_rows, block_starts = upsampling
     gain, offset = np.float32(scale), np.float32(half)
     ceiling = np.float32(np.floor(top_value) if half else top_value)
-    limits = np.zeros((2, plane.shape[1] + _LANES), np.float32)
+    limits = _aligned_rows(2, (len(across) + 1) * _LANES)
     limits[1] = ceiling
-    rows = np.zeros((_KEPT_ROWS, len(across) * _LANES), np.float32)
+    rows = _aligned_rows(_KEPT_ROWS, len(across) * _LANES)
     widened = limited = -1
     for run in range(len(runs)):
         y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
@@ -179,9 +187,9 @@ def upsample_within(
         )
         wa, wb, wc, wd = down[y, 0] * gain, down[y, 1] * gain, down[y, 2] * gain, down[y, 3] * gain
         if stop - start >= _LANES:
-            for step in range(start, stop, _LANES):
-                # The last vector overlaps the one before, which is far quicker than single pixels.
-                x = min(step, stop - _LANES)
+            for step in range(start - start % _LANES, stop, _LANES):
+                # The first and last vectors overlap their neighbours, so that the rest are aligned.
+                x = min(max(step, start), stop - _LANES)
                 sums = simd.fma(simd.load(rows, a + x, _LANES), wa, 0)
                 sums = simd.fma(simd.load(rows, b + x, _LANES), wb, sums)
                 sums = simd.fma(simd.load(rows, c + x, _LANES), wc, sums)

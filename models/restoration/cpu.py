@@ -9,12 +9,11 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Scratch, Shorts
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.interpolation.linear import Interpolator, interpolate
+from uncomb.models.interpolation.linear import Interpolator, interpolate_with_extremes
 from uncomb.models.interpolation.undershoot import (
     BACKGROUND_REACH,
     UNDERSHOOT_REACH,
     find_floors,
-    find_ranges,
     limit_blocks,
     typical_value,
 )
@@ -115,8 +114,7 @@ def _restore_band(
 ) -> None:
     """One kernel, since a thread that came back for the GIL between steps would wait for the window."""
     blocks, (first, last) = shared.interpolated, rows
-    interpolate(values, *tables, blocks)
-    find_ranges(values, tables[0], tables[1], False, shared.extremes)
+    interpolate_with_extremes(values, *tables, blocks, shared.extremes)
     if not shared.sharpens:
         upsample_within(upsampling, blocks, shared.extremes, *scaling, plane)
         return

@@ -164,7 +164,8 @@ class CoreNetAdapter:
         fitter, pairs, white_level = None, list[_AtCores](), 1.0
         for pair, pixels in sample:
             cores, white_level = self._read(pair, pixels), pixels.fb_white_level
-            bundle, channels = cores.sampler.bundle, len(cores.values)
+            assert pair.bundle
+            bundle, channels = pair.bundle, len(cores.values)
             if pairs and channels != len(pairs[0].values):
                 continue
             scales = (cores.located.layout.peak / np.float32(white_level))[:, None]

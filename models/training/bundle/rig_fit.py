@@ -142,4 +142,4 @@ class _GtAtCores:
     def unclipped(self, truths: Floats) -> Mask:
         """Returns the cores near which no channel of the GT is clipped."""
         clipped = ((truths > _CLIPPED) & (truths <= 1)).any(axis=0)
-        return np.asarray(self._spots[1].gather(clipped.astype(np.float32)) < 0.01)
+        return np.asarray(self._spots[1].gather(np.asarray(clipped, np.float32)) < 0.01)
