@@ -109,6 +109,9 @@ def write_export(
 
 class _Exporter:
     def __init__(self, player: Player, export: ExportRequest, on_frame: Callable[[], object]) -> None:
+        if export.frame is None or len(player.clip) == 1:
+            # A best still takes about a second, so a video is made without.
+            export = replace(export, treatment=replace(export.treatment, best_still=False))
         self._player, self._clip, self._export, self._on_frame = player, player.clip, export, on_frame
         self._format, clip = exports.EXPORT_FORMATS[export.format], player.clip
         self._indices = frames_to_export(clip, export)
@@ -121,6 +124,7 @@ class _Exporter:
             self._header, self._case = stand_in.header(clip.header), stand_in.case(self._case, clip.header)
             self._stem = stand_in.name_for(clip.header.id)
         self._warned: Counter[WarningKind] = Counter()
+        self._made_anew = ""
 
     def run(self) -> Exported:
         clip, export, indices = self._clip, self._export, self._indices
@@ -134,10 +138,12 @@ class _Exporter:
             # A wrong method or a damaged clip fails here, before any folder is made.
             first = next(stream)
             derivation, series = self._describe(first.restored.provenance), export.series or uuid.uuid4()
+            if made_anew := self._player.made_anew(indices[0], first.restored.provenance):
+                derivation += f". {made_anew.removesuffix('.')}"
             pictures, partials = chain([first], stream), []
             for number, part in enumerate(parts, 1):
                 content = ExportContent(
-                    pictures=self._count(islice(pictures, len(part))),
+                    pictures=self._count(part, islice(pictures, len(part))),
                     times_s=[clip.entries[index].time_s for index in part],
                     frame_rate_hz=clip.frame_rate_hz,
                     um_per_px=next(iter(scales)) if len(scales) == 1 else None,
@@ -156,6 +162,7 @@ class _Exporter:
             f"{kind.label}: {frames:,} of {len(indices):,} frames." if len(indices) > 1 else f"{kind.label}."
             for kind, frames in self._warned.items()
         ]
+        warnings += filter(None, [self._made_anew])
         return Exported(paths, len(indices), derivation, clip.warnings + warnings)
 
     def _make_pictures(self) -> Generator[DisplayedPicture, None, None]:
@@ -166,8 +173,9 @@ class _Exporter:
         for index in self._indices:
             yield screen.display(index, self._player.render(index, self._export.treatment), playing=True)
 
-    def _count(self, pictures: Iterator[DisplayedPicture]) -> Iterator[DisplayedPicture]:
-        for picture in pictures:
+    def _count(self, indices: range, pictures: Iterator[DisplayedPicture]) -> Iterator[DisplayedPicture]:
+        for index, picture in zip(indices, pictures, strict=True):
+            self._made_anew = self._made_anew or self._player.made_anew(index, picture.restored.provenance)
             self._warned.update(warning.kind for warning in picture.restored.warnings)
             yield _without_free_text(picture) if self._export.anonymous else picture
             self._on_frame()
@@ -182,6 +190,7 @@ class _Exporter:
             self._is_trimmed and f"frames{self._indices.start + 1}-{self._indices.stop}",
             treatment.fuse and f"fuse{treatment.fuse}",
             export.frame is not None and len(self._clip) > 1 and f"frame{export.frame + 1}",
+            treatment.best_still and "best-still",
         ]
         stem = export.name or "-".join(word for word in words if isinstance(word, str))
         if export.folder.exists() and not export.folder.is_dir():
@@ -223,6 +232,8 @@ class _Exporter:
         text = "; ".join(map(describe_view, dict.fromkeys(views)))
         if self._clip.header.kind == "mosaic":
             return f"Mosaic of frames restored by {text}"
+        if self._export.treatment.best_still:
+            return f"Best still, from the frames before and after it, restored by {text}"
         in_part = f"; {SMOOTHING} wherever the calibration does not fit" if varies else ""
         return f"Restored by {text}{in_part}"
 

@@ -156,6 +156,7 @@ def _describe(capture: StoredCapture, number: int, index: int | None, device: st
         f"Frame {index + 1:,} of {len(clip):,}." if len(clip) > 1 else "",
         f"Restored by {describe_view(View(made.method, made.model, made.fuse))}.",
         made.fallback_cause,
+        screen.player.made_anew(index, made),
         f"Pixel size {um_per_px:.3g} µm." if um_per_px else "The scale was not measured.",
         f"Contrast from {shown.window[0]:.0f} to {shown.window[1]:.0f} of {header.white_level}.",
     ]

@@ -15,7 +15,10 @@ from tests.app.cli.running import uncomb
 from tests.app.small_clip import ORIGIN, frame_records, moving_tissue, noise, write_clip
 from uncomb.app.storage.capture_notes import update_notes
 from uncomb.app.storage.cases import Case, Patient
+from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.exports import EXPORT_FORMATS
+from uncomb.app.workflows.review.export import ExportRequest, export_clip
+from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.models import load_restorer
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.runtime.model_file import shipped_path
@@ -226,3 +229,16 @@ def test_mp4_has_a_true_scale_bar_its_source_and_its_colour_tags(tmp_path, expor
     assert shown[150, 200, 1] == pytest.approx(40, abs=12)
     assert (shown[-5, :200].min(1) > 128).sum() * 0.8 == pytest.approx(50, abs=1)
     assert (shown[-14:, -40:, 1].max() > 120) == (source == "simulated")
+
+
+def test_an_export_says_when_its_pictures_are_not_those_that_were_seen(tmp_path):
+    clip = write_clip(
+        tmp_path / "clip", frame_records(moving_tissue(), small_rig.bundle(), "corenet", fuse=4)
+    )
+    request = ExportRequest("tiff", tmp_path / "out", Treatment(best_still=True))
+    video = export_clip(Player(open_clip(clip)), request)
+    still = export_clip(Player(open_clip(clip)), replace(request, frame=2))
+    assert [done.files[0].name for done in (video, still)] == ["clip.tif", "clip-frame3-best-still.tif"]
+    assert still.derivation.startswith("Best still")
+    assert "Fused anew" in video.derivation
+    assert sum("Fused anew" in warning for warning in video.warnings) == 1

@@ -39,10 +39,10 @@ class CaseSharing(ExportSection):
         self._unqueue = Button("Take off the queue", self._take_off, "quiet")
         self._set_up = Button("Archive and worklist…", self._open_settings, "quiet")
         self.status = label(role="muted", wrap=True)
-        self.add(self._exports)
-        self._add_progress()
-        for widget in (self._send, self.status, self._unqueue, self._set_up):
+        for widget in (self._send, self.status, self._unqueue, self._exports):
             self.add(widget)
+        self._add_progress()
+        self.add(self._set_up)
         self.refresh()
 
     def set_clinical(self, clinical: bool) -> None:

@@ -99,11 +99,12 @@ class ExportSection(Section):
             self._context.notices.post(text, tone, key=self._key)
             return
         first, more = done.paths[0].absolute(), f" and {len(done.paths) - 1} more" * (len(done.paths) > 1)
+        folder = first if first.is_dir() else first.parent
         self.went_to.setText(f"Saved {first}{more}")
         warnings = [*done.warnings[:3], *[f"And {len(done.warnings) - 3} more."] * (len(done.warnings) > 3)]
         self._context.notices.post(
             " ".join([f"Exported {first.name}{more}.", *warnings]),
             tone,
-            None if self._clinical else ("Open folder", partial(open_outside, first.parent)),
+            None if self._clinical else ("Open folder", partial(open_outside, folder)),
             self._key,
         )

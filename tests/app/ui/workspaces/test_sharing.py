@@ -4,10 +4,9 @@ import pytest
 
 from tests.app.sample_case import make_case, mock_archive, order
 from uncomb.app.storage.archive.settings import ArchiveSettings, read_archive_settings
-from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.storage.cases import list_clips
 from uncomb.app.ui.widgets.worklist import WorklistPicker
 from uncomb.app.ui.workspaces.review.archive_form import ArchiveForm
-from uncomb.app.ui.workspaces.review.case_sharing import CaseSharing
 from uncomb.app.workflows.sharing.outbox import queue_case, sending_status
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -22,27 +21,14 @@ def test_a_queue_from_before_the_start_is_sent_with_no_page_open(open_window, tm
     assert archive.received[1].EncapsulatedDocument.startswith(b"%PDF")
 
 
-@pytest.fixture
-def shown():
-    """Shows a widget in a panel of its own beside the window's page."""
-
-    def show(app, widget):
-        panel = Panel()
-        panel.add(widget)
-        panel.setParent(app.window)
-        panel.resize(320, 600)
-        panel.show()
-        return widget
-
-    return show
-
-
-def test_setting_up_reporting_and_sending_a_simulated_case(open_window, tmp_path, shown):
+def test_setting_up_reporting_and_sending_a_simulated_case(open_window, tmp_path):
     case, app = make_case(tmp_path, sources=("live", "simulated")), open_window(None)
-    sharing = shown(app, CaseSharing(app.window.context, lambda: case))
+    app.window.open_recording(list_clips(case.folder)[0])
+    sharing = app.wait(lambda: app.window.pages.current).sharing
+    app.click("Share")
 
     def says(words, label=sharing.status):
-        app.wait(lambda: sharing.refresh() or words in label.text())
+        app.wait(lambda: words in label.text())
 
     says("No archive is set up")
     app.click("PDF report")
@@ -68,9 +54,10 @@ def test_setting_up_reporting_and_sending_a_simulated_case(open_window, tmp_path
     assert len(archive.received) == 3
 
 
-def test_the_worklist_is_offered_only_with_an_address_and_forgets_its_names(open_window, shown):
+def test_the_worklist_is_offered_only_with_an_address_and_forgets_its_names(open_window):
     app, chosen = open_window(None), []
-    picker = shown(app, WorklistPicker(app.window.context))
+    picker = WorklistPicker(app.window.context)
+    picker.setParent(app.window)
     picker.chosen.connect(chosen.append)
     picker.begin()
     assert picker.isHidden()
