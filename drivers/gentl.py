@@ -115,6 +115,10 @@ class GentlLink:
         callback.emit = self._note_incomplete
         self._acquirer.add_callback(self._acquirer.Events.INCOMPLETE_BUFFER, callback)
 
+    def feature_types(self) -> dict[str, int]:
+        nodes = [value.node for value in self._nodes.nodes]
+        return {node.name: int(node.principal_interface_type) for node in nodes if node.is_feature()}
+
     def readable(self, name: str) -> bool:
         return bool(self._nodes.has_node(name) and self._genapi.is_readable(self._nodes.get_node(name)))
 

@@ -105,6 +105,10 @@ class PylonLink:
         self._camera.Open()
         self._nodes = self._camera.GetNodeMap()
 
+    def feature_types(self) -> dict[str, int]:
+        nodes = [parameter.GetNode() for parameter in self._nodes.GetNodes()]
+        return {node.GetName(): int(node.GetPrincipalInterfaceType()) for node in nodes if node.IsFeature()}
+
     def readable(self, name: str) -> bool:
         return bool(self._nodes.GetNode(name).IsReadable())
 

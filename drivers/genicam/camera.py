@@ -14,6 +14,7 @@ from uncomb.drivers.camera import (
     buffers_for,
 )
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.genicam.feature_list import list_features
 from uncomb.drivers.genicam.features import FeatureValue, apply_settings
 from uncomb.drivers.genicam.link import Buffer, Link, translated
 from uncomb.drivers.genicam.timing import DeviceClock, FrameIds
@@ -36,6 +37,11 @@ class GenicamCamera:
 
     def open(self) -> None:
         self.link = self._connect()
+
+    def describe(self) -> dict[str, object]:
+        """Returns the open camera's model and its whole list of features."""
+        with self._using("list its features") as link:
+            return {"model": link.model, "features": list_features(link)}
 
     def configure(self, settings: CameraSettings) -> CameraInfo:
         settings = replace(settings, region=settings.region or self._default_region)

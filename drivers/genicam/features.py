@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, SensorRegion, Trigger
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.link import Link, Span, is_emulator, translated
+from uncomb.drivers.genicam.packet_delay import PacketDelay
 from uncomb.drivers.genicam.pixels import PixelFormat, pixel_format
 
 FeatureValue = bool | int | float | str
@@ -29,6 +31,9 @@ _PLAIN: dict[str, FeatureValue] = {
 _RATE_SWITCHES = ("AcquisitionFrameRateEnable", "AcquisitionFrameRateEnabled")
 _RATES = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs", "FPS")
 _ACHIEVED_RATES = ("ResultingFrameRate", "ResultingFrameRateAbs", "AcquisitionResultingFrameRate")
+# Never AcquisitionStart: its first trigger begins a free run, whose frames would pass for triggered ones.
+_FRAME_TRIGGERS = ("FrameStart", "ExposureStart")
+_EDGE = "TriggerActivation"
 _BINNINGS = ("BinningVertical", "BinningHorizontal")
 _RESAMPLINGS = (
     "DecimationHorizontal",
@@ -80,34 +85,31 @@ def apply_settings(
     The order matters: each step changes the later ones' limits.
     """
     for name, value in extras.items():
-        _set_extra(link, name, value)
+        # The edge belongs to one trigger selector, so it waits until that is chosen.
+        if name != _EDGE:
+            _set_extra(link, name, value)
     _make_plain(link)
     sensor_size = _set_geometry(link, settings)
-    triggers, lines = _set_trigger(link, settings)
+    triggers, lines = _set_trigger(link, settings, extras.get(_EDGE))
 
-    controls = {
-        "bandwidth_mb_s": _Control(link, ("DeviceLinkThroughputLimit",), 1e-6, "MB/s"),
-        "exposure_ms": _exposure(link),
-        "gain": _gain(link),
-        "frame_rate_hz": _Control(link, _RATES, 1, "Hz"),
+    exposure, gain, rate = _exposure(link), _gain(link), _Control(link, _RATES, 1, "Hz")
+    controls: dict[str, _Control | PacketDelay] = {
+        "bandwidth_mb_s": _set_bandwidth(link, settings.bandwidth_mb_s),
+        "exposure_ms": exposure,
+        "gain": gain,
+        "frame_rate_hz": rate,
         "binning": _Control(link, _BINNINGS),
     }
-    if settings.bandwidth_mb_s:
-        _offer(link, "DeviceLinkThroughputLimitMode", "On")
-    controls["bandwidth_mb_s"].write(settings.bandwidth_mb_s)
-    # A rate left over from before would cap the exposure.
-    for switch in _RATE_SWITCHES:
-        _offer(link, switch, False)
-    controls["exposure_ms"].write(settings.exposure_ms)
-    controls["gain"].write(settings.gain)
+    _set_timing(link, exposure, rate, settings)
+    gain.write(settings.gain)
 
     format_name = link.get("PixelFormat")
     decoder = pixel_format(format_name)
     assert decoder
     actual = CameraSettings(
-        frame_rate_hz=_set_rate(link, controls["frame_rate_hz"], settings),
-        exposure_ms=controls["exposure_ms"].read(),
-        gain=controls["gain"].read(),
+        frame_rate_hz=_expected_rate_hz(link, rate, settings),
+        exposure_ms=exposure.read(),
+        gain=gain.read(),
         region=SensorRegion(*(_get(link, name, 0) for name in ("OffsetX", "OffsetY", "Width", "Height"))),
         binning=round(controls["binning"].read() or 1),
         pixel_format=format_name,
@@ -167,7 +169,9 @@ def _set_number(link: Link, name: str, value: float) -> None:
 
 
 def _offer(link: Link, name: str, value: FeatureValue) -> None:
-    """Sets a feature if the camera has it and knows the value."""
+    """Sets a feature if the camera has it and knows the value. One that is right already is left alone."""
+    if link.readable(name) and link.get(name) == value:
+        return
     if link.writable(name) and (not isinstance(value, str) or value in link.options(name)):
         _set(link, name, value)
 
@@ -224,17 +228,19 @@ def _set_geometry(link: Link, settings: CameraSettings) -> tuple[int, int]:
     return width, height
 
 
-def _set_trigger(link: Link, settings: CameraSettings) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
+def _set_trigger(link: Link, settings: CameraSettings, edge: FeatureValue | None) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
     """Returns the kinds of trigger that the camera has, and its hardware sources."""
-    selectors = link.options("TriggerSelector") if link.writable("TriggerSelector") else ()
+    selectors = link.options("TriggerSelector") if link.readable("TriggerSelector") else ()
     for selector in selectors:
-        _set(link, "TriggerSelector", selector)
+        _offer(link, "TriggerSelector", selector)
         _offer(link, "TriggerMode", "Off")
-    _offer(link, "TriggerSelector", "FrameStart" if "FrameStart" in selectors else "AcquisitionStart")
+    if for_each_frame := [name for name in _FRAME_TRIGGERS if name in selectors]:
+        _offer(link, "TriggerSelector", for_each_frame[0])
     _offer(link, "TriggerMode", "Off")
 
-    sources = link.options("TriggerSource") if link.readable("TriggerSource") else ()
-    lines = [source for source in sources if source != "Software"]
+    has_trigger = link.readable("TriggerSource") and (for_each_frame or not selectors)
+    sources = link.options("TriggerSource") if has_trigger else ()
+    lines = [source for source in sources if source not in ("Software", "Off")]
     offered: dict[Trigger, bool] = {"free": True, "software": "Software" in sources, "hardware": bool(lines)}
     triggers = tuple(kind for kind, has in offered.items() if has)
     if settings.trigger not in triggers:
@@ -248,19 +254,55 @@ def _set_trigger(link: Link, settings: CameraSettings) -> tuple[tuple[Trigger, .
     if settings.trigger != "free":
         _set(link, "TriggerSource", "Software" if settings.trigger == "software" else settings.trigger_line)
         _set(link, "TriggerMode", "On")
+    if settings.trigger == "hardware" and edge is not None:
+        _set_extra(link, _EDGE, edge)
+    elif settings.trigger == "hardware":
+        # Makers' defaults differ, which would set two cameras a pulse's width apart.
+        _offer(link, _EDGE, "RisingEdge")
     return triggers, tuple(lines)
 
 
-def _set_rate(link: Link, rate: _Control, settings: CameraSettings) -> float | None:
+def _set_bandwidth(link: Link, wanted_mb_s: float | None) -> _Control | PacketDelay:
+    if wanted_mb_s:
+        _offer(link, "DeviceLinkThroughputLimitMode", "On")
+    if link.readable("DeviceLinkThroughputLimit") or not PacketDelay.is_offered(link):
+        limit = _Control(link, ("DeviceLinkThroughputLimit",), 1e-6, "MB/s")
+        limit.write(wanted_mb_s)
+        return limit
+    delay = PacketDelay(link)
+    if wanted_mb_s:
+        _set_number(link, "GevSCPD", delay.ticks_for(wanted_mb_s))
+    return delay
+
+
+def _set_timing(link: Link, exposure: _Control, rate: _Control, settings: CameraSettings) -> None:
+    """Sets the exposure and the frame rate, so that the old rate caps no new exposure."""
+    for switch in _RATE_SWITCHES:
+        _offer(link, switch, False)
+    is_always_paced = not first_readable(link, _RATE_SWITCHES) and first_readable(link, exposure.names)
+    if is_always_paced and settings.exposure_ms:
+        rate.write(0)
+    exposure.write(settings.exposure_ms)
+    if settings.trigger == "free" and settings.frame_rate_hz:
+        for switch in _RATE_SWITCHES:
+            _offer(link, switch, True)
+        _offer(link, "AcquisitionFrameRateAuto", "Off")
+        rate.write(settings.frame_rate_hz)
+        # The switch brought the old rate back for a moment, which may have shortened the exposure.
+        exposure.write(settings.exposure_ms)
+    elif is_always_paced:
+        rate.write(math.inf)
+
+
+def _expected_rate_hz(link: Link, rate: _Control, settings: CameraSettings) -> float | None:
     """Returns the rate that the camera expects to reach, which a long exposure may hold below the request."""
     if settings.trigger != "free":
         return (settings.frame_rate_hz or DEFAULT_RATE_HZ) if settings.trigger == "software" else None
-    if settings.frame_rate_hz:
-        for switch in _RATE_SWITCHES:
-            _offer(link, switch, True)
-        rate.write(settings.frame_rate_hz)
+    with suppress(*link.errors):
+        if achieved_hz := _Control(link, _ACHIEVED_RATES).read():
+            return achieved_hz
     paced = settings.frame_rate_hz or not first_readable(link, _RATE_SWITCHES)
-    return _Control(link, _ACHIEVED_RATES).read() or (rate.read() if paced else None)
+    return rate.read() if paced else None
 
 
 def _exposure(link: Link) -> _Control:
@@ -272,7 +314,8 @@ def _exposure(link: Link) -> _Control:
 
 
 def _gain(link: Link) -> _Control:
-    _offer(link, "GainSelector", "All")
+    selectors = link.options("GainSelector") if link.readable("GainSelector") else ()
+    _offer(link, "GainSelector", "All" if "All" in selectors else "AnalogAll")
     # GainRaw counts in steps that differ by model, so it has no unit.
     name = first_readable(link, ("Gain", "GainAbs", "GainRaw"))
     return _Control(link, (name,) if name else ())

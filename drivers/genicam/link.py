@@ -48,6 +48,9 @@ class Link(Protocol):
     errors: tuple[type[Exception], ...]
     model: str
 
+    def feature_types(self) -> dict[str, int]:
+        """Returns the name of every feature, with its GenApi interface type."""
+
     def readable(self, name: str) -> bool:
         """Tells whether a feature can be read. One that the camera lacks cannot."""
 

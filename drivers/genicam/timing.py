@@ -3,12 +3,20 @@
 import math
 import time
 from collections import deque
+from contextlib import suppress
 
 from uncomb.drivers.genicam.link import Link
 
 _GIGE_LAST_ID = 65535
 _INVALID_ID = 2**64 - 1
-_LATCHES = {"TimestampLatch": "TimestampLatchValue", "GevTimestampControlLatch": "GevTimestampValue"}
+_LATCHES = (
+    ("TimestampLatch", "TimestampLatchValue"),
+    ("TimestampLatch", "Timestamp"),
+    ("GevTimestampControlLatch", "GevTimestampValue"),
+)
+"""Each command that latches the clock, and the feature that then holds its time."""
+# A latch by which a frame comes from the future, or waited over a minute, reads some other clock.
+_FRAME_AGES_S = (-0.05, 60.0)
 # Crystals differ by under 100 ppm, so an offset this old is good to 0.3 ms.
 _OFFSET_LIFE_S = 3.0
 
@@ -38,9 +46,11 @@ class DeviceClock:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        frequency = link.readable("GevTimestampTickFrequency") and link.get("GevTimestampTickFrequency")
-        self._tick_s = 1 / (frequency or 1e9)
-        self._latch = next((name for name in _LATCHES if link.writable(name)), None)
+        self._tick_s = 1e-9
+        with suppress(*link.errors):
+            if link.readable("GevTimestampTickFrequency"):
+                self._tick_s = 1 / (link.get("GevTimestampTickFrequency") or 1e9)
+        self._latches = list(_LATCHES)
         self._latched_s, self._offset_s = -math.inf, 0.0
         self._least_delays: deque[tuple[float, float]] = deque()
 
@@ -49,23 +59,36 @@ class DeviceClock:
         if not ticks:
             return latest_s
         device_s = ticks * self._tick_s
-        offset_s = (
-            self._latched_offset_s(self._latch) if self._latch else self._least_delay_s(device_s, latest_s)
-        )
+        if (offset_s := self._latched_offset_s(device_s)) is None:
+            offset_s = self._least_delay_s(device_s, latest_s)
         return min(device_s + offset_s, latest_s)
 
-    def _latched_offset_s(self, latch: str) -> float:
-        if time.perf_counter() - self._latched_s > _OFFSET_LIFE_S:
-            # The quickest of a few is the one least likely to have been interrupted.
-            self._offset_s = min(self._read_offset(latch) for _ in range(3))[1]
-            self._latched_s = time.perf_counter()
-        return self._offset_s
+    def _latched_offset_s(self, device_s: float) -> float | None:
+        """Returns None once no latch works. One that fails is given up, and the stream goes on."""
+        while self._latches and time.perf_counter() - self._latched_s > _OFFSET_LIFE_S:
+            if not self._try_latch(*self._latches[0], device_s):
+                del self._latches[0]
+        return self._offset_s if self._latches else None
 
-    def _read_offset(self, latch: str) -> tuple[float, float]:
+    def _try_latch(self, latch: str, value: str, device_s: float) -> bool:
+        try:
+            if not (self._link.writable(latch) and self._link.readable(value)):
+                return False
+            # The quickest of a few is the one least likely to have been interrupted.
+            offset_s = min(self._read_offset(latch, value) for _ in range(3))[1]
+        except self._link.errors:
+            return False
+        now_s = time.perf_counter()
+        if not _FRAME_AGES_S[0] <= now_s - (device_s + offset_s) <= _FRAME_AGES_S[1]:
+            return False
+        self._offset_s, self._latched_s = offset_s, now_s
+        return True
+
+    def _read_offset(self, latch: str, value: str) -> tuple[float, float]:
         before_s = time.perf_counter()
         self._link.execute(latch)
         took_s = time.perf_counter() - before_s
-        return took_s, before_s + took_s / 2 - self._link.get(_LATCHES[latch]) * self._tick_s
+        return took_s, before_s + took_s / 2 - self._link.get(value) * self._tick_s
 
     def _least_delay_s(self, device_s: float, latest_s: float) -> float:
         """Returns the shortest delay of late, which shows the clocks' offset best."""

@@ -18,15 +18,24 @@ if TYPE_CHECKING:
 def check(
     rig: RigOption = None,
     seconds: SecondsOption = 2,
+    features: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Also save each camera's whole feature list.")
+    ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Open and stream the devices, and count frames. A real light stays off."""
     from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
     from uncomb.app.workflows.rig.check import check_rig
+    from uncomb.app.workflows.rig.feature_lists import save_feature_lists
 
+    if features:
+        require_new_file(features, (".json",), overwrite)
     if rig is None:
         say("No --rig was given, so this is the simulated rig.")
     config = read_rig_file(rig) if rig else SIMULATED
+    if features:
+        save_feature_lists(config, features)
     with Rig(config, rig, calibrated=False) as running:
         found = check_rig(running, config, seconds)
     if rig and running.source == "simulated":

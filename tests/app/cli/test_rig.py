@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from tests.app.cli.running import uncomb
 from tests.app.small_simulator import small_simulated_rig
 from tests.app.workflows.rig.emulated import emulated
-from tests.drivers.cameras.helpers import SMALL, numbered, producer
+from tests.drivers.cameras.helpers import SMALL, numbered, opened, producer
+from tests.drivers.cameras.stand_ins import StandIn
 from uncomb.app.workflows.rig import CameraConfig, RigConfig, write_rig_file
 
 
@@ -65,3 +68,17 @@ def test_a_fault_is_told_once(tmp_path):
 def test_a_mistake_is_one_sentence(options):
     ran = uncomb("rig", "check", *options)
     assert (ran.code, ran.out, ran.err.count("\n")) == (1, "", 1)
+
+
+def test_a_saved_feature_list_becomes_a_stand_in(tmp_path):
+    fb = emulated("0815-0000", tmp_path / "fb", numbered(1))
+    gt = CameraConfig(driver="gentl", serial="0", producer=producer(), region=SMALL)
+    path = tmp_path / "features.json"
+    assert check(tmp_path, "--features", path, fb_camera=fb, gt_camera=gt).code == 0
+    assert "already exists" in check(tmp_path, "--features", path, fb_camera=fb).err
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    assert saved["gt_camera"]["features"]["Width"]["limits"]["high"] == 800
+    with opened(StandIn.from_report(saved["fb_camera"]).camera()) as camera:
+        assert "Mono12" in camera.configure(fb.settings).pixel_formats
+        camera.start()
+        assert camera.grab(5).image.shape == (256, 256)

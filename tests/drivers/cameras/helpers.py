@@ -108,10 +108,9 @@ class FakeLink:
         return self.choices.get(name, ("Off", "Continuous"))
 
     def execute(self, name):
-        value = {"TimestampLatch": "TimestampLatchValue", "GevTimestampControlLatch": "GevTimestampValue"}[
-            name
-        ]
-        self.values[value] = self.ticks(time.perf_counter())
+        assert name in ("TimestampLatch", "GevTimestampControlLatch")
+        for value in self.values.keys() & {"TimestampLatchValue", "Timestamp", "GevTimestampValue"}:
+            self.values[value] = self.ticks(time.perf_counter())
 
     def start(self, buffers):
         self.buffers = queue.SimpleQueue()

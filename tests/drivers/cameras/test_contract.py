@@ -9,6 +9,7 @@ import pytest
 
 from tests.app import small_rig
 from tests.drivers.cameras.helpers import PATIENCE_S, SMALL, opened, producer, running, write_frames
+from tests.drivers.cameras.stand_ins import STAND_INS
 from tests.waiting import wait_until
 from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
@@ -25,7 +26,7 @@ def images():
     return [small_rig.fb_frame(small_rig.tissue(), seed=seed) for seed in range(4)]
 
 
-@pytest.fixture(params=["pylon", "gentl", "replay", "simulated"])
+@pytest.fixture(params=["pylon", "gentl", "replay", "simulated", *STAND_INS])
 def closed(request, images, tmp_path):
     match request.param:
         case "pylon":
@@ -36,6 +37,8 @@ def closed(request, images, tmp_path):
             return ReplayCamera(images, 255)
         case "simulated":
             return Simulator(spec=small_rig.fibre().spec).fb_camera
+        case name:
+            return STAND_INS[name]().camera()
 
 
 @pytest.fixture
