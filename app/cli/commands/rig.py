@@ -18,14 +18,18 @@ if TYPE_CHECKING:
 def check(
     rig: RigOption = None,
     seconds: SecondsOption = 2,
+    blink: Annotated[
+        bool, typer.Option("--blink", help="Blink the light, to prove the pairing and correct it.")
+    ] = False,
     features: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Also save each camera's whole feature list.")
     ] = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Open and stream the devices, and count frames. A real light stays off."""
+    """Open and stream the devices, and count frames. Without --blink, a real light stays off."""
     from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
+    from uncomb.app.workflows.rig.blink import prove_pairing
     from uncomb.app.workflows.rig.check import check_rig
     from uncomb.app.workflows.rig.feature_lists import save_feature_lists
 
@@ -38,12 +42,16 @@ def check(
         save_feature_lists(config, features)
     with Rig(config, rig, calibrated=False) as running:
         found = check_rig(running, config, seconds)
+        proof = prove_pairing(running) if blink and not found.fault else None
+    if not proof and found.pairs and "hardware" in (camera.trigger for camera in config.cameras.values()):
+        say("To prove that each pair comes from one pulse, add --blink, which switches the light on.")
     if rig and running.source == "simulated":
         say("This rig has a simulated or emulated camera, so what it stores is marked as simulated.")
     result = {"ok": not found.fault, "source": running.source, "simulated": running.source == "simulated"}
     # The first fault follows as the error.
     lines = [line for line in _as_lines(found) if not found.fault.endswith(f": {line.strip()}")]
-    report(as_json, result | _as_json(found), "\n".join(lines))
+    lines += [f"Blink: {proof.summary}"] if proof else []
+    report(as_json, result | _as_json(found) | {"blink": proof and asdict(proof)}, "\n".join(lines))
     if found.fault:
         raise UncombError(found.fault)
 

@@ -84,7 +84,7 @@ def check_cameras(
         raise UncombError(
             "The camera check steps the light through its levels: connect a light's controller."
         )
-    sweep = _LightSweep(rig, cancelled or threading.Event())
+    sweep = LightSweep(rig, cancelled or threading.Event())
     with rig.sample_removed(), rig.light.in_use():
         try:
             lit = {camera: sweep.take_levels(camera, announce) for camera in rig.cameras.values()}
@@ -112,7 +112,9 @@ def write_camera_report(path: Path, rig: Rig, checks: list[CameraCheck]) -> None
     write_report(path, "Camera check", subtitle, [*blocks, Heading("Method"), Paragraph(_METHOD)])
 
 
-class _LightSweep:
+class LightSweep:
+    """Steps the light for a measurement, which ends once someone switches the light off."""
+
     def __init__(self, rig: Rig, cancelled: threading.Event) -> None:
         self._light, self._cancelled, self._has_lit = rig.light, cancelled, False
 
@@ -122,10 +124,10 @@ class _LightSweep:
         """Returns the camera's state, two frames at each level as read back, and one more at the top."""
         info = camera.wait_ready()
         announce(f"{camera.name}: finding the top level")
-        top, pairs = self._find_top(camera, info), {}
+        top, pairs = self.find_top(camera, info), {}
         for step in range(1, _LEVELS + 1):
             announce(f"{camera.name}: level {step} of {_LEVELS}")
-            percent = self._set(top * step / _LEVELS)
+            percent = self.set(top * step / _LEVELS)
             pairs[percent] = [_measured_plane(camera.fresh_frame().image, info) for _ in range(2)]
         # Pixels are chosen on a frame of their own, or their noise would decide which are measured.
         brightest = _measured_plane(camera.fresh_frame().image, info)
@@ -137,17 +139,17 @@ class _LightSweep:
             )
         return info, pairs, brightest
 
-    def _find_top(self, camera: CameraThread, info: CameraInfo) -> float:
+    def find_top(self, camera: CameraThread, info: CameraInfo) -> float:
         cap = self._light.status.max_percent
         percent = _FIRST_SHARE * cap
         for _ in range(_SEARCH_STEPS):
-            self._set(percent)
+            self.set(percent)
             peak = float(np.quantile(camera.fresh_frame().image[::2, ::2], 0.999)) / info.white_level
             # A clipped frame does not say by how much it is too bright.
             percent = min(cap, percent / 4 if peak > 0.98 else percent * _TOP_PEAK / max(peak, 0.05))
         return percent
 
-    def _set(self, percent: float) -> float:
+    def set(self, percent: float) -> float:
         self._require_running()
         status = self._light.set(percent).result(_PATIENCE_S)
         self._has_lit = status.on

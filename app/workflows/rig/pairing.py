@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from uncomb.app.workflows.rig.feed import Feed
-from uncomb.drivers.camera import BUFFER_BYTES, Frame, buffers_for
+from uncomb.drivers.camera import BUFFER_BYTES, CameraSettings, Frame, buffers_for
 
 # Free-running cameras always have a frame within half a period, give or take jitter.
 _FREE_SHARE = 0.53
@@ -15,17 +15,58 @@ _FREE_SHARE = 0.53
 _WIRED_SHARE = 0.4
 _WIRED_LIMIT_S = 0.05
 _TRANSFER_S = 0.2  # Room for a partner's frame to cross a slow link.
+_LIKE_EXPOSURE = 0.2  # A lag within this share of an exposure is taken for that exposure.
+
+
+def wired_tolerance_s(period_s: float) -> float:
+    """Returns how far apart in time two frames of one trigger pulse may be."""
+    return min(_WIRED_SHARE * period_s, _WIRED_LIMIT_S)
+
+
+@dataclass(frozen=True)
+class StampLag:
+    """How much later the GT camera dates a trigger pulse than the FB camera does.
+
+    Attributes:
+        fixed_s: The part that does not depend on the exposures.
+        fb_stamps_end: Whether the FB camera dates a frame by the end of its exposure.
+        gt_stamps_end: Whether the GT camera does.
+        serials: The serials of the FB and GT cameras that were measured.
+    """
+
+    fixed_s: float = 0.0
+    fb_stamps_end: bool = False
+    gt_stamps_end: bool = False
+    serials: tuple[str, ...] = ()
+
+    @classmethod
+    def measured(
+        cls, lag_s: float, fb: CameraSettings, gt: CameraSettings, serials: tuple[str, ...]
+    ) -> "StampLag":
+        """Explains a lag, where it can, by one camera's stamping the end of its exposure."""
+        fb_s, gt_s = (fb.exposure_ms or 0) / 1e3, (gt.exposure_ms or 0) / 1e3
+        fb_end, gt_end = abs(lag_s + fb_s) < _LIKE_EXPOSURE * fb_s, abs(lag_s - gt_s) < _LIKE_EXPOSURE * gt_s
+        return cls(lag_s + fb_end * fb_s - gt_end * gt_s, fb_end, gt_end, serials)
+
+    def at(self, fb: CameraSettings, gt: CameraSettings) -> float:
+        """Returns the lag in seconds at these settings, which is zero without a hardware trigger."""
+        if "hardware" not in (fb.trigger, gt.trigger):
+            return 0.0
+        late_ms = self.gt_stamps_end * (gt.exposure_ms or 0) - self.fb_stamps_end * (fb.exposure_ms or 0)
+        return self.fixed_s + late_ms / 1e3
 
 
 @dataclass(frozen=True, eq=False)
 class FramePair:
     fb: Frame
     gt: Frame
+    stamp_lag_s: float = 0.0
+    """How much of the difference between the frames' times is only in how the cameras date them."""
 
     @property
     def skew_s(self) -> float:
         """How much later the GT exposure began. No trigger makes it exactly zero."""
-        return self.gt.time_s - self.fb.time_s
+        return self.gt.time_s - self.fb.time_s - self.stamp_lag_s
 
 
 class _FrameQueue:
@@ -62,6 +103,7 @@ class Pairer(Feed[FramePair]):
         self._by_id = by_id
         self._fb, self._gt = _FrameQueue(), _FrameQueue()
         self._lock = threading.Lock()
+        self.stamp_lag = StampLag()
         self.count = 0
         self.orphans = 0
         """The number of frames that found no partner."""
@@ -81,9 +123,12 @@ class Pairer(Feed[FramePair]):
                 lead = self._lead(self._fb.waiting[0], self._gt.waiting[0])
                 if lead == 0:
                     self.count += 1
-                    self.publish(FramePair(self._fb.waiting.popleft(), self._gt.waiting.popleft()))
+                    self.publish(self._pair(self._fb.waiting.popleft(), self._gt.waiting.popleft()))
                 else:
                     self._orphan(self._fb if lead > 0 else self._gt)
+
+    def _pair(self, fb: Frame, gt: Frame) -> FramePair:
+        return FramePair(fb, gt, self.stamp_lag.at(fb.settings, gt.settings))
 
     def _orphan(self, side: _FrameQueue) -> None:
         side.waiting.popleft()
@@ -97,8 +142,8 @@ class Pairer(Feed[FramePair]):
             return gt.trigger_count - fb.trigger_count
         periods_s = [period for side in (self._fb, self._gt) if (period := side.period_s())]
         if "hardware" in (fb.settings.trigger, gt.settings.trigger):
-            tolerance_s = min(_WIRED_SHARE * min(periods_s, default=0.005), _WIRED_LIMIT_S)
+            tolerance_s = wired_tolerance_s(min(periods_s, default=0.005))
         else:
             tolerance_s = _FREE_SHARE * min(periods_s, default=0.005)
-        skew_s = gt.time_s - fb.time_s
+        skew_s = self._pair(fb, gt).skew_s
         return 0 if abs(skew_s) <= tolerance_s else skew_s

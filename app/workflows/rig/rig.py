@@ -13,7 +13,7 @@ from uncomb.app.workflows.rig.config import SIMULATED, RigConfig
 from uncomb.app.workflows.rig.devices import make_camera, make_simulator, names_emulator
 from uncomb.app.workflows.rig.geometry import FrameGeometry
 from uncomb.app.workflows.rig.grid import shares_grid
-from uncomb.app.workflows.rig.pairing import FramePair, Pairer
+from uncomb.app.workflows.rig.pairing import FramePair, Pairer, StampLag
 from uncomb.app.workflows.rig.probe_watcher import ProbeState, ProbeStatus, ProbeWatcher
 from uncomb.app.workflows.rig.probes import Origin, ProbeLibrary
 from uncomb.app.workflows.rig.recordings import replay_bundle
@@ -52,6 +52,8 @@ class Rig:
         # A damaged record costs only the scale bar.
         with suppress(RigFileError):
             self.load_scale()
+        # A damaged record is refused, since without it every pair may be wrong.
+        stamp_lag = self.store.read("pairing", StampLag) if config.gt_camera else None
         self.simulator = make_simulator(config)
         source = config.fb_camera.source
         self.probes = ProbeLibrary(self.store.folder if source == "live" else None)
@@ -78,6 +80,8 @@ class Rig:
         }
         self.fb, self.gt = self.cameras["fb_camera"], self.cameras.get("gt_camera")
         self.pairs = Pairer(by_id=replays)
+        if stamp_lag and stamp_lag.serials == self.camera_serials:
+            self.pairs.stamp_lag = stamp_lag
         if self.gt:
             self._pair_with(self.gt)
 
@@ -150,6 +154,17 @@ class Rig:
         if self.simulator and self.source == "simulated":
             return self.simulator.um_per_px * info.settings.binning
         return None
+
+    @property
+    def camera_serials(self) -> tuple[str, ...]:
+        return tuple(camera.serial or "" for camera in self._config.cameras.values())
+
+    def set_stamp_lag(self, lag: StampLag) -> None:
+        """Corrects the pairing under a hardware trigger. A real rig keeps the correction for later runs."""
+        self.pairs.stamp_lag = lag
+        self.mark_change()
+        if self.source == "live":
+            self.store.write("pairing", lag)
 
     def set_scale(self, um_per_px: float) -> None:
         """Sets the FB camera's measured pixel size, which a real rig keeps for later runs."""

@@ -24,6 +24,7 @@ from uncomb.app.ui.workspaces.rig.preview import CameraPreview
 from uncomb.app.ui.workspaces.rig.probes import ProbesDialog
 from uncomb.app.ui.workspaces.rig.simulated_probe import SimulatedProbeDialog
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
+from uncomb.app.workflows.rig.blink import PairingProof, prove_pairing, shares_trigger
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S
 from uncomb.app.workflows.rig.discovery import (
     DiscoveredDevices,
@@ -62,6 +63,8 @@ class RigPage(Page):
         self.calibrate_button = Button("Calibrate…", context.calibrate)
         self.probes_button = Button("Probes…", partial(ProbesDialog.show_for, context, self))
         self.practice_button = Button("Practise…", partial(SimulatedProbeDialog.show_for, context, self))
+        self.blink_button = Button("Blink the light to check the pairs", self._blink)
+        self.blink_button.setToolTip("Switches the light on, at up to its cap, and leaves it off")
         self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), label(wrap=True)
         # It comes and goes by itself, so in the panel it would move the fields under the pointer.
         self._swap_bar = bar("strip", label("Only the GT camera shows a honeycomb."), None, self.swap_button)
@@ -72,6 +75,7 @@ class RigPage(Page):
         self._summary.add(row(self.find_button, self.save_button))
         self._summary.add(self.saved)
         self._summary.add(self.paired)
+        self._summary.add(self.blink_button)
         self._probe = panel.section("Probe")
         self._probe.add(self.calibrated)
         self._probe.add(row(self.calibrate_button, self.probes_button, self.practice_button))
@@ -147,6 +151,8 @@ class RigPage(Page):
         fb_pitch, gt_pitch = (preview.pitch_px for preview in self.previews.values())
         self._swap_bar.setVisible(bool(gt_pitch and not fb_pitch and not busy))
         self._summary.show_row(self.paired, rig is not None and rig.gt is not None)
+        self._summary.show_row(self.blink_button, rig is not None and shares_trigger(rig))
+        self.blink_button.setEnabled(not busy and not self.context.jobs.is_busy("rig blink"))
         if busy:
             self.saved.show_state("Looking at the devices…")
         elif rig and rig is self._edited_rig:
@@ -173,6 +179,13 @@ class RigPage(Page):
             preview.offer(config.cameras.get(role) if config else None, self._discovered.cameras)
         if config:
             self.light.offer(config.light, self._discovered.ports)
+
+    def _blink(self) -> None:
+        def tell(proof: PairingProof) -> None:
+            self.context.notices.post(proof.summary, Tone.WARNING if proof.corrected else Tone.GOOD)
+
+        if self._rig:
+            self.context.jobs.run(partial(prove_pairing, self._rig), tell, key="rig blink")
 
     def _find(self) -> None:
         self.context.jobs.run(partial(discover_devices, self._rig), self._found, key="rig")
