@@ -42,7 +42,32 @@ def test_torch_is_asked_for_a_gpu_only_if_it_could_have_one(monkeypatch, build, 
     )
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
     assert devices.choose_device() == ("cuda:0" if asked else "cpu")
+
+
+@pytest.mark.parametrize(
+    ("cuda", "card", "words"),
+    [
+        ("13.0", (8, 9), ""),
+        ("13.0", (6, 1), "no code for the Card"),
+        ("13.0", (12, 0), "no code for the Card"),
+        ("13.0", None, "update the NVIDIA driver"),
+        (None, None, "CPU only"),
+    ],
+)
+def test_a_gpu_that_cannot_be_used_gives_way_to_the_cpu_with_the_cause(monkeypatch, cuda, card, words):
+    monkeypatch.setattr(devices, "version", lambda _: "2.13.0")
+    monkeypatch.setattr(devices, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: card is not None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_86", "sm_90a", "sm_100"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "Card")
+    assert devices.choose_device() == ("cpu" if words else "cuda:0")
+    assert words in devices.why_gpu_is_unused() if words else not devices.why_gpu_is_unused()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.cuda)])
