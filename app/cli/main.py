@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from uncomb.app.cli import commands
+from uncomb.app.cli.no_console import errors_in_dialog
 from uncomb.models.errors import UncombError
 
 _REMEDIES = {
@@ -76,6 +77,7 @@ for module in pkgutil.iter_modules(commands.__path__):
     importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
 
 
+@errors_in_dialog()
 def main() -> None:
     # Idle torch and OpenBLAS threads would otherwise spin, and starve the cameras and the window.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -23,8 +23,9 @@ from uncomb.app.ui.theme import apply_theme
 from uncomb.app.ui.window import Window
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.session import Session
-from uncomb.drivers.lights.exits import catch_signals
+from uncomb.drivers.lights.exits import catch_signals, switch_all_off
 from uncomb.models.errors import UncombError
+from uncomb.models.runtime.devices import why_gpu_is_unused
 
 # A paint waits this long for the GIL several times while a job runs: 8 ms in all, or 34 at Python's 5 ms.
 # Windows counts such waits in whole milliseconds, so a shorter one would spin.
@@ -47,6 +48,9 @@ def run(
         signal.signal(signal.SIGINT, lambda *_: QTimer.singleShot(0, window, window.quit_now))
         # The rig opens on a job's thread, where its light cannot set signal handlers.
         catch_signals()
+        if sys.platform == "win32":
+            # At log-off Windows calls no console handler of a window's, and `exec` may never return.
+            application.aboutToQuit.connect(switch_all_off)
         window.show_page("live", at_once=True)
         if clinical or window.preferences.get("clinical", False):
             window.set_clinical(True)
@@ -62,6 +66,12 @@ def run(
             window.jobs.run(partial(window.session.open_file, rig_file), failed=give_up)
         else:
             window.change_rig(window.session.open_last)
+
+        def tell_of_gpu(cause: str) -> None:
+            if cause:
+                window.notices.post(cause)
+
+        window.jobs.run(why_gpu_is_unused, tell_of_gpu)
         try:
             status = application.exec()
         finally:
@@ -75,7 +85,8 @@ def run(
 def _crash_log() -> Iterator[None]:
     """Logs crashes in native code. Under `-X faulthandler`, their trace stays on standard error."""
     with ExitStack() as undo:
-        if not faulthandler.is_enabled():
+        # On Windows it also fires on the COM exceptions that file dialogs raise and handle themselves.
+        if sys.platform != "win32" and not faulthandler.is_enabled():
             with suppress(OSError):
                 faulthandler.enable(undo.enter_context((log_folder() / "crash.log").open("ab")))
                 undo.callback(faulthandler.disable)

@@ -228,7 +228,9 @@ def _set_geometry(link: Link, settings: CameraSettings) -> tuple[int, int]:
     return width, height
 
 
-def _set_trigger(link: Link, settings: CameraSettings, edge: FeatureValue | None) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
+def _set_trigger(
+    link: Link, settings: CameraSettings, edge: FeatureValue | None
+) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
     """Returns the kinds of trigger that the camera has, and its hardware sources."""
     selectors = link.options("TriggerSelector") if link.readable("TriggerSelector") else ()
     for selector in selectors:

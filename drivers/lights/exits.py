@@ -1,7 +1,9 @@
 """Switching every light off on each way out of the program that Python can catch."""
 
 import atexit
+import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -10,6 +12,8 @@ from typing import Any, Protocol
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _OFF_TIMEOUT_S = 5
+_CONSOLE_ENDINGS = (2, 5, 6)
+"""Windows' CTRL_CLOSE_EVENT, CTRL_LOGOFF_EVENT and CTRL_SHUTDOWN_EVENT."""
 
 
 class Guard(Protocol):
@@ -37,13 +41,18 @@ def catch_signals() -> None:
             signal.signal(number, _DarkenFirst(previous if callable(previous) else None))
 
 
+def switch_all_off() -> None:
+    """Returns once every light is off or has failed, or after a few seconds."""
+    wait([guard.off() for guard in list(open_guards)], _OFF_TIMEOUT_S)
+
+
 class _DarkenFirst:
     def __init__(self, previous: Callable[[int, FrameType | None], object] | None) -> None:
         self._previous = previous
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if self._previous:
-            wait([guard.off() for guard in list(open_guards)], _OFF_TIMEOUT_S)
+            switch_all_off()
             self._previous(number, frame)
         else:
             _close_all()
@@ -55,3 +64,17 @@ class _DarkenFirst:
 def _close_all() -> None:
     for guard in list(open_guards):
         guard.close()
+
+
+def _on_console_event(event: int) -> bool:
+    """Blocks until the lights are off, since Windows ends the program as soon as its handlers return."""
+    if event in _CONSOLE_ENDINGS:
+        switch_all_off()
+        _close_all()
+    return False
+
+
+if sys.platform == "win32":
+    # Python's SIGBREAK handler only sets a flag and returns. Windows calls the newest handler first.
+    _console_handler = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)(_on_console_event)
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(_console_handler, True)

@@ -34,8 +34,8 @@ class PairingProof:
         if not self.corrected:
             return "Each pair's frames come from the same trigger."
         return (
-            f"The cameras date the same pulse {abs(self.lag_ms):.1f} ms apart, so their frames were not paired "
-            "rightly. That is now corrected, but not in pairs that were stored before."
+            f"The cameras date the same pulse {abs(self.lag_ms):.1f} ms apart, so their frames were "
+            "paired wrongly. That is now corrected, but not in pairs that were stored before."
         )
 
 
@@ -80,7 +80,9 @@ def prove_pairing(rig: Rig) -> PairingProof:
         raise UncombError("A camera's settings changed meanwhile: blink again.")
 
     by_count = all(each.trigger == "software" for each in settings)
-    lags_s = [gt.time_s - fb.time_s for fb, gt in firsts if fb.trigger_count == gt.trigger_count or not by_count]
+    lags_s = [
+        gt.time_s - fb.time_s for fb, gt in firsts if fb.trigger_count == gt.trigger_count or not by_count
+    ]
     lag_s, tolerance_s = statistics.median_low(lags_s or [0.0]), wired_tolerance_s(period_s)
     agreeing = sum(by_count or abs(each - lag_s) <= tolerance_s for each in lags_s)
     if agreeing < _AGREEING:

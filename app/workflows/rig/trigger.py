@@ -1,9 +1,13 @@
 """The software trigger: cameras' threads meet here, so that they fire together and share a count."""
 
+import sys
 import threading
 import time
 
 from uncomb.drivers.pacing import Pacer
+
+# On Windows a wait on a lock ends only at the system's next tick, while `time.sleep` is exact.
+_TICK_S = 0.016 if sys.platform == "win32" else 0.0
 
 
 class TriggerClock:
@@ -39,9 +43,22 @@ class TriggerClock:
                 elif now_s >= deadline_s:
                     del self._periods_s[role]
                     return None
-                else:
+                elif awaited:
                     self._changed.wait(min(fire_s, deadline_s) - now_s)
+                else:
+                    self._wait_exactly(min(fire_s, deadline_s) - now_s)
             return count
+
+    def _wait_exactly(self, wait_s: float) -> None:
+        """Waits for at most this long, with the lock released. The last tick is slept through."""
+        if wait_s > _TICK_S:
+            self._changed.wait(wait_s - _TICK_S)
+            return
+        self._changed.release()
+        try:
+            time.sleep(wait_s)
+        finally:
+            self._changed.acquire()
 
     def _release(self, absent: set[str]) -> None:
         for role in absent:

@@ -85,6 +85,10 @@ def test_a_saved_feature_list_becomes_a_stand_in(tmp_path):
 
 
 def test_the_simulated_cameras_software_trigger_is_proved_by_blinking(tmp_path):
-    camera = CameraConfig(driver="simulated", trigger="software", region=(336, 336, 128, 128), frame_rate_hz=100)
-    ran = check(tmp_path, "--blink", "--json", fb_camera=camera, gt_camera=camera, light={"driver": "simulated"})
+    camera = CameraConfig(
+        driver="simulated", trigger="software", region=(336, 336, 128, 128), frame_rate_hz=100
+    )
+    ran = check(
+        tmp_path, "--blink", "--json", fb_camera=camera, gt_camera=camera, light={"driver": "simulated"}
+    )
     assert (ran.code, ran.json["blink"]["corrected"]) == (0, False)

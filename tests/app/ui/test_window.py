@@ -170,6 +170,7 @@ assert first == second
     assert subprocess.call([sys.executable, "-c", script], env=lazy) == 0
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps no crash log")
 def test_a_crash_in_native_code_leaves_its_trace_with_the_logs(private_home):
     script = "import os; from uncomb.app.ui import launch; launch.run(None, lambda window: os.abort())"
     assert subprocess.call([sys.executable, "-c", script], cwd=private_home) != 0

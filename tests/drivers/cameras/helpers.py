@@ -1,5 +1,6 @@
 """Emulated cameras, and a GenICam camera of our own for what no emulator models."""
 
+import math
 import queue
 import time
 from contextlib import contextmanager
@@ -94,7 +95,7 @@ class FakeLink:
 
     def set(self, name, value):
         if span := self.spans.get(name):
-            off_step = span.step and (value - span.low) % span.step
+            off_step = span.step and abs(math.remainder(value - span.low, span.step)) > 1e-6
             if off_step or not span.low <= value <= span.high or type(value) is not type(self.values[name]):
                 raise LibraryError(f"{name} cannot be {value!r}")
         if isinstance(value, str) and value not in self.options(name):

@@ -22,7 +22,9 @@ class StandIn(FakeLink):
     def __init__(self, model, spans, choices, values, locked=()):
         super().__init__(spans, choices, locked, **values)
         self.model, self.epoch_s = model, -5000.0
-        self.rate = next(name for name in values if name in ("AcquisitionFrameRate", "AcquisitionFrameRateAbs"))
+        self.rate = next(
+            name for name in values if name in ("AcquisitionFrameRate", "AcquisitionFrameRateAbs")
+        )
         self.exposure = next(name for name in values if name in ("ExposureTime", "ExposureTimeAbs"))
         own = {name: values[name] for name in _BY_SELECTOR if name in values}
         self.selected = {selector: dict(own) for selector in choices["TriggerSelector"]}
@@ -156,7 +158,11 @@ def basler_gige():
         "TriggerSource": ("Line1", "Software"),
         "TriggerActivation": ("RisingEdge", "FallingEdge"),
     }
-    clock = {"GevTimestampTickFrequency": 125_000_000, "GevTimestampControlLatch": None, "GevTimestampValue": 0}
+    clock = {
+        "GevTimestampTickFrequency": 125_000_000,
+        "GevTimestampControlLatch": None,
+        "GevTimestampValue": 0,
+    }
     return _build("ace GigE", (640, 480), numbers, choices, AcquisitionFrameRateEnable=False, **clock)
 
 

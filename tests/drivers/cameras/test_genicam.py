@@ -119,7 +119,11 @@ def test_block_ids_are_unwrapped(block_ids, ids):
 
 @pytest.mark.parametrize(
     "features",
-    [{"TimestampLatch": None, "TimestampLatchValue": 0}, {"GevTimestampControlLatch": None, "GevTimestampValue": 0, "GevTimestampTickFrequency": 125e6}, {}],
+    [
+        {"TimestampLatch": None, "TimestampLatchValue": 0},
+        {"GevTimestampControlLatch": None, "GevTimestampValue": 0, "GevTimestampTickFrequency": 125e6},
+        {},
+    ],
     ids=["latch", "gige", "no latch"],
 )
 def test_a_frame_that_waited_keeps_its_time_whatever_the_cameras_clock_reads(features):

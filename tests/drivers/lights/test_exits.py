@@ -57,3 +57,11 @@ def test_off_before_the_programs_own_handler_runs(lit_program):
     program.terminate()
     assert program.wait(30) == 7
     assert not controller.on
+
+
+@pytest.mark.parametrize(("event", "stays_on"), [(0, True), (2, False), (5, False), (6, False)])
+def test_off_before_windows_console_handler_returns(event, stays_on, lit_program):
+    ending = f"from uncomb.drivers.lights import exits; exits._on_console_event({event}); os._exit(7)"
+    program, controller = lit_program(after=ending)
+    assert program.wait(30) == 7
+    assert bool(controller.on) == stays_on

@@ -1,5 +1,6 @@
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.drivers.cameras.helpers import PATIENCE_S
+from uncomb.app.workflows.rig import trigger
 from uncomb.app.workflows.rig.pairing import Pairer
 from uncomb.app.workflows.rig.trigger import TriggerClock
+from uncomb.drivers import pacing
 from uncomb.drivers.camera import BUFFERS, CameraSettings, Frame
 
 
@@ -94,3 +97,19 @@ def test_the_trigger_goes_on_without_a_lost_camera(fate):
     if fate == "leaves":
         clock.leave("gt")
     assert [clock.next_count("fb", 0.001, PATIENCE_S) for _ in range(3)] == [0, 1, 2]
+
+
+def test_the_software_trigger_keeps_time_where_waits_end_on_a_coarse_tick(monkeypatch):
+    now = SimpleNamespace(s=0.0)
+
+    def sleep(wait_s):
+        now.s += wait_s + 1e-6
+
+    for module in (trigger, pacing):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: now.s, sleep=sleep))
+    monkeypatch.setattr(trigger, "_TICK_S", 0.016)
+    clock = TriggerClock()
+    clock._changed.wait = lambda wait_s: sleep(wait_s + -(now.s + wait_s) % 0.0156)
+    for count in range(20):
+        assert clock.next_count("fb", 0.025, 1) == count
+        assert now.s == pytest.approx(0.025 * count, abs=1e-4)
