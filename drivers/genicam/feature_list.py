@@ -16,6 +16,7 @@ def list_features(link: Link) -> dict[str, dict[str, object]]:
 
 def _describe(link: Link, name: str, kind: str) -> dict[str, object]:
     entry: dict[str, object] = {"type": kind}
+    failures: tuple[type[Exception], ...] = (*link.errors, UnicodeError)
     try:
         entry |= {"readable": link.readable(name), "writable": link.writable(name)}
         if entry["readable"] and kind != "command":
@@ -24,6 +25,6 @@ def _describe(link: Link, name: str, kind: str) -> dict[str, object]:
                 entry["options"] = link.options(name)
             elif kind in ("integer", "float"):
                 entry["limits"] = asdict(link.span(name))
-    except (*link.errors, UnicodeError) as error:
+    except failures as error:
         entry["error"] = brief(error)
     return entry
