@@ -59,12 +59,15 @@ class LightGuard:
         idle_limit_s: float = 0,
         on_change: Callable[[LightStatus], object] | None = None,
         poll_s: float = 0.5,
+        channel: str | None = None,
     ) -> None:
         self._light = light
         self._on_change = on_change
         self._poll_s = poll_s
         self._idle = IdleTimer(idle_limit_s)
-        self._status = LightStatus(light.name, max_percent, manual=isinstance(light, ManualLight))
+        self._status = LightStatus(
+            light.name, max_percent, manual=isinstance(light, ManualLight), channel=channel
+        )
         self._inbox: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._pending: list[_Request] = []
         self._tried = threading.Event()

@@ -44,6 +44,7 @@ def open_light(
         max_percent=settings.max_percent,
         idle_limit_s=settings.idle_limit_s,
         on_change=on_change,
+        channel=str(settings.channel) if hasattr(settings, "channel") else None,
     )
 
 

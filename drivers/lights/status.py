@@ -29,3 +29,5 @@ class LightStatus:
     """The time left, while the idle warning shows."""
     generation: int = 0
     """A count that rises at each change of light."""
+    channel: str | None = None
+    """The controller's channel, and so the wavelength, that is driven. None if it has no channels."""

@@ -195,6 +195,8 @@ class Lighting(Record):
     gt: LockedCamera
     dark_field: bool = False
     """Whether an empty field is dark, as in fluorescence."""
+    channel: str | None = None
+    """The controller's channel, and so the wavelength, that was lit, if it has channels."""
 
 
 SetupFile = Literal["bundle.npz", "fb_dark.ome.tif", "fb_flat.ome.tif", "gt_dark.ome.tif", "gt_flat.ome.tif"]

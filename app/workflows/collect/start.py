@@ -110,9 +110,17 @@ def propose(
         stepper.by_hand(1, share_of)
     on_step("Finding the cores")
     fb, gt = (_as_locked(camera.wait_ready()) for camera in cameras)
-    name = rig.light.status.name
+    light = rig.light.status
     return ProposedSetup(
-        Lighting(light=name, percents=percents, manual=stepper.manual, fb=fb, gt=gt, dark_field=dark_field),
+        Lighting(
+            light=light.name,
+            percents=percents,
+            manual=stepper.manual,
+            fb=fb,
+            gt=gt,
+            dark_field=dark_field,
+            channel=light.channel,
+        ),
         bundle or Bundle.from_flat(fb_flat, fb_dark, fb.white_level),
         FlatAndDark(fb_dark, None if dark_field else fb_flat),
         FlatAndDark(gt_dark, None if dark_field else gt_flat),
@@ -225,6 +233,8 @@ def _can_resume(rig: Rig, earlier: Lighting) -> bool:
     fb, gt = (camera.wait_ready() for camera in both_cameras(rig))
     light = rig.light.status
     same_light = earlier.light == light.name and (light.manual or earlier.percents[-1] <= light.max_percent)
+    # Another wavelength needs its own flats and levels.
+    same_light &= earlier.channel in (None, light.channel)
     return same_light and _is_same_camera(fb, earlier.fb) and _is_same_camera(gt, earlier.gt)
 
 

@@ -1,12 +1,14 @@
 """What every light must do, through its real driver and the guard."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.drivers.lights.conftest import WIRED
 from tests.drivers.lights.controllers import Stranger
 from tests.waiting import wait_until
 from uncomb.drivers.errors import DeviceError, DeviceMissingError
-from uncomb.drivers.lights.registry import LIGHT_SETTINGS, make_light
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS, make_light, open_light
 from uncomb.drivers.lights.status import LightState
 from uncomb.drivers.simulated.light import SimulatedLight
 
@@ -129,3 +131,10 @@ def test_a_missing_controller_is_named(kind, wire):
     with pytest.raises(DeviceMissingError) as caught:
         rig.light.open()
     assert rig.settings.port in str(caught.value)
+
+
+@every_protocol
+def test_the_status_names_the_channel(kind, wire):
+    settings = wire(kind).settings
+    with closing(open_light(settings)) as light:
+        assert light.status.channel == (None if kind == "serial" else str(settings.channel))

@@ -11,9 +11,11 @@ from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.light_stepper import StoppedError
-from uncomb.app.workflows.collect.start import with_levels
+from uncomb.app.workflows.collect.start import _can_resume, with_levels
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.lights import registry
+from uncomb.drivers.lights.guard import LightGuard
 from uncomb.models import Bundle
 from uncomb.models.errors import UncombError
 
@@ -254,3 +256,11 @@ def test_a_bright_field_keeps_the_operators_exposure_if_the_light_can_suit_it(tm
     exposures = {camera.settings.exposure_ms for camera in (proposal.lighting.fb, proposal.lighting.gt)}
     assert (exposures == {exposure_ms}, not proposal.note) == (kept, kept)
     assert max(proposal.peaks) == pytest.approx(0.85, abs=0.05)
+
+
+def test_a_set_up_records_the_lights_channel_and_serves_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "LightGuard", lambda *a, **k: LightGuard(*a, **k | {"channel": "B"}))
+    with open_rig(rig_file(tmp_path), calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
+        lighting = Collector(rig, writer, print).propose().lighting
+        others = [lighting.model_copy(update={"channel": channel}) for channel in ("B", "C", None)]
+        assert (lighting.channel, [_can_resume(rig, each) for each in others]) == ("B", [True, False, True])
