@@ -23,6 +23,7 @@ from uncomb.models.evaluation.metrics import psnr
 from uncomb.models.oct.networks.resnet import resnet34
 from uncomb.models.runtime.model_file import ModelFile
 from uncomb.models.training.bundle.recipe import Recipe, train_model
+from uncomb.models.training.bundle.task import PatchTask
 from uncomb.models.training.monitor import Monitor
 
 
@@ -195,3 +196,12 @@ def test_a_mistake_gets_one_sentence_and_leaves_nothing(dataset, model, argument
     assert (ran.code, len(ran.err.splitlines())) == (1, 1)
     assert says in ran.err
     assert not list(model.parent.iterdir())
+
+
+def test_a_run_that_cannot_improve_ends_early_and_says_so(dataset, model, monkeypatch):
+    monkeypatch.setattr(PatchTask, "validate", lambda _: 30.0)
+    ran = uncomb("train", dataset, "--minutes", 0.05, "-o", model)
+    assert "did not improve on its starting score of 30.00 dB" in ran.out
+    assert "for longer" not in ran.out
+    assert "MTF, rim" in ran.out
+    assert ModelFile.load(model).record["settings"]["gave_up"]
