@@ -74,16 +74,19 @@ def train_run(
 def _split_each_type(
     dataset: Dataset, unseen: Collection[str]
 ) -> tuple[dict[Split, list[Region]], list[str]]:
-    """Slides are dealt regardless of type, so a type on few slides, as in the paper, may lack a split."""
+    """An older dataset deals its slides regardless of type, so a type on few slides may lack a split."""
     dealt: dict[str, list[tuple[Split, Region]]] = defaultdict(list)
     for split, members in dataset.splits().items():
         for region in members:
             dealt[type_key(region.sample.sample_type)].append((split, region))
     regions: dict[Split, list[Region]] = {"train": [], "validation": [], "test": []}
-    by_region = []
+    by_region, has_slides = [], len({region.sample.slide for region in dataset.regions}) > 1
     for name, own in sorted(dealt.items()):
         whole = {"train", "test"} <= {split for split, _ in own}
-        if not whole and dataset.split_by_slide and name not in map(type_key, unseen):
+        trained, tested = (
+            {region.sample.slide for at, region in own if at == split} for split in ("train", "test")
+        )
+        if (not whole or trained & tested) and has_slides and name not in map(type_key, unseen):
             by_region.append(name)
         for split, region in own:
             regions[split if whole else region.region_split].append(region)
