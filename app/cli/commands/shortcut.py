@@ -15,7 +15,7 @@ def shortcut(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace one that exists.")] = False,
 ) -> None:
     """Put a shortcut to the window on the desktop."""
-    from uncomb.app.workflows.shortcut import make_shortcut
+    from uncomb.app.ui.shortcut import make_shortcut
 
     say(f"Made {make_shortcut(output, overwrite)}")
 

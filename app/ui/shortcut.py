@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 
 import platformdirs
+from PySide6.QtCore import QFile
 
 from uncomb.models.errors import UncombError
 from uncomb.resources import FOLDER
@@ -25,8 +26,6 @@ def make_shortcut(folder: Path | None = None, overwrite: bool = False) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if sys.platform in _NAMES:
-        from PySide6.QtCore import QFile
-
         if not QFile.link(program, str(path)):
             raise UncombError(f"{path} could not be made: choose another folder with --output.")
     else:
