@@ -1,5 +1,6 @@
 """Running the trained networks on arrays."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from uncomb.models.arrays import Floats, Image
 from uncomb.models.oct.methods import DEFAULT_METHOD
 from uncomb.models.oct.networks.erfnet import ErfNet
 from uncomb.models.oct.networks.speckle import SpeckleNet
-from uncomb.models.oct.noise import has_white_noise
+from uncomb.models.oct.noise import white_noise_share
 from uncomb.models.oct.precision import cpu_bfloat16
 from uncomb.models.oct.scan_denoiser import Denoiser, finding_the_noise, told_the_noise
 from uncomb.models.oct.weights import SHIPPED_SPECKLE, SHIPPED_WHITE_NOISE, DenoisingNetwork, OctModel
@@ -32,8 +33,14 @@ def network_denoiser(method: str, network: DenoisingNetwork, device: str = "auto
     on_cuda = torch.device(device).type == "cuda"
     ready = placed(_folded(network.eval()), device).to(torch.float16 if on_cuda else torch.float32)
 
+    def precision() -> AbstractContextManager[object]:
+        if on_cuda:
+            return torch.autocast("cuda", cache_enabled=False)
+        # Only the speckle network was trained and scored in bfloat16.
+        return cpu_bfloat16(torch.device(device)) if isinstance(network, SpeckleNet) else nullcontext()
+
     def denoise(scan: Tensor, noise: Tensor) -> Tensor:
-        with torch.autocast("cuda", cache_enabled=False) if on_cuda else cpu_bfloat16(scan.device):
+        with precision():
             denoised: Tensor = ready(scan[None, None], noise[None, None])
         return denoised[0, 0]
 
@@ -62,14 +69,18 @@ def network_denoiser(method: str, network: DenoisingNetwork, device: str = "auto
 
 
 def shipped_denoiser(device: str = "auto") -> Denoiser:
-    """Makes the default denoiser: the speckle network, or a larger one for plain white noise."""
+    """Makes the default denoiser: the speckle network, a larger one for white noise, or a blend of both."""
 
     @cache
     def loaded(path: Path) -> Denoiser:
         return network_denoiser(DEFAULT_METHOD, OctModel.load(path).denoising_network(), device)
 
     def apply(scan: Floats, strength: float) -> Floats:
-        return loaded(SHIPPED_WHITE_NOISE if has_white_noise(scan) else SHIPPED_SPECKLE).apply(scan, strength)
+        share = white_noise_share(scan)
+        first = loaded(SHIPPED_WHITE_NOISE if share else SHIPPED_SPECKLE).apply(scan, strength)
+        if share in (0, 1):
+            return first
+        return np.asarray(share * first + (1 - share) * loaded(SHIPPED_SPECKLE).apply(scan, strength), np.float32)
 
     return Denoiser(DEFAULT_METHOD, loaded(SHIPPED_SPECKLE).device, apply)
 

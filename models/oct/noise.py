@@ -20,11 +20,15 @@ _MEAN_STEP = 2 / math.sqrt(math.pi)
 """The mean size of the difference between two pixels of unit Gaussian noise."""
 _TEXTURE_RUNS, _TEXTURE_RUN_PX = 1500, 16
 """This many short runs give a correlation within about 0.01."""
-_MOST_CORRELATION = 0.13
-"""A scanner samples depth more finely than it resolves, so neighbours in speckle correlate more."""
-_MOST_SKEW = 0.2
-"""Even speckle that is white has about twice this skew in its second differences."""
-_LEAST_EVENNESS, _LEAST_CLIPPED_EVENNESS, _MOST_EVENNESS = 0.85, 0.55, 1.25
+_MOST_CORRELATION, _CORRELATION_FADE = 0.02, 0.04
+"""A scanner samples depth more finely than it resolves, so even shrunken speckle correlates more."""
+_ADDED_NOISE, _OWN_CORRELATION = (0.05, 0.09), (0.07, 0.17)
+"""Under added noise of these levels, a scan's own speckle may bring this much more correlation."""
+_CLIPPED_BELOW, _CLIPPING_FADE = 1.7, 0.7
+"""Added noise is clipped in a background under this many of its deviations. A scanner's noise floor is not."""
+_MOST_SKEW, _SKEW_FADE = (-0.15, 0.1), 0.1
+"""Second differences are skewed upwards by logarithmic speckle, and downwards by linear speckle."""
+_LEAST_EVENNESS, _LEAST_CLIPPED_EVENNESS, _MOST_EVENNESS, _EVENNESS_FADE = 0.9, 0.58, 1.15, 0.1
 """The noise in the dark over that in bright tissue. Where black clips the noise, that alone gives 0.58."""
 
 
@@ -58,12 +62,16 @@ def _quantile(values: Floats, share: float) -> float:
     return float(np.partition(values, rank)[rank])
 
 
-def has_white_noise(scan: Floats) -> bool:
-    """Whether the noise of a grey scan in 0..1 is uncorrelated, symmetric and even, as speckle never is."""
+def white_noise_share(scan: Floats) -> float:
+    """Returns from 0 to 1 how far the noise of a grey scan in 0..1 is uncorrelated, symmetric and even.
+
+    The paper's noise gives 1 and speckle 0. It passes gradually between them, so that scans which are alike
+    are treated alike.
+    """
     height, width = scan.shape
     across = width // _TEXTURE_RUN_PX
     if height < 2 or not across:
-        return False
+        return 0.0
     stride = math.ceil(height * across / _TEXTURE_RUNS)
     runs, below = (
         rows[::stride, : across * _TEXTURE_RUN_PX].reshape(-1, _TEXTURE_RUN_PX)
@@ -73,7 +81,7 @@ def has_white_noise(scan: Floats) -> bool:
     power, brightness = np.square(steps).mean(axis=1), runs.mean(axis=1)
     counted = (power > 0) & (brightness < _CLIPPED_BRIGHTNESS)
     if not counted.any():
-        return False
+        return 0.0
     steps, steps_below, power, brightness = (
         each[counted] for each in (steps, steps_below, power, brightness)
     )
@@ -84,8 +92,18 @@ def has_white_noise(scan: Floats) -> bool:
     bends = np.diff(steps[bright])
     skew = np.mean(np.square(bends) * bends) / max(float(np.mean(np.square(bends))) ** 1.5, 1e-30)
     evenness = math.sqrt(power[dark].mean() / power[bright].mean())
-    uncorrelated = max(abs(down), abs(along) / 2) < _MOST_CORRELATION
-    # A step's deviation is that of the noise times the root of 2, so this is about 1.4 deviations.
-    is_clipped = brightness[dark].mean() < math.sqrt(power[bright].mean())
-    is_even = (_LEAST_CLIPPED_EVENNESS if is_clipped else _LEAST_EVENNESS) < evenness < _MOST_EVENNESS
-    return bool(uncorrelated and is_even and abs(skew) < _MOST_SKEW)
+    # A step's deviation is that of the noise times the root of 2.
+    level = math.sqrt(power[bright].mean() / 2)
+    clipping = _fade(brightness[dark].mean() / level - _CLIPPED_BELOW, _CLIPPING_FADE)
+    most_correlation = _MOST_CORRELATION + clipping * np.interp(level, _ADDED_NOISE, _OWN_CORRELATION)
+    least_evenness = _LEAST_EVENNESS + clipping * (_LEAST_CLIPPED_EVENNESS - _LEAST_EVENNESS)
+    return (
+        _fade(max(abs(down), abs(along) / 2) - most_correlation, _CORRELATION_FADE)
+        * _fade(max(_MOST_SKEW[0] - skew, skew - _MOST_SKEW[1]), _SKEW_FADE)
+        * _fade(max(least_evenness - evenness, evenness - _MOST_EVENNESS), _EVENNESS_FADE)
+    )
+
+
+def _fade(excess: float, width: float) -> float:
+    """Returns 1 for a measure within its limit, falling to 0 as it exceeds that by `width`."""
+    return min(max(1 - float(excess) / width, 0.0), 1.0)
