@@ -1,7 +1,7 @@
 """Writing denoised B-scans as a derived DICOM series of modality OPT, with one multi-frame file a series.
 
 The usual class is Secondary Capture, which archives take and which needs nothing that the source may lack.
-Ophthalmic Tomography is for viewers that want it. Debian's `dciodvfy` passes no file of that class, since it
+Ophthalmic Tomography is for viewers that want it. `dciodvfy` passes no file of that class, since it
 demands a total of concatenated files that is both 1 and more than 1.
 
 A result of a DICOM file joins that file's study, and refers to it. The patient and the dates are left empty
@@ -115,7 +115,8 @@ class OphthalmicExport:
             data.ImageComments += f" {SIMULATED_COMMENT}."
         data.ContentDate, data.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
         data.Manufacturer, data.SoftwareVersions = "Uncomb", version("uncomb")
-        data.BurnedInAnnotation, data.LossyImageCompression = "NO", "01" if source.metadata.lossy else "00"
+        data.BurnedInAnnotation = "YES" if source.metadata.burned_in else "NO"
+        data.LossyImageCompression = "01" if source.metadata.lossy else "00"
         self._describe_derivation(data, header)
         if self.tomography_class:
             require_tomography(data, header, source.path)

@@ -44,6 +44,8 @@ def require_tomography(data: Dataset, header: Dataset, source: Path) -> None:
         raise UncombError(
             f"{source} does not say which eye it shows, as this class must: give it with --eye."
         )
+    if data.BurnedInAnnotation == "YES":
+        raise UncombError(f"{source} has text in its pixels, which this class forbids: use --format dicom.")
     if data.LossyImageCompression == "01" and not all(header.get(name) for name in _LOSS_FIELDS):
         raise UncombError(
             f"{source} does not say how it was compressed, as this class must: use --format dicom."

@@ -86,6 +86,7 @@ def open_dicom(path: Path) -> ImageFile:
         times_s,
         simulated=SIMULATED_COMMENT in str(header.get("ImageComments")),
         lossy=header.get("LossyImageCompression") == "01" or syntax in _LOSSY_SYNTAXES,
+        burned_in=header.get("BurnedInAnnotation") == "YES",
     )
     # As in other formats, a level that is the top of the pixel type says nothing of the camera.
     stated = white_level if bits != header.get("BitsAllocated") else None

@@ -80,6 +80,8 @@ class ImageMetadata:
     """The kind of TIFF description that a result gets."""
     composite: bool = False
     """Whether colour is stored as three planes, as in an ImageJ composite."""
+    burned_in: bool = False
+    """Whether the file says that the patient's details are written into its pixels."""
 
     @property
     def pixel_size_um(self) -> PixelSize:

@@ -62,6 +62,11 @@ def denoise_files(
     settings = settings or DenoiseSettings()
 
     def process(file: ImageFile, scans: Iterator[Image]) -> Iterator[NotedFrame]:
+        if file.metadata.burned_in and not settings.keep_patient:
+            raise UncombError(
+                f"{file.path} says that the patient's details are written into its pixels: "
+                "export it without them, or add --format dicom --keep-patient."
+            )
         neighbours = choose_neighbours(stacks_in(file), settings.neighbours)
         white_level = settings.white_level or file.white_level
         results = denoise_in_order(denoiser, scans, neighbours, settings.strength, white_level)

@@ -92,6 +92,18 @@ def test_the_patient_reaches_only_dicom_and_only_when_asked_for(kind, tmp_path):
     assert "--format dicom" in denoise(source, "--keep-patient").err
 
 
+def test_details_in_the_pixels_go_only_where_the_patient_may(tmp_path):
+    source = SOURCES["dicom"](tmp_path)
+    data = pydicom.dcmread(source)
+    data.BurnedInAnnotation = "YES"
+    data.save_as(source)
+    for name in ("tiff", "dicom"):
+        assert "written into its pixels" in denoise(source, "--format", name).err
+    assert "use --format dicom" in denoise(source, "--format", "dicom-opt", "--keep-patient").err
+    assert not list(tmp_path.glob("out/*"))
+    assert pydicom.dcmread(export(source, "--format", "dicom", "--keep-patient")).BurnedInAnnotation == "YES"
+
+
 def test_a_result_is_a_new_series_in_its_sources_study(tmp_path):
     source = SOURCES["dicom"](tmp_path)
     theirs, ours = pydicom.dcmread(source), pydicom.dcmread(export(source, "--format", "dicom"))
