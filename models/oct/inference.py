@@ -25,6 +25,8 @@ from uncomb.models.training.placing import placed
 
 _TILE_PX = 2048
 """Larger scans are denoised in tiles, to keep the memory near a gigabyte."""
+_KEPT_BYTES = 30 * 2**20
+"""Once it has freed a block this large, glibc keeps twice as much for reuse. It ignores one over 32 MB."""
 
 
 def network_denoiser(method: str, network: DenoisingNetwork, device: str = "auto") -> Denoiser:
@@ -32,6 +34,9 @@ def network_denoiser(method: str, network: DenoisingNetwork, device: str = "auto
     device, multiple = choose_device(device), network.multiple
     on_cuda = torch.device(device).type == "cuda"
     ready = placed(_folded(network.eval()), device).to(torch.float16 if on_cuda else torch.float32)
+
+    # Otherwise each scan's activations are paged in afresh, which is a seventh of a volume's time.
+    np.empty(_KEPT_BYTES, np.uint8)
 
     def precision() -> AbstractContextManager[object]:
         if on_cuda:
@@ -80,7 +85,8 @@ def shipped_denoiser(device: str = "auto") -> Denoiser:
         first = loaded(SHIPPED_WHITE_NOISE if share else SHIPPED_SPECKLE).apply(scan, strength)
         if share in (0, 1):
             return first
-        return np.asarray(share * first + (1 - share) * loaded(SHIPPED_SPECKLE).apply(scan, strength), np.float32)
+        second = loaded(SHIPPED_SPECKLE).apply(scan, strength)
+        return np.asarray(second + share * (first - second), np.float32)
 
     return Denoiser(DEFAULT_METHOD, loaded(SHIPPED_SPECKLE).device, apply)
 

@@ -18,6 +18,9 @@ _PIXELS_PER_OUTLIER = 500
 """One pixel in this many, at each end of the range, may be hot or dead."""
 _LEAST_SPAN, _USUAL_SPAN = 0.4, 0.7
 """The networks learned from scans that span about the second share of their range, and rarely the first."""
+_LINEAR_MEAN, _DISPLAYED_MEAN = 0.04, 0.1
+"""A scan's mean over its peak is under the first as linear power, and over the second as it is displayed."""
+_DISPLAY_EXPONENT = 0.25
 _CAMERA_TYPES = {np.dtype(np.uint8): cv2.CV_8U, np.dtype(np.uint16): cv2.CV_16U}
 
 
@@ -86,6 +89,18 @@ def dim_range(scan: Floats) -> ScanRange | None:
         if high - low >= _LEAST_SPAN:
             return None
     return ScanRange(low, low + (high - low) / _USUAL_SPAN) if high > low else None
+
+
+def display_exponent(scan: Floats) -> float:
+    """Returns the power that shows a grey scan in 0..1 as a scanner would: from 1/4 if it is linear, to 1."""
+    stride = math.ceil(math.sqrt(scan.size / _RANGE_SAMPLES))
+    sample = scan[::stride, ::stride]
+    # Padding, and a background that is clipped to black, say nothing about the scale.
+    values = np.sort(sample[sample > 0])
+    if not values.size:
+        return 1
+    mean = values.mean() / values[-1 - values.size // _PIXELS_PER_OUTLIER]
+    return float(np.interp(mean, (_LINEAR_MEAN, _DISPLAYED_MEAN), (_DISPLAY_EXPONENT, 1)))
 
 
 def as_grey(scan: Image, white_level: float | None = None) -> Floats:

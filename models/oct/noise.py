@@ -25,7 +25,7 @@ _MOST_CORRELATION, _CORRELATION_FADE = 0.02, 0.04
 _ADDED_NOISE, _OWN_CORRELATION = (0.05, 0.09), (0.07, 0.17)
 """Under added noise of these levels, a scan's own speckle may bring this much more correlation."""
 _CLIPPED_BELOW, _CLIPPING_FADE = 1.7, 0.7
-"""Added noise is clipped in a background under this many of its deviations. A scanner's noise floor is not."""
+"""Added noise is clipped in a background under this many of its deviations. A scanner's own noise is not."""
 _MOST_SKEW, _SKEW_FADE = (-0.15, 0.1), 0.1
 """Second differences are skewed upwards by logarithmic speckle, and downwards by linear speckle."""
 _LEAST_EVENNESS, _LEAST_CLIPPED_EVENNESS, _MOST_EVENNESS, _EVENNESS_FADE = 0.9, 0.58, 1.15, 0.1

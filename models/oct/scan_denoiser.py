@@ -8,7 +8,8 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, drop_unused_channels, require_image
 from uncomb.models.errors import ModelError, UncombError
-from uncomb.models.oct.levels import ScanRange, dim_range
+from uncomb.models.oct.foci import restore_foci
+from uncomb.models.oct.levels import ScanRange, dim_range, display_exponent
 from uncomb.models.oct.methods import DEFAULT_METHOD, MOST_STRENGTH
 from uncomb.models.oct.noise import MOST_NOISE, estimate_noise
 
@@ -86,13 +87,22 @@ def finding_the_noise(denoise: Callable[[Floats], Floats]) -> DenoisePlane:
     """Wraps a function that needs no noise level.
 
     Below strength 1, a share of the noise is left in. Above it, a bilateral filter smooths the result. That
-    only averages, so no strength can make a spot darker than what was there.
+    only averages, so no strength can make a spot darker than what was there. A scan of linear power is
+    denoised as its root, since the least error beside a bright layer would be a black spot.
     """
 
     def apply(scan: Floats, strength: float) -> Floats:
         if strength * estimate_noise(scan) <= _NO_NOISE:
             return scan
-        denoised = denoise(scan)
+        exponent = display_exponent(scan)
+        if exponent == 1:
+            return as_displayed(scan, strength)
+        linear = as_displayed(scan**exponent, strength).clip(0) ** (1 / exponent)
+        # The mean of roots is below the root of the mean.
+        return np.asarray(linear * (scan.mean() / linear.mean()), np.float32)
+
+    def as_displayed(scan: Floats, strength: float) -> Floats:
+        denoised = restore_foci(scan, denoise(scan))
         if strength < 1:
             return np.asarray(scan + strength * (denoised - scan), np.float32)
         steps = (strength - 1) * _SMOOTHING_RANGE * float(np.std(scan - denoised)) if strength > 1 else 0

@@ -38,7 +38,9 @@ class PlantedLesions:
 def plant_foci(scan: Floats, contrast: float, rng: np.random.Generator) -> PlantedLesions:
     """Brightens discs by `contrast` times the deviation of the noise there, up to white."""
     discs = _discs(scan, FOCUS_PX, rng)
-    noise = np.sqrt(cv2.blur(np.square(scan - cv2.GaussianBlur(scan, (0, 0), 3, sigmaY=2)), (25, 15)))
+    variance = cv2.blur(np.square(scan - cv2.GaussianBlur(scan, (0, 0), 3, sigmaY=2)), (25, 15))
+    # A box filter's running sums can fall just below zero over padding.
+    noise = np.sqrt(variance.clip(0))
     return PlantedLesions(scan, np.clip(scan + contrast * noise * discs, 0, 1, dtype=np.float32), discs)
 
 

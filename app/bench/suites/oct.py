@@ -77,7 +77,8 @@ def _speed_on_white_noise(fast: Denoiser, quick: bool) -> Iterator[Measurement]:
     # Its weights have no bearing on its time. It runs through the same engine, with batch norm folded.
     erfnet = network_denoiser("dae", ErfNet())
     for height, width in [(SIDE, SIDE)] if quick else [(SIDE, SIDE), _SHAPE]:
-        scan = corrupt(np.full((height, width), 0.1, np.float32), np.random.default_rng(0))
+        dark_to_bright = np.linspace(np.zeros(width), 0.5, height, dtype=np.float32)
+        scan = corrupt(dark_to_bright, np.random.default_rng(0))
         jobs = {"fast": partial(fast, scan), "ERFNet": partial(erfnet, scan)}
         if width == SIDE:
             jobs |= {name: partial(load_denoiser(name), scan) for name in CLASSICAL}

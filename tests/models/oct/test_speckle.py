@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,10 +14,11 @@ from tests.models.oct.phantoms import as_bytes, lifted, phantom, speckled
 from uncomb.models.evaluation.metrics import psnr
 from uncomb.models.oct import survival
 from uncomb.models.oct.denoiser import load_denoiser
-from uncomb.models.oct.noise import has_white_noise
+from uncomb.models.oct.noise import estimate_noise, white_noise_share
 from uncomb.models.oct.protocol import corrupt
 from uncomb.models.oct.speckle.noise import SpeckleSimulator
 from uncomb.models.oct.volume import choose_neighbours, denoise_in_order, denoise_volume
+from uncomb.models.oct.weights import SHIPPED_WHITE_NOISE, OctModel
 
 denoiser = cache(load_denoiser)
 CLEAN = phantom(160, 224)
@@ -36,11 +38,48 @@ def test_speckle_is_removed_better_than_by_the_best_blur(deviation):
 
 def test_only_white_noise_is_taken_for_white_noise():
     rng = np.random.default_rng(0)
-    assert has_white_noise(corrupt(CLEAN, rng))
+    assert white_noise_share(corrupt(CLEAN, rng)) == 1
     white_speckle = lifted(CLEAN) + 0.1 * np.log(rng.exponential(size=CLEAN.shape))
     multiplied = lifted(CLEAN) * rng.normal(1, 0.2, CLEAN.shape)
     for scan in (CLEAN, speckled(CLEAN), white_speckle, multiplied):
-        assert not has_white_noise(np.float32(scan.clip(0, 1)))
+        assert white_noise_share(np.float32(scan.clip(0, 1))) == 0
+
+
+def test_the_choice_of_network_changes_gradually():
+    white, grainy = corrupt(CLEAN, np.random.default_rng(0)), speckled(CLEAN)
+    shares = [
+        white_noise_share(white + step * (grainy - white)) for step in np.linspace(0, 1, 100, dtype="f")
+    ]
+    assert (shares[0], shares[-1]) == (1, 0)
+    assert np.abs(np.diff(shares)).max() < 0.4
+
+
+def test_real_speckle_at_half_size_keeps_its_foci(shared_data):
+    scan = read(shared_data / "oct_speckle" / "02" / "scan.png")
+    scan = cv2.resize(scan, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    foci = survival.plant_foci(scan, survival.CLEAR, np.random.default_rng(0))
+    assert foci.contrast_kept(denoiser()(scan), denoiser()(foci.planted)) > 0.8
+
+
+def test_the_network_for_white_noise_runs_in_full_precision():
+    scan = corrupt(CLEAN, np.random.default_rng(0))
+    network = OctModel.load(SHIPPED_WHITE_NOISE).denoising_network()
+    with torch.no_grad():
+        expected = network(torch.tensor(scan)[None, None], torch.tensor(estimate_noise(scan)))[0, 0]
+    np.testing.assert_allclose(denoiser("fast", "cpu")(scan), expected.clip(0, 1), atol=1e-5)
+
+
+def test_linear_power_gets_no_black_spots_and_keeps_its_mean():
+    scan = 1e4 ** speckled(np.pad(CLEAN, ((0, 160), (0, 0)), "edge"), 0, 0.1)
+    denoised = denoiser()(scan)
+    assert denoised.mean() == pytest.approx(scan.mean(), rel=0.02)
+    assert (denoised[:160] / 1e4 ** lifted(CLEAN)).min() > 0.25
+
+
+def test_an_averaged_scan_keeps_its_foci(shared_data):
+    scan = read(shared_data / "oct" / "CNV" / "CNV-163081-8.jpeg")
+    foci = survival.plant_foci(scan, survival.CLEAR, np.random.default_rng(0))
+    assert foci.contrast_kept(denoiser()(scan), denoiser()(foci.planted)) > 0.8
 
 
 def test_more_strength_removes_more():
