@@ -169,7 +169,9 @@ def limit_blocks(blocks: Floats, ranges: Floats, runs: Indices, first: int, last
 
     shares = np.zeros((height, width), np.float32)
     heights = np.empty_like(shares)
-    for y in np.flatnonzero(is_short):
+    for y in range(height):
+        if not is_short[y]:
+            continue
         for x in range(runs[y, 0], runs[y, 1]):
             at = y * width + x
             below = simd.fma(simd.load(blocks, at * POINTS, POINTS), -1, simd.load_scalar(ranges, 2 * at))
