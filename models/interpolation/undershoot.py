@@ -103,11 +103,8 @@ def limit_undershoot_in_torch(blocks: "Tensor", floors: "Tensor", active: "Tenso
 
 
 @kernel
-def find_ranges(values: Floats, blocks: Indices, cores: Indices, sharpens: bool, ranges: Floats) -> None:
-    """Writes the least and the greatest value that each listed block may show into (rows, columns, 2).
-
-    A method that does not sharpen stays within the range of the block's nearest cores.
-    """
+def find_ranges(values: Floats, blocks: Indices, cores: Indices, ranges: Floats) -> None:
+    """Writes the least and the greatest of each listed block's nearest cores into (rows, columns, 2)."""
     flat, count = ranges.reshape(-1), cores.shape[1]
     for block in range(len(blocks)):
         low = high = simd.load_scalar(values, simd.load_scalar(cores, block * count))
@@ -115,8 +112,8 @@ def find_ranges(values: Floats, blocks: Indices, cores: Indices, sharpens: bool,
             value = simd.load_scalar(values, simd.load_scalar(cores, block * count + rank))
             low, high = low if low < value else value, high if high > value else value
         at = np.uint64(2 * blocks[block])
-        flat[at] = max(low * np.float32(FLOOR_SHARE if sharpens else 1), np.float32(0))
-        flat[at + np.uint64(1)] = np.float32(np.inf) if sharpens else max(high, np.float32(0))
+        flat[at] = max(low, np.float32(0))
+        flat[at + np.uint64(1)] = max(high, np.float32(0))
 
 
 @kernel

@@ -10,7 +10,14 @@ from uncomb.models.arrays import Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.interpolation.grid import BLOCK
 from uncomb.models.interpolation.linear import Interpolator
-from uncomb.models.interpolation.undershoot import UNDERSHOOT_REACH, find_ranges, limit_blocks
+from uncomb.models.interpolation.undershoot import (
+    BACKGROUND_REACH,
+    UNDERSHOOT_REACH,
+    find_floors,
+    find_ranges,
+    limit_blocks,
+    typical_value,
+)
 from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample_within
 from uncomb.models.restoration.fusion import kernels
 from uncomb.models.runtime.backend import Backend
@@ -39,16 +46,18 @@ class Blender:
         _, patches, self._patch_sizes = np.unique(squares, return_inverse=True, return_counts=True)
         self._patches = patches.astype(np.int32)
         upsampler, rows = Upsampler(grid, bundle.mask), len(grid.runs)
+        reach = UNDERSHOOT_REACH + BACKGROUND_REACH
         self._halves = [
             (
                 upsampler.upsampling(first, last),
-                interpolator.tables(first - UNDERSHOOT_REACH, last + 1 + UNDERSHOOT_REACH)[:2],
+                interpolator.tables(first - reach, last + 1 + reach)[:2],
                 (first, min(last + 1, rows)),
             )
             for first, last in ((0, rows // 2), (rows // 2, rows))
         ]
         self._blocks, self._limited = interpolator.new_blocks(), interpolator.new_blocks()
-        self._ranges = np.zeros((*grid.active.shape, 2), np.float32)
+        self._extremes, self._ranges = np.full((2, *grid.active.shape, 2), np.inf, np.float32)
+        self._ranges[..., 0] = 0
         self._fused = np.zeros(bundle.shape, np.float32)
 
     def blend(
@@ -70,11 +79,15 @@ class Blender:
         rows = np.asarray(cv2.resize(share, (grid.size_px[0], len(share))), np.float32)
         placing = (*grid.corner, float(BLOCK * grid.step_px[1]))
         levels, floors = (gain, offset, rounding(plane), float(ceiling)), values * np.float32(_DEEPER)
+        typical = typical_value(floors)
 
         def blend_half(
             upsampling: UpsamplingTables, cores: tuple[Indices, Indices], span: tuple[int, int]
         ) -> None:
-            find_ranges(floors, *cores, True, self._ranges)
+            find_ranges(floors, *cores, self._extremes)
+            find_floors(
+                self._extremes, typical, span[0] - UNDERSHOOT_REACH, span[1] + UNDERSHOOT_REACH, self._ranges
+            )
             blocks = limit_blocks(self._blocks, self._ranges, grid.runs, *span, self._limited)
             upsample_within(upsampling, blocks, self._ranges, 1.0, 0.0, np.inf, self._fused)
             _blend(self._fused, rows, placing, levels, upsampling.runs, plane)

@@ -9,7 +9,7 @@ from uncomb.models.interpolation.linear import kriging
 from uncomb.models.optics.packing import CELL_AREA
 from uncomb.models.runtime.backend import Array, Backend
 
-CORES_PER_BLOCK = (BLOCK / POINTS_PER_PITCH) ** 2 / CELL_AREA
+CORES_PER_BLOCK = float((BLOCK / POINTS_PER_PITCH) ** 2 / CELL_AREA)
 _NARROW, _WIDE, _BROAD = 0.8, 1.3, 1.4
 """The sigmas of pooling, in blocks, in squares of 2 x 2 blocks and in squares of 4 x 4."""
 

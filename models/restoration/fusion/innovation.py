@@ -12,6 +12,8 @@ _WIDE_ALLOWANCE, _NARROW_ALLOWANCE = 1.0, 2.0
 
 The detail is the error in predicting a core from its neighbours, so beyond it the past is worse than no past.
 """
+_ALIASED = 0.3
+"""The share of the detail's power by which one frame mispredicts the next. More frames divide it."""
 _STIFFNESS = (0.005, 0.035, 0.15)
 """The penalty on curvature, as a polynomial in the noise over the detail. It was set on validation slides."""
 
@@ -55,6 +57,18 @@ class Powers:
     def over_field(self, power: Array, inside: Array) -> Array:
         """Returns a map's sum over that of `reference`, where `inside` is 1."""
         return (power * inside).sum() / (self.reference * inside).sum()
+
+    def unrest(self, geometry: Geometry, frames: Array) -> Array:
+        """Returns the innovation that no one motion explains, over the detail, in the whole field.
+
+        The first of its two numbers is the part that neighbours share. `frames` is a map of how many frames
+        made the prediction.
+        """
+        xp = geometry.backend.xp
+        unshared = self.innovation - 2.5 * self.noise - _ALIASED * self.signal / frames.clip(1, None)
+        # One strong event in one place is no unrest of the field.
+        parts = (xp.minimum(each, self.reference) for each in (self.shared, unshared))
+        return xp.stack([self.over_field(each, geometry.inside) for each in parts]).clip(0, None)
 
     def keep(self, frames: Array) -> Array:
         """Returns a map of the share of their weight that the samples of a map of `frames` keep."""

@@ -21,8 +21,11 @@ _NOISE, _SIGNAL = 5.0, 11.0
 """A residual is put back from not at all to wholly between these squares of its size over its deviation."""
 _USUAL_UNREST, _UNREST_PENALTY = 0.06, 2.0
 """The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
-_DECISIVENESS = 2.0
-"""The network hedges, which PSNR hardly notices, but a little of one frame's aliasing breaks fine bars."""
+_DECISIVE_FRAMES = (2.0, 5.0)
+"""The network hedges, which PSNR hardly notices, but a little of one frame's aliasing breaks up fine bars.
+
+So its logits are doubled as the earlier frames grow between these numbers, by when a film has shown itself.
+"""
 _LEAST_SPREAD = 2.0
 """In points: frames that lie closer together than this see the same errors of the same cores."""
 _LEAST_DETAIL = (1.0, 3.0)
@@ -71,10 +74,9 @@ class Compositor:
         operators, geometry, xp = self._operators, self._geometry, self._geometry.backend.xp
         fixed, inputs = part_layers(operators, estimate, layer)
         canvases = estimate.canvases + 0
-        shares = (
-            to_share(_DECISIVENESS * operators.predict(*inputs, self._layers, canvases), xp.exp)
-            * geometry.active
-        )
+        logits = operators.predict(*inputs, self._layers, canvases)
+        logits *= 1 + ramp(estimate.older, *_DECISIVE_FRAMES)
+        shares = to_share(logits, xp.exp) * geometry.active
         seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])
         missing = self._significant(
             estimate, (estimate.reading.values - fixed - seen) * estimate.reading.usable

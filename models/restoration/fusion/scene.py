@@ -28,6 +28,8 @@ _FEW_FRAMES, _MANY_FRAMES = 4, 8
 two steps between frames, and then by one."""
 _UNREST_MEMORY, _MOST_UNREST = 0.85, 0.4
 """Two layers line up by chance whenever the probe comes near an earlier place, so unrest is remembered."""
+_LAYERS_APART = (3.0, 5.0)
+"""In points: the spread of the frames over which a fixed layer comes to be told from the tissue."""
 _OTHER_TISSUE = 0.75 * POINTS_PER_PITCH
 """How far the cores must move, in points, before they tell anything new of the fixed layer."""
 
@@ -42,7 +44,7 @@ class Estimate:
     """Half the newest frame's motion blur, as x and y in points."""
     powers: Powers
     unrest: Array
-    """The innovation that neighbours have lately shared, over the detail, in the whole field."""
+    """How much the field has lately looked like two layers, as in `Powers.unrest`."""
     older: Array
     """A map of how many other frames' worth of samples there are."""
     stiffness: Array
@@ -157,13 +159,7 @@ class Scene:
         innovation = known * (reading.tissue - predicted)
         powers = Powers.of(geometry, reading, innovation, known)
 
-        # One strong event in one place is no unrest of the field.
-        shared = self._backend.xp.minimum(powers.shared, powers.reference)
-        unrest = powers.over_field(shared, geometry.inside).clip(0, None)
-        if self._unsettled:
-            unrest = self._backend.xp.maximum(
-                unrest, _UNREST_MEMORY * self._unsettled.unrest.clip(0, _MOST_UNREST)
-            )
+        unrest = self._remember_unrest(powers, window.spread + abs(alignment.step) / 2)
 
         # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
         brightening = reading.level.mean() / last.level.mean()
@@ -202,6 +198,16 @@ class Scene:
             step,
             alignment.match,
         )
+
+    def _remember_unrest(self, powers: Powers, spread: float) -> Array:
+        """Returns how much the field has lately looked like two layers, in frames `spread` points apart."""
+        xp, unrest = self._backend.xp, powers.unrest(self._geometry, self._coverage)
+        if self._unsettled:
+            unrest = xp.maximum(unrest, _UNREST_MEMORY * self._unrest.clip(0, _MOST_UNREST))
+        self._unrest: Array = unrest
+        # Real cores leave an innovation that their neighbours do not share, but so do two fine layers. It is
+        # taken for them until the probe has moved far enough for the fixed one to be learned.
+        return xp.maximum(unrest[0], float(np.interp(spread, _LAYERS_APART, (2, 0))) * unrest[1])
 
     def _carry(self, kriged: Array, flow: Array, light: Array, powers: Powers, renewal: Array) -> Array:
         """Carries the samples to the new view, and blends the canvases into `kriged` where they hold.

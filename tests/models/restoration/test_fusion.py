@@ -257,8 +257,9 @@ def test_bright_beads_keep_their_light_and_get_no_dark_ring():
     poses = hand_held(8, PITCH_PX, SHAPE, 0, turn=0)
     views = [view_of(beads.scene, poses[-1].inverse @ pose, SHAPE) for pose in poses]
     picture = fuse(fuser, [frame.astype(np.float32) for frame in SimulatedClip(views).frames(probe())])
+    single = restorer().last.image
     empty = restorer()(probe().frame(np.full(SHAPE, 0.05, np.float32)).astype(np.float32))
-    assert fuser.frames_contributing > 2
+    assert score(picture, views[-1]) > score(single, views[-1]) + 1
     assert beads.flux(picture, empty).mean() == pytest.approx(1, abs=0.05)
     assert beads.darkest(picture, empty).mean() > 0.6
 
