@@ -29,6 +29,7 @@ SUITES = {
     "mosaic": "mosaic:run",
     "recording": "window.live:run_recording",
     "compression": "compression:run",
+    "cases": "cases:run",
     "oct": "oct:run",
     "stalls": "window.stalls:run",
     "soak": "window.soak:run",
