@@ -64,7 +64,7 @@ def check_camera(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure linearity, gain, read noise and hot pixels on an empty field. It switches the light on."""
+    """Measure linearity, gain, noise and hot pixels. It lights the field, which must be empty."""
     from uncomb.app.workflows.rig import open_rig
     from uncomb.app.workflows.rig.camera_check import check_cameras, write_camera_report
 
@@ -95,7 +95,7 @@ def pack(
     ] = None,
     overwrite: OverwriteOption = False,
 ) -> None:
-    """Pack a rig, with its probes, records and models, into one file for another computer."""
+    """Pack a rig into one file for another computer. Its probes, records and models go along."""
     from uncomb.app.workflows.rig.archive import pack_rig, trained_models
 
     require_new_file(output, (".zip",), overwrite)

@@ -80,6 +80,8 @@ class Conditions:
     view: View
     fusion_version: int | None = None
     """Which fusion method Live used, if it fused. Version 1 lacks it, and used the first."""
+    light_channel: str | None = None
+    """The controller's channel, and so the wavelength, if it has channels."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,6 +69,7 @@ class RingBuffer(Feed[FrameRecord]):
             self._session.um_per_px,
             View(method.name, method.digest, fuse),
             _fusion_version() if fuse > 1 else None,
+            light.channel,
         )
         return FrameRecord(frame, conditions, bundle, method.model)
 

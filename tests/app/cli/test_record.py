@@ -12,17 +12,24 @@ from tests.waiting import wait_until
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.rig import RigConfig, write_rig_file
+from uncomb.drivers.lights import registry
+from uncomb.drivers.lights.guard import LightGuard
 
 
 def test_with_no_rig_it_records_the_simulator_and_says_so(tmp_path, monkeypatch):
     small_simulated_rig(monkeypatch)
+    monkeypatch.setattr(registry, "LightGuard", lambda *a, **k: LightGuard(*a, **k | {"channel": "B"}))
     ran = uncomb("record", "--seconds", 0.5, "--light", 30, "-o", tmp_path / "a.clip", "--json")
     clip = open_clip(tmp_path / "a.clip")
     assert "simulated" in ran.err
     assert (ran.json["frames"], ran.json["simulated"], clip.header.source) == (len(clip), True, "simulated")
     assert clip.entries[-1].time_s <= 0.5
     conditions = clip.entries[0].conditions
-    assert (conditions.light_percent, conditions.view.method) == (30, "corenet")
+    assert (conditions.light_percent, conditions.light_channel, conditions.view.method) == (
+        30,
+        "B",
+        "corenet",
+    )
     assert uncomb("export", clip.folder, "--format", "tiff", "-o", tmp_path, "--json").json["warnings"] == []
 
 
