@@ -6,7 +6,7 @@ takes a bundle's geometry to measure, which `bundle.black_level` does for each f
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -21,6 +21,12 @@ _CLIPPED_SHARE = 1 / 256
 """The top of the range that counts as clipped. Left-aligned in 16 bits, 12 end at 65,520 and 8 at 65,280."""
 _LARGEST_UNIT_VALUE = 2.0
 """Floats on a scale of 0 to 1 may overshoot a little once they have been processed."""
+_LOWEST_CLIP = 7 / 8
+"""Of the white level. A camera that subtracts its black level clips lower by that much, a few percent."""
+_ROW_STEP = 7
+"""Only these rows are searched for such a clip, for speed. An odd step meets every colour of a mosaic."""
+_FEWEST_CLIPPED = 8
+"""In those rows. Fewer pixels may share the highest value by chance."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class Levels:
             likely: The white level of related images, such as the flat or a model's training frames. It is
                 taken only if the frame's type and values agree with it.
         """
+        levels = cls._from_range(frame, stated, likely)
+        return levels if stated else levels._with_lower_clip(frame)
+
+    @classmethod
+    def _from_range(cls, frame: Image, stated: float | None, likely: float | None) -> "Levels":
         top = math.inf if frame.dtype.kind == "f" else float(np.iinfo(frame.dtype).max)
         if stated:
             return cls._known(min(stated, top), top)
@@ -67,6 +78,21 @@ class Levels:
     def _known(cls, white: float, top: float) -> "Levels":
         return cls(float(white), top if math.isinf(top) else float(white), _clipped_from(white), False)
 
+    def _with_lower_clip(self, frame: Image) -> "Levels":
+        """Lowers `clipped_from` to the frame's highest value, if pixels pile up there just short of white."""
+        if frame.ndim < 2 or self.white <= CAMERA_WHITE_LEVELS[0]:
+            return self
+        rows = frame[::_ROW_STEP]
+        highest = rows.max()
+        if not _LOWEST_CLIP * self.white <= highest < self.clipped_from:
+            return self
+        at_top = np.count_nonzero(rows == highest)
+        if at_top < _FEWEST_CLIPPED:
+            return self
+        just_below = np.count_nonzero(rows >= highest - self.white * _CLIPPED_SHARE) - at_top
+        is_clipped = at_top > just_below and highest == frame.max()
+        return replace(self, clipped_from=float(highest)) if is_clipped else self
+
     @property
     def bits(self) -> int:
         """The bit depth that holds the white level."""
@@ -86,10 +112,10 @@ class LevelTracker:
 
         Raises FrameMismatchError for an integer frame that has more bits than the stated white level.
         """
-        levels = self._settled.get(frame.dtype) or Levels.of(frame, self._stated, self._likely)
+        levels = self._settled.get(frame.dtype) or Levels._from_range(frame, self._stated, self._likely)
         if not self._stated:
             if _can_exceed(frame, levels.white) and frame.max() > levels.white:
-                levels = Levels.of(frame, None, self._likely)
+                levels = Levels._from_range(frame, None, self._likely)
         elif frame.dtype.kind != "f":
             limit = 2**levels.bits - 1
             if _can_exceed(frame, limit) and frame.max() > limit:
@@ -98,7 +124,7 @@ class LevelTracker:
                     "give the right one with --white-level."
                 )
         self._settled[frame.dtype] = levels
-        return levels
+        return levels if self._stated else levels._with_lower_clip(frame)
 
     def reset(self) -> None:
         """Forgets the frames so far, for the start of another clip."""

@@ -36,6 +36,10 @@ _DARK_TOLERANCES = (0.02, 0.04)
 """Over this range of disagreement, as a share of the light, the frame takes over from the dark."""
 _PATTERN_AGREEMENT = 0.25
 """An offset leaves curvature and gains in agreement. Defocus weakens the gains far less."""
+_MOST_NOISE_IN_GAINS = 0.1
+"""The share of the gains' variance that is put down to the flat's noise. More would amplify its error."""
+_GAINS_DEVIATIONS = 3
+"""In standard errors: how far noise and the scene may move the light that the gains imply."""
 _BLUR_DEVIATIONS, _BLUR_RATIOS = (2.5, 4), (1.06, 1.12)
 """Over these ranges, by standard errors and by ratio, gains that are deeper than the spots prove a blur."""
 _GAINS_FADE = 1.25
@@ -43,7 +47,7 @@ _GAINS_FADE = 1.25
 _BLURRED_SLOPES = (0.6, 0.75)
 """Below this range a scene's own slope proves a blur, however low its contrast. A haze leaves more."""
 _TINY = 1e-30
-_SHARPEST = 1.15
+_SHARPEST = (1.08, 1.15)
 """Real frames' spots are up to 1.08 times as sharp as their flat's, so more means a lower black level."""
 _NEGLIGIBLE_BLACK = 2
 """In counts: a camera with a lower black level has no offset to scale."""
@@ -105,6 +109,9 @@ class BlackMeter:
             )
             return np.asarray(np.minimum(beside, inside))
 
+        # Light has flooded the sensor, and no part of it shows black.
+        if means[self._inside].min() >= levels.clipped_from:
+            return None
         black = self._dark_levels + excess_over(1.0)
         # Version 1 does not record whether the surround glows, so its dark stands unless it cannot be right.
         if bundle.black_source is not BlackSource.SURROUND and not (
@@ -144,7 +151,8 @@ class BlackMeter:
         if line is None:
             black = dark
         elif bundle.black_source is BlackSource.DARK and same_format:
-            black = line.check_dark(dark)
+            may_be_summed = bundle.white_level is None and levels.white < self._flat_white
+            black = line.check_dark(dark, may_be_summed)
         else:
             # Even scaled, a dark of fewer bits is too coarsely rounded for a dim frame.
             black, gain = line.black(dark), line.gain()
@@ -210,6 +218,10 @@ class _CoreGroups:
         self._places = to_places(bundle.centres[cores[in_focus].ravel()])
         gains = bundle.lit_readings[:, cores[in_focus]].sum(axis=0)
         self._gain_pattern = gains / gains.mean(axis=1, keepdims=True) - 1
+        # The flat's noise adds to that pattern, but no frame repeats it.
+        noise = 0 if bundle.self_calibrated else bundle.flat_noise * bundle.channels / gains.mean()
+        noise_share = noise**2 / (float(self._gain_pattern.var()) + _TINY)
+        self._repeated = 1 - min(float(noise_share), _MOST_NOISE_IN_GAINS)
         self._move((0, 0))
 
     def _move(self, shift: tuple[int, int]) -> None:
@@ -230,7 +242,7 @@ class _CoreGroups:
         cores = self._reader.read(planes, self._windows).reshape(by_group)[:, usable]
         light = self._reader.curvatures(shapes).reshape(by_group).mean(axis=2) / self._sharpness
         pattern = self._gain_pattern[usable]
-        depths = np.einsum("gi,gi->g", pattern, pattern) + _TINY
+        depths = np.einsum("gi,gi->g", pattern, pattern) * self._repeated + _TINY
         shown = np.einsum("cgi,gi->cg", cores, pattern)
         by_gains = shown.sum(axis=1) / depths.sum()
         # What the groups' curvature explains is no error.
@@ -304,21 +316,35 @@ class _SpotLine:
     def _trusted_slope(self) -> float:
         return 1 + (self._slope - 1) * float(np.interp(self._contrast, _SLOPE_CONTRASTS, (0, 1)))
 
-    def check_dark(self, dark: Floats) -> Floats:
-        """Returns `dark`, of (channels,), moved as far as the frame proves it wrong."""
+    def check_dark(self, dark: Floats, may_be_summed: bool) -> Floats:
+        """Returns `dark`, of (channels,), moved as far as the frame proves it wrong.
+
+        `may_be_summed` says that the flat may be a sum of frames, and so hold more offset than the dark.
+        """
         error = self._intercept(1) - dark
         light = max(float(self._light.mean()), 0)
-        sharper_than_flat = light > _SHARPEST * (self._reading - dark).mean()
-        gains_agree = abs(self._light_by_gains.mean() - light) < _PATTERN_AGREEMENT * abs(error.mean())
+        sharpness = light / max(float((self._reading - dark).mean()), _TINY)
+        gains_agree = self._gains_agree(float(error.mean()), light, may_be_summed)
         if self._explained > _LEAST_EXPLAINED and not gains_agree:
             # Defocus moves only the first of these, and a haze that follows the scene only the second.
-            error = np.median([error, self._intercept(self._slope) - dark, np.zeros_like(error)], axis=0)
+            shared = np.median([error, self._intercept(self._slope) - dark, np.zeros_like(error)], axis=0)
+            error = shared + (error - shared) * np.interp(sharpness, _SHARPEST, (0, 1))
             # Defocus weakens the spots, and spreads light between the groups as well.
             light /= min(self._slope, 1) ** 2
-        elif not (sharper_than_flat or gains_agree):
+        elif not (sharpness > _SHARPEST[1] or gains_agree):
             return dark
         tolerances = np.multiply(_DARK_TOLERANCES, light)
         return np.asarray(dark + error * np.interp(np.abs(error), tolerances, (0, 1)), np.float32)
+
+    def _gains_agree(self, error: float, light: float, may_be_summed: bool) -> bool:
+        """Returns whether the gains put the dark's `error` down to an offset, and not to a change of focus."""
+        deeper, doubt = float(self._light_by_gains.mean()) - light, _GAINS_DEVIATIONS * self._gains_error
+        allowed = _PATTERN_AGREEMENT * abs(error)
+        if error < 0 and may_be_summed and self._contrast < _SLOPE_CONTRASTS[0]:
+            # Such an error shrinks with the light, so noise alone must not change the verdict on it.
+            allowed += doubt
+        # A change of focus would move the gains to the error's side of the spots, and never to the other.
+        return bool(abs(deeper) < allowed or deeper * np.sign(error) + doubt < allowed)
 
     def _intercept(self, slope: float) -> Floats:
         return np.asarray(np.minimum(self._reading - self._light / slope, self._darkest), np.float32)

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from scipy.spatial import cKDTree
 
-from uncomb.models import Bundle, CalibrationError, FrameMismatchError, load_restorer
+from uncomb.models import Bundle, CalibrationError, FrameMismatchError, Pipeline, WarningKind, load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
 
 SIDE, PITCH = 300, 5.3
@@ -186,6 +186,48 @@ def test_real_frames_stay_linear_when_dimmed_onto_another_offset(shared_data, na
     bundle = Bundle.from_flat(flat[crop])
     assert (bundle.mask.all(), bundle.white_level) == (filled, 255)
     assert worst_error(bundle, lambda share: np.rint(15 * share * light + 100).astype(np.uint16)) < 0.03
+
+
+@pytest.mark.parametrize(("summed", "offset"), [(1, 200), (1, 30), (8, 100), (4, 100)])
+def test_a_real_bundle_that_fills_the_sensor_is_linear_with_a_wrong_dark(shared_data, summed, offset):
+    flat = tifffile.imread(shared_data / "bundle/tissue_paper/flat.tif").astype(np.float32)
+    full, rng = 15 * (flat - flat[:40, :40].mean())[280:680, 440:840], np.random.default_rng(1)
+
+    def frame(light, offset=100):
+        return np.rint(rng.normal(light * full + offset, np.sqrt(4 + light * full))).astype(np.uint16)
+
+    bundle = Bundle.from_flat(sum(frame(1) for _ in range(summed)), frame(0))
+    assert max(worst_error(bundle, lambda light: frame(light, offset)) for _ in range(3)) < 0.03
+
+
+def test_a_dim_real_scene_shows_that_the_offset_has_fallen_below_the_dark(shared_data):
+    flat, frame = (
+        tifffile.imread(shared_data / f"bundle/tissue_paper/{name}.tif").astype(np.float32)
+        for name in ("flat", "frame")
+    )
+    flat, frame = (15 * (each - each[:40, :40].mean())[280:680, 440:840] for each in (flat, frame))
+    sampler = CoreSampler(Bundle.from_flat(flat + 100, np.full_like(flat, 100), 4095))
+    full = values(sampler, frame + 100).mean()
+    for light in LIGHTS:
+        assert values(sampler, light * frame + 30).mean() == pytest.approx(light * full, rel=0.03)
+
+
+@pytest.mark.parametrize("filled", [False, True])
+@pytest.mark.parametrize(("bits", "top"), [(8, 255), (12, 4095), (12, 3995), (16, 65535)])
+def test_a_wholly_clipped_frame_is_white_and_too_bright(bits, top, filled):
+    camera = Camera(bits, filled=filled)
+    frame = np.full_like(camera.frame(), top)
+    restored = Pipeline("kriging", camera.bundle(dark=False), device="cpu").process(frame)
+    assert np.median(restored.image) > 0.95 * top
+    assert WarningKind.SATURATED in [warning.kind for warning in restored.warnings]
+
+
+@pytest.mark.parametrize("top", [4094, 4088, 3855])
+def test_a_clip_short_of_white_is_too_bright_in_any_frame_of_a_run(top):
+    pipeline = Pipeline("kriging", Camera(bits=8).bundle(dark=False), device="cpu")
+    frames = [np.minimum(Camera().frame(light=light), top) for light in (1, 2.5, 1)]
+    kinds = [[warning.kind for warning in pipeline.process(frame).warnings] for frame in frames]
+    assert kinds == [[], [WarningKind.SATURATED], []]
 
 
 def as_version_1(bundle, path):
