@@ -52,8 +52,7 @@ class Levels:
             likely: The white level of related images, such as the flat or a model's training frames. It is
                 taken only if the frame's type and values agree with it.
         """
-        levels = cls._from_range(frame, stated, likely)
-        return levels if stated else levels._with_lower_clip(frame)
+        return cls._from_range(frame, stated, likely)._with_lower_clip(frame)
 
     @classmethod
     def _from_range(cls, frame: Image, stated: float | None, likely: float | None) -> "Levels":
@@ -124,7 +123,7 @@ class LevelTracker:
                     "give the right one with --white-level."
                 )
         self._settled[frame.dtype] = levels
-        return levels if self._stated else levels._with_lower_clip(frame)
+        return levels._with_lower_clip(frame)
 
     def reset(self) -> None:
         """Forgets the frames so far, for the start of another clip."""

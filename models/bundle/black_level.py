@@ -337,7 +337,7 @@ class _SpotLine:
         return np.asarray(dark + error * np.interp(np.abs(error), tolerances, (0, 1)), np.float32)
 
     def _gains_agree(self, error: float, light: float, may_be_summed: bool) -> bool:
-        """Returns whether the gains put the dark's `error` down to an offset, and not to a change of focus."""
+        """Returns whether the gains put the dark's `error` down to an offset, and not to the focus."""
         deeper, doubt = float(self._light_by_gains.mean()) - light, _GAINS_DEVIATIONS * self._gains_error
         allowed = _PATTERN_AGREEMENT * abs(error)
         if error < 0 and may_be_summed and self._contrast < _SLOPE_CONTRASTS[0]:

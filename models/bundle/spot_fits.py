@@ -22,10 +22,13 @@ def fit_motion(
     """
     slopes = shapes[Shape.DX.value : Shape.DY.value + 1]
     bends, weights = np.empty(len(places), np.float32), np.empty(len(places), np.float32)
+    troughs = 0.0
     for core in range(len(places)):
         bends[core] = -(shapes[Shape.DXX.value, core] + shapes[Shape.DYY.value, core]) / 2
         # The light in a ring around the place: unlike at its centre, noise does not tie it to the bend.
-        weights[core] = max(shapes[Shape.VALUE.value, core] - sigma**2 * bends[core] - floor, 0)
+        light = shapes[Shape.VALUE.value, core] - sigma**2 * bends[core] - floor
+        weights[core] = max(light, 0)
+        troughs += max(-light, 0) * bends[core]
     peak = size = spread = reach = lever = scatter = energy = 0.0
     slope_x = slope_y = middle_x = middle_y = stretch = turn = 0.0
     for core in range(len(places)):
@@ -49,7 +52,9 @@ def fit_motion(
     if lever < size * (28 * sigma * SUBPIXELS) ** 2:
         twist = 0.0  # Within a few pitches, the fall of light at a patch's edge passes for a change of scale.
     unit = SUBPIXELS / peak
-    return unit * slope_x, unit * slope_y, unit * np.sqrt(spread), SUBPIXELS * twist, peak / size
+    # A pattern such as a chequerboard dips below the floor as far as it peaks above it. Cores never do.
+    coherence = (peak + min(troughs, 0.0)) / size
+    return unit * slope_x, unit * slope_y, unit * np.sqrt(spread), SUBPIXELS * twist, coherence
 
 
 @kernel

@@ -33,6 +33,8 @@ _STRONG_MATCH, _WEAK_MATCH = 0.6, 0.2
 """Of the flat's own match. Compression of a dim frame leaves 0.3 or more, and another probe under 0.1."""
 _LEAST_CURVATURE = 0.08
 """Of a spot's light. Detail that is a few pitches wide has less."""
+_MOST_RIDGED = 0.95
+"""The difference of a peak's two curvatures over their sum, which is 0 for a spot and 1 along a stripe."""
 _FAINT_HONEYCOMB = 0.025
 """Of the flat's light: the amplitude below which compression reshapes a honeycomb."""
 _BLOCKY = 2.5
@@ -290,7 +292,7 @@ class DriftTracker:
                 "The frame's cores are not where the calibration has them, so this is another probe, or it "
                 f"has moved and is too faint to recognise: {_RECALIBRATE}"
             )
-        if possible and not blocky and (match or self._has_spots(frame, fit)):
+        if possible and not blocky and self._has_spots(frame, fit, match is not None):
             return fit
         low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.995])
         # An even level counts for less, as it may be an offset that the calibration does not know.
@@ -323,11 +325,16 @@ class DriftTracker:
             return None
         return DriftFit(self._last, 0.1 * self._pitch, 0, 0, shapes)
 
-    def _has_spots(self, frame: GreyFrame, fit: DriftFit) -> bool:
-        """Returns whether what is lit peaks as cores do. A smooth picture peaks a little too."""
+    def _has_spots(self, frame: GreyFrame, fit: DriftFit, has_other_pitch: bool) -> bool:
+        """Returns whether what is lit peaks as cores do. A smooth picture peaks a little too.
+
+        `has_other_pitch` says that the frame holds another pattern, whose peaks may be another probe's cores.
+        """
         light = np.maximum(fit.shapes[Shape.VALUE] - frame.floor, 0)
         curvatures = self._reader.curvatures(fit.shapes)
-        if light @ curvatures > _LEAST_CURVATURE * (light @ light):
+        dxx, dyy, dxy = fit.shapes[[Shape.DXX, Shape.DYY, Shape.DXY]]
+        is_round = light @ np.hypot(dxx - dyy, 2 * dxy) < _MOST_RIDGED * (light @ np.abs(dxx + dyy))
+        if is_round and not has_other_pitch and light @ curvatures > _LEAST_CURVATURE * (light @ light):
             return True
         # Defocused spots are faint, but unlike a scene's detail they still peak more than the gaps do.
         half_pitch = np.array([self._pitch / 2, 0])

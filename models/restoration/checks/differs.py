@@ -89,7 +89,8 @@ class DiffersCheck:
         levels, peaks = cores.located.levels, cores.located.layout.peak
         shown = grey(self._reader.read(to_planes(picture), self._windows))
         # A picture stops at zero, though noise or an error in the black level takes a core below it.
-        measured = grey(np.maximum(cores.values, 0) * peaks[:, None])
+        # Each colour also stops at the ceiling, which a dim core's gain may take it past.
+        measured = grey(np.clip(cores.values * peaks[:, None], 0, levels.ceiling))
         both = np.stack([measured, shown])
         around = self._backend.mean_of(both, self._neighbours)
         peak = float(around[0].max())

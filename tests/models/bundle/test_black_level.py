@@ -223,8 +223,9 @@ def test_a_wholly_clipped_frame_is_white_and_too_bright(bits, top, filled):
 
 
 @pytest.mark.parametrize("top", [4094, 4088, 3855])
-def test_a_clip_short_of_white_is_too_bright_in_any_frame_of_a_run(top):
-    pipeline = Pipeline("kriging", Camera(bits=8).bundle(dark=False), device="cpu")
+@pytest.mark.parametrize("stated", [None, 4095])
+def test_a_clip_short_of_white_is_too_bright_in_any_frame_of_a_run(top, stated):
+    pipeline = Pipeline("kriging", Camera(bits=8).bundle(dark=False), device="cpu", white_level=stated)
     frames = [np.minimum(Camera().frame(light=light), top) for light in (1, 2.5, 1)]
     kinds = [[warning.kind for warning in pipeline.process(frame).warnings] for frame in frames]
     assert kinds == [[], [WarningKind.SATURATED], []]

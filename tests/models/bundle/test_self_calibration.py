@@ -171,3 +171,11 @@ def test_real_frames_with_no_flat_lose_their_honeycomb(shared_data):
     # The third frame is almost black, and must not cost fusion the first two.
     pipeline = Pipeline("kriging", found, fuse=4)
     assert [pipeline.process(frame) for frame in frames][-1].provenance.frames_contributing > 1
+
+
+def test_a_clipped_colour_is_too_bright_and_no_discrepancy(shared_data):
+    frame = tifffile.imread(shared_data / "bundle/colour/frame.tif")
+    restored = Pipeline("corenet", Bundle.from_frames(frame), device="cpu").process(frame)
+    kinds = [warning.kind.value for warning in restored.warnings]
+    assert "saturated" in kinds
+    assert "differs" not in kinds

@@ -118,3 +118,13 @@ def test_a_dim_compressed_real_frame_fits_and_another_probe_does_not(shared_data
     assert np.hypot(*sampler.locate(compressed(frame * light)).drift_px) < 0.5
     with pytest.raises(FrameMismatchError, match="another probe"):
         sampler.locate(compressed(frame[::-1] * 0.5))
+
+
+@pytest.mark.parametrize("square_px", [3, 4, 6, 8])
+@pytest.mark.parametrize("stripes", [False, True])
+def test_refuses_a_chequerboard_and_stripes(square_px, stripes):
+    small, bundle = calibrated()
+    y, x = np.indices(bundle.shape) // square_px
+    pattern = (x if stripes else x + y) % 2 * bundle.peak[0]
+    with pytest.raises(FrameMismatchError):
+        CoreSampler(bundle).locate(pattern.astype(small.flat.dtype))
