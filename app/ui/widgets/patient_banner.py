@@ -40,6 +40,7 @@ class SiteField(QComboBox):
     def __init__(self) -> None:
         super().__init__()
         self.field = field = QLineEdit()
+        field.setStyleSheet("border: none; padding: 0; min-height: 0; background: transparent;")
         self.setLineEdit(field)
         self.setItemDelegate(QStyledItemDelegate(self))
         self.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
@@ -102,6 +103,8 @@ class PatientBanner(QWidget):
         for widget in (self.site, self._details, self._close):
             widget.setVisible(case is not None)
         self._next.setText("Next patient" if case else "New case…")
+        if self._left_open and not self._left_open.case.folder.exists():
+            self._left_open = None
         if self._left_open and case and (case.patient.title or self._cases.is_open(self._left_open.case)):
             # The morning has gone on without an answer.
             self._dismiss_offer()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -81,7 +82,9 @@ class CaseController:
         self._pending: list[PendingCapture] = []
         # By the wall clock, which runs on while the computer sleeps.
         self._active_at = time.time()
+        self._captured_at = 0.0
         self._doubted_since: float | None = None
+        self._erased: set[str] = set()
 
     def new_case(self, details: CaseDetails) -> Case:
         """Returns a case that is not yet open or saved."""
@@ -94,7 +97,7 @@ class CaseController:
             session.case = self.new_case(CaseDetails())
             self.record_change(None, session.case)
         self.is_in_doubt()
-        self._active_at = time.time()
+        self._active_at = self._captured_at = time.time()
         return session.case
 
     def expect(self, capture: PendingCapture) -> None:
@@ -132,12 +135,13 @@ class CaseController:
         which starts unnamed if need be.
         """
         closed, since = self._session.case, self._doubted_since
-        has_strays = since is not None and self._active_at > since
-        opened = self.new_case(details or CaseDetails()) if details or has_strays else None
-        ended = time.time()
-        change_case(opened)
-        if closed and opened and since and has_strays:
-            self._keep_up(lambda: self._move_between(closed, opened, since, ended))
+        # Closing saves what is unsaved, which may be the next patient's too.
+        change_case(self.new_case(details) if details else None)
+        if closed and since and self._captured_at > since:
+            ended = time.time()
+            if (opened := self._session.case) is None:
+                change_case(opened := self.new_case(CaseDetails()))
+            self._keep_up(partial(self._move_between, closed, opened, since, ended))
 
     def set_site(self, site: str) -> None:
         """Sets the site that the open case's captures are given from now on."""
@@ -204,6 +208,7 @@ class CaseController:
             remark = withdraw(stored, clips, "erased")
             self._forget_elsewhere(stored)
             remove_folder(case.folder)
+            self._erased.add(case.id)
             audit(case, "case erased", count=len(clips))
             return remark
 
@@ -247,6 +252,8 @@ class CaseController:
         from uncomb.app.workflows.cases.withdrawal import withdraw
 
         def work() -> str:
+            if case.id in self._erased:
+                raise CaseError("That case has been erased.")
             remark = withdraw(read_case(case.folder) or case, list_clips(case.folder), "details changed")
             case.update(change)
             audit(case, action)

@@ -25,9 +25,13 @@ class Journey:
         loop, timer = QEventLoop(), QTimer(interval=10)
         timer.timeout.connect(loop.quit)
         timer.start()
-        while not (result := condition()):
-            assert time.monotonic() < deadline_s, "The window never came to the state that the test waits for"
-            loop.exec()
+        try:
+            while not (result := condition()):
+                assert time.monotonic() < deadline_s, "The window never came to the state that is waited for"
+                loop.exec()
+        finally:
+            # A failure's traceback keeps the timer, and collecting one that still runs can crash Qt.
+            timer.stop()
         return result
 
     def page(self, name):

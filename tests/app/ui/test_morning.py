@@ -172,12 +172,12 @@ def annotate(app, review, case):
     app.click("Best frame")
     best = review.transport.slider.verdicts.best
     app.wait(lambda: review.pane.request.index == best)
+    app.click("Notes")
     for key in ("Y", "[", "M"):
         app.press(key)
     for point in (QPointF(100, 100), QPointF(130, 140)):
         place = review.view.image_to_widget().map(point).toPoint()
         QTest.mouseClick(review.view, Qt.MouseButton.LeftButton, pos=place)
-    app.click("Notes")
     review.editor.finding.setText("Villiform crypts")
     review.editor.biopsy.setText("B2")
     choose_capture(app, review, "Snapshot")

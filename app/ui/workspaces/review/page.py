@@ -143,8 +143,12 @@ class ReviewPage(Page):
             about.add(text)
         self._about = about
         self._switches.add(row(self.options.unenhanced, self.options.best_still, spacing=6))
-        self._switches.add(row(self.ruler.button, self.key_image, spacing=6))
-        self._switches.add(row(self.ruler.reading, self.ruler.remove))
+        self._marking = (
+            row(self.ruler.button, self.key_image, spacing=6),
+            row(self.ruler.reading, self.ruler.remove),
+        )
+        for buttons in self._marking:
+            self._switches.add(buttons)
         self._panel.section("").add(self.tabs)
         self._tab_contents: dict[str, list[QWidget]] = {
             "view": [self.options],
@@ -182,6 +186,11 @@ class ReviewPage(Page):
             self.options.contrast_changed.connect(pane.set_contrast)
 
     def _show_tab(self) -> None:
+        # The other tabs need the room.
+        is_marking = self.tabs.value() in ("view", "notes")
+        self.ruler.button.setChecked(is_marking and self.ruler.button.isChecked())
+        for buttons in self._marking:
+            self._switches.show_row(buttons, is_marking)
         for name, widgets in self._tab_contents.items():
             for widget in widgets:
                 widget.setVisible(name == self.tabs.value())

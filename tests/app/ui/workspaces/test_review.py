@@ -148,3 +148,18 @@ def test_a_damaged_frame_is_told_and_the_rest_still_show(app):
     assert not app.review.view.pictures
     app.press("Left")
     shows(app, "Restored by corenet")
+
+
+def test_an_old_fused_clip_says_that_it_is_fused_anew_and_a_best_still_is_of_one_frame(app, tmp_path):
+    def badges():
+        return [badge.text for badge in app.review.view.badges]
+
+    records = frame_records(moving_tissue(), small_rig.bundle(), fuse=4)
+    app.window.open_recording(write_clip(tmp_path / "old", records))
+    app.wait(lambda: "Fused anew, by a later method" in badges())
+    app.press("S")
+    app.wait(lambda: "Best still" in badges())
+    assert app.review.picture.restored.provenance.fuse == len(records)
+    app.press("Right")
+    app.wait(lambda: "Fused anew, by a later method" in badges())
+    assert not app.review.options.best_still.isChecked()

@@ -8,7 +8,7 @@ from tests.app.small_clip import ORIGIN, frame_records, noise
 from uncomb.app.storage.audit import TRAIL, read_trail
 from uncomb.app.storage.capture_notes import read_notes
 from uncomb.app.storage.case_contents import EXPORTS, list_captures
-from uncomb.app.storage.cases import Case, CaseDetails, Patient, list_cases, list_clips, read_case
+from uncomb.app.storage.cases import Case, CaseDetails, CaseError, Patient, list_cases, list_clips, read_case
 from uncomb.app.storage.clip.records import INDEX
 from uncomb.app.workflows.cases import controller
 from uncomb.app.workflows.cases.controller import PendingCapture
@@ -111,6 +111,19 @@ def test_captures_made_while_an_idle_case_is_in_doubt_follow_the_answer(
     )
 
 
+def test_what_closing_saves_of_a_case_in_doubt_goes_to_the_next_patient_too(session, monkeypatch):
+    first = start(session, ADA)
+    monkeypatch.setattr(controller, "IDLE_S", 0)
+    monkeypatch.setattr(controller, "_LOOK_BACK_S", 0)
+    time.sleep(0.02)
+    assert session.cases.is_in_doubt()
+    session.before_case_change.append(lambda: session.case and capture(session))
+    session.cases.next_patient(session.change_case)
+    session.cases.wait()
+    assert (len(list_clips(first.folder)), len(list_clips(session.case.folder))) == (0, 1)
+    assert session.case.patient == Patient()
+
+
 def test_after_a_crash_the_open_case_is_found_with_the_fate_of_its_recording(session):
     start(session, BO)
     case = start(session, ADA)
@@ -160,6 +173,8 @@ def test_an_erased_case_leaves_no_detail_anywhere_and_a_late_capture_cannot_brin
     save_clip(case, replace(ORIGIN, case=case.id), frame_records(noise(1)))
     saved.set()
     erasing.result()
+    with pytest.raises(CaseError, match="erased"):
+        session.cases.undo_correction(case).result()
     assert list_cases(session.cases_folder) == [other.folder]
     assert not [word for word in WORDS if word in everything_in(session.cases_folder)]
     last = read_trail(session.cases_folder)[-1]

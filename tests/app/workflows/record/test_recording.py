@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 
+from tests.app.small_clip import noise
 from tests.app.small_simulator import small_simulated_rig
 from tests.waiting import wait_until
 from uncomb.app.storage.clip import writer
@@ -147,3 +149,14 @@ def test_the_last_seconds_are_bounded_in_time_and_in_memory(session, monkeypatch
 @pytest.mark.parametrize(("seconds", "text"), [(0, "0.1 s"), (0.43, "0.4 s"), (0.97, "1 s"), (12.2, "12 s")])
 def test_no_clip_is_told_as_empty(seconds, text):
     assert RecordingProgress(None, 1, seconds).length == text
+
+
+def test_a_replayed_files_name_stays_out_of_its_clips(tmp_path):
+    tifffile.imwrite(tmp_path / "Okafor.tif", np.stack(noise(5, (64, 64))))
+    with closing(Session()) as session:
+        session.open_recording(tmp_path / "Okafor.tif")
+        with closing(RingBuffer(session, session.rig, lambda: None)) as ring_buffer:
+            recording = Recording(ring_buffer, lambda: tmp_path / "clip", seconds=0.05)
+            assert recording.wait(60)
+    assert open_clip(tmp_path / "clip").header.source == "replay"
+    assert not [path for path in (tmp_path / "clip").iterdir() if b"Okafor" in path.read_bytes()]
