@@ -89,8 +89,10 @@ class PicturePane(QObject):
             if time.perf_counter() - self._began_s < _BUSY_AFTER_S:
                 return
             if request.treatment == self._asked.treatment:
-                self.view.show_message("Working…", "This picture takes a while on this computer.")
-                self._cancel.show()
+                # A draft of this very picture already says that more is to come.
+                if self.request != self._asked:
+                    self.view.show_message("Working…", "This picture takes a while on this computer.")
+                    self._cancel.show()
                 return
             # A frame cannot be interrupted, so it is left to finish unseen, with its player.
             self.load(self.screen.player.clip)
