@@ -201,7 +201,7 @@ def list_cases(root: Path) -> list[Path]:
 
 
 def list_clips(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if is_clip(path))
+    return sorted(path for path in folder.glob("[!.]*") if is_clip(path))
 
 
 def tidy_text(text: str) -> str:

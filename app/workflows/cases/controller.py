@@ -11,7 +11,16 @@ from typing import Any, Protocol, TypeVar
 
 from uncomb.app.storage.audit import AuditAction, audit
 from uncomb.app.storage.capture_notes import LONGEST_TEXTS, CaptureNotes, update_notes
-from uncomb.app.storage.cases import RECORD, Case, CaseDetails, CaseError, list_clips, read_case, tidy_text
+from uncomb.app.storage.cases import (
+    RECORD,
+    Case,
+    CaseDetails,
+    CaseError,
+    Patient,
+    list_clips,
+    read_case,
+    tidy_text,
+)
 from uncomb.app.storage.clip.progress import RecordingProgress
 from uncomb.app.storage.removal import finish_removals, remove_folder
 from uncomb.app.workflows.cases.index import CaseIndex
@@ -338,13 +347,15 @@ def _mark(case: Case, is_open: bool, action: AuditAction) -> None:
 
 
 def _without_former(case: Case, erased: Case) -> Case:
-    name, identity = erased.patient.name, erased.patient.id
-    kept = tuple(
-        each
-        for each in case.former
-        if not ((name and each.patient.name == name) or (identity and each.patient.id == identity))
+    """Blanks a patient's entries. They keep their place, since each change of details gives a new study."""
+
+    def is_erased(patient: Patient) -> bool:
+        name, identity = erased.patient.name, erased.patient.id
+        return bool((name and patient.name == name) or (identity and patient.id == identity))
+
+    return replace(
+        case, former=tuple(CaseDetails() if is_erased(each.patient) else each for each in case.former)
     )
-    return replace(case, former=kept)
 
 
 def _clip_id(clip: Path) -> str | None:

@@ -69,6 +69,8 @@ def test_a_moved_capture_takes_its_notes_and_its_new_patient_and_replaces_nothin
 
 
 def test_a_removal_that_a_crash_cut_short_is_hidden_and_then_finished(case, tmp_path):
+    capture(case, ".removing-2")
+    assert list_captures(case.folder, case).captures == []
     case.folder.rename(tmp_path / ".removing-1")
     assert list_cases(tmp_path) == []
     finish_removals(tmp_path)

@@ -109,7 +109,7 @@ class PicturePane(QObject):
         badges = [Badge("RECORDED" if source == "live" else f"RECORDED · {source}", Tone.NEUTRAL)]
         badges += warning_badges(restored.warnings)
         if request.treatment.best_still:
-            is_fused = restored.provenance.frames_contributing > 1
+            is_fused = restored.provenance.fuse > 1
             badges.append(Badge("Best still" if is_fused else "No neighbouring frame matches", Tone.NEUTRAL))
         elif self.screen.player.made_anew(request.index, restored.provenance):
             badges.append(Badge("Fused anew, by a later method", Tone.NEUTRAL))

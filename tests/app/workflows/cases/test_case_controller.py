@@ -176,6 +176,7 @@ def test_an_erased_case_leaves_no_detail_anywhere_and_a_late_capture_cannot_brin
     with pytest.raises(CaseError, match="erased"):
         session.cases.undo_correction(case).result()
     assert list_cases(session.cases_folder) == [other.folder]
+    assert read_case(other.folder).former == (CaseDetails(),)
     assert not [word for word in WORDS if word in everything_in(session.cases_folder)]
     last = read_trail(session.cases_folder)[-1]
     assert (last.action, last.case, last.count) == ("case erased", case.id, 2)
