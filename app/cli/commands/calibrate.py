@@ -57,7 +57,7 @@ def calibrate(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find a bundle's cores and their gains from a flat field, or from a scene."""
+    """Find a bundle's cores and gains from a flat or a scene."""
     darks, backgrounds = dark or [], background or []
     if from_scene and (darks or backgrounds):
         raise UncombError(

@@ -56,7 +56,11 @@ def report_probe(
     report(as_json, result, "\n".join(lines))
 
 
-def rename(name: ProbeName, new_name: Annotated[str, typer.Argument(metavar="NEW")], rig: SavedRig) -> None:
+def rename(
+    name: ProbeName,
+    new_name: Annotated[str, typer.Argument(metavar="NEW", help="The name to give it.")],
+    rig: SavedRig,
+) -> None:
     """Give a probe another name."""
     library = _library(rig)
     probe = library.named(name)
