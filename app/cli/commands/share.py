@@ -26,7 +26,7 @@ def deidentify(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Export a case under a pseudonym, with shifted dates and no free text.
+    """Export a case under a pseudonym, with shifted dates.
 
     It follows DICOM's basic confidentiality profile, and makes a new folder inside FOLDER.
     """
