@@ -248,9 +248,9 @@ def test_a_morning_of_three_patients(archive, open_window, monkeypatch):
     annotate(app, review, first)
     app.click("Share")
     app.click("Export")
-    (exported,) = app.wait(lambda: list(first.folder.glob("exports/*.dcm")))
-    assert pydicom.dcmread(exported).PatientID == ADA.id
     app.wait(lambda: not review.unfinished_work())
+    (exported,) = first.folder.glob("exports/*.dcm")
+    assert pydicom.dcmread(exported).PatientID == ADA.id
     share(app, review, first, archive)
     app.click("Case")
     app.click("Delete…")
