@@ -62,6 +62,10 @@ class SelfCalibrator:
             if self._unfit >= _UNFIT_TO_TAKE_OVER or not (self._given or self._own):
                 self._start_afresh(frame)
 
+    def forget_given(self) -> None:
+        """Stops trying the given calibration, and keeps what has been learned."""
+        self._given = None
+
     def _given_shows_in(self, frame: Image) -> bool:
         if self._given is None:
             return False

@@ -153,9 +153,13 @@ class LiveEngine:
             return None
         try:
             is_new_case, self._cleared_s = cleared_s != self._cleared_s, cleared_s
+            same = self._maker_key[:1] + self._maker_key[2:] == key[:1] + key[2:]
+            if same and own is None and self._learner and self._learner.bundle:
+                # The rig may give up its calibration after the frames' own has taken over, which goes on.
+                self._learner.forget_given()
+                self._maker_key = key
             if self._maker is None or self._learner is None or self._maker_key != key or is_new_case:
                 # A self-calibration was learned from the last case's frames, so it goes with them.
-                same = self._maker_key[:1] + self._maker_key[2:] == key[:1] + key[2:]
                 kept = self._maker if self._maker and same and self._maker.bundle is own else None
                 self._retire()
                 self._maker, self._maker_key = kept or SnapshotMaker(rig, own, frame), key

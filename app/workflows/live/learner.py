@@ -55,6 +55,10 @@ class SceneLearner:
         if not (self.is_loading or self.bundle):
             self._calibrator = None
 
+    def forget_given(self) -> None:
+        """Notes that the rig has set its own calibration aside."""
+        self._given = None
+
     def join(self, timeout_s: float) -> None:
         if self._thread:
             self._thread.join(timeout_s)
@@ -65,6 +69,8 @@ class SceneLearner:
         start_s, before = time.perf_counter(), self.bundle
         try:
             self._calibrator = self._calibrator or SelfCalibrator(self._given, self._white_level)
+            if self._given is None:
+                self._calibrator.forget_given()
             self._calibrator.follow(image)
         except Exception as error:
             self._fault = f"Self-calibration failed. {explain(error)}"

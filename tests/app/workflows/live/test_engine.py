@@ -145,6 +145,17 @@ def test_an_unknown_probe_is_smoothed_then_self_calibrated_until_the_known_one_i
         matching(engine, lambda now: now.outcome is Outcome.RESTORED and now.bundle is known)
 
 
+def test_a_self_calibration_goes_on_when_the_rig_gives_up_its_own(session, monkeypatch):
+    monkeypatch.setattr(type(session.rig), "bundle", session.rig.bundle)
+    session.rig.simulator.adjust_probe(number=1)
+    with running(session) as engine:
+        matching(engine, lambda now: now.outcome is Outcome.RESTORED and now.can_keep_calibration)
+        monkeypatch.setattr(type(session.rig), "bundle", None)
+        last, outcomes = engine.newest().frame.id + 15, set()
+        matching(engine, lambda now: outcomes.add(now.outcome) or now.frame.id > last)
+    assert outcomes == {Outcome.RESTORED}
+
+
 def test_a_self_calibration_improves_without_a_break_and_is_recorded(session, tmp_path):
     (folder := tmp_path / "frames").mkdir()
     write_tiff(folder / "glide.tif", glide(16)[1])
