@@ -8,7 +8,7 @@ import threading
 import uuid
 from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ class QueuedItem:
     @property
     def spool(self) -> Path:
         """The hidden folder in the case where its DICOM files wait, so that each try sends the same."""
-        return _spool(Path(self.case_folder), self.capture)
+        return Path(self.case_folder) / _SPOOL / _file_name(self.capture)
 
     @property
     def is_queued(self) -> bool:
@@ -114,8 +114,16 @@ def keep_receipt(case: Case, receipt: Receipt) -> None:
     key = receipt.archive, receipt.series
     with _locking("receipts"):
         kept = [each for each in read_receipts(case) if (each.archive, each.series) != key]
-        stored = {"version": FORMAT_VERSION, "receipts": [asdict(each) for each in (*kept, receipt)]}
-        write_private_json(case.folder / RECEIPTS, stored)
+        _write_receipts(case, [*kept, receipt])
+
+
+def unconfirm(case: Case, receipts: Collection[Receipt]) -> None:
+    """Stops counting these as sent, since the archive's administrator is being asked to remove them."""
+    with _locking("receipts"):
+        kept = [
+            replace(each, is_confirmed=False) if each in receipts else each for each in read_receipts(case)
+        ]
+        _write_receipts(case, kept)
 
 
 def unqueue(case: Case, captures: Collection[str | None] | None = None) -> None:
@@ -130,9 +138,10 @@ def unqueue(case: Case, captures: Collection[str | None] | None = None) -> None:
         with sending(item):
             pass
     # `uncomb send` leaves files waiting too, with no item in the queue.
-    spools = [case.folder / _SPOOL] if captures is None else [_spool(case.folder, each) for each in captures]
-    for spool in spools:
-        shutil.rmtree(spool, ignore_errors=True)
+    for spool in list((case.folder / _SPOOL).glob("*")):
+        if captures is None or spool.name in map(_file_name, captures):
+            with _locking(spool.name[-2:]):
+                shutil.rmtree(spool, ignore_errors=True)
     if items:
         audit(case, "taken off the queue", count=len(items))
 
@@ -149,8 +158,9 @@ def _locking(name: str) -> AbstractContextManager[object]:
     return FileLock(home_folder() / QUEUE / f".{name}.lock")
 
 
-def _spool(case_folder: Path, capture: str | None) -> Path:
-    return case_folder / _SPOOL / _file_name(capture)
+def _write_receipts(case: Case, receipts: list[Receipt]) -> None:
+    stored = {"version": FORMAT_VERSION, "receipts": [asdict(each) for each in receipts]}
+    write_private_json(case.folder / RECEIPTS, stored)
 
 
 def _file_name(capture: str | None) -> str:

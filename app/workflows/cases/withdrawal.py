@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from uncomb.app.storage.archive.queue import read_receipts, unqueue
+from uncomb.app.storage.archive.queue import read_receipts, unconfirm, unqueue
 from uncomb.app.storage.archive.settings import ArchiveError
 from uncomb.app.storage.case_contents import EXPORTS
 from uncomb.app.storage.cases import Case, CaseDetails
@@ -43,6 +43,9 @@ def withdraw(case: Case, clips: Sequence[Path], reason: WithdrawalReason) -> str
         return "The record of what was sent is damaged: ask the archive's administrator to look for copies."
     if not receipts:
         return ""
+    if reason != "erased":
+        # If the change is undone, they must be able to go again. Their UIDs keep them from being doubled.
+        unconfirm(case, receipts)
     verb = "has" if any(each.is_confirmed for each in receipts) else "may have"
     archives = " and ".join(sorted({each.archive for each in receipts}))
     return (

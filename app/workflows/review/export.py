@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import chain, count, islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Literal
 from uncomb.app.storage import exports
 from uncomb.app.storage.audit import AuditAction, audit
 from uncomb.app.storage.capture_notes import read_notes
-from uncomb.app.storage.cases import case_of
+from uncomb.app.storage.cases import Case, CaseError, case_of, read_case
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View
 from uncomb.app.storage.durable import naming_full_disk
@@ -23,7 +23,7 @@ from uncomb.app.storage.exports.deidentification import Deidentifier
 from uncomb.app.workflows.live.captions import RAW
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
-from uncomb.app.workflows.review.screen import Screen
+from uncomb.app.workflows.review.screen import ContrastSetting, Screen
 from uncomb.models.atomic import commit, partial_path
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.registry import REGISTRY, SMOOTHING, method_name
@@ -55,6 +55,8 @@ class ExportRequest:
     """What DICOM's UIDs are made from, or None for new ones."""
     name: str = ""
     """The files' name without its suffix, or empty for one made from the clip's."""
+    contrast: ContrastSetting = field(default_factory=ContrastSetting)
+    """Review's sliders, which change each frame's automatic contrast."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,13 @@ def export_clip(
     except (OSError, UncombError):
         done.warnings.append(NOT_AUDITED)
     return done
+
+
+def require_same_details(case: Case) -> None:
+    """Raises CaseError if a case was corrected or erased since it was read, so that work on it is void."""
+    stored = read_case(case.folder)
+    if stored is None or stored.details != case.details:
+        raise CaseError("The case's details changed meanwhile: check them, and try again.")
 
 
 def frames_to_export(clip: Clip, export: ExportRequest) -> range:
@@ -118,7 +127,7 @@ class _Exporter:
         self._is_trimmed = export.frame is None and len(self._indices) < len(clip)
         self._header, self._stem = clip.header, clip.folder.resolve().name
         needs_case = self._format.holds_patient or export.anonymous
-        self._case = case_of(clip.folder, clip.header.case) if needs_case else None
+        self._case = self._real_case = case_of(clip.folder, clip.header.case) if needs_case else None
         if export.anonymous:
             stand_in = Deidentifier.of(self._case, clip.header.id)
             self._header, self._case = stand_in.header(clip.header), stand_in.case(self._case, clip.header)
@@ -157,6 +166,8 @@ class _Exporter:
                 )
                 partials.append(stack.enter_context(partial_path(export.folder, self._format.suffix)))
                 write(partials[-1], content)
+            if self._real_case:
+                require_same_details(self._real_case)
             paths = self._commit(partials)
         warnings = [
             f"{kind.label}: {frames:,} of {len(indices):,} frames." if len(indices) > 1 else f"{kind.label}."
@@ -171,7 +182,8 @@ class _Exporter:
             return
         screen = Screen(self._player)
         for index in self._indices:
-            yield screen.display(index, self._player.render(index, self._export.treatment), playing=True)
+            restored = self._player.render(index, self._export.treatment)
+            yield self._export.contrast.apply(screen.display(index, restored, playing=True))
 
     def _count(self, indices: range, pictures: Iterator[DisplayedPicture]) -> Iterator[DisplayedPicture]:
         for index, picture in zip(indices, pictures, strict=True):

@@ -9,9 +9,10 @@ from uncomb.app.storage.audit import audit
 from uncomb.app.storage.case_contents import list_captures
 from uncomb.app.storage.cases import Case, CaseError
 from uncomb.app.storage.clip.reader import open_clip
+from uncomb.app.storage.clip.records import ClipError
 from uncomb.app.storage.durable import atomic_folder
 from uncomb.app.storage.exports.deidentification import Deidentifier
-from uncomb.app.workflows.review.export import NOT_AUDITED, ExportRequest, write_export
+from uncomb.app.workflows.review.export import NOT_AUDITED, ExportRequest, require_same_details, write_export
 from uncomb.app.workflows.review.player import Player, Treatment
 
 _NOTICE = """\
@@ -52,7 +53,15 @@ def deidentify_case(
     """
     listing = list_captures(case.folder, case)
     warnings = [f"Left out: {cause}" for cause in listing.unreadable.values()]
-    if not listing.captures:
+    clips = {}
+    # The numbers are those of the report.
+    for number, capture in enumerate(listing.captures, 1):
+        try:
+            clips[f"{number:03}-{capture.header.kind}"] = open_clip(capture.folder)
+        except ClipError as error:
+            # A crash can leave a capture with no frame, which must not hold up the others.
+            warnings.append(f"Left out: {error}")
+    if not clips:
         raise CaseError(" ".join(["This case has no capture to export: choose another.", *warnings]))
     stand_in = Deidentifier.of(case)
     name, names = stand_in.name_for(case.id), []
@@ -60,14 +69,14 @@ def deidentify_case(
     folder = next(each for each in folders if not each.exists())
     with atomic_folder(folder) as partial:
         (partial / "README.txt").write_text(_NOTICE.format(pseudonym=stand_in.pseudonym), encoding="utf-8")
-        for number, capture in enumerate(listing.captures, 1):
-            stem = f"{number:03}-{capture.header.kind}"
+        for stem, clip in clips.items():
             request = ExportRequest(format_, partial, Treatment(), anonymous=True, name=stem)
-            done = write_export(Player(open_clip(capture.folder), device), request, on_frame)
+            done = write_export(Player(clip, device), request, on_frame)
             names += [path.name for path in done.files]
             warnings += [f"{stem}: {warning}" for warning in done.warnings]
+        require_same_details(case)
     try:
-        audit(case, "exported de-identified", count=len(listing.captures))
+        audit(case, "exported de-identified", count=len(clips))
     except OSError:
         warnings.append(NOT_AUDITED)
     return DeidentifiedCase(folder, stand_in.pseudonym, [folder / each for each in names], warnings)

@@ -21,7 +21,7 @@ from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.clip.records import INDEX, LONGEST_UNSYNCED_S
 from uncomb.app.storage.durable import atomic_folder
 from uncomb.app.storage.exports.dicom_report import write_encapsulated_pdf
-from uncomb.app.workflows.review.export import ExportRequest, write_export
+from uncomb.app.workflows.review.export import ExportRequest, require_same_details, write_export
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.sharing.link import ArchiveUnavailableError, DicomLink
 from uncomb.app.workflows.sharing.report import PdfRenderer, compose_report
@@ -95,19 +95,30 @@ def deliver(item: QueuedItem, link: DicomLink, render: PdfRenderer, check: Calla
         series = sendable.series.hex
         if series in confirmed_series(case, item.archive):
             return False
-        spool = item.spool / uuid.uuid5(sendable.series, item.archive).hex[:16]
+        spool = _choose_spool(item, case, sendable)
         if not spool.is_dir():
             shutil.rmtree(item.spool, ignore_errors=True)
             with atomic_folder(spool) as partial:
                 _write(case, sendable, partial, render, check)
         for path in sorted(spool.glob("*.dcm")):
             check()
+            require_same_details(case)
             link.store(path, lambda: keep_receipt(case, Receipt(item.archive, series, item.capture, False)))
             path.unlink()
         keep_receipt(case, Receipt(item.archive, series, item.capture, True))
         shutil.rmtree(item.spool, ignore_errors=True)
         audit(case, "sent to the archive", item.capture)
     return True
+
+
+def _choose_spool(item: QueuedItem, case: Case, sendable: Sendable) -> Path:
+    """Returns the folder for an item's files. They follow the in and out points until a byte has left."""
+    stem = uuid.uuid5(sendable.series, item.archive).hex[:16]
+    offered = {each.series for each in read_receipts(case) if each.archive == item.archive}
+    if sendable.series.hex in offered and (begun := next(item.spool.glob(f"{stem}*"), None)):
+        return begun
+    notes = sendable.capture.notes if sendable.capture else None
+    return item.spool / (f"{stem}-{notes.in_frame}-{notes.out_frame}" if notes else stem)
 
 
 def _write(

@@ -15,7 +15,7 @@ from uncomb.app.storage.clip.records import View
 from uncomb.app.storage.durable import naming_full_disk
 from uncomb.app.storage.exports import REPORT
 from uncomb.app.storage.exports.drawing import draw_picture
-from uncomb.app.workflows.review.export import NOT_AUDITED, describe_view
+from uncomb.app.workflows.review.export import NOT_AUDITED, describe_view, require_same_details
 from uncomb.app.workflows.review.player import Player, Treatment
 from uncomb.app.workflows.review.screen import Screen
 from uncomb.models.arrays import Image
@@ -105,6 +105,7 @@ def compose_report(
 
 def save_report(case: Case, pdf: bytes, path: Path, overwrite: bool = False) -> list[str]:
     """Writes a report that only its owner can read, enters that in the audit trail, and returns warnings."""
+    require_same_details(case)
     with naming_full_disk(path), atomic_path(path, overwrite=overwrite) as partial:
         partial.touch(OWNER_ONLY)
         partial.write_bytes(pdf)

@@ -75,8 +75,9 @@ class CaseSharing(ExportSection):
             path = new_report_path(case, self._folder_for(case.folder))
 
             def export() -> ExportOutcome:
-                report = compose_report(_as_stored(case), self._count_step)
-                return ExportOutcome([path], report.warnings + save_report(case, render_pdf(report), path))
+                stored = _as_stored(case)
+                report = compose_report(stored, self._count_step)
+                return ExportOutcome([path], report.warnings + save_report(stored, render_pdf(report), path))
 
             self._start(export, 0)
 

@@ -14,6 +14,7 @@ from uncomb.app.ui.widgets.files import ask_folder
 from uncomb.app.ui.workspaces.review.export_section import FOLDER_PREFERENCE, ExportOutcome, ExportSection
 from uncomb.app.workflows.review.export import ExportRequest, export_clip, frames_to_export
 from uncomb.app.workflows.review.player import Player, Treatment
+from uncomb.app.workflows.review.screen import ContrastSetting
 from uncomb.models.errors import UncombError
 
 Shown = tuple[Clip, int, Treatment, DisplayedPicture]
@@ -25,7 +26,7 @@ class Exports(ExportSection):
 
     def __init__(self, context: Context, shown: Callable[[], Shown | None]) -> None:
         super().__init__("Export as shown", context, "export")
-        self._shown = shown
+        self._shown, self._contrast = shown, ContrastSetting()
         self.format = Segments({name: each.title for name, each in EXPORT_FORMATS.items()})
         self._whole = Button("Export clip", partial(self._export, False), "primary")
         self._still = Button("Export frame", partial(self._export, True))
@@ -41,6 +42,9 @@ class Exports(ExportSection):
     def set_clinical(self, clinical: bool) -> None:
         super().set_clinical(clinical)
         self.show_row(self._change, not clinical)
+
+    def set_contrast(self, contrast: ContrastSetting) -> None:
+        self._contrast = contrast
 
     def refresh(self) -> None:
         super().refresh()
@@ -67,6 +71,7 @@ class Exports(ExportSection):
             index if one_frame else None,
             existing="keep both",
             on_screen=picture,
+            contrast=self._contrast,
         )
 
         def export() -> ExportOutcome:

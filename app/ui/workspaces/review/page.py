@@ -182,8 +182,8 @@ class ReviewPage(Page):
         self.pane.failed.connect(self._follow_failure)
         self.pane.cancelled.connect(self.options.cancel)
         self.second.cancelled.connect(self._close_second)
-        for pane in (self.pane, self.second):
-            self.options.contrast_changed.connect(pane.set_contrast)
+        for part in (self.pane, self.second, self.exports):
+            self.options.contrast_changed.connect(part.set_contrast)
 
     def _show_tab(self) -> None:
         # The other tabs need the room.

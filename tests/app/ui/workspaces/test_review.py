@@ -1,5 +1,6 @@
 import threading
 
+import av
 import numpy as np
 import pydicom
 import pytest
@@ -124,6 +125,20 @@ def test_an_export_is_what_is_shown_and_never_replaces_another(app, tmp_path):
     on_screen = np.clip((shown.image - shown.levels[0]) * 255 / (shown.levels[1] - shown.levels[0]), 0, 255)
     assert np.abs(apply_windowing(data.pixel_array, data) - on_screen).max() < 0.01
     assert "Exported clip-triangular-frame2-2.dcm" in app.notices()
+
+
+def test_an_mp4_has_the_contrast_of_the_screen(app, tmp_path):
+    app.review.options.brightness.setValue(30)
+    app.review.options.contrast.setValue(-20)
+    app.click("Share")
+    app.click("MP4")
+    app.click("Export clip")
+    app.settle()
+    with av.open(tmp_path / "exports" / "clip.mp4") as movie:
+        played = next(movie.decode(video=0)).to_ndarray(format="rgb24")[..., 1]
+    shown = app.review.view.pictures[0]
+    on_screen = np.clip((shown.image - shown.levels[0]) * 255 / (shown.levels[1] - shown.levels[0]), 0, 255)
+    assert np.median(np.abs(played - on_screen)) < 3
 
 
 def test_no_button_is_cut_off_after_an_export(app):
