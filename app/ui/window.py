@@ -138,7 +138,7 @@ class Window(QMainWindow):
             action.setEnabled(not clinical)
         self.setAcceptDrops(not clinical)
         set_large(self.strip, clinical)
-        set_large(self.banner, clinical)
+        self.banner.set_clinical(clinical)
         self.pages.set_clinical(clinical)
         self.show_page("live")
         self._fill_screen(clinical)

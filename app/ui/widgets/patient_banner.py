@@ -3,11 +3,20 @@
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QStyledItemDelegate, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QHBoxLayout,
+    QLineEdit,
+    QSizePolicy,
+    QStyledItemDelegate,
+    QVBoxLayout,
+    QWidget,
+)
 
 from uncomb.app.storage.capture_notes import LONGEST_TEXTS
 from uncomb.app.storage.cases import Case, CaseError, read_case
-from uncomb.app.ui.theme import Tone
+from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.buttons import Button
 from uncomb.app.ui.widgets.context import Context
 from uncomb.app.ui.widgets.controls import StateLabel, bar, label, pack
@@ -32,6 +41,8 @@ _SITES = (
     "Cervix",
 )
 _SITE_WIDTH = 200
+_NAME_INDENT = 18
+"""The room that the name's label leaves for a mark."""
 
 
 class SiteField(QComboBox):
@@ -80,7 +91,9 @@ class PatientBanner(QWidget):
         self._close = Button("Close case", partial(context.change_case, None))
         # It never moves, and always means a new patient.
         self._next = Button("", self._next_patient)
-        parts = self.name, self.identifiers, None, self.site, self._details, self._close, self._next
+        who = QWidget()
+        self._who = pack(QHBoxLayout(who), self.name, self.identifiers, spacing=12)
+        parts = who, None, self.site, self._details, self._close, self._next
         self.question = label(wrap=True)
         self._yes, self._no = Button("", self._agree, "primary"), Button("", self._disagree)
         self.question.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
@@ -90,6 +103,14 @@ class PatientBanner(QWidget):
         self.site.currentTextChanged.connect(self._cases.set_site)
         context.jobs.run(self._cases.find_left_open().result, self._offer)
 
+    def set_clinical(self, clinical: bool) -> None:
+        """Large buttons leave no room for a long name beside the birth date and ID, so it goes above them."""
+        set_large(self, clinical)
+        directions = QBoxLayout.Direction
+        self._who.setDirection(directions.TopToBottom if clinical else directions.LeftToRight)
+        self._who.setSpacing(0 if clinical else 12)
+        self.identifiers.setIndent(_NAME_INDENT if clinical else 0)
+
     def refresh(self, is_wanted: bool) -> None:
         """Follows the session. `is_wanted` keeps the banner in view even with no case open."""
         case, self._is_wanted = self._session.case, is_wanted
@@ -97,6 +118,7 @@ class PatientBanner(QWidget):
             self._context.notices.fault(f"The case's record was not saved. {self._cases.faults.pop(0)}")
         self.name.show_state(name_of(case) if case else "No case open", None)
         self.identifiers.setText(identifiers_of(case.patient) if case else "")
+        self.identifiers.setVisible(bool(self.identifiers.text()))
         if (identity := case.id if case else None) != self._shown_case:
             self._shown_case = identity
             self.site.show_site(case.site if case else "")

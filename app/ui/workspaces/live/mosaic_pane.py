@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
 from PySide6.QtWidgets import QVBoxLayout, QWidget
@@ -18,6 +19,9 @@ from uncomb.app.ui.workspaces.live.captures import Captures
 from uncomb.app.workflows.live.engine import LiveEngine
 from uncomb.app.workflows.live.mapper import Mapper, MosaicState
 from uncomb.app.workflows.plain_names import in_plain_words
+
+_COVERAGE_STEPS = 50
+"""Covering another fiftieth of the picture is growth, while the tremor of a resting probe is not."""
 
 
 class MosaicPane(QWidget):
@@ -98,9 +102,12 @@ class MosaicPane(QWidget):
             self._captures.save_mosaic(mapper, self._um_per_px, note)
 
     def _extent(self) -> object:
-        """Returns a value that changes whenever the mosaic grows."""
-        state = self.mapper.state if self.mapper else None
-        return state and (state.pieces, state.dropped, state.preview.image.shape, state.preview.shrink)
+        """Returns a value that changes whenever the mosaic grows, or a gap in it is filled."""
+        if (state := self.mapper.state if self.mapper else None) is None:
+            return None
+        image = state.preview.image
+        covered = _COVERAGE_STEPS * np.count_nonzero(image) // image.size
+        return state.pieces, state.dropped, image.shape, state.preview.shrink, covered
 
     def _ring_probe(self, painter: QPainter, transform: QTransform) -> None:
         if state := self._state:

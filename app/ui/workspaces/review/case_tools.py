@@ -110,7 +110,10 @@ class CaseTools(Section):
         source, clip = self._browser.case, self._browser.clip
         if source and clip and target and self._moving.isVisible():
             move = partial(self._cases.move, source, clip, target)
-            text = f"Move this capture from {_whose(source)} to {_whose(target)}?"
+            text = (
+                f"Move this capture from {_whose(source)} to {_whose(target)}? "
+                "Exports outside the case's folder keep the old patient."
+            )
             self._ask(text, "Move it", partial(self._change, move, "The capture was moved."))
 
     def _ask_to_delete(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QProgressBar
 
 from uncomb.app.storage.case_contents import EXPORTS
@@ -30,6 +31,9 @@ class ExportOutcome:
 
 class ExportSection(Section):
     """Runs one export at a time. Files go to a standing folder, so that exporting needs no dialog."""
+
+    told = Signal(object)
+    """Gives the label that now says where an export went, which may lie below the panel's edge."""
 
     def __init__(self, title: str, context: Context, key: str) -> None:
         """`key` names the section's job and its notice."""
@@ -101,6 +105,8 @@ class ExportSection(Section):
         first, more = done.paths[0].absolute(), f" and {len(done.paths) - 1} more" * (len(done.paths) > 1)
         folder = first if first.is_dir() else first.parent
         self.went_to.setText(f"Saved {first}{more}")
+        self.refresh()
+        self.told.emit(self.went_to)
         warnings = [*done.warnings[:3], *[f"And {len(done.warnings) - 3} more."] * (len(done.warnings) > 3)]
         self._context.notices.post(
             " ".join([f"Exported {first.name}{more}.", *warnings]),

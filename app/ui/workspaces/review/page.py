@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
 from uncomb.app.storage.capture_notes import CaptureNotes
@@ -14,8 +15,8 @@ from uncomb.app.ui.page import Context, Page
 from uncomb.app.ui.theme import Tone, set_large
 from uncomb.app.ui.widgets.buttons import Segments, Toggle
 from uncomb.app.ui.widgets.case_form import CaseForm
-from uncomb.app.ui.widgets.controls import label, pack, row
-from uncomb.app.ui.widgets.forms import Panel
+from uncomb.app.ui.widgets.controls import frame, label, pack, row
+from uncomb.app.ui.widgets.forms import Panel, Section
 from uncomb.app.ui.widgets.instruments import Instruments
 from uncomb.app.ui.workspaces.review.browser import Browser
 from uncomb.app.ui.workspaces.review.case_sharing import CaseSharing
@@ -31,6 +32,8 @@ from uncomb.app.workflows.review.clip_list import OpenedCapture, open_capture
 
 _TABS = {"view": "View", "notes": "Notes", "share": "Share", "case": "Case"}
 _PANEL_WIDTHS = {False: 320, True: 372}
+_LAYOUT_MS = 50
+"""Long enough for a new line in the panel to have been given its place."""
 
 
 class ReviewPage(Page):
@@ -57,6 +60,7 @@ class ReviewPage(Page):
         self.sharing = CaseSharing(context, lambda: self.browser.case)
         self.tools = CaseTools(context, self.browser, lambda: bool(self.unfinished_work()))
         self._panel, self.case_form, self.tabs = Panel(), CaseForm(context), Segments(_TABS)
+        self._side = frame("panel")
         self._lay_out()
         self._connect()
         self._open(None)
@@ -98,7 +102,7 @@ class ReviewPage(Page):
 
     def set_clinical(self, clinical: bool) -> None:
         set_large(self, clinical)
-        for panel in (self._panel, self.case_form):
+        for panel in (self._side, self._panel, self.case_form):
             panel.setFixedWidth(_PANEL_WIDTHS[clinical])
         for part in (
             self.pane,
@@ -137,7 +141,7 @@ class ReviewPage(Page):
             self.transport.judge_more()
 
     def _lay_out(self) -> None:
-        about, self._switches = self._panel.section(""), self._panel.section("")
+        about, self._switches = Section(""), self._panel.section("")
         about.form.setVerticalSpacing(2)
         for text in (self.patient, self.identifiers, self.caution):
             about.add(text)
@@ -164,7 +168,10 @@ class ReviewPage(Page):
         middle = pack(
             QVBoxLayout(), pack(QHBoxLayout(), self.view, self.second.view, spacing=1), self.transport
         )
-        pack(QHBoxLayout(self), self.browser, middle, self._panel, self.case_form)
+        # The patient never scrolls away, since the banner above may name another.
+        pack(QVBoxLayout(self._side), about, self._panel)
+        self._side.setFixedWidth(self._panel.width())
+        pack(QHBoxLayout(self), self.browser, middle, self._side, self.case_form)
         self.second.view.hide()
 
     def _connect(self) -> None:
@@ -184,6 +191,11 @@ class ReviewPage(Page):
         self.second.cancelled.connect(self._close_second)
         for part in (self.pane, self.second, self.exports):
             self.options.contrast_changed.connect(part.set_contrast)
+        for section in (self.exports, self.sharing):
+            section.told.connect(self._scroll_to)
+
+    def _scroll_to(self, widget: QWidget) -> None:
+        QTimer.singleShot(_LAYOUT_MS, self, partial(self._panel.ensureWidgetVisible, widget, 0, 8))
 
     def _show_tab(self) -> None:
         # The other tabs need the room.
@@ -196,7 +208,7 @@ class ReviewPage(Page):
                 widget.setVisible(name == self.tabs.value())
 
     def _edit_case(self) -> None:
-        self._panel.hide()
+        self._side.hide()
         self.case_form.show()
         self.case_form.begin(self.browser.case)
 
@@ -205,7 +217,7 @@ class ReviewPage(Page):
             self.view.setFocus()
         self.case_form.hide()
         self.case_form.clear()
-        self._panel.show()
+        self._side.show()
 
     def _close_second(self) -> None:
         self.options.beside.show_value("")
@@ -276,8 +288,8 @@ class ReviewPage(Page):
         self.details.clear()
 
     def _mark_key_image(self) -> None:
-        frame = self.transport.slider.value() if self.key_image.isChecked() else None
-        self.editor.edit(lambda notes: replace(notes, key_frame=frame))
+        index = self.transport.slider.value() if self.key_image.isChecked() else None
+        self.editor.edit(lambda notes: replace(notes, key_frame=index))
 
     def _show_key_image(self) -> None:
         self.key_image.setChecked(self.editor.notes.key_frame == self.transport.slider.value())

@@ -1,6 +1,7 @@
 import logging
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from tests.app.small_simulator import small_simulated_rig
 from tests.app.stand_in_methods import intercept_frames, invent
-from uncomb.app.storage.cases import list_clips, read_case
+from uncomb.app.storage.cases import Case, Patient, list_clips, read_case
 from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.workflows.live import pace
 from uncomb.models.registration import rigid
@@ -364,3 +365,33 @@ def test_a_closed_case_is_named_in_review_and_the_open_one_is_left_alone(app):
     app.wait(lambda: review.patient.text() == "Okafor")
     assert read_case(clip.folder.parent).patient.family_name == "Okafor"
     assert app.session.case.patient.title == read_case(app.session.case.folder).patient.title == "H-2"
+
+
+def test_a_long_name_is_shown_whole_in_clinical_mode(app):
+    app.window.set_clinical(True)
+    app.window.showNormal()
+    app.window.resize(1366, 700)
+    patient = Patient("Fernández-Villaverde", "María de los Ángeles", "HOSP-1234567890", "1961-02-03")
+    app.window.change_case(Case.new(app.session.cases_folder, patient))
+    banner = app.window.banner
+    app.wait(
+        lambda: all(each.width() >= each.sizeHint().width() for each in (banner.name, banner.identifiers))
+    )
+    assert (banner.name.text(), app.window.width()) == (patient.name, 1366)
+
+
+def test_filling_a_gap_in_a_saved_mosaic_makes_it_unsaved(app):
+    app.press("M")
+    pane = app.live.mosaic
+    app.wait(lambda: pane.has_picture)
+    app.press("M")
+    # This waits for the frame that is being added.
+    pane.mapper.pictures()
+    filled = pane.mapper.state
+    with_gap = filled.preview.image.copy()
+    with_gap[: len(with_gap) // 2] = 0
+    pane.mapper.state = replace(filled, preview=replace(filled.preview, image=with_gap))
+    pane.keep()
+    app.wait(lambda: not pane.is_unsaved)
+    pane.mapper.state = filled
+    assert pane.is_unsaved

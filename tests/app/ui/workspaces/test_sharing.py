@@ -54,6 +54,21 @@ def test_setting_up_reporting_and_sending_a_simulated_case(open_window, tmp_path
     assert len(archive.received) == 3
 
 
+def test_in_clinical_mode_an_export_shows_its_path_and_still_its_patient(open_window, tmp_path):
+    case, app = make_case(tmp_path, sources=["live"]), open_window(None)
+    app.window.set_clinical(True)
+    app.window.showNormal()
+    app.window.resize(1366, 700)
+    review = app.page("review")
+    review.browser.open(case.folder)
+    app.click("Share")
+    app.click("PDF report")
+    went_to = review.sharing.went_to
+    app.wait(lambda: went_to.text() and went_to.visibleRegion().boundingRect() == went_to.rect())
+    assert str(case.folder) in went_to.text()
+    assert review.patient.visibleRegion().boundingRect() == review.patient.rect()
+
+
 def test_the_worklist_is_offered_only_with_an_address_and_forgets_its_names(open_window):
     app, chosen = open_window(None), []
     picker = WorklistPicker(app.window.context)
