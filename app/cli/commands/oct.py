@@ -72,7 +72,9 @@ def denoise(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove speckle from retinal B-scans and volumes. Each input becomes FOLDER/<stem>.tif.
+    """Remove speckle from retinal B-scans and volumes.
+
+    Each input becomes FOLDER/<stem>.tif.
 
     It also reads ophthalmic DICOM, and Heidelberg's .vol, .e2e and XML exports.
     """
@@ -142,7 +144,9 @@ def train(
     overwrite: ReplaceModelOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Adapt the denoiser to a scanner from its volumes, or train the paper's networks on labelled scans.
+    """Adapt the denoiser to a scanner, or train a network.
+
+    Adapting takes the scanner's own volumes, and the paper's networks take labelled scans.
 
     Ctrl+C stops it, and the same command resumes.
     """
@@ -195,7 +199,9 @@ def evaluate(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Score denoisers on real speckle against averaged scans, or on unseen patients as in Laves 2019.
+    """Score denoisers on real speckle, or as in Laves 2019.
+
+    Real speckle is scored against averaged scans, and the paper's noise on unseen patients.
 
     The baselines and the shipped denoiser are always scored.
     """
@@ -251,7 +257,7 @@ def sample(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Make synthetic B-scans by sampling an autoencoder's latent space. Each is marked as synthetic."""
+    """Make B-scans from an autoencoder, each marked as synthetic."""
     from uncomb.app.workflows.oct.sample import write_samples
 
     with progress("Encoding the scans, then sampling", count) as advance:

@@ -143,7 +143,9 @@ def test_a_day_from_setting_up_the_rig_to_export(open_window, monkeypatch, tmp_p
     caption = f"Restored by {model.name}"
     live = app.wait(lambda: app.window.pages.name == "live" and app.window.pages.current)
     shows(app, live.view, caption)
-    app.wait(lambda: [badge.text for badge in live.view.badges] == ["SIMULATED"])
+    # So short a run seldom beats the shipped weights, and Live then says so.
+    doubt = [] if ModelFile.load(model).record["recommended"] else ["Model not recommended"]
+    app.wait(lambda: [badge.text for badge in live.view.badges] == ["SIMULATED", *doubt])
     assert not [notice.text for notice in app.window.notices.shown.values() if notice.tone is not Tone.GOOD]
     assert rig.simulator is None or rig.simulator.bench.moving
     clip = record(app, live, caption)
