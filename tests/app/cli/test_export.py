@@ -97,14 +97,15 @@ def test_frames_that_no_calibration_fits_are_smoothed_and_told(tmp_path):
 @pytest.mark.parametrize("times_s", [[n / 59.94 for n in range(6)], [0, 0.04, 0.08, 0.5, 0.54, 0.58]])
 @pytest.mark.parametrize("shape", [(33, 35), (32, 48, 3)])
 def test_mp4_shows_each_frame_at_its_own_time(tmp_path, export, times_s, shape):
-    ramp = np.broadcast_to(np.linspace(0, 4000, shape[1]).reshape(-1, *[1] * (len(shape) - 2)), shape)
+    # A column of equal values any nearer to white would count as clipped, and be labelled so.
+    ramp = np.broadcast_to(np.linspace(0, 3500, shape[1]).reshape(-1, *[1] * (len(shape) - 2)), shape)
     taken = frame_records([ramp.astype(np.uint16)] * 6, times_s=times_s, white_level=4095)
     with av.open(export(write_clip(tmp_path / "clip", taken), "mp4", "--raw")[0]) as movie:
         frames = list(movie.decode(video=0))
         assert [frame.time for frame in frames] == pytest.approx(times_s, abs=1e-4)
         assert float(movie.streams.video[0].average_rate) == pytest.approx(5 / times_s[-1], rel=0.01)
     shown = frames[0].to_ndarray(format="rgb24")[10, : shape[1], 1]
-    assert shown == pytest.approx(np.linspace(0, 249, shape[1]), abs=10)
+    assert shown == pytest.approx(np.linspace(0, 241, shape[1]), abs=10)
 
 
 @needs_validator
