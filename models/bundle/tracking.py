@@ -135,6 +135,9 @@ class DriftTracker:
         """Returns the small turn and move that the frame proves, if any, given the result of `follow`."""
         if fit.coherence > _SURE and not self.has_turned(fit):
             return None
+        # With the light off, a few grains of noise fit any turn.
+        if self._is_black(frame):
+            return None
         # A fit that a turn has spoiled may have wandered off.
         start = fit.shift if fit.coherence > _PROMISING else self._last
         centres, pitch_px = self._sample / SUBPIXELS, self._bundle.pitch_px
@@ -186,7 +189,7 @@ class DriftTracker:
 
     def sharpness(self, fit: DriftFit, plane: Image, black: float, clipped_from: float) -> float | None:
         """Returns the spots' curvature for their light, over the flat's, or None if that cannot be told."""
-        if not self._bundle.flat_curvatures.size:
+        if not (fit.shows_cores and self._bundle.flat_curvatures.size):
             return None
         is_sampled = self._is_sampled(fit)
         places, flat = (

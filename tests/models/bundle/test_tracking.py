@@ -128,3 +128,17 @@ def test_refuses_a_chequerboard_and_stripes(square_px, stripes):
     pattern = (x if stripes else x + y) % 2 * bundle.peak[0]
     with pytest.raises(FrameMismatchError):
         CoreSampler(bundle).locate(pattern.astype(small.flat.dtype))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_noise_of_black_frames_shows_no_turn_or_focus():
+    small, bundle = calibrated()
+    offset = round(bundle.black) + 2
+    flat = small.flat - np.minimum(small.flat, offset)
+    sampler, rng = CoreSampler(Bundle.from_flat(flat, 0 * flat)), np.random.default_rng(0)
+    for _ in range(60):
+        # A camera that clips its black leaves a few lone pixels of one count.
+        grains = rng.random(small.shape) < 10 ** rng.uniform(-4.5, -3.5)
+        located = sampler.locate(grains.astype(np.uint8))
+        assert located.pose.is_shift
+        assert located.sharpness is None
