@@ -17,7 +17,7 @@ ProbeName = Annotated[str, typer.Argument(metavar="NAME", help="The probe's name
 
 
 def list_probes(rig: SavedRig, as_json: JsonOption = False) -> None:
-    """List a rig's probes, each with its calibrations, numbered from the first."""
+    """List a rig's probes, with their numbered calibrations."""
     probes, lines = _library(rig).all, []
     for probe in probes:
         lines.append(probe.name)
@@ -39,7 +39,10 @@ def report_probe(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Report a probe's gains, its dead and dirty cores, and the change since its first calibration."""
+    """Report a probe's gains and its dead and dirty cores.
+
+    It also gives the change since the probe's first calibration.
+    """
     from uncomb.app.workflows.rig.probe_report import report_on_probe, write_probe_report
 
     if output:
