@@ -18,6 +18,8 @@ CERTAIN_MATCH = 0.93
 """Above this correlation at the coarse scale, the fine one has nothing to add."""
 _CHANCE_MATCH = 18.0
 """Over n pixels, unrelated tissue can be bent into a correlation of up to this over the root of n."""
+_MOST_CHANCE, _AMPLE_OVERLAP = 0.85, 0.7
+"""No more is asked of frames that overlap by this much, or a small bundle would never be tracked."""
 _TURNS = np.exp(1j * np.radians([0, 5, -5, 10, -10]))
 _LARGEST_SEARCH = 80
 """The side in pixels above which a thumbnail is halved before all shifts are tried."""
@@ -200,7 +202,10 @@ class _Level:
     def holds(self, match: float, area: float) -> bool:
         """Returns whether a correlation over this many pixels shows the same tissue."""
         overlap = area / self._area
-        return overlap > LEAST_OVERLAP and match > max(_LEAST_MATCH / overlap**0.5, _CHANCE_MATCH / area**0.5)
+        chance = _CHANCE_MATCH / max(area, 1) ** 0.5
+        if overlap > _AMPLE_OVERLAP:
+            chance = min(chance, _MOST_CHANCE)
+        return overlap > LEAST_OVERLAP and match > max(_LEAST_MATCH / overlap**0.5, chance)
 
     def _peak(self, scores: Array) -> complex:
         sides = np.array(self._padded)

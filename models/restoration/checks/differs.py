@@ -18,9 +18,13 @@ from uncomb.models.restoration.checks.boxes import boxes_around
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
 from uncomb.models.runtime.backend import NEIGHBOURS, Backend, grey
+from uncomb.models.runtime.jit import kernel
 
-CORE_LIMIT, PATCH_LIMIT = 7.5, 8.0
-"""How many deviations a core and a patch may be off. Honest pictures of 30,000 cores stay under these."""
+_LIMITS, _REAL_MISMATCH = (5.5, 7.5), (0.003, 0.008)
+"""How many deviations a core may be off. Honest pictures of 30,000 cores stay under the first limit where the
+errors are noise, and under the second where they reach this share of the detail, as real cores' do."""
+_PATCH_SHARE = 0.75
+"""A patch's squared error counts for this much of a core's, since neighbours err together."""
 TOLERANCE = 0.15
 """However noisy the rest, no patch may be off by more than this share of the field's contrast."""
 _CELL_PITCHES = 1.3
@@ -39,14 +43,18 @@ _LEAST_RANGE = 0.08
 _NEAR_WHITE, _BRIGHT = 0.9, 0.6
 """A core above these shares of the white level and of the field's peak is left to the saturation check."""
 _LEAST_CORES = 30
-_SAMPLED = np.s_[..., ::7]
-"""The cores from which the fit and the typical errors are taken."""
+_STRIDE = 11
+"""The fit and the typical errors are taken from one core in so many."""
 _MEDIAN_SQUARE = 0.455
 """The median of the square of a normal variable of unit variance."""
 
 
+_Values = tuple[Floats, Floats, Floats, Floats]
+"""Each core's measured value and its neighbours' mean, and then the same in the picture."""
+
+
 class Discrepancy(NamedTuple):
-    """Each error over its limit, so that a value above 1 is a discrepancy."""
+    """Scores that are above 1 wherever the picture differs."""
 
     cores: Floats
     patches: Floats
@@ -91,52 +99,72 @@ class DiffersCheck:
         # A picture stops at zero, though noise or an error in the black level takes a core below it.
         # Each colour also stops at the ceiling, which a dim core's gain may take it past.
         measured = grey(np.clip(cores.values * peaks[:, None], 0, levels.ceiling))
-        both = np.stack([measured, shown])
-        around = self._backend.mean_of(both, self._neighbours)
-        peak = float(around[0].max())
-        unclipped = np.maximum(both, around).max(axis=0) < _NEAR_WHITE * min(levels.white, levels.ceiling)
-        usable = self._judged & (unclipped | (measured < _BRIGHT * peak))
-        if np.count_nonzero(usable[_SAMPLED]) < _LEAST_CORES:
+        around, shown_around = self._backend.mean_of(np.stack([measured, shown]), self._neighbours)
+        peak, near_white = float(around.max()), _NEAR_WHITE * min(levels.white, levels.ceiling)
+        values = measured, around, shown, shown_around
+        usable = _usable(values, self._judged, np.float32(near_white), np.float32(_BRIGHT * peak))
+        chosen = np.flatnonzero(usable[::_STRIDE]) * _STRIDE
+        if len(chosen) < _LEAST_CORES:
             return None
-        residuals = usable * _unexplained(measured, shown, around[1], usable)
-        mean, detail = self._spread(np.stack([residuals, (measured - around[0]) ** 2])) * self._scales
+        errors = _errors(values, usable, _fit(*(each[chosen] for each in (measured, shown, shown_around))))
+        maps = self._spread(errors) * self._scales
 
-        level = max(float(np.abs(measured[_SAMPLED]).mean()), 1e-12)
+        level = max(float(measured[chosen].mean()), 1e-12)
         noise = (cores.located.noise * float(peaks.mean())) ** 2 + (_LEAST_NOISE * level) ** 2
         # Shot noise grows with the light, and whole counts add their rounding.
-        noises = noise * np.maximum(np.float32(0.3) + np.float32(0.7 / level) * around[0], 1)
-        noises += (picture.dtype.kind != "f") / 12
-        details = detail.take(self._cells)
-        chosen = np.flatnonzero(usable[_SAMPLED]) * _SAMPLED[1].step
-        excess = float(np.sum(residuals[chosen] ** 2 - noises[chosen]) / (details[chosen].sum() + 1e-20))
-        variances = noises + np.clip(excess, _LEAST_MISMATCH, 1) * details
-        at_cores = residuals * residuals / variances
-        in_patches = mean.take(self._cells) ** 2 * self._patch_cores / variances
-        # A method that is a little off everywhere is judged against its own usual error.
-        at_cores, in_patches = (
-            each / (limit**2 * max(float(self._backend.median(each[chosen])) / _MEDIAN_SQUARE, 1))
-            for each, limit in ((at_cores, CORE_LIMIT), (in_patches, PATCH_LIMIT))
+        noises = np.maximum(
+            around * np.float32(0.7 * noise / level) + np.float32(0.3 * noise), np.float32(noise)
         )
-        least = float(around[0][chosen].min())
-        contrast = max(peak - least, _LEAST_CONTRAST * peak, _LEAST_RANGE * levels.white)
-        gross = np.abs(mean) * self._inside / (TOLERANCE * contrast)
-        return Discrepancy(np.sqrt(np.maximum(at_cores, in_patches * usable)), gross)
+        noises += (picture.dtype.kind != "f") / 12
+        means, details = self._backend.pick(maps.reshape(2, -1), self._cells)
+        excess = float(np.sum(errors[0, chosen] ** 2 - noises[chosen]) / (details[chosen].sum() + 1e-20))
+        precisions = usable / (noises + np.float32(np.clip(excess, _LEAST_MISMATCH, 1)) * details)
+        squares = errors[0] * errors[0], means * means * np.float32(self._patch_cores)
+        limit = float(np.interp(excess, _REAL_MISMATCH, _LIMITS))
+        # A method that is a little off everywhere is judged against its own usual error.
+        usual = (float(self._backend.median(each[chosen] * precisions[chosen])) for each in squares)
+        at_cores, in_patches = (1 / (limit**2 * max(each / _MEDIAN_SQUARE, 1)) for each in usual)
+        worst = np.maximum(at_cores * squares[0], _PATCH_SHARE * in_patches * squares[1]) * precisions
+        contrast = max(
+            peak - float(around[chosen].min()), _LEAST_CONTRAST * peak, _LEAST_RANGE * levels.white
+        )
+        return Discrepancy(worst, np.abs(maps[0]) * self._inside / (TOLERANCE * contrast))
 
     def _spread(self, amounts: Floats) -> Floats:
         totals = self._backend.sum_by(self._cells, amounts, self._inside.size)
         return np.asarray(self._backend.blur(totals.reshape(-1, *self._inside.shape), _PATCH_SIGMA_CELLS))
 
 
-def _unexplained(measured: Floats, shown: Floats, shown_around: Floats, usable: Mask) -> Floats:
-    """Returns the measured values less their best fit by a gain, an offset and a change of sharpness."""
-    terms = np.stack([shown, shown - shown_around, measured])[_SAMPLED][:, usable[_SAMPLED]].astype(
-        np.float64
-    )
+def _fit(measured: Floats, shown: Floats, shown_around: Floats) -> Floats:
+    """Returns the factors on a core's shown value and its neighbours', and the offset, that best give it."""
+    terms = np.stack([shown, shown - shown_around, measured]).astype(np.float64)
     means = terms.mean(axis=1)
+    terms -= means[:, None]
     # BLAS's threads take far longer to wake on a busy machine than these sums do.
-    products = np.einsum("in,jn->ij", terms - means[:, None], terms - means[:, None])
+    products = np.einsum("in,jn->ij", terms, terms)
     gain, sharpening = np.linalg.solve(products[:2, :2] + 1e-9 * np.eye(2), products[:2, 2]).tolist()
     if gain <= 0:
         gain = sharpening = 0.0
-    offset = float(means[2] - gain * means[0] - sharpening * means[1])
-    return np.asarray(measured - (gain + sharpening) * shown + sharpening * shown_around - offset, np.float32)
+    offset = means[2] - gain * means[0] - sharpening * means[1]
+    return np.array([gain + sharpening, -sharpening, offset], np.float32)
+
+
+@kernel
+def _usable(values: _Values, judged: Mask, near_white: np.float32, bright: np.float32) -> Mask:
+    (measured, around, shown, shown_around), usable = values, np.empty(len(judged), np.bool_)
+    for core in range(len(judged)):
+        highest = max(measured[core], around[core], shown[core], shown_around[core])
+        usable[core] = judged[core] & ((highest < near_white) | (measured[core] < bright))
+    return usable
+
+
+@kernel
+def _errors(values: _Values, usable: Mask, fit: Floats) -> Floats:
+    """Returns (2, cores): what the fit leaves of each usable core, and the square of its detail."""
+    (measured, around, shown, shown_around), errors = values, np.empty((2, len(usable)), np.float32)
+    own, others, offset = fit[0], fit[1], fit[2]
+    for core in range(len(usable)):
+        error = measured[core] - own * shown[core] - others * shown_around[core] - offset
+        errors[0, core] = error * np.float32(usable[core])
+        errors[1, core] = (measured[core] - around[core]) * (measured[core] - around[core])
+    return errors

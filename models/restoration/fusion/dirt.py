@@ -15,7 +15,8 @@ _CELL_BLOCKS = 2
 
 def check_tip(geometry: Geometry, layer: FixedLayer) -> tuple[PictureWarning, ...]:
     """Returns a warning, with boxes around the marks, if enough of them stay put while the tissue passes."""
-    if float(layer.marks.mean()) < _DIRTY_SHARE:
+    # Without a flat, an error in the gains cannot be told from dirt.
+    if geometry.bundle.self_calibrated or float(layer.marks.mean()) < _DIRTY_SHARE:
         return ()
     backend, grid = geometry.backend, geometry.grid
     cells = backend.to_numpy(backend.shrink(geometry.total(layer.marks[None]), _CELL_BLOCKS))[0] > 0

@@ -14,6 +14,8 @@ The detail is the error in predicting a core from its neighbours, so beyond it t
 """
 _ALIASED = 0.3
 """The share of the detail's power by which one frame mispredicts the next. More frames divide it."""
+_USUAL_ABSENCE = 0.06
+"""The share of the detail that a sound canvas predicts wrongly, apart from its noise."""
 _STIFFNESS = (0.005, 0.035, 0.15)
 """The penalty on curvature, as a polynomial in the noise over the detail. It was set on validation slides."""
 
@@ -58,17 +60,24 @@ class Powers:
         """Returns a map's sum over that of `reference`, where `inside` is 1."""
         return (power * inside).sum() / (self.reference * inside).sum()
 
-    def unrest(self, geometry: Geometry, frames: Array) -> Array:
+    def unrest(self, geometry: Geometry, frames: Array, spread: float) -> Array:
         """Returns the innovation that no one motion explains, over the detail, in the whole field.
 
         The first of its two numbers is the part that neighbours share. `frames` is a map of how many frames
-        made the prediction.
+        made the prediction, from about `spread` points away.
         """
         xp = geometry.backend.xp
-        unshared = self.innovation - 2.5 * self.noise - _ALIASED * self.signal / frames.clip(1, None)
+        scarcity = 1 / frames.clip(1, None)
+        expected = 1.3 * self.noise + scarcity * (1.2 * self.noise + _ALIASED * min(spread, 1) * self.signal)
+        unshared = self.innovation - expected
+        # The canvas of a run's first frames holds their aliasing and noise, which soon pass.
+        passing = 0.5 * scarcity * (0.5 * self.noise + scarcity * self.reference)
+        absent = -self.following - xp.minimum(passing, 0.7 * self.innovation)
         # One strong event in one place is no unrest of the field.
-        parts = (xp.minimum(each, self.reference) for each in (self.shared, unshared))
-        return xp.stack([self.over_field(each, geometry.inside) for each in parts]).clip(0, None)
+        parts = (xp.minimum(each, self.reference) for each in (self.shared, unshared, absent))
+        shared, unshared, absent = (self.over_field(each, geometry.inside) for each in parts)
+        # Detail that was predicted and is not there, as when the focus drifts, would be shown falsely.
+        return xp.stack([xp.maximum(shared, 4 * (absent - _USUAL_ABSENCE)), unshared]).clip(0, None)
 
     def keep(self, frames: Array) -> Array:
         """Returns a map of the share of their weight that the samples of a map of `frames` keep."""

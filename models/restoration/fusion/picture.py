@@ -19,7 +19,7 @@ _MOST_NOISE = 4.0
 """The median residual may raise the noise's variance by up to this factor, as errors in the gains do."""
 _NOISE, _SIGNAL = 5.0, 11.0
 """A residual is put back from not at all to wholly between these squares of its size over its deviation."""
-_USUAL_UNREST, _UNREST_PENALTY = 0.06, 2.0
+_USUAL_UNREST, _UNREST_PENALTY = 0.1, 3.0
 """The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
 _DECISIVE_FRAMES = (2.0, 5.0)
 """The network hedges, which PSNR hardly notices, but a little of one frame's aliasing breaks up fine bars.

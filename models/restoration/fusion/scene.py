@@ -23,9 +23,8 @@ from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve
 from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
 
-_FEW_FRAMES, _MANY_FRAMES = 4, 8
-"""Up to the first number of frames, the canvas is solved before it is shown. Up to the second, it settles by
-two steps between frames, and then by one."""
+_FEW_FRAMES = 8
+"""For so many frames of a run, the canvas is solved before it is shown. After them it only has to keep up."""
 _UNREST_MEMORY, _MOST_UNREST = 0.85, 0.4
 """Two layers line up by chance whenever the probe comes near an earlier place, so unrest is remembered."""
 _LAYERS_APART = (3.0, 5.0)
@@ -108,7 +107,8 @@ class Scene:
         if unsettled is None:
             return self._track(reading, thumbnail, last_thumbnail)
         problem = self._problem(self.window.samples, unsettled.reading, unsettled.stiffness)
-        steps = 1 if len(self.window.slots) > _MANY_FRAMES else 2
+        # A short window has time for a second step.
+        steps = 1 if len(self.window.slots) > _FEW_FRAMES else 2
 
         def settle(channels: slice) -> list[Array]:
             part = replace(problem, layer=problem.layer.part(channels))
@@ -179,7 +179,7 @@ class Scene:
             self._travel = 0j
 
         stiffness = powers.stiffness()
-        if len(window.slots) <= _FEW_FRAMES:
+        if window.slots[window.newest].number <= _FEW_FRAMES:
             self._canvases = improve(operators, kriged, self._problem(window.samples, reading, stiffness), 2)
         else:
             newest = CoreSamples(geometry.places[None], streak[None], weights[None], reading.values[None])
@@ -201,13 +201,13 @@ class Scene:
 
     def _remember_unrest(self, powers: Powers, spread: float) -> Array:
         """Returns how much the field has lately looked like two layers, in frames `spread` points apart."""
-        xp, unrest = self._backend.xp, powers.unrest(self._geometry, self._coverage)
+        xp, unrest = self._backend.xp, powers.unrest(self._geometry, self._coverage, spread)
         if self._unsettled:
             unrest = xp.maximum(unrest, _UNREST_MEMORY * self._unrest.clip(0, _MOST_UNREST))
         self._unrest: Array = unrest
         # Real cores leave an innovation that their neighbours do not share, but so do two fine layers. It is
         # taken for them until the probe has moved far enough for the fixed one to be learned.
-        return xp.maximum(unrest[0], float(np.interp(spread, _LAYERS_APART, (2, 0))) * unrest[1])
+        return xp.maximum(unrest[0], float(np.interp(spread, _LAYERS_APART, (2.5, 0))) * unrest[1])
 
     def _carry(self, kriged: Array, flow: Array, light: Array, powers: Powers, renewal: Array) -> Array:
         """Carries the samples to the new view, and blends the canvases into `kriged` where they hold.
