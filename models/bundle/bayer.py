@@ -57,7 +57,9 @@ def find_mosaic(image: Image) -> str | None:
     tiles = np.asarray(image[: 2 * _CELLS * rows, : 2 * _CELLS * columns], np.float32)
     # A taper keeps cores and edges at a cell's border out of the comparison.
     down, across = (_tapers(count) for count in (rows, columns))
-    means = (down @ tiles @ across.T).reshape(_CELLS, 2, _CELLS, 2).transpose(1, 3, 0, 2).reshape(4, -1)
+    # A matrix product would wake BLAS's threads, which then spin on the cores that the next frames need.
+    lines = np.einsum("ty,ctyx->cyx", down, tiles.reshape(_CELLS, rows, 2, -1))
+    means = np.einsum("tx,cydtx->yxcd", across, lines.reshape(_CELLS, 2, _CELLS, columns, 2)).reshape(4, -1)
     first, second, third, fourth = means
     light = float(np.linalg.norm(means.mean(axis=0) - min(float(tiles[::5, ::5].min()), float(means.min()))))
     # A mono sensor's channels may differ in offset, by up to about a count in 8 bits.
@@ -112,7 +114,6 @@ _TO_RGB = {
 
 
 def _tapers(tiles: int) -> Floats:
-    """Returns (2 x cells, pixels): for each cell, a weighted mean of its even pixels and one of its odd."""
-    window = np.hanning(2 * tiles + 2)[1:-1]
-    pair = window * (np.arange(2 * tiles) % 2 == np.arange(2)[:, None])
-    return np.asarray(np.kron(np.eye(_CELLS), pair / pair.sum(axis=1, keepdims=True)), np.float32)
+    """Returns (tiles, 2): the weights of a mean of a cell's even pixels, and those of its odd ones."""
+    window = np.hanning(2 * tiles + 2)[1:-1].reshape(tiles, 2)
+    return np.asarray(window / window.sum(axis=0), np.float32)

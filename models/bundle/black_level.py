@@ -15,7 +15,7 @@ from uncomb.models.arrays import Floats, Image
 from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource
 from uncomb.models.bundle.readout import CoreReader, Shape, nearest_pixels, shifted, to_places, to_planes
-from uncomb.models.bundle.surround import PixelPatches, darker_level
+from uncomb.models.bundle.surround import PixelPatches, darker_excess, darker_level
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.levels import CAMERA_WHITE_LEVELS, Levels
 
@@ -99,13 +99,13 @@ class BlackMeter:
             return None
         means = {patches: patches.means(planes) for patches in (self._beside, self._inside)}
         # Software has blacked out the surround, or the camera's offset has been turned down past zero.
-        if bundle.black > 0 and not is_version_1 and not means[self._beside].any():
+        if bundle.black > 0 and not is_version_1 and not np.count_nonzero(means[self._beside]):
             return None
 
         def excess_over(dark_scale: float) -> Floats:
             # Stray light may fall beside the bundle alone, but no part of the bundle is darker than black.
             beside, inside = (
-                darker_level(means[each] - dark_scale * self._dark_means[each]) for each in means
+                darker_excess(means[each], self._dark_means[each], dark_scale) for each in means
             )
             return np.asarray(np.minimum(beside, inside))
 

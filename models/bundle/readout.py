@@ -92,7 +92,10 @@ class CoreReader:
         """Returns `values` as (planes, places), from windows that were found for planes of this shape."""
         out = np.empty((len(planes), len(windows)), np.float32)
         taps = out.size * self.across.shape[1] * self.down.shape[1]
-        parts = max(1, min(cores_available(), taps // _LEAST_TAPS))
+        parts = min(cores_available(), taps // _LEAST_TAPS)
+        if parts <= 1:
+            _values(planes, windows, self.across, self.down, 0, len(windows), out)
+            return out
         cuts = pairwise(len(windows) * part // parts for part in range(parts + 1))
         run_together([partial(_values, planes, windows, self.across, self.down, *cut, out) for cut in cuts])
         return out

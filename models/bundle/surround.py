@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Mask
+from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 
 _MOST_PATCHES = 96
@@ -51,7 +52,7 @@ class PixelPatches:
         """
         if planes.shape[1:] == (1, 1):
             return np.asarray(planes, np.float32)
-        return _half_means(planes, self.corners, self.side_px)
+        return _half_means(np.ascontiguousarray(planes), self.corners, self.side_px)
 
 
 def _cover(mask: Mask, pitch_px: float) -> tuple[Image, int]:
@@ -88,28 +89,50 @@ def darker_level(means: Floats) -> Floats:
 
 
 @kernel
+def darker_excess(means: Floats, dark_means: Floats, dark_scale: float) -> Floats:
+    """Returns `darker_level` of the means less `dark_scale` times the dark's, which broadcast."""
+    excess = np.empty_like(means)
+    (channels, count, _), (dark_channels, dark_count, dark_halves) = means.shape, dark_means.shape
+    for channel in range(channels):
+        for patch in range(count):
+            dark = dark_means[min(channel, dark_channels - 1), min(patch, dark_count - 1)]
+            excess[channel, patch, 0] = means[channel, patch, 0] - dark_scale * dark[0]
+            excess[channel, patch, 1] = means[channel, patch, 1] - dark_scale * dark[dark_halves - 1]
+    return darker_level(excess)
+
+
+@kernel
 def _ranked(values: Floats, rank: int) -> float:
     """Finds the value of a rank by counting: numba takes seconds to compile a sort."""
-    found = np.inf
+    too_low, found = np.float32(-np.inf), np.float32(np.inf)
     for value in values:
+        if not too_low < value < found:
+            continue
         no_higher = 0
         for index in range(len(values)):
             no_higher += values[index] <= value
         if no_higher > rank:
-            found = min(found, value)
+            found = value
+        else:
+            too_low = value
     return float(found)
 
 
 @kernel
 def _half_means(planes: Image, corners: Indices, side: int) -> Floats:
-    means = np.empty((len(planes), len(corners), 2), np.float32)
-    for channel in range(len(planes)):
+    """Sums eight columns at a time, and the rest in twos, since the side is even."""
+    (channels, height, width), in_eights = planes.shape, side // 8 * 8
+    means = np.empty((channels, len(corners), 2), np.float32)
+    for channel in range(channels):
         for patch in range(len(corners)):
             for half in range(2):
-                top, left = corners[patch, 0] + half * side // 2, corners[patch, 1]
-                total = 0.0
-                for y in range(np.uint64(top), np.uint64(top + side // 2)):
-                    for x in range(np.uint64(left), np.uint64(left + side)):
-                        total += planes[channel, y, x]
+                top, left = channel * height + corners[patch, 0] + half * side // 2, corners[patch, 1]
+                eights, twos = simd.zeros(8), simd.zeros(2)
+                for y in range(top, top + side // 2):
+                    for x in range(left, left + in_eights, 8):
+                        eights = simd.fma(simd.load(planes, y * width + x, 8), 1, eights)
+                    for x in range(left + in_eights, left + side, 2):
+                        twos = simd.fma(simd.load(planes, y * width + x, 2), 1, twos)
+                total = simd.reduce_add(eights) + simd.reduce_add(twos)
                 means[channel, patch, half] = total / (side * side // 2)
     return means

@@ -165,7 +165,7 @@ def limit_blocks(blocks: Floats, ranges: Floats, runs: Indices, first: int, last
         return blocks
 
     shares = np.zeros((height, width), np.float32)
-    heights = np.empty_like(shares)
+    heights = np.empty((height, width), np.float32)
     for y in range(height):
         if not is_short[y]:
             continue
