@@ -19,6 +19,8 @@ SUBPIXELS = 32
 
 _SIMD_WIDTH = 8
 """The floats in one AVX2 register. A window's width is a multiple of it."""
+_LEAST_ROWS = 5
+"""The height of the smallest window, which serves pitches of up to 5 px."""
 _LEAST_TAPS = 1_200_000
 """Less work is done before another thread has woken."""
 _SIGMA_PITCHES, _LEAST_SIGMA_PX = 0.19, 0.72
@@ -77,7 +79,7 @@ class CoreReader:
 
     def __init__(self, pitch_px: float) -> None:
         self.sigma_px = max(_SIGMA_PITCHES * pitch_px, _LEAST_SIGMA_PX)
-        rows = max(5, round(_WINDOW_SIGMAS * self.sigma_px))
+        rows = max(_LEAST_ROWS, round(_WINDOW_SIGMAS * self.sigma_px))
         self._filters = _filters(self.sigma_px, -(-rows // _SIMD_WIDTH) * _SIMD_WIDTH)
         self.across = self._filters[:, 0].copy()
         self.down = _filters(self.sigma_px, rows)[:, 0].copy()
@@ -172,20 +174,38 @@ def _values(
     width, columns, rows = planes.shape[2], across.shape[1], down.shape[1]
     for channel in range(len(planes)):
         plane, values = planes[channel], out[channel]
+        if columns == _SIMD_WIDTH and rows == _LEAST_ROWS:
+            _smallest_values(plane, windows, across, down, first, last, values)
+            continue
         for core in range(np.uint64(first), np.uint64(last)):
             corner, x, y = windows[core, 0], windows[core, 1] * columns, windows[core, 2] * rows
             total = simd.zeros(_SIMD_WIDTH)
             for i in range(0, columns, _SIMD_WIDTH):
                 strip = simd.zeros(_SIMD_WIDTH)
-                # Every window has at least five rows, and a loop of known length unrolls.
-                for j in range(5):
+                # A loop of known length unrolls.
+                for j in range(_LEAST_ROWS):
                     pixels = simd.load(plane, corner + j * width + i, _SIMD_WIDTH)
                     strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
-                for j in range(5, rows):
+                for j in range(_LEAST_ROWS, rows):
                     pixels = simd.load(plane, corner + j * width + i, _SIMD_WIDTH)
                     strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
                 total = simd.fma(strip, simd.load(across, x + i, _SIMD_WIDTH), total)
             values[core] = simd.reduce_add(total)
+
+
+@kernel
+def _smallest_values(
+    plane: Image, windows: Indices, across: Floats, down: Floats, first: int, last: int, values: Floats
+) -> None:
+    """Reads the smallest windows, where loops of unknown length would cost as much as the sums."""
+    width = plane.shape[1]
+    for core in range(np.uint64(first), np.uint64(last)):
+        corner, x, y = windows[core, 0], windows[core, 1] * _SIMD_WIDTH, windows[core, 2] * _LEAST_ROWS
+        strip = simd.zeros(_SIMD_WIDTH)
+        for j in range(_LEAST_ROWS):
+            pixels = simd.load(plane, corner + j * width, _SIMD_WIDTH)
+            strip = simd.fma(pixels, simd.load_scalar(down, y + j), strip)
+        values[core] = _dot(strip, across, x)
 
 
 @kernel

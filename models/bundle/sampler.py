@@ -22,6 +22,7 @@ from uncomb.models.bundle.tracking import DriftFit
 from uncomb.models.bundle.turning import fit_distortion
 from uncomb.models.errors import FrameMismatchError
 from uncomb.models.levels import Levels, LevelTracker
+from uncomb.models.runtime.backend import grey
 
 __all__ = ["CoreLayout", "CoreSampler", "LocatedFrame"]
 
@@ -80,6 +81,8 @@ class CoreSampler:
         self._glow_meter = GlowMeter(bundle) if bundle.has_glow else None
         self._hot_pixels, self._lit_frames = bundle.hot_pixels, 0
         self._planes, self._mean, self._mended = Scratch(), Scratch(), Scratch()
+        self._read_ahead: tuple[LocatedFrame, Floats] | None = None
+        """Values that `locate` needed itself, which the next call of `values` hands over."""
 
     def locate(self, frame: Image, *, lend: bool = False) -> LocatedFrame:
         """Finds a frame's levels, pose, glow, noise and sharpness.
@@ -113,6 +116,9 @@ class CoreSampler:
 
     def values(self, located: LocatedFrame) -> Floats:
         """Returns each core's light as (channels, cores), where an empty field lit like the flat is 1."""
+        read_ahead, self._read_ahead = self._read_ahead, None
+        if read_ahead and read_ahead[0] is located:
+            return read_ahead[1]
         layout = located.layout
         values = self.reader.read(located.planes, layout.windows)
         values -= layout.offsets
@@ -260,7 +266,8 @@ class CoreSampler:
         home = self._home
         if self._posed is not home or self.bundle.self_calibrated or not self._sample_in_flat.is_open:
             return False
-        values = self.values(located).mean(axis=0)
+        self._read_ahead = located, self.values(located)
+        values = grey(self._read_ahead[1])
         values = values if home.lacking is None else values / np.exp(home.lacking)
         self._sample_in_flat.add(values)
         if not is_due:

@@ -50,6 +50,7 @@ class CpuBackend:
     ) -> None:
         grid, mask = interpolator.grid, bundle.mask
         self._interpolator = interpolator
+        self._has_network, self._sharpens = bool(corenet), interpolator.neighbours is not None
         self._planes = Scratch()
         work = np.cumsum(grid.active.sum(axis=1))
         most = len(work) // _LEAST_BAND_ROWS if corenet else int(mask.sum()) // _LEAST_BAND_PIXELS
@@ -63,10 +64,10 @@ class CpuBackend:
             unbounded,
             unbounded.copy(),
             interpolator.new_blocks(),
-            interpolator.neighbours is not None,
+            self._sharpens,
         )
         network = prepare_both(corenet, grid) if corenet else None
-        reach = UNDERSHOOT_REACH + max(REACH, BACKGROUND_REACH)
+        reach = UNDERSHOOT_REACH + max(REACH, BACKGROUND_REACH) if self._sharpens or corenet else 1
         self._bands = [
             partial(
                 _restore_band,
@@ -86,8 +87,9 @@ class CpuBackend:
         planes = zeros(located.planes.shape, located.planes.dtype)
         for values, peak, plane in zip(cores.values, located.layout.peak, planes, strict=True):
             values = self._interpolator.denoised(values, located.noise)
-            levels = ranges(values, np.inf if plane.dtype.kind == "f" else float(peak))
-            typical = typical_value(values)
+            counts = np.inf if plane.dtype.kind == "f" else float(peak)
+            levels = ranges(values, counts) if self._has_network else (0.0, 0.0, 0.0)
+            typical = typical_value(values) if self._sharpens else 0.0
             scaling = float(peak), rounding(plane), float(ceiling)
             run_together(
                 [
