@@ -37,6 +37,8 @@ _CORE_SIGMA_PITCHES = 0.3
 """The width of the Gaussian that stands for the area that one core sees."""
 _DARK = 0.006
 """The brightest cores' share of the flat's light, below which a view counts as blank."""
+_EVEN_WITHIN_NOISES = 1.5
+"""Cores that vary by less than this many times their noise show no scene."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class FbView:
     """Where the bundle lay on the sensor, if it is calibrated."""
     has_defocused_cores: bool = False
     """Whether the cores' spots have spread since the calibration."""
+    is_even: bool = False
+    """Whether the cores differ by little more than their noise."""
 
     @cached_property
     def small(self) -> Floats:
@@ -87,8 +91,8 @@ class FbView:
     @cached_property
     def edge_width_px(self) -> float | None:
         """The focus of the scene at the bundle's input, as `focus.edge_width_px` gives it."""
-        # Interpolation smooths the noise and clips it at black, so in darkness it would pass for a scene.
-        if self.dark:
+        # Interpolation smooths the noise and clips it at black, so that it would pass for a scene.
+        if self.dark or self.is_even:
             return None
         width = edge_width_px(self.small, self.field.small_mask)
         return width and width * self.field.step
@@ -154,7 +158,8 @@ class _CalibratedFilter:
         dark = bool(np.percentile(grey, 99.5) < _DARK)
         image = planes[0] if len(planes) == 1 else planes.mean(axis=0)
         defocused = focus_has_changed(located.sharpness)
-        return FbView(image, self._field, cores.thinned(), dark, self._pose, defocused)
+        is_even = bool(grey.std() < _EVEN_WITHIN_NOISES * located.noise / len(channels) ** 0.5)
+        return FbView(image, self._field, cores.thinned(), dark, self._pose, defocused, is_even)
 
 
 def _uncalibrated_view(frame: Image) -> FbView:

@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.app.small_simulator import small_simulated_rig, write_recording
+from tests.waiting import wait_until
 from uncomb.app.workflows.rig import RigConfig, last_rig, write_rig_file
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import SensorRegion
@@ -59,7 +60,7 @@ def test_nothing_opens_after_the_end(session, rig_file):
     assert session.rig is None
 
 
-def test_a_scale_is_kept_with_a_real_rig_until_its_geometry_changes(session, rig_file, monkeypatch):
+def test_a_scale_is_kept_with_a_real_rig_until_its_pixels_change_size(session, rig_file, monkeypatch):
     def reopen_as_real():
         session.open(config, rig_file)
         session.rig.wait_ready()
@@ -77,4 +78,6 @@ def test_a_scale_is_kept_with_a_real_rig_until_its_geometry_changes(session, rig
     reopen_as_real()
     assert session.um_per_px == 0.5
     session.rig.fb.change(region=SensorRegion(0, 0, 200, 200)).result(60)
+    wait_until(lambda: session.um_per_px == 0.5)
+    session.rig.fb.change(binning=2).result(60)
     assert session.um_per_px is None

@@ -15,7 +15,7 @@ def test_edge_width_rises_with_blur_in_both_views_whatever_the_light(maker, regi
     assert edge_width_px(maker.gt(scene, pose, light=0.15, blur_px=2)) == pytest.approx(direct[2], rel=0.1)
 
 
-@pytest.mark.parametrize("light", [0, 0.1, 1])
+@pytest.mark.parametrize("light", [0, 0.05, 0.1, 0.2, 1])
 def test_an_empty_field_has_no_edges(maker, registrar, light):
     empty = np.ones((960, 960), np.float32)
     assert edge_width_px(maker.gt(empty, maker.pose(), light)) is None

@@ -43,7 +43,7 @@ def test_frames_queued_or_in_flight_at_a_change_keep_the_old_generation():
 
 
 def test_old_frames_from_the_cameras_own_memory_are_known_by_their_timestamps():
-    link = FakeLink(TimestampLatch=None)
+    link = FakeLink(TimestampLatch=None, TimestampLatchValue=0)
     with running(link.camera()) as camera, camera.subscribe() as frames:
         camera.wait_ready()
         before_s = time.perf_counter() - 1
