@@ -169,8 +169,10 @@ def test_real_frames_with_no_flat_lose_their_honeycomb(shared_data):
     assert found.cores == pytest.approx(28_000, rel=0.03)
     assert ring_fall_db(frames[0], load_restorer("corenet", found, "cpu")(frames[0]), found) > 30
     # The third frame is almost black, and must not cost fusion the first two.
-    pipeline = Pipeline("kriging", found, fuse=4)
-    assert [pipeline.process(frame) for frame in frames][-1].provenance.frames_contributing > 1
+    first, _, black, last = map(Pipeline("kriging", found, fuse=4).process, frames)
+    assert black.motion is None
+    assert last.motion.tracked
+    assert last.motion.run == first.motion.run
 
 
 def test_a_clipped_colour_is_too_bright_and_no_discrepancy(shared_data):
