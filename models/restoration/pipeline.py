@@ -40,7 +40,7 @@ _REPLUGGED_DEG, _REPLUGGED_SCALE = 0.5, 0.005
 """A smaller turn or change of scale is the creep of a mount, which is followed without a word."""
 _CLIPPED_PIXELS = 4
 """By chance, a deeper frame seldom has this many pixels at its very top."""
-_DROPOUT = 0.05
+DROPOUT = 0.05
 """A frame with less than this share of the last one's light is kept out of fusion, whose memory it would
 spoil. If the next is as dim, the light has really fallen, and fusion follows."""
 _WARM_UP_FRAMES = 2
@@ -293,7 +293,7 @@ class Pipeline:
 
             light, last_light = float(cores.values.mean()), self._last_light
             self._last_light = light
-            if last_light > 0 and light < _DROPOUT * last_light:
+            if last_light > 0 and light < DROPOUT * last_light:
                 provenance = replace(single.provenance, fuse=self.fuse, fusion_version=FUSION_VERSION)
                 return replace(single, provenance=provenance)
             try:

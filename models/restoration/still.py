@@ -14,8 +14,8 @@ from uncomb.models.restoration.fusion.innovation import Powers
 from uncomb.models.restoration.fusion.operators import CoreSamples, Operators
 from uncomb.models.restoration.fusion.scene import Estimate, Scene
 from uncomb.models.restoration.fusion.solver import Problem, improve
-from uncomb.models.restoration.method import needs_calibration
-from uncomb.models.restoration.pipeline import Pipeline
+from uncomb.models.restoration.method import CoreReading, needs_calibration
+from uncomb.models.restoration.pipeline import DROPOUT, Pipeline
 from uncomb.models.restoration.restored import Restored
 from uncomb.models.runtime.backend import Array, grey
 
@@ -70,17 +70,25 @@ def _fuse_toward(
 ) -> tuple[Scene, Estimate] | None:
     """Fuses frames in this order. Returns None if the last does not fit, or matches nothing before it."""
     scene = estimate = None
+    chosen = _read_cores(pipeline, frames[numbers[-1]])
+    if chosen is None:
+        return None
+    least_light = DROPOUT * float(chosen.values.mean())
     for number in numbers:
-        try:
-            cores = pipeline.restore(np.asarray(frames[number]), single=True)[0].cores
-        except FrameMismatchError:
-            cores = None
-        estimate = None
-        if cores:
+        cores, estimate = _read_cores(pipeline, frames[number]), None
+        if cores and cores.values.mean() >= least_light:
             if scene is None or scene.channels != len(cores.values):
                 scene = fusion.new_scene(len(cores.values))
             estimate = fusion.add_to(scene, cores.located, cores.values)
     return (scene, estimate) if scene and estimate else None
+
+
+def _read_cores(pipeline: Pipeline, frame: Image) -> CoreReading | None:
+    """Returns a frame's cores, or None if the calibration does not fit it."""
+    try:
+        return pipeline.restore(np.asarray(frame), single=True)[0].cores
+    except FrameMismatchError:
+        return None
 
 
 def _refine(operators: Operators, runs: list[tuple[Scene, Estimate]]) -> Estimate:

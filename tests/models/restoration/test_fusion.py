@@ -196,6 +196,13 @@ def test_a_best_still_makes_do_with_the_frames_that_there_are():
         best_still(pipeline, frames, 8)
 
 
+def test_black_frames_beside_the_chosen_one_do_not_cost_a_best_still_the_rest():
+    (scenes, frames), pipeline = glide(), Pipeline("corenet", bundle(), device="cpu")
+    black = np.zeros_like(frames[0])
+    still = best_still(pipeline, [*frames[:3], black, frames[3], black, *frames[4:]], 4)
+    assert score(still.image, scenes[3]) > score(restorer()(frames[3]), scenes[3]) + 4
+
+
 def test_the_number_of_frames_can_change_on_the_way():
     (scenes, frames), fuser, counts = glide(12), new_fuser(), []
     for frame, most in zip(frames, [8] * 6 + [3] * 3 + [8] * 3, strict=True):
