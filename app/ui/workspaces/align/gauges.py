@@ -24,7 +24,7 @@ class Trend(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setAccessibleName("Trend")
-        self.setMinimumHeight(44)
+        self.setMinimumHeight(36)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.history: tuple[tuple[float, float | None], ...] = ()
         self.best_px: float | None = None

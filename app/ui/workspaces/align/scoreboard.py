@@ -30,7 +30,7 @@ class Axis(QWidget):
         self.arrow.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.note.setMinimumWidth(1)
         line = QHBoxLayout(self)
-        line.setContentsMargins(0, 0, 0, 8)
+        line.setContentsMargins(0, 0, 0, 3)
         line.addWidget(self.readout)
         line.addWidget(self.arrow, 0, Qt.AlignmentFlag.AlignBottom)
         line.addWidget(self.note, 1)
@@ -61,7 +61,7 @@ class AlignmentFigures(QFrame):
         super().__init__()
         self.setProperty("role", "panel")
         # Or the magnified figures would keep the window tall after full screen.
-        self.setMinimumHeight(620)
+        self.setMinimumHeight(590)
         self.worst = Readout("Misalignment: the worst error over the field", "px")
         self.verdict = label(wrap=True)
         self.detail = label(role="muted", wrap=True)
@@ -90,7 +90,7 @@ class AlignmentFigures(QFrame):
 
     def magnify(self, factor: float) -> None:
         self.setFixedWidth(round(350 * factor))
-        self.worst.set_pixels(round(88 * factor))
+        self.worst.set_pixels(round(78 * factor))
         self.verdict.setFont(theme.font(round(26 * factor), bold=True))
         for axis in self._axes:
             axis.magnify(factor)
