@@ -21,7 +21,7 @@ from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 from uncomb.models.bundle.self_calibration.frame_sample import FrameSample
 from uncomb.models.bundle.self_calibration.lattice import SceneLattice, find_lattice
 from uncomb.models.bundle.self_calibration.moving_gains import gains_from_motion
-from uncomb.models.bundle.self_calibration.still_gains import gains_from_one_view
+from uncomb.models.bundle.self_calibration.still_gains import find_lone_dark, gains_from_one_view
 from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import CalibrationError, FrameMismatchError
 from uncomb.models.levels import Levels
@@ -81,16 +81,17 @@ def calibrate_from_sample(
     require_pitch_in_range(lattice.pitch_px)
     graph = CoreGraph(lattice.centres, lattice.pitch_px)
     levels = Levels.of(sample.key_frames[0] if sample.key_frames else mean, white_level)
-    bundle = _calibrate_from_mean(mean, lattice, graph, None if levels.is_guess else levels.white)
+    bundle, lone = _calibrate_from_mean(mean, lattice, graph, None if levels.is_guess else levels.white)
     bundle = replace(bundle, bayer=pattern, hot_pixels=hot)
     if len(sample.key_frames) < 2:
-        return bundle
-    return _refine_by_motion(bundle, sample.key_frames, lattice.seen, graph)
+        return _without(bundle, lone)
+    return _refine_by_motion(bundle, sample.key_frames, lattice.seen, lone, graph)
 
 
 def _calibrate_from_mean(
     mean: Floats, lattice: SceneLattice, graph: CoreGraph, white_level: float | None
-) -> CalibratedBundle:
+) -> tuple[CalibratedBundle, Mask]:
+    """Returns a calibration with every core, and (cores,): which of them look dead."""
     reader, places, seen = CoreReader(lattice.pitch_px), to_places(lattice.centres), lattice.seen
     planes, grey = to_planes(mean), to_planes(to_grey(mean))[0]
     readings = reader.read(planes, reader.windows(places, grey.shape))
@@ -99,9 +100,13 @@ def _calibrate_from_mean(
     readings = readings - black[:, None]
     light = readings.mean(axis=0)
     level = max(float(np.quantile(light[seen], _BRIGHT_QUANTILE)), 1e-12)
+    lone = find_lone_dark(light / level, seen, graph)
     logs = np.log(np.maximum(readings, 0) / level + _LOG_FLOOR)
+    # A dead core would make its neighbours' gains seem high.
+    logs[:, lone] = graph.mean_around(logs.T)[lone].T
     grey_logs = np.log(np.maximum(light, 0) / level + _LOG_FLOOR)
-    lit = seen & (light > _LOG_FLOOR * level)
+    grey_logs[lone] = graph.mean_around(grey_logs)[lone]
+    lit = seen & ~lone & (light > _LOG_FLOOR * level)
     log_gains = gains_from_one_view(grey_logs, lit, lattice.centres, graph)[None]
     if len(planes) > 1:
         tints = [gains_from_one_view(each - grey_logs, lit, lattice.centres, graph) for each in logs]
@@ -111,7 +116,7 @@ def _calibrate_from_mean(
     peak = black.mean() + level * (peaks[seen] @ light[seen]) / (light[seen] @ light[seen])
     match = honeycomb_match(grey, lattice.mask, reader, places, lattice.pitch_px)
     sharpness = np.stack([_sharpness(*each, seen) for each in zip(curvatures, readings, strict=True)])
-    return CalibratedBundle(
+    bundle = CalibratedBundle(
         centres=lattice.centres,
         dead_centres=np.empty((0, 2)),
         flat_readings=flat_readings,
@@ -128,6 +133,7 @@ def _calibrate_from_mean(
         black_source=black_source,
         self_calibrated=True,
     )
+    return bundle, lone
 
 
 def _sharpness(curvatures: Floats, readings: Floats, seen: Mask) -> Floats:
@@ -160,7 +166,7 @@ def _find_black(
 
 
 def _refine_by_motion(
-    bundle: CalibratedBundle, frames: list[Image], seen: Mask, graph: CoreGraph
+    bundle: CalibratedBundle, frames: list[Image], seen: Mask, lone: Mask, graph: CoreGraph
 ) -> CalibratedBundle:
     sampler, values, noises = CoreSampler(bundle, bundle.white_level), [], []
     for frame in frames:
@@ -169,21 +175,30 @@ def _refine_by_motion(
             values.append(sampler.values(located).mean(axis=0))
             noises.append(located.noise)
     if len(values) < 2:
-        return bundle
+        return _without(bundle, lone)
     lights = np.maximum(np.stack(values), 0) + np.float32(_LOG_FLOOR)
     variances = (np.array(noises, np.float32)[:, None] / lights) ** 2
     change, proven = gains_from_motion(np.log(lights), variances, bundle.centres, bundle.pitch_px)
     readings = bundle.flat_readings * np.clip(np.exp(change - np.median(change[seen])), *_GAIN_RANGE)
     gains = readings.mean(axis=0)
-    live = (proven < _PROVEN_BY_MOTION) | (gains > DEAD_BELOW * graph.smooth(gains, 8))
+    is_proven = proven >= _PROVEN_BY_MOTION
+    dead = is_proven & (gains <= DEAD_BELOW * graph.smooth(gains, 8))
+    refined = replace(
+        bundle,
+        dead_centres=bundle.centres[dead],
+        flat_noise=float(np.median(gains) * np.interp(proven[seen].mean(), (0, 1), _GAIN_ERRORS)),
+        flat_readings=np.asarray(readings, np.float32),
+        flat_curvatures=bundle.flat_curvatures * readings / bundle.flat_readings,
+    )
+    return _without(refined, dead | (lone & ~is_proven))
+
+
+def _without(bundle: CalibratedBundle, cores: Mask) -> CalibratedBundle:
+    """Returns the bundle with these cores left out, so that pictures are interpolated across them."""
     return replace(
         bundle,
-        centres=bundle.centres[live],
-        dead_centres=bundle.centres[~live],
-        flat_noise=float(np.median(gains) * np.interp(proven[seen].mean(), (0, 1), _GAIN_ERRORS)),
-        flat_readings=np.ascontiguousarray(readings[:, live], np.float32),
-        flat_grain=bundle.flat_grain[live],
-        flat_curvatures=np.ascontiguousarray(
-            (bundle.flat_curvatures * readings / bundle.flat_readings)[:, live]
-        ),
+        centres=bundle.centres[~cores],
+        flat_readings=np.ascontiguousarray(bundle.flat_readings[:, ~cores]),
+        flat_grain=bundle.flat_grain[~cores],
+        flat_curvatures=np.ascontiguousarray(bundle.flat_curvatures[:, ~cores]),
     )

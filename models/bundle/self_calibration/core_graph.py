@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.bundle.neighbours import links_between, neighbour_pairs, packing_symmetry
+from uncomb.models.bundle.neighbours import links_between, neighbour_means, neighbour_pairs, packing_symmetry
 
 
 class CoreGraph:
@@ -32,3 +32,7 @@ class CoreGraph:
         for _ in range(steps):
             smoothed = self._mean @ smoothed
         return smoothed
+
+    def mean_around(self, values: Image) -> Floats:
+        """Returns the mean of each core's neighbours, given (cores,) or (cores, channels) values."""
+        return np.asarray(neighbour_means(self.pairs, self.count) @ values, np.float32)

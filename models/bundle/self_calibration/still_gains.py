@@ -30,6 +30,28 @@ _LEAST_GAINS_SHARE = 0.4
 _USUAL_SPREAD, _LARGEST_SPREAD = 0.08, 0.2
 """Real bundles' gains spread by 4 to 12%."""
 _FEWEST_LIT = 50
+_LONE_WITH_SPOT, _LONE_WITHOUT_SPOT = 0.4, 0.6
+"""Of the darkest neighbour's light. Spill lifts a dead core, so one that shows no spot may have more."""
+_LEAST_AROUND, _FEWEST_AROUND = 0.08, 3
+"""The share of an empty field that each neighbour of a lone dark core must have, and how many must show."""
+
+
+def find_lone_dark(light: Floats, seen: Mask, graph: CoreGraph) -> Mask:
+    """Returns the cores that are far darker than all around them, and so likelier dead than dark tissue.
+
+    Args:
+        light: (cores,): each core's light, where an empty field is 1. It is no logarithm.
+        seen: (cores,): which cores show a spot.
+        graph: The cores' neighbours.
+    """
+    own, other = np.r_[graph.pairs, graph.pairs[:, ::-1]].T
+    own, other = own[seen[other]], other[seen[other]]
+    darkest = np.full(graph.count, np.inf, np.float32)
+    np.minimum.at(darkest, own, light[other].astype(np.float32))
+    # At the edge of an unlit part, half of the neighbours show no spot either.
+    around = np.bincount(own, minlength=graph.count)
+    is_ringed = (around >= np.maximum(graph.degrees - 1, _FEWEST_AROUND)) & (darkest > _LEAST_AROUND)
+    return np.asarray(is_ringed & (light < np.where(seen, _LONE_WITH_SPOT, _LONE_WITHOUT_SPOT) * darkest))
 
 
 def gains_from_one_view(logs: Floats, lit: Mask, centres: Doubles, graph: CoreGraph) -> Floats:

@@ -5,6 +5,7 @@ import tifffile
 from scipy.spatial import cKDTree
 
 from tests.models import moving_probe
+from tests.models.bundle.lattice import Lattice
 from tests.models.small_bundle import calibrated
 from uncomb.app.bench.moving_scenes import hand_held
 from uncomb.app.bench.suites.quality import ring_fall_db
@@ -181,3 +182,14 @@ def test_a_clipped_colour_is_too_bright_and_no_discrepancy(shared_data):
     kinds = [warning.kind.value for warning in restored.warnings]
     assert "saturated" in kinds
     assert "differs" not in kinds
+
+
+@pytest.mark.parametrize("square", [False, True])
+def test_one_frame_is_interpolated_across_dead_cores(square):
+    lattice = Lattice(dead_share=0.01, square=square)
+    frame = lattice.frame(0.8 + 0.2 * np.sin(lattice.centres[:, 0] / 15))
+    found = Bundle.from_frames(frame)
+    is_read = cKDTree(found.centres).query(lattice.centres)[0] < 0.4 * lattice.pitch
+    inner, dead = lattice.away_from(0, 0) < lattice.radius / lattice.pitch - 2, lattice.gains == 0
+    assert is_read[inner & ~dead].all()
+    assert is_read[inner & dead].mean() < 0.15
