@@ -48,8 +48,10 @@ class GlowMeter:
         # A grey calibration takes colour frames too.
         light = values.mean(axis=0) if len(self._shares) == 1 else (values * self._shares).sum(axis=0)
         around = self._around @ light
-        detail, pattern, factor = light - around, self._pattern, 1.0
+        detail, pattern = light - around, self._pattern
         usable = np.float32(1) if in_view is None else in_view & (self._around @ ~in_view == 0)
+        # The weights favour cores that agree with the last factor, so the first must come from the frame.
+        factor = float((usable * pattern) @ detail) / (float((usable * pattern) @ pattern) + _TINY)
         for _ in range(2):
             # Where the scene is dark or smooth, the pattern shows best.
             rough = self._around @ np.square(detail - factor * pattern)

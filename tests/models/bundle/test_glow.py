@@ -102,3 +102,13 @@ def test_a_real_background_is_taken_out_of_itself(shared_data):
         sampler = CoreSampler(bundle)
         left.append(np.sqrt(np.mean(sampler.values(sampler.locate(background)) ** 2)))
     assert left[1] < 0.2 * left[0]
+
+
+@pytest.mark.parametrize("dark", [True, False])
+def test_a_faint_scene_keeps_its_brightness_at_another_exposure(dark):
+    scene = 0.3 * calibrated(bits=12)[0].scene() ** 3
+    sampler, means = CoreSampler(bundle_with_glow(0.3, dark=dark)), []
+    for light in (1, 0.4, 1.5):
+        located = [sampler.locate(frame(scene, 0.3, light, seed=seed)) for seed in range(5, 9)]
+        means.append(np.mean([sampler.values(each) for each in located]) / light)
+    assert means[1:] == pytest.approx([means[0]] * 2, rel=0.03)
