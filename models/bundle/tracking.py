@@ -35,6 +35,14 @@ _LEAST_CURVATURE = 0.08
 """Of a spot's light. Detail that is a few pitches wide has less."""
 _MOST_RIDGED = 0.95
 """The difference of a peak's two curvatures over their sum, which is 0 for a spot and 1 along a stripe."""
+_MOST_IN_GAPS = 0.3
+"""Of the curvature for the light at the cores. A coarser probe's spots peak between them too."""
+_HIGHEST_OFFSET = 0.1
+"""Of an integer type's range. Cameras keep their black level lower."""
+_EVEN_LIGHT = 3
+"""An even level counts for this many times less than contrast, as it may be an unknown offset."""
+_ABOVE_NOISE, _CHEQUERED = 10, 2
+"""A scene's range over its noise, and the noise filter's response over the pixels' deviation: 1 for noise."""
 _FAINT_HONEYCOMB = 0.025
 """Of the flat's light: the amplitude below which compression reshapes a honeycomb."""
 _BLOCKY = 2.5
@@ -50,6 +58,7 @@ _FAINT_GAINS, _GAIN_DEVIATIONS = 0.1, 7
 _START_STEP = 4
 """In 1/32 px. The last refinement starts from a multiple of this, so that earlier frames do not sway it."""
 _RECALIBRATE = "take a new flat and calibrate again."
+_NO_CORES = "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +163,8 @@ class DriftTracker:
             fits = [self._refine_alone(frame, start) for start in self._starts(frame, self._sample)]
             fits = [fit for fit in fits if self._is_sure(frame, fit)]
             fit = min(fits, key=lambda one: np.hypot(*one.shift)) if fits else self._fit_doubtful(frame)
+        if not fit.shows_cores and self._is_plain_picture(frame, fit):
+            raise FrameMismatchError(_NO_CORES)
         if fit.twist > _LARGEST_TWIST * self._pitch:
             raise FrameMismatchError(f"The bundle has turned or changed scale on the sensor: {_RECALIBRATE}")
         return fit
@@ -228,6 +239,19 @@ class DriftTracker:
             return False
         return honeycomb_match(frame.plane, bundle.mask, self._reader, self._all, bundle.pitch_px) is None
 
+    def _is_plain_picture(self, frame: GreyFrame, fit: DriftFit) -> bool:
+        """Returns whether a frame with no cores is lit all over, which its surround passes off as black."""
+        flat_light, plane = self._typical * frame.scale, frame.plane
+        low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.98])
+        grain = float(np.median(np.abs(fit.shapes[Shape.NOISE])))
+        if grain > flat_light and grain > _CHEQUERED * plane[::3, ::3].std():
+            return True
+        if low - self._bundle.black * frame.scale < _EVEN_LIGHT * _DIM * flat_light:
+            return False
+        if high - low > max(_UNLIT * flat_light, _ABOVE_NOISE * grain):
+            return True
+        return bool(plane.dtype.kind == "u" and low > _HIGHEST_OFFSET * np.iinfo(plane.dtype).max)
+
     def _starts(self, frame: GreyFrame, places: Indices) -> list[Doubles]:
         """Returns the best few shifts of a coarse search, no two on the same peak."""
         shapes = (self._reader.shapes(frame.plane, shifted(places, shift)) for shift in self._search)
@@ -298,15 +322,12 @@ class DriftTracker:
         if possible and not blocky and self._has_spots(frame, fit, match is not None):
             return fit
         low, high = np.quantile(fit.shapes[Shape.VALUE], [0.02, 0.995])
-        # An even level counts for less, as it may be an offset that the calibration does not know.
-        light = max(high - low, (low - frame.black) / 3) / flat_light
+        light = max(high - low, (low - frame.black) / _EVEN_LIGHT) / flat_light
         if not (possible and blocky) and light > (_DIM_FOR_COMPRESSION if blocky else _DIM):
             # Gains from a scene hold some of that scene, which a picture of it with no bundle shows too.
             if not bundle.self_calibrated and (blurred := self._fit_by_gains(frame)):
                 return blurred
-            raise FrameMismatchError(
-                "The frame is lit but shows no cores: check the focus, the exposure and that it is raw."
-            )
+            raise FrameMismatchError(_NO_CORES)
         # Such a frame says nothing about where the bundle is.
         return DriftFit(np.zeros(2), np.inf, 0, 0, fit.shapes)
 
@@ -337,13 +358,19 @@ class DriftTracker:
         curvatures = self._reader.curvatures(fit.shapes)
         dxx, dyy, dxy = fit.shapes[[Shape.DXX, Shape.DYY, Shape.DXY]]
         is_round = light @ np.hypot(dxx - dyy, 2 * dxy) < _MOST_RIDGED * (light @ np.abs(dxx + dyy))
-        if is_round and not has_other_pitch and light @ curvatures > _LEAST_CURVATURE * (light @ light):
-            return True
-        # Defocused spots are faint, but unlike a scene's detail they still peak more than the gaps do.
         half_pitch = np.array([self._pitch / 2, 0])
         gaps = (shifted(self._all, np.round(fit.shift + side * half_pitch)) for side in (-1, 1))
-        beside = [self._reader.curvatures(self._reader.shapes(frame.plane, places)) for places in gaps]
-        return is_proven(curvatures - np.mean(beside, axis=0), 0)
+        in_gaps = np.hstack([self._reader.shapes(frame.plane, places) for places in gaps])
+        beside, gap_light = (
+            self._reader.curvatures(in_gaps),
+            np.maximum(in_gaps[Shape.VALUE] - frame.floor, 0),
+        )
+        gap_peaking = float(gap_light @ beside) / (float(gap_light @ gap_light) + 1e-30)
+        least = max(_LEAST_CURVATURE, gap_peaking / _MOST_IN_GAPS)
+        if is_round and not has_other_pitch and light @ curvatures > least * (light @ light):
+            return True
+        # Defocused spots are faint, but unlike a scene's detail they still peak more than the gaps do.
+        return is_proven(curvatures - beside.reshape(2, -1).mean(axis=0), 0)
 
 
 def _start_near(fit: DriftFit) -> Doubles:

@@ -5,6 +5,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.models.bundle.lattice import Lattice, lattice_and_bundle
 from tests.models.small_bundle import calibrated
 from uncomb.models import Bundle, FrameMismatchError
 from uncomb.models.bundle.sampler import CoreSampler
@@ -142,3 +143,23 @@ def test_the_noise_of_black_frames_shows_no_turn_or_focus():
         located = sampler.locate(grains.astype(np.uint8))
         assert located.pose.is_shift
         assert located.sharpness is None
+
+
+@pytest.mark.parametrize("picture", ["even", "pale", "one-pixel chequers"])
+def test_a_picture_that_is_lit_all_over_is_no_dark_frame(picture):
+    small, bundle = calibrated()
+    y, x = np.indices(bundle.shape)
+    share = {"even": 0.8 + 0 * x, "pale": 0.5 + 0.05 * small.scene(), "one-pixel chequers": (x + y) % 2 / 3}
+    with pytest.raises(FrameMismatchError):
+        CoreSampler(bundle).locate((share[picture] * bundle.peak[0]).astype(small.flat.dtype))
+
+
+@pytest.mark.parametrize("pitch", [10, 11, 15])
+def test_sparse_frames_of_a_coarser_probe_are_refused(pitch):
+    own, bundle = lattice_and_bundle()
+    other = Lattice(pitch=pitch, cores=round(own.cores * (own.pitch / pitch) ** 2), seed=3)
+    cut = slice((other.side - own.side) // 2, (other.side + own.side) // 2)
+    for seed in range(8):
+        light = np.random.default_rng(seed).random(len(other.centres)) < 0.05
+        with pytest.raises(FrameMismatchError):
+            CoreSampler(bundle).locate(other.frame(light, seed=seed)[cut, cut])
