@@ -4,6 +4,8 @@ Gains vary from core to core, so what a flat has beyond that at a few pitches is
 which frames lack, or a film on the probe, which they share. Only the frames can tell.
 """
 
+from collections import deque
+
 import numpy as np
 from scipy import fft
 from scipy.special import expit
@@ -11,6 +13,7 @@ from scipy.special import expit
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.flat_checks import robust_deviation
+from uncomb.models.bundle.self_calibration.moving_gains import gains_from_motion
 
 _CELL_PITCHES = 0.5
 """Of the raster on which spectra are taken. A coarser one would fold the honeycomb's ring into them."""
@@ -29,12 +32,25 @@ _ODDS_OF_SAMPLE, _LARGEST_ERROR = 1 / 3, 0.25
 _SURELY_FILM, _ENOUGH_FRAMES = 0.01, 250
 _MOVED = 0.4
 """Of one frame's power. The mean of frames has less than this only if the scene has moved."""
+_WIDE_GAINS = 0.1
+"""From this deviation of the gains, a sample that matters can hide among them."""
+_SEARCHED_FRAMES = 17
+"""If this many show no hidden sample, the search for one ends."""
+_HIDDEN_DEVIATIONS, _LEAST_MOTION = 5.0, 0.7
+"""The evidence for a hidden sample, and the share of the mean's power by which a frame must differ."""
+_FOLLOWED_FRAMES = 8
+"""The tissue is followed through this many of the latest frames, to refine a sample that is proven."""
+_MODES_PER_BIN = 1.2
+"""A bin of a spectrum holds two numbers, but the bundle fills only part of the raster."""
+_MARGIN, _MOST_SAMPLE = 0.5, 0.85
+"""The errors that are taken off a band's sample, and the largest share of that band that it can be."""
 
 
 class FlatTexture:
     """The part of a flat's readings that is neither the cores' own gains nor slow shading."""
 
     def __init__(self, bundle: CalibratedBundle) -> None:
+        self.bundle = bundle
         centres = bundle.centres - bundle.centres.min(axis=0)
         x, y = np.rint(centres / (_CELL_PITCHES * bundle.pitch_px)).astype(int).T
         rows, columns = self._shape = tuple(fft.next_fast_len(int(each.max()) + 8, True) for each in (y, x))
@@ -61,6 +77,7 @@ class FlatTexture:
         self.logs = self._at_cores(self._texture)
         """(cores,): the logarithm of the texture, by a Wiener filter."""
         self.is_negligible = robust_deviation(self.logs) < _LEAST_TEXTURE
+        self.may_hide_sample = robust_deviation(logs) > _WIDE_GAINS
 
     def power_of(self, values: Floats) -> float:
         """Returns the power that (cores,) values have in the texture's bands."""
@@ -85,6 +102,36 @@ class FlatTexture:
         left = self._spectrum(self._levelled(_logs_of(values)) + self.logs)
         wiener = np.minimum(self._left_power / self._power(left), 1)
         return np.asarray(self.logs - self._at_cores(left * wiener[self._bands]))
+
+    def hidden_sample(self, mean: Floats, newest: Floats) -> Floats | None:
+        """Returns (cores,): the logarithm of a sample that moving frames prove, however the gains hide it.
+
+        The flat holds the sample and the gains, and the frames' `mean` its negative and some of the scene.
+        What the two share is the sample's power in each band. `newest` shows whether the scene has moved.
+        """
+        seen, last = (self._spectrum(self._levelled(_logs_of(each))) for each in (mean, newest))
+        in_flat, in_frames = self._power(self._whole), self._power(seen)
+        products = (self._whole * seen.conj()).real.ravel()
+        shared = -np.bincount(self._bands.ravel(), products, len(self._counts)) / self._counts
+        # Defocus and haze take from the gains, and no less in the finest band than in the others.
+        shared -= max(shared[-2] / in_flat[-2], 0) * in_flat
+        errors = np.sqrt(in_flat * in_frames / (_MODES_PER_BIN * self._counts))
+        bands = slice(1, -2)
+        deviations = (shared / errors)[bands]
+        if deviations.sum() < _HIDDEN_DEVIATIONS * len(deviations) ** 0.5:
+            return None
+        # A scene that keeps still must not be learned.
+        if np.median((self._power(last - seen) / in_frames)[bands]) < _LEAST_MOTION:
+            return None
+        sample = np.zeros_like(shared)
+        sample[bands] = np.clip(shared - _MARGIN * errors, 0, _MOST_SAMPLE * np.minimum(in_flat, in_frames))[
+            bands
+        ]
+        by_flat, by_frames = sample / (in_flat - sample), sample / (in_frames - sample)
+        total = 1 + by_flat + by_frames
+        return self._at_cores(
+            self._whole * (by_flat / total)[self._bands] - seen * (by_frames / total)[self._bands]
+        )
 
     def gains_lacking_in(self, values: Floats) -> Floats | None:
         """Returns (cores,): the logarithm of the gains that a frame's values lack, if they prove any.
@@ -134,24 +181,45 @@ class SampleInFlat:
     def __init__(self, texture: FlatTexture) -> None:
         self._texture, self._sum, self._frames = texture, np.zeros_like(texture.logs), 0
         self._single_power = np.inf
-        self.is_open = not texture.is_negligible
+        self._hidden: Floats | None = None
+        self._latest: deque[Floats] = deque(maxlen=_FOLLOWED_FRAMES)
+        self.is_open = not texture.is_negligible or texture.may_hide_sample
         """False once more frames would change nothing."""
 
     def add(self, values: Floats) -> None:
         """Takes a frame's (cores,) values, as read with the flat as it is."""
         self._sum += values / max(float(values.mean()), 1e-6)
         self._frames += 1
+        self._latest.append(values)
 
     def judge(self, newest: Floats) -> Floats | None:
         """Returns (cores,): the logarithm of the sample, or None. `newest` is the last that was added."""
-        texture, chance = self._texture, self._texture.chance_of_sample(self._sum)
+        texture = self._texture
+        hidden = (
+            texture.hidden_sample(self._sum, newest) if texture.may_hide_sample and self._frames > 1 else None
+        )
+        if hidden is not None:
+            self._hidden = self._refined_by_flow(
+                hidden if self._hidden is None else (hidden + self._hidden) / 2
+            )
+            self.is_open = self._frames < _ENOUGH_FRAMES
+            return self._hidden
+        chance = 0.0 if texture.is_negligible else texture.chance_of_sample(self._sum)
         self.is_open = self._frames < _ENOUGH_FRAMES and (chance is None or chance > _SURELY_FILM)
+        self.is_open |= texture.may_hide_sample and self._frames < _SEARCHED_FRAMES
         if chance is None or chance < 0.5:
             return None
         # A scene that keeps still must not be learned.
         self._single_power = min(self._single_power, texture.power_of(newest))
         has_moved = texture.power_of(self._sum) < _MOVED * self._single_power
         return np.asarray(chance * (texture.refined_by(self._sum) if has_moved else texture.logs))
+
+    def _refined_by_flow(self, sample: Floats) -> Floats:
+        """Two cores that saw the same tissue show what is left of the sample, with no scene mixed in."""
+        bundle = self._texture.bundle
+        logs = np.stack([_logs_of(values) + sample for values in self._latest]).astype(np.float32)
+        left = gains_from_motion(logs, np.zeros_like(logs), bundle.centres, bundle.pitch_px)[0]
+        return np.asarray(sample - (left - left.mean()), np.float32)
 
 
 def _logs_of(values: Floats) -> Floats:

@@ -14,6 +14,8 @@ HARD_EDGED = 0.07
 _LEAST_SLOPE = 0.3
 """Of the readings against the tops in the flat: 1 for a flat top, and about 0 for a rounded one."""
 _LARGEST_CHANGE = 0.4
+_TESTED_PAIRS = 4000
+"""Enough pairs of neighbours to show through a scene how far the readings have jumped."""
 _MIDWAY_PX, _FEWEST_MIDWAY = 0.1, 30
 
 
@@ -60,18 +62,32 @@ class FlatTops:
         self._in_flat, steps = ratios - waves @ self._amplitudes, steps - wave_steps @ self._amplitudes
         self._slope = min(-float(steps @ logs.clip(-0.5, 0.5)) / (float(steps @ steps) + 1e-12), 1)
         self._spread = float(steps.std())
+        self._tested = pairs[:: len(pairs) // _TESTED_PAIRS + 1].T
 
     @property
     def matter(self) -> bool:
         return self._slope > _LEAST_SLOPE
 
-    def factors(self, ratios: Floats, waves: Floats, readings: Floats, pixel_noise: float) -> Floats:
-        """Returns (cores,): how much higher a frame's cores read than the flat's, for their light."""
+    def factors(
+        self, ratios: Floats, waves: Floats, readings: Floats, scales: Floats, pixel_noise: float
+    ) -> Floats:
+        """Returns (cores,): how much higher a frame's cores read than the flat's, for their light.
+
+        `scales` is (cores,): the factors that take the gains and the ripple out of the readings.
+        """
         change = ratios - waves @ self._amplitudes - self._in_flat
         # In a dim core, the top pixel's noise is larger than the jump that it would show.
         signal = np.square(self._spread * np.maximum(readings, 0))
         trust = signal / (signal + pixel_noise**2 + 1e-30)
         change -= change @ trust / (trust.sum() + 1e-30)
-        return np.asarray(
-            np.exp(-self._slope * trust * change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)), np.float32
-        )
+        jumps = -trust * change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+        return np.asarray(np.exp(self._slope_shown(jumps, readings * scales) * jumps), np.float32)
+
+    def _slope_shown(self, jumps: Floats, values: Floats) -> float:
+        """Returns the share of the jumps in the values. Unequal cores make the flat overstate it."""
+        first, second = self._tested
+        values = np.maximum(values[self._tested], 1e-6)
+        steps = jumps[first] - jumps[second]
+        weighted = steps * values.min(axis=0)
+        shown = float(weighted @ np.log(values[0] / values[1])) / (float(weighted @ steps) + 1e-12)
+        return min(max(shown, 0), self._slope)

@@ -144,5 +144,7 @@ class PosedBundle:
             return layout, noise
         readings = reader.read(pixels.grey[None], layout.windows)[0] - np.float32(black.mean)
         ratios = top_ratios(pixels.grey, centres, readings, black.mean)
-        factors = traits.tops.factors(ratios, pixel_waves(centres), readings, pixel_noise)
+        factors = traits.tops.factors(
+            ratios, pixel_waves(centres), readings, layout.scales.mean(axis=0), pixel_noise
+        )
         return replace(layout, scales=layout.scales / factors), noise

@@ -174,3 +174,35 @@ def test_the_real_colour_frames_rim_is_smooth_and_has_no_blue_specks(shared_data
     assert cv2.contourArea(rim) > 0.995 * cv2.contourArea(cv2.convexHull(rim))
     picture = load_restorer("kriging", bundle, "cpu")(frame).astype(int)
     assert (picture[..., 2] - picture[..., 0]).max() < 30
+
+
+@pytest.mark.parametrize(("depth", "step_px"), [(0.08, 5), (0.08, 0), (0, 5)])
+def test_a_short_moving_clip_takes_out_a_sample_that_wide_gains_hide(depth, step_px):
+    lattice = Lattice(spread=0.15)
+    x, y = np.rint(lattice.centres).astype(int).T
+    fields = np.random.default_rng(4).standard_normal((2, 400, 400), np.float32)
+    sample, tissue = (cv2.GaussianBlur(each, (0, 0), 4) for each in fields)
+    bundle = Bundle.from_flat(lattice.frame(0.8 + 0.8 * depth * sample[y, x] / sample.std(), seed=99))
+    sampler = CoreSampler(bundle)
+    for time in range(17):
+        light = 0.6 + 0.1 * tissue[y + step_px * time // 2, x + step_px * time] / tissue.std()
+        sampler.locate(lattice.frame(light, seed=time))
+    left = sampler.values(sampler.locate(lattice.frame(0.8))).std()
+    at_first = values(bundle, lattice.frame(0.8)).std()
+    assert left < 0.55 * at_first if depth and step_px else left > 0.8 * at_first
+    assert left <= 1.05 * at_first
+
+
+def test_hard_edged_cores_of_unequal_size_are_not_overcorrected_after_a_drift():
+    lattice = Lattice(pitch=3.5, cores=1200)
+    points = (np.indices((4 * lattice.side,) * 2).T + 0.5) / 4 - 0.5
+    radii = np.random.default_rng(5).normal(1.26, 0.075, len(lattice.centres))
+
+    def frame(drift_px):
+        distances, cores = cKDTree(np.add(lattice.centres, (drift_px, 0))).query(points)
+        fine = 4 + 160 * lattice.gains[cores] * (distances < radii[cores])
+        return cv2.resize(fine, (lattice.side,) * 2, interpolation=cv2.INTER_AREA)
+
+    bundle = Bundle.from_flat(frame(0))
+    uncorrected = replace(bundle, flat_tops=np.empty(0, np.float32))
+    assert values(bundle, frame(0.25)).std() < 0.95 * values(uncorrected, frame(0.25)).std()
