@@ -13,7 +13,7 @@ from scipy.special import expit
 from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.flat_checks import robust_deviation
-from uncomb.models.bundle.self_calibration.moving_gains import gains_from_motion
+from uncomb.models.bundle.moving_gains import gains_from_motion
 
 _CELL_PITCHES = 0.5
 """Of the raster on which spectra are taken. A coarser one would fold the honeycomb's ring into them."""
@@ -77,7 +77,7 @@ class FlatTexture:
         self.logs = self._at_cores(self._texture)
         """(cores,): the logarithm of the texture, by a Wiener filter."""
         self.is_negligible = robust_deviation(self.logs) < _LEAST_TEXTURE
-        self.may_hide_sample = robust_deviation(logs) > _WIDE_GAINS
+        self.may_hide_sample = robust_deviation(logs.astype(np.float32)) > _WIDE_GAINS
 
     def power_of(self, values: Floats) -> float:
         """Returns the power that (cores,) values have in the texture's bands."""

@@ -14,13 +14,13 @@ from uncomb.models.bundle.calibration_frames import developed
 from uncomb.models.bundle.flat_checks import DEAD_BELOW
 from uncomb.models.bundle.honeycomb import honeycomb_match
 from uncomb.models.bundle.hot_pixels import find_hot_pixels, mend_pixels
+from uncomb.models.bundle.moving_gains import gains_from_motion
 from uncomb.models.bundle.pitch import find_pitch, to_grey
 from uncomb.models.bundle.readout import CoreReader, nearest_pixels, to_places, to_planes
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.bundle.self_calibration.core_graph import CoreGraph
 from uncomb.models.bundle.self_calibration.frame_sample import FrameSample
 from uncomb.models.bundle.self_calibration.lattice import SceneLattice, find_lattice
-from uncomb.models.bundle.self_calibration.moving_gains import gains_from_motion
 from uncomb.models.bundle.self_calibration.still_gains import find_lone_dark, gains_from_one_view
 from uncomb.models.bundle.surround import PixelPatches, darker_level
 from uncomb.models.errors import CalibrationError, FrameMismatchError
