@@ -194,8 +194,8 @@ def test_a_short_moving_clip_takes_out_a_sample_that_wide_gains_hide(depth, step
 
 
 def test_hard_edged_cores_of_unequal_size_are_not_overcorrected_after_a_drift():
-    lattice = Lattice(pitch=3.5, cores=1200)
-    points = (np.indices((4 * lattice.side,) * 2).T + 0.5) / 4 - 0.5
+    lattice = Lattice(pitch=3.5, cores=800)
+    points = (np.indices((8 * lattice.side,) * 2).T + 0.5) / 8 - 0.5
     radii = np.random.default_rng(5).normal(1.26, 0.075, len(lattice.centres))
 
     def frame(drift_px):
@@ -205,4 +205,4 @@ def test_hard_edged_cores_of_unequal_size_are_not_overcorrected_after_a_drift():
 
     bundle = Bundle.from_flat(frame(0))
     uncorrected = replace(bundle, flat_tops=np.empty(0, np.float32))
-    assert values(bundle, frame(0.25)).std() < 0.95 * values(uncorrected, frame(0.25)).std()
+    assert values(bundle, frame(0.25)).std() < 0.67 * values(uncorrected, frame(0.25)).std()
