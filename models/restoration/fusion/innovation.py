@@ -60,16 +60,18 @@ class Powers:
         """Returns a map's sum over that of `reference`, where `inside` is 1."""
         return (power * inside).sum() / (self.reference * inside).sum()
 
-    def unrest(self, geometry: Geometry, frames: Array, spread: float) -> Array:
+    def unrest(self, geometry: Geometry, frames: Array, spread: float, gain_noise: Array) -> Array:
         """Returns the innovation that no one motion explains, over the detail, in the whole field.
 
         The first of its two numbers is the part that neighbours share. `frames` is a map of how many frames
-        made the prediction, from about `spread` points away.
+        made the prediction, from about `spread` points away. `gain_noise` is the variance that known errors
+        of the gains add to a value.
         """
         xp = geometry.backend.xp
         scarcity = 1 / frames.clip(1, None)
         expected = 1.3 * self.noise + scarcity * (1.2 * self.noise + _ALIASED * min(spread, 1) * self.signal)
-        unshared = self.innovation - expected
+        # The gains' errors cancel while each core predicts itself, and count as noise once it has moved.
+        unshared = self.innovation - expected - min(spread, 1) * gain_noise
         # The canvas of a run's first frames holds their aliasing and noise, which soon pass.
         passing = 0.5 * scarcity * (0.5 * self.noise + scarcity * self.reference)
         absent = -self.following - xp.minimum(passing, 0.7 * self.innovation)

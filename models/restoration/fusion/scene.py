@@ -13,6 +13,7 @@ from uncomb.models.interpolation.grid import BLOCK, POINTS_PER_PITCH
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatcher
 from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
+from uncomb.models.restoration.fusion.ambiguity import is_periodic
 from uncomb.models.restoration.fusion.exposure import MotionBlur
 from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
 from uncomb.models.restoration.fusion.innovation import Powers
@@ -31,6 +32,8 @@ _LAYERS_APART = (3.0, 5.0)
 """In points: the spread of the frames over which a fixed layer comes to be told from the tissue."""
 _OTHER_TISSUE = 0.75 * POINTS_PER_PITCH
 """How far the cores must move, in points, before they tell anything new of the fixed layer."""
+_PERIODICITY_INTERVAL = 8
+"""A regular pattern is looked for at the start of a run, and then once in so many frames, to save time."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,9 @@ class Scene:
     def _track(self, reading: Reading, thumbnail: Array, last_thumbnail: Array) -> Alignment | None:
         backend, geometry = self._backend, self._geometry
         fit = self._matcher.match(thumbnail, last_thumbnail, self._guess)
+        is_due = self.window.slots[self.window.newest].number % _PERIODICITY_INTERVAL == 1
+        if fit and is_due and is_periodic(backend.to_numpy(thumbnail), geometry.mask):
+            fit = None
         self._guess = fit.weights if fit and fit.match > CERTAIN_MATCH else None
         if fit is None:
             return None
@@ -159,7 +165,7 @@ class Scene:
         innovation = known * (reading.tissue - predicted)
         powers = Powers.of(geometry, reading, innovation, known)
 
-        unrest = self._remember_unrest(powers, window.spread + abs(alignment.step) / 2)
+        unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
 
         # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
         brightening = reading.level.mean() / last.level.mean()
@@ -199,9 +205,12 @@ class Scene:
             alignment.match,
         )
 
-    def _remember_unrest(self, powers: Powers, spread: float) -> Array:
+    def _remember_unrest(self, powers: Powers, reading: Reading, spread: float) -> Array:
         """Returns how much the field has lately looked like two layers, in frames `spread` points apart."""
-        xp, unrest = self._backend.xp, powers.unrest(self._geometry, self._coverage, spread)
+        # A flat's errors are about as small as the noise, but gains that came from tissue err far more.
+        gain_variance = self.layer.gain_variance if self._geometry.bundle.self_calibrated else 0.0
+        gain_noise = gain_variance * grey(reading.level) ** 2
+        xp, unrest = self._backend.xp, powers.unrest(self._geometry, self._coverage, spread, gain_noise)
         if self._unsettled:
             unrest = xp.maximum(unrest, _UNREST_MEMORY * self._unrest.clip(0, _MOST_UNREST))
         self._unrest: Array = unrest

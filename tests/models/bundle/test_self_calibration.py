@@ -174,6 +174,7 @@ def test_real_frames_with_no_flat_lose_their_honeycomb(shared_data):
     assert black.motion is None
     assert last.motion.tracked
     assert last.motion.run == first.motion.run
+    assert last.provenance.frames_contributing > 1
 
 
 def test_a_clipped_colour_is_too_bright_and_no_discrepancy(shared_data):

@@ -27,6 +27,7 @@ from uncomb.models import Bundle, FrameMismatchError, ModelError, Pipeline, Warn
 from uncomb.models.optics.handheld import HandheldPath, Handling
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser, kernels
+from uncomb.models.restoration.fusion.ambiguity import is_periodic
 from uncomb.models.restoration.fusion.taps import design_taps
 from uncomb.models.restoration.still import best_still
 
@@ -104,6 +105,23 @@ def test_a_see_through_layer_on_the_probe_leaves_no_ghost(layer):
     fixed = view_of(slide("fluorescence", 3), Pose(1j, 100), SHAPE)
     clip = SimulatedClip([scene + layer * (fixed - scene) for scene in scenes])
     assert gain_over_single(clip, probe()).min() > -0.2
+
+
+@pytest.mark.parametrize(("period_pitches", "directions"), [(4, 2), (4, 1), (8, 2)])
+def test_a_regular_pattern_that_moves_over_half_its_period_is_not_fused(period_pitches, directions):
+    angles = 2 * np.pi * np.indices(SHAPE, np.float32)[:directions] / (period_pitches * PITCH_PX)
+    scenes = [0.6 + 0.15 * np.sin(angles + 2 * np.pi * 0.7 * time).sum(axis=0) for time in range(8)]
+    fuser = new_fuser()
+    for frame in SimulatedClip(scenes).frames(probe()):
+        assert np.array_equal(fuser(frame), restorer()(frame))
+        assert not fuser.motion.tracked
+
+
+@pytest.mark.parametrize("degrees", [0, 5, 30, 45])
+def test_one_straight_edge_is_no_regular_pattern(degrees):
+    y, x = np.indices((60, 60), np.float32) - 30
+    across = x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees))
+    assert not is_periodic(np.tanh(across).astype(np.float32), np.hypot(x, y) < 28)
 
 
 def test_no_film_on_the_tip_makes_it_worse_than_one_frame():
