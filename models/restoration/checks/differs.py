@@ -97,9 +97,10 @@ class DiffersCheck:
         levels, peaks = cores.located.levels, cores.located.layout.peak
         shown = grey(self._reader.read(to_planes(picture), self._windows))
         # A picture stops at zero, though noise or an error in the black level takes a core below it.
-        # Each colour also stops at the ceiling, which a dim core's gain may take it past.
-        measured = grey(np.clip(cores.values * peaks[:, None], 0, levels.ceiling))
-        around, shown_around = self._backend.mean_of(np.stack([measured, shown]), self._neighbours)
+        light = np.maximum(cores.values * peaks[:, None], 0)
+        # Each colour also stops at the ceiling. The neighbours' mean does not, to show a clipped rim.
+        measured = grey(np.minimum(light, levels.ceiling))
+        around, shown_around = self._backend.mean_of(np.stack([grey(light), shown]), self._neighbours)
         peak, near_white = float(around.max()), _NEAR_WHITE * min(levels.white, levels.ceiling)
         values = measured, around, shown, shown_around
         usable = _usable(values, self._judged, np.float32(near_white), np.float32(_BRIGHT * peak))

@@ -56,7 +56,8 @@ def test_levels_are_always_in_order(scenes):
 
 @pytest.mark.parametrize("place", [(2, 3), (2, 3, 1)])
 def test_saturation_is_found_in_any_channel(place):
-    image = np.full((8, 8, 3)[: len(place)], 4070, np.uint16)
+    # Pixels that pile up at one value count as clipped, so these vary.
+    image = np.random.default_rng(0).integers(4000, 4071, (8, 8, 3)[: len(place)], np.uint16)
     assert find_saturation(image, 4095) == (None, 0)
     image[place] = 4095
     marks, count = find_saturation(image, 4095)
