@@ -63,7 +63,8 @@ def move_capture(clip: Path, target: Case) -> Path:
     if clip.parent != target.folder:
         moved = target.folder / clip.name
         if moved.exists():
-            moved = moved.with_name(f"{clip.name}-{uuid.uuid4().hex[:4]}")
+            stamp, _, kind = clip.name.rpartition("-")
+            moved = moved.with_name(f"{stamp}_{uuid.uuid4().hex[:4]}-{kind}")
         move_folder(clip, moved)
     if header.case != target.id:
         stored = json.loads((moved / HEADER).read_bytes()) | {"case": target.id}

@@ -152,7 +152,8 @@ class Case:
     def new_capture(self, word: str, time: datetime) -> Path:
         """Makes an empty folder that no other capture has, even one of another process."""
         for number in count(1):
-            folder = self.folder / f"{time:{_STAMP}}-{word}{f'-{number}' if number > 1 else ''}"
+            # No name may begin with another, since a capture's exports are found by its name.
+            folder = self.folder / f"{time:{_STAMP}}{f'_{number}' if number > 1 else ''}-{word}"
             try:
                 folder.mkdir()
             except FileExistsError:

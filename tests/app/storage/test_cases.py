@@ -66,6 +66,7 @@ def test_captures_of_one_instant_get_different_folders(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         folders = list(pool.map(lambda _: case.new_capture("snapshot", case.opened), range(40)))
     assert len(set(folders)) == 40
+    assert not any(one.name.startswith(other.name) for one in folders for other in folders if one != other)
 
 
 def test_a_late_capture_does_not_undo_the_details(tmp_path):
