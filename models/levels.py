@@ -27,6 +27,8 @@ _ROW_STEP = 7
 """Only these rows are searched for such a clip, for speed. An odd step meets every colour of a mosaic."""
 _FEWEST_CLIPPED = 8
 """In those rows. Fewer pixels may share the highest value by chance."""
+_CLIPPED_PIXELS = 4
+"""By chance, a deeper frame seldom has this many pixels at its very top."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Levels:
         just_below = np.count_nonzero(rows >= highest - self.white * _CLIPPED_SHARE) - at_top
         is_clipped = at_top > just_below and highest == frame.max()
         return replace(self, clipped_from=float(highest)) if is_clipped else self
+
+    def is_guess_proved_by(self, frame: Image) -> bool:
+        """Returns whether pixels pile up at a guessed white level, which proves it for their picture."""
+        reaches = self.is_guess and frame.dtype.kind != "f" and frame.max() == self.white
+        return bool(reaches and np.count_nonzero(frame == int(self.white)) >= _CLIPPED_PIXELS)
 
     @property
     def bits(self) -> int:

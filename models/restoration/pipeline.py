@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 _NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
 _REPLUGGED_DEG, _REPLUGGED_SCALE = 0.5, 0.005
 """A smaller turn or change of scale is the creep of a mount, which is followed without a word."""
-_CLIPPED_PIXELS = 4
-"""By chance, a deeper frame seldom has this many pixels at its very top."""
 DROPOUT = 0.05
 """A frame with less than this share of the last one's light is kept out of fusion, whose memory it would
 spoil. If the next is as dim, the light has really fallen, and fusion follows."""
@@ -54,12 +52,6 @@ def _replugged_deg(located: LocatedFrame, bundle: Bundle) -> int | None:
         return None
     has_turned = abs(pose.angle_deg) > _REPLUGGED_DEG or abs(pose.scale - 1) > _REPLUGGED_SCALE
     return round(pose.angle_deg) if has_moved or has_turned else None
-
-
-def _clips_at(frame: Image, white: float) -> bool:
-    """Returns whether pixels pile up at a guessed white level, which proves it for their picture."""
-    reaches = frame.dtype.kind != "f" and frame.max() == white
-    return bool(reaches and np.count_nonzero(frame == int(white)) >= _CLIPPED_PIXELS)
 
 
 class Pipeline:
@@ -180,7 +172,7 @@ class Pipeline:
         restored = Restored(picture, self._provenance(located), drift_px=located.drift_px, pose=located.pose)
         if not single:
             restored = self._add_earlier_frames(restored, measured.cores)
-        if measured.levels.is_guess and _clips_at(frame, measured.levels.white):
+        if measured.levels.is_guess_proved_by(frame):
             restored = replace(restored, image=np.minimum(restored.image, int(measured.levels.white)))
         return measured, restored
 
