@@ -63,7 +63,9 @@ class ThumbnailMatcher:
         self._levels.insert(0, _Level(backend, mask, step, _COARSE_BAND, _HALF_WAVES))
         self.modes = self._levels[-1].modes
 
-    def match(self, new: Array, old: Array, guess: Array | None = None) -> ThumbnailFit | None:
+    def match(
+        self, new: Array, old: Array, guess: Array | None = None, *, widely: bool = True
+    ) -> ThumbnailFit | None:
         """Returns the flow from `new` to `old`, or None if they show different tissue, or none.
 
         `guess` holds the weights of a likely flow. If it leads to a certain match, nothing is searched.
@@ -75,7 +77,7 @@ class ThumbnailMatcher:
             weights, match, area = coarse.refine(bands, trust, guess, _GUESS_STEPS)
             if match > CERTAIN_MATCH and coarse.holds(match, area):
                 return ThumbnailFit(weights, match, trust)
-        for turn in _TURNS:
+        for turn in _TURNS if widely else _TURNS[:1]:
             weights, match, area = coarse.refine(
                 bands, trust, self.modes.from_pose(coarse.search(bands, turn))
             )

@@ -9,7 +9,7 @@ from uncomb.models.bundle.layout import CoreLayout
 from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
-from uncomb.models.registration.motion import Motion
+from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import ThumbnailMatcher
 from uncomb.models.restoration.fusion.blending import Blender
@@ -45,6 +45,7 @@ class Fusion:
         self._geometry = geometry = self.operators.geometry
         self._matcher = ThumbnailMatcher(geometry.backend, geometry.mask)
         self._compositor, self._blender = Compositor(self.operators), Blender(bundle, geometry.interpolator)
+        self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
         self._peaks: tuple[CoreLayout, Indices] | None = None
         self.reset()
 
@@ -64,6 +65,7 @@ class Fusion:
     def reset(self) -> None:
         """Forgets every frame, and all that was learned from them."""
         self._scene = None
+        self._tracker.reset()
         self.motion = Motion(Pose(), -1, False)
         """The probe's motion up to the last frame."""
         self.frames_contributing = 1
@@ -86,7 +88,10 @@ class Fusion:
         if self._scene is None or self._scene.channels != len(values):
             self._scene = self.new_scene(len(values))
         estimate = self.add_to(self._scene, located, values)
-        self.motion = self.motion.after(estimate.step, estimate.match) if estimate else Motion.first()
+        if estimate:
+            self.motion = self._tracker.follow_step(single, estimate.step, estimate.match)
+        else:
+            self.motion = self._tracker.start_run(single)
         picture = self.show(self._scene, estimate if self._frames > 1 else None, located, values, single)
         # Frames that were averaged in one place count as one.
         self.frames_contributing = min(self.frames_contributing, self._frames)
