@@ -14,7 +14,8 @@ import numpy as np
 from scipy import fft
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
-from uncomb.models.runtime import simd
+from uncomb.models.runtime import simd, stacks
+from uncomb.models.runtime.formulas import Formula, evaluate, in_formulas
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.simd import load_scalar
 
@@ -43,35 +44,36 @@ class Backend:
         """Returns an array's values on the host, which waits for a GPU to finish."""
         return np.asarray(array)
 
+    def each(self, formula: Formula, *arguments: Array) -> Array:
+        """Returns a stack of the results of one of `formulas`, for each element of the arguments.
+
+        They are numbers, and arrays of one shape. With a leading axis of channels, an array may also be
+        the same for all channels, or hold one number for each.
+        """
+        return evaluate(formula, arguments)
+
     def blur(self, maps: Array, sigma: float) -> Array:
         """Returns the maps through a Gaussian of `sigma` pixels, repeating their borders."""
-        taps = gaussian_taps(sigma)
-        return _each_map(
-            maps,
-            maps.shape[-2:],
-            lambda one, out: cv2.sepFilter2D(one, -1, taps, taps, out, borderType=cv2.BORDER_REPLICATE),
-        )
+        return stacks.blur(_stack(maps), gaussian_taps(sigma)).reshape(maps.shape)
 
     def shrink(self, maps: Array, factor: int) -> Array:
         """Returns the mean of each whole square of `factor` pixels a side."""
-        height, width = (side // factor for side in maps.shape[-2:])
-        whole = maps[..., : height * factor, : width * factor]
-        return _each_map(
-            whole,
-            (height, width),
-            lambda one, out: cv2.resize(one, (width, height), out, interpolation=cv2.INTER_AREA),
-        )
+        small = stacks.shrink(_stack(maps), factor)
+        return small.reshape(*maps.shape[:-2], *small.shape[1:])
 
     def resize(self, maps: Array, shape: tuple[int, int]) -> Array:
         """Returns the maps enlarged to (rows, columns) by linear interpolation."""
-        return _each_map(maps, shape, lambda one, out: cv2.resize(one, shape[::-1], out))
+        large = np.empty((*maps.shape[:-2], *shape), np.float32)
+        for one, out in zip(_stack(maps), large.reshape(-1, *shape), strict=True):
+            cv2.resize(one, shape[::-1], out)
+        return large
 
     def sample(self, maps: Array, places: Array) -> Array:
         """Returns (k, ...): the (k, rows, columns) maps interpolated linearly at (2, ...) places, as x and y.
 
         Places beyond the border read the border.
         """
-        values = _sample(np.ascontiguousarray(maps), np.ascontiguousarray(places).reshape(2, -1))
+        values = stacks.sample(_stack(maps), np.ascontiguousarray(places).reshape(2, -1))
         return values.reshape(len(maps), *places.shape[1:])
 
     def sum_by(self, index: Array, amounts: Array, count: int) -> Array:
@@ -115,53 +117,14 @@ def grey(channels: Array) -> Array:
     return channels[0] if len(channels) == 1 else sum(channels[1:], channels[0]) * (1 / len(channels))
 
 
+@in_formulas
 def ramp(values: Array, zero_at: float, one_at: float) -> Array:
     """Returns 0 at `zero_at` and 1 at `one_at`, linear between them and constant beyond."""
     return ((values - zero_at) * (1 / (one_at - zero_at))).clip(0, 1)
 
 
-def _each_map(maps: Floats, shape: tuple[int, ...], write: Callable[[Floats, Floats], object]) -> Floats:
-    results = np.empty((*maps.shape[:-2], *shape), np.float32)
-    flat = maps.astype(np.float32, copy=False).reshape(-1, *maps.shape[-2:])
-    for one, out in zip(flat, results.reshape(-1, *shape), strict=True):
-        write(one, out)
-    return results
-
-
-@kernel
-def _corner(x: np.float32, y: np.float32, height: int, width: int) -> tuple[int, Any, Any]:
-    """Returns the flat index of the first of a place's four pixels, and its fractions along x and y."""
-    zero, right, bottom = np.float32(0), np.float32(width - 1.001), np.float32(height - 1.001)
-    # Written so that NaN reads the first pixel.
-    x, y = (
-        (x if x < right else right) if x > zero else zero,
-        (y if y < bottom else bottom) if y > zero else zero,
-    )
-    left, top = np.int32(x), np.int32(y)
-    return int(np.int32(top * np.int32(width) + left)), x - np.float32(left), y - np.float32(top)
-
-
-@kernel
-def _bilinear(image: Floats, at: int, width: int, across: np.float32, down: np.float32) -> np.float32:
-    """Interpolates between the four pixels that `_corner` found."""
-    top, bottom = load_scalar(image, at), load_scalar(image, at + width)
-    top += across * (load_scalar(image, at + 1) - top)
-    bottom += across * (load_scalar(image, at + width + 1) - bottom)
-    return np.float32(top + down * (bottom - top))
-
-
-@kernel
-def _sample(maps: Floats, places: Floats) -> Floats:
-    (count, height, width), size = maps.shape, places.shape[1]
-    corners, fractions = np.empty(size, np.int32), np.empty((2, size), np.float32)
-    for at in range(size):
-        corners[at], fractions[0, at], fractions[1, at] = _corner(places[0, at], places[1, at], height, width)
-    values = np.empty((count, size), np.float32)
-    for index in range(count):
-        for at in range(size):
-            corner = index * height * width + corners[at]
-            values[index, at] = _bilinear(maps, corner, width, fractions[0, at], fractions[1, at])
-    return values
+def _stack(maps: Image) -> Floats:
+    return np.ascontiguousarray(maps, np.float32).reshape(-1, *maps.shape[-2:])
 
 
 @kernel

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from uncomb.models.arrays import Image
 from uncomb.models.runtime.backend import Array, Backend, gaussian_taps
+from uncomb.models.runtime.formulas import Formula
 
 
 class TorchBackend(Backend):
@@ -28,6 +29,9 @@ class TorchBackend(Backend):
     def to_numpy(self, array: Array) -> Image:
         values: Image = array.contiguous().cpu().numpy()
         return values
+
+    def each(self, formula: Formula, *arguments: Array) -> Array:
+        return torch.stack([*torch.broadcast_tensors(*formula(*arguments))])
 
     def blur(self, maps: Array, sigma: float) -> Array:
         return self._blur_matrix(sigma, maps.shape[-2]) @ maps @ self._blur_matrix(sigma, maps.shape[-1]).T
