@@ -1,13 +1,9 @@
 """Cables from a real driver to a stand-in controller."""
 
-import os
-import select
-import threading
-from contextlib import suppress
-
-import pytest
 import pyvisa
 from pyvisa_sim.component import NoResponse
+
+from tests.drivers.serial_ports import VirtualCable
 
 VISA_ADDRESS = "USB0::0x1313::0x80C8::M00123456::0::INSTR"
 _VISA_DEVICES = f"""
@@ -20,38 +16,16 @@ resources:
 """
 
 
-class SerialCable:
-    """A pseudo-terminal under a fixed name, so that it can be pulled and put back."""
-
+class SerialCable(VirtualCable):
     def __init__(self, controller, folder):
-        if os.name != "posix":
-            pytest.skip("needs a pseudo-terminal")
-        self.controller, self._link = controller, folder / "port"
-        self.settings = {"port": str(self._link)}
-        self.plug()
+        self.controller, self._unfinished = controller, ""
+        super().__init__(folder, self._reply_to)
+        self.settings = {"port": str(self.port)}
 
-    def plug(self):
-        self._plugged = True
-        master, slave = os.openpty()
-        self._link.symlink_to(os.ttyname(slave))
-        self._thread = threading.Thread(target=self._serve, args=(master, slave), daemon=True)
-        self._thread.start()
-
-    def unplug(self):
-        self._plugged = False
-        self._link.unlink(missing_ok=True)
-        self._thread.join()
-
-    def _serve(self, master, slave):
-        controller, received = self.controller, ""
-        with suppress(OSError):
-            while self._plugged:
-                if select.select([master], [], [], 0.01)[0]:
-                    *lines, received = (received + os.read(master, 1000).decode()).split(controller.ending)
-                    for reply in filter(None, map(controller.receive, lines)):
-                        os.write(master, (reply + controller.reply_ending).encode())
-        os.close(master)
-        os.close(slave)
+    def _reply_to(self, received):
+        *lines, self._unfinished = (self._unfinished + received).split(self.controller.ending)
+        replies = filter(None, map(self.controller.receive, lines))
+        return "".join(reply + self.controller.reply_ending for reply in replies)
 
 
 class VisaCable:

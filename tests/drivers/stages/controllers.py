@@ -1,14 +1,10 @@
-"""Stand-ins for stage controllers, at the wire protocol, on a pseudo-terminal."""
+"""Stand-ins for stage controllers, at the wire protocol."""
 
 import math
-import os
 import re
-import select
-import threading
 import time
-from contextlib import suppress
 
-import pytest
+from tests.drivers.serial_ports import VirtualCable
 
 
 class Carriage:
@@ -161,42 +157,20 @@ class Grbl(Controller):
         return "ok"
 
 
-class Cable:
-    """A pseudo-terminal under a fixed name, so that it can be pulled and put back."""
-
+class Cable(VirtualCable):
     def __init__(self, controller, folder):
-        if os.name != "posix":
-            pytest.skip("needs a pseudo-terminal")
-        self.controller, self.port = controller, folder / "port"
-        self.plug()
+        self.controller, self._line = controller, ""
+        super().__init__(folder, self._reply_to)
 
-    def plug(self):
-        self._plugged = True
-        master, slave = os.openpty()
-        self.port.symlink_to(os.ttyname(slave))
-        self._thread = threading.Thread(target=self._serve, args=(master, slave), daemon=True)
-        self._thread.start()
-
-    def unplug(self):
-        self._plugged = False
-        self.port.unlink(missing_ok=True)
-        self._thread.join()
-
-    def _serve(self, master, slave):
-        controller, line = self.controller, ""
-        with suppress(OSError):
-            while self._plugged:
-                replies = [controller.unprompted()]
-                received = os.read(master, 1000) if select.select([master], [], [], 0.005)[0] else b""
-                for character in received.decode("latin-1"):
-                    if character in controller.realtime:
-                        replies.append(controller.receive(character))
-                    elif character == controller.ending:
-                        replies.append(controller.receive(line))
-                        line = ""
-                    else:
-                        line += character
-                for reply in filter(None, replies):
-                    os.write(master, (reply + controller.reply_ending).encode())
-        os.close(master)
-        os.close(slave)
+    def _reply_to(self, received):
+        controller = self.controller
+        replies = [controller.unprompted()]
+        for character in received:
+            if character in controller.realtime:
+                replies.append(controller.receive(character))
+            elif character == controller.ending:
+                replies.append(controller.receive(self._line))
+                self._line = ""
+            else:
+                self._line += character
+        return "".join(reply + controller.reply_ending for reply in filter(None, replies))
