@@ -10,6 +10,8 @@ from concurrent.futures import Future, wait
 from types import FrameType
 from typing import Any, Protocol
 
+from uncomb.drivers.lights.logoff import call_at_logoff
+
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 _OFF_TIMEOUT_S = 5
 _CONSOLE_ENDINGS = (2, 5, 6)
@@ -26,11 +28,12 @@ open_guards: set[Guard] = set()
 
 
 def catch_signals() -> None:
-    """Puts the lights ahead of whatever each ending signal does now.
+    """Puts the lights ahead of whatever each ending signal does now, and of Windows' log-off.
 
-    Only the main thread can do this. A guard calls it when made, so a program that makes its
+    Only the main thread can catch signals. A guard calls this when made, so a program that makes its
     guards on another thread calls it once at the start.
     """
+    call_at_logoff(_darken_and_close)
     if threading.current_thread() is not threading.main_thread():
         return
     for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
@@ -66,11 +69,15 @@ def _close_all() -> None:
         guard.close()
 
 
-def _on_console_event(event: int) -> bool:
+def _darken_and_close() -> None:
     """Blocks until the lights are off, since Windows ends the program as soon as its handlers return."""
+    switch_all_off()
+    _close_all()
+
+
+def _on_console_event(event: int) -> bool:
     if event in _CONSOLE_ENDINGS:
-        switch_all_off()
-        _close_all()
+        _darken_and_close()
     return False
 
 
