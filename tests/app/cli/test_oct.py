@@ -1,8 +1,8 @@
 import csv
 from pathlib import Path
 
-import cv2
 import numpy as np
+import PIL.Image
 import pytest
 import tifffile
 from safetensors.torch import save_file
@@ -39,7 +39,7 @@ def test_denoise_keeps_each_inputs_pages_and_depth(tmp_path):
     clean, source, out = phantom(), tmp_path / "in", tmp_path / "out"
     noisy = corrupt(clean, np.random.default_rng(0))
     write_tiff(source / "volume.tif", [np.uint16(4095 * noisy)] * 2, white_level=4095)
-    cv2.imwrite(str(source / "scan.png"), as_bytes(noisy))
+    PIL.Image.fromarray(as_bytes(noisy)).save(source / "scan.png")
     assert uncomb("oct", "denoise", source, "-o", out, "--json").json["frames"] == 3
     scan, volume = read_image(out / "scan.tif"), open_file(out / "volume.tif")
     assert (scan.dtype, len(volume), volume.white_level) == (np.uint8, 2, 4095)

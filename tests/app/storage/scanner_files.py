@@ -2,8 +2,8 @@
 
 import struct
 
-import cv2
 import numpy as np
+import PIL.Image
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
@@ -56,12 +56,12 @@ def write_xml(folder, scans):
     """`scans` are uint8. The images' names sort against their order, and the XML is in Windows' encoding."""
     folder.mkdir()
     across, down, step = SCALE_MM
-    cv2.imwrite(str(folder / "fundus.tif"), np.zeros((8, 8), np.uint8))
+    PIL.Image.fromarray(np.zeros((8, 8), np.uint8)).save(folder / "fundus.tif")
     images = "<Image><ImageType><Type>LOCALIZER</Type></ImageType>"
     images += "<ImageData><ExamURL>file:///C:\\out\\fundus.tif</ExamURL></ImageData></Image>"
     for index, scan in enumerate(scans):
         name, y = f"A{99 - index}.tif", f"<Y>{index * step}</Y>"
-        cv2.imwrite(str(folder / name), np.dstack([scan] * 3))
+        PIL.Image.fromarray(np.dstack([scan] * 3)).save(folder / name)
         images += f"""<Image><ImageType><Type>OCT</Type></ImageType><OphthalmicAcquisitionContext>
             <ScaleX>{across}</ScaleX><ScaleY>{down}</ScaleY>
             <Start><Coord><X>1</X>{y}</Coord></Start><End><Coord><X>7</X>{y}</Coord></End>

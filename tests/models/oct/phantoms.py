@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from uncomb.models.oct.methods import CLASSES
 
@@ -37,5 +38,6 @@ def write_labelled(folder, patients=6):
     for label, name in enumerate(CLASSES):
         (folder / name).mkdir(parents=True)
         for number in range(100 * label, 100 * label + patients):
-            cv2.imwrite(str(folder / name / f"{name}-p{number}-1.png"), as_bytes(phantom(48, 64, number)))
+            scan = as_bytes(phantom(48, 64, number))
+            PIL.Image.fromarray(scan).save(folder / name / f"{name}-p{number}-1.png")
     return folder

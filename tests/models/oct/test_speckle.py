@@ -26,7 +26,7 @@ BLURS = (1, 1.5, 2, 3)
 
 
 def read(path):
-    return cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).astype(np.float32) / 255
+    return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE).astype(np.float32) / 255
 
 
 @pytest.mark.parametrize("deviation", [0.03, 0.15, np.linspace(0.18, 0.02, 160)[:, None]])
