@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from uncomb.models.atomic import RenameError, atomic_path, clear_partials
+from uncomb.models.atomic import RenameError, atomic_path, clear_partials, commit, partial_path
 
 
 def test_a_failed_write_names_the_users_file_and_leaves_it_whole(tmp_path):
@@ -74,6 +74,32 @@ def test_finished_work_that_cannot_take_its_name_is_kept(tmp_path, monkeypatch):
     (kept,) = tmp_path.glob("a.unsaved-*.tif")
     assert str(kept) in str(refusal.value)
     assert contents(tmp_path) == {"a.tif": b"old", kept.name: b"new"}
+
+
+on_windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows refuses to rename an open file")
+
+
+@on_windows
+@pytest.mark.parametrize("held", ["old", "new"])
+def test_a_rename_waits_until_a_file_is_really_closed(tmp_path, monkeypatch, held):
+    write(tmp_path / "a.tif", b"old")
+    with atomic_path(tmp_path / "a.tif") as partial:
+        partial.write_bytes(b"new")
+        scanner = (partial if held == "new" else tmp_path / "a.tif").open("rb")
+        monkeypatch.setattr(time, "sleep", lambda _: scanner.close())
+    assert scanner.closed
+    assert contents(tmp_path) == {"a.tif": b"new"}
+
+
+@on_windows
+def test_finished_work_that_is_never_closed_is_copied_to_a_name_close_by(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    with partial_path(tmp_path, ".tif") as partial:
+        partial.write_bytes(b"new")
+        with partial.open("rb"), pytest.raises(RenameError):
+            commit(partial, tmp_path / "a.tif")
+    (kept,) = tmp_path.glob("a.unsaved-*.tif")
+    assert contents(tmp_path) == {kept.name: b"new"}
 
 
 WRITER = """
