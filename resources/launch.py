@@ -46,6 +46,10 @@ LONGEST_LIBRARY_PATH = 174  # Characters below site-packages, in torch's licence
 LONGEST_WINDOWS_PATH = 259
 LOAD_VC_RUNTIME = "from ctypes import CDLL; print(CDLL('msvcp140.dll'), CDLL('vcruntime140_1.dll'))"
 CAMERA_SDKS = ("pypylon", "harvesters")
+NOT_INSTALLED = (
+    "The libraries could not be installed, for the reason that pip gives above: check the connection and "
+    "the systems that docs/install.md lists, and run this again."
+)
 
 # What the Qt and OpenCV wheels expect of a Linux desktop, and the Debian package of each.
 LIBRARIES = {
@@ -225,20 +229,27 @@ def constraints_keeping_torch(version: str) -> Path:
     return constraints
 
 
-def pip_install(*arguments: str | Path) -> list[str | Path]:
-    return [PYTHON, "-m", "pip", "install", "--quiet", *arguments]
-
-
 def try_pip(*arguments: str | Path) -> bool:
-    return subprocess.call(pip_install(*arguments)) == 0
+    return subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", *arguments]) == 0
+
+
+def try_linking_checkout(extras: str, *options: str | Path) -> bool:
+    """Installs Uncomb so that it runs from this clone. Returns whether that worked."""
+    worked = try_pip(*options, "--editable", f"{CHECKOUT}{extras}")
+    # The link is written in UTF-8, but Python 3.11 reads it in Windows' code page. Both agree on ASCII.
+    for link in ENVIRONMENT.glob("Lib/site-packages/*uncomb.pth"):
+        link.write_text(f"import sys; sys.path.append({str(CHECKOUT / 'build' / 'editable')!a})\n", "ascii")
+    return worked
 
 
 def install_sdks_apart(constraints: Path) -> None:
     """Installs all else first, so that a camera SDK with no wheel here costs only its own driver."""
-    run(*pip_install("--no-deps", "--editable", CHECKOUT))
+    if not try_linking_checkout("", "--no-deps"):
+        sys.exit(NOT_INSTALLED)
     needed = installed_requirements("uncomb")
     sdks = [each for each in needed if name_in(each) in CAMERA_SDKS]
-    run(*pip_install("--constraint", constraints, *(each for each in needed if each not in sdks)))
+    if not try_pip("--constraint", constraints, *(each for each in needed if each not in sdks)):
+        sys.exit(NOT_INSTALLED)
     for sdk in sdks:
         if not try_pip("--constraint", constraints, sdk):
             print(f"{sdk} could not be installed, so only its own cameras will not open.", file=sys.stderr)
@@ -259,11 +270,11 @@ def install(extras: str) -> None:
         require_vc_runtime()
     print("Installing Uncomb and its libraries in .venv, which takes a few minutes once.", file=sys.stderr)
     constraints = prepare_torch()
-    if extras:
-        run(*pip_install("--constraint", constraints, "--editable", f"{CHECKOUT}{extras}"))
-    else:
-        if not try_pip("--constraint", constraints, "--editable", CHECKOUT):
-            install_sdks_apart(constraints)
+    if not try_linking_checkout(extras, "--constraint", constraints):
+        if extras:  # The tests need both SDKs.
+            sys.exit(NOT_INSTALLED)
+        install_sdks_apart(constraints)
+    if not extras:
         print("Compiling the kernels for this CPU.", file=sys.stderr)
         # If this fails, they are compiled at first use.
         subprocess.call([PYTHON, "-m", "uncomb.app.workflows.precompile"])

@@ -1,6 +1,7 @@
 import ast
 import importlib.util
 import shutil
+import site
 import subprocess
 import sys
 import tomllib
@@ -170,6 +171,28 @@ def test_an_sdk_that_will_not_install_costs_only_its_driver(launch):
     assert all(
         words in done for words in (".txt numpy", ".txt pypylon", "--no-deps --editable", "precompile")
     )
+
+
+@pytest.mark.parametrize("extras", ["", "[test]"])
+def test_a_failed_install_says_so_and_is_tried_again(launch, extras):
+    launch.fails = lambda command: "--constraint" in command
+    for _ in range(2):
+        with pytest.raises(SystemExit, match="could not be installed"):
+            launch.install(extras)
+
+
+def test_windows_finds_a_clone_whose_path_is_outside_its_code_page(launch, monkeypatch):
+    launch.sys.platform, launch.CHECKOUT = "win32", launch.ENVIRONMENT / "Łoś 李"
+    source, link = launch.CHECKOUT / "build/editable", launch.ENVIRONMENT / "Lib/site-packages/_uncomb.pth"
+    source.mkdir(parents=True)
+    link.parent.mkdir(parents=True)
+    link.write_text(str(source), "utf-8")
+    shutil.copy(CHECKOUT / "pyproject.toml", launch.CHECKOUT)
+    launch.install("")
+    assert link.read_bytes().isascii()
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    site.addsitedir(str(link.parent))
+    assert sys.path[-1] == str(source)
 
 
 @pytest.mark.parametrize(
