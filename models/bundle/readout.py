@@ -23,6 +23,8 @@ _LEAST_ROWS = 5
 """The height of the smallest window, which serves pitches of up to 5 px."""
 _LEAST_TAPS = 1_200_000
 """Less work is done before another thread has woken."""
+_CORES_AHEAD = 6
+"""A few scattered cores are the first to be read from a new frame, so their pixels are fetched early."""
 _SIGMA_PITCHES, _LEAST_SIGMA_PX = 0.19, 0.72
 """The filter's width. A narrower one is noisier, and aliases: its gain would change with a drift."""
 _WINDOW_SIGMAS = 5.7
@@ -72,6 +74,15 @@ def to_planes(image: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] 
     # Cameras hand out read-only frames; making all alike spares a second compilation of each kernel.
     planes.flags.writeable = False
     return planes
+
+
+def mean_plane(planes: Image, empty: Callable[[tuple[int, ...], np.dtype], Image] = np.empty) -> Image:
+    """Returns the mean of (3, height, width) from `to_planes`, of their type and allocated by `empty`."""
+    mean = empty(planes.shape[1:], planes.dtype)
+    _mean_of_three(
+        planes.reshape(3, -1), np.float32(0 if planes.dtype.kind == "f" else 0.5), mean.reshape(-1)
+    )
+    return np.asarray(to_planes(mean)[0])
 
 
 class CoreReader:
@@ -139,6 +150,14 @@ def _filters(sigma: float, window: int) -> Floats:
     noise = comb(_SIMD_WIDTH - 1, index) * (-1.0) ** index
     noise = np.broadcast_to(noise / np.linalg.norm(noise), gauss.shape)
     return np.stack([gauss, slope, curve, noise], axis=1).astype(np.float32)
+
+
+@kernel
+def _mean_of_three(planes: Image, half: np.float32, mean: Image) -> None:
+    red, green, blue = planes[0], planes[1], planes[2]
+    for at in range(len(mean)):
+        total = np.float32(red[at]) + np.float32(green[at]) + np.float32(blue[at])
+        mean[at] = total * np.float32(1 / 3) + half
 
 
 @kernel
@@ -214,6 +233,10 @@ def _shapes(plane: Image, places: Indices, filters: Floats) -> Floats:
     window = filters.shape[2]
     shapes = np.zeros((7, len(places)), np.float32)
     for core in range(len(places)):
+        ahead = min(core + _CORES_AHEAD, len(places) - 1)
+        corner = _window(places[ahead, 1], window, height)[0] * width + places[ahead, 0] // SUBPIXELS
+        for j in range(window):
+            simd.prefetch(plane, corner + j * width)
         left, x = _window(places[core, 0], window, width)
         top, y = _window(places[core, 1], window, height)
         for i in range(0, window, _SIMD_WIDTH):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Scratch, drop_unused_channels, require_image
@@ -16,7 +15,7 @@ from uncomb.models.bundle.hot_pixels import LEAST_EXCESS, find_hot_pixels, mend_
 from uncomb.models.bundle.layout import CoreLayout
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.posed import BundleTraits, FramePixels, PosedBundle
-from uncomb.models.bundle.readout import to_planes
+from uncomb.models.bundle.readout import mean_plane, to_planes
 from uncomb.models.bundle.search import PoseSearch
 from uncomb.models.bundle.tracking import DriftFit
 from uncomb.models.bundle.turning import fit_distortion
@@ -145,7 +144,7 @@ class CoreSampler:
             # A colour camera's frame is grey when it is black or saturated.
             frame = demosaic(frame, bundle.bayer) if bundle.bayer else np.dstack([frame] * 3)
         planes = mend_pixels(to_planes(frame), self._hot_pixels, self._mended if lend else np.empty)
-        return FramePixels(planes, planes[0] if len(planes) == 1 else self._mean_plane(planes), levels)
+        return FramePixels(planes, planes[0] if len(planes) == 1 else mean_plane(planes, self._mean), levels)
 
     def _locate(self, pixels: FramePixels) -> LocatedFrame:
         posed = self._posed
@@ -281,7 +280,3 @@ class CoreSampler:
     @cached_property
     def _sample_in_flat(self) -> SampleInFlat:
         return SampleInFlat(self._traits.texture)
-
-    def _mean_plane(self, planes: Image) -> Image:
-        mean = cv2.addWeighted(planes[0], 0.5, planes[2], 0.5, 0, self._mean(planes.shape[1:], planes.dtype))
-        return np.asarray(to_planes(cv2.addWeighted(mean, 2 / 3, planes[1], 1 / 3, 0, mean))[0])

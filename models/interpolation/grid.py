@@ -16,6 +16,7 @@ BLOCK = 4
 POINTS = BLOCK * BLOCK
 POINTS_PER_PITCH = 2.6
 SHORTEST_RUN = 6
+"""With a block on either side, a row then fills a vector of the eight blocks that kernels take at once."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Grid:
     runs: Indices
     """(rows, 2): in each row, the start and stop of the blocks that the picture depends on.
 
-    A run is empty or at least `SHORTEST_RUN` long, and never touches the grid's edge.
+    A run is empty or at least `SHORTEST_RUN` long, and never touches the grid's edge. The first two rows
+    and the last two are empty.
     """
 
     @classmethod

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.spatial import Delaunay, cKDTree
@@ -76,14 +76,20 @@ class Interpolator:
 
         `noise` is the deviation of a value.
         """
-        interpolate(self.denoised(values, noise), self.blocks, self.cores, self.weights, out)
+        interpolate(self.denoised(values[None], noise)[0], self.blocks, self.cores, self.weights, out)
         return out
 
     def denoised(self, values: Floats, noise: float) -> Floats:
-        """Returns the values shrunk toward their neighbours', as far as the deviation `noise` warrants."""
-        return (
-            _shrink_noise(values, self.neighbours, noise) if noise and self.neighbours is not None else values
-        )
+        """Shrinks (channels, cores) toward their neighbours, as far as the deviation `noise` warrants."""
+        if not noise or self.neighbours is None:
+            return values
+        return _shrink_noise(values, self.neighbours, self._sampled_neighbours, noise)
+
+    @cached_property
+    def _sampled_neighbours(self) -> Indices:
+        """A table of their own, since striding through the whole one would fetch half of it."""
+        assert self.neighbours is not None
+        return self.neighbours[::SHRINK_STRIDE].copy()
 
     def tables(self, first: int, last: int) -> tuple[Indices, Indices, Shorts]:
         """Returns what `interpolate` needs for these rows of blocks."""
@@ -167,22 +173,30 @@ def _quantise(weights: Floats) -> Shorts:
 
 
 @kernel
-def _shrink_noise(values: Floats, neighbours: Indices, noise: float) -> Floats:
-    def difference(core: int) -> np.float32:
-        around = np.float32(0)
-        for at in range(6 * core, 6 * core + 6):
-            around += simd.load_scalar(values, simd.load_scalar(neighbours, at))
-        return np.float32(simd.load_scalar(values, core) - around * np.float32(1 / 6))
+def _shrink_noise(values: Floats, neighbours: Indices, sampled: Indices, noise: float) -> Floats:
+    """`values` are (channels, cores), and `sampled` holds every `SHRINK_STRIDE`th row of `neighbours`."""
+    channels, cores = values.shape
 
-    variance, sampled = 0.0, -(-len(values) // SHRINK_STRIDE)
-    for core in range(0, len(values), SHRINK_STRIDE):
-        variance += float(difference(core)) ** 2 / sampled
-    dropped = np.float32(min(SHRINK_SLOPE * (noise**2 / (variance + 1e-20) - SHRINK_FLOOR), 1))
-    if dropped <= 0:
+    def difference(first: int, core: int, table: Indices, row: int) -> np.float32:
+        around = np.float32(0)
+        for at in range(6 * row, 6 * row + 6):
+            around += simd.load_scalar(values, first + simd.load_scalar(table, at))
+        return np.float32(simd.load_scalar(values, first + core) - around * np.float32(1 / 6))
+
+    dropped = np.empty(channels, np.float32)
+    for channel in range(channels):
+        total = 0.0
+        for row in range(len(sampled)):
+            total += float(difference(channel * cores, row * SHRINK_STRIDE, sampled, row)) ** 2
+        share = noise**2 / (total / len(sampled) + 1e-20)
+        dropped[channel] = min(max(SHRINK_SLOPE * (share - SHRINK_FLOOR), 0), 1)
+    if not dropped.any():
         return values
     shrunk = np.empty_like(values)
-    for core in range(len(values)):
-        shrunk[core] = values[core] - dropped * difference(core)
+    for channel in range(channels):
+        for core in range(cores):
+            change = dropped[channel] * difference(channel * cores, core, neighbours, core)
+            shrunk[channel, core] = values[channel, core] - change
     return shrunk
 
 

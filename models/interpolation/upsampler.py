@@ -7,6 +7,7 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices, Mask
 from uncomb.models.interpolation.grid import BLOCK, POINTS, Grid
 from uncomb.models.runtime import simd
+from uncomb.models.runtime.aligned import aligned_zeros
 from uncomb.models.runtime.jit import kernel
 
 _LANES = 16
@@ -62,11 +63,23 @@ class Upsampler:
         """Writes the blocks into `plane`, which is (height, width), contiguous and zero outside the mask."""
         upsample(self._upsampling, blocks, float(scale), rounding(plane), float(ceiling), plane)
 
-    def upsampling(self, first: int, last: int) -> UpsamplingTables:
-        """Returns the tables for the pixels that start in these rows of blocks. They may read one more."""
-        runs = self._upsampling.runs
-        starts = self._upsampling.first_rows[runs[:, 0]] // BLOCK
-        return self._upsampling._replace(runs=runs[slice(*np.searchsorted(starts, [first, last]))])
+    def pixel_rows(self, first: int, last: int) -> tuple[int, int]:
+        """Returns the start and stop of the rows of pixels that start in these rows of blocks."""
+        top, bottom = np.searchsorted(self._upsampling.first_rows // BLOCK, [first, last]).tolist()
+        return top, bottom
+
+    def upsampling(self, first: int, last: int, origin: int = 0) -> UpsamplingTables:
+        """Returns the tables for the pixels that start in these rows of blocks. They may read one more.
+
+        `origin` is the row of the grid at which the blocks to be upsampled begin.
+        """
+        whole = self._upsampling
+        return whole._replace(
+            runs=whole.runs[slice(*np.searchsorted(whole.runs[:, 0], self.pixel_rows(first, last)))],
+            first_rows=whole.first_rows - np.int32(origin * BLOCK),
+            groups=whole.groups[origin:],
+            block_rows=whole.block_rows - np.int32(origin),
+        )
 
 
 def mask_runs(mask: Mask) -> Indices:
@@ -95,14 +108,6 @@ def _cubic(pixels: Image, grid: Grid, axis: int) -> tuple[Indices, Floats]:
     d = np.abs(position[:, None] - first[:, None] - np.arange(4))
     weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
     return first.astype(np.int32), weights.astype(np.float32)
-
-
-@kernel
-def _aligned_rows(count: int, width: int) -> Floats:
-    """Returns (count, width) zeros that start on a cache line, so that no vector straddles two."""
-    store = np.zeros(count * width + _LANES, np.float32)
-    first = (_LANES - int(store.ctypes.data) // 4 % _LANES) % _LANES
-    return store[np.int64(first) : np.int64(first) + count * width].reshape(count, width)
 
 
 @kernel
@@ -166,9 +171,9 @@ def upsample_within(
     runs, first_rows, down, first_columns, across, groups, block_rows, block_starts = upsampling
     gain, offset = np.float32(scale), np.float32(half)
     ceiling = np.float32(np.floor(top_value) if half else top_value)
-    limits = _aligned_rows(2, (len(across) + 1) * _LANES)
+    limits = aligned_zeros(2 * (len(across) + 1) * _LANES, np.float32).reshape(2, -1)
     limits[1] = ceiling
-    rows = _aligned_rows(_KEPT_ROWS, len(across) * _LANES)
+    rows = aligned_zeros(_KEPT_ROWS * len(across) * _LANES, np.float32).reshape(_KEPT_ROWS, -1)
     widened = limited = -1
     for run in range(len(runs)):
         y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]

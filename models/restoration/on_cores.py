@@ -31,9 +31,11 @@ class CoreReconstructor:
     def __call__(self, measured: MeasuredFrame) -> Image:
         assert measured.cores
         planes = self._backend.run(measured.cores, measured.levels.ceiling)
-        picture = np.asarray(planes[0] if len(planes) == 1 else cv2.merge(list(planes)))
+        picture = planes[0] if len(planes) == 1 else planes.transpose(1, 2, 0)
+        if not picture.flags.c_contiguous:
+            picture = cv2.merge(list(planes))
         if measured.raw.dtype.kind == "f" or picture.dtype == measured.raw.dtype:
-            return picture
+            return np.asarray(picture)
         return np.asarray(np.rint(picture).astype(measured.raw.dtype))
 
 

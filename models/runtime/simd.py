@@ -1,8 +1,8 @@
 """SIMD vectors for kernels, where the compiler's own vectoriser finds no loop long enough.
 
 They are LLVM's portable vectors, which become AVX-512, AVX2 or NEON as the CPU allows. They hold
-float32, except for the sums of `madd_pairs`. These functions exist only inside a `kernel`. They index
-C-contiguous arrays as flat and check no bounds.
+float32, except for those of `load_ints` and `madd_pairs`. These functions exist only inside a `kernel`.
+They index C-contiguous arrays as flat and check no bounds.
 """
 
 from collections.abc import Callable
@@ -117,6 +117,21 @@ def load_scalar(_: Any, array: Any, index: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Starts to fetch an element into the cache. An index beyond the array does no harm."""
+    if not _is_flat(array):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, _ = _address(context, builder, array, values[0], values[1], 1)
+        for_reading, into_every_cache, as_data = _INT(0), _INT(3), _INT(1)
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), for_reading, into_every_cache, as_data]
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+    return types.void(array, types.intp), emit
+
+
+@_intrinsic
 def fma(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
     """Returns vector * factor + addend, fused. The last two may be scalars."""
 
@@ -159,6 +174,45 @@ def int_zeros(_: Any, count: Any) -> Any:
     """Returns a vector of int32 zeros, for `madd_pairs`."""
     sums = _Vector(count.literal_value, _INT)
     return sums(count), lambda *_: sums.llvm_type(None)
+
+
+@_intrinsic
+def load_ints(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Loads `count` integers from `index` on, and keeps their type."""
+    if not _is_flat(array):
+        return None
+    vector = _Vector(count.literal_value, ir.IntType(array.dtype.bitwidth))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, stored_type = _address(context, builder, array, values[0], values[1], vector.count)
+        return builder.load(address, align=1, typ=stored_type)
+
+    return vector(array, types.intp, count), emit
+
+
+@_intrinsic
+def store_ints(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Stores a vector of the array's own integer type from `index` on."""
+    if not _is_flat(array) or vector.llvm_type.element != ir.IntType(array.dtype.bitwidth):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, _ = _address(context, builder, array, values[0], values[1], vector.count)
+        builder.store(values[2], address, align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@_intrinsic
+def add_ints(_: Any, first: Any, second: Any) -> Any:
+    """Returns the sum of two vectors of one integer type, which wraps around on overflow."""
+    return first(first, first), lambda context, builder, signature, values: builder.add(*values)
+
+
+@_intrinsic
+def subtract_ints(_: Any, first: Any, second: Any) -> Any:
+    """Returns `first` less `second`, two vectors of one integer type, which wraps around on overflow."""
+    return first(first, first), lambda context, builder, signature, values: builder.sub(*values)
 
 
 @_intrinsic

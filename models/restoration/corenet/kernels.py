@@ -1,29 +1,31 @@
 """CoreNet on the CPU. These kernels skip what lies outside the bundle, and need no torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Indices, Shorts
-from uncomb.models.interpolation.grid import POINTS, SHORTEST_RUN, Grid
+from uncomb.models.interpolation.grid import POINTS
 from uncomb.models.restoration.corenet.integers import (
     INPUT_UNIT,
     LARGEST,
     MOST_NOISE,
+    TERMS,
     QuantisedLayer,
-    aligned,
     lanes_for,
-    to_layers,
 )
 from uncomb.models.restoration.corenet.shape import WIDTHS
 from uncomb.models.runtime import simd
+from uncomb.models.runtime.aligned import aligned, aligned_zeros
 from uncomb.models.runtime.jit import kernel
 
 REACH = 2
 """The rows of blocks that the network reads above and below a block."""
 _LARGEST_INPUT = LARGEST // 2
-"""So that the difference of two fits as well."""
+"""Inputs have either sign, and span no more than features do."""
+_BATCH = 6
+"""The tiles that are multiplied at once. Their sums just fill the registers of AVX2."""
 
 
 class CpuCoreNet(NamedTuple):
@@ -31,40 +33,72 @@ class CpuCoreNet(NamedTuple):
 
     layers: tuple[QuantisedLayer, ...]
     runs: Indices
-    inputs: tuple[Shorts, ...]
-    """Each layer's, for one frame at a time."""
+    inputs: tuple[Shorts, Shorts, Shorts]
+    """The first layer's input, and two arrays that the later layers read and write in turn."""
     corrected: Floats
+    refined: Floats
+    """The result of a second pass."""
 
 
-def prepare(tensors: Mapping[str, Image], grid: Grid) -> CpuCoreNet:
-    inputs = tuple(aligned(np.zeros((*grid.active.shape, width)), np.int16) for width in WIDTHS[:-1])
-    return CpuCoreNet(to_layers(tensors), grid.runs, inputs, aligned(inputs[0], np.float32))
+def prepare(layers: tuple[QuantisedLayer, ...], runs: Indices, columns: int) -> CpuCoreNet:
+    """Returns what one thread needs to run the layers on some rows of a grid, whose `runs` are given."""
+
+    def zeros(rows: int, width: int, kind: type[np.number]) -> Image:
+        return aligned(np.zeros((rows, columns, width), kind), kind)
+
+    # A tile that overhangs the last run reads a little further.
+    first, odd, even = (zeros(len(runs) + 2, width, np.int16) for width in WIDTHS[:3])
+    corrected, refined = (zeros(len(runs), POINTS, np.float32) for _ in range(2))
+    return CpuCoreNet(layers, runs, (first, odd, even), corrected, refined)
 
 
 @kernel
 def correct_rows(
-    network: CpuCoreNet, blocks: Floats, low: float, high: float, noise: float, first: int, last: int
+    network: CpuCoreNet,
+    blocks: Floats,
+    low: float,
+    high: float,
+    noise: float,
+    rows: tuple[int, int],
+    out: Floats,
 ) -> None:
-    """Fills rows of `corrected` from `blocks`, which were interpolated from values between `low` and `high`.
-
-    Threads may do neighbouring rows at once: where they overlap, they write the very same numbers.
-    """
-    layers, runs, inputs = network.layers, network.runs, network.inputs
+    """Fills these rows of `out` from `blocks`, which were interpolated from values from `low` to `high`."""
+    layers, runs, (inputs, odd, even), (first, last) = network.layers, network.runs, network.inputs, rows
     span = max((high - low) / 2, noise / MOST_NOISE, 1e-20)
     row_size, scale = blocks.shape[1] * POINTS, 1 / (span * INPUT_UNIT)
     for at in range(max(first - REACH, 0) * row_size, min(last + REACH, len(runs)) * row_size, POINTS):
         centred = simd.fma(simd.load(blocks, at, POINTS), 1, -(low + high) / 2)
-        simd.store(inputs[0], at, simd.clip(simd.fma(centred, scale, 0), -_LARGEST_INPUT, _LARGEST_INPUT))
-    # Each layer looks one row further down or up than the next, in turn.
-    for index in range(len(layers) - 1):
-        later = len(layers) - 1 - index
-        rows = max(first - (later + 1) // 2, 0), min(last + later // 2, len(runs))
-        source, layer, out = inputs[index], layers[index], inputs[index + 1]
-        if index == 0:
-            _first_layer(source, layer, 0, runs, rows, noise / span, blocks, out)
-        else:
-            _hidden_layer(source, layer, -(index % 2), runs, rows, noise / span, blocks, out)
-    _last_layer(inputs[-1], layers[-1], -1, runs, (first, last), span, blocks, network.corrected)
+        simd.store(inputs, at, simd.clip(simd.fma(centred, scale, 0), -_LARGEST_INPUT, _LARGEST_INPUT))
+    # The layers take turns to look one row down and one row up.
+    above, below = max(first - 1, 0), min(last + 1, len(runs))
+    down, up = np.int64(0), np.int64(-1)
+    _first_layer(inputs, layers[0], down, runs, (max(first - 2, 0), below), noise / span, blocks, odd)
+    hidden_layer(odd, layers[1], up, runs, (above, below), noise / span, blocks, even)
+    hidden_layer(even, layers[2], down, runs, (above, last), noise / span, blocks, odd)
+    _last_layer(odd, layers[3], up, runs, rows, span, blocks, out)
+
+
+@kernel
+def _list_tiles(runs: Indices, rows: tuple[int, int]) -> Indices:
+    """Returns (tiles, 2): the row and column at which each tile of 2 x 2 blocks starts, over these rows.
+
+    The last is repeated to fill a whole batch.
+    """
+    (first, last), widest = rows, int(runs.max())
+    tiles = np.empty(((last - first + 1) * (widest + 1) // 4 + _BATCH, 2), np.int32)
+    count = 0
+    for row in range(first, last, 2):
+        left, right = widest, 0
+        for y in range(row, min(row + 2, last)):
+            if runs[y, 1]:
+                left, right = min(left, runs[y, 0]), max(right, runs[y, 1])
+        for column in range(left, right, 2):
+            tiles[np.uint64(count), 0], tiles[np.uint64(count), 1] = row, column
+            count += 1
+    while count % _BATCH:
+        tiles[count, 0], tiles[count, 1] = tiles[count - 1, 0], tiles[count - 1, 1]
+        count += 1
+    return tiles[:count]
 
 
 def _layer_kernel(depth: int, width: int, is_last: bool) -> Callable[..., None]:
@@ -83,61 +117,86 @@ def _layer_kernel(depth: int, width: int, is_last: bool) -> Callable[..., None]:
     ) -> None:
         """Writes relu(filtered + factor * biases), or for the last layer blocks + factor * filtered.
 
-        Rows go in pairs, with three products for four (Winograd's method). From source rows p, q and r,
-        filter rows u and l give (u + l) q + u (p - q) and (u + l) q + l (r - q).
-        Six blocks go at once, since their sums just fill the registers of AVX2.
+        It uses Winograd's method along both axes. From inputs p, q and r, taps u and v give the two
+        results u (p - q) + (u + v) q and (u + v) q + v (r - q), which share a product.
         """
-        filters, columns = layer.filters, source.shape[1]
-        line = columns * depth
-        terms = np.empty(3 * line, np.int16)
-        for row in range(rows[0], rows[1], 2):
-            last, left, right = min(row + 1, rows[1] - 1), columns, 0
-            for y in (row, last):
-                if runs[y, 1]:
-                    left, right = min(left, runs[y, 0]), max(right, runs[y, 1])
-            # Beyond the grid's edge lies only what a row with no run would read.
-            p, q, r = max(row + offset, 0), row + offset + 1, min(row + offset + 2, len(runs) - 1)
-            for at in range((left + offset) * depth, (right + offset + 1) * depth):
-                shared = simd.load_scalar(source, q * line + at)
-                terms[np.uint64(at)] = shared
-                terms[np.uint64(line + at)] = simd.load_scalar(source, p * line + at) - shared
-                terms[np.uint64(2 * line + at)] = simd.load_scalar(source, r * line + at) - shared
-            for start in range(left, right, SHORTEST_RUN):
-                column = min(start, right - SHORTEST_RUN)
+        filters, scales, biases = layer
+        columns = source.shape[1]
+        terms = aligned_zeros(_BATCH * TERMS * depth, np.int16)
+        products = aligned_zeros(_BATCH * TERMS * width, np.int32)
+
+        def row_terms(at: int) -> tuple[object, object, object]:
+            shared = simd.load_ints(source, at + depth, depth)
+            left, right = simd.load_ints(source, at, depth), simd.load_ints(source, at + 2 * depth, depth)
+            return simd.subtract_ints(left, shared), shared, simd.subtract_ints(right, shared)
+
+        def split(tile: int, y: int, x: int) -> None:
+            """Writes the nine terms of the 3 x 3 inputs whose first is at (x, y)."""
+            at, line = (y * columns + x) * depth, columns * depth
+            middle = row_terms(at + line)
+            upper, lower = row_terms(at), row_terms(at + 2 * line)
+            for index in range(3):
+                at = (tile * TERMS + index) * depth
+                simd.store_ints(terms, at, simd.subtract_ints(upper[index], middle[index]))
+                simd.store_ints(terms, at + 3 * depth, middle[index])
+                simd.store_ints(terms, at + 6 * depth, simd.subtract_ints(lower[index], middle[index]))
+
+        def multiply(term: int, channel: int) -> None:
+            """Writes one term's products for all the batch's tiles."""
+            a = b = c = d = e = f = simd.int_zeros(lanes)
+            tap, step = (term * width + channel) * depth, TERMS * depth
+            for at in range(term * depth, (term + 1) * depth, 2):
+                a = simd.madd_pairs(a, filters, tap, terms, at)
+                b = simd.madd_pairs(b, filters, tap, terms, at + step)
+                c = simd.madd_pairs(c, filters, tap, terms, at + 2 * step)
+                d = simd.madd_pairs(d, filters, tap, terms, at + 3 * step)
+                e = simd.madd_pairs(e, filters, tap, terms, at + 4 * step)
+                f = simd.madd_pairs(f, filters, tap, terms, at + 5 * step)
+                tap += 2 * lanes
+            at = term * width + channel
+            for sums in (a, b, c, d, e, f):
+                simd.store_ints(products, at, sums)
+                at += TERMS * width
+
+        def row_sums(at: int) -> tuple[object, object]:
+            shared = simd.load_ints(products, at + width, lanes)
+            left, right = simd.load_ints(products, at, lanes), simd.load_ints(products, at + 2 * width, lanes)
+            return simd.add_ints(left, shared), simd.add_ints(right, shared)
+
+        def merge(tile: int, top: int, left: int, channel: int) -> None:
+            """Adds up a tile's products into the 2 x 2 results whose first is at (left, top)."""
+            scale = simd.load(scales, channel, lanes)
+            bias = simd.fma(simd.load(biases, channel, lanes), factor, 0)
+            first = tile * TERMS * width + channel
+            middle = row_sums(first + 3 * width)
+            for down in range(2):
+                y, outer = top + down, row_sums(first + 6 * width * down)
+                start, stop = simd.load_scalar(runs, 2 * y), simd.load_scalar(runs, 2 * y + 1)
+                for across in range(2):
+                    sums = simd.add_ints(outer[across], middle[across])
+                    result, x = simd.fma(simd.to_float(sums), scale, bias), left + across
+                    at, is_wanted = (y * columns + x) * width + channel, y < rows[1] and start <= x < stop
+                    if is_wanted and is_last:
+                        simd.store(out, at, simd.fma(result, factor, simd.load(blocks, at, lanes)))
+                    elif is_wanted:
+                        simd.store(out, at, simd.clip(result, 0, LARGEST))
+
+        tiles = _list_tiles(runs, rows)
+        for first in range(0, len(tiles), _BATCH):
+            for tile in range(_BATCH):
+                at = np.uint64(first + tile)
+                split(tile, tiles[at, 0] + offset, tiles[at, 1] + offset)
+            for term in range(TERMS):
                 for channel in range(0, width, lanes):
-                    none, tap = simd.int_zeros(lanes), channel * 6 * depth
-                    common = none, none, none, none, none, none
-                    for term in range(2 + last - row):
-                        a, b, c, d, e, f = common
-                        corner = term * line + (column + offset) * depth
-                        for pair in range(depth):
-                            at = corner + 2 * pair
-                            a = simd.madd_pairs(a, filters, tap, terms, at)
-                            b = simd.madd_pairs(b, filters, tap, terms, at + depth)
-                            c = simd.madd_pairs(c, filters, tap, terms, at + 2 * depth)
-                            d = simd.madd_pairs(d, filters, tap, terms, at + 3 * depth)
-                            e = simd.madd_pairs(e, filters, tap, terms, at + 4 * depth)
-                            f = simd.madd_pairs(f, filters, tap, terms, at + 5 * depth)
-                            tap += 2 * lanes
-                        if term == 0:
-                            common = a, b, c, d, e, f
-                            continue
-                        scales = simd.load(layer.scales, channel, lanes)
-                        biases = simd.fma(simd.load(layer.biases, channel, lanes), factor, 0)
-                        x, y = column, row + term - 1
-                        low, high = simd.load_scalar(runs, 2 * y), simd.load_scalar(runs, 2 * y + 1)
-                        for sums in (a, b, c, d, e, f):
-                            at = (y * columns + x) * width + channel
-                            result = simd.fma(simd.to_float(sums), scales, biases)
-                            if low <= x < high and is_last:
-                                simd.store(out, at, simd.fma(result, factor, simd.load(blocks, at, lanes)))
-                            elif low <= x < high:
-                                simd.store(out, at, simd.clip(result, 0, LARGEST))
-                            x += 1
+                    multiply(term, channel)
+            for tile in range(_BATCH):
+                at = np.uint64(first + tile)
+                for channel in range(0, width, lanes):
+                    merge(tile, tiles[at, 0], tiles[at, 1], channel)
 
     return kernel(convolve)
 
 
 _first_layer = _layer_kernel(WIDTHS[0], WIDTHS[1], is_last=False)
-_hidden_layer = _layer_kernel(WIDTHS[1], WIDTHS[2], is_last=False)
+hidden_layer = _layer_kernel(WIDTHS[1], WIDTHS[2], is_last=False)
 _last_layer = _layer_kernel(WIDTHS[-2], WIDTHS[-1], is_last=True)

@@ -131,6 +131,7 @@ def test_a_narrow_outline_keeps_its_runs_inside_the_grid(width, pitch_px):
     grid = Grid.over(np.pad(np.ones((200, width), bool), 20), pitch_px)
     start, stop = grid.runs[grid.active.any(axis=1)].T
     assert ((start > 0) & (stop < grid.columns) & (stop - start >= SHORTEST_RUN)).all()
+    assert not grid.active[[0, 1, -2, -1]].any()
 
 
 def test_values_that_overflow_are_refused():

@@ -9,9 +9,10 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.interpolation import linear
 from uncomb.models.interpolation.grid import Grid
 from uncomb.models.restoration import cpu
+from uncomb.models.restoration.corenet.integers import to_layers
 from uncomb.models.restoration.corenet.kernels import correct_rows, prepare
 from uncomb.models.restoration.corenet.network import CoreNet
-from uncomb.models.restoration.corenet.two_ranges import correct, prepare_both, ranges
+from uncomb.models.restoration.corenet.two_ranges import correct, ranges
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
 
@@ -56,10 +57,13 @@ def test_integers_give_what_floats_do(weights, kind):
     grid, tensors = Grid.over(bundle.mask, bundle.pitch_px), weights()
     values = VALUES[kind](np.random.default_rng(0), bundle.centres).astype(np.float32)
     kriging = linear.kriging(bundle)
-    blocks, network = kriging.apply(values, kriging.new_blocks()), prepare(tensors, grid)
+    blocks, network = (
+        kriging.apply(values, kriging.new_blocks()),
+        prepare(to_layers(tensors), grid.runs, grid.columns),
+    )
     low, high = float(values.min()), float(values.max())
     for noise in (0.0, 0.1 * (high - low)):
-        correct_rows(network, blocks, low, high, noise, 0, len(blocks))
+        correct_rows(network, blocks, low, high, noise, (0, len(blocks)), network.corrected)
         errors = (network.corrected - in_floats(tensors, grid, blocks, noise))[grid.active] / (high - low)
         assert errors.std() < 5e-4
         assert np.abs(errors).max() < 3e-3
@@ -72,7 +76,8 @@ def test_dim_tissue_beside_a_bright_spot_is_as_exact_as_without_it():
     values = np.random.default_rng(0).random(bundle.cores, np.float32)
     values[np.hypot(*(bundle.centres - middle).T) < 10] = 1000
     blocks = kriging.apply(values, kriging.new_blocks())
-    corrected = correct(prepare_both(shipped(), grid), blocks, ranges(values, 60), 0.01, (0, len(blocks)))
+    network = prepare(to_layers(shipped()), grid.runs, grid.columns)
+    corrected = correct(network, blocks, ranges(values, 60), 0.01, (0, len(blocks)))
     errors = (corrected - in_floats(shipped(), grid, blocks, 0.01))[grid.active]
     far = np.linalg.norm(grid.points(grid.active) - middle, axis=2) > 50
     assert errors[far].std() < 0.01

@@ -68,3 +68,18 @@ def test_pairs_of_int16_are_multiplied_and_summed_in_32_bits():
     compute(weights.astype(np.int16), source.astype(np.int16), out)
     first, second = weights[1:].reshape(2, 16, 2)
     assert np.array_equal(out, (first @ source[3:] + second @ source[:2]).astype(np.float32))
+
+
+@pytest.mark.parametrize("kind", [np.int16, np.int32])
+def test_integers_keep_their_type_and_wrap_around(kind):
+    @numba.njit
+    def compute(rows, out):
+        simd.prefetch(rows, 10**12)
+        first, second = simd.load_ints(rows, 0, 16), simd.load_ints(rows, 16, 16)
+        simd.store_ints(out, 0, simd.add_ints(first, second))
+        simd.store_ints(out, 16, simd.subtract_ints(first, second))
+
+    first, second = rows = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, (2, 16), kind)
+    out = np.empty_like(rows)
+    compute(rows, out)
+    assert np.array_equal(out, [first + second, first - second])
