@@ -215,7 +215,7 @@ class Pipeline:
             with suppress(FrameMismatchError):
                 measured, restored = self.restore(frame, single=True)
                 if measured.cores:
-                    self._fusion.warm_up(measured.cores.located, restored.image)
+                    self._fusion.warm_up(measured.cores, restored.image)
         self.reset()
 
     def _start_stream(self, white_level: float | None) -> None:
@@ -289,7 +289,7 @@ class Pipeline:
                 provenance = replace(single.provenance, fuse=self.fuse, fusion_version=FUSION_VERSION)
                 return replace(single, provenance=provenance)
             try:
-                picture = fusion.fuse(cores.located, cores.values, single.image)
+                picture = fusion.fuse(cores, single.image)
             except Exception as error:
                 self._give_up_fusion(error)
                 single = replace(single, provenance=self._provenance(cores.located))

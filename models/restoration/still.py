@@ -79,7 +79,7 @@ def _fuse_toward(
         if cores and cores.values.mean() >= least_light:
             if scene is None or scene.channels != len(cores.values):
                 scene = fusion.new_scene(len(cores.values))
-            estimate = fusion.add_to(scene, cores.located, cores.values)
+            estimate = fusion.add_to(scene, cores)
     return (scene, estimate) if scene and estimate else None
 
 

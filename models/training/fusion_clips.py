@@ -23,7 +23,7 @@ from uncomb.models.registration.filters import blur
 from uncomb.models.registration.thumbnails import ThumbnailMatcher
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.operators import Operators
-from uncomb.models.restoration.fusion.picture import mixed, part_layers
+from uncomb.models.restoration.fusion.picture import part_layers
 from uncomb.models.restoration.fusion.scene import Scene
 from uncomb.models.runtime.backend import Backend
 from uncomb.models.training.simulated import log_uniform, random_fibre, random_scenes
@@ -213,11 +213,13 @@ class _Recorder:
             except FrameMismatchError:
                 continue
             values = sampler.values(located).take(geometry.order, axis=1)
-            estimate = scene.add(values, located.noise, np.ones_like(values[0]))
+            estimate = scene.add(values, located, np.ones_like(values[0]))
             if estimate is None or time not in truths:
                 continue
             fixed, (curvature, features, scale) = part_layers(operators, estimate, scene.layer)
-            base = to_blocks(operators.interpolate(mixed(operators, fixed), estimate.canvases.copy())[0])
+            base = to_blocks(
+                operators.interpolate(scene.response.mix(geometry, fixed), estimate.canvases.copy())[0]
+            )
             single = self._restore(frame.astype(np.float32))[self._nearest] / located.layout.peak[0]
             single, truth = (to_blocks(grid.sample(each)) for each in (single, truths[time]))
             # The black level's error is no part of what the network can see or mend.

@@ -26,10 +26,13 @@ from uncomb.models.runtime.parallel import run_together
 
 _DEEPER = 0.9
 """Fusion sees between the newest frame's cores, so its floor for dark rings is this share of one frame's."""
-_PATCH_PITCHES = 8
+_PATCH_PITCHES = 10
 """Brightness is compared in patches so large that no method's sharpness matters."""
-_SAMPLED = np.s_[::2]
-"""The cores at which it is compared."""
+_FINE_DOUBT = 0.01
+"""A little of any fine texture is left in their means, and each method gives that a contrast of its own.
+
+So the patches must vary by more than this share of the cores' variance before they set the gain.
+"""
 _EVEN_CONTRAST = 0.003
 """A field of less contrast shows no slope, and then the flat's own scale holds."""
 
@@ -40,9 +43,9 @@ class Blender:
     def __init__(self, bundle: Bundle, interpolator: Interpolator) -> None:
         self._interpolator, self._sum_by, grid = interpolator, Backend().sum_by, interpolator.grid
         nearest = ndimage.distance_transform_edt(~bundle.mask, return_distances=False, return_indices=True)
-        x, y = np.clip(np.rint(bundle.centres[_SAMPLED]), 0, np.array(bundle.shape[::-1]) - 1).astype(int).T
+        x, y = np.clip(np.rint(bundle.centres), 0, np.array(bundle.shape[::-1]) - 1).astype(int).T
         self._core_pixels = np.ravel_multi_index(tuple(nearest[:, y, x]), bundle.shape)
-        squares = bundle.centres[_SAMPLED] // (_PATCH_PITCHES * bundle.pitch_px) @ [1, 1j]
+        squares = bundle.centres // (_PATCH_PITCHES * bundle.pitch_px) @ [1, 1j]
         _, patches, self._patch_sizes = np.unique(squares, return_inverse=True, return_counts=True)
         self._patches = patches.astype(np.int32)
         upsampler, rows = Upsampler(grid, bundle.mask), len(grid.runs)
@@ -73,7 +76,7 @@ class Blender:
             peak: The level at which the calibration would show a value of 1.
             ceiling: The level at which the picture stops.
         """
-        gain, offset = self._brightness(single, values[_SAMPLED], peak, ceiling)
+        gain, offset = self._brightness(single, values, peak, ceiling)
         grid, plane, ones = self._interpolator.grid, single.copy(), np.ones_like(share)
         kernels.to_blocks(canvas, ones, ones[None][:0], self._blocks)
         rows = np.asarray(cv2.resize(share, (grid.size_px[0], len(share))), np.float32)
@@ -102,7 +105,7 @@ class Blender:
         shown, measured = self._sum_by(self._patches, np.stack([shown, clipped]), len(sizes)) / sizes
         shown_mean, measured_mean = (np.sum(each * sizes) / len(values) for each in (shown, measured))
         weighted = sizes * (measured - measured_mean)
-        doubt = len(values) * ((_EVEN_CONTRAST * measured_mean) ** 2 + 1e-6)
+        doubt = len(values) * ((_EVEN_CONTRAST * measured_mean) ** 2 + _FINE_DOUBT * clipped.var() + 1e-6)
         slope = (np.sum(weighted * shown) + doubt * peak) / (np.sum(weighted * measured) + doubt)
         gain = max(float(slope), 1e-3 * peak)
         return gain, float(shown_mean - gain * measured_mean)

@@ -17,6 +17,7 @@ from uncomb.models.restoration.fusion.dirt import check_tip
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.operators import Operators
 from uncomb.models.restoration.fusion.picture import Compositor
+from uncomb.models.restoration.fusion.response import CoreResponse
 from uncomb.models.restoration.fusion.scene import Estimate, Scene
 from uncomb.models.restoration.method import CoreReading, Restorer
 from uncomb.models.restoration.restored import PictureWarning
@@ -24,7 +25,7 @@ from uncomb.models.runtime.backend import Backend, grey
 from uncomb.models.runtime.devices import choose_device
 
 MOST_FRAMES = 64
-FUSION_VERSION = 2
+FUSION_VERSION = 3
 """Rises whenever the same frames would give another picture, so that provenance tells the methods apart."""
 
 
@@ -62,6 +63,11 @@ class Fusion:
         if self._scene and self._scene.window.frames != frames:
             self._scene.window.resize(frames)
 
+    @property
+    def response(self) -> CoreResponse:
+        """The cores' crosstalk and acceptance, as the frames so far show them."""
+        return self._scene.response if self._scene else CoreResponse()
+
     def reset(self) -> None:
         """Forgets every frame, and all that was learned from them."""
         self._scene = None
@@ -75,19 +81,20 @@ class Fusion:
         self.warnings: tuple[PictureWarning, ...] = ()
         """What the run of frames shows to be wrong with the last picture."""
 
-    def warm_up(self, located: LocatedFrame, single: Image) -> None:
+    def warm_up(self, cores: CoreReading, single: Image) -> None:
         """Compiles the kernels for frames like this one, whatever it shows, and then forgets all frames."""
-        cores = self._geometry.bundle.cores
-        texture = np.random.default_rng(0).random((len(located.planes), cores), np.float32)
+        textured = CoreReading(cores.sampler, cores.located)
+        textured.values = np.random.default_rng(0).random(cores.values.shape, np.float32)
         for _ in range(2):
-            self.fuse(located, texture, single)
+            self.fuse(textured, single)
         self.reset()
 
-    def fuse(self, located: LocatedFrame, values: Floats, single: Image) -> Image:
-        """Returns the fused picture, from a frame's (channels, cores) `values` and its `single` picture."""
+    def fuse(self, cores: CoreReading, single: Image) -> Image:
+        """Returns the fused picture, from a frame's `cores` and its `single` picture."""
+        located, values = cores.located, cores.values
         if self._scene is None or self._scene.channels != len(values):
             self._scene = self.new_scene(len(values))
-        estimate = self.add_to(self._scene, located, values)
+        estimate = self.add_to(self._scene, cores)
         if estimate:
             self.motion = self._tracker.follow_step(single, estimate.step, estimate.match)
         else:
@@ -101,15 +108,16 @@ class Fusion:
         """Returns a scene that has seen no frame."""
         return Scene(self.operators, self._matcher, channels, self._frames)
 
-    def add_to(self, scene: Scene, located: LocatedFrame, values: Floats) -> Estimate | None:
+    def add_to(self, scene: Scene, cores: CoreReading) -> Estimate | None:
         """Adds a frame to a scene, and returns what `Scene.add` does."""
-        array, order = self._geometry.backend.array, self._geometry.order
+        array, order, located = self._geometry.backend.array, self._geometry.order, cores.located
         # A core that has left the sensor has no scale.
         usable = located.layout.scales[0] > 0
         if located.planes.max() >= located.levels.clipped_from:
             for plane in located.planes:
                 usable &= plane.take(self._peak_pixels(located), mode="clip") < located.levels.clipped_from
-        return scene.add(array(values.take(order, axis=1)), located.noise, array(usable.take(order)))
+        values = array(cores.values.take(order, axis=1))
+        return scene.add(values, located, array(usable.take(order)), cores.corrected is None)
 
     def show(
         self, scene: Scene, estimate: Estimate | None, located: LocatedFrame, values: Floats, single: Image
@@ -185,5 +193,5 @@ class Fuser:
         if cores is None or cores.sampler.bundle is not self._sampler.bundle:
             cores = CoreReading(self._sampler, self._sampler.locate(np.asarray(frame), lend=True))
         self.drift_px = cores.located.drift_px
-        picture = self.fusion.fuse(cores.located, cores.values, single)
+        picture = self.fusion.fuse(cores, single)
         return cores.sharpen_fused(picture, self.frames_contributing)

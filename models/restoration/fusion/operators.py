@@ -1,7 +1,7 @@
 """The operations of fusion that need a loop of their own, as the CPU runs them. `gpu` has the others."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -17,7 +17,7 @@ from uncomb.models.runtime.backend import Array
 from uncomb.models.runtime.parallel import run_together
 
 ACCEPTANCE = 0.22
-"""The sigma in pitches of what a core gathers, beyond the blur of the objective."""
+"""The usual `CoreResponse.acceptance`."""
 _WARP_REACH = 14
 """A canvas is warped again and again, so its filter is fitted closely at the frequencies that it holds."""
 LAYERS = 4
@@ -66,9 +66,10 @@ class Removal(NamedTuple):
 class Operators:
     """Canvases are (channels, rows, columns), and maps are as in `Geometry`."""
 
-    def __init__(self, geometry: Geometry, acceptance: float = ACCEPTANCE) -> None:
+    def __init__(self, geometry: Geometry) -> None:
         self.geometry, array = geometry, geometry.backend.array
-        self.taps = array([design_taps(acceptance * POINTS_PER_PITCH, order) for order in range(3)])
+        self._taps_for = cache(lambda sigma: array([design_taps(sigma, order) for order in range(3)]))
+        self.set_acceptance(ACCEPTANCE)
         warp_taps = design_taps(0, count=kernels.WARP_TAPS, reach=_WARP_REACH)
         self._warp_taps = array(np.pad(warp_taps, ((0, 0), (0, kernels.WARP_LANES - kernels.WARP_TAPS))))
         interpolator, grid = geometry.interpolator, geometry.grid
@@ -79,6 +80,10 @@ class Operators:
         self._kriged = interpolator.new_blocks()
         self._layers = np.zeros((LAYERS + 1, *geometry.map_shape, kernels.WIDTH), np.float32)
         self._nothing = np.zeros((0, 0), np.float32)
+
+    def set_acceptance(self, acceptance: float) -> None:
+        """Has each sample gather a Gaussian of this sigma in pitches, from now on."""
+        self.taps = self._taps_for(acceptance * POINTS_PER_PITCH)
 
     def interpolate(self, values: Array, onto: Array | None = None) -> Array:
         """Returns canvases by kriging from (channels, cores) values, or adds them `onto` others in place."""

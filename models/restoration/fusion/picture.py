@@ -5,7 +5,6 @@ from typing import NamedTuple
 from uncomb.models.restoration.fusion.layer import FixedLayer
 from uncomb.models.restoration.fusion.operators import Operators
 from uncomb.models.restoration.fusion.prior import PriorInputs, prior_inputs, shipped_layers, to_share
-from uncomb.models.restoration.fusion.reading import CROSSTALK
 from uncomb.models.restoration.fusion.scene import Estimate
 from uncomb.models.runtime.backend import TINY, Array, grey, ramp
 
@@ -56,11 +55,6 @@ def part_layers(operators: Operators, estimate: Estimate, layer: FixedLayer) -> 
     return fixed, prior_inputs(operators, estimate, power[0])
 
 
-def mixed(operators: Operators, values: Array) -> Array:
-    """Returns (channels, cores) values with their crosstalk again, as kriging expects them."""
-    return values + CROSSTALK / (1 + CROSSTALK) * (operators.geometry.around(values) - values)
-
-
 class Compositor:
     """Adds up the network's tissue, the fixed layer, and whatever else the newest frame measured."""
 
@@ -81,7 +75,7 @@ class Compositor:
         missing = self._significant(
             estimate, (estimate.reading.values - fixed - seen) * estimate.reading.usable
         )
-        operators.interpolate(mixed(operators, fixed) + missing, canvases)
+        operators.interpolate(estimate.reading.response.mix(geometry, fixed) + missing, canvases)
         clipped = geometry.narrow(geometry.total(1 - estimate.reading.usable[None]))
         # The network sees one place at a time, and in any one place two layers can pass for one.
         shares = (shares - _UNREST_PENALTY * (estimate.unrest - _USUAL_UNREST).clip(0, None)).clip(0, 1)

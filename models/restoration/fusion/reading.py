@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.layer import FixedLayer
+from uncomb.models.restoration.fusion.response import CoreResponse
 from uncomb.models.runtime.backend import TINY, Array, grey, ramp
 
-CROSSTALK = 0.18
-"""The share of a core's light that it swaps with its neighbours, in the fibre, the cladding and the relay."""
 NOISE_IN_DETAIL = 7 / 6
 """The power of a value less the mean of six neighbours, where all are noise of unit variance."""
 _NOISE_FLOOR = 0.003
@@ -36,18 +35,22 @@ class Reading:
     """The square of that, which sets how far one frame alone can be off."""
     usable: Array
     """1 for each core that measured something, and 0 for one that is clipped."""
+    response: CoreResponse
+    """What the values were unmixed with."""
 
 
-def read_frame(geometry: Geometry, layer: FixedLayer, values: Array, noise: float, usable: Array) -> Reading:
+def read_frame(
+    geometry: Geometry, layer: FixedLayer, response: CoreResponse, values: Array, noise: float, usable: Array
+) -> Reading:
     """Prepares (channels, cores) values, whose deviation is `noise`."""
-    values = values + CROSSTALK * (values - geometry.around(values))
+    values = response.unmix(geometry, values)
     brightness = abs(values)
     level = brightness.mean(axis=1, keepdims=True) + TINY
     tissue = layer.removal(level).apply(values)
     around = geometry.around(tissue)
     rough = tissue - around
     detail = grey(rough * rough)
-    variance = ((1 + CROSSTALK) * noise) ** 2 + (_NOISE_FLOOR * level.mean()) ** 2 + TINY
+    variance = ((1 + response.crosstalk) * noise) ** 2 + (_NOISE_FLOOR * level.mean()) ** 2 + TINY
     # Shot noise grows with the light. What the darkest cores show is the rest.
     darkness = geometry.backend.xp.exp(-4 * (grey(around) / level.mean()).clip(0, 10))
     in_dark = (darkness * (detail / variance).clip(0, 6)).sum() / (NOISE_IN_DETAIL * darkness.sum())
@@ -55,4 +58,4 @@ def read_frame(geometry: Geometry, layer: FixedLayer, values: Array, noise: floa
         in_dark.clip(0.05, 1) - _USUAL_READ_SHARE
     )
     noises = variance * read_share + variance * (1 - read_share) / level.mean() * grey(brightness)
-    return Reading(values, tissue, level, variance, noises, rough, detail, usable)
+    return Reading(values, tissue, level, variance, noises, rough, detail, usable, response)

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from uncomb.models.bundle.sampler import LocatedFrame
 from uncomb.models.interpolation.grid import BLOCK, POINTS_PER_PITCH
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatcher
@@ -19,7 +20,8 @@ from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
 from uncomb.models.restoration.fusion.innovation import Powers
 from uncomb.models.restoration.fusion.layer import FixedLayer
 from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators
-from uncomb.models.restoration.fusion.reading import CROSSTALK, Reading, read_frame
+from uncomb.models.restoration.fusion.reading import Reading, read_frame
+from uncomb.models.restoration.fusion.response import CoreResponse, ResponseMeter
 from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve
 from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
@@ -34,6 +36,8 @@ _OTHER_TISSUE = 0.75 * POINTS_PER_PITCH
 """How far the cores must move, in points, before they tell anything new of the fixed layer."""
 _PERIODICITY_INTERVAL = 8
 """A regular pattern is looked for at the start of a run, and then once in so many frames, to save time."""
+_CROSSTALK_STEP = 0.015
+"""A smaller change in its estimate is not worth unmixing all the samples again."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +67,10 @@ class Scene:
 
     def __init__(self, operators: Operators, matcher: ThumbnailMatcher, channels: int, frames: int) -> None:
         self._operators, self._geometry, self._matcher = operators, operators.geometry, matcher
-        self._backend, bundle = self._geometry.backend, self._geometry.bundle
+        self._backend = self._geometry.backend
         self.channels = channels
-        gain_error = (1 + CROSSTALK) * bundle.flat_noise / float(np.median(bundle.flat_readings))
-        self.layer = FixedLayer(self._geometry, channels, gain_error**2)
+        self.response, self._meter, self._is_measured = CoreResponse(), ResponseMeter(operators), False
+        self.layer = FixedLayer(self._geometry, channels, self._meter.gain_variance(self.response))
         self.window = SampleWindow(self._geometry, channels, frames)
         self.exposure = MotionBlur()
         self.aligner = Aligner(operators)
@@ -76,15 +80,23 @@ class Scene:
         self._guess: Array | None = None
         self._travel = 0j
 
-    def add(self, values: Array, noise: float, usable: Array) -> Estimate | None:
+    def add(
+        self, values: Array, located: LocatedFrame, usable: Array, is_raw: bool = True
+    ) -> Estimate | None:
         """Takes a frame, and returns the tissue in its view, or None if it matches nothing before it.
 
         Args:
             values: The cores' light as (channels, cores), in fusion's order.
-            noise: The deviation of one value.
+            located: The frame that they were read from.
             usable: 1 for each core that measured something, and 0 for one that is clipped.
+            is_raw: False if a model has corrected the values for its rig, and so has measured their blur.
         """
-        reading = read_frame(self._geometry, self.layer, values, noise, usable)
+        self._is_measured = is_raw and self._meter.next_frame()
+        if self._is_measured:
+            self._meter.read_spots(located, values, usable)
+            self._adopt(self._meter.response())
+        self._operators.set_acceptance(self.response.acceptance)
+        reading = read_frame(self._geometry, self.layer, self.response, values, located.noise, usable)
         kriged = self._operators.interpolate(reading.tissue)
         thumbnail = self._backend.shrink(grey(kriged), BLOCK)
         last, self._last = self._last, (reading, thumbnail)
@@ -98,6 +110,16 @@ class Scene:
         self.window.add(reading.values, usable, 0, 0, self.exposure)
         self._canvases, self._coverage, self._unsettled = kriged, self._geometry.inside, None
         return None
+
+    def _adopt(self, response: CoreResponse) -> None:
+        """Unmixes the earlier samples as the next will be, unless that would hardly change them."""
+        change = response.beyond(self.response)
+        if abs(change.crosstalk) < _CROSSTALK_STEP:
+            response = replace(response, crosstalk=self.response.crosstalk)
+        else:
+            for values in self.window.samples.values:
+                values[:] = change.unmix(self._geometry, values)
+        self.response, self.layer.gain_variance = response, self._meter.gain_variance(response)
 
     def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
@@ -164,6 +186,11 @@ class Scene:
         predicted *= geometry.at_cores(light)
         innovation = known * (reading.tissue - predicted)
         powers = Powers.of(geometry, reading, innovation, known)
+        if self._is_measured:
+            variance = geometry.at_cores(powers.narrow_innovation[None])[0] + reading.noise
+            canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
+            residuals = self._backend.xp.stack([grey(innovation), variance])
+            self._meter.read_residuals(canvas, alignment.frame, residuals, len(window.slots), self.response)
 
         unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
 

@@ -94,7 +94,7 @@ def test_sharpening_a_fused_picture_gains_with_blur_and_costs_nothing_without(
     )
     for frame in frames:
         measured, single = pipeline.restore(frame)
-        fused = fusion.fuse(measured.cores.located, measured.cores.values, single.image)
+        fused = fusion.fuse(measured.cores, single.image)
     sharp = measured.cores.sharpen_fused(fused, fusion.frames_contributing)
     before, after = (mean_psnr([each], [truth], scored_pixels(rig.bundle)) for each in (fused, sharp))
     assert after - before > least_gain_db
