@@ -1,5 +1,7 @@
 """Fusion of a run of frames, for the pipeline and for the user's own code."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -83,8 +85,7 @@ class Fusion:
 
     def warm_up(self, cores: CoreReading, single: Image) -> None:
         """Compiles the kernels for frames like this one, whatever it shows, and then forgets all frames."""
-        textured = CoreReading(cores.sampler, cores.located)
-        textured.values = np.random.default_rng(0).random(cores.values.shape, np.float32)
+        textured = replace(cores, corrected=np.random.default_rng(0).random(cores.values.shape, np.float32))
         for _ in range(2):
             self.fuse(textured, single)
         self.reset()

@@ -35,19 +35,21 @@ _NOISE_IN_TERMS = np.pad([[7 / 6, 8 / 9, 1], [8 / 9, 53 / 72, 5 / 6], [1, 5 / 6,
 _NOISE_IN_VALUE = np.array([1, 5 / 6, 1, 0, 0])
 _USUAL_WEIGHTS = np.diag([0.02, 0.2, 0.02, 0.02, 0.02])
 """Against the noise, which is not known well enough to part the first two terms where it is strong."""
+_MISFIT = 0.01
+"""The share of the first term's power that counts as noise there. In a texture of one grain, they are alike."""
 _LEAST_DETAIL = 3.0
 """A frame counts only if the first term's power, without its noise, is this many times the noise's."""
 _NEAREST_IN_CLADDING, _CLADDING_AS_CROSSTALK = 0.7, 0.85
 """Cladding light adds this much to the first term, and blurs like this much crosstalk, by the second."""
 _SPOT_SIGMAS = np.linspace(0.1, 0.34, 25)
-_LEAST_ACCEPTANCE, _ACCEPTANCE_PER_SPOT = 0.15, 0.95
+_LEAST_ACCEPTANCE, _ACCEPTANCE_PER_SPOT = 0.18, 0.95
 """The relay widens a spot a little. It may widen it much, so a wide spot proves no wide acceptance."""
 
 _USUAL_COUPLING, _MOST_COUPLING, _COUPLING_DOUBT = 0.06, 0.35, 0.07
 """The share of light that is swapped inside the fibre. A measure this uncertain ties with the usual one."""
-_SEEN_OF_COUPLING = 0.75
-"""The canvas is smoother than the tissue, so the residuals show only this much of an error in coupling."""
-_LEAST_FRAMES = 3
+_SEEN_OF_COUPLING = 0.7
+"""The canvas absorbs the rest of an error in the coupling, on simulated bundles and on a real one alike."""
+_LEAST_FRAMES = 5
 """A canvas of fewer earlier frames holds too much of these same cores' own errors."""
 _MOST_CROSSTALK = 0.6
 """Undoing more would raise the noise by more than it restores."""
@@ -83,7 +85,7 @@ class ResponseMeter:
         self._backend, self._bundle = self._geometry.backend, self._geometry.bundle
         self._reader, self._frames = CoreReader(self._bundle.pitch_px), -1
         self._spot_products = np.zeros((len(_USUAL_SPOT_TERMS), len(_USUAL_SPOT_TERMS) + 1))
-        self._coupling_sums = np.zeros(2)
+        self._coupling_sums = np.zeros(3)
         geometry, to_numpy = self._geometry, self._backend.to_numpy
         neighbours, places = geometry.interpolator.neighbours, to_numpy(geometry.places)
         assert neighbours is not None
@@ -144,7 +146,8 @@ class ResponseMeter:
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.
         if evidence[0, 0] > count * _LEAST_DETAIL and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
-            self._spot_products = _MEMORY * self._spot_products + evidence + count * usual
+            doubt = count + _MISFIT * evidence[0, 0]
+            self._spot_products = _MEMORY * self._spot_products + evidence + doubt * usual
 
     def read_residuals(
         self, canvas: Array, frame: CoreSamples, residuals: Array, earlier: int, assumed: CoreResponse
@@ -156,7 +159,8 @@ class ResponseMeter:
         Args:
             canvas: The grey canvas of the earlier frames, in this frame's light.
             frame: Where its cores lie on that, and whether it holds them, with no axis of frames.
-            residuals: (2, cores): each grey value less its prediction, and the variance of that.
+            residuals: (3, cores): each grey value less its prediction, the variance of that, and the value
+                less the mean of its neighbours.
             earlier: The number of frames in the canvas.
             assumed: What the values were unmixed with.
         """
@@ -164,17 +168,17 @@ class ResponseMeter:
             return
         backend, xp, read = self._backend, self._backend.xp, self._operators.read
         picked = backend.pick(xp.concatenate([frame.places, frame.weights[None], residuals]), self._sampled)
-        places, (known, errors, variances) = picked[:2], picked[2:]
+        places, (known, errors, variances, rough) = picked[:2], picked[2:]
         ring = xp.stack([places[:, None] + self._steps, places[:, None] - self._steps], 1)
         seen = read(canvas, ring.reshape(2, -1), frame.streaks).reshape(2, NEIGHBOURS, -1).mean(axis=1)
         # Close neighbours also pull at the centre that calibration finds, which the second term takes up.
         slopes = (read(canvas, places + 0, frame.streaks, 3)[1:] * self._steps.mean(axis=1)).sum(axis=0)
-        terms = xp.stack([(seen[0] - seen[1]) / 2, slopes, errors])
+        terms = xp.stack([(seen[0] - seen[1]) / 2, slopes, errors, rough])
         products = backend.to_numpy((terms[:2, None] * terms * (known / variances)).sum(axis=2)).astype(float)
-        power, _, pull = products[0] - products[1] * products[0, 1] / (products[1, 1] + TINY)
-        # Unmixing has a lopsided part of its own, which is known.
-        scale = (1 + assumed.crosstalk / 2) / _SEEN_OF_COUPLING
-        evidence = np.array([power, power * assumed.crosstalk + scale * pull]) / scale**2
+        power, _, pull, unmixed = products[0] - products[1] * products[0, 1] / (products[1, 1] + TINY)
+        # Unmixing has a lopsided part of its own. The coupling is the amount that would leave no pull.
+        leverage = -_SEEN_OF_COUPLING * unmixed / (1 + assumed.crosstalk)
+        evidence = np.array([leverage, leverage * assumed.crosstalk + pull, power])
         self._coupling_sums = _MEMORY * self._coupling_sums + evidence
 
     def response(self) -> CoreResponse:
@@ -184,13 +188,14 @@ class ResponseMeter:
             terms = np.linalg.solve(self._spot_products[:, :-1], self._spot_products[:, -1])
         cladding = max(float(terms[1]), 0)
         tails, overlaps = self._spot_table
-        spot = np.interp(terms[0] - _NEAREST_IN_CLADDING * terms[1], tails, _SPOT_SIGMAS)
-        precision, pull = self._coupling_sums + np.array([1, _USUAL_COUPLING]) / _COUPLING_DOUBT**2
-        coupling, overlap = (
-            np.clip(pull / precision, 0, _MOST_COUPLING),
-            np.interp(spot, _SPOT_SIGMAS, overlaps),
-        )
+        overlap = np.interp(terms[0] - _NEAREST_IN_CLADDING * terms[1], tails, overlaps)
+        leverage, pull, power = self._coupling_sums
+        weight, usual = max(leverage, 0) / (power + TINY), 1 / _COUPLING_DOUBT**2
+        coupling = (weight * pull + usual * _USUAL_COUPLING) / (weight * leverage + usual)
+        coupling = np.clip(coupling, 0, _MOST_COUPLING)
         crosstalk = (1 + coupling) * (1 + overlap) * (1 + _CLADDING_AS_CROSSTALK * cladding) - 1
+        # Cladding light counts toward the spot here, so that only a plainly narrow one is believed.
+        spot = np.interp(terms[0], tails, _SPOT_SIGMAS)
         acceptance = np.clip(_ACCEPTANCE_PER_SPOT * spot, _LEAST_ACCEPTANCE, ACCEPTANCE)
         return CoreResponse(min(float(crosstalk), _MOST_CROSSTALK), round(float(acceptance), 2))
 

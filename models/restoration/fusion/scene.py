@@ -189,7 +189,7 @@ class Scene:
         if self._is_measured:
             variance = geometry.at_cores(powers.narrow_innovation[None])[0] + reading.noise
             canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
-            residuals = self._backend.xp.stack([grey(innovation), variance])
+            residuals = self._backend.xp.stack([grey(innovation), variance, grey(reading.rough)])
             self._meter.read_residuals(canvas, alignment.frame, residuals, len(window.slots), self.response)
 
         unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
