@@ -28,7 +28,7 @@ _EARLY_FRAMES, _LATER_INTERVAL = 12, 16
 """A run's first frames are all measured, and then one in so many, to follow the relay's focus."""
 _MEMORY = 0.95
 
-_USUAL_SPOT_TERMS = np.array([0.23, 0.09, 0, 0, 0])
+_USUAL_SPOT_TERMS = np.array([0.23, 0.12, 0, 0, 0])
 """The regression of `read_spots` for a bundle like the simulator's, which holds where frames are noisy."""
 _NOISE_IN_TERMS = np.pad([[7 / 6, 8 / 9, 1], [8 / 9, 53 / 72, 5 / 6], [1, 5 / 6, 1]], (0, 2))
 """The covariance of its terms on a hexagonal lattice, where all values are noise of unit variance."""
@@ -36,7 +36,7 @@ _NOISE_IN_VALUE = np.array([1, 5 / 6, 1, 0, 0])
 _USUAL_WEIGHTS = np.diag([0.02, 0.2, 0.02, 0.02, 0.02])
 """Against the noise, which is not known well enough to part the first two terms where it is strong."""
 _MISFIT = 0.01
-"""The share of the first term's power that counts as noise there. In a texture of one grain, they are alike."""
+"""The share of the first term's power that counts as noise there, since in one grain the two are alike."""
 _LEAST_DETAIL = 3.0
 """A frame counts only if the first term's power, without its noise, is this many times the noise's."""
 _NEAREST_IN_CLADDING, _CLADDING_AS_CROSSTALK = 0.7, 0.85
@@ -138,14 +138,17 @@ class ResponseMeter:
         # The last three terms take up glare, and errors in the focus and the black level.
         terms = np.stack([own - near, own - far, own - wide, wide, np.ones_like(own), light - own])
         terms = terms[:, unclipped > 0.999]
-        noise = located.noise**2 + self._flat_variance * float(np.mean(own * own)) + TINY
+        # A flat is no noisier than a frame. Larger errors in the gains are of a kind that is not known.
+        gain_errors = self._flat_variance * float(np.mean(own * own))
+        noise = located.noise**2 + min(gain_errors, located.noise**2) + TINY
+        least = _LEAST_DETAIL * max(1, 2 * gain_errors / noise)
         products, count = np.einsum("in,jn->ij", terms[:-1], terms) / noise, terms.shape[1]
         # A pixel's noise is in the curvature too, and weighs more there.
         shared = (1 / float(np.median(sharpness)) - 1) * _NOISE_IN_VALUE
         usual = np.c_[_USUAL_WEIGHTS, _USUAL_WEIGHTS @ _USUAL_SPOT_TERMS]
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.
-        if evidence[0, 0] > count * _LEAST_DETAIL and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
+        if evidence[0, 0] > count * least and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
             doubt = count + _MISFIT * evidence[0, 0]
             self._spot_products = _MEMORY * self._spot_products + evidence + doubt * usual
 
