@@ -28,7 +28,7 @@ _EARLY_FRAMES, _LATER_INTERVAL = 12, 16
 """A run's first frames are all measured, and then one in so many, to follow the relay's focus."""
 _MEMORY = 0.95
 
-_USUAL_SPOT_TERMS = np.array([0.23, 0.12, 0, 0, 0])
+_USUAL_SPOT_TERMS = np.array([0.23, 0.1, 0, 0, 0])
 """The regression of `read_spots` for a bundle like the simulator's, which holds where frames are noisy."""
 _NOISE_IN_TERMS = np.pad([[7 / 6, 8 / 9, 1], [8 / 9, 53 / 72, 5 / 6], [1, 5 / 6, 1]], (0, 2))
 """The covariance of its terms on a hexagonal lattice, where all values are noise of unit variance."""
@@ -37,6 +37,7 @@ _USUAL_WEIGHTS = np.diag([0.02, 0.2, 0.02, 0.02, 0.02])
 """Against the noise, which is not known well enough to part the first two terms where it is strong."""
 _MISFIT = 0.01
 """The share of the first term's power that counts as noise there, since in one grain the two are alike."""
+_LEAST_NOISE, _UNCLIPPED = 1e-6, 0.999
 _LEAST_DETAIL = 3.0
 """A frame counts only if the first term's power, without its noise, is this many times the noise's."""
 _NEAREST_IN_CLADDING, _CLADDING_AS_CROSSTALK = 0.7, 0.85
@@ -77,6 +78,22 @@ class CoreResponse:
         return CoreResponse((self.crosstalk - other.crosstalk) / (1 + other.crosstalk))
 
 
+class _RunningMean:
+    def __init__(self) -> None:
+        self._mean: Doubles | None = None
+        self._variance, self._count = 0.0, 0
+
+    def update(self, values: Doubles, variance: float) -> tuple[Doubles, float]:
+        """Adds values with noise of this variance. Returns them less the earlier mean, and that noise's."""
+        mean = values if self._mean is None else self._mean
+        changes, total = values - mean, variance + self._variance
+        self._count += 1
+        share = max(1 / self._count, 1 - _MEMORY)
+        self._mean = mean + share * changes
+        self._variance = (1 - share) ** 2 * self._variance + share**2 * variance
+        return changes, total
+
+
 class ResponseMeter:
     """Gathers the evidence on the cores' response from a run of frames, at a sample of the cores."""
 
@@ -85,6 +102,7 @@ class ResponseMeter:
         self._backend, self._bundle = self._geometry.backend, self._geometry.bundle
         self._reader, self._frames = CoreReader(self._bundle.pitch_px), -1
         self._spot_products = np.zeros((len(_USUAL_SPOT_TERMS), len(_USUAL_SPOT_TERMS) + 1))
+        self._earlier_spots = _RunningMean()
         self._coupling_sums = np.zeros(3)
         geometry, to_numpy = self._geometry, self._backend.to_numpy
         neighbours, places = geometry.interpolator.neighbours, to_numpy(geometry.places)
@@ -104,7 +122,8 @@ class ResponseMeter:
 
     def gain_variance(self, response: CoreResponse) -> float:
         """Returns the error that the flat's noise leaves in each gain, once the values are unmixed."""
-        return (1 + response.crosstalk) ** 2 * self._flat_variance
+        flat_error = self._bundle.flat_noise / self._flat_reading
+        return ((1 + response.crosstalk) * flat_error) ** 2
 
     def read_spots(self, located: LocatedFrame, values: Array, usable: Array) -> None:
         """Regresses what the spots' curvatures say of the light on how the values differ from those around.
@@ -135,20 +154,20 @@ class ResponseMeter:
         )
         picked = backend.pick(backend.xp.concatenate(pooled), self._sampled)
         own, near, far, unclipped, wide = backend.to_numpy(picked).astype(np.float64)
-        # The last three terms take up glare, and errors in the focus and the black level.
-        terms = np.stack([own - near, own - far, own - wide, wide, np.ones_like(own), light - own])
-        terms = terms[:, unclipped > 0.999]
-        # A flat is no noisier than a frame. Larger errors in the gains are of a kind that is not known.
-        gain_errors = self._flat_variance * float(np.mean(own * own))
-        noise = located.noise**2 + min(gain_errors, located.noise**2) + TINY
-        least = _LEAST_DETAIL * max(1, 2 * gain_errors / noise)
-        products, count = np.einsum("in,jn->ij", terms[:-1], terms) / noise, terms.shape[1]
+        level = float(np.abs(own).mean()) + TINY
+        now = np.stack([own - near, own - far, own - wide, wide, light - own, level * unclipped]) / level
+        # The change from the earlier frames is free of the flat's noise, and of all that stays with a core.
+        changes, noise = self._earlier_spots.update(now, (located.noise / level) ** 2)
+        terms = changes[:-1, (unclipped > _UNCLIPPED) & (changes[-1] < 1 - _UNCLIPPED)]
+        # The third term takes up glare, and the next two any errors in the focus and the black level.
+        terms, count = np.insert(terms, -1, 1, axis=0), terms.shape[1]
+        products = np.einsum("in,jn->ij", terms[:-1], terms) / (noise + _LEAST_NOISE)
         # A pixel's noise is in the curvature too, and weighs more there.
         shared = (1 / float(np.median(sharpness)) - 1) * _NOISE_IN_VALUE
         usual = np.c_[_USUAL_WEIGHTS, _USUAL_WEIGHTS @ _USUAL_SPOT_TERMS]
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.
-        if evidence[0, 0] > count * least and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
+        if evidence[0, 0] > count * _LEAST_DETAIL and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
             doubt = count + _MISFIT * evidence[0, 0]
             self._spot_products = _MEMORY * self._spot_products + evidence + doubt * usual
 
@@ -207,8 +226,8 @@ class ResponseMeter:
         return np.asarray(spot_sharpness(self._bundle)[:, self._cores].clip(0.05), np.float64)
 
     @cached_property
-    def _flat_variance(self) -> float:
-        return (self._bundle.flat_noise / float(np.median(self._bundle.flat_readings))) ** 2
+    def _flat_reading(self) -> float:
+        return float(np.median(self._bundle.flat_readings))
 
     @cached_property
     def _spot_table(self) -> tuple[Doubles, Doubles]:
