@@ -35,8 +35,8 @@ _NOISE_IN_TERMS = np.pad([[7 / 6, 8 / 9, 1], [8 / 9, 53 / 72, 5 / 6], [1, 5 / 6,
 _NOISE_IN_VALUE = np.array([1, 5 / 6, 1, 0, 0])
 _USUAL_WEIGHTS = np.diag([0.02, 0.2, 0.02, 0.02, 0.02])
 """Against the noise, which is not known well enough to part the first two terms where it is strong."""
-_MISFIT = 0.01
-"""The share of the first term's power that counts as noise there, since in one grain the two are alike."""
+_MISFIT = 0.006
+"""In a texture of one grain the first two terms agree, so this much of their power counts as no cladding."""
 _LEAST_NOISE, _UNCLIPPED = 1e-6, 0.999
 _LEAST_DETAIL = 3.0
 """A frame counts only if the first term's power, without its noise, is this many times the noise's."""
@@ -168,8 +168,8 @@ class ResponseMeter:
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.
         if evidence[0, 0] > count * _LEAST_DETAIL and np.linalg.eigvalsh(evidence[:3, :3])[0] > 0:
-            doubt = count + _MISFIT * evidence[0, 0]
-            self._spot_products = _MEMORY * self._spot_products + evidence + doubt * usual
+            evidence[1, 1] += _MISFIT * evidence[0, 0]
+            self._spot_products = _MEMORY * self._spot_products + evidence + count * usual
 
     def read_residuals(
         self, canvas: Array, frame: CoreSamples, residuals: Array, earlier: int, assumed: CoreResponse
