@@ -1,6 +1,7 @@
 """The probe's shift and rotation over the tissue, from one restored picture to the next."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
-from uncomb.models.registration.rigid import Pose, PyramidLevel, fit_pose
+from uncomb.models.registration.rigid import Pose, PyramidLevel, enlarging, fit_pose
 from uncomb.models.registration.specks import fill_holes, find_specks
-from uncomb.models.registration.thumbnails import LEAST_OVERLAP, ThumbnailMatcher
+from uncomb.models.registration.thumbnails import LEAST_OVERLAP, TURNS_DEG, ThumbnailMatcher
+from uncomb.models.registration.wide_search import WideSearch
 from uncomb.models.runtime.backend import Backend
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.simd import load_scalar
@@ -56,9 +58,9 @@ class Motion:
         return Motion(self.pose @ step, self.run, True, match)
 
 
-@dataclass
+@dataclass(eq=False)
 class _View:
-    """A picture that was measured, and what has been made from it under the present specks."""
+    """A shrunk picture, its motion, and what has been made from it under the present specks."""
 
     small: Floats
     motion: Motion
@@ -88,105 +90,130 @@ class MotionTracker:
         depth = cv2.distanceTransform(erode(inside, 2).astype(np.uint8), cv2.DIST_L2, 3)
         self._rim_weights = np.asarray(np.minimum(depth / (2 * self._sigmas[1]), 1) ** 2, np.float32)
         self._matcher = ThumbnailMatcher(Backend(), self._in_thumbnail)
+        self._wide_search = WideSearch(self._in_thumbnail)
         self.reset()
 
     def reset(self) -> None:
         """Makes the next picture start a new run, and forgets the specks."""
-        self._last: _View | None = None
         self._specks: Mask | None = None
-        self._motion = Motion(Pose(), -1, False)
         self._weights, self._pictures = self._rim_weights, 0
+        self._start(_View(np.zeros(self._inside.shape, np.float32), Motion(Pose(), -1, False)))
 
     def follow(self, picture: Image) -> Motion:
         """Returns the motion of a restored picture, which is grey or colour and of the mask's shape."""
-        self._pictures += 1
-        return self._measure(picture, None) if self._last else self.start_run(picture)
-
-    def start_run(self, picture: Image) -> Motion:
-        """Returns the motion of a picture that is known to match nothing before it."""
-        return self._start(_View(self._shrink(picture), Motion.first()))
+        view = self._new_view(picture)
+        return self._settle(view, self._pictures > 1 and self._locate(view))
 
     def follow_step(self, picture: Image, step: Pose, match: float) -> Motion:
-        """Does as `follow` for a picture whose step is known, and so needs to look at only a few of them.
+        """Does as `follow` for a picture whose step is known, and so needs to measure only a few of them.
 
         Args:
             picture: The next picture of a run.
             step: From its pixels to those of the one before. Under specks it is not relied on.
             match: The correlation of the two.
         """
-        assert self._last
-        self._pictures += 1
-        self._motion = self._motion.after(step, match)
-        moved_px = abs(self._motion.pose(self._middle) - self._last.motion.pose(self._middle))
-        if self._is_due or moved_px > _LONGEST_CHAIN * self._width_px or self._specks is not None:
-            return self._measure(picture, self._motion)
-        return self._motion
+        view = self._new_view(picture)
+        view.motion = self._previous.motion.after(step, match)
+        if self._specks is not None:
+            return self._settle(view, self._locate(view))
+        if self._is_due:
+            self._look_for_specks(view)
+        elif self._distance_px(view.motion, self._measured.motion) < _LONGEST_CHAIN * self._width_px:
+            self._previous = view
+            return view.motion
+        return self._settle(view, True)
+
+    def follow_jump(self, picture: Image) -> Motion:
+        """Does as `follow` for a picture whose flow from the one before was already sought in vain."""
+        view = self._new_view(picture)
+        return self._settle(view, self._pictures > 1 and self._search_widely(view))
 
     @property
     def _is_due(self) -> bool:
         """Whether this picture is looked at for specks and drift. All are at first, to find specks early."""
         return self._pictures < _INTERVAL or self._pictures % _INTERVAL == 0
 
-    def _shrink(self, picture: Image) -> Floats:
+    def _new_view(self, picture: Image) -> _View:
+        """Returns the next picture's view, with the motion of the last until its own is found."""
+        self._pictures += 1
         kind = picture.dtype if picture.dtype in (np.uint8, np.uint16) else np.float32
-        return _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._step)
+        small = _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._step)
+        return _View(small, self._previous.motion)
 
-    def _start(self, view: _View) -> Motion:
-        self._last = self._key = self._rested = view
-        self._motion, self._key_match = view.motion, 0.0
-        return view.motion
+    def _start(self, view: _View) -> None:
+        self._previous = self._measured = self._key = view
+        self._rested = view
+        """The view with which the next is compared for specks."""
+        self._key_match = 0.0
 
-    def _measure(self, picture: Image, likely: Motion | None) -> Motion:
-        """Returns a picture's motion, which is searched for unless a `likely` one can be relied on."""
-        view = _View(self._shrink(picture), self._motion)
-        if self._is_due and (beside_specks := self._look_for_specks(view)):
-            likely = beside_specks
-        elif likely is None or self._specks is not None:
-            assert self._last
-            likely = self._search(self._filled(view), self._filled(self._last), self._last.motion)
-        if likely is None:
+    def _settle(self, view: _View, is_located: bool) -> Motion:
+        """Measures a view that has been roughly located, or else starts a run with it."""
+        if is_located:
+            self._fit_to_key(view)
+            self._previous = self._measured = view
+        else:
             view.motion = Motion.first()
-            return self._start(view)
-        view.motion = likely
-        self._fit_to_key(view)
-        self._last, self._motion = view, view.motion
+            self._start(view)
         return view.motion
 
-    def _search(self, new: Floats, old: Floats, old_motion: Motion, *, widely: bool = True) -> Motion | None:
-        """Returns the motion of the `new` small picture from its flow, or None if it shows other tissue."""
-        flow = self._matcher.match(shrink(new, 2), shrink(old, 2), widely=widely)
+    def _locate(self, view: _View) -> bool:
+        """Sets a view's motion from the pictures alone. Returns False if it shows other tissue."""
+        if self._is_due and self._look_for_specks(view):
+            return True
+        previous = self._previous
+        motion = self._flow_from(previous.motion, self._filled(previous), self._filled(view), TURNS_DEG)
+        view.motion = motion or view.motion
+        return bool(motion) or self._search_widely(view)
+
+    def _flow_from(self, motion: Motion, old: Floats, new: Floats, turns: Sequence[float]) -> Motion | None:
+        """Returns the motion of the `new` small picture, given that of the `old`, if the two match."""
+        flow = self._matcher.match(shrink(new, 2), shrink(old, 2), turns_deg=turns)
         if flow is None:
             return None
         modes, scale = self._matcher.modes, 2.0 * self._step
         middle = (complex(*self._in_thumbnail.shape[::-1]) * scale - 1 - 1j) / 2
         trust = flow.trust * self._in_thumbnail
-        return old_motion.after(
-            modes.rigid_part(modes.field(flow.weights), trust, (scale, scale), middle), flow.match
-        )
+        step = modes.rigid_part(modes.field(flow.weights), trust, (scale, scale), middle)
+        return motion.after(step, flow.match)
 
-    def _look_for_specks(self, view: _View) -> Motion | None:
-        """Updates the specks. If the tissue has moved past some, it returns the motion that shows this."""
+    def _search_widely(self, view: _View) -> bool:
+        """Sets a view's motion across a jump. Returns False if it shows other tissue."""
+        found = self._wide_search.match(*(shrink(self._filled(each), 2) for each in (view, self._previous)))
+        if found:
+            (step, match), to_pixels = found, enlarging(2 * self._step)
+            view.motion = self._previous.motion.after(to_pixels @ step @ to_pixels.inverse, match)
+            self._measured = self._previous
+        return bool(found)
+
+    def _distance_px(self, first: Motion, second: Motion) -> float:
+        return abs(first.pose(self._middle) - second.pose(self._middle))
+
+    def _look_for_specks(self, view: _View) -> bool:
+        """Updates the specks. If the tissue has moved past some, it sets the view's motion and returns True."""
         rested, self._rested = self._rested, view
         marks = find_specks(view.small, rested.small, self._inside)
         if marks is None:
             self._set_specks(None)
-            return None
-        new, old = (fill_holes(each.small, self._inside & ~marks) for each in (view, rested))
-        motion = self._search(new, old, rested.motion, widely=False)
-        if motion:
-            moved_px = abs(motion.pose(self._middle) - rested.motion.pose(self._middle))
-            if moved_px > _PAST_SPECKS_PITCHES * self._pitch_px:
+            return False
+        clean = self._inside & ~marks
+        filled = fill_holes(view.small, clean)
+        # A fast probe has left the older view behind.
+        for old in dict.fromkeys((rested, self._previous)):
+            motion = self._flow_from(old.motion, fill_holes(old.small, clean), filled, ())
+            if motion and self._distance_px(motion, old.motion) > _PAST_SPECKS_PITCHES * self._pitch_px:
                 if self._specks is None:
                     # What was measured since then was held back by them.
-                    self._start(rested)
-                    self._rested = view
+                    self._measured, self._key, self._key_match = old, old, 0.0
                 self._set_specks(marks)
-                return motion
-            # A creeping probe is compared with the same picture until it has gone far enough.
-            self._rested = rested
+                view.motion = motion
+                return True
+            if motion:
+                # A creeping probe is compared with the same picture until it has gone far enough.
+                self._rested = old
+                break
         if self._specks is not None:
             self._set_specks(self._specks & marks)
-        return None
+        return False
 
     def _set_specks(self, specks: Mask | None) -> None:
         if specks is None and self._specks is None:
@@ -194,13 +221,12 @@ class MotionTracker:
         self._specks, self._weights = specks, self._rim_weights
         if specks is not None:
             self._weights = self._weights * ~specks * blur((~specks).astype(np.float32), self._sigmas[0]) ** 2
-        for view in filter(None, (self._last, self._key)):
+        for view in (self._previous, self._measured, self._key):
             view.filled = view.band = None
 
     def _fit_to_key(self, view: _View) -> None:
         """Corrects a view's motion against the key frame, or else the last view, and renews the key frame."""
-        last = self._last
-        assert last
+        last = self._measured
         # Holes match themselves, so under specks the match falls with the distance on rigid tissue too.
         mismatch = _KEY_MISMATCH + (1 - self._clean_share) / 2
         keys = [(self._key, self._key_match - mismatch), (last, 0.0)]

@@ -1,5 +1,6 @@
 """The flow between two consecutive thumbnails, which hold about one pixel for every three cores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -20,7 +21,7 @@ _CHANCE_MATCH = 18.0
 """Over n pixels, unrelated tissue can be bent into a correlation of up to this over the root of n."""
 _MOST_CHANCE, _AMPLE_OVERLAP = 0.85, 0.7
 """No more is asked of frames that overlap by this much, or a small bundle would never be tracked."""
-_TURNS = np.exp(1j * np.radians([0, 5, -5, 10, -10]))
+TURNS_DEG = (5, -5, 10, -10)
 _LARGEST_SEARCH = 80
 """The side in pixels above which a thumbnail is halved before all shifts are tried."""
 _FINE_BAND, _COARSE_BAND = (0.6, 2.5), (0.7, 4.0)
@@ -64,7 +65,7 @@ class ThumbnailMatcher:
         self.modes = self._levels[-1].modes
 
     def match(
-        self, new: Array, old: Array, guess: Array | None = None, *, widely: bool = True
+        self, new: Array, old: Array, guess: Array | None = None, turns_deg: Sequence[float] = TURNS_DEG
     ) -> ThumbnailFit | None:
         """Returns the flow from `new` to `old`, or None if they show different tissue, or none.
 
@@ -77,7 +78,7 @@ class ThumbnailMatcher:
             weights, match, area = coarse.refine(bands, trust, guess, _GUESS_STEPS)
             if match > CERTAIN_MATCH and coarse.holds(match, area):
                 return ThumbnailFit(weights, match, trust)
-        for turn in _TURNS if widely else _TURNS[:1]:
+        for turn in np.exp(1j * np.radians([0, *turns_deg])):
             weights, match, area = coarse.refine(
                 bands, trust, self.modes.from_pose(coarse.search(bands, turn))
             )

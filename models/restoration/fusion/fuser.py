@@ -99,7 +99,7 @@ class Fusion:
         if estimate:
             self.motion = self._tracker.follow_step(single, estimate.step, estimate.match)
         else:
-            self.motion = self._tracker.start_run(single)
+            self.motion = self._tracker.follow_jump(single)
         picture = self.show(self._scene, estimate if self._frames > 1 else None, located, values, single)
         # Frames that were averaged in one place count as one.
         self.frames_contributing = min(self.frames_contributing, self._frames)

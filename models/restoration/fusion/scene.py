@@ -11,10 +11,10 @@ import numpy as np
 
 from uncomb.models.bundle.sampler import LocatedFrame
 from uncomb.models.interpolation.grid import BLOCK, POINTS_PER_PITCH
+from uncomb.models.registration.ambiguity import is_periodic
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatcher
 from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
-from uncomb.models.restoration.fusion.ambiguity import is_periodic
 from uncomb.models.restoration.fusion.exposure import MotionBlur
 from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
 from uncomb.models.restoration.fusion.innovation import Powers

@@ -25,9 +25,9 @@ from uncomb.app.bench.suites.fusion import fuse
 from uncomb.app.bench.suites.fusion_safety import gain_over_single, signal_kept
 from uncomb.models import Bundle, FrameMismatchError, ModelError, Pipeline, WarningKind, load_restorer
 from uncomb.models.optics.handheld import HandheldPath, Handling
+from uncomb.models.registration.ambiguity import is_periodic
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser, kernels
-from uncomb.models.restoration.fusion.ambiguity import is_periodic
 from uncomb.models.restoration.fusion.taps import design_taps
 from uncomb.models.restoration.still import best_still
 
