@@ -189,7 +189,7 @@ class MotionTracker:
         return abs(first.pose(self._middle) - second.pose(self._middle))
 
     def _look_for_specks(self, view: _View) -> bool:
-        """Updates the specks. If the tissue has moved past some, it sets the view's motion and returns True."""
+        """Updates the specks. Returns whether the tissue moved past some, and then sets the view's motion."""
         rested, self._rested = self._rested, view
         marks = find_specks(view.small, rested.small, self._inside)
         if marks is None:

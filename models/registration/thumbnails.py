@@ -21,6 +21,8 @@ _CHANCE_MATCH = 18.0
 """Over n pixels, unrelated tissue can be bent into a correlation of up to this over the root of n."""
 _MOST_CHANCE, _AMPLE_OVERLAP = 0.85, 0.7
 """No more is asked of frames that overlap by this much, or a small bundle would never be tracked."""
+_FAR_WIDTHS, _LEAST_FINE_MATCHES = (0.2, 0.4), (0.2, 0.8)
+"""Across a far step, a few bright objects can be lined up by chance, so more is asked of the detail."""
 TURNS_DEG = (5, -5, 10, -10)
 _LARGEST_SEARCH = 80
 """The side in pixels above which a thumbnail is halved before all shifts are tried."""
@@ -63,6 +65,7 @@ class ThumbnailMatcher:
             step *= 2
         self._levels.insert(0, _Level(backend, mask, step, _COARSE_BAND, _HALF_WAVES))
         self.modes = self._levels[-1].modes
+        self._width_px = 2 * np.sqrt((mask.sum() + 1) / np.pi)
 
     def match(
         self, new: Array, old: Array, guess: Array | None = None, turns_deg: Sequence[float] = TURNS_DEG
@@ -88,7 +91,9 @@ class ThumbnailMatcher:
             if match > _LEAST_MATCH:
                 # Tissue that moves in depth keeps its coarse shapes, but little of its detail.
                 weights, match, area = fine.refine(fine.band(pair), trust, weights)
-                if fine.holds(match, area) or (holds and match > _LEAST_MATCH / 2):
+                widths = float((weights[:, 0] ** 2).sum()) ** 0.5 / self._width_px
+                least = np.interp(widths, _FAR_WIDTHS, _LEAST_FINE_MATCHES)
+                if match > least and (holds or fine.holds(match, area)):
                     return ThumbnailFit(weights, match, trust)
         return None
 

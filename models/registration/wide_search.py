@@ -25,11 +25,12 @@ _LONGEST_SIDE = 110
 """A larger thumbnail is shrunk, since the shapes above are too far apart for finer detail."""
 _SEARCH_BAND, _COARSE_BAND, _FINE_BAND = (0.5, 2.5), (1.0, 5.0), (0.5, 2.0)
 """The sigmas of band-pass filters. The search works at half the size of the other two."""
+_POWER_SIGMA = 4.0
 _CANDIDATES = 3
 _FIT_STEPS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
 _LEAST_OVERLAP = 0.35
 _LEAST_SIGNIFICANCE = 8.0
-"""In deviations of chance. Unrelated fields reach 7 after the fit, and jumps over colon mucosa 8.5 to 11."""
+"""In deviations of chance. Unrelated fields reach 7, or near 8 if sparse, and jumps over colon 8.5 to 12."""
 _LEAST_MOVE = 2.0
 """In pixels. What matches with less motion may be a pattern that is fixed to the probe."""
 
@@ -98,7 +99,7 @@ class WideSearch:
         shared = self._inside & (covered > 0.99)
         if shared.sum() < _LEAST_OVERLAP * self._inside.sum():
             return None
-        correlation, significance = _above_chance(new * shared, seen * shared, int(shared.sum()))
+        correlation, significance = _above_chance(new * shared, seen * shared)
         y, x = np.nonzero(shared)
         here, there = x + 1j * y, np.array([1, 1j]) @ matrix @ np.stack([x, y, np.ones_like(x)])
         if significance < _LEAST_SIGNIFICANCE or np.abs(there - here).mean() < _LEAST_MOVE:
@@ -120,12 +121,16 @@ def _band(picture: Floats, inside: Mask, sigmas: tuple[float, float]) -> Floats:
     return np.asarray(detail / np.sqrt(power + 0.1 * power[inside].mean() + 1e-30), np.float32)
 
 
-def _above_chance(first: Floats, second: Floats, area: int) -> tuple[float, float]:
-    """Returns the correlation of two images of `area` pixels, and by how many deviations it exceeds chance.
+def _above_chance(first: Floats, second: Floats) -> tuple[float, float]:
+    """Returns the correlation of two images, and by how many deviations it exceeds chance.
 
     Smooth or streaky images hold fewer independent values than pixels, which Bartlett's formula counts.
+    Sparse ones count only with the area where both show something.
     """
+    first_power, second_power = (blur(each * each, _POWER_SIGMA) for each in (first, second))
+    area = float(first_power.sum() * second_power.sum() / ((first_power * second_power).sum() + TINY))
     correlation = float((first * second).sum() / np.sqrt((first**2).sum() * (second**2).sum() + TINY))
+    area = min(area, float(np.count_nonzero(first)))
     own, other = (np.abs(fft.fft2(each)) ** 2 for each in (first, second))
     independent = area * float(own.mean() * other.mean() / ((own * other).mean() + TINY))
     return correlation, math.atanh(np.clip(correlation, 0, 0.999)) * math.sqrt(independent)

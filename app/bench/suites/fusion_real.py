@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from uncomb.app.bench.feature_overlap import FeatureOverlap
 from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.bench.living_tissue import colon_views
 from uncomb.app.bench.scenes import generated_probe, gt_view, mean_psnr, scored_pixels
@@ -16,11 +17,14 @@ from uncomb.models.bundle.readout import CoreReader, to_places
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.registration.usaf.bars import measure_bars
 from uncomb.models.registration.usaf.locate import find_target
+from uncomb.models.restoration.restored import Restored
 
 _METHODS = ("gaussian", "triangular", "kriging", "corenet")
 """The methods that work from the cores' values alone. The others read raw pixels, held out or not."""
 _HELD_OUT_SHARE = 0.1
 _WINDOW = 12
+_ABOUT_HALF = 0.45
+"""Features give an overlap to within a twentieth or so, and a doubt counts against the tracker."""
 
 
 def run(options: BenchOptions) -> Iterator[Measurement]:
@@ -81,16 +85,31 @@ def colon(video: Path) -> Iterator[Measurement]:
     """Yields how well fusion tracks real motion, and its gain, on the clip through a simulated bundle."""
     views = colon_views(video)
     probe = generated_probe(4.3, (views[0].shape[0], views[0].shape[1]))
-    pipeline, gains_db, lost = Pipeline("corenet", probe.bundle, device="cpu", fuse=8), [], -1
-    for seed, view in enumerate(views):
-        frame, truth = probe.frame(view, seed), [gt_view(view, 4.3)]
+    frames = [probe.frame(view, seed) for seed, view in enumerate(views)]
+    pipeline, gains_db, lost = Pipeline("corenet", probe.bundle, device="cpu", fuse=8), [], []
+    for number, (frame, view) in enumerate(zip(frames, views, strict=True)):
+        truth = [gt_view(view, 4.3)]
         fused, alone = (pipeline.process(frame, single=single) for single in (False, True))
         first, second = (mean_psnr([each.image], truth, probe.bundle.mask) for each in (fused, alone))
         gains_db.append(first - second)
-        lost += not (fused.motion and fused.motion.tracked)
-    yield Measurement(f"colon clip: steps on which tracking is lost, of {len(views) - 1}", lost)
+        if number and not _is_tracked(fused):
+            lost.append(number)
+    yield Measurement(f"colon clip: steps on which tracking is lost, of {len(views) - 1}", len(lost))
+    features = FeatureOverlap(views)
+    overlapping = sum(features.overlap(number, number - 1) > _ABOUT_HALF for number in lost)
+    yield Measurement("colon clip: those whose features overlap by half", overlapping, at_most=0)
+    half, joined = len(frames) // 2, 0
+    for early, late in zip(frames[:half], frames[half:], strict=False):
+        pipeline.reset()
+        pipeline.process(early)
+        joined += _is_tracked(pipeline.process(late))
+    yield Measurement(f"colon clip: false matches in {half} pairs of distant frames", joined, at_most=0)
     yield Measurement("colon clip: mean gain over corenet", float(np.mean(gains_db)), "dB")
     yield Measurement("colon clip: worst loss to corenet", max(-min(gains_db), 0), "dB", at_most=0.2)
+
+
+def _is_tracked(restored: Restored) -> bool:
+    return bool(restored.motion and restored.motion.tracked)
 
 
 def _real_stack(folder: Path) -> tuple[Bundle, list[Image]]:
