@@ -31,7 +31,7 @@ class FeatureOverlap:
         self._detector = cv2.AffineFeature.create(cv2.SIFT.create(contrastThreshold=0.02), _MOST_TILT)
 
     def overlap(self, first: int, second: int) -> float:
-        """Returns the share of the `first` frame's field that the `second` shows, or 0 if no features agree."""
+        """Returns the share of the `first` frame that the `second` shows, or 0 if few features agree."""
         (here, ours), (there, theirs) = self._features(first), self._features(second)
         nearest = cv2.BFMatcher().knnMatch(ours, theirs, 2)
         matches = [best for best, other in nearest if best.distance < _RATIO * other.distance]

@@ -4,15 +4,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.moving_probe import MIDDLE, PITCH_PX, SHAPE, bundle, clip_along, probe, restorer, slide
+from uncomb.app.bench.living_tissue import under_specks
 from uncomb.app.bench.moving_scenes import SimulatedClip, poses_along, view_of
 from uncomb.app.bench.suites.mosaic import closed_loop
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
+from uncomb.models.restoration.fusion import Fuser
 
 RIM = MIDDLE + 120 * np.exp(1j * np.arange(6))
 
 
-def follow(clip):
+def follow(clip, fused=False):
+    if fused:
+        fuser = Fuser(restorer(), bundle())
+        return [(fuser(frame), fuser.motion)[1] for frame in clip.frames(probe())]
     tracker = MotionTracker(bundle().mask, PITCH_PX)
     return [tracker.follow(restorer()(frame)) for frame in clip.frames(probe())]
 
@@ -36,15 +41,17 @@ def test_finds_any_step_whatever_the_light(distance, direction, degrees, light):
     assert error_px(second.pose, *poses) < 0.35
 
 
-def test_a_closed_loop_closes():
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_closed_loop_closes(fused):
     poses = closed_loop(10 * SHAPE[0], 80, SHAPE, seed=0, sway=10)
-    motions = follow(clip_along(poses))
+    motions = follow(clip_along(poses), fused)
     assert all(motion.tracked for motion in motions[1:])
     assert abs(motions[-1].pose(MIDDLE) - MIDDLE) < 2
 
 
-def test_a_still_probe_does_not_creep():
-    motions = follow(SimulatedClip(clip_along([Pose()]).scenes * 60, [0.1] * 60))
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_still_probe_does_not_creep(fused):
+    motions = follow(SimulatedClip(clip_along([Pose()]).scenes * 60, [0.1] * 60), fused)
     assert max(error_px(motion.pose, Pose(), Pose()) for motion in motions) < 0.15
 
 
@@ -72,3 +79,41 @@ def test_two_trackers_never_share_a_run():
 def test_an_even_picture_is_not_tracked(level):
     tracker = MotionTracker(bundle().mask, PITCH_PX)
     assert not any(tracker.follow(bundle().mask * np.uint8(level)).tracked for _ in range(3))
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize(("speed", "cover", "clean_frames"), [(1, 0.04, 0), (4, 0.08, 0), (30, 0.04, 5)])
+def test_faint_tissue_is_followed_under_many_specks(fused, speed, cover, clean_frames):
+    poses = poses_along(300j + speed * np.exp(0.4j) * np.arange(16), np.zeros(16), SHAPE)
+    clean, dirty = (under_specks(clip_along(poses).scenes, 0, cover=each) for each in (0, cover))
+    motions = follow(SimulatedClip(clean[:clean_frames] + dirty[clean_frames:]), fused)
+    assert all(motion.tracked for motion in motions[1:])
+    assert error_px(motions[-1].pose, poses[0], poses[-1]) < 1.5
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_specks_do_not_join_unrelated_tissue(fused):
+    poses = poses_along([0, 5, 10, 15, 400 + 400j], np.zeros(5), SHAPE)
+    motions = follow(SimulatedClip(under_specks(clip_along(poses).scenes, 0, cover=0.04)), fused)
+    assert [motion.tracked for motion in motions] == [False, True, True, True, False]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize(("shear", "stretch"), [(0.4, 0), (-0.25, 0.3)])
+def test_a_jump_that_a_scanning_camera_distorts_is_followed(fused, shear, stretch):
+    rows = np.indices(SHAPE)[0, ..., None] - MIDDLE.imag
+    first, second = Pose(1, 300 + 300j), Pose(1, 350 + 320j)
+    scenes = [view_of(slide(), first, SHAPE), view_of(slide(), second, SHAPE, rows * [shear, stretch])]
+    motion = follow(SimulatedClip(scenes), fused)[1]
+    assert motion.tracked
+    assert abs(motion.pose(MIDDLE) - MIDDLE - (50 + 20j)) < 12
+
+
+def test_one_bright_object_far_away_makes_no_match():
+    y, x = np.indices(SHAPE, np.float32)
+    layouts = [[(60, 120, 16, 11), (150, 200, 9, 9)], [(170, 110, 14, 12), (110, 40, 10, 8)]]
+    scenes = [
+        0.03 + sum(0.7 * (np.hypot((x - u) / a, (y - v) / b) < 1) for u, v, a, b in layout)
+        for layout in layouts
+    ]
+    assert not follow(SimulatedClip([scene.astype(np.float32) for scene in scenes]))[1].tracked
