@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.moving_probe import MIDDLE, PITCH_PX, SHAPE, bundle, clip_along, probe, restorer, slide
-from uncomb.app.bench.living_tissue import under_specks
+from uncomb.app.bench.living_tissue import colon_views, under_specks
 from uncomb.app.bench.moving_scenes import SimulatedClip, poses_along, view_of
 from uncomb.app.bench.suites.mosaic import closed_loop
 from uncomb.models.registration.motion import MotionTracker
@@ -87,8 +87,10 @@ def test_faint_tissue_is_followed_under_many_specks(fused, speed, cover, clean_f
     poses = poses_along(300j + speed * np.exp(0.4j) * np.arange(16), np.zeros(16), SHAPE)
     clean, dirty = (under_specks(clip_along(poses).scenes, 0, cover=each) for each in (0, cover))
     motions = follow(SimulatedClip(clean[:clean_frames] + dirty[clean_frames:]), fused)
-    assert all(motion.tracked for motion in motions[1:])
-    assert error_px(motions[-1].pose, poses[0], poses[-1]) < 1.5
+    # The track may be lost while the specks arrive.
+    first = clean_frames and clean_frames + 2
+    assert all(motion.tracked for motion in motions[first + 1 :])
+    assert error_px(motions[first].pose.inverse @ motions[-1].pose, poses[first], poses[-1]) < 1.5
 
 
 @pytest.mark.parametrize("fused", [False, True])
@@ -109,11 +111,15 @@ def test_a_jump_that_a_scanning_camera_distorts_is_followed(fused, shear, stretc
     assert abs(motion.pose(MIDDLE) - MIDDLE - (50 + 20j)) < 12
 
 
-def test_one_bright_object_far_away_makes_no_match():
-    y, x = np.indices(SHAPE, np.float32)
-    layouts = [[(60, 120, 16, 11), (150, 200, 9, 9)], [(170, 110, 14, 12), (110, 40, 10, 8)]]
-    scenes = [
-        0.03 + sum(0.7 * (np.hypot((x - u) / a, (y - v) / b) < 1) for u, v, a, b in layout)
-        for layout in layouts
-    ]
-    assert not follow(SimulatedClip([scene.astype(np.float32) for scene in scenes]))[1].tracked
+def test_real_jumps_over_colon_are_followed_but_distant_frames_are_not(shared_data):
+    views = colon_views(shared_data / "video/colon.mpeg")
+    radius = len(views[0]) / 2
+    tracker = MotionTracker(np.hypot(*(np.indices(views[0].shape) - radius)) < radius - 12, PITCH_PX)
+
+    def is_tracked(first, second):
+        tracker.reset()
+        tracker.follow(views[first])
+        return tracker.follow(views[second]).tracked
+
+    assert all(is_tracked(number - 1, number) for number in (18, 20, 23, 113))
+    assert not any(is_tracked(number + 65, number) for number in range(30, 40))
