@@ -126,12 +126,17 @@ class MotionTracker:
     def follow_jump(self, picture: Image) -> Motion:
         """Does as `follow` for a picture whose flow from the one before was already sought in vain."""
         view = self._new_view(picture)
-        return self._settle(view, self._pictures > 1 and self._search_widely(view))
+        if self._specks is not None:
+            return self._settle(view, self._locate(view))
+        return self._settle(
+            view, self._pictures > 1 and (self._look_for_specks(view) or self._search_widely(view))
+        )
 
     @property
     def _is_due(self) -> bool:
-        """Whether this picture is looked at for specks and drift. All are at first, to find specks early."""
-        return self._pictures < _INTERVAL or self._pictures % _INTERVAL == 0
+        """Whether this picture is looked at for specks and drift. So is each at first, and after a loss."""
+        is_early = self._pictures < _INTERVAL or not self._previous.motion.tracked
+        return is_early or self._pictures % _INTERVAL == 0
 
     def _new_view(self, picture: Image) -> _View:
         """Returns the next picture's view, with the motion of the last until its own is found."""

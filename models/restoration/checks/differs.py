@@ -2,7 +2,7 @@
 
 A network or fusion may add detail finer than the cores, but each core must still read in the picture what it
 read in the frame. The picture's overall brightness and sharpness are fitted, since a model may have learned
-another camera's. What is left is judged against the noise, core by core and in patches of about a dozen.
+another camera's. What is left is judged against the noise, core by core and together with its neighbours.
 """
 
 from typing import NamedTuple
@@ -10,21 +10,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.arrays import Doubles, Floats, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import CoreReader, to_places, to_planes
 from uncomb.models.registration.filters import erode, shrink_mask
 from uncomb.models.restoration.checks.boxes import boxes_around
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
-from uncomb.models.runtime.backend import NEIGHBOURS, Backend, grey
+from uncomb.models.runtime.backend import NEIGHBOURS, Array, Backend, grey
+from uncomb.models.runtime.formulas import in_formulas
 from uncomb.models.runtime.jit import kernel
 
 _LIMITS, _REAL_MISMATCH = (5.5, 7.5), (0.003, 0.008)
 """How many deviations a core may be off. Honest pictures of 30,000 cores stay under the first limit where the
 errors are noise, and under the second where they reach this share of the detail, as real cores' do."""
-_PATCH_SHARE = 0.75
-"""A patch's squared error counts for this much of a core's, since neighbours err together."""
+_NEIGHBOUR_WEIGHT = 0.5
+"""A cell of one or two spacings adds about this share as much to the neighbours as to its own core."""
+_GROUP_NOISE = 1 + NEIGHBOURS * _NEIGHBOUR_WEIGHT**2
+_GROUP_OFFSET = (1 + NEIGHBOURS * _NEIGHBOUR_WEIGHT) ** 2
+"""The power of a core's error and its weighted neighbours', where all are unit noise, or a unit offset."""
+_LONE_MISMATCH, _GROUP_MISMATCH = 2.0, 0.7
+"""Factors on the typical mismatch. At a sharp edge it gathers in single cores, and cancels in a group."""
+_GROUP_LIMIT = 0.9
+"""As a share of one core's limit, since a sum has fewer outliers."""
+_GAIN_ERROR = 0.01
+"""One gain fits the field's bright and dark parts only to within this share of their contrast."""
 TOLERANCE = 0.15
 """However noisy the rest, no patch may be off by more than this share of the field's contrast."""
 _CELL_PITCHES = 1.3
@@ -34,6 +44,8 @@ _RIM_CELLS = 3
 """Every method guesses at the rim, where a point has cores on one side only."""
 _LEAST_MISMATCH = 0.02
 """No method reproduces the cores better than to this share of the power of the detail around them."""
+_SHOWN_DETAIL = 1.5
+"""The picture's detail is less noisy than the measured, and its power is raised by this to compare."""
 _LEAST_NOISE = 0.004
 """As a share of the light. No flat is better than this."""
 _LEAST_CONTRAST = 0.4
@@ -44,7 +56,7 @@ _NEAR_WHITE, _BRIGHT = 0.9, 0.6
 """A core above these shares of the white level and of the field's peak is left to the saturation check."""
 _LEAST_CORES = 30
 _STRIDE = 11
-"""The fit and the typical errors are taken from one core in so many."""
+"""The typical errors are taken from one core in so many."""
 _MEDIAN_SQUARE = 0.455
 """The median of the square of a normal variable of unit variance."""
 
@@ -75,7 +87,6 @@ class DiffersCheck:
         nearest = cKDTree(bundle.centres).query(bundle.centres, NEIGHBOURS + 1)[1]
         self._neighbours = np.ascontiguousarray(nearest[:, 1:], np.int32)
         density = self._spread(np.ones((1, bundle.cores), np.float32))[0]
-        self._patch_cores = 4 * np.pi * _PATCH_SIGMA_CELLS**2 * float(density.take(self._cells).mean())
         # A patch of dead cores measured nothing to compare with.
         self._scales = (density > 0.3 * density.take(self._cells).mean()) / (density + np.float32(1e-6))
 
@@ -107,25 +118,25 @@ class DiffersCheck:
         chosen = np.flatnonzero(usable[::_STRIDE]) * _STRIDE
         if len(chosen) < _LEAST_CORES:
             return None
-        errors = _errors(values, usable, _fit(*(each[chosen] for each in (measured, shown, shown_around))))
-        maps = self._spread(errors) * self._scales
-
         level = max(float(measured[chosen].mean()), 1e-12)
+        errors = _errors(values, usable, _fit(_moments(values, usable, np.float32(level)), level))
+        maps = self._spread(errors) * self._scales
+        details = self._backend.pick(maps[1].reshape(1, -1), self._cells)[0]
+        beside = self._backend.mean_of(errors[:1], self._neighbours)[0]
+
         noise = (cores.located.noise * float(peaks.mean())) ** 2 + (_LEAST_NOISE * level) ** 2
-        # Shot noise grows with the light, and whole counts add their rounding.
-        noises = np.maximum(
-            around * np.float32(0.7 * noise / level) + np.float32(0.3 * noise), np.float32(noise)
+        rounding = (picture.dtype.kind != "f") / 12
+        noises = _noise_at(around[chosen], level, noise) + rounding
+        excess = float(np.sum(errors[0, chosen] ** 2 - noises) / (details[chosen].sum() + 1e-20))
+        mismatch = np.clip(excess, _LEAST_MISMATCH, 1)
+        alone, grouped = self._backend.each(
+            _scores, errors[0], beside, details, around, level, noise, rounding, mismatch
         )
-        noises += (picture.dtype.kind != "f") / 12
-        means, details = self._backend.pick(maps.reshape(2, -1), self._cells)
-        excess = float(np.sum(errors[0, chosen] ** 2 - noises[chosen]) / (details[chosen].sum() + 1e-20))
-        precisions = usable / (noises + np.float32(np.clip(excess, _LEAST_MISMATCH, 1)) * details)
-        squares = errors[0] * errors[0], means * means * np.float32(self._patch_cores)
         limit = float(np.interp(excess, _REAL_MISMATCH, _LIMITS))
         # A method that is a little off everywhere is judged against its own usual error.
-        usual = (float(self._backend.median(each[chosen] * precisions[chosen])) for each in squares)
-        at_cores, in_patches = (1 / (limit**2 * max(each / _MEDIAN_SQUARE, 1)) for each in usual)
-        worst = np.maximum(at_cores * squares[0], _PATCH_SHARE * in_patches * squares[1]) * precisions
+        for scores, most in ((alone, limit), (grouped, _GROUP_LIMIT * limit)):
+            scores /= most**2 * max(float(self._backend.median(scores[chosen])) / _MEDIAN_SQUARE, 1)
+        worst = np.maximum(alone, grouped) * usable
         contrast = max(
             peak - float(around[chosen].min()), _LEAST_CONTRAST * peak, _LEAST_RANGE * levels.white
         )
@@ -136,13 +147,36 @@ class DiffersCheck:
         return np.asarray(self._backend.blur(totals.reshape(-1, *self._inside.shape), _PATCH_SIGMA_CELLS))
 
 
-def _fit(measured: Floats, shown: Floats, shown_around: Floats) -> Floats:
+@in_formulas
+def _noise_at(light: Array, level: Array, noise: Array) -> Array:
+    """Returns a core's variance, given that at the field's mean `level`. Shot noise grows with the light."""
+    return noise * (0.3 + 0.7 * light / level).clip(1, None)
+
+
+def _scores(
+    error: Array,
+    beside: Array,
+    detail: Array,
+    light: Array,
+    level: Array,
+    noise: Array,
+    rounding: Array,
+    mismatch: Array,
+) -> tuple[Array, Array]:
+    """Returns the squared deviations of a core's error alone, and with its neighbours' mean `beside` it."""
+    own = _noise_at(light, level, noise)
+    # Over an even patch, whole counts are all rounded the same way.
+    offset = rounding + (_GAIN_ERROR * (light - level)) ** 2
+    group = error + NEIGHBOURS * _NEIGHBOUR_WEIGHT * beside
+    group_variance = _GROUP_NOISE * (own + _GROUP_MISMATCH * mismatch * detail) + _GROUP_OFFSET * offset
+    return error * error / (own + offset + _LONE_MISMATCH * mismatch * detail), group * group / group_variance
+
+
+def _fit(moments: Doubles, level: float) -> Floats:
     """Returns the factors on a core's shown value and its neighbours', and the offset, that best give it."""
-    terms = np.stack([shown, shown - shown_around, measured]).astype(np.float64)
-    means = terms.mean(axis=1)
-    terms -= means[:, None]
-    # BLAS's threads take far longer to wake on a busy machine than these sums do.
-    products = np.einsum("in,jn->ij", terms, terms)
+    means = moments[0, 1:] / moments[0, 0]
+    products = moments[1:, 1:] - moments[0, 0] * np.outer(means, means)
+    means += level, 0, level
     gain, sharpening = np.linalg.solve(products[:2, :2] + 1e-9 * np.eye(2), products[:2, 2]).tolist()
     if gain <= 0:
         gain = sharpening = 0.0
@@ -160,6 +194,24 @@ def _usable(values: _Values, judged: Mask, near_white: np.float32, bright: np.fl
 
 
 @kernel
+def _moments(values: _Values, usable: Mask, level: np.float32) -> Doubles:
+    """Returns the sums of products of 1, the shown value, its detail and the measured value, about `level`.
+
+    All cores count, since a sample of a sparse field may miss the few objects that set the gain.
+    """
+    measured, _, shown, shown_around = values
+    n = s = d = m = ss = sd = sm = dd = dm = 0.0
+    for core in range(len(usable)):
+        weight = np.float32(usable[core])
+        seen, detail = weight * (shown[core] - level), weight * (shown[core] - shown_around[core])
+        wanted = weight * (measured[core] - level)
+        n, s, d, m = n + weight, s + seen, d + detail, m + wanted
+        ss, sd, sm = ss + seen * seen, sd + seen * detail, sm + seen * wanted
+        dd, dm = dd + detail * detail, dm + detail * wanted
+    return np.array([[n, s, d, m], [s, ss, sd, sm], [d, sd, dd, dm], [m, sm, dm, 0.0]])
+
+
+@kernel
 def _errors(values: _Values, usable: Mask, fit: Floats) -> Floats:
     """Returns (2, cores): what the fit leaves of each usable core, and the square of its detail."""
     (measured, around, shown, shown_around), errors = values, np.empty((2, len(usable)), np.float32)
@@ -167,5 +219,7 @@ def _errors(values: _Values, usable: Mask, fit: Floats) -> Floats:
     for core in range(len(usable)):
         error = measured[core] - own * shown[core] - others * shown_around[core] - offset
         errors[0, core] = error * np.float32(usable[core])
-        errors[1, core] = (measured[core] - around[core]) * (measured[core] - around[core])
+        # Only detail that both show excuses an error, or what was erased or invented would excuse itself.
+        detail, shown_detail = measured[core] - around[core], own * (shown[core] - shown_around[core])
+        errors[1, core] = min(detail * detail, np.float32(_SHOWN_DETAIL) * shown_detail * shown_detail)
     return errors
