@@ -41,8 +41,6 @@ class Geometry:
         self.inside = backend.array(inside.clip(0, 1))
         """A map of the share of each block that lies within the bundle's outline."""
         self.active = backend.array(grid.active)
-        self.free = backend.array(np.kron(grid.active, np.ones((BLOCK, BLOCK))))
-        """A canvas of ones at the points that the picture depends on."""
         self.counts = self.total(backend.array(np.ones((1, bundle.cores))))
         """A map of the number of cores in each block."""
         self._narrow_share = 1 / (backend.blur(self.counts, _NARROW) + 0.03)
@@ -81,15 +79,26 @@ class Geometry:
 
     def affine_maps(self, flow: Array) -> Array:
         """Returns six maps: each block's 2 x 3 matrix, which adds a flow in blocks to places in points."""
-        xp = self.backend.xp
-        across, down = ((xp.roll(flow, -1, axis) - xp.roll(flow, 1, axis)) * 0.5 for axis in (2, 1))
-        x, y = self._block_middles
-        shift = BLOCK * flow - across * x - down * y
-        return xp.stack([1 + across[0], down[0], shift[0], across[1], 1 + down[1], shift[1]])
+        columns, size = self.map_shape[1], self.map_shape[0] * self.map_shape[1]
+        # Flat, each block's neighbours are slices. They are wrong only at the edge, where nothing is solved.
+        flat = flow.reshape(2, size)
+        padded = self.backend.xp.concatenate([flat[:, :columns], flat, flat[:, -columns:]], axis=1)
+        across = padded[:, columns + 1 :][:, :size] - padded[:, columns - 1 :][:, :size]
+        down = padded[:, 2 * columns :] - padded[:, :size]
+        maps = self.backend.each(_affine_map, *flat, *across, *down, *self._block_middles.reshape(2, size))
+        return maps.reshape(-1, *self.map_shape)
 
     def at_points(self, maps: Array) -> Array:
         """Returns the maps enlarged to canvases."""
         return self.backend.resize(maps, self.grid.shape)
+
+
+def _affine_map(
+    u: Array, v: Array, u_across: Array, v_across: Array, u_down: Array, v_down: Array, x: Array, y: Array
+) -> tuple[Array, ...]:
+    """Takes a flow (u, v) in blocks at the point (x, y), and how it changes over two blocks each way."""
+    a, b, c, d = 0.5 * u_across, 0.5 * u_down, 0.5 * v_across, 0.5 * v_down
+    return 1 + a, b, BLOCK * u - a * x - b * y, c, 1 + d, BLOCK * v - c * x - d * y
 
 
 def _spread_out(bundle: Bundle) -> Indices:

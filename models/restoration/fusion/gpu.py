@@ -1,6 +1,7 @@
 """Fusion's loops in torch, for a GPU. Each method does what the one in `operators` does."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uncomb.models.arrays import Image
+from uncomb.models.arrays import Floats
 from uncomb.models.interpolation.grid import BLOCK, POINTS
 from uncomb.models.interpolation.linear import WEIGHT_UNIT
 from uncomb.models.restoration.fusion.geometry import Geometry
@@ -40,15 +41,19 @@ class TorchOperators(Operators):
         all_weights = np.zeros((*all_cores.shape, POINTS), np.float32)
         all_cores[blocks], all_weights[blocks] = cores, weights / WEIGHT_UNIT
         self._cores, self._weights = array(all_cores), array(all_weights)
+        self._block_weights = self._weights.mean(2)
         self._points = array(np.indices(geometry.grid.shape, float)[::-1])
+        self._free = _at_points(geometry.active)
         self._lanes = array(np.arange(WARP_LANES))
         self._signs = array([1.0, -1.0])
-        self._filters: dict[bytes, Tensor] = {}
 
-    def interpolate(self, values: Array, onto: Array | None = None) -> Array:
+    def interpolate(self, values: Array, onto: Array | None = None, wanted: Array | None = None) -> Array:
         blocks = (values[:, self._cores, None] * self._weights).sum(2).transpose(1, 2)
         canvases = functional.pixel_shuffle(blocks.unflatten(2, self.geometry.map_shape), BLOCK)[:, 0]
         return canvases if onto is None else onto.add_(canvases)
+
+    def thumbnail(self, values: Array) -> Array:
+        return (values[self._cores] * self._block_weights).sum(1).reshape(self.geometry.map_shape)
 
     def read(self, canvas: Array, places: Array, streak: Array, terms: int = 1) -> Array:
         points, (x, y) = self._windows(self._ends(places, streak), self.taps.shape[2])
@@ -61,16 +66,17 @@ class TorchOperators(Operators):
         slopes = [seen[0, 0], seen[0, 1], seen[1, 0]]
         return torch.stack(slopes if terms == 3 else [*slopes, seen[0, 2] - seen[2, 0], 2 * seen[1, 1]])
 
-    def move(self, canvases: Array, onto: Array, warp: Array, samples: CoreSamples, carry: Array) -> Array:
-        table = warp.repeat_interleave(BLOCK, 1).repeat_interleave(BLOCK, 2)
+    def warp(self, canvases: Array, onto: Array, table: Array) -> None:
+        table = _at_points(table)
         points, (x, y) = self._windows(_affine(table, self._points), WARP_LANES, centre=2)
         strips = (canvases.flatten(1)[:, points] * self._warp_taps[y][..., None]).sum(-2)
-        onto.lerp_(table[7:] * (strips * self._warp_taps[x]).sum(-1), table[6] * self.geometry.free)
+        onto.lerp_(table[7:] * (strips * self._warp_taps[x]).sum(-1), table[6] * self._free)
 
+    def carry(self, samples: CoreSamples, table: Array) -> Array:
         places, (rows, columns) = samples.places.transpose(0, 1), self.geometry.map_shape
         x, y = ((places + 0.5) / BLOCK).long()
         blocks = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
-        table = carry.flatten(1)[:, blocks]
+        table = table.flatten(1)[:, blocks]
         places.copy_(_affine(table, places))
         weights = (samples.weights * table[6]).clamp(max=MOST_WEIGHT)
         samples.weights.copy_(weights * (weights > LEAST_WEIGHT))
@@ -80,29 +86,42 @@ class TorchOperators(Operators):
         )
         return totals.reshape(rows, columns)
 
-    def together(self, first: Callable[[], Any], second: Callable[[], Any]) -> list[Any]:
-        # The second job never waits for the device, which so works on it while the first is launched.
-        last = second()
-        return [first(), last]
+    def together(self, *jobs: Callable[[], Any]) -> list[Any]:
+        # Only the first job waits for the device, which so works on the others while that is launched.
+        others = [job() for job in jobs[1:]]
+        return [jobs[0](), *others]
 
-    def filter(self, canvases: Array, taps: Image) -> Array:
-        if taps.tobytes() not in self._filters:
-            self._filters[taps.tobytes()] = self.geometry.backend.array(taps)
+    def laplacian(self, canvases: Array) -> Array:
         # A convolution would round to TF32 on CUDA, which is coarser than the curvature of faint tissue.
-        squares = functional.pad(canvases, (1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
-        return (squares * self._filters[taps.tobytes()]).sum((3, 4))
+        along_x = canvases[:, 1:-1].diff(2, dim=2)
+        return functional.pad(along_x + canvases[:, :, 1:-1].diff(2, dim=1), (1, 1, 1, 1))
 
-    def predict(
-        self, inputs: Array, features: Array, scale: Array, layers: Sequence[tuple[Array, Array]], onto: Array
+    def penalty_gradient(self, canvases: Array, stiffness: Array, tension: Array) -> tuple[Array, Array]:
+        gradients = self.laplacian(_at_points(stiffness) * self.laplacian(canvases) - tension * canvases)
+        return gradients, (gradients * canvases).sum((1, 2), keepdim=True)
+
+    def sharpen(self, canvases: Array, scales: Array, strength: float) -> tuple[Array, Array]:
+        scales = _at_points(scales)
+        scaled = scales * canvases
+        sharp = scales * (scaled - strength * self.laplacian(scaled))
+        return sharp, (sharp * canvases).sum((1, 2), keepdim=True)
+
+    def network(self, layers: Sequence[tuple[Floats, Floats]]) -> Callable[..., Array]:
+        array = self.geometry.backend.array
+        tensors = [(array(filters.transpose(3, 2, 0, 1)), array(biases)) for filters, biases in layers]
+        return partial(self._predict, tensors)
+
+    def _predict(
+        self, layers: Sequence[tuple[Array, Array]], inputs: Array, features: Array, scale: Array, onto: Array
     ) -> Array:
         active = self.geometry.active
         blocks = functional.pixel_unshuffle(inputs[:, None], BLOCK) * (active / scale)
         blocks = torch.cat([blocks, features.expand(len(inputs), -1, -1, -1)], 1)
-        outputs = run_network(blocks, [(each.permute(3, 2, 0, 1), biases) for each, biases in layers], active)
+        outputs = run_network(blocks, layers, active)
         onto += functional.pixel_shuffle(outputs[:, :POINTS] * scale, BLOCK)[:, 0]
         return outputs[:, POINTS]
 
-    def _misfit(
+    def add_misfit(
         self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array | None
     ) -> Array:
         ends = self._ends(samples.places.transpose(0, 1), samples.streaks.T)
@@ -115,7 +134,7 @@ class TorchOperators(Operators):
         if gradients is not None:
             amounts = weighted[:, None, :, :, None, None] * shares
             gradients.view(len(canvases), -1).index_add_(1, points.flatten(), amounts.flatten(1))
-        return (weighted * errors).sum((1, 2))
+        return (weighted * errors).sum((1, 2), keepdim=True)
 
     def _ends(self, places: Tensor, streaks: Tensor) -> Tensor:
         """Returns (2, ends, ..., cores), from (2, ..., cores) places and (2, ...) streaks."""
@@ -129,6 +148,10 @@ class TorchOperators(Operators):
         x, y = firsts[0].clamp(max=(width - size) * PHASES), firsts[1].clamp(max=(height - size) * PHASES)
         corners, lanes = (y >> PHASE_BITS) * width + (x >> PHASE_BITS), self._lanes[:size]
         return corners[..., None, None] + (width * lanes[:, None] + lanes), (x & PHASES - 1, y & PHASES - 1)
+
+
+def _at_points(maps: Tensor) -> Tensor:
+    return maps.repeat_interleave(BLOCK, -2).repeat_interleave(BLOCK, -1)
 
 
 def _affine(table: Tensor, places: Tensor) -> Tensor:

@@ -17,10 +17,9 @@ from uncomb.models.runtime.simd import load_scalar
 
 WARP_TAPS, WARP_LANES = 6, 8
 LEAST_WEIGHT = 1e-3
-WIDTH = 32
-"""The number of channels in each layer of the network."""
-_POSITIONS = 6
-"""How many blocks a convolution takes at once. Their sums just fill the registers of AVX2."""
+_LANES = 4
+_BATCH = 1024
+"""How many samples are carried at once, so that what passes between the loops stays in the nearest cache."""
 
 
 @kernel
@@ -148,31 +147,57 @@ def misfit(
 
 
 @kernel
-def carry(places: Floats, weights: Floats, values: Floats, table: Floats, most: float) -> Floats:
+def carry(places: Floats, weights: Floats, values: Floats, maps: Floats, most: float) -> Floats:
     """Moves samples in place, scales their values and weights (to `most`), and returns a map of weight.
 
-    `values` is (frames, channels, cores). `table` is (rows, columns, 7 + channels): for each block, the
-    affine map of its samples' places, the factor for their weights, and one for each channel's values.
+    `values` is (frames, channels, cores). `maps` is (7 + channels, rows, columns): for each block, the affine
+    map of its samples' places, the factor for their weights, and one for each channel's values.
     """
-    (height, width, depth), cores = table.shape, weights.shape[1]
-    totals, blocks, limit = np.zeros((height, width), np.float32), np.empty(cores, np.int32), np.float32(most)
-    flat_totals = totals.reshape(-1)
-    for frame in range(len(weights)):
-        xs, ys, weight = places[frame, 0], places[frame, 1], weights[frame]
-        for core in range(cores):
-            blocks[core] = _block(ys[core], height) * np.int32(width) + _block(xs[core], width)
-        for core in range(cores):
-            x, y, at = xs[core], ys[core], blocks[core] * depth
-            xs[core], ys[core] = _affine(table, at, x, y), _affine(table, at + 3, x, y)
-            kept = min(weight[core] * load_scalar(table, at + 6), limit)
-            # Weights that sink into denormal numbers are slow.
-            weight[core] = kept = kept if kept > np.float32(LEAST_WEIGHT) else np.float32(0)
-            flat_totals[np.uint32(blocks[core])] += kept
-        for channel in range(depth - 7):
-            scaled = values[frame, channel]
+    (_, height, width), (frames, channels, cores), limit = maps.shape, values.shape, np.float32(most)
+    table, depth = _carry_table(maps), 3 * _LANES
+    totals, blocks = np.zeros(height * width, np.float32), np.empty(cores, np.int32)
+    moved = np.empty(_LANES * _BATCH, np.float32)
+    for frame in range(frames):
+        for first in range(0, cores, _BATCH):
+            batch = slice(first, first + _BATCH)
+            xs, ys, weight = places[frame, 0, batch], places[frame, 1, batch], weights[frame, batch]
+            own, scaled = blocks[batch], values[frame, 0, batch]
+            for core in range(len(own)):
+                own[core] = _block(ys[core], height) * np.int32(width) + _block(xs[core], width)
+            for core in range(len(own)):
+                at = own[core] * depth
+                terms = simd.fma(
+                    simd.load(table, at + _LANES, _LANES), xs[core], simd.load(table, at, _LANES)
+                )
+                terms = simd.fma(simd.load(table, at + 2 * _LANES, _LANES), ys[core], terms)
+                simd.store(moved, _LANES * core, terms)
+            for core in range(len(own)):
+                xs[core], ys[core] = moved[_LANES * core], moved[_LANES * core + 1]
+                kept = min(weight[core] * moved[_LANES * core + 2], limit)
+                # Weights that sink into denormal numbers are slow.
+                weight[core] = kept if kept > np.float32(LEAST_WEIGHT) else np.float32(0)
+                scaled[core] *= moved[_LANES * core + 3]
+            for core in range(len(own)):
+                totals[np.uint32(own[core])] += weight[core]
+        for channel in range(1, channels):
+            scaled, factors = values[frame, channel], maps[7 + channel]
             for core in range(cores):
-                scaled[core] *= load_scalar(table, blocks[core] * depth + 7 + channel)
-    return totals
+                scaled[core] *= load_scalar(factors, blocks[core])
+    return totals.reshape(height, width)
+
+
+@kernel
+def _carry_table(maps: Floats) -> Floats:
+    """Returns three vectors for each block: a constant, and what x and y multiply.
+
+    Their lanes give a sample's new x and y, and the factors for its weight and its first channel.
+    """
+    size = maps.shape[1] * maps.shape[2]
+    table = np.zeros((size, 3 * _LANES), np.float32)
+    for block in range(size):
+        for index, lane in enumerate((4, 8, 0, 5, 9, 1, 2, 3)):
+            table[block, lane] = load_scalar(maps, index * size + block)
+    return table
 
 
 @kernel
@@ -182,33 +207,21 @@ def _block(place: np.float32, side: int) -> np.int32:
 
 
 @kernel
-def _affine(table: Floats, at: int, x: np.float32, y: np.float32) -> np.float32:
-    return np.float32(
-        load_scalar(table, at) * x + load_scalar(table, at + 1) * y + load_scalar(table, at + 2)
-    )
+def warp(canvases: Floats, taps: Floats, maps: Floats, runs: Indices, out: Floats) -> None:
+    """Blends the (channels, rows, columns) canvases into `out`, in each run of blocks (row, start, stop).
 
-
-@kernel
-def warp(canvas: Floats, taps: Floats, table: Floats, channel: int, runs: Indices, out: Floats) -> None:
-    """Blends the canvas into `out`, in each run of blocks (row, start, stop).
-
-    `table` is as in `carry`, with where each point reads the canvas, its share, and its factors. `taps` is
-    (phases, 8), of which the first six count.
+    `maps` are as in `carry`, with where each point reads the canvases, their share, and each one's factor.
+    `taps` is (phases, 8), of which the first six count.
     """
-    (height, width), (columns, depth) = canvas.shape, table.shape[1:]
+    channels, height, width = canvases.shape
     # Each row takes three loops, so that the first and the last are vectorised.
-    terms, windows, seen = (
-        np.empty((8, width), np.float32),
-        np.empty((3, width), np.int32),
-        np.empty(width, np.float32),
-    )
+    terms, windows = np.empty((len(maps), width), np.float32), np.empty((3, width), np.int32)
+    seen = np.empty(width, np.float32)
     for run in range(len(runs)):
         row, first, count = runs[run, 0], BLOCK * runs[run, 1], BLOCK * (runs[run, 2] - runs[run, 1])
-        for term in range(8):
+        for term in range(len(maps)):
             for block in range(count // BLOCK):
-                value = load_scalar(
-                    table, (row * columns + runs[run, 1] + block) * depth + term + channel * (term == 7)
-                )
+                value = load_scalar(maps, (term * maps.shape[1] + row) * maps.shape[2] + runs[run, 1] + block)
                 simd.store(terms, term * width + BLOCK * block, simd.fma(simd.zeros(BLOCK), 0, value))
         for y in range(BLOCK * row, BLOCK * (row + 1)):
             for at in range(count):
@@ -217,15 +230,18 @@ def warp(canvas: Floats, taps: Floats, table: Floats, channel: int, runs: Indice
                 v = _phase(terms[3, at] * x + terms[4, at] * np.float32(y) + terms[5, at], height, WARP_TAPS)
                 windows[0, at] = (v >> PHASE_BITS) * np.int32(width) + (u >> PHASE_BITS)
                 windows[1, at], windows[2, at] = (u & PHASES - 1) * WARP_LANES, (v & PHASES - 1) * WARP_LANES
-            for at in range(count):
-                strip, corner, down = simd.zeros(WARP_LANES), windows[0, at], windows[2, at]
-                for line in range(WARP_TAPS):
-                    lanes = simd.load(canvas, corner + line * width, WARP_LANES)
-                    strip = simd.fma(lanes, load_scalar(taps, down + line), strip)
-                seen[at] = simd.reduce_add(simd.fma(strip, simd.load(taps, windows[1, at], WARP_LANES), 0))
-            points = out[y, first : first + count]
-            for at in range(count):
-                points[at] += terms[6, at] * (terms[7, at] * seen[at] - points[at])
+            for channel in range(channels):
+                for at in range(count):
+                    strip, down = simd.zeros(WARP_LANES), windows[2, at]
+                    corner = channel * height * width + windows[0, at]
+                    for line in range(WARP_TAPS):
+                        lanes = simd.load(canvases, corner + line * width, WARP_LANES)
+                        strip = simd.fma(lanes, load_scalar(taps, down + line), strip)
+                    across = simd.load(taps, windows[1, at], WARP_LANES)
+                    seen[at] = simd.reduce_add(simd.fma(strip, across, 0))
+                points, factors = out[channel, y, first : first + count], terms[7 + channel]
+                for at in range(count):
+                    points[at] += terms[6, at] * (factors[at] * seen[at] - points[at])
 
 
 @kernel
@@ -241,49 +257,3 @@ def to_blocks(canvas: Floats, factors: Floats, extra: Floats, blocks: Floats) ->
         for index in range(len(extra)):
             for column in range(columns):
                 blocks[row, column, np.uint32(BLOCK * BLOCK + index)] = extra[index, row, column]
-
-
-@kernel
-def add_blocks(blocks: Floats, factors: Floats, canvas: Floats) -> None:
-    """Adds the first 16 channels of (rows, columns, channels) `blocks`, times a map, to a canvas."""
-    rows, columns, depth = blocks.shape
-    for row in range(rows):
-        for column in range(columns):
-            for line in range(BLOCK):
-                at = ((row * BLOCK + line) * columns + column) * BLOCK
-                points = simd.load(blocks, (row * columns + column) * depth + line * BLOCK, BLOCK)
-                simd.store(canvas, at, simd.fma(points, factors[row, column], simd.load(canvas, at, BLOCK)))
-
-
-@kernel
-def convolve(
-    source: Floats, filters: Floats, biases: Floats, offset: int, least: float, runs: Indices, out: Floats
-) -> None:
-    """Filters 2 x 2 blocks, from `offset` (0 or -1) on, into each run of (row, start, stop).
-
-    `source` is (rows, columns, inputs), `filters` is (2, 2, inputs, 32), and results stop at `least`. A run
-    holds at least six blocks and never touches the edge.
-    """
-    columns, depth = source.shape[1:]
-    for run in range(len(runs)):
-        row, stop = runs[run, 0], runs[run, 2]
-        for start in range(runs[run, 1], stop, _POSITIONS):
-            column = min(start, stop - _POSITIONS)
-            a = b = c = d = e = f = simd.load(biases, 0, WIDTH)
-            for line in range(2):
-                corner = ((row + offset + line) * columns + column + offset) * depth
-                for channel in range(2 * depth):
-                    taps, at = (
-                        simd.load(filters, (2 * line * depth + channel) * WIDTH, WIDTH),
-                        corner + channel,
-                    )
-                    a = simd.fma(taps, load_scalar(source, at), a)
-                    b = simd.fma(taps, load_scalar(source, at + depth), b)
-                    c = simd.fma(taps, load_scalar(source, at + 2 * depth), c)
-                    d = simd.fma(taps, load_scalar(source, at + 3 * depth), d)
-                    e = simd.fma(taps, load_scalar(source, at + 4 * depth), e)
-                    f = simd.fma(taps, load_scalar(source, at + 5 * depth), f)
-            at = (row * columns + column) * WIDTH
-            for sums in (a, b, c, d, e, f):
-                simd.store(out, at, simd.clip(sums, least, np.inf))
-                at += WIDTH

@@ -37,32 +37,50 @@ class FixedLayer:
 
     def learn(self, errors: Array, tissue: Array, level: Array, precision: Array) -> None:
         """Takes each core's value less the predicted `tissue`, and the inverse of that error's variance."""
-        geometry, xp = self._geometry, self._geometry.backend.xp
-        by_level, by_tissue = precision * level, precision * tissue
-        pulls, trust = (by_level + by_tissue) * errors, (by_level + by_tissue) * (level + tissue)
-        self._sums *= _MEMORY
-        levels, mixed, tissues, level_pulls, tissue_pulls, repeats, pairs = self._sums
-        # Products of one core's errors in different frames measure the layer's power with no bias from noise.
-        repeats += pulls * (level_pulls + tissue_pulls)
-        pairs += trust * (levels + 2 * mixed + tissues)
-        levels += by_level * level
-        mixed += by_level * tissue
-        tissues += by_tissue * tissue
-        level_pulls += by_level * errors
-        tissue_pulls += by_tissue * errors
-
-        repeats, pairs = repeats.sum(axis=0), pairs.sum(axis=0).clip(TINY, None)
-        nearby = geometry.wide(geometry.total(xp.stack([repeats, pairs])))
+        geometry, backend = self._geometry, self._geometry.backend
+        self._sums = backend.each(_add_evidence, errors, tissue, level, precision, *self._sums)
+        repeats, pairs = totals = self._sums[5:].sum(axis=1)
+        nearby = geometry.wide(geometry.total(totals))
         shared = geometry.at_cores(nearby[:1] / (nearby[1:] + TINY))[0]
-        own = (repeats - 4 * xp.sqrt(pairs)) / pairs
-        variance = 2 * xp.maximum(own, shared).clip(1e-8, 1)
-        levels_seen = levels
-        # Over even tissue the two numbers cannot be told apart, and rounding must not decide between them.
-        levels = _DAMPING * levels + 1 / variance
-        tissues = _DAMPING * tissues + 1 / (variance + self.gain_variance)
-        gains = (levels * tissue_pulls - mixed * level_pulls) / (levels * tissues - mixed * mixed + TINY)
-        self.gains = gains.clip(_LEAST_TRANSMISSION - 1, 1 / _LEAST_TRANSMISSION)
-        self.offsets = (level_pulls - mixed * self.gains) / levels
-        change = grey(self.offsets * levels_seen + self.gains * mixed) / (grey(levels_seen) + TINY)
-        is_mark = (abs(change) > _MARK) & (change * change * grey(levels_seen) > 25)
-        self.marks = is_mark * xp.ones_like(change)
+        fits = backend.each(_fit, *self._sums[:5], repeats, pairs, shared, self.gain_variance)
+        self.gains, self.offsets = fits[:2]
+        (self.marks,) = backend.each(_is_mark, grey(fits[2]), grey(self._sums[0]))
+
+
+def _add_evidence(
+    error: Array, tissue: Array, level: Array, precision: Array, *sums: Array
+) -> tuple[Array, ...]:
+    """Returns the seven sums of a core's regression, after one more frame."""
+    levels, mixed, tissues, level_pulls, tissue_pulls, repeats, pairs = sums
+    by_level, by_tissue = precision * level, precision * tissue
+    pulls, trust = (by_level + by_tissue) * error, (by_level + by_tissue) * (level + tissue)
+    return (
+        _MEMORY * levels + by_level * level,
+        _MEMORY * mixed + by_level * tissue,
+        _MEMORY * tissues + by_tissue * tissue,
+        _MEMORY * level_pulls + by_level * error,
+        _MEMORY * tissue_pulls + by_tissue * error,
+        # Products of one core's errors in different frames measure the layer's power with no bias from noise.
+        _MEMORY * (repeats + pulls * (level_pulls + tissue_pulls)),
+        _MEMORY * (pairs + trust * (levels + 2 * mixed + tissues)),
+    )
+
+
+def _fit(*terms: Array) -> tuple[Array, Array, Array]:
+    """Returns a core's gain and offset, and how much they change its light, times the evidence for that."""
+    levels, mixed, tissues, level_pulls, tissue_pulls, repeats, pairs, shared, gain_variance = terms
+    pairs = pairs.clip(TINY, None)
+    own = (repeats - 4 * pairs**0.5) / pairs
+    variance = 2 * own.clip(shared, None).clip(1e-8, 1)
+    # Over even tissue the two numbers cannot be told apart, and rounding must not decide between them.
+    held = _DAMPING * levels + 1 / variance
+    tissues = _DAMPING * tissues + 1 / (variance + gain_variance)
+    gain = (held * tissue_pulls - mixed * level_pulls) / (held * tissues - mixed * mixed + TINY)
+    gain = gain.clip(_LEAST_TRANSMISSION - 1, 1 / _LEAST_TRANSMISSION)
+    offset = (level_pulls - mixed * gain) / held
+    return gain, offset, offset * levels + gain * mixed
+
+
+def _is_mark(weighted_change: Array, levels: Array) -> tuple[Array]:
+    change = weighted_change / (levels + TINY)
+    return (1.0 * ((abs(change) > _MARK) & (change * change * levels > 25)),)

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from uncomb.models.arrays import Image
-from uncomb.models.interpolation.grid import POINTS, POINTS_PER_PITCH
-from uncomb.models.interpolation.linear import interpolate
-from uncomb.models.restoration.fusion import kernels
+from uncomb.models.arrays import Floats
+from uncomb.models.interpolation.grid import POINTS_PER_PITCH
+from uncomb.models.interpolation.linear import WEIGHT_UNIT
+from uncomb.models.restoration.fusion import kernels, stencils
 from uncomb.models.restoration.fusion.geometry import Geometry
+from uncomb.models.restoration.fusion.network import CpuPrior
 from uncomb.models.restoration.fusion.taps import design_taps
 from uncomb.models.runtime.backend import Array
 from uncomb.models.runtime.parallel import run_together
@@ -23,8 +23,6 @@ _WARP_REACH = 14
 LAYERS = 4
 MOST_WEIGHT = 4.0
 """No sample counts for more than this many of the newest frame's, however much brighter its own was."""
-LAPLACIAN = np.array([[0, 1, 0], [1, -4, 1], [0, 1, 0]], np.float32)
-IDENTITY = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]], np.float32)
 
 
 class CoreSamples(NamedTuple):
@@ -76,118 +74,114 @@ class Operators:
         self._kriging = interpolator.blocks, geometry.rank[interpolator.cores], interpolator.weights
         rows = np.flatnonzero(grid.runs[:, 1])
         self._runs = np.ascontiguousarray(np.c_[rows, grid.runs[rows]], np.int32)
-        self._ones = np.ones(geometry.map_shape, np.float32)
-        self._kriged = interpolator.new_blocks()
-        self._layers = np.zeros((LAYERS + 1, *geometry.map_shape, kernels.WIDTH), np.float32)
+        self._mean_weights = interpolator.weights.mean(axis=2, dtype=np.float32) / WEIGHT_UNIT
         self._nothing = np.zeros((0, 0), np.float32)
 
     def set_acceptance(self, acceptance: float) -> None:
         """Has each sample gather a Gaussian of this sigma in pitches, from now on."""
         self.taps = self._taps_for(acceptance * POINTS_PER_PITCH)
 
-    def interpolate(self, values: Array, onto: Array | None = None) -> Array:
-        """Returns canvases by kriging from (channels, cores) values, or adds them `onto` others in place."""
+    def interpolate(self, values: Array, onto: Array | None = None, wanted: Array | None = None) -> Array:
+        """Returns canvases by kriging from (channels, cores) values, or adds them `onto` others in place.
+
+        Blocks that are False in the map `wanted` may be left out.
+        """
         if onto is None:
             onto = np.zeros((len(values), *self.geometry.grid.shape), np.float32)
-        blocks, cores, weights = self._kriging
-        for channel, canvas in zip(values, onto, strict=True):
-            run_together(
-                [
-                    partial(interpolate, channel, blocks[part], cores[part], weights[part], self._kriged)
-                    for part in _halves(len(blocks))
-                ]
-            )
-            kernels.add_blocks(self._kriged, self._ones, canvas)
+        blocks = self._kriging[0]
+        chosen = np.arange(len(blocks)) if wanted is None else np.flatnonzero(wanted.take(blocks))
+        add = partial(stencils.add_kriged, np.ascontiguousarray(values), self._kriging)
+        run_together([partial(add, chosen[part], onto) for part in _halves(len(chosen))])
         return onto
+
+    def thumbnail(self, values: Array) -> Array:
+        """Returns a map of each block's mean in what `interpolate` would make of (cores,) values."""
+        means = np.zeros(self.geometry.map_shape, np.float32)
+        stencils.block_means(values, *self._kriging[:2], self._mean_weights, means.reshape(-1))
+        return means
 
     def read(self, canvas: Array, places: Array, streak: Array, terms: int = 1) -> Array:
         """Returns (terms, n): what cores at (2, n) places see of one canvas, as in `kernels.read`."""
         return kernels.read(canvas, self.taps, places, streak, terms)
 
-    def move(self, canvases: Array, onto: Array, warp: Array, samples: CoreSamples, carry: Array) -> Array:
-        """Blends the canvases `onto` others, and carries the samples along. Both change in place.
+    def warp(self, canvases: Array, onto: Array, table: Array) -> None:
+        """Blends the canvases `onto` others in place, by a stack of maps as in `kernels.warp`."""
+        run_together(
+            [
+                partial(kernels.warp, canvases, self._warp_taps, table, self._runs[part], onto)
+                for part in _halves(len(self._runs))
+            ]
+        )
 
-        `warp` and `carry` are stacks of maps, which make the tables of `kernels.warp` and `kernels.carry`.
+    def carry(self, samples: CoreSamples, table: Array) -> Array:
+        """Carries the samples in place, by a stack of maps as in `kernels.carry`.
+
         Returns a map of the samples' new weights, in the blocks where they lay before.
         """
-        warp, carry = (np.ascontiguousarray(each.transpose(1, 2, 0)) for each in (warp, carry))
+        return kernels.carry(samples.places, samples.weights, samples.values, table, MOST_WEIGHT)
 
-        def move_half(frames: slice, rows: slice) -> Array:
-            for channel, (canvas, out) in enumerate(zip(canvases, onto, strict=True)):
-                kernels.warp(canvas, self._warp_taps, warp, channel, self._runs[rows], out)
-            places, _, weights, values = samples.part(frames)
-            return kernels.carry(places, weights, values, carry, MOST_WEIGHT)
-
-        halves = zip(_halves(len(samples.weights)), _halves(len(self._runs)), strict=True)
-        return np.add(*run_together([partial(move_half, *half) for half in halves]))
-
-    def together(self, first: Callable[[], Any], second: Callable[[], Any]) -> list[Any]:
-        """Runs two jobs that share nothing that either changes, at once if the device gains by that."""
-        return run_together([first, second])
+    def together(self, *jobs: Callable[[], Any]) -> list[Any]:
+        """Runs jobs that share nothing that any changes, at once if the device gains by that."""
+        return run_together(jobs)
 
     def add_misfit(
-        self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array
-    ) -> Array:
-        """Adds half the gradient of the samples' weighted squared error to `gradients`, and returns them.
-
-        The samples' values count without the `layer`. With None, they count as 0.
-        """
-        self._misfit(canvases, samples, layer, gradients)
-        return gradients
-
-    def power_seen(self, canvases: Array, samples: CoreSamples) -> Array:
-        """Returns (channels,): the weighted sum of the squares of what the samples see."""
-        return self._misfit(canvases, samples, None, None)
-
-    def filter(self, canvases: Array, taps: Image) -> Array:
-        """Returns the canvases correlated with a small square of `taps`, and zero beyond their borders."""
-        filtered = np.empty_like(canvases)
-        for canvas, out in zip(canvases, filtered, strict=True):
-            cv2.filter2D(canvas, -1, taps, out, borderType=cv2.BORDER_CONSTANT)
-        return filtered
-
-    def predict(
-        self, inputs: Array, features: Array, scale: Array, layers: Sequence[tuple[Array, Array]], onto: Array
-    ) -> Array:
-        """Runs the network of `prior`, adds its corrections `onto` canvases, and returns its shares' logits.
-
-        Args:
-            inputs: Canvases, which enter divided by `scale`.
-            features: 16 maps, which enter as they are.
-            scale: A map. The corrections are multiplied by it.
-            layers: Filters of (2, 2, 32, 32) and their biases.
-            onto: Canvases, which change in place.
-        """
-        lasts = []
-        for canvas, out in zip(inputs, onto, strict=True):
-            kernels.to_blocks(canvas, self.geometry.active / scale, features, self._layers[0])
-            for index, (filters, biases) in enumerate(layers):
-                source, target = self._layers[index], self._layers[index + 1]
-                least = -np.inf if index == len(layers) - 1 else 0.0
-                convolve = partial(kernels.convolve, source, filters, biases, -(index % 2), least)
-                run_together(
-                    [partial(convolve, self._runs[part], target) for part in _halves(len(self._runs))]
-                )
-            kernels.add_blocks(target, scale, out)
-            lasts.append(target[..., POINTS].copy())
-        return np.stack(lasts)
-
-    def _misfit(
         self, canvases: Array, samples: CoreSamples, layer: Removal | None, gradients: Array | None
     ) -> Array:
-        def of_channel(channel: int) -> float:
+        """Returns the samples' weighted squared error as (channels, 1, 1), and adds half its gradient.
+
+        Args:
+            canvases: What the samples are compared with.
+            samples: Their values count without the `layer`.
+            layer: With None, the values count as 0.
+            gradients: Canvases that change in place, or None. For one frame, they may be `canvases`.
+        """
+        powers = np.empty((len(canvases), 1, 1), np.float32)
+        for channel, canvas in enumerate(canvases):
             wanted = 0, self._nothing.ravel(), self._nothing.ravel()
             if layer:
                 wanted = layer.first_channel + channel, layer.offsets[channel], layer.scales[channel]
-            return kernels.misfit(
-                canvases[channel],
+            powers[channel] = kernels.misfit(
+                canvas,
                 self.taps[0],
                 (samples.places, samples.streaks, samples.weights),
                 (samples.values, *wanted),
                 self._nothing if gradients is None else gradients[channel],
             )
+        return powers
 
-        return np.array([of_channel(channel) for channel in range(len(canvases))], np.float32)
+    def laplacian(self, canvases: Array) -> Array:
+        """Returns the sum of each point's four neighbours, less four times its own value."""
+        filtered = np.empty_like(canvases)
+        for canvas, out in zip(canvases, filtered, strict=True):
+            stencils.laplacian(canvas, out)
+        return filtered
+
+    def penalty_gradient(self, canvases: Array, stiffness: Array, tension: Array) -> tuple[Array, Array]:
+        """Returns half the gradient of the penalty on curvature and slope, and the (channels, 1, 1) penalty.
+
+        The map `stiffness` weighs the squares of the Laplacian, and the number `tension` those of the slope.
+        """
+        return _filter_each(stencils.penalty_gradient, canvases, stiffness, tension)
+
+    def sharpen(self, canvases: Array, scales: Array, strength: float) -> tuple[Array, Array]:
+        """Multiplies by the map `scales`, subtracts `strength` times the Laplacian, and multiplies again.
+
+        Returns the results, and their (channels, 1, 1) dot products with the canvases.
+        """
+        return _filter_each(stencils.sharpen, canvases, scales, strength)
+
+    def network(self, layers: Sequence[tuple[Floats, Floats]]) -> Callable[..., Array]:
+        """Returns what runs the layers of `prior` on this device, and is called as a `CpuPrior` is."""
+        return CpuPrior(layers, self.geometry.grid)
+
+
+def _filter_each(
+    stencil: Callable[..., np.float32], canvases: Floats, factors: Floats, number: float
+) -> tuple[Floats, Floats]:
+    filtered, dots = np.empty_like(canvases), np.empty((len(canvases), 1, 1), np.float32)
+    for channel, canvas in enumerate(canvases):
+        dots[channel] = stencil(canvas, factors, np.float32(number), filtered[channel])
+    return filtered, dots
 
 
 def _halves(count: int) -> tuple[slice, slice]:

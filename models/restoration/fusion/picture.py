@@ -60,15 +60,14 @@ class Compositor:
 
     def __init__(self, operators: Operators) -> None:
         self._operators, self._geometry = operators, operators.geometry
-        array = self._geometry.backend.array
-        self._layers = [(array(filters), array(biases)) for filters, biases in shipped_layers()]
+        self._network = operators.network(shipped_layers())
 
     def __call__(self, estimate: Estimate, layer: FixedLayer) -> GridPicture:
         """Returns the picture of an estimate, under the layer that was learned with it."""
         operators, geometry, xp = self._operators, self._geometry, self._geometry.backend.xp
         fixed, inputs = part_layers(operators, estimate, layer)
         canvases = estimate.canvases + 0
-        logits = operators.predict(*inputs, self._layers, canvases)
+        logits = self._network(*inputs, canvases)
         logits *= 1 + ramp(estimate.older, *_DECISIVE_FRAMES)
         shares = to_share(logits, xp.exp) * geometry.active
         seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from uncomb.models.arrays import Floats
 from uncomb.models.interpolation.grid import POINTS_PER_PITCH
-from uncomb.models.restoration.fusion.operators import LAPLACIAN, LAYERS, Operators
+from uncomb.models.restoration.fusion.operators import LAYERS, Operators
 from uncomb.models.restoration.fusion.scene import Estimate
 from uncomb.models.runtime.backend import Array
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
@@ -52,7 +52,7 @@ def prior_inputs(operators: Operators, estimate: Estimate, layer_power: Array) -
     logs *= 0.4
     logs += 0.5
     features *= geometry.active
-    return PriorInputs(operators.filter(estimate.canvases, LAPLACIAN), features, xp.sqrt(reference))
+    return PriorInputs(operators.laplacian(estimate.canvases), features, xp.sqrt(reference))
 
 
 def to_share(logits: Array, exp: Array) -> Array:

@@ -16,13 +16,13 @@ from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatcher
 from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
 from uncomb.models.restoration.fusion.exposure import MotionBlur
-from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
 from uncomb.models.restoration.fusion.innovation import Powers
 from uncomb.models.restoration.fusion.layer import FixedLayer
 from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators
 from uncomb.models.restoration.fusion.reading import Reading, read_frame
 from uncomb.models.restoration.fusion.response import CoreResponse, ResponseMeter
-from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve
+from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve, newest_gains
+from uncomb.models.restoration.fusion.transport import Transport
 from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
 
@@ -74,7 +74,8 @@ class Scene:
         self.window = SampleWindow(self._geometry, channels, frames)
         self.exposure = MotionBlur()
         self.aligner = Aligner(operators)
-        self._last: tuple[Reading, Array] | None = None
+        self._reading: Reading | None = None
+        self._thumbnail: Array | None = None
         self._unsettled: Estimate | None = None
         self._layer_evidence: tuple[Array, Array, Array, Array] | None = None
         self._guess: Array | None = None
@@ -97,18 +98,16 @@ class Scene:
             self._adopt(self._meter.response())
         self._operators.set_acceptance(self.response.acceptance)
         reading = read_frame(self._geometry, self.layer, self.response, values, located.noise, usable)
-        kriged = self._operators.interpolate(reading.tissue)
-        thumbnail = self._backend.shrink(grey(kriged), BLOCK)
-        last, self._last = self._last, (reading, thumbnail)
-        if last:
-            alignment = self._track_and_settle(reading, thumbnail, last[1])
-            if alignment:
-                self._unsettled = self._absorb(reading, last[0], kriged, alignment)
-                return self._unsettled
+        last, self._reading = self._reading, reading
+        alignment = self._track_and_settle(reading)
+        if last and alignment:
+            self._unsettled = self._absorb(reading, last, alignment)
+            return self._unsettled
         self.window.slots.clear()
         self.exposure.interrupt()
         self.window.add(reading.values, usable, 0, 0, self.exposure)
-        self._canvases, self._coverage, self._unsettled = kriged, self._geometry.inside, None
+        self._canvases = self._operators.interpolate(reading.tissue)
+        self._coverage, self._unsettled = self._geometry.inside, None
         return None
 
     def _adopt(self, response: CoreResponse) -> None:
@@ -124,41 +123,32 @@ class Scene:
     def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def _track_and_settle(
-        self, reading: Reading, thumbnail: Array, last_thumbnail: Array
-    ) -> Alignment | None:
-        """Aligns the new frame. Meanwhile it takes a pass over all earlier samples, and learns the layer."""
-        unsettled, canvases = self._unsettled, self._canvases
+    def _track_and_settle(self, reading: Reading) -> Alignment | None:
+        """Aligns the new frame. Meanwhile it takes a pass over all earlier samples."""
+        unsettled = self._unsettled
         if unsettled is None:
-            return self._track(reading, thumbnail, last_thumbnail)
+            return self._track(reading)
         problem = self._problem(self.window.samples, unsettled.reading, unsettled.stiffness)
         # A short window has time for a second step.
         steps = 1 if len(self.window.slots) > _FEW_FRAMES else 2
 
-        def settle(channels: slice) -> list[Array]:
-            part = replace(problem, layer=problem.layer.part(channels))
-            return (
-                [improve(self._operators, canvases[channels], part, steps)] if len(part.layer.scales) else []
-            )
+        def settle(channel: int) -> Array:
+            one = slice(channel, channel + 1)
+            part = replace(problem, layer=problem.layer.part(one))
+            return improve(self._operators, self._canvases[one], part, steps)
 
-        def settle_and_learn(channels: slice) -> list[Array]:
-            if self._layer_evidence:
-                self.layer.learn(*self._layer_evidence)
-                self._layer_evidence = None
-            return settle(channels)
-
-        # Aligning takes about as long as settling one channel.
-        split = self.channels // 2
-        (alignment, first), rest = self._operators.together(
-            lambda: (self._track(reading, thumbnail, last_thumbnail), settle(slice(0, split))),
-            partial(settle_and_learn, slice(split, None)),
-        )
-        self._canvases = self._backend.xp.concatenate(first + rest) if first else rest[0]
+        jobs = (partial(settle, channel) for channel in range(self.channels))
+        alignment, *settled = self._operators.together(partial(self._track, reading), *jobs)
+        self._canvases = self._backend.xp.concatenate(settled) if self.channels > 1 else settled[0]
         found: Alignment | None = alignment
         return found
 
-    def _track(self, reading: Reading, thumbnail: Array, last_thumbnail: Array) -> Alignment | None:
+    def _track(self, reading: Reading) -> Alignment | None:
         backend, geometry = self._backend, self._geometry
+        thumbnail = self._operators.thumbnail(grey(reading.tissue))
+        last_thumbnail, self._thumbnail = self._thumbnail, thumbnail
+        if last_thumbnail is None:
+            return None
         fit = self._matcher.match(thumbnail, last_thumbnail, self._guess)
         is_due = self.window.slots[self.window.newest].number % _PERIODICITY_INTERVAL == 1
         if fit and is_due and is_periodic(backend.to_numpy(thumbnail), geometry.mask):
@@ -174,7 +164,7 @@ class Scene:
         frame = CoreSamples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
         return self.aligner.align(frame, reading, grey(self._canvases), fit)
 
-    def _absorb(self, reading: Reading, last: Reading, kriged: Array, alignment: Alignment) -> Estimate:
+    def _absorb(self, reading: Reading, last: Reading, alignment: Alignment) -> Estimate:
         geometry, operators, window = self._geometry, self._operators, self.window
         known, streak = alignment.frame.weights, alignment.frame.streaks
         predicted = self._backend.xp.concatenate(
@@ -192,17 +182,35 @@ class Scene:
             residuals = self._backend.xp.stack([grey(innovation), variance, grey(reading.rough)])
             self._meter.read_residuals(canvas, alignment.frame, residuals, len(window.slots), self.response)
 
-        unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
-
         # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
         brightening = reading.level.mean() / last.level.mean()
         renewal = (reading.variance / (last.variance * brightening**2)).clip(0.01, MOST_WEIGHT)
-        older = self._carry(kriged, alignment.flow, light, powers, renewal)
-        self.exposure.learn(alignment.blur, alignment.step, window.steps)
+        transport = Transport.of(geometry, alignment.flow, light, powers, self._coverage, renewal)
         weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
+        layer, stiffness = self.layer.removal(reading.level), powers.stiffness()
+        is_young = window.slots[window.newest].number < _FEW_FRAMES
+
+        def advance() -> tuple[Array, Array, Pose]:
+            """Does all that needs none of the earlier samples."""
+            self.exposure.learn(alignment.blur, alignment.step, window.steps)
+            unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
+            step = self.aligner.rigid_part(alignment)
+            canvases = transport.move_canvases(operators, self._canvases, reading.tissue)
+            if not is_young:
+                pulls = weights * newest_gains(geometry, transport.frames_left + geometry.inside, stiffness)
+                newest = CoreSamples(geometry.places[None], streak[None], pulls[None], reading.values[None])
+                add_newest(operators, canvases, newest, layer)
+            return canvases, unrest, step
+
+        (self._canvases, unrest, step), older, _ = operators.together(
+            advance, partial(transport.move_samples, operators, window.samples), self._learn_layer
+        )
         if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
             older *= 1 - 1 / window.frames
         self._coverage = older + geometry.inside
+        if is_young:
+            problem = self._problem(window.samples, reading, stiffness)
+            self._canvases = improve(operators, self._canvases, problem, 2)
 
         self._travel += alignment.step
         if abs(self._travel) > _OTHER_TISSUE:
@@ -210,15 +218,6 @@ class Scene:
             precision = known / (variance + 0.5 * reading.noise + 0.1 * grey(innovation * innovation))
             self._layer_evidence = reading.values - predicted, predicted, reading.level, precision
             self._travel = 0j
-
-        stiffness = powers.stiffness()
-        if window.slots[window.newest].number <= _FEW_FRAMES:
-            self._canvases = improve(operators, kriged, self._problem(window.samples, reading, stiffness), 2)
-        else:
-            newest = CoreSamples(geometry.places[None], streak[None], weights[None], reading.values[None])
-            add_newest(operators, kriged, self._problem(newest, reading, stiffness))
-            self._canvases = kriged
-        step = self.aligner.rigid_part(alignment)
         return Estimate(
             self._canvases,
             reading,
@@ -232,6 +231,12 @@ class Scene:
             alignment.match,
         )
 
+    def _learn_layer(self) -> None:
+        """Takes in the last frame's evidence. The newest frame's waits until it has been shown."""
+        if self._layer_evidence:
+            self.layer.learn(*self._layer_evidence)
+            self._layer_evidence = None
+
     def _remember_unrest(self, powers: Powers, reading: Reading, spread: float) -> Array:
         """Returns how much the field has lately looked like two layers, in frames `spread` points apart."""
         # A flat's errors are about as small as the noise, but gains that came from tissue err far more.
@@ -244,25 +249,3 @@ class Scene:
         # Real cores leave an innovation that their neighbours do not share, but so do two fine layers. It is
         # taken for them until the probe has moved far enough for the fixed one to be learned.
         return xp.maximum(unrest[0], float(np.interp(spread, _LAYERS_APART, (2.5, 0))) * unrest[1])
-
-    def _carry(self, kriged: Array, flow: Array, light: Array, powers: Powers, renewal: Array) -> Array:
-        """Carries the samples to the new view, and blends the canvases into `kriged` where they hold.
-
-        Returns a map of how many frames' worth of samples are left.
-        """
-        backend, geometry, xp = self._backend, self._geometry, self._backend.xp
-        sources = geometry.block_places + flow
-        frames, inside = backend.sample(xp.stack([self._coverage, geometry.inside]), sources)
-        keep = powers.keep(frames)
-        holds = ramp(inside, 0.2, 0.6) * ramp(frames * keep * renewal, 0.1, 0.5)
-        inverse = -flow
-        for _ in range(2):
-            inverse = -backend.sample(flow, geometry.block_places + inverse)
-        # Samples that leave the part of the grid that is solved for are dropped.
-        factors = xp.concatenate([(keep * renewal * geometry.active)[None], light])
-        factors = backend.sample(factors, geometry.block_places + inverse)
-        factors[0] *= geometry.active
-        warp = xp.concatenate([geometry.affine_maps(flow), holds[None], light])
-        carry = xp.concatenate([geometry.affine_maps(inverse), factors])
-        totals = self._operators.move(self._canvases, kriged, warp, self.window.samples, carry)
-        return backend.sample(backend.blur(totals[None], 0.8), sources)[0] / CORES_PER_BLOCK

@@ -3,20 +3,25 @@
 from dataclasses import dataclass
 
 from uncomb.models.interpolation.grid import POINTS
-from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK
-from uncomb.models.restoration.fusion.operators import IDENTITY, LAPLACIAN, CoreSamples, Operators, Removal
+from uncomb.models.restoration.fusion.geometry import CORES_PER_BLOCK, Geometry
+from uncomb.models.restoration.fusion.operators import CoreSamples, Operators, Removal
 from uncomb.models.runtime.backend import Array
 
+_CORES_PER_POINT = CORES_PER_BLOCK / POINTS
 _TENSION = 0.3
 """The penalty on slope, as a share of the least penalty on curvature."""
-_SHARPENING = IDENTITY - 0.3 * LAPLACIAN
+_SHARPENING = 0.3
 """Cores see fine detail faintly, so steps are lengthened for it."""
 _PENALTY_RESISTANCE, _LEAST_RESISTANCE = 25, 0.1
 """With the samples' density, these make the preconditioner: how hard each point is held."""
 _NEWEST_GAIN, _NEWEST_RESISTANCE = 5, 0.15
 """The newest frame alone pulls this much harder than its share, which is about right for fine detail."""
-_LENGTH_FRAMES = 4
+_LENGTH_FRAMES = 2
 """So many frames stand for all in choosing the last step's length."""
+_OVERSHOOT = 1.25
+"""Lone steps, one in each frame, converge sooner if each goes a little past the best length."""
+_COUNTED_CORES = 250
+"""About so many of each frame's cores stand for all in measuring those frames' share of the weight."""
 _LEAST = 1e-30
 """Keeps a step finite once nothing is left to improve."""
 
@@ -38,48 +43,52 @@ def improve(operators: Operators, canvases: Array, problem: Problem, steps: int)
 
     One or two steps are enough for live video, because each frame starts from the last one's answer.
     """
-    geometry, samples = operators.geometry, problem.samples
-    density = problem.coverage * (CORES_PER_BLOCK / POINTS)
-    resistance = density + _PENALTY_RESISTANCE * problem.stiffness + _LEAST_RESISTANCE
-    tension = _TENSION * problem.stiffness.min()
-    stiffness, scales = geometry.at_points(geometry.backend.xp.stack([problem.stiffness, resistance**-0.5]))
-    scales *= geometry.free
+    backend, samples = operators.geometry.backend, problem.samples
+    stiffness, tension = problem.stiffness, _TENSION * problem.stiffness.min()
+    (scales,) = backend.each(_preconditioner, problem.coverage, stiffness, operators.geometry.active)
 
-    def penalty_gradient(images: Array) -> Array:
-        moments = operators.filter(images, LAPLACIAN)
-        moments *= stiffness
-        moments -= tension * images
-        return operators.filter(moments, LAPLACIAN)
-
-    def preconditioned(gradients: Array) -> Array:
-        return scales * operators.filter(scales * gradients, _SHARPENING)
-
-    def dot(first: Array, second: Array) -> Array:
-        return geometry.backend.xp.einsum("cyx,cyx->c", first, second)[:, None, None]
-
-    gradient = operators.add_misfit(canvases, samples, problem.layer, penalty_gradient(canvases))
-    direction = preconditioned(gradient)
-    size = dot(direction, gradient)
+    gradient, _ = operators.penalty_gradient(canvases, stiffness, tension)
+    operators.add_misfit(canvases, samples, problem.layer, gradient)
+    direction, size = operators.sharpen(gradient, scales, _SHARPENING)
     for _ in range(steps - 1):
-        change = operators.add_misfit(direction, samples, None, penalty_gradient(direction))
-        length = size / (dot(direction, change) + _LEAST)
-        canvases, gradient = canvases - length * direction, gradient - length * change
-        scaled, last = preconditioned(gradient), size
-        size = dot(scaled, gradient)
-        direction = scaled + size / (last + _LEAST) * direction
+        change, curvature = operators.penalty_gradient(direction, stiffness, tension)
+        length = size / (curvature + operators.add_misfit(direction, samples, None, change) + _LEAST)
+        (canvases,) = backend.each(_add_scaled, canvases, -length, direction)
+        (gradient,) = backend.each(_add_scaled, gradient, -length, change)
+        (scaled, size), last = operators.sharpen(gradient, scales, _SHARPENING), size
+        (direction,) = backend.each(_add_scaled, scaled, size / (last + _LEAST), direction)
+
     # The last step needs only its length, which takes far less time than a gradient.
-    some = samples.part(slice(_LENGTH_FRAMES))
-    share = (some.weights.sum() + 1) / (samples.weights.sum() + 1)
-    curvature = operators.power_seen(direction, some)[:, None, None] / share
-    return canvases - size / (curvature + dot(direction, penalty_gradient(direction)) + _LEAST) * direction
+    weights = samples.weights[:, :: samples.weights.shape[1] // _COUNTED_CORES + 1].sum(axis=1)
+    share = (weights[:_LENGTH_FRAMES].sum() + 1) / (weights.sum() + 1)
+    _, curvature = operators.penalty_gradient(direction, stiffness, tension)
+    curvature += operators.add_misfit(direction, samples.part(slice(_LENGTH_FRAMES)), None, None) / share
+    length = (_OVERSHOOT if steps == 1 else 1) * size / (curvature + _LEAST)
+    return backend.each(_add_scaled, canvases, -length, direction)[0]
 
 
-def add_newest(operators: Operators, canvases: Array, problem: Problem) -> None:
-    """Takes one step in place for the newest frame's samples alone, as if the canvases fitted all others."""
-    geometry = operators.geometry
-    held = problem.coverage * (CORES_PER_BLOCK / POINTS) + 2 * _PENALTY_RESISTANCE * problem.stiffness
-    steps = operators.add_misfit(
-        canvases, problem.samples, problem.layer, geometry.backend.xp.zeros_like(canvases)
-    )
-    steps *= geometry.at_points(geometry.active / (held / _NEWEST_GAIN + _NEWEST_RESISTANCE))
-    canvases -= steps
+def newest_gains(geometry: Geometry, coverage: Array, stiffness: Array) -> Array:
+    """Returns (cores,): how hard the newest frame's cores pull canvases that already fit all other samples.
+
+    `coverage` and `stiffness` are maps, as in `Problem`.
+    """
+    return geometry.at_cores(geometry.backend.each(_newest_gain, coverage, stiffness))[0]
+
+
+def add_newest(operators: Operators, canvases: Array, newest: CoreSamples, layer: Removal) -> None:
+    """Takes one step in place for one frame's samples, whose weights are multiplied by `newest_gains`."""
+    operators.add_misfit(canvases, newest._replace(weights=-newest.weights), layer, canvases)
+
+
+def _preconditioner(coverage: Array, stiffness: Array, active: Array) -> tuple[Array]:
+    resistance = coverage * _CORES_PER_POINT + _PENALTY_RESISTANCE * stiffness + _LEAST_RESISTANCE
+    return (active / resistance**0.5,)
+
+
+def _newest_gain(coverage: Array, stiffness: Array) -> tuple[Array]:
+    held = coverage * _CORES_PER_POINT + 2 * _PENALTY_RESISTANCE * stiffness
+    return (1 / (held / _NEWEST_GAIN + _NEWEST_RESISTANCE),)
+
+
+def _add_scaled(first: Array, factor: Array, second: Array) -> tuple[Array]:
+    return (first + factor * second,)
