@@ -48,6 +48,8 @@ class LocatedFrame:
     """A factor on the layout's scales. It is 1 unless the black level had to come from the spots alone."""
     noise: float
     """The deviation of one channel's core values."""
+    read_share: float
+    """The share of that variance which a dark core has too. The rest grows with a core's light."""
     levels: Levels
     sharpness: float | None
     """How sharply the cores' spots peak, over the flat's: 1 in focus, and None if it cannot be told."""
@@ -220,8 +222,9 @@ class CoreSampler:
         noise = tracker.noise(fit, black.mean) * len(planes) ** 0.5 * black.gain
         layout, noise = posed.layout(pixels, shift, black, noise)
         sharpness = tracker.sharpness(fit, pixels.grey, black.mean, levels.clipped_from)
+        read_share = tracker.read_share(fit, black.mean)
         located = LocatedFrame(
-            planes, layout, black.excess, black.gain, noise, levels, sharpness, fit.shows_cores
+            planes, layout, black.excess, black.gain, noise, read_share, levels, sharpness, fit.shows_cores
         )
         if not self._glow_meter:
             return located

@@ -10,6 +10,10 @@ _SHARPNESS_ERROR = 0.05
 """A sharpness that noise leaves less sure than this is not reported."""
 _LIT_DEVIATIONS = 4
 """Unless some spot stands this far above the noise, the light that weighs the spots is noise too."""
+_USUAL_READ_SHARE, _USUAL_CORES = 0.3, 8
+"""The share of read noise where no part of the field is dark enough to tell, and its weight in dark cores."""
+_DARK, _LEAST_READ_SHARE = 0.5, 0.02
+"""A core is dark below this share of the mean light."""
 
 
 @kernel
@@ -66,6 +70,24 @@ def noise_powers(shapes: Floats, grain: Floats, black: float) -> tuple[float, fl
         unshared += (noise - light * grain[core]) ** 2
         whole, power = whole + noise * noise, power + light * light
     return unshared / len(grain), whole / len(grain), power / len(grain)
+
+
+@kernel
+def fit_read_share(shapes: Floats, grain: Floats, black: float) -> float:
+    """Returns the share of the noise's mean variance that does not grow with the light."""
+    lights = shapes[Shape.VALUE.value] - np.float32(black)
+    level, total = max(np.abs(lights).mean(), 1e-12), 1e-30
+    count = dark_light = dark_power = 1e-30
+    for core in range(len(grain)):
+        power = (shapes[Shape.NOISE.value, core] - lights[core] * grain[core]) ** 2
+        total += power / len(grain)
+        if lights[core] < _DARK * level:
+            count, dark_light, dark_power = count + 1, dark_light + max(lights[core], 0), dark_power + power
+    # The line from the whole field through its dark part meets zero light here.
+    dark_light /= count * level
+    share = (dark_power / (count * total) - dark_light) / max(1 - dark_light, 1 - _DARK)
+    share = min(max(share, _LEAST_READ_SHARE), 1.0)
+    return float((count * share + _USUAL_CORES * _USUAL_READ_SHARE) / (count + _USUAL_CORES))
 
 
 @kernel

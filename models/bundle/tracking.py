@@ -14,7 +14,7 @@ from uncomb.models.bundle.landmarks import Landmarks
 from uncomb.models.bundle.neighbours import contrast, is_proven
 from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.readout import SUBPIXELS, CoreReader, Shape, shifted, to_places
-from uncomb.models.bundle.spot_fits import fit_motion, fit_sharpness, noise_powers
+from uncomb.models.bundle.spot_fits import fit_motion, fit_read_share, fit_sharpness, noise_powers
 from uncomb.models.bundle.turning import LEAST_TWIST, find_turn
 from uncomb.models.errors import FrameMismatchError
 
@@ -191,12 +191,15 @@ class DriftTracker:
         Sharp spots and a sensor's pattern excite the noise filter too, and are taken out.
         """
         bundle, gain = self._bundle, self._reader.noise_gain
-        grain = self._sample_grain if self._is_sampled(fit) else bundle.flat_grain
         # With no drift they cancel between frame and flat; after a drift only their size is known.
-        unshared, whole, light = noise_powers(fit.shapes, grain, black)
+        unshared, whole, light = noise_powers(fit.shapes, self._grain(fit), black)
         from_flat = (bundle.flat_noise**2 - bundle.flat_leak**2) / self._typical**2 * light
         variance = min(gain**2 * unshared, gain**2 * whole + from_flat)
         return float(max(variance, 0) ** 0.5 / self._signal)
+
+    def read_share(self, fit: DriftFit, black: float) -> float:
+        """Returns the share of that noise's variance that a core has in darkness."""
+        return fit_read_share(fit.shapes, self._grain(fit), black)
 
     def sharpness(self, fit: DriftFit, plane: Image, black: float, clipped_from: float) -> float | None:
         """Returns the spots' curvature for their light, over the flat's, or None if that cannot be told."""
@@ -213,6 +216,9 @@ class DriftTracker:
 
     def _is_sampled(self, fit: DriftFit) -> bool:
         return bool(fit.shapes.shape[1] < self._bundle.cores)
+
+    def _grain(self, fit: DriftFit) -> Floats:
+        return self._sample_grain if self._is_sampled(fit) else self._bundle.flat_grain
 
     def _is_sure(self, frame: GreyFrame, fit: DriftFit) -> bool:
         return self._is_precise(fit) and self._is_plausible(frame, fit)

@@ -12,6 +12,7 @@ from uncomb.models.runtime.backend import Array, Backend
 CORES_PER_BLOCK = float((BLOCK / POINTS_PER_PITCH) ** 2 / CELL_AREA)
 _NARROW, _WIDE, _BROAD = 0.8, 1.3, 1.4
 """The sigmas of pooling, in blocks, in squares of 2 x 2 blocks and in squares of 4 x 4."""
+_LEAST_GAIN = 0.1
 
 
 class Geometry:
@@ -27,6 +28,8 @@ class Geometry:
         self.rank = np.argsort(self.order).astype(np.int32)
         """Each of the bundle's cores' position in that order."""
         places = ((bundle.centres[self.order] - grid.corner + 0.5) / grid.step_px - 0.5).T
+        self.dimness = backend.array(1 / bundle.gains[self.order].clip(_LEAST_GAIN))
+        """The variance of each core's value, over a typical core's in the same light."""
         self.places = backend.array(places)
         """The cores' (2, cores) places in points."""
         self.map_places = backend.array((places - (BLOCK - 1) / 2) / BLOCK)

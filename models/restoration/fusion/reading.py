@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
+from uncomb.models.bundle.sampler import LocatedFrame
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.layer import FixedLayer
 from uncomb.models.restoration.fusion.response import CoreResponse
-from uncomb.models.runtime.backend import TINY, Array, grey, ramp
+from uncomb.models.runtime.backend import TINY, Array, grey
 
 NOISE_IN_DETAIL = 7 / 6
 """The power of a value less the mean of six neighbours, where all are noise of unit variance."""
 _NOISE_FLOOR = 0.003
 """As a share of the light. No flat is better than this."""
-_USUAL_READ_SHARE = 0.3
-"""The share of the noise that does not grow with the light, where no part is dark enough to tell."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,14 @@ class Reading:
 
 
 def read_frame(
-    geometry: Geometry, layer: FixedLayer, response: CoreResponse, values: Array, noise: float, usable: Array
+    geometry: Geometry,
+    layer: FixedLayer,
+    response: CoreResponse,
+    values: Array,
+    located: LocatedFrame,
+    usable: Array,
 ) -> Reading:
-    """Prepares (channels, cores) values, whose deviation is `noise`."""
+    """Prepares (channels, cores) values that were read from a frame."""
     values = response.unmix(geometry, values)
     brightness = abs(values)
     level = brightness.mean(axis=1, keepdims=True) + TINY
@@ -50,12 +54,9 @@ def read_frame(
     around = geometry.around(tissue)
     rough = tissue - around
     detail = grey(rough * rough)
-    variance = ((1 + response.crosstalk) * noise) ** 2 + (_NOISE_FLOOR * level.mean()) ** 2 + TINY
-    # Shot noise grows with the light. What the darkest cores show is the rest.
-    darkness = geometry.backend.xp.exp(-4 * (grey(around) / level.mean()).clip(0, 10))
-    in_dark = (darkness * (detail / variance).clip(0, 6)).sum() / (NOISE_IN_DETAIL * darkness.sum())
-    read_share = _USUAL_READ_SHARE + ramp(darkness.mean(), 0.03, 0.1) * (
-        in_dark.clip(0.05, 1) - _USUAL_READ_SHARE
-    )
-    noises = variance * read_share + variance * (1 - read_share) / level.mean() * grey(brightness)
+    variance = ((1 + response.crosstalk) * located.noise) ** 2 + (_NOISE_FLOOR * level.mean()) ** 2 + TINY
+    # Shot noise follows the light, which the neighbours help to tell.
+    light = grey(0.5 * (brightness + abs(around)))
+    noises = variance * located.read_share + variance * (1 - located.read_share) / level.mean() * light
+    noises *= geometry.dimness
     return Reading(values, tissue, level, variance, noises, rough, detail, usable, response)

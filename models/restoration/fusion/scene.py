@@ -97,7 +97,7 @@ class Scene:
             self._meter.read_spots(located, values, usable)
             self._adopt(self._meter.response())
         self._operators.set_acceptance(self.response.acceptance)
-        reading = read_frame(self._geometry, self.layer, self.response, values, located.noise, usable)
+        reading = read_frame(self._geometry, self.layer, self.response, values, located, usable)
         last, self._reading = self._reading, reading
         alignment = self._track_and_settle(reading)
         if last and alignment:
