@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -82,12 +83,20 @@ def main() -> None:
     # Idle torch and OpenBLAS threads would otherwise spin, and starve the cameras and the window.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # It spins for 2 to this power of clock ticks.
+    _let_streams_take_any_text()
     try:
         with ExitStack() as until_exit:
             app(prog_name="uncomb", obj=until_exit)
     except (UncombError, OSError) as error:
         typer.echo(f"Error: {_sentence(error)}", err=True)
         sys.exit(1)
+
+
+def _let_streams_take_any_text() -> None:
+    """Windows gives a redirected stream its local code page, which cannot hold every file's name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def _sentence(error: Exception) -> str:

@@ -16,7 +16,7 @@ _OPENING = """# Commands
 <!-- Made from the commands' help by `python -m tests.docs.commands_page`. Edit the help, not this page. -->
 
 `--help` after any command prints its part of this page. Results go to standard output, and progress and
-messages to standard error. With `--json` the result is one object.
+messages to standard error. With `--json` the result is one object. Redirected output is UTF-8.
 
 | Exit status | Meaning |
 |---|---|

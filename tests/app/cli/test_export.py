@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 
 import av
@@ -23,7 +24,7 @@ from uncomb.models import load_restorer
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.runtime.model_file import shipped_path
 
-needs_validator = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
+VALIDATOR = shutil.which("dciodvfy")
 PATIENT = Patient("Testé", "Zoë", "H-0042", "1970-04-23", "F")
 
 
@@ -49,10 +50,23 @@ def restored(method):
     return list(map(load_restorer(method, small_rig.bundle(), "auto", 255), moving_tissue()))
 
 
+def needs_validator(test):
+    """Without dciodvfy, as on most Windows computers, the test makes its other checks and then skips."""
+
+    @wraps(test)
+    def run(*arguments, **fixtures):
+        test(*arguments, **fixtures)
+        if not VALIDATOR:
+            pytest.skip("passed its other checks, but needs dicom3tools to validate the file")
+
+    return run
+
+
 def validate(path):
-    result = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
-    assert result.returncode == 0, result.stderr
-    assert "Error" not in result.stderr
+    if VALIDATOR:
+        result = subprocess.run([VALIDATOR, path], capture_output=True, text=True, errors="replace")
+        assert result.returncode == 0, result.stderr
+        assert "Error" not in result.stderr
     return pydicom.dcmread(path)
 
 

@@ -1,3 +1,4 @@
+import io
 import math
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import pytest
 
 from tests.app.cli.running import uncomb
 from tests.docs.commands_page import commands
-from uncomb.app.cli.output import report
+from uncomb.app.cli import main
+from uncomb.app.cli.output import report, say
 from uncomb.app.storage import dataset
 from uncomb.app.storage.log import log_folder
 
@@ -77,3 +79,12 @@ def test_a_command_needs_no_home_folder(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("UNCOMB_HOME", str(tmp_path / "file" / "home"))
     assert "pairs" in uncomb("dataset", "check", tmp_path / "pairs").err
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(monkeypatch):
+    streams = {name: io.TextIOWrapper(io.BytesIO(), "cp1252") for name in ("stdout", "stderr")}
+    for name, stream in streams.items():
+        monkeypatch.setattr(sys, name, stream)
+    monkeypatch.setattr(main, "app", lambda **_: (report(False, {}, "Łoś 李"), say("Łoś 李")))
+    main.main()
+    assert [stream.buffer.getvalue().decode().strip() for stream in streams.values()] == ["Łoś 李"] * 2

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 from tests.app.cli.running import uncomb
-from tests.app.cli.test_export import needs_validator, validate
+from tests.app.cli.test_export import VALIDATOR, needs_validator, validate
 from tests.app.storage.scanner_files import (
     FAMILY_NAME,
     PATIENT_ID,
@@ -71,9 +71,10 @@ def test_dicom_is_valid_and_holds_the_same_scans_and_scale(kind, options, tmp_pa
 def test_the_tomography_class_is_valid_but_for_the_validators_own_contradiction(kind, tmp_path):
     source = SOURCES[kind](tmp_path)
     result = export(source, "--format", "dicom-opt", "--eye", "left")
-    lines = subprocess.run(["dciodvfy", result], capture_output=True, text=True).stderr.splitlines()
-    assert "OphthalmicTomographyImage" in lines
-    assert not [line for line in lines if "Error" in line and "Concatenation" not in line]
+    if VALIDATOR:
+        lines = subprocess.run([VALIDATOR, result], capture_output=True, text=True).stderr.splitlines()
+        assert "OphthalmicTomographyImage" in lines
+        assert not [line for line in lines if "Error" in line and "Concatenation" not in line]
     assert open_file(result).metadata.pixel_size_um == pytest.approx(open_file(source).metadata.pixel_size_um)
 
 
