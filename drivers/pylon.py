@@ -1,7 +1,9 @@
 """Basler cameras, through pypylon."""
 
+import ctypes
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +32,7 @@ _EMULATOR = "BaslerCamEmu"
 _TEST_PATTERN = SensorRegion(0, 0, 1024, 1040)
 _IN_USE = re.compile(r"exclusively opened|controlled by another|in use", re.IGNORECASE)
 _TRIGGER_READY_MS = 500
+_LONGEST_PATH = 32_768
 _opening = threading.Lock()
 
 
@@ -63,7 +66,20 @@ DRIVER = CameraDriver(
 
 def emulator_features(images: Path) -> dict[str, FeatureValue]:
     """Makes an emulated camera play a folder of images. Samples of over 8 bits must be left-aligned."""
-    return {"TestImageSelector": "Off", "ImageFileMode": "On", "ImageFilename": str(images.absolute())}
+    return {
+        "TestImageSelector": "Off",
+        "ImageFileMode": "On",
+        "ImageFilename": _ascii_path(images.absolute()),
+    }
+
+
+def _ascii_path(path: Path) -> str:
+    """Returns the 8.3 form of a path on Windows, where the emulator opens none with other letters."""
+    if sys.platform == "win32" and not str(path).isascii():
+        short = ctypes.create_unicode_buffer(_LONGEST_PATH)
+        if ctypes.windll.kernel32.GetShortPathNameW(str(path), short, len(short)):
+            return short.value
+    return str(path)
 
 
 def _pylon() -> Any:
