@@ -2,7 +2,9 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -155,24 +157,29 @@ def test_a_stopped_run_keeps_a_model_and_the_same_command_finishes_it(dataset, m
     assert unfinished_request(model) is None
 
 
-def test_two_processes_train_what_one_does(dataset, tmp_path):
+def run_as_two_processes(*arguments):
+    """Returns what the command printed."""
     with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+        port = str(free.getsockname()[1])
+    if sys.platform == "win32":
+        # torchrun needs libuv, which torch's Windows wheel lacks, so this sets its variables.
+        meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+        launcher, variables = [], [meeting | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
+    else:
+        address = "--master-addr=127.0.0.1", f"--master-port={port}"
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", *address]
+        variables = [{"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}]
+    command = [sys.executable, *launcher, "-m", "uncomb.app", *arguments]
+    run = partial(subprocess.run, command, capture_output=True, encoding="utf-8")
+    with ThreadPoolExecutor() as pool:
+        ran = list(pool.map(lambda extra: run(env=os.environ | extra), variables))
+    assert not any(each.returncode for each in ran), [each.stderr for each in ran]
+    return "".join(each.stdout for each in ran)
+
+
+def test_two_processes_train_what_one_does(dataset, tmp_path):
     arguments = ["train", str(dataset), "--steps", "6", "--from-scratch", "--device", "cpu", "--json", "-o"]
-    launcher = [
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    ran = subprocess.run(
-        [sys.executable, "-m", *launcher, "-m", "uncomb.app", *arguments, tmp_path / "two.safetensors"],
-        env=os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0, ran.stderr
-    assert len(ran.stdout.splitlines()) == 1
+    assert len(run_as_two_processes(*arguments, tmp_path / "two.safetensors").splitlines()) == 1
     uncomb(*arguments, tmp_path / "one.safetensors")
     one, two = (ModelFile.load(tmp_path / f"{name}.safetensors") for name in ("one", "two"))
     assert two.record["settings"]["processes"] == 2
