@@ -97,13 +97,16 @@ class FlowModes:
         It is what they hold beyond their noise. On a rigid slide that is next to nothing, so that in dim
         light all the evidence goes into three numbers.
         """
-        evidence = self._backend.xp.diag(matrix) + TINY
-        prior = (assumed[:, None] * self._bands).sum(axis=0) * self._variances
-        believed = evidence * prior / (evidence * prior + 1)
+        evidence, believed = self._evidence(matrix, assumed)
         strain = (self._strain * weights.reshape(-1)).sum(axis=1) * weights.reshape(-1)
         excess = (strain - _NOISE_MARGIN * believed**2 / evidence) / self._variances
         looseness = (self._bands * excess).sum(axis=1) / ((self._bands * believed**2).sum(axis=1) + TINY)
         return looseness.clip(_LEAST_LOOSENESS, 10)
+
+    def significance(self, weights: Array, matrix: Array, assumed: Array) -> Array:
+        """Returns the power of fitted `weights` over what noise alone gives them, under that looseness."""
+        flat, (_, believed) = weights.reshape(-1), self._evidence(matrix, assumed)
+        return ((matrix * flat).sum(axis=1) * flat).sum() / (believed.sum() + 1)
 
     def from_pose(self, pose: Pose) -> Array:
         """Returns the weights of the flow that takes each pixel to its place under `pose`."""
@@ -137,6 +140,12 @@ class FlowModes:
     def padded(self, weights: Array) -> Array:
         """Returns the same flow from the weights of fewer modes."""
         return self._backend.xp.concatenate([weights, self._zeros[:, weights.shape[1] :]], axis=1)
+
+    def _evidence(self, matrix: Array, assumed: Array) -> tuple[Array, Array]:
+        """Returns the precision with which each weight is measured, and the share of it that is believed."""
+        evidence = self._backend.xp.diag(matrix) + TINY
+        prior = (assumed[:, None] * self._bands).sum(axis=0) * self._variances
+        return evidence, evidence * prior / (evidence * prior + 1)
 
     def _set_up_prior(self, half_waves: Doubles) -> None:
         backend, count = self._backend, self.count

@@ -20,6 +20,8 @@ _LEAST_ERROR = 0.14
 """In points. No core places the tissue better than this, so that a strong edge has no more than one vote."""
 _SETTLED = 0.3
 """In points. After a smaller step, another would change little."""
+_LEAST_MOTION = 2.5
+"""A flow with less power, over its noise's, is a probe at rest. A creep adds up until it passes this."""
 _MOST_STEPS = 3
 _LARGEST_LIGHT_CHANGE = 2.0
 """Between one part of the field and the whole."""
@@ -91,6 +93,10 @@ class Aligner:
                 break
         # Doubled, so that deformation which grows is not held back by its own past.
         self._looseness = 2 * modes.measure_looseness(weights, matrix, assumed)
+        if float(modes.significance(weights, matrix, assumed)) < _LEAST_MOTION:
+            weights = 0 * weights
+            flow, places = self._places(frame, weights)
+            moves = places - last
 
         # A blur of covariance C adds half of C times the second derivatives.
         residuals -= moves[0] * shapes[1] + moves[1] * shapes[2]
