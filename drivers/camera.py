@@ -89,6 +89,10 @@ class CameraInfo:
 
     0 promises instead that no frame's `time_s` is later than its true start.
     """
+    notes: tuple[str, ...] = ()
+    """A sentence for each setting that the camera refused. `settings` holds what it has instead."""
+    problems: tuple[str, ...] = ()
+    """A sentence, with a remedy, for each feature that spoils the frames and could not be turned off."""
 
     @property
     def summary(self) -> str:
@@ -117,6 +121,8 @@ class Frame:
     """The frame was exposed wholly after the change of settings or light that has this number."""
     trigger_count: int | None = None
     """The software trigger's count, which is the same for the frames of both cameras."""
+    stamp_s: float | None = None
+    """The driver's timestamp, if it has one. It may date the exposure's end, and so follow `time_s`."""
 
     def __post_init__(self) -> None:
         self.image.flags.writeable = False

@@ -10,8 +10,8 @@ from typing import Any
 from uncomb.drivers import gentl_producer
 from uncomb.drivers.camera import CameraDriver, FoundCamera, IncompleteFrameError
 from uncomb.drivers.errors import DeviceError, DeviceMissingError, DriverUnavailableError
+from uncomb.drivers.genicam.access import FeatureValue
 from uncomb.drivers.genicam.camera import GenicamCamera
-from uncomb.drivers.genicam.features import FeatureValue
 from uncomb.drivers.genicam.link import (
     Buffer,
     Span,

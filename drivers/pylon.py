@@ -13,8 +13,8 @@ from typing import Any
 
 from uncomb.drivers.camera import CameraDriver, FoundCamera, IncompleteFrameError, SensorRegion
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.genicam.access import FeatureValue
 from uncomb.drivers.genicam.camera import GenicamCamera
-from uncomb.drivers.genicam.features import FeatureValue
 from uncomb.drivers.genicam.link import (
     Buffer,
     Span,

@@ -278,7 +278,9 @@ class Window(QMainWindow):
     def _relay_listener_fault(self) -> None:
         """Posts one notice for each spell of faults, during which the picture may still look well."""
         cameras = rig.cameras.values() if (rig := self.session.rig) else ()
-        fault = next(filter(None, (camera.listener_fault() for camera in cameras)), "")
+        faults = [camera.listener_fault() for camera in cameras]
+        faults += [f"{each.name}: {text}" for each in cameras if each.info for text in each.info.problems]
+        fault = next(filter(None, faults), "")
         if fault and not self._listener_fault:
             self.notices.post(fault, Tone.FAULT, key="listener")
         self._listener_fault = fault

@@ -14,8 +14,9 @@ from uncomb.drivers.camera import (
     buffers_for,
 )
 from uncomb.drivers.errors import DeviceError
+from uncomb.drivers.genicam.access import FeatureValue
 from uncomb.drivers.genicam.feature_list import list_features
-from uncomb.drivers.genicam.features import FeatureValue, apply_settings
+from uncomb.drivers.genicam.features import apply_settings
 from uncomb.drivers.genicam.link import Buffer, Link, translated
 from uncomb.drivers.genicam.timing import DeviceClock, FrameIds
 from uncomb.models.arrays import Image
@@ -70,8 +71,9 @@ class GenicamCamera:
                     return None
                 arrived_s = time.perf_counter()
                 latest_s = self._triggered_s or arrived_s - (self._settings.exposure_ms or 0) / 1e3
-                time_s = self._clock.exposure_start_s(buffer.ticks, latest_s)
-                return Frame(self._decode(buffer), self._ids.next(buffer.block_id), time_s, arrived_s)
+                stamp_s = self._clock.stamp_s(buffer.ticks, latest_s)
+                image, frame_id = self._decode(buffer), self._ids.next(buffer.block_id)
+                return Frame(image, frame_id, min(stamp_s, latest_s), arrived_s, stamp_s=stamp_s)
         except IncompleteFrameError:
             self._ids.next(None)
             raise
@@ -86,8 +88,8 @@ class GenicamCamera:
             link.close()
 
     def _decode(self, buffer: Buffer) -> Image:
-        # The third byte of a format's code is its bits a pixel.
-        if buffer.pixel_code and (buffer.pixel_code >> 16) & 0xFF != self._format.stored_bits:
+        # The third byte of a format's code is its bits a pixel, but IDS leaves that at 0 in its own.
+        if (buffer.pixel_code or 0) >> 16 & 0xFF not in (0, self._format.stored_bits):
             raise DeviceError(
                 f"The camera accepts {self._settings.pixel_format} but sends another format: "
                 "choose another pixel_format."

@@ -1,33 +1,21 @@
-"""Turns CameraSettings into GenICam features, under their current or legacy names, and reads them back."""
+"""Turns CameraSettings into GenICam features, under their current or legacy names, and reads them back.
+
+A format, a trigger or a feature from the rig file that the camera refuses is an error. Any other refusal
+leaves the camera streaming, and shows in the read-back's `notes` or `problems`.
+"""
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from uncomb.drivers.camera import DEFAULT_RATE_HZ, CameraInfo, CameraSettings, Limits, SensorRegion, Trigger
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.genicam.link import Link, Span, is_emulator, translated
+from uncomb.drivers.genicam.access import FeatureAccess, FeatureValue
+from uncomb.drivers.genicam.link import Link, is_emulator
 from uncomb.drivers.genicam.packet_delay import PacketDelay
 from uncomb.drivers.genicam.pixels import PixelFormat, pixel_format
+from uncomb.drivers.genicam.processing import make_plain
 
-FeatureValue = bool | int | float | str
-
-# Whatever varies by itself, or bends the response, would corrupt pairs and flats.
-_AUTOMATIC = ("ExposureAuto", "GainAuto", "BalanceWhiteAuto", "BlackLevelAuto")
-_PLAIN: dict[str, FeatureValue] = {
-    **dict.fromkeys(_AUTOMATIC, "Off"),
-    "AcquisitionMode": "Continuous",
-    "AcquisitionFrameRateAuto": "Off",
-    "ExposureMode": "Timed",
-    "Gamma": 1.0,
-    "GammaEnable": False,
-    "GammaEnabled": False,
-    "LUTEnable": False,
-    "SharpeningEnable": False,
-    "BslColorSpace": "Off",
-    "BslColorSpaceMode": "RGB",
-}
 _RATE_SWITCHES = ("AcquisitionFrameRateEnable", "AcquisitionFrameRateEnabled")
 _RATES = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs", "FPS")
 _ACHIEVED_RATES = ("ResultingFrameRate", "ResultingFrameRateAbs", "AcquisitionResultingFrameRate")
@@ -44,13 +32,14 @@ _RESAMPLINGS = (
     "ScalingVerticalAbs",
 )
 """Factors that move pixels unless they are 1."""
+_EXPOSED_SHARE = 0.98  # Of a frame's period. A Chameleon3 needs 1% of it between exposures.
 
 
 @dataclass(frozen=True)
 class _Control:
     """A number under whichever of its names the camera has. The feature counts `scale` of our units."""
 
-    link: Link
+    features: FeatureAccess
     names: tuple[str, ...]
     scale: float = 1
     unit: str = ""
@@ -60,21 +49,17 @@ class _Control:
             return
         # Some cameras keep an alias as a register of its own, and obey that one.
         for name in self.names:
-            _set_number(self.link, name, value / self.scale)
+            self.features.offer_number(name, value / self.scale)
 
     def read(self) -> float | None:
-        name = first_readable(self.link, self.names)
-        return round(self.link.get(name) * self.scale, 9) if name else None
+        values = (self.features.read(name) for name in self.names)
+        return next((round(value * self.scale, 9) for value in values if value is not None), None)
 
     def limits(self) -> Limits | None:
-        if not (name := first_readable(self.link, self.names)):
+        name = self.features.first(self.names)
+        if not (span := name and self.features.span(name)):
             return None
-        span = self.link.span(name)
         return Limits(span.low * self.scale, span.high * self.scale, self.unit or span.unit)
-
-
-def first_readable(link: Link, names: tuple[str, ...]) -> str | None:
-    return next(filter(link.readable, names), None)
 
 
 def apply_settings(
@@ -84,115 +69,79 @@ def apply_settings(
 
     The order matters: each step changes the later ones' limits.
     """
+    features, emulated = FeatureAccess(link), is_emulator(link.model)
     for name, value in extras.items():
         # The edge belongs to one trigger selector, so it waits until that is chosen.
         if name != _EDGE:
-            _set_extra(link, name, value)
-    _make_plain(link)
-    sensor_size = _set_geometry(link, settings)
-    triggers, lines = _set_trigger(link, settings, extras.get(_EDGE))
+            _set_extra(link, features, name, value)
+    sensor_size = _set_geometry(link, features, settings, extras)
+    problems = make_plain(features, extras, emulated)
+    triggers, lines = _set_trigger(features, settings)
+    if settings.trigger == "hardware":
+        problems += _set_edge(link, features, extras.get(_EDGE))
 
-    exposure, gain, rate = _exposure(link), _gain(link), _Control(link, _RATES, 1, "Hz")
-    controls: dict[str, _Control | PacketDelay] = {
-        "bandwidth_mb_s": _set_bandwidth(link, settings.bandwidth_mb_s),
-        "exposure_ms": exposure,
-        "gain": gain,
-        "frame_rate_hz": rate,
-        "binning": _Control(link, _BINNINGS),
-    }
-    _set_timing(link, exposure, rate, settings)
+    exposure, gain, rate = _exposure(features), _gain(features), _Control(features, _RATES, 1, "Hz")
+    bandwidth, binning = _set_bandwidth(features, settings.bandwidth_mb_s), _Control(features, _BINNINGS)
+    exposure_limits = _set_timing(features, exposure, rate, settings)
     gain.write(settings.gain)
 
     format_name = link.get("PixelFormat")
     decoder = pixel_format(format_name)
     assert decoder
+    corner = features.read("OffsetX") or 0, features.read("OffsetY") or 0
     actual = CameraSettings(
-        frame_rate_hz=_expected_rate_hz(link, rate, settings),
+        frame_rate_hz=_expected_rate_hz(features, rate, settings),
         exposure_ms=exposure.read(),
         gain=gain.read(),
-        region=SensorRegion(*(_get(link, name, 0) for name in ("OffsetX", "OffsetY", "Width", "Height"))),
-        binning=round(controls["binning"].read() or 1),
+        region=SensorRegion(*corner, link.get("Width"), link.get("Height")),
+        binning=round(binning.read() or 1),
         pixel_format=format_name,
         trigger=settings.trigger,
         trigger_line=settings.trigger_line,
-        bandwidth_mb_s=settings.bandwidth_mb_s and controls["bandwidth_mb_s"].read(),
+        bandwidth_mb_s=settings.bandwidth_mb_s and bandwidth.read(),
     )
-    limits = {name: span for name, control in controls.items() if (span := control.limits())}
+    limits = {
+        "bandwidth_mb_s": bandwidth.limits(),
+        "exposure_ms": exposure_limits,
+        "gain": gain.limits(),
+        "frame_rate_hz": rate.limits(),
+        "binning": binning.limits(),
+    }
     info = CameraInfo(
         link.model,
         serial,
         actual,
         decoder.white_level,
         sensor_size,
-        limits,
+        {name: each for name, each in limits.items() if each},
         _formats(link),
         triggers,
         lines,
-        mirrored=(bool(_get(link, "ReverseX", 0)), bool(_get(link, "ReverseY", 0))),
-        resampling=_resampling(link, actual.binning),
-        emulated=is_emulator(link.model),
+        mirrored=(bool(features.read("ReverseX")), bool(features.read("ReverseY"))),
+        resampling=_resampling(features, actual.binning),
+        emulated=emulated,
+        notes=tuple(features.refusals.values()),
+        problems=tuple(problems),
     )
     return info, decoder
 
 
-def snap(value: float, span: Span) -> float:
-    """Returns the nearest of low + k * step that lies within the limits."""
-    value = min(max(value, span.low), span.high)
-    if not span.step:
-        return value
-    most_steps = math.floor((span.high - span.low) / span.step + 1e-9)
-    return min(span.low + min(round((value - span.low) / span.step), most_steps) * span.step, span.high)
-
-
-def _get(link: Link, name: str, default: int) -> int:
-    return int(link.get(name)) if link.readable(name) else default
-
-
-def _resampling(link: Link, binning: int) -> tuple[str, ...]:
+def _resampling(features: FeatureAccess, binning: int) -> tuple[str, ...]:
     plain = dict.fromkeys(_RESAMPLINGS, 1) | dict.fromkeys(_BINNINGS, binning)
-    values = {name: link.get(name) for name in plain if link.readable(name)}
-    return tuple(f"{name}={value}" for name, value in values.items() if value != plain[name])
+    return tuple(
+        f"{name}={features.read(name)}" for name, value in plain.items() if features.differs(name, value)
+    )
 
 
-def _set(link: Link, name: str, value: FeatureValue) -> None:
-    # SWIG raises TypeError for a number that does not fit.
-    with translated(
-        (*link.errors, TypeError, OverflowError), f"set {name} to {value}", "choose another value"
-    ):
-        link.set(name, value)
-
-
-def _set_number(link: Link, name: str, value: float) -> None:
-    if link.writable(name):
-        snapped = snap(value, link.span(name))
-        _set(link, name, round(snapped) if isinstance(link.get(name), int) else float(snapped))
-
-
-def _offer(link: Link, name: str, value: FeatureValue) -> None:
-    """Sets a feature if the camera has it and knows the value. One that is right already is left alone."""
-    if link.readable(name) and link.get(name) == value:
-        return
-    if link.writable(name) and (not isinstance(value, str) or value in link.options(name)):
-        _set(link, name, value)
-
-
-def _set_extra(link: Link, name: str, value: FeatureValue) -> None:
-    if not (link.readable(name) and link.writable(name)):
+def _set_extra(link: Link, features: FeatureAccess, name: str, value: FeatureValue) -> None:
+    found = features.read(name)
+    if found is None or not (found == value or link.writable(name)):
         raise DeviceError(f"The camera has no feature {name} that can be set: remove it from features.")
-    kind = type(link.get(name))
+    kind = type(found)
     if type(value) is not kind and (kind, type(value)) != (float, int):
-        raise DeviceError(
-            f"features.{name} = {value!r} is the wrong kind: give a value like {link.get(name)!r}."
-        )
-    _set(link, name, kind(value))
-
-
-def _make_plain(link: Link) -> None:
-    for name, value in _PLAIN.items():
-        _offer(link, name, value)
-    for name in _AUTOMATIC:
-        if link.readable(name) and link.get(name) != "Off":
-            raise DeviceError(f"The camera keeps {name} on: turn it off in its vendor's viewer.")
+        raise DeviceError(f"features.{name} = {value!r} is the wrong kind: give a value like {found!r}.")
+    if link.writable(name):
+        features.write(name, kind(value))
 
 
 def _formats(link: Link) -> tuple[str, ...]:
@@ -213,35 +162,38 @@ def _choose_format(link: Link, wanted: str | None) -> str:
     raise DeviceError(f"The camera has no pixel_format {wanted}: use one of {', '.join(formats)}.")
 
 
-def _set_geometry(link: Link, settings: CameraSettings) -> tuple[int, int]:
+def _set_geometry(
+    link: Link, features: FeatureAccess, settings: CameraSettings, extras: Mapping[str, FeatureValue]
+) -> tuple[int, int]:
     """Returns the size of the largest region."""
-    for name in ("OffsetX", "OffsetY"):
-        _set_number(link, name, 0)
+    for axis in "XY":
+        # While a Basler camera centres its region, the offset is locked.
+        if f"Center{axis}" not in extras:
+            features.offer(f"Center{axis}", False)
+        features.offer_number(f"Offset{axis}", 0)
     for name in _BINNINGS:
-        _set_number(link, name, settings.binning)
-    if (name := _choose_format(link, settings.pixel_format)) != link.get("PixelFormat"):
-        _set(link, "PixelFormat", name)
+        features.offer_number(name, settings.binning)
+    features.require("PixelFormat", _choose_format(link, settings.pixel_format))
     width, height = int(link.span("Width").high), int(link.span("Height").high)
     region = settings.region or SensorRegion(0, 0, width, height)
     for name, value in zip(("Height", "Width", "OffsetY", "OffsetX"), reversed(region), strict=True):
-        _set_number(link, name, value)
+        features.offer_number(name, value)
     return width, height
 
 
 def _set_trigger(
-    link: Link, settings: CameraSettings, edge: FeatureValue | None
+    features: FeatureAccess, settings: CameraSettings
 ) -> tuple[tuple[Trigger, ...], tuple[str, ...]]:
     """Returns the kinds of trigger that the camera has, and its hardware sources."""
-    selectors = link.options("TriggerSelector") if link.readable("TriggerSelector") else ()
-    for selector in selectors:
-        _offer(link, "TriggerSelector", selector)
-        _offer(link, "TriggerMode", "Off")
-    if for_each_frame := [name for name in _FRAME_TRIGGERS if name in selectors]:
-        _offer(link, "TriggerSelector", for_each_frame[0])
-    _offer(link, "TriggerMode", "Off")
+    selectors = features.options("TriggerSelector")
+    for selector in (*selectors, *[name for name in _FRAME_TRIGGERS if name in selectors][:1]):
+        features.offer("TriggerSelector", selector)
+        features.offer("TriggerMode", "Off")
+    features.offer("TriggerMode", "Off")
 
-    has_trigger = link.readable("TriggerSource") and (for_each_frame or not selectors)
-    sources = link.options("TriggerSource") if has_trigger else ()
+    chosen = features.read("TriggerSelector")
+    has_trigger = chosen in _FRAME_TRIGGERS or (chosen is None and not selectors)
+    sources = features.options("TriggerSource") if has_trigger else ()
     lines = [source for source in sources if source not in ("Software", "Off")]
     offered: dict[Trigger, bool] = {"free": True, "software": "Software" in sources, "hardware": bool(lines)}
     triggers = tuple(kind for kind, has in offered.items() if has)
@@ -254,70 +206,93 @@ def _set_trigger(
             f"The camera has no trigger_line {settings.trigger_line}: use {' or '.join(lines)}."
         )
     if settings.trigger != "free":
-        _set(link, "TriggerSource", "Software" if settings.trigger == "software" else settings.trigger_line)
-        _set(link, "TriggerMode", "On")
-    if settings.trigger == "hardware" and edge is not None:
-        _set_extra(link, _EDGE, edge)
-    elif settings.trigger == "hardware":
-        # Makers' defaults differ, which would set two cameras a pulse's width apart.
-        _offer(link, _EDGE, "RisingEdge")
+        # A camera that ignored these would run free, and its frames would be paired as if triggered.
+        source = "Software" if settings.trigger == "software" else settings.trigger_line
+        features.require("TriggerSource", source)
+        features.require("TriggerMode", "On")
     return triggers, tuple(lines)
 
 
-def _set_bandwidth(link: Link, wanted_mb_s: float | None) -> _Control | PacketDelay:
-    if wanted_mb_s:
-        _offer(link, "DeviceLinkThroughputLimitMode", "On")
-    if link.readable("DeviceLinkThroughputLimit") or not PacketDelay.is_offered(link):
-        limit = _Control(link, ("DeviceLinkThroughputLimit",), 1e-6, "MB/s")
-        limit.write(wanted_mb_s)
-        return limit
-    delay = PacketDelay(link)
-    if wanted_mb_s:
-        _set_number(link, "GevSCPD", delay.ticks_for(wanted_mb_s))
-    return delay
+def _set_edge(link: Link, features: FeatureAccess, named: FeatureValue | None) -> list[str]:
+    """Returns a problem if the edge is not as wanted, which sets two cameras a pulse's width apart."""
+    if named is None:
+        features.offer(_EDGE, "RisingEdge")
+    else:
+        _set_extra(link, features, _EDGE, named)
+    if not features.differs(_EDGE, named or "RisingEdge"):
+        return []
+    edge = features.read(_EDGE)
+    return [
+        f"The camera keeps {_EDGE} at {edge}, so it may fire later than the other: "
+        f'give both features = {{ {_EDGE} = "{edge}" }}.'
+    ]
 
 
-def _set_timing(link: Link, exposure: _Control, rate: _Control, settings: CameraSettings) -> None:
-    """Sets the exposure and the frame rate, so that the old rate caps no new exposure."""
+def _set_bandwidth(features: FeatureAccess, wanted_mb_s: float | None) -> _Control | PacketDelay:
+    if wanted_mb_s:
+        features.offer("DeviceLinkThroughputLimitMode", "On")
+    limit = _Control(features, ("DeviceLinkThroughputLimit",), 1e-6, "MB/s")
+    control = PacketDelay(features) if limit.read() is None and PacketDelay.is_offered(features) else limit
+    control.write(wanted_mb_s)
+    return control
+
+
+def _set_timing(
+    features: FeatureAccess, exposure: _Control, rate: _Control, settings: CameraSettings
+) -> Limits | None:
+    """Sets the exposure and the frame rate, which gives way if the exposure needs longer.
+
+    Returns the exposure's limits at any rate, since those at the present one would bar every longer exposure.
+    """
+    features.offer("AcquisitionFrameRateAuto", "Off")
+    # IDS's own limiter, which would override the rate.
+    features.offer("AcquisitionFrameRateTargetEnable", False)
     for switch in _RATE_SWITCHES:
-        _offer(link, switch, False)
-    is_always_paced = not first_readable(link, _RATE_SWITCHES) and first_readable(link, exposure.names)
-    if is_always_paced and settings.exposure_ms:
+        features.offer(switch, False)
+    is_always_paced = _is_paced(features) and exposure.read() is not None
+    if is_always_paced:
         rate.write(0)
     exposure.write(settings.exposure_ms)
+    limits, exposure_ms = exposure.limits(), exposure.read()
     if settings.trigger == "free" and settings.frame_rate_hz:
         for switch in _RATE_SWITCHES:
-            _offer(link, switch, True)
-        _offer(link, "AcquisitionFrameRateAuto", "Off")
-        rate.write(settings.frame_rate_hz)
-        # The switch brought the old rate back for a moment, which may have shortened the exposure.
-        exposure.write(settings.exposure_ms)
+            features.offer(switch, True)
+        features.offer("AcquisitionFrameRateAuto", "Off")
+        rate_hz = settings.frame_rate_hz
     elif is_always_paced:
-        rate.write(math.inf)
+        rate_hz = math.inf
+    else:
+        return limits
+    # An IDS camera can expose faster than its link can send.
+    rate.write(min(rate_hz, features.read("DeviceLinkAcquisitionFrameRateLimit") or math.inf))
+    # The switch brought the old rate back for a moment, which may have shortened the exposure.
+    exposure.write(exposure_ms)
+    if settings.exposure_ms and exposure_ms and (exposure.read() or 0) < _EXPOSED_SHARE * exposure_ms:
+        rate.write(_EXPOSED_SHARE * 1e3 / exposure_ms)
+        exposure.write(exposure_ms)
+    return limits
 
 
-def _expected_rate_hz(link: Link, rate: _Control, settings: CameraSettings) -> float | None:
+def _is_paced(features: FeatureAccess) -> bool:
+    return not any(features.read(switch) is False for switch in _RATE_SWITCHES)
+
+
+def _expected_rate_hz(features: FeatureAccess, rate: _Control, settings: CameraSettings) -> float | None:
     """Returns the rate that the camera expects to reach, which a long exposure may hold below the request."""
     if settings.trigger != "free":
         return (settings.frame_rate_hz or DEFAULT_RATE_HZ) if settings.trigger == "software" else None
-    with suppress(*link.errors):
-        if achieved_hz := _Control(link, _ACHIEVED_RATES).read():
-            return achieved_hz
-    paced = settings.frame_rate_hz or not first_readable(link, _RATE_SWITCHES)
-    return rate.read() if paced else None
+    return _Control(features, _ACHIEVED_RATES).read() or (rate.read() if _is_paced(features) else None)
 
 
-def _exposure(link: Link) -> _Control:
-    control = _Control(link, ("ExposureTime", "ExposureTimeAbs"), 1e-3, "ms")
-    if first_readable(link, control.names):
+def _exposure(features: FeatureAccess) -> _Control:
+    control = _Control(features, ("ExposureTime", "ExposureTimeAbs"), 1e-3, "ms")
+    if features.first(control.names):
         return control
-    base_us = link.get("ExposureTimeBaseAbs") if link.readable("ExposureTimeBaseAbs") else 1
-    return _Control(link, ("ExposureTimeRaw",), base_us * 1e-3, "ms")
+    return _Control(features, ("ExposureTimeRaw",), (features.read("ExposureTimeBaseAbs") or 1) * 1e-3, "ms")
 
 
-def _gain(link: Link) -> _Control:
-    selectors = link.options("GainSelector") if link.readable("GainSelector") else ()
-    _offer(link, "GainSelector", "All" if "All" in selectors else "AnalogAll")
+def _gain(features: FeatureAccess) -> _Control:
+    features.offer("GainSelector", "All" if "All" in features.options("GainSelector") else "AnalogAll")
     # GainRaw counts in steps that differ by model, so it has no unit.
-    name = first_readable(link, ("Gain", "GainAbs", "GainRaw"))
-    return _Control(link, (name,) if name else ())
+    name = features.first(("Gain", "GainAbs", "GainRaw"))
+    return _Control(features, (name,) if name else ())

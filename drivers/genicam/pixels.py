@@ -10,7 +10,8 @@ import numpy as np
 from uncomb.drivers.camera import IncompleteFrameError
 from uncomb.models.arrays import Image
 
-_NAME = re.compile(r"(Mono|Bayer(?:RG|GR|GB|BG)|RGB[aA]?|BGR[aA]?)(8|10|12|14|16)(p|Packed)?")
+_NAME = re.compile(r"(Mono|Bayer(?:RG|GR|GB|BG)|RGB[aA]?|BGR[aA]?)(8|10|12|14|16)(p|Packed|g..IDS)?")
+_GROUPED = {(10, "g40IDS"), (12, "g24IDS")}
 _TO_RGB = {
     "BayerRG": cv2.COLOR_BayerRGGB2RGB,
     "BayerGR": cv2.COLOR_BayerGRBG2RGB,
@@ -28,7 +29,8 @@ class PixelFormat:
     channels: int
     bits: int
     packing: str
-    """The packing: none, "p" for a stream of bits, or "Packed" for GigE's two pixels in three bytes."""
+    """The packing: none, "p" for a stream of bits, "Packed" for GigE's two pixels in three bytes, or
+    "grouped" for IDS's groups, in which a byte of low bits follows the pixels' high bytes."""
 
     @property
     def white_level(self) -> int:
@@ -37,7 +39,8 @@ class PixelFormat:
     @property
     def stored_bits(self) -> int:
         """The bits that a whole pixel takes in a buffer."""
-        return self.channels * {"p": self.bits, "Packed": 12, "": 8 if self.bits == 8 else 16}[self.packing]
+        unpacked_bits = 8 if self.bits == 8 else 16
+        return self.channels * {"Packed": 12, "": unpacked_bits}.get(self.packing, self.bits)
 
     def decode(self, data: memoryview, width: int, height: int, padding_bytes: int = 0) -> Image:
         """Returns a new array. Bytes after the image, such as chunks, are ignored."""
@@ -59,12 +62,17 @@ class PixelFormat:
         group_bytes, group_pixels = (5, 4) if self.stored_bits == 10 else (3, 2)
         lines = np.pad(lines, ((0, 0), (0, -lines.shape[1] % group_bytes)))
         octets = [lines[:, index::group_bytes].astype(np.uint16) for index in range(group_bytes)]
+        low_bits = self.bits - 8
+        low_mask = (1 << low_bits) - 1
         if self.packing == "p":
             places = [divmod(index * self.bits, 8) for index in range(group_pixels)]
             pixels = [(octets[at] | octets[at + 1] << 8) >> shift & self.white_level for at, shift in places]
+        elif self.packing == "grouped":
+            pixels = [
+                octets[index] << low_bits | octets[-1] >> index * low_bits & low_mask
+                for index in range(group_pixels)
+            ]
         else:
-            low_bits = self.bits - 8
-            low_mask = (1 << low_bits) - 1
             pixels = [
                 octets[0] << low_bits | octets[1] & low_mask,
                 octets[2] << low_bits | octets[1] >> 4 & low_mask,
@@ -80,5 +88,7 @@ def pixel_format(name: str) -> PixelFormat | None:
     layout, bits, packing = match[1], int(match[2]), match[3] or ""
     if layout.startswith(("RGB", "BGR")):
         # The older colour names say "Packed" for interleaved channels.
-        return None if packing == "p" else PixelFormat(layout.upper(), len(layout), bits, "")
+        return PixelFormat(layout.upper(), len(layout), bits, "") if packing in ("", "Packed") else None
+    if packing.endswith("IDS"):
+        return PixelFormat(layout, 1, bits, "grouped") if (bits, packing) in _GROUPED else None
     return None if packing and bits not in (10, 12) else PixelFormat(layout, 1, bits, packing)

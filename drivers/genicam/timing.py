@@ -19,6 +19,8 @@ _LATCHES = (
 _FRAME_AGES_S = (-0.05, 60.0)
 # Crystals differ by under 100 ppm, so an offset this old is good to 0.3 ms.
 _OFFSET_LIFE_S = 3.0
+# Giving up a latch shifts every later time, so one that has worked may fail this often in a row.
+_LATCH_RETRIES = 3
 
 
 class FrameIds:
@@ -42,7 +44,7 @@ class FrameIds:
 
 
 class DeviceClock:
-    """Tells when an exposure began, however long its frame then waited in a queue."""
+    """Tells when a frame was stamped, however long it then waited in a queue."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -52,21 +54,26 @@ class DeviceClock:
                 self._tick_s = 1 / (link.get("GevTimestampTickFrequency") or 1e9)
         self._latches = list(_LATCHES)
         self._latched_s, self._offset_s = -math.inf, 0.0
+        self._retries = 0
         self._least_delays: deque[tuple[float, float]] = deque()
 
-    def exposure_start_s(self, ticks: int | None, latest_s: float) -> float:
-        """Returns when an exposure began: at the latest `latest_s`, its arrival less the exposure."""
+    def stamp_s(self, ticks: int | None, latest_s: float) -> float:
+        """Returns a frame's timestamp on our clock. `latest_s` is its arrival less its exposure."""
         if not ticks:
             return latest_s
         device_s = ticks * self._tick_s
         if (offset_s := self._latched_offset_s(device_s)) is None:
             offset_s = self._least_delay_s(device_s, latest_s)
-        return min(device_s + offset_s, latest_s)
+        return device_s + offset_s
 
     def _latched_offset_s(self, device_s: float) -> float | None:
-        """Returns None once no latch works. One that fails is given up, and the stream goes on."""
+        """Returns None once no latch works. One that keeps failing is given up, and the stream goes on."""
         while self._latches and time.perf_counter() - self._latched_s > _OFFSET_LIFE_S:
-            if not self._try_latch(*self._latches[0], device_s):
+            if self._try_latch(*self._latches[0], device_s):
+                self._retries = _LATCH_RETRIES
+            elif self._retries:
+                self._retries, self._latched_s = self._retries - 1, time.perf_counter()
+            else:
                 del self._latches[0]
         return self._offset_s if self._latches else None
 

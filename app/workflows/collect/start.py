@@ -87,6 +87,7 @@ def propose(
     is used as it is. A manual light must be at its brightest. A controlled light is left off.
     """
     cameras = both_cameras(rig)
+    _require_plain_frames(cameras)
     bundle = rig.bundle if dark_field else None
     if dark_field and bundle is None:
         raise CalibrationError(
@@ -206,6 +207,12 @@ def describe_exposures(lighting: Lighting) -> str:
 
 def hold_locked(rig: Rig, lighting: Lighting) -> None:
     """Puts back an exposure or gain that was changed since the lock, and refuses other changes."""
+    _require_plain_frames(both_cameras(rig))
+    if lighting.channel not in (None, channel := rig.light.status.channel):
+        raise UncombError(
+            f"The light is on channel {channel}, and was set up on {lighting.channel}: "
+            "switch back, or set up again."
+        )
     for camera, locked in zip(both_cameras(rig), (lighting.fb, lighting.gt), strict=True):
         info, wanted = camera.wait_ready(), locked.settings
         if not _is_same_camera(info, locked):
@@ -214,6 +221,12 @@ def hold_locked(rig: Rig, lighting: Lighting) -> None:
             )
         if (info.settings.exposure_ms, info.settings.gain) != (wanted.exposure_ms, wanted.gain):
             camera.change(exposure_ms=wanted.exposure_ms, gain=wanted.gain).result(_REPLY_TIMEOUT_S)
+
+
+def _require_plain_frames(cameras: tuple[CameraThread, CameraThread]) -> None:
+    for camera in cameras:
+        if problems := camera.wait_ready().problems:
+            raise UncombError(f"{camera.name}: {problems[0]}")
 
 
 def _as_locked(info: CameraInfo) -> LockedCamera:

@@ -116,7 +116,7 @@ class CameraThread(Feed[Frame]):
             state = CameraState.CONNECTING
         if not message and counts.had_incomplete(_ADVICE_S):
             message = _INCOMPLETE_ADVICE
-        message = message or self.listener_fault()
+        message = message or self.listener_fault() or " ".join(info.problems if info else ())
         fps = counts.fps() if state is CameraState.STREAMING else 0.0
         return CameraStatus(state, message, info, counts.frames, counts.dropped, counts.incomplete, fps)
 

@@ -88,7 +88,8 @@ class _CameraMonitor:
         fault = self.fault.message if self.fault else ""
         if not (fault or frames):
             fault = now.message or "No frame came: check its trigger, or give more --seconds."
-        notes = _setting_mismatches(asked, now.info.settings) if now.info else []
+        notes = [*_setting_mismatches(asked, now.info.settings), *now.info.notes] if now.info else []
+        fault = fault or " ".join(now.info.problems if now.info else ())
         return CameraReport(
             name=self._camera.name,
             state=str((self.fault or now).state),

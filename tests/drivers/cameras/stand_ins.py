@@ -1,68 +1,118 @@
-"""Stand-ins for real cameras. They check our logic against published names and limits, not a device."""
+"""A camera made from a list of features. It checks our logic against names and limits, not a device."""
 
+import math
 import time
 from contextlib import contextmanager
 from dataclasses import replace
-
-import numpy as np
 
 from tests.drivers.cameras.helpers import FakeLink, LibraryError
 from uncomb.drivers.genicam.link import Buffer, Span
 from uncomb.drivers.genicam.pixels import pixel_format
 
 _SWITCHES = ("AcquisitionFrameRateEnable", "AcquisitionFrameRateEnabled")
+_RATES = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs", "FPS")
+_EXPOSURES = ("ExposureTime", "ExposureTimeAbs")
 _BY_SELECTOR = ("TriggerMode", "TriggerSource", "TriggerActivation")
-_OFF_ON = ("Off", "On")
-_AUTO = ("Continuous", "Once", "Off")
+_AXES = {"OffsetX": "Width", "OffsetY": "Height"}
+_LOCKED_BY = {
+    **dict.fromkeys(_EXPOSURES, "ExposureAuto"),
+    **dict.fromkeys(("Gain", "GainRaw"), "GainAuto"),
+    **dict.fromkeys(_RATES, "AcquisitionFrameRateAuto"),
+    "OffsetX": "CenterX",
+    "OffsetY": "CenterY",
+}
+_TYPE_CODES = {int: 2, bool: 3, type(None): 4, float: 5, str: 6}
+_ENUMERATION = 9
 
 
 class StandIn(FakeLink):
-    """Streams by itself. Each trigger selector has its own settings, and the frame period caps exposure."""
+    """Streams by itself. Each trigger selector has its own settings, and offsets and sizes limit each other.
 
-    def __init__(self, model, spans, choices, values, locked=()):
+    With `caps_exposure`, the frame period limits the exposure. With no switch for the rate, the exposure
+    limits the rate as well. A command's value is None.
+    """
+
+    pulse_period_s = None
+    """Of the pulses on its trigger lines, which come at whole multiples of this."""
+    readout_s = 0.0
+    stamps_end = False
+    pixel_code = None
+
+    def __init__(self, model, spans, choices, values, locked=(), caps_exposure=True):
         super().__init__(spans, choices, locked, **values)
-        self.model, self.epoch_s = model, -5000.0
-        self.rate = next(
-            name for name in values if name in ("AcquisitionFrameRate", "AcquisitionFrameRateAbs")
-        )
-        self.exposure = next(name for name in values if name in ("ExposureTime", "ExposureTimeAbs"))
+        self.model, self.epoch_s, self.caps_exposure = model, -5000.0, caps_exposure
+        self.rate = next((name for name in _RATES if name in values), None)
+        self.exposures = [name for name in _EXPOSURES if name in values]
         own = {name: values[name] for name in _BY_SELECTOR if name in values}
-        self.selected = {selector: dict(own) for selector in choices["TriggerSelector"]}
+        self.selected = {selector: dict(own) for selector in choices.get("TriggerSelector", [None])}
 
     @classmethod
     def from_report(cls, camera):
-        """Builds one from a camera's entry in the file that `uncomb rig check --features` writes."""
-        usable = {name: each for name, each in camera["features"].items() if each.get("readable")}
-        commands = [name for name, each in camera["features"].items() if each["type"] == "command"]
-        return cls(
-            camera["model"],
-            {name: Span(**each["limits"]) for name, each in usable.items() if "limits" in each},
-            {name: tuple(each["options"]) for name, each in usable.items() if "options" in each},
-            {name: each.get("value") for name, each in usable.items()} | dict.fromkeys(commands),
-            [name for name, each in usable.items() if not each["writable"]],
-        )
+        """Builds one from a camera's entry in the file that `uncomb rig check --features` writes.
+
+        The file shows one moment, so the locks and limits that other features then caused are lifted: to
+        an exposure of 1 s and a rate of 1 kHz.
+        """
+        features = camera["features"]
+        usable = {name: each for name, each in features.items() if "value" in each}
+        values = {name: each["value"] for name, each in usable.items()}
+        values |= {name: None for name, each in features.items() if each["type"] == "command"}
+        spans = {name: Span(**each["limits"]) for name, each in usable.items() if "limits" in each}
+        choices = {name: tuple(each["options"]) for name, each in usable.items() if "options" in each}
+        for offset, size in _AXES.items():
+            spans[size] = replace(spans[size], high=spans[size].high + values.get(offset, 0))
+        rate_hz = next((values[name] for name in _RATES if name in values), 0)
+        capped = [name for name in _EXPOSURES if name in spans and 0.9e6 < spans[name].high * rate_hz < 1.1e6]
+        spans |= {name: replace(spans[name], high=1e6) for name in capped}
+        exposure_us = next((values[name] for name in _EXPOSURES if name in values), 0)
+        for name in spans.keys() & _RATES:
+            if 0.9e6 < spans[name].high * exposure_us < 1.1e6 and not values.keys() & _SWITCHES:
+                spans[name] = replace(spans[name], high=1000.0)
+        locked = [name for name, each in usable.items() if not (each["writable"] or _is_held(values, name))]
+        return cls(camera["model"], spans, choices, values, locked, caps_exposure=bool(capped))
+
+    @property
+    def exposure_s(self):
+        return self.values[self.exposures[0]] / 1e6 if self.exposures else 0.0
+
+    def feature_types(self):
+        return {
+            name: _ENUMERATION if name in self.choices else _TYPE_CODES[type(value)]
+            for name, value in self.values.items()
+        }
 
     def writable(self, name):
-        automatic = {self.exposure: "ExposureAuto", "Gain": "GainAuto", self.rate: "AcquisitionFrameRateAuto"}
-        return super().writable(name) and self.values.get(automatic.get(name), "Off") == "Off"
+        return super().writable(name) and not _is_held(self.values, name)
+
+    def get(self, name):
+        return 1 / self._period_s() if "ResultingFrameRate" in name else super().get(name)
 
     def span(self, name):
-        span = self.spans[name]
-        if name == self.exposure and self._is_paced():
-            return replace(span, high=min(span.high, 1e6 / self.values[self.rate]))
-        if name == self.rate and not any(map(self.readable, _SWITCHES)):
-            return replace(span, high=min(span.high, 1e6 / self.values[self.exposure]))
+        span, values = self.spans.get(name, Span(0, 2**63 - 1, 1)), self.values
+        for offset, size in _AXES.items():
+            if name in (offset, size):
+                other = values[size] if name == offset else values.get(offset, 0)
+                return replace(span, high=self.spans[size].high - other)
+        if name in self.exposures and self.caps_exposure and self._is_paced():
+            return replace(span, high=min(span.high, 1e6 / values[self.rate]))
+        if name == self.rate and self.exposures and not values.keys() & _SWITCHES:
+            return replace(span, high=min(span.high, 1 / self.exposure_s))
         return span
 
     def set(self, name, value):
         if not self.writable(name) or (name in self.spans and value > self.span(name).high):
             raise LibraryError(f"{name} cannot be {value!r} now")
-        super().set(name, value)
-        own = self.selected[self.values["TriggerSelector"]]
+        if name in _AXES or (name not in self.choices and isinstance(value, str)):
+            self.values[name] = value
+        else:
+            super().set(name, value)
+        own = self.selected[self.values.get("TriggerSelector")]
         if name in _BY_SELECTOR:
             own[name] = value
         self.values |= own
-        self.values[self.exposure] = min(self.values[self.exposure], self.span(self.exposure).high)
+        for alias in self.exposures:
+            wanted = value if name in self.exposures else self.values[alias]
+            self.values[alias] = min(wanted, self.span(alias).high)
 
     def start(self, buffers):
         self._due_s, self._fired_s, self._count = time.perf_counter(), [], 0
@@ -70,100 +120,49 @@ class StandIn(FakeLink):
     def trigger(self):
         self._fired_s.append(time.perf_counter())
 
+    def picture(self, began_s, size):
+        """Returns the bytes of the frame whose exposure began then."""
+        return bytes([1 + self._count % 15]) * size
+
     @contextmanager
     def fetch(self, timeout_s):
-        starts_s = self._fired_s if self._is_triggered() else [self._due_s]
-        wait_s = starts_s[0] + self.values[self.exposure] / 1e6 - time.perf_counter() if starts_s else np.inf
+        began_s = self._next_start_s()
+        wait_s = began_s + self.exposure_s + self.readout_s - time.perf_counter()
         time.sleep(min(max(wait_s, 0), timeout_s))
         if wait_s > timeout_s:
             yield None
             return
-        self._due_s += 1 / self.values[self.rate]
+        del self._fired_s[:1]
+        self._due_s = began_s + self._period_s()
         self._count += 1
         bits = pixel_format(self.values["PixelFormat"]).stored_bits
-        data = bytes([1 + self._count % 15]) * (self.values["Width"] * self.values["Height"] * bits // 8)
-        yield Buffer(memoryview(data), block_id=self._count, ticks=self.ticks(starts_s.pop(0)))
+        data = self.picture(began_s, self.values["Width"] * self.values["Height"] * bits // 8)
+        ticks = self.ticks(began_s + self.stamps_end * self.exposure_s)
+        yield Buffer(memoryview(data), pixel_code=self.pixel_code, block_id=self._count, ticks=ticks)
 
-    def _is_triggered(self):
+    def _period_s(self):
+        paced_s = 1 / self.values[self.rate] if self.rate and self._is_paced() else 0
+        return max(paced_s, self.exposure_s, 0.002)
+
+    def _next_start_s(self):
+        source = self._trigger_source()
+        if source is None:
+            return self._due_s
+        if source == "Software":
+            return self._fired_s[0] if self._fired_s else math.inf
+        period_s = self.pulse_period_s
+        return math.ceil(self._due_s / period_s) * period_s if period_s else math.inf
+
+    def _trigger_source(self):
         """A trigger on AcquisitionStart only begins a free run."""
-        selectors = self.selected.keys() & {"FrameStart", "ExposureStart"}
-        return any(self.selected[selector]["TriggerMode"] == "On" for selector in selectors)
+        triggers = [self.selected.get(selector, {}) for selector in ("FrameStart", "ExposureStart", None)]
+        return next((each["TriggerSource"] for each in triggers if each.get("TriggerMode") == "On"), None)
 
     def _is_paced(self):
-        return not self._is_triggered() and all(self.values.get(name, True) for name in _SWITCHES)
+        return self._trigger_source() is None and all(self.values.get(name, True) for name in _SWITCHES)
 
 
-def _build(model, size, numbers, choices, locked=(), **others):
-    """`numbers` gives each feature's value and Span. The first of a feature's choices is its value."""
-    numbers = numbers | {
-        "Width": (size[0], Span(16, size[0], 16)),
-        "Height": (size[1], Span(2, size[1], 2)),
-        "OffsetX": (0, Span(0, size[0] - 16, 8)),
-        "OffsetY": (0, Span(0, size[1] - 2, 2)),
-    }
-    values = {name: each[0] for name, each in (numbers | choices).items()} | others
-    return StandIn(model, {name: span for name, (_, span) in numbers.items()}, choices, values, locked)
-
-
-def chameleon3():
-    """After the feature list of a CM3-U3-13Y3M in klecknerlab/simple_pyspin, which gives no steps."""
-    numbers = {
-        "ExposureTime": (6573.0, Span(6.4, 1e6)),
-        "AcquisitionFrameRate": (150.7, Span(1.0, 150.7)),
-        "Gain": (0.0, Span(0.0, 18.06, unit="dB")),
-        "DeviceLinkThroughputLimit": (198_112_000, Span(1_312_000, 198_112_000, 1)),
-    }
-    choices = dict.fromkeys(("ExposureAuto", "GainAuto", "AcquisitionFrameRateAuto"), _AUTO) | {
-        "PixelFormat": ("Mono8", "Mono12Packed", "Mono12p", "Mono16"),
-        "TriggerSelector": ("FrameStart", "ExposureActive"),
-        "TriggerMode": _OFF_ON,
-        "TriggerSource": ("Line0", "Software", "Line1", "Line2", "Line3"),
-        "TriggerActivation": ("FallingEdge", "RisingEdge"),
-    }
-    others = {"AcquisitionFrameRateEnabled": True, "Gamma": 1.0, "Timestamp": 0, "TimestampLatch": None}
-    return _build("Chameleon3", (1280, 1024), numbers, choices, ("Gamma", "Timestamp"), **others)
-
-
-def ids_ueye(selectors=("AcquisitionStart", "AcquisitionEnd", "ExposureStart")):
-    """The trigger's and gain's names are those of IDS's sample programs. The numbers are made up."""
-    numbers = {
-        "ExposureTime": (15_000.0, Span(30.0, 2e6)),
-        "AcquisitionFrameRate": (25.0, Span(0.5, 220.0)),
-        "Gain": (1.0, Span(1.0, 16.0)),
-    }
-    choices = {
-        "PixelFormat": ("Mono8", "Mono10", "Mono12"),
-        "GainSelector": ("DigitalAll", "AnalogAll"),
-        "TriggerSelector": selectors,
-        "TriggerMode": _OFF_ON,
-        "TriggerSource": ("Off", "Software", "Line0", "Line2"),
-        "TriggerActivation": ("RisingEdge", "FallingEdge"),
-    }
-    return _build("uEye+", (1440, 1080), numbers, choices, TimestampLatch=None, TimestampLatchValue=0)
-
-
-def basler_gige():
-    """The older names, with the packet delay and 8 ns tick of Basler's GigE manuals. Limits are made up."""
-    numbers = {
-        "ExposureTimeAbs": (5000.0, Span(20.0, 1e6)),
-        "AcquisitionFrameRateAbs": (10.0, Span(0.1, 300.0)),
-        "GainRaw": (36, Span(36, 512, 1)),
-        "GevSCPSPacketSize": (1500, Span(220, 16404, 4)),
-        "GevSCPD": (0, Span(0, 65535, 1)),
-    }
-    choices = {
-        "PixelFormat": ("Mono8", "Mono12", "Mono12Packed"),
-        "TriggerSelector": ("AcquisitionStart", "FrameStart"),
-        "TriggerMode": _OFF_ON,
-        "TriggerSource": ("Line1", "Software"),
-        "TriggerActivation": ("RisingEdge", "FallingEdge"),
-    }
-    clock = {
-        "GevTimestampTickFrequency": 125_000_000,
-        "GevTimestampControlLatch": None,
-        "GevTimestampValue": 0,
-    }
-    return _build("ace GigE", (640, 480), numbers, choices, AcquisitionFrameRateEnable=False, **clock)
-
-
-STAND_INS = {"chameleon3": chameleon3, "ids_ueye": ids_ueye, "basler_gige": basler_gige}
+def _is_held(values, name):
+    """Tells whether another feature, such as ExposureAuto, locks this one for now."""
+    is_switched_off = name in _RATES and not all(values.get(switch, True) for switch in _SWITCHES)
+    return is_switched_off or values.get(_LOCKED_BY.get(name), False) not in ("Off", False)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.drivers.cameras.helpers import FakeLink, opened, triggerable
 from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.genicam.features import snap
+from uncomb.drivers.genicam.access import snap
 from uncomb.drivers.genicam.link import Span
 from uncomb.drivers.genicam.timing import DeviceClock, FrameIds
 
@@ -130,6 +130,6 @@ def test_a_frame_that_waited_keeps_its_time_whatever_the_cameras_clock_reads(fea
     link = FakeLink(**features)
     link.epoch_s = -123456.0
     clock, now_s = DeviceClock(link), time.perf_counter()
-    clock.exposure_start_s(link.ticks(now_s), latest_s=now_s + 0.001)
-    late_s = clock.exposure_start_s(link.ticks(now_s + 0.01), latest_s=now_s + 0.9)
+    clock.stamp_s(link.ticks(now_s), latest_s=now_s + 0.001)
+    late_s = clock.stamp_s(link.ticks(now_s + 0.01), latest_s=now_s + 0.9)
     assert late_s == pytest.approx(now_s + 0.01, abs=0.003)

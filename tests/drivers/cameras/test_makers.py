@@ -6,9 +6,9 @@ from unittest.mock import Mock
 import pytest
 
 from tests.drivers.cameras.helpers import PATIENCE_S, LibraryError, opened
-from tests.drivers.cameras.stand_ins import STAND_INS, basler_gige, chameleon3, ids_ueye
+from tests.drivers.cameras.makers import STAND_INS, basler_gige, chameleon3, ids_ueye
 from tests.drivers.cameras.test_genicam import configure
-from uncomb.drivers.camera import CameraSettings
+from uncomb.drivers.camera import CameraSettings, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.camera import GenicamCamera
 from uncomb.drivers.genicam.timing import DeviceClock
@@ -16,7 +16,7 @@ from uncomb.drivers.genicam.timing import DeviceClock
 
 def test_the_chameleons_latch_dates_even_a_first_frame_that_waited():
     link, now_s = chameleon3(), time.perf_counter()
-    began_s = DeviceClock(link).exposure_start_s(link.ticks(now_s - 1), latest_s=now_s)
+    began_s = DeviceClock(link).stamp_s(link.ticks(now_s - 1), latest_s=now_s)
     assert began_s == pytest.approx(now_s - 1, abs=0.01)
 
 
@@ -65,7 +65,33 @@ def test_the_old_rate_caps_no_new_exposure(make):
 
 def test_with_no_switch_and_no_rate_asked_the_camera_runs_at_its_fastest():
     link = ids_ueye()
-    assert [configure(link, exposure_ms=ms).settings.frame_rate_hz for ms in (100, 10)] == [10, 100]
+    assert [configure(link, exposure_ms=ms).settings.frame_rate_hz for ms in (100, 10, 1)] == [10, 100, 200]
+    assert not link.values["AcquisitionFrameRateTargetEnable"]
+
+
+@pytest.mark.parametrize("make", STAND_INS.values())
+@pytest.mark.parametrize("rate_hz", [None, 60])
+def test_the_present_rate_neither_narrows_the_exposures_on_offer_nor_caps_one(make, rate_hz):
+    link = make()
+    assert configure(link, exposure_ms=2, frame_rate_hz=rate_hz).limits["exposure_ms"].high >= 1000
+    assert configure(link, exposure_ms=100, frame_rate_hz=rate_hz).settings.exposure_ms == 100
+
+
+def test_a_centred_region_can_still_be_moved():
+    link = basler_gige()
+    link.values["CenterX"] = True
+    assert configure(link, region=SensorRegion(100, 50, 64, 64)).settings.region == (100, 50, 64, 64)
+
+
+def test_a_latch_that_fails_once_still_dates_later_frames(monkeypatch):
+    monkeypatch.setattr("uncomb.drivers.genicam.timing._OFFSET_LIFE_S", 0.01)
+    link, now_s = chameleon3(), time.perf_counter()
+    clock = DeviceClock(link)
+    clock.stamp_s(link.ticks(now_s), latest_s=now_s + 1)
+    link.execute = Mock(side_effect=LibraryError)
+    time.sleep(0.02)
+    assert clock.stamp_s(link.ticks(now_s), latest_s=now_s + 1) == pytest.approx(now_s, abs=0.01)
+    assert link.execute.called
 
 
 def test_a_packet_delay_stands_in_for_a_bandwidth_limit():

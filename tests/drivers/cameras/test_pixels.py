@@ -24,6 +24,9 @@ def bit_stream(values, bits):
         ("Mono12Packed", "AB 3C 12", [0xABC, 0x123]),
         ("Mono10Packed", "FF 13 00", [1023, 1]),
         ("Mono10p", "FF 07 00 A0 55", [1023, 1, 512, 342]),
+        # These two are as IDS's own library, ids_peak_ipl 1.18, converts them.
+        ("Mono10g40IDS", "5F 82 C2 D9 CF", [383, 523, 776, 871]),
+        ("Mono12g24IDS", "5F 82 C2", [1522, 2092]),
         ("Mono12", "BC 0A 23 01", [0xABC, 0x123]),
     ],
 )
@@ -73,6 +76,8 @@ def test_colour_orders_come_out_as_rgb(name, data):
     assert decode(name, data, 1, 1).tolist() == [[[1, 2, 3]]]
 
 
-@pytest.mark.parametrize("name", ["YUV422Packed", "Mono8s", "RGB10p", "Mono14p", "Coord3D_C16"])
+@pytest.mark.parametrize(
+    "name", ["YUV422Packed", "Mono8s", "RGB10p", "Mono14p", "Mono12g40IDS", "Coord3D_C16"]
+)
 def test_other_formats_are_not_claimed(name):
     assert pixel_format(name) is None

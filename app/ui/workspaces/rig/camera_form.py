@@ -81,9 +81,9 @@ class CameraForm(Section):
         status = camera.status() if camera else None
         failed = status is not None and status.state.is_fault
         info = status.info if status and not failed else None
-        self._message.tell(
-            status.message if status else "This role has no camera.", Tone.FAULT if failed else None
-        )
+        message = status.message if status else "This role has no camera."
+        tone = Tone.FAULT if failed or (info and info.problems) else None
+        self._message.tell(message or " ".join(info.notes if info else ()), tone)
         self.show_row(self._message, bool(self._message.text()))
         may_be_a_setting = status and status.state in (CameraState.FAILED, CameraState.SILENT)
         self._list_asked(camera.requested if camera and may_be_a_setting else CameraSettings())
