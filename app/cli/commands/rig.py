@@ -29,7 +29,7 @@ def check(
 ) -> None:
     """Open and stream the devices, and count frames. Without --blink, a real light stays off."""
     from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
-    from uncomb.app.workflows.rig.blink import prove_pairing
+    from uncomb.app.workflows.rig.blink import lacks_proof, prove_pairing
     from uncomb.app.workflows.rig.check import check_rig
     from uncomb.app.workflows.rig.feature_lists import save_feature_lists
 
@@ -42,18 +42,27 @@ def check(
         save_feature_lists(config, features)
     with Rig(config, rig, calibrated=False) as running:
         found = check_rig(running, config, seconds)
-        proof = prove_pairing(running) if blink and not found.fault else None
-    if not proof and found.pairs and "hardware" in (camera.trigger for camera in config.cameras.values()):
+        proof, fault = None, found.fault
+        if blink and not fault:
+            try:
+                proof = prove_pairing(running)
+            except UncombError as error:
+                fault = str(error)
+        if proof and proof.corrected:
+            # The first counts were of the wrong pairs.
+            found = check_rig(running, config, seconds)
+            fault = found.fault
+    if not blink and lacks_proof(running):
         say("To prove that each pair comes from one pulse, add --blink, which switches the light on.")
     if rig and running.source == "simulated":
         say("This rig has a simulated or emulated camera, so what it stores is marked as simulated.")
-    result = {"ok": not found.fault, "source": running.source, "simulated": running.source == "simulated"}
+    result = {"ok": not fault, "source": running.source, "simulated": running.source == "simulated"}
     # The first fault follows as the error.
     lines = [line for line in _as_lines(found) if not found.fault.endswith(f": {line.strip()}")]
     lines += [f"Blink: {proof.summary}"] if proof else []
     report(as_json, result | _as_json(found) | {"blink": proof and asdict(proof)}, "\n".join(lines))
-    if found.fault:
-        raise UncombError(found.fault)
+    if fault:
+        raise UncombError(fault)
 
 
 def check_camera(
@@ -114,7 +123,7 @@ def unpack(
 
 def _as_json(found: "RigReport") -> dict[str, object]:
     cameras = {role: _camera_as_json(camera) for role, camera in found.cameras.items()}
-    light = {"name": found.light.name, "state": found.light.state, "message": found.light.message}
+    light = {key: getattr(found.light, key) for key in ("name", "state", "message", "verified", "channel")}
     pairs = {"pairs": found.pairs, "orphans": found.orphans, "worst_skew_ms": found.worst_skew_ms}
     return {"fb_camera": None, "gt_camera": None, **cameras, "light": light, **pairs}
 
@@ -138,8 +147,14 @@ def _as_lines(found: "RigReport") -> list[str]:
     if len(found.cameras) > 1:
         skew = "" if found.worst_skew_ms is None else f", skew at most {found.worst_skew_ms:.1f} ms"
         lines.append(f"Pairs: {found.pairs:,}, with {counted(found.orphans, 'frame')} unpaired{skew}")
-    lines.append(f"Light: {found.light.name}, {found.light.state}")
-    return lines + ([f"  {found.light.message}"] if found.light.state == "fault" else [])
+    light = found.light
+    channel = f", channel {light.channel}" if light.channel else ""
+    lines.append(f"Light: {light.name}{channel}, {light.state}")
+    if light.state == "fault":
+        lines.append(f"  {light.message}")
+    elif not (light.verified or light.manual):
+        lines.append("  Told to go off, but not verified: it may still be on.")
+    return lines
 
 
 def register(app: typer.Typer) -> None:

@@ -15,12 +15,16 @@ _FREE_SHARE = 0.53
 _WIRED_SHARE = 0.4
 _WIRED_LIMIT_S = 0.05
 _TRANSFER_S = 0.2  # Room for a partner's frame to cross a slow link.
-_LIKE_EXPOSURE = 0.2  # A lag within this share of an exposure is taken for that exposure.
 
 
 def wired_tolerance_s(period_s: float) -> float:
     """Returns how far apart in time two frames of one trigger pulse may be."""
     return min(_WIRED_SHARE * period_s, _WIRED_LIMIT_S)
+
+
+def stamp_of(frame: Frame) -> float:
+    """Returns the camera's own date of a frame, in seconds on our clock."""
+    return frame.time_s if frame.stamp_s is None else frame.stamp_s
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,25 @@ class StampLag:
     gt_stamps_end: bool = False
     serials: tuple[str, ...] = ()
 
-    @classmethod
-    def measured(
-        cls, lag_s: float, fb: CameraSettings, gt: CameraSettings, serials: tuple[str, ...]
-    ) -> "StampLag":
-        """Explains a lag, where it can, by one camera's stamping the end of its exposure."""
-        fb_s, gt_s = (fb.exposure_ms or 0) / 1e3, (gt.exposure_ms or 0) / 1e3
-        fb_end, gt_end = abs(lag_s + fb_s) < _LIKE_EXPOSURE * fb_s, abs(lag_s - gt_s) < _LIKE_EXPOSURE * gt_s
-        return cls(lag_s + fb_end * fb_s - gt_end * gt_s, fb_end, gt_end, serials)
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.serials)
+
+    def for_cameras(self, serials: tuple[str, ...]) -> "StampLag":
+        """Returns the lag for these FB and GT cameras: turned round if they swapped roles, else no lag."""
+        if serials == self.serials:
+            return self
+        if serials == self.serials[::-1]:
+            return StampLag(-self.fixed_s, self.gt_stamps_end, self.fb_stamps_end, serials)
+        return StampLag()
+
+    def between(self, fb: Frame, gt: Frame) -> float:
+        """Returns how much of the difference in two frames' `time_s` is only in how the cameras date them."""
+        if not (self.is_measured and "hardware" in (fb.settings.trigger, gt.settings.trigger)):
+            return 0.0
+        # The lag is between the raw stamps. A driver moves a late one back, by an amount that varies.
+        moved_s = (gt.time_s - stamp_of(gt)) - (fb.time_s - stamp_of(fb))
+        return self.at(fb.settings, gt.settings) + moved_s
 
     def at(self, fb: CameraSettings, gt: CameraSettings) -> float:
         """Returns the lag in seconds at these settings, which is zero without a hardware trigger."""
@@ -128,7 +143,7 @@ class Pairer(Feed[FramePair]):
                     self._orphan(self._fb if lead > 0 else self._gt)
 
     def _pair(self, fb: Frame, gt: Frame) -> FramePair:
-        return FramePair(fb, gt, self.stamp_lag.at(fb.settings, gt.settings))
+        return FramePair(fb, gt, self.stamp_lag.between(fb, gt))
 
     def _orphan(self, side: _FrameQueue) -> None:
         side.waiting.popleft()

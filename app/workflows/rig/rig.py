@@ -80,8 +80,8 @@ class Rig:
         }
         self.fb, self.gt = self.cameras["fb_camera"], self.cameras.get("gt_camera")
         self.pairs = Pairer(by_id=replays)
-        if stamp_lag and stamp_lag.serials == self.camera_serials:
-            self.pairs.stamp_lag = stamp_lag
+        if stamp_lag:
+            self.pairs.stamp_lag = stamp_lag.for_cameras(self.camera_serials)
         if self.gt:
             self._pair_with(self.gt)
 

@@ -24,7 +24,7 @@ from uncomb.app.ui.workspaces.rig.preview import CameraPreview
 from uncomb.app.ui.workspaces.rig.probes import ProbesDialog
 from uncomb.app.ui.workspaces.rig.simulated_probe import SimulatedProbeDialog
 from uncomb.app.workflows.rig import CameraConfig, Rig, RigConfig, remember_rig
-from uncomb.app.workflows.rig.blink import PairingProof, prove_pairing, shares_trigger
+from uncomb.app.workflows.rig.blink import PairingProof, lacks_proof, prove_pairing, shares_trigger
 from uncomb.app.workflows.rig.camera_thread import CONNECT_S
 from uncomb.app.workflows.rig.discovery import (
     DiscoveredDevices,
@@ -66,6 +66,7 @@ class RigPage(Page):
         self.blink_button = Button("Blink the light to check the pairs", self._blink)
         self.blink_button.setToolTip("Switches the light on, at up to its cap, and leaves it off")
         self.saved, self.paired, self.calibrated = StateLabel(), StateLabel(), label(wrap=True)
+        self.proof = StateLabel()
         # It comes and goes by itself, so in the panel it would move the fields under the pointer.
         self._swap_bar = bar("strip", label("Only the GT camera shows a honeycomb."), None, self.swap_button)
         self._swap_bar.hide()
@@ -75,6 +76,7 @@ class RigPage(Page):
         self._summary.add(row(self.find_button, self.save_button))
         self._summary.add(self.saved)
         self._summary.add(self.paired)
+        self._summary.add(self.proof)
         self._summary.add(self.blink_button)
         self._probe = panel.section("Probe")
         self._probe.add(self.calibrated)
@@ -151,8 +153,7 @@ class RigPage(Page):
         fb_pitch, gt_pitch = (preview.pitch_px for preview in self.previews.values())
         self._swap_bar.setVisible(bool(gt_pitch and not fb_pitch and not busy))
         self._summary.show_row(self.paired, rig is not None and rig.gt is not None)
-        self._summary.show_row(self.blink_button, rig is not None and shares_trigger(rig))
-        self.blink_button.setEnabled(not busy and not self.context.jobs.is_busy("rig blink"))
+        self._show_proof(rig, busy)
         if busy:
             self.saved.show_state("Looking at the devices…")
         elif rig and rig is self._edited_rig:
@@ -168,6 +169,21 @@ class RigPage(Page):
             skew = "" if status.skew_s is None else f", skew {1e3 * abs(status.skew_s):.1f} ms"
             self.paired.show_state(f"{status.pairs:,} pairs, {status.orphans:,} unpaired{skew}")
 
+    def _show_proof(self, rig: Rig | None, busy: bool) -> None:
+        blinking = self.context.jobs.is_busy("rig blink")
+        shared = rig is not None and shares_trigger(rig)
+        self._summary.show_row(self.blink_button, shared)
+        self.blink_button.setEnabled(not (busy or blinking))
+        if blinking:
+            self.proof.show_state("Blinking. Light off (F12) ends it")
+        elif rig and lacks_proof(rig):
+            self.proof.show_state("Pairs are not proved to share a pulse", Tone.WARNING)
+        elif rig and rig.pairs.stamp_lag.is_measured:
+            self.proof.show_state("Pairs were proved to share a pulse", Tone.GOOD)
+        else:
+            self.proof.show_state("")
+        self._summary.show_row(self.proof, shared and bool(self.proof.text()))
+
     def _show_honeycombs(self, rig: Rig, pitches: dict[str, float | None]) -> None:
         if rig is self._rig:
             for role, preview in self.previews.items():
@@ -182,10 +198,13 @@ class RigPage(Page):
 
     def _blink(self) -> None:
         def tell(proof: PairingProof) -> None:
-            self.context.notices.post(proof.summary, Tone.WARNING if proof.corrected else Tone.GOOD)
+            post(proof.summary, Tone.WARNING if proof.corrected else Tone.GOOD)
 
+        post = partial(self.context.notices.post, key="rig blink")
         if self._rig:
-            self.context.jobs.run(partial(prove_pairing, self._rig), tell, key="rig blink")
+            self.context.notices.withdraw("rig blink")
+            failed = partial(post, tone=Tone.FAULT)
+            self.context.jobs.run(partial(prove_pairing, self._rig), tell, failed, key="rig blink")
 
     def _find(self) -> None:
         self.context.jobs.run(partial(discover_devices, self._rig), self._found, key="rig")
