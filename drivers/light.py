@@ -1,7 +1,7 @@
 """What every light driver offers. The app reaches a light only through `lights.guard.LightGuard`."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
@@ -37,3 +37,15 @@ class Light(Protocol):
 
     def close(self) -> None:
         """Frees the port. It never raises, and is safe when the light is not open."""
+
+
+@runtime_checkable
+class MultiChannelLight(Light, Protocol):
+    """A light whose controller knows each LED's own limit, so that its settings suit every channel."""
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The channels that can be chosen, named as in a rig file. It is final once the light is open."""
+
+    def choose_channel(self, channel: str) -> None:
+        """Chooses the channel for the next `open`, without touching the device."""

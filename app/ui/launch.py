@@ -68,16 +68,18 @@ def run(
             window.change_rig(window.session.open_last)
 
         def tell_of_gpu(cause: str) -> None:
+            # It comes while the window is still starting, so it stays, unless a clinician is at work.
             if cause:
-                window.notices.post(cause)
+                window.notices.post(cause, key="gpu", stays=not window.clinical)
 
         window.jobs.run(why_gpu_is_unused, tell_of_gpu)
         try:
             status = application.exec()
         finally:
             window.shut_down()
-    if mistakes:
-        raise UncombError(mistakes[0])
+    # As an error it also reaches someone who has no console.
+    if endings := [*mistakes[:1], *filter(None, [window.session.abandoned_light])]:
+        raise UncombError(" ".join(endings))
     return status
 
 

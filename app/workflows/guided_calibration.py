@@ -26,6 +26,7 @@ class Reference:
     """The camera's settings, or None if the image came from a file."""
     light_percent: float | None = None
     """The light's level, or None if the image came from a file or the light is set by hand."""
+    light_channel: str | None = None
 
 
 def take_dark(rig: Rig) -> Reference:
@@ -60,7 +61,7 @@ def calibrate(rig: Rig, flat: Reference, dark: Reference | None, glow: Reference
     if dark and dark.settings and flat.settings and dark.settings != flat.settings:
         raise CalibrationError("The camera's settings have changed since the dark: take the dark again.")
     are_taken = glow and glow.settings and flat.settings
-    if glow and are_taken and (glow.settings, glow.light_percent) != (flat.settings, flat.light_percent):
+    if glow and are_taken and _conditions(glow) != _conditions(flat):
         raise CalibrationError("The light or the camera has changed since the glow: take the glow again.")
     white_level = flat.white_level or rig.fb.wait_ready().white_level
     dark_image, background = (each.image if each else None for each in (dark, glow))
@@ -74,7 +75,12 @@ def load_calibration(rig: Rig, path: Path) -> Bundle:
 def _take(rig: Rig) -> Reference:
     image, info = rig.fb.average(), rig.fb.wait_ready()
     light = rig.light.status
-    return Reference(image, info.white_level, info.settings, None if light.manual else light.percent)
+    percent = None if light.manual else light.percent
+    return Reference(image, info.white_level, info.settings, percent, light.channel)
+
+
+def _conditions(reference: Reference) -> tuple[object, ...]:
+    return reference.settings, reference.light_percent, reference.light_channel
 
 
 def _adopt(rig: Rig, bundle: Bundle) -> Bundle:

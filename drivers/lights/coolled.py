@@ -1,7 +1,7 @@
 """CoolLED pE-300 and pE-4000. They have no error reply, so the guard's read-back is the only check."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ from uncomb.drivers.lights.base_settings import (
 )
 from uncomb.drivers.lights.serial_line import SerialLight, SerialLine
 
+_Letter = Literal["A", "B", "C", "D"]
 _CHANNEL = r"([A-H])([SX])([NF])(\d{3})"
 """A channel's letter, whether it is selected, whether it is on, and its percent. Light needs S and N."""
 
@@ -21,7 +22,7 @@ class CoolLedSettings(SerialPortSettings):
     title = "CoolLED pE"
     port_hint = "coolled"
     driver: Literal["coolled"] = "coolled"
-    channel: Annotated[Literal["A", "B", "C", "D"], CAPITALS] = Field(default="A", title="Channel")
+    channel: Annotated[_Letter, CAPITALS] = Field(default="A", title="Channel")
 
     def make(self) -> "CoolLed":
         return CoolLed(self)
@@ -32,12 +33,17 @@ class CoolLed(SerialLight):
 
     def __init__(self, settings: CoolLedSettings) -> None:
         super().__init__(SerialLine(settings.title, settings.port, 57_600, "\r"))
-        self._channel = settings.channel
+        self._channel: str = settings.channel
+        self.channels: tuple[str, ...] = ()
+
+    def choose_channel(self, channel: str) -> None:
+        self._channel = channel
 
     def open(self) -> None:
         self._line.open()
         # No other device gives a channel map, so it serves as the identity too.
         channels = self._exchange("CSS?")
+        self.channels = tuple(letter for letter in channels if letter in get_args(_Letter))
         # Deselecting the other channels keeps them dark when this one is switched on.
         for letter, reading in channels.items():
             self._exchange(f"CSS{letter}XF{reading.percent:03.0f}")

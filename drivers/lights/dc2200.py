@@ -56,11 +56,15 @@ class Dc2200Settings(BaseLightSettings):
 
 class Dc2200:
     step_percent = 0.1
+    channels = ("1", "2")
 
     def __init__(self, settings: Dc2200Settings) -> None:
         self.name = f"{settings.title} at {settings.port}"
-        self._settings = settings
+        self._settings, self._socket = settings, str(settings.channel)
         self._resource: MessageBasedResource | None = None
+
+    def choose_channel(self, channel: str) -> None:
+        self._socket = channel
 
     def open(self) -> None:
         manager = visa_manager(self._settings.visa_library)
@@ -73,7 +77,7 @@ class Dc2200:
         self._write("*CLS")
         # The socket and the mode can change only while the output is off.
         self.switch(False)
-        self._command(f"OUTP:TERM {self._settings.channel}")
+        self._command(f"OUTP:TERM {self._socket}")
         self._command("SOURCE1:MODE CB")
 
     def set_percent(self, percent: float) -> None:

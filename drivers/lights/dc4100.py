@@ -15,6 +15,7 @@ _BRIGHTNESS_MODE = 1
 _MULTI_SELECTION = 0
 """The selection mode in which one command may switch every channel."""
 _ALL_CHANNELS = -1
+_CHANNELS = 4
 # Bits of the status register. The last two are the first channel's, and each channel has two of each.
 _POWER_FAILED, _OVERHEATED, _NO_LED, _OPEN_CIRCUIT = 0x2, 0x8, 0x20, 0x2000
 
@@ -23,7 +24,9 @@ class Dc4100Settings(SerialPortSettings):
     title = "Thorlabs DC4100 or DC4104"
     port_hint = "dc410"
     driver: Literal["dc4100"] = "dc4100"
-    channel: int = Field(default=1, ge=1, le=4, title="Channel", description="As on the display, from 1.")
+    channel: int = Field(
+        default=1, ge=1, le=_CHANNELS, title="Channel", description="As on the display, from 1."
+    )
 
     def make(self) -> "Dc4100":
         return Dc4100(self)
@@ -35,13 +38,14 @@ class Dc4100(SerialLight):
     def __init__(self, settings: Dc4100Settings) -> None:
         super().__init__(SerialLine(settings.title, settings.port, 115_200, "\r\n"))
         self._channel = settings.channel - 1
-        shift = 2 * self._channel
-        self._faults = {
-            _POWER_FAILED: "a failed power supply: check its mains adapter",
-            _OVERHEATED: "overheating: let it cool",
-            _NO_LED << shift: f"no LED on channel {settings.channel}: check the channel",
-            _OPEN_CIRCUIT << shift: f"an open circuit on channel {settings.channel}: check the LED's cable",
-        }
+        self._fitted: list[int] = []
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(str(channel + 1) for channel in self._fitted)
+
+    def choose_channel(self, channel: str) -> None:
+        self._channel = int(channel) - 1
 
     def open(self) -> None:
         self._line.open()
@@ -50,6 +54,8 @@ class Dc4100(SerialLight):
         self._command(f"sm {_MULTI_SELECTION}")
         self.switch(False)
         self._command(f"m {_BRIGHTNESS_MODE}")
+        status = int(self._number("r?"))
+        self._fitted = [channel for channel in range(_CHANNELS) if not status & _NO_LED << 2 * channel]
 
     def set_percent(self, percent: float) -> None:
         self._command(f"bp {self._channel} {percent:.0f}")
@@ -58,13 +64,25 @@ class Dc4100(SerialLight):
         self._command(f"o {self._channel} 1" if on else f"o {_ALL_CHANNELS} 0")
 
     def read(self) -> LightReading:
-        status = int(self._number("r?"))
-        for bit, fault in self._faults.items():
+        status, shift, shown = int(self._number("r?")), 2 * self._channel, self._channel + 1
+        faults = {
+            _POWER_FAILED: "a failed power supply: check its mains adapter",
+            _OVERHEATED: "overheating: let it cool",
+            _NO_LED << shift: f"no LED on channel {shown}: check the channel",
+            _OPEN_CIRCUIT << shift: f"an open circuit on channel {shown}: check the LED's cable",
+        }
+        for bit, fault in faults.items():
             if status & bit:
                 raise DeviceError(f"{self.name} reports {fault}.")
         if self._number("m?") != _BRIGHTNESS_MODE:
             raise DeviceError(f"{self.name} has left brightness mode: leave its menu alone while connected.")
-        return LightReading(self._number(f"o? {self._channel}") == 1, self._number(f"bp? {self._channel}"))
+        # Its light would escape the cap, and be recorded as this channel's.
+        if any(self._is_on(other) for other in self._fitted if other != self._channel):
+            raise DeviceError(f"{self.name} had another channel lit: use only channel {shown}.")
+        return LightReading(self._is_on(self._channel), self._number(f"bp? {self._channel}"))
+
+    def _is_on(self, channel: int) -> bool:
+        return self._number(f"o? {channel}") == 1
 
     def _number(self, query: str) -> float:
         return float(self._line.ask(query, f"^{NUMBER}")[0])

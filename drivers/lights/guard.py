@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.light import Light, LightReading
+from uncomb.drivers.light import Light, LightReading, MultiChannelLight
 from uncomb.drivers.lights import exits
 from uncomb.drivers.lights.idle import IdleTimer, View
 from uncomb.drivers.lights.manual import ManualLight, instruction
@@ -24,11 +24,13 @@ _ROUNDING_PERCENT = 0.25
 """How far a controller's own rounding may move a level."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Request:
     percent: float
     """The level asked for, where 0 switches off."""
-    done: Future[LightStatus]
+    channel: str | None = None
+    """The channel to go to, once the light is off."""
+    done: Future[LightStatus] = field(default_factory=Future)
 
 
 @contextmanager
@@ -87,19 +89,14 @@ class LightGuard:
         """Switches on at this level or at the cap, or off at 0. Of levels still waiting, the last wins."""
         if not 0 <= percent <= 100:
             raise DeviceError(f"A light level of {percent}% is not possible: choose from 0 to 100.")
-        self._idle.touch()
-        request = _Request(percent, Future())
-        # Once running, a future cannot be cancelled, so no caller can take back an "off".
-        request.done.set_running_or_notify_cancel()
-        status = self._status
-        if percent and status.state is LightState.FAULT:
-            # It must not wait, or it would light up whenever the device came back.
-            request.done.set_exception(DeviceError(status.message))
-            return request.done
-        self._inbox.put(request)
-        if self._status.state is LightState.CLOSED:
-            self._answer_inbox()
-        return request.done
+        return self._submit(_Request(percent))
+
+    def choose_channel(self, channel: str) -> Future[LightStatus]:
+        """Switches off, as `off` does, and goes to one of `status.channels`. That stays dark, at level 0."""
+        if channel not in (status := self._status).channels:
+            remedy = f"choose from {', '.join(status.channels)}" if status.channels else "edit the rig"
+            raise DeviceError(f"{status.name} cannot switch to channel {channel}: {remedy}.")
+        return self._submit(_Request(0, channel))
 
     def off(self) -> Future[LightStatus]:
         """Goes ahead of every waiting level, and those fail."""
@@ -130,6 +127,20 @@ class LightGuard:
         self._closing = True
         self.off()
         self._thread.join(_CLOSE_TIMEOUT_S)
+
+    def _submit(self, request: _Request) -> Future[LightStatus]:
+        self._idle.touch()
+        # Once running, a future cannot be cancelled, so no caller can take back an "off".
+        request.done.set_running_or_notify_cancel()
+        status = self._status
+        if request.percent and status.state is LightState.FAULT:
+            # It must not wait, or it would light up whenever the device came back.
+            request.done.set_exception(DeviceError(status.message))
+            return request.done
+        self._inbox.put(request)
+        if self._status.state is LightState.CLOSED:
+            self._answer_inbox()
+        return request.done
 
     def _run(self) -> None:
         self._attempt(self._connect)
@@ -162,7 +173,9 @@ class LightGuard:
         reading = self._light.read()
         # If it refuses to go off, the fault has to say that it is on.
         self._status = replace(self._status, on=reading.on or self._status.on)
-        self._publish(self._confirm(0), state=LightState.READY, message=self._why_dark)
+        self._require_level(reading, 0)
+        channels = self._light.channels if isinstance(self._light, MultiChannelLight) else ()
+        self._publish(reading, state=LightState.READY, message=self._why_dark, channels=channels)
         self._why_dark = ""
 
     def _receive(self, timeout_s: float = 0) -> None:
@@ -184,12 +197,35 @@ class LightGuard:
         self._light.switch(percent > 0)
         reading = self._confirm(percent)
         self._publish(reading, message=instruction(reading) if self._status.manual else "")
-        del self._pending[: len(served)]
+        if channel := next((request.channel for request in reversed(served) if request.channel), None):
+            self._change_channel(channel)
+            # A level that came meanwhile was meant for the old channel.
+            self._receive()
+            served += [request for request in self._pending[len(served) :] if request.percent]
+        self._pending = [request for request in self._pending if request not in served]
         for request in served:
             if offs and request.percent:
                 request.done.set_exception(DeviceError("The light was switched off: switch it on to go on."))
             else:
                 request.done.set_result(self._status)
+
+    def _change_channel(self, channel: str) -> None:
+        """Reconnects on another channel. If that fails, the next connection is on the old one."""
+        light, earlier = self._light, self._status.channel or ""
+        if channel == earlier:
+            return
+        assert isinstance(light, MultiChannelLight)
+        light.close()
+        light.choose_channel(channel)
+        try:
+            light.open()
+            # The level that the controller remembers may be far too much for this wavelength.
+            light.set_percent(0)
+            reading = self._confirm(0)
+        except Exception:
+            light.choose_channel(earlier)
+            raise
+        self._publish(reading, channel=channel)
 
     def _allowed(self, percent: float) -> float:
         """Returns the nearest level that the device has and the cap permits.
@@ -202,6 +238,10 @@ class LightGuard:
 
     def _confirm(self, percent: float) -> LightReading:
         reading = self._light.read()
+        self._require_level(reading, percent)
+        return reading
+
+    def _require_level(self, reading: LightReading, percent: float) -> None:
         slack = max(self._light.step_percent / 2, _ROUNDING_PERCENT)
         if reading.on != (percent > 0) or (reading.on and abs(reading.percent - percent) > slack):
             asked = f"{percent:g}%" if percent else "off"
@@ -210,7 +250,6 @@ class LightGuard:
                 f"{self._light.name} was set to {asked} but reads {found}: "
                 "check its limits, its interlock and that it accepts remote control."
             )
-        return reading
 
     def _poll(self) -> None:
         """Notices faults and the controller's own knob, and applies the cap and the idle limit."""
@@ -269,6 +308,7 @@ class LightGuard:
         changed = reading.on != before.on or (reading.on and reading.percent != before.percent)
         # Nothing is known of the light during a fault, so each way in or out of one counts as a change.
         changed |= changes.get("state", before.state) is not self._announced
+        changed |= changes.get("channel", before.channel) != before.channel
         if changed:
             changes["generation"] = before.generation + 1
         self._status = replace(

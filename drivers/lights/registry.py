@@ -51,3 +51,8 @@ def open_light(
 def make_light(settings: LightSettings, simulated: Light | None = None) -> Light:
     """Builds the driver that `settings` names, without touching the device."""
     return simulated if simulated and settings.driver == "simulated" else settings.make()
+
+
+def with_channel(settings: LightSettings, channel: str | None) -> LightSettings:
+    """Returns the settings of a light that has channels, with another, named as in `LightStatus`."""
+    return settings.model_validate(dict(settings) | {"channel": channel})

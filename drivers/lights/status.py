@@ -31,3 +31,5 @@ class LightStatus:
     """A count that rises at each change of light."""
     channel: str | None = None
     """The controller's channel, and so the wavelength, that is driven. None if it has no channels."""
+    channels: tuple[str, ...] = ()
+    """The channels that `LightGuard.choose_channel` can switch between."""

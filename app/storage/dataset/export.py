@@ -54,6 +54,7 @@ def export_dataset(dataset: Dataset, folder: Path, on_region: Callable[[], None]
             (partial / kind).mkdir()
         for region, name in zip(dataset.regions, _file_names(dataset.regions), strict=True):
             bundle, checksums = _copy_bundle(dataset, region, partial), {}
+            lighting = dataset.setup(region.setup).lighting
             for level in region.levels:
                 pair = dataset.registered(region, level)
                 files = {kind: f"{kind}/{name}_L{level}.tif" for kind in ("fb", "gt")}
@@ -66,6 +67,7 @@ def export_dataset(dataset: Dataset, folder: Path, on_region: Callable[[], None]
                     write_tiff(partial / files["mask"], pair.mask * np.uint8(255))
                 rows.append(_describe(pair) | {"split": splits[region.number], **files, "bundle": bundle})
                 rows[-1]["um_per_px"] = region.pair(level).fb.um_per_px
+                rows[-1]["light_channel"] = lighting and lighting.channel
             index[region.number] = ExportedRegion(name=name, gt_sha256=checksums)
             on_region()
         write_csv(partial / TABLE, rows)

@@ -88,4 +88,5 @@ def _describe_light(status: LightStatus) -> tuple[str, Tone]:
     if status.idle_off_in_s is not None:
         return f"Light off in {status.idle_off_in_s:.0f} s", Tone.WARNING
     text, tone = (f"Light on, {status.percent:.3g}%", Tone.GOOD) if status.on else ("Light off", Tone.NEUTRAL)
+    text += f", channel {status.channel}" if len(status.channels) > 1 else ""
     return text if status.verified else f"{text}, not verified", tone

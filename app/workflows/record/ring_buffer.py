@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 
 from uncomb.app.storage.clip.records import Conditions, FrameRecord, Kind, View
 from uncomb.app.storage.clip.writer import ClipOrigin, is_same_format
@@ -42,6 +43,7 @@ class RingBuffer(Feed[FrameRecord]):
         self.held: list[FrameRecord] = []
         """The last seconds up to a frozen frame."""
         self._lock = threading.Lock()
+        self._channel = rig.light.status.channel
         self._forget = rig.fb.listen(self._add, on_error=self.report_loss)
 
     def origin(self, kind: Kind, case: str | None) -> ClipOrigin:
@@ -83,7 +85,13 @@ class RingBuffer(Feed[FrameRecord]):
         if self._session.cleared_s != self.cleared_s or not self._session.admits(frame):
             return
         method, fuse = self._method_in_use() or (PinnedMethod(FALLBACK_METHOD), 1)
-        record = self.describe(frame, self._bundle_of(self.rig), method, fuse, self.rig.light.status)
+        light = self.rig.light.status
+        # A frame that was under way when the channel changed was lit by the old one, if at all.
+        if frame.generation >= self.rig.fb.generation:
+            self._channel = light.channel
+        elif light.channel != self._channel:
+            light = replace(light, channel=self._channel)
+        record = self.describe(frame, self._bundle_of(self.rig), method, fuse, light)
         recent = self._recent
         with self._lock:
             if recent and not is_same_format(recent[-1].frame, frame):

@@ -84,6 +84,7 @@ class Screen:
         settings = [
             f"Exposure {exposure_ms:.3g} ms" if exposure_ms else "",
             "" if light is None else f"Light {light:.3g}%",
+            f"Channel {conditions.light_channel}" if conditions.light_channel else "",
         ]
         lines = [
             f"{clip.header.started:%d %b %Y, %H:%M:%S}",

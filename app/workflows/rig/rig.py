@@ -24,7 +24,7 @@ from uncomb.app.workflows.rig.store import RigStore
 from uncomb.app.workflows.rig.trigger import TriggerClock
 from uncomb.drivers.camera import CameraInfo, Frame, Source
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.lights.registry import open_light
+from uncomb.drivers.lights.registry import open_light, with_channel
 from uncomb.drivers.stages.registry import open_stage
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.errors import CalibrationError, UncombError
@@ -118,11 +118,14 @@ class Rig:
 
     @property
     def config(self) -> RigConfig:
-        """The configuration with the cameras' present settings, ready for `write_rig_file`."""
+        """The configuration with the present settings and channel, ready for `write_rig_file`."""
         cameras = self._config.cameras.items()
         update = {role: camera.with_settings(self.cameras[role].requested) for role, camera in cameras}
         probe = self.simulator.probe if self.simulator else self._config.simulated_probe
-        return self._config.model_copy(update={**update, "simulated_probe": probe})
+        light = self._config.light
+        if (status := self.light.status).channels:
+            light = with_channel(light, status.channel)
+        return self._config.model_copy(update={**update, "light": light, "simulated_probe": probe})
 
     @property
     def probe_status(self) -> ProbeStatus:

@@ -5,9 +5,12 @@ import pytest
 from tests.app.cli.running import uncomb
 from tests.app.small_simulator import small_simulated_rig
 from tests.app.workflows.rig.emulated import emulated
+from tests.app.workflows.rig.wired import wire_rig
 from tests.drivers.cameras.helpers import SMALL, numbered, opened, producer
 from tests.drivers.cameras.stand_ins import StandIn
 from uncomb.app.workflows.rig import CameraConfig, RigConfig, write_rig_file
+from uncomb.drivers.light import LightReading
+from uncomb.drivers.simulated.light import SimulatedLight
 
 
 def check(tmp_path, *options, **devices):
@@ -92,3 +95,19 @@ def test_the_simulated_cameras_software_trigger_is_proved_by_blinking(tmp_path):
         tmp_path, "--blink", "--json", fb_camera=camera, gt_camera=camera, light={"driver": "simulated"}
     )
     assert (ran.code, ran.json["blink"]["corrected"]) == (0, False)
+
+
+def test_frames_that_are_not_linear_fail_the_check_but_still_stream(tmp_path, monkeypatch):
+    config, links = wire_rig(monkeypatch, trigger="free", frame_rate_hz=50)
+    links["2"].values["Gamma"] = 0.45
+    ran = check(tmp_path, "--json", **dict(config))
+    assert (ran.code, ran.json["gt_camera"]["state"]) == (1, "streaming")
+    assert ran.json["gt_camera"]["frames"] > 0
+    assert "Error: GT camera: The camera keeps Gamma at 0.45" in ran.err
+
+
+def test_a_light_that_was_only_told_to_go_off_is_said_to_be_unverified(tmp_path, monkeypatch):
+    light = SimulatedLight()
+    light.read = lambda: LightReading(on=False, percent=0, verified=False)
+    ran = check(tmp_path, **dict(wire_rig(monkeypatch, light=light)[0]))
+    assert (ran.code, "not verified: it may still be on" in ran.out) == (0, True)

@@ -35,6 +35,7 @@ class Dc2200Controller(Controller):
         super().__init__()
         self.errors = ['-113,"Left by another program"']
         self.mode, self.socket = "CC", "1"
+        self.fitted = {"2"}
 
     def answer(self, line):
         match line.split():
@@ -54,7 +55,9 @@ class Dc2200Controller(Controller):
                 self.socket = socket
             case ["SOURCE1:MODE", mode] if not self.on:
                 self.mode = mode
-            case ["SOURCE1:CBRIGHTNESS:BRIGHTNESS", percent] if self.mode == "CB" and self.socket == "2":
+            case ["SOURCE1:CBRIGHTNESS:BRIGHTNESS", percent] if (
+                self.mode == "CB" and self.socket in self.fitted
+            ):
                 self.percent = float(percent)
             case _:
                 self.errors.append('-113,"Undefined header"')
@@ -70,6 +73,7 @@ class Dc4100Controller(Controller):
         super().__init__()
         self.mode, self.selection, self.error = "0", "1", 0
         self.status = 0x20  # Nothing is plugged into the first channel.
+        self.others_on, self.other_levels = set(), dict.fromkeys("013", 70.0)
 
     def answer(self, line):
         match line.split():
@@ -86,12 +90,22 @@ class Dc4100Controller(Controller):
                 return str(int(self.on))
             case ["bp?", "2"]:
                 return f"{self.percent:.2f}"
+            case ["o?", channel]:
+                return str(int(channel in self.others_on))
+            case ["bp?", channel]:
+                return f"{self.other_levels[channel]:.2f}"
+            case ["bp", channel, percent] if channel in self.other_levels:
+                self.other_levels[channel] = float(percent)
+            case ["o", channel, "1"] if channel in self.other_levels:
+                self.others_on.add(channel)
             case ["m", mode] if not self.on:
                 self.mode = mode
             case ["sm", selection]:
                 self.selection = selection
             case ["o", channel, state] if channel == "2" or (channel, self.selection) == ("-1", "0"):
                 self.on = state == "1"
+                if (channel, state) == ("-1", "0"):
+                    self.others_on.clear()
             case ["bp", "2", percent] if self.mode == "1":
                 self.percent = float(percent)
             case _:

@@ -1,4 +1,5 @@
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -224,3 +225,10 @@ def test_a_light_that_is_not_confirmed_off_at_the_start_may_still_be_on(guarded,
         guard.wait_until_ready(30)
     guard.close()
     assert caplog.messages == ["Simulated LED may still be on: switch it off at the controller."]
+
+
+def test_connecting_reads_the_device_once(guarded):
+    light = SimulatedLight()
+    light.read = Mock(wraps=light.read)
+    guarded(light, poll_s=30).wait_until_ready(30)
+    assert light.read.call_count == 1

@@ -14,7 +14,7 @@ from uncomb.app.ui.widgets.controls import Choice, label, plain_tip
 from uncomb.app.ui.widgets.forms import NumberField, Section
 from uncomb.app.ui.workspaces.rig.camera_form import NAMES_PX
 from uncomb.drivers.lights.discovery import LightPort
-from uncomb.drivers.lights.registry import LIGHT_SETTINGS, LightSettings
+from uncomb.drivers.lights.registry import LIGHT_SETTINGS, LightSettings, with_channel
 from uncomb.drivers.lights.settings import ManualSettings
 from uncomb.drivers.lights.status import LightState, LightStatus
 
@@ -32,6 +32,7 @@ class LightForm(Section):
         self._message = label(role="muted", wrap=True)
         self._settings: LightSettings | None = None
         self._ports: Sequence[LightPort] = ()
+        self._channel: str | None = None
         self.add(self.level, "Level")
         self.add(self._message)
         self.add(self.driver, "Controller")
@@ -51,9 +52,17 @@ class LightForm(Section):
             status.message if status and not status.manual else "", Tone.FAULT if failed else None
         )
         self.show_row(self._message, bool(self._message.text()))
+        if status and status.channels and status.channel != self._channel:
+            self._show_channel(status.channel or "")
         if status and settled:
             self.level.set_range(0, status.max_percent)
             self.level.show_value(status.percent if status.on else 0)
+
+    def _show_channel(self, channel: str) -> None:
+        """Follows a switch that was made on another page, which Apply would otherwise undo."""
+        self._channel = channel
+        if self._settings:
+            self.offer(with_channel(self._settings, channel), self._ports)
 
     def _build(self, driver: str) -> None:
         for field in self.fields.values():

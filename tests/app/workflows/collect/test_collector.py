@@ -1,21 +1,23 @@
+import csv
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 import tifffile
 
-from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_file, small_bench  # noqa: F401
+from tests.app.workflows.collect.quick_rig import SIDE_PX, rig_config, rig_file, small_bench  # noqa: F401
+from tests.drivers.lights.two_leds import with_two_leds
 from uncomb.app.storage.dataset import DatasetWriter, Sample, open_dataset
 from uncomb.app.storage.dataset.check import find_problems
+from uncomb.app.storage.dataset.export import export_dataset
 from uncomb.app.workflows.align.saved import SignOff, camera_keys, keep_sign_off
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.findings import Check
 from uncomb.app.workflows.collect.light_stepper import StoppedError
 from uncomb.app.workflows.collect.start import _can_resume, with_levels
-from uncomb.app.workflows.rig import open_rig
+from uncomb.app.workflows.rig import Rig, open_rig
 from uncomb.drivers.errors import DeviceError
-from uncomb.drivers.lights import registry
-from uncomb.drivers.lights.guard import LightGuard
 from uncomb.models import Bundle
 from uncomb.models.errors import UncombError
 
@@ -258,9 +260,28 @@ def test_a_bright_field_keeps_the_operators_exposure_if_the_light_can_suit_it(tm
     assert max(proposal.peaks) == pytest.approx(0.85, abs=0.05)
 
 
-def test_a_set_up_records_the_lights_channel_and_serves_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "LightGuard", lambda *a, **k: LightGuard(*a, **k | {"channel": "B"}))
-    with open_rig(rig_file(tmp_path), calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
-        lighting = Collector(rig, writer, print).propose().lighting
-        others = [lighting.model_copy(update={"channel": channel}) for channel in ("B", "C", None)]
-        assert (lighting.channel, [_can_resume(rig, each) for each in others]) == ("B", [True, False, True])
+def test_a_dataset_records_the_lights_channel_and_takes_no_region_on_another(tmp_path, monkeypatch):
+    config = with_two_leds(monkeypatch, rig_config(tmp_path))
+    with Rig(config, calibrated=False) as rig, DatasetWriter(tmp_path / "d") as writer:
+        rig.wait_ready().light.choose_channel("C").result(30)
+        collector = Collector(rig, writer)
+        collector.lock(proposal := collector.propose())
+        collector.move_on()
+        collector.save(collector.capture(SAMPLE))
+        rig.light.choose_channel("B").result(30)
+        with pytest.raises(UncombError, match="on channel B, and was set up on C"):
+            collector.capture(SAMPLE)
+        others = [proposal.lighting.model_copy(update={"channel": channel}) for channel in ("B", "C", None)]
+        assert [_can_resume(rig, each) for each in others] == [True, False, True]
+    export_dataset(open_dataset(tmp_path / "d"), tmp_path / "plain")
+    with (tmp_path / "plain" / "pairs.csv").open(encoding="utf-8-sig") as table:
+        assert {row["light_channel"] for row in csv.DictReader(table)} == {"C"}
+
+
+def test_no_region_is_taken_from_a_camera_whose_frames_are_spoilt(collector, monkeypatch):
+    gt = collector.rig.gt
+    spoilt = replace(gt.wait_ready(), problems=("It keeps Gamma at 0.45.",))
+    monkeypatch.setattr(gt, "wait_ready", lambda *_: spoilt)
+    for step in (collector.propose, lambda: collector.capture(SAMPLE)):
+        with pytest.raises(UncombError, match="GT camera: It keeps Gamma"):
+            step()

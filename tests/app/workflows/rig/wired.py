@@ -3,13 +3,13 @@
 import numpy as np
 
 from tests.drivers.cameras.makers import basler_gige, chameleon3
+from tests.drivers.lights.two_leds import CONTROLLER
 from uncomb.app.workflows.rig import CameraConfig, RigConfig
 from uncomb.app.workflows.rig import rig as rig_module
 from uncomb.drivers.lights import registry
 from uncomb.drivers.simulated.light import SimulatedLight
 
 PERIOD_S = 1 / 60
-LIGHT = {"driver": "coolled", "port": "none", "channel": "B"}
 
 
 def wire_rig(monkeypatch, ends="2", readout_s=0.015, gain=200, light=None, **changes):
@@ -35,7 +35,7 @@ def wire_rig(monkeypatch, ends="2", readout_s=0.015, gain=200, light=None, **cha
     monkeypatch.setattr(registry, "make_light", lambda *_: light)
     shared = {"driver": "pylon", "trigger": "hardware", "exposure_ms": 10, "region": (0, 0, 64, 64)} | changes
     fb, gt = (CameraConfig(serial=serial, **shared) for serial in "12")
-    return RigConfig(fb_camera=fb, gt_camera=gt, light=LIGHT), links
+    return RigConfig(fb_camera=fb, gt_camera=gt, light=CONTROLLER), links
 
 
 def is_paired_rightly(rig):
