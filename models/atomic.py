@@ -11,7 +11,7 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -60,8 +60,7 @@ def atomic_path(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
     with partial_path(path.parent, path.suffix) as partial:
         try:
             yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
+            sync_file(partial)
             commit(partial, path, overwrite=overwrite)
         except OSError as error:
             if error.filename in (partial, str(partial)):
@@ -106,6 +105,27 @@ def clear_partials(folder: Path) -> None:
 
 _clear_partials_once = lru_cache(maxsize=256)(clear_partials)
 """Listing a folder for each file that is written into it would take quadratic time."""
+
+
+def sync_file(path: Path) -> None:
+    """Flushes a finished file to its disk, unless another program holds it for longer than a few seconds."""
+    for wait_s in _RETRY_WAITS_S:
+        with suppress(PermissionError), path.open("rb+") as file:
+            os.fsync(file.fileno())
+            return
+        time.sleep(wait_s)
+
+
+def commit_all(moves: Iterable[tuple[Path, Path]], *, overwrite: bool = True) -> None:
+    """Commits each (partial, path). One that is held costs no other: its RenameError comes at the end."""
+    errors = []
+    for partial, path in moves:
+        try:
+            commit(partial, path, overwrite=overwrite)
+        except RenameError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def commit(partial: Path, path: Path, *, overwrite: bool = True) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from uncomb.models.atomic import commit, partial_path, rename
+from uncomb.models.atomic import commit, commit_all, partial_path, rename, sync_file
 from uncomb.models.errors import UncombError
 
 _CLUTTER = {"thumbs.db", "desktop.ini"}
@@ -44,8 +44,8 @@ def atomic_folder(path: Path, staging: Path | None = None) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         if fills:
             # Folders first, so that no record is there before what it names.
-            for entry in sorted(partial.iterdir(), key=Path.is_file):
-                commit(entry, path / entry.name, overwrite=False)
+            entries = sorted(partial.iterdir(), key=Path.is_file)
+            commit_all([(entry, path / entry.name) for entry in entries], overwrite=False)
         else:
             commit(partial, path, overwrite=False)
         _sync(path if fills else path.parent)
@@ -69,8 +69,7 @@ def is_vacant(folder: Path) -> bool:
 
 def _sync(path: Path) -> None:
     if path.is_file():
-        with path.open("rb+") as file:
-            os.fsync(file.fileno())
+        sync_file(path)
     elif sys.platform != "win32":
         descriptor = os.open(path, os.O_RDONLY)
         # Some network file systems cannot sync a folder.

@@ -14,7 +14,7 @@ from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.restore import FileRestorer, WarningCount, count_warnings, total_warnings
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
-from uncomb.models.atomic import commit, partial_path
+from uncomb.models.atomic import commit_all, partial_path
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.mosaic import Mosaic, Piece
 from uncomb.models.restoration.restored import Provenance, Restored, WarningKind
@@ -120,8 +120,7 @@ def mosaic_files(
         check_folder(folder, clip, overwrite=overwrite)
         for earlier in list(folder.glob(_PIECES)) if overwrite else []:
             earlier.unlink()
-        for piece in pieces:
-            commit(staging / piece.path.name, piece.path, overwrite=overwrite)
+        commit_all([(staging / piece.path.name, piece.path) for piece in pieces], overwrite=overwrite)
     return MosaicResult(pieces, warnings, replugged_frames)
 
 

@@ -4,10 +4,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from uncomb.models.atomic import RenameError, atomic_path, clear_partials, commit, partial_path
+from uncomb.models.atomic import RenameError, atomic_path, clear_partials, commit, commit_all, partial_path
 
 
 def test_a_failed_write_names_the_users_file_and_leaves_it_whole(tmp_path):
@@ -100,6 +101,33 @@ def test_finished_work_that_is_never_closed_is_copied_to_a_name_close_by(tmp_pat
             commit(partial, tmp_path / "a.tif")
     (kept,) = tmp_path.glob("a.unsaved-*.tif")
     assert contents(tmp_path) == {kept.name: b"new"}
+
+
+@pytest.mark.parametrize(("refusals", "flushes"), [(3, 1), (100, 0)])
+def test_a_scanner_that_bars_writing_delays_the_flush_and_loses_nothing(
+    tmp_path, monkeypatch, refusals, flushes
+):
+    hold(monkeypatch, 0)
+    open_file, left = Path.open, iter(range(refusals))
+
+    def held(path, mode="r", *arguments, **options):
+        if mode == "rb+" and next(left, None) is not None:
+            raise PermissionError(errno.EACCES, "In use")
+        return open_file(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", held)
+    monkeypatch.setattr(os, "fsync", fsync := Mock())
+    write(tmp_path / "a.tif", b"new")
+    assert (contents(tmp_path), fsync.call_count) == ({"a.tif": b"new"}, flushes)
+
+
+def test_one_held_file_costs_none_of_those_after_it(tmp_path, monkeypatch):
+    hold(monkeypatch, 8)
+    for name in "ab":
+        (tmp_path / f".{name}").write_text(name)
+    with pytest.raises(RenameError, match="unsaved"):
+        commit_all([(tmp_path / f".{name}", tmp_path / name) for name in "ab"])
+    assert [path.read_text() for path in (*tmp_path.glob("a.unsaved-*"), tmp_path / "b")] == ["a", "b"]
 
 
 WRITER = """
