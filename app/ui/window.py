@@ -44,7 +44,7 @@ class Window(QMainWindow):
         workspaces = workspaces or discover()
         self.session, self.preferences = session, Preferences()
         self.calibration: CalibrationDialog | None = None
-        self._light_message = self._listener_fault = ""
+        self._light_message = self._listener_fault = self._camera_problem = ""
         self._probe_id: str | None = None
         self.clinical = self._may_quit = self._is_shut_down = False
         session.cases_folder = Path(self.preferences.get("cases_folder", str(session.cases_folder)))
@@ -254,6 +254,7 @@ class Window(QMainWindow):
         self.banner.refresh(self.pages.name in CLINICAL_PAGES)
         self._relay_light_message()
         self._relay_listener_fault()
+        self._relay_camera_problem()
         self._announce_probe()
         if UNFINISHED in self.notices.shown and not self.pages.unfinished_work():
             self.notices.withdraw(UNFINISHED)
@@ -278,12 +279,22 @@ class Window(QMainWindow):
     def _relay_listener_fault(self) -> None:
         """Posts one notice for each spell of faults, during which the picture may still look well."""
         cameras = rig.cameras.values() if (rig := self.session.rig) else ()
-        faults = [camera.listener_fault() for camera in cameras]
-        faults += [f"{each.name}: {text}" for each in cameras if each.info for text in each.info.problems]
-        fault = next(filter(None, faults), "")
+        fault = next(filter(None, (camera.listener_fault() for camera in cameras)), "")
         if fault and not self._listener_fault:
             self.notices.post(fault, Tone.FAULT, key="listener")
         self._listener_fault = fault
+
+    def _relay_camera_problem(self) -> None:
+        """Shows a feature that spoils a camera's frames, since the picture may not give it away."""
+        cameras = rig.cameras.values() if (rig := self.session.rig) else ()
+        texts = (f"{each.name}: {text}" for each in cameras if each.info for text in each.info.problems)
+        if (problem := next(texts, "")) == self._camera_problem:
+            return
+        self._camera_problem = problem
+        if problem:
+            self.notices.post(problem, Tone.FAULT, key="camera problem")
+        else:
+            self.notices.withdraw("camera problem")
 
     def _announce_probe(self) -> None:
         """Names a probe that the rig has switched to by itself."""

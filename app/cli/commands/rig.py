@@ -29,7 +29,8 @@ def check(
 ) -> None:
     """Open and stream the devices, and count frames. Without --blink, a real light stays off."""
     from uncomb.app.workflows.rig import SIMULATED, Rig, read_rig_file
-    from uncomb.app.workflows.rig.blink import lacks_proof, prove_pairing
+    from uncomb.app.workflows.rig.blink import lacks_proof, prove_pairing, shares_trigger
+    from uncomb.app.workflows.rig.camera_thread import NO_PAIRS
     from uncomb.app.workflows.rig.check import check_rig
     from uncomb.app.workflows.rig.feature_lists import save_feature_lists
 
@@ -52,7 +53,9 @@ def check(
             # The first counts were of the wrong pairs.
             found = check_rig(running, config, seconds)
             fault = found.fault
-    if not blink and lacks_proof(running):
+    if not fault and shares_trigger(running) and found.lacks_pairs:
+        fault = NO_PAIRS
+    elif not blink and lacks_proof(running):
         say("To prove that each pair comes from one pulse, add --blink, which switches the light on.")
     if rig and running.source == "simulated":
         say("This rig has a simulated or emulated camera, so what it stores is marked as simulated.")

@@ -24,6 +24,10 @@ from uncomb.models.errors import UncombError
 
 T = TypeVar("T")
 CONNECT_S = 60.0
+NO_PAIRS = (
+    "The cameras' frames do not coincide: give both the same trigger and, if that is wired, "
+    "blink the light on the Rig page or with `uncomb rig check --blink`."
+)
 _RETRY_S = 0.5
 _TIMEOUT_S = 10.0
 _WAKE_S = 0.02
@@ -308,7 +312,5 @@ def await_item(poll: Callable[[float], T | None], *cameras: CameraThread) -> T:
             camera.require_no_fault()
         if time.perf_counter() > deadline_s:
             causes = [f"{camera.name}: {cause}" for camera in cameras if (cause := camera.status().message)]
-            raise DeviceError(
-                causes[0] if causes else "The cameras' frames do not coincide: give both the same trigger."
-            )
+            raise DeviceError(causes[0] if causes else NO_PAIRS)
     return item

@@ -12,6 +12,8 @@ from uncomb.drivers.camera import CameraInfo, CameraSettings
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.lights.status import LightState, LightStatus
 
+_TELLING_ORPHANS = 10  # A few go unpaired while one camera is still starting.
+
 
 @dataclass(frozen=True)
 class CameraReport:
@@ -33,6 +35,11 @@ class RigReport:
     pairs: int
     orphans: int
     worst_skew_ms: float | None
+
+    @property
+    def lacks_pairs(self) -> bool:
+        """Whether no pair was made, though enough frames came to tell."""
+        return not self.pairs and self.orphans >= _TELLING_ORPHANS
 
     @property
     def fault(self) -> str:

@@ -123,6 +123,11 @@ class Pairer(Feed[FramePair]):
         self.orphans = 0
         """The number of frames that found no partner."""
 
+    def correct(self, lag: StampLag) -> None:
+        """Pairs by this lag from now on, and counts afresh, since earlier pairs may have been wrong."""
+        with self._lock:
+            self.stamp_lag, self.count, self.orphans = lag, 0, 0
+
     def add_fb(self, frame: Frame) -> None:
         self._add(self._fb, frame)
 

@@ -164,7 +164,7 @@ class Rig:
 
     def set_stamp_lag(self, lag: StampLag) -> None:
         """Corrects the pairing under a hardware trigger. A real rig keeps the correction for later runs."""
-        self.pairs.stamp_lag = lag
+        self.pairs.correct(lag)
         self.mark_change()
         if self.source == "live":
             self.store.write("pairing", lag)

@@ -5,7 +5,7 @@ import sys
 
 from tests.app.small_simulator import small_simulated_rig
 from tests.app.ui.workspaces.test_clinic import record_a_moment, saved, shows
-from tests.app.workflows.rig.wired import is_paired_rightly, wire_rig
+from tests.app.workflows.rig.wired import pulses_apart, wire_rig
 from tests.drivers.lights.two_leds import with_two_leds
 from uncomb.app.workflows.rig import Rig
 
@@ -56,7 +56,7 @@ def test_the_blink_button_corrects_and_keeps_a_pairing_from_the_wrong_pulse(
     user = open_window(config, tmp_path / "lab.toml")
     page = user.page("rig")
     user.wait(lambda: "not proved" in page.proof.text())
-    assert not is_paired_rightly(user.session.rig)
+    assert pulses_apart(user.session.rig) == 1
 
     user.click(BLINK)
     user.wait(lambda: user.session.light.status.on)
@@ -66,10 +66,10 @@ def test_the_blink_button_corrects_and_keeps_a_pairing_from_the_wrong_pulse(
 
     user.click(BLINK)
     user.wait(lambda: "now corrected" in user.notices() and "were proved" in page.proof.text())
-    assert (is_paired_rightly(user.session.rig), user.session.light.status.on) == (True, False)
+    assert (pulses_apart(user.session.rig) == 0, user.session.light.status.on) == (True, False)
     user.session.close_rig()
     with Rig(config, tmp_path / "lab.toml", calibrated=False) as rig:
-        assert is_paired_rightly(rig)
+        assert pulses_apart(rig) == 0
 
 
 def test_a_camera_that_keeps_its_gamma_shows_its_picture_and_a_fault(open_window, monkeypatch):

@@ -23,6 +23,7 @@ _LOCKED_BY = {
 }
 _TYPE_CODES = {int: 2, bool: 3, type(None): 4, float: 5, str: 6}
 _ENUMERATION = 9
+_STAMP_DELAY_S = 2e-4  # From the end of an exposure to the start of its read-out.
 
 
 class StandIn(FakeLink):
@@ -137,7 +138,7 @@ class StandIn(FakeLink):
         self._count += 1
         bits = pixel_format(self.values["PixelFormat"]).stored_bits
         data = self.picture(began_s, self.values["Width"] * self.values["Height"] * bits // 8)
-        ticks = self.ticks(began_s + self.stamps_end * self.exposure_s)
+        ticks = self.ticks(began_s + self.stamps_end * (self.exposure_s + _STAMP_DELAY_S))
         yield Buffer(memoryview(data), pixel_code=self.pixel_code, block_id=self._count, ticks=ticks)
 
     def _period_s(self):

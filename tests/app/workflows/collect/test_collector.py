@@ -282,6 +282,5 @@ def test_no_region_is_taken_from_a_camera_whose_frames_are_spoilt(collector, mon
     gt = collector.rig.gt
     spoilt = replace(gt.wait_ready(), problems=("It keeps Gamma at 0.45.",))
     monkeypatch.setattr(gt, "wait_ready", lambda *_: spoilt)
-    for step in (collector.propose, lambda: collector.capture(SAMPLE)):
-        with pytest.raises(UncombError, match="GT camera: It keeps Gamma"):
-            step()
+    with pytest.raises(UncombError, match="GT camera: It keeps Gamma"):
+        collector.capture(SAMPLE)

@@ -38,11 +38,7 @@ def wire_rig(monkeypatch, ends="2", readout_s=0.015, gain=200, light=None, **cha
     return RigConfig(fb_camera=fb, gt_camera=gt, light=CONTROLLER), links
 
 
-def is_paired_rightly(rig):
-    """Tells whether the next pair comes from one pulse. A wrong lag may also leave every frame unpaired."""
-    rig.fb.fresh_frame(), rig.gt.fresh_frame()
-    with rig.pairs.subscribe() as pairs:
-        for _ in range(2):
-            rig.gt.fresh_frame()
-        pair = pairs.get(0)
-    return pair is not None and pair.fb.image[0, 1] == pair.gt.image[0, 1]
+def pulses_apart(rig):
+    """Returns by how many pulses the FB frame of a new pair follows its GT frame."""
+    pair = rig.fresh_pair()
+    return (int(pair.fb.image[0, 1]) - int(pair.gt.image[0, 1])) % 64
