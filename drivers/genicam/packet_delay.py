@@ -29,8 +29,9 @@ class PacketDelay:
         return self._bandwidth_mb_s(self._features.read("GevSCPD") or 0)
 
     def limits(self) -> Limits | None:
-        span = self._features.span("GevSCPD")
-        return span and Limits(self._bandwidth_mb_s(span.high), self._bandwidth_mb_s(span.low), "MB/s")
+        if (span := self._features.span("GevSCPD")) is None:
+            return None
+        return Limits(self._bandwidth_mb_s(span.high), self._bandwidth_mb_s(span.low), "MB/s")
 
     def _bandwidth_mb_s(self, ticks: float) -> float:
         return 1e-6 * self._packet_bytes / (self._sending_s + ticks * self._tick_s)
