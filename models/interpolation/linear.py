@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.spatial import Delaunay, cKDTree
@@ -151,9 +152,19 @@ def _mesh(centres: Doubles) -> Delaunay:
     return mesh
 
 
+_KRIGED = WeakKeyDictionary[Bundle, Interpolator]()
+
+
 def kriging(bundle: Bundle) -> Interpolator:
-    """Returns the best linear estimate from the nearest cores, which also undoes a core's blur."""
-    return Interpolator.build(bundle, lambda centres: partial(_kriging, centres), sharpens=True)
+    """Returns the best linear estimate from the nearest cores, which also undoes a core's blur.
+
+    All callers with one bundle share the tables, so that a method and fusion pass one copy through the cache.
+    """
+    tables = _KRIGED.get(bundle)
+    if tables is None:
+        tables = Interpolator.build(bundle, lambda centres: partial(_kriging, centres), sharpens=True)
+        _KRIGED[bundle] = tables
+    return tables
 
 
 def triangular(bundle: Bundle) -> Interpolator:
