@@ -130,6 +130,12 @@ class Pipeline:
             on_failure=self._on_failure,
         )
 
+    def change_fuse(self, frames: int) -> None:
+        """Has a pipeline that fuses draw on up to this many `frames` from now on. It keeps the newest."""
+        if self._fusion:
+            self._fusion.frames = frames
+        self.fuse = frames
+
     def require_method(self) -> None:
         """Raises ModelError if the method or fusion that was chosen cannot run for want of a calibration."""
         if self._reconstructor is None and not self._chose_smoothing:

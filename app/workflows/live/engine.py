@@ -1,14 +1,16 @@
 """The inference thread. It always takes the newest frame, and hands on a frozen snapshot."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.faults import explain
 from uncomb.app.workflows.live.learner import SceneLearner
-from uncomb.app.workflows.live.loader import FUSED_FRAMES, Outcome, PipelineLoader, Selection
+from uncomb.app.workflows.live.loader import Outcome, PipelineLoader, Selection
 from uncomb.app.workflows.live.mapper import Mapper
+from uncomb.app.workflows.live.pace import FUSED_FRAMES
 from uncomb.app.workflows.live.snapshot import LiveSnapshot, MeasuredImage, SnapshotMaker, is_stale
 from uncomb.app.workflows.session import Session
 from uncomb.drivers.camera import Frame
@@ -45,6 +47,8 @@ class LiveEngine:
         """The most frames in a fused picture, which a slow computer lowers."""
         self.mapper: Mapper | None = None
         """The mosaic that each picture is added to, if any."""
+        self.on_snapshot: Callable[[], object] | None = None
+        """Called on the inference thread once `newest` has another snapshot. It must return at once."""
         self._session = session
         self._newest: LiveSnapshot | None = None
         self._held: LiveSnapshot | None = None
@@ -101,6 +105,7 @@ class LiveEngine:
     def close(self) -> None:
         self._stopping.set()
         self._wanted.set()
+        self.on_snapshot = None
         self._thread.join(_JOIN_TIMEOUT_S)
         self._retire()
         for loader in self._retired:
@@ -182,6 +187,8 @@ class LiveEngine:
             self._learner.offer(frame.image)
         if (own, selection) == (rig.bundle, self.selection):
             self._newest = snapshot
+            if announce := self.on_snapshot:
+                announce()
         return snapshot
 
     def _maker_for(

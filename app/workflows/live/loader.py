@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from uncomb.app.storage.log import Public
 from uncomb.app.workflows.faults import explain
+from uncomb.app.workflows.live.pace import FUSED_FRAMES
 from uncomb.models.arrays import Image
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.registry import (
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
     from uncomb.models import Bundle
     from uncomb.models.restoration.pinned import PinnedMethod
     from uncomb.models.restoration.pipeline import Pipeline
-
-FUSED_FRAMES = 8
-"""The most frames that the window's Fusion button draws on, which is an eighth of a second at 60 frames/s."""
 
 _UNFIT_FRAMES_TO_PAUSE = 3
 """A failed search for the cores is slow, so after this many in a row it is made only now and then."""
@@ -119,6 +117,8 @@ class PipelineLoader:
         if request is None:
             return self.stand_in(image)
         pipeline = self._ready[request]
+        if request.fuse > 1:
+            pipeline.change_fuse(selection.fuse)
         restored = self._process(pipeline, image, frozen)
         if not wanted:
             cause = (
@@ -152,7 +152,10 @@ class PipelineLoader:
 
     def _single_and_fused(self, selection: Selection) -> tuple[Selection, Selection]:
         single = Selection(selection.method, selection.attempt)
-        return single, single if self._is_slow(single) else replace(single, fuse=selection.fuse)
+        if selection.fuse == 1 or self._is_slow(single):
+            return single, single
+        # One pipeline serves any number of frames, so that a change of pace never interrupts fusion.
+        return single, replace(single, fuse=FUSED_FRAMES)
 
     def _is_slow(self, request: Selection) -> bool:
         return request in self._ready and self._frame_s[request] > _SLOWEST_S

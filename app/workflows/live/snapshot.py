@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from uncomb.app.workflows.live.contrast import FieldBrightness, FieldSampler, SteadyLevels, find_saturation
 from uncomb.app.workflows.live.loader import Outcome, PipelineLoader, Selection
-from uncomb.app.workflows.live.pace import Pace
+from uncomb.app.workflows.live.pace import FusionLoad, Pace
 from uncomb.drivers.camera import Frame
 from uncomb.drivers.lights.status import LightStatus
 from uncomb.models.arrays import Image
@@ -50,8 +50,8 @@ class LiveSnapshot:
     restored: MeasuredImage
     saturated: Image | None
     """A mask that is 255 where the raw frame has clipped, or None if it has nowhere."""
-    fusion_lags: bool
-    """Whether fused pictures have of late taken longer than the camera's frames."""
+    fusion_load: FusionLoad | None
+    """How long pictures that fuse as many frames have taken of late, once enough have been timed."""
     scene_refusal: str = ""
     """Why the frames could not be calibrated from themselves, if that was tried."""
 
@@ -94,7 +94,7 @@ class SnapshotMaker:
         shape = frame.image.shape[:2]
         self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()
-        self._was_smoothed, self._fusion_pace = False, Pace()
+        self._was_smoothed, self._fusion_pace = False, Pace(1)
 
     def continue_from(self, earlier: "SnapshotMaker") -> None:
         """Keeps the contrast steady when a better calibration takes over."""
@@ -115,10 +115,11 @@ class SnapshotMaker:
         else:
             made = self.loader.restore(frame.image, selection, frozen)
         provenance = made.restored.provenance
-        if provenance.fuse > 1:
+        # Loading another method takes a core for a while, which says nothing of the computer's pace.
+        if provenance.fuse != self._fusion_pace.frames or self.loader.is_loading:
+            self._fusion_pace = Pace(provenance.fuse)
+        elif provenance.fuse > 1:
             self._fusion_pace.add(frame, time.perf_counter() - start_s)
-        else:
-            self._fusion_pace = Pace()
         # Smoothing gives a darker picture than restoring does, so gliding between them would flash.
         if (provenance.method == SMOOTHING) != self._was_smoothed:
             self._restored_levels, self._was_smoothed = SteadyLevels(), not self._was_smoothed
@@ -142,7 +143,7 @@ class SnapshotMaker:
             raw=self._measure(raw, frame, self._raw_levels),
             restored=self._measure(made.restored.image, frame, self._restored_levels),
             saturated=saturated,
-            fusion_lags=self._fusion_pace.lags,
+            fusion_load=self._fusion_pace.load,
             scene_refusal=scene_refusal,
         )
 

@@ -43,7 +43,7 @@ def test_the_real_window_is_measured():
     figures = quick("window")
     assert all(math.isfinite(each.value) for each in figures)
     assert all(each.value > 0 for each in figures if each.unit != "%")
-    assert {each.unit for each in figures} == {"s", "ms", "frames/s", "%", "MB"}
+    assert {each.unit for each in figures} == {"s", "ms", "frames/s", "frames", "%", "MB"}
 
 
 def test_the_real_window_records_every_frame():

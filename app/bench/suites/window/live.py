@@ -90,12 +90,18 @@ def watch_video(user: ScriptedUser, recording: str, seconds: float) -> Steps:
     # Switched on by hand, fusion keeps all its frames however slow the computer is.
     user.live.column.fusion.click()
     yield from user.wait_for("a fused picture", lambda: _is_fused(user) and _restores(user, "replay"))
-    rate, latencies = yield from _sample(user, CAMERA_HZ, seconds, fused=True)
-    view = f"{_VIDEO}, fusing {user.live.engine.fused_frames} frames"
-    in_time = 100 * sum(ms <= _FUSED_IN_TIME_MS for ms in latencies) / len(latencies)
-    watch.report(view, rate, "frames/s", at_least=60)
-    watch.report(f"{view}, frames painted within {_FUSED_IN_TIME_MS} ms", in_time, "%", at_least=99)
-    watch.report(f"{view}, median latency", Durations(filter(math.isfinite, latencies)).median, "ms")
+    yield from _report_fusion(user, f"{_VIDEO}, fusing {user.live.engine.fused_frames} frames", seconds, True)
+
+    # With the next rig, Live chooses the number of frames again.
+    earlier = user.rig
+    user.window.open_recording(Path(recording))
+    yield from user.wait_for("the next rig", lambda: user.live.shown and user.live.shown.rig is not earlier)
+    yield from user.wait_for("fusion again", lambda: _is_fused(user) and _restores(user, "replay"))
+    yield from user.wait_for("the new frame rate", user.rig.fb.change(frame_rate_hz=CAMERA_HZ).done)
+    yield from pause(seconds)
+    yield from _report_fusion(user, f"{_VIDEO}, fusing as by default", seconds, None)
+    frames = user.live.engine.selection.fuse
+    watch.report(f"{_VIDEO}, fusing as by default, settles on", frames, "frames", at_least=2)
 
     user.doing = "self-calibrating"
     no_flat = Path(recording).with_name("no-flat")
@@ -137,6 +143,14 @@ def record_and_crash(user: ScriptedUser, recording: str, seconds: float) -> Step
     os._exit(0)
 
 
+def _report_fusion(user: ScriptedUser, view: str, seconds: float, fused: bool | None) -> Steps:
+    rate, latencies = yield from _sample(user, CAMERA_HZ, seconds, fused)
+    in_time = 100 * sum(ms <= _FUSED_IN_TIME_MS for ms in latencies) / len(latencies)
+    user.watch.report(view, rate, "frames/s", at_least=60)
+    user.watch.report(f"{view}, frames painted within {_FUSED_IN_TIME_MS} ms", in_time, "%", at_least=99)
+    user.watch.report(f"{view}, median latency", Durations(filter(math.isfinite, latencies)).median, "ms")
+
+
 def _restores(user: ScriptedUser, source: str) -> bool:
     shown = user.live.shown
     if shown and shown.cause:
@@ -158,9 +172,12 @@ def _play(user: ScriptedUser, recording: str) -> Steps:
 
 
 def _sample(
-    user: ScriptedUser, camera_hz: float | None, seconds: float, fused: bool = False
+    user: ScriptedUser, camera_hz: float | None, seconds: float, fused: bool | None = False
 ) -> Generator[None, None, tuple[float, list[float]]]:
-    """Returns the frames painted a second, and each camera frame's latency in ms: infinite if skipped."""
+    """Returns the frames painted a second, and each camera frame's latency in ms: infinite if skipped.
+
+    `fused` says whether the pictures must be fused or must not be. With None they may be either.
+    """
     camera, arrivals_s, painted_s = user.rig.fb, list[float](), dict[float, float]()
     if camera_hz:
         yield from user.wait_for("the new frame rate", camera.change(frame_rate_hz=camera_hz).done)
@@ -169,7 +186,7 @@ def _sample(
     def collect(steps: Steps) -> Steps:
         for step in steps:
             assert _restores(user, "replay")
-            assert _is_fused(user) == fused
+            assert fused in (None, _is_fused(user))
             while user.live.meter.paints:
                 painted_s.setdefault(*user.live.meter.paints.popleft())
             yield step

@@ -6,8 +6,7 @@ from PySide6.QtWidgets import QAbstractButton
 
 from uncomb.app.ui.page import Context
 from uncomb.app.workflows.live.engine import LiveEngine, LiveSnapshot
-from uncomb.app.workflows.live.loader import FUSED_FRAMES
-from uncomb.app.workflows.live.pace import fewer_frames
+from uncomb.app.workflows.live.pace import FUSED_FRAMES
 
 _KEY = "live/fuse"
 _DROPPED = "Fusion is off, since this computer cannot keep up with the camera. Press Fusion to use it anyway."
@@ -26,12 +25,12 @@ class FusionSwitch:
         self._button.setChecked(self._context.preferences.get(_KEY, True))
 
     def follow(self, snapshot: LiveSnapshot | None) -> None:
-        # A picture from before the last step down says nothing of the present pace.
-        lags = snapshot and snapshot.fusion_lags and snapshot.fuse == self._engine.fused_frames
-        if not (lags and self._may_drop_out and self._button.isChecked()):
+        load = snapshot.fusion_load if snapshot and self._may_drop_out and self._button.isChecked() else None
+        # A picture from before the last step says nothing of the present pace.
+        if load is None or load.frames != self._engine.fused_frames:
             return
-        if fewer := fewer_frames(self._engine.fused_frames):
-            self._engine.fused_frames = fewer
+        if frames := load.frames_to_fuse():
+            self._engine.fused_frames = frames
         else:
             self._button.setChecked(False)
             self._context.notices.post(_DROPPED, key=_KEY)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
 
@@ -47,7 +48,9 @@ _MOVED_PX = 10
 
 
 class LivePage(Page):
-    refresh_ms = 3
+    refresh_ms = 40
+    """A new picture does not wait for the timer, but wakes the page."""
+    _woken = Signal()
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -88,6 +91,9 @@ class LivePage(Page):
         self.panel.mark_saturation.toggled.connect(self._paint)
         self.panel.auto_contrast.toggled.connect(self._keep_levels)
         self.panel.histogram.dragged.connect(self._set_levels)
+        self._is_waking = False
+        self._woken.connect(self._wake, Qt.ConnectionType.QueuedConnection)
+        self.engine.on_snapshot = self._ask_to_wake
 
     def refresh(self) -> None:
         if self.context.session.details_form:
@@ -157,6 +163,17 @@ class LivePage(Page):
         self.context.session.before_case_change.remove(self._save_unsaved)
         self.captures.close()
         self.engine.close()
+
+    def _ask_to_wake(self) -> None:
+        """Runs on the inference thread. At most one signal is under way, so none pile up during a stall."""
+        if not self._is_waking:
+            self._is_waking = True
+            self._woken.emit()
+
+    def _wake(self) -> None:
+        self._is_waking = False
+        if self.timer.isActive():
+            self.refresh()
 
     def _start_afresh(self) -> None:
         self.captures.controller.follow()

@@ -10,7 +10,7 @@ from uncomb.app.ui.widgets.files import MODELS, ask_file
 from uncomb.app.ui.widgets.forms import Section
 from uncomb.app.ui.widgets.rig_state import UNENHANCED
 from uncomb.app.workflows.live.captions import RAW
-from uncomb.app.workflows.live.loader import FUSED_FRAMES
+from uncomb.app.workflows.live.pace import FUSED_FRAMES
 from uncomb.app.workflows.plain_names import in_plain_words
 from uncomb.app.workflows.review.player import AS_SEEN, Treatment
 from uncomb.app.workflows.review.screen import ContrastSetting

@@ -296,7 +296,7 @@ def test_fusion_starts_on_and_drops_out_where_it_lags_unless_the_user_insists(op
     assert app.window.preferences.get("live/fuse", True)
 
     app.press("U")
-    app.wait(lambda: is_fused() and live.shown.fusion_lags)
+    app.wait(lambda: is_fused() and live.shown.fusion_load and live.shown.fusion_load.median > 1)
     live._refresh_surroundings()
     assert (live.column.fusion.isChecked(), app.notices()) == (True, "")
     app.press("U")

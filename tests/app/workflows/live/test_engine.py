@@ -271,6 +271,18 @@ def test_if_fusion_fails_the_single_frame_method_carries_on(session, monkeypatch
     assert snapshot.result.provenance.fuse == snapshot.fuse == 1
 
 
+def test_a_change_in_the_number_of_frames_never_interrupts_fusion(session):
+    seen = []
+    with running(session) as engine:
+        engine.fuse = True
+        wait_until(lambda: (now := engine.newest()) and now.result.provenance.frames_contributing > 3, 120)
+        engine.on_snapshot = lambda: seen.append(engine.newest().result.provenance)
+        engine.fused_frames = 3
+        wait_until(lambda: seen and seen[-1].fuse == 3)
+    assert {each.fuse for each in seen} <= {8, 3}
+    assert 1 < next(each for each in seen if each.fuse == 3).frames_contributing <= 3
+
+
 def test_a_new_case_keeps_the_method_loaded_and_fuses_none_of_the_last_cases_frames(session, monkeypatch):
     loads, fused, process = [], [], pipeline.Pipeline.process
 
