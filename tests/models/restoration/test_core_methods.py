@@ -1,3 +1,6 @@
+import weakref
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,6 +11,7 @@ from uncomb.app.bench.scenes import mean_psnr, scored_pixels
 from uncomb.app.bench.suites.quality import ring_fall_db
 from uncomb.models import Bundle, ModelError, load_restorer
 from uncomb.models.interpolation.grid import Grid, to_blocks
+from uncomb.models.interpolation.linear import kriging
 from uncomb.models.interpolation.upsampler import Upsampler
 from uncomb.models.runtime.model_file import ModelFile, shipped_path
 
@@ -156,3 +160,12 @@ def test_bad_names_files_and_devices_are_refused(tmp_path):
     with pytest.raises(ModelError, match="not available"):
         load_restorer("kriging", bundle, device="cuda:99")
     assert shipped_path("corenet").stat().st_size < 10**6
+
+
+def test_a_bundles_kriging_tables_are_shared_and_go_with_it():
+    original = calibrated()[1]
+    bundle = replace(original)
+    tables = weakref.ref(kriging(bundle))
+    assert tables() is kriging(bundle) is not kriging(original)
+    del bundle
+    assert tables() is None
