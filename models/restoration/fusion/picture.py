@@ -16,8 +16,14 @@ _LEAST_MISMATCH, _MOST_MISMATCH = 0.01, 0.3
 detail's power, within these limits. Simulated cores are near the first, and real ones near the second."""
 _MOST_NOISE = 4.0
 """The median residual may raise the noise's variance by up to this factor, as errors in the gains do."""
-_NOISE, _SIGNAL = 5.0, 11.0
+_AT_CORES, _IN_PATCHES, _WIDELY = (4.0, 9.0), (5.0, 10.0), (2.0, 5.0)
 """A residual is put back from not at all to wholly between these squares of its size over its deviation."""
+_LONE_CAUTION = 1.0
+"""Where there is little but noise, one frame's picture holds a lone value back, as if for this much more."""
+_NOISY = (0.1, 0.3)
+"""Between these shares of noise in the detail, a patch goes over to the single frame."""
+_WIDE_CORES = 230
+"""How many cores' worth of noise the wide pooling averages."""
 _USUAL_UNREST, _UNREST_PENALTY = 0.1, 3.0
 """The share falls with the unrest beyond a real bundle's, so a strong second layer is not fused."""
 _DECISIVE_FRAMES = (2.0, 5.0)
@@ -71,10 +77,11 @@ class Compositor:
         logits *= 1 + ramp(estimate.older, *_DECISIVE_FRAMES)
         shares = to_share(logits, xp.exp) * geometry.active
         seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])
-        missing = self._significant(
-            estimate, (estimate.reading.values - fixed - seen) * estimate.reading.usable
+        missing, patches = self._significant(
+            estimate, layer, (estimate.reading.values - fixed - seen) * estimate.reading.usable
         )
         operators.interpolate(estimate.reading.response.mix(geometry, fixed) + missing, canvases)
+        shares *= 1 - patches * ramp(estimate.powers.noise / estimate.powers.reference, *_NOISY)
         clipped = geometry.narrow(geometry.total(1 - estimate.reading.usable[None]))
         # The network sees one place at a time, and in any one place two layers can pass for one.
         shares = (shares - _UNREST_PENALTY * (estimate.unrest - _USUAL_UNREST).clip(0, None)).clip(0, 1)
@@ -84,13 +91,14 @@ class Compositor:
             shares *= ramp(estimate.powers.signal / flat_noise, *_LEAST_DETAIL)
         return GridPicture(canvases, shares * ramp(clipped, 0.2, 0.05))
 
-    def _significant(self, estimate: Estimate, residuals: Array) -> Array:
-        """Returns the part of the residuals that is above the noise, at a core or over any patch."""
+    def _significant(self, estimate: Estimate, layer: FixedLayer, residuals: Array) -> tuple[Array, Array]:
+        """Returns the part of the residuals that is above the noise, and a map of its patches."""
         geometry, backend = self._geometry, self._geometry.backend
         noise, powers, squares = estimate.reading.noise, estimate.powers, grey(residuals * residuals)
         detail = geometry.at_cores(0.5 * (powers.detail + powers.narrow_detail)[None])[0]
-        # Where there is little but noise, one frame's picture holds a lone value back too.
-        noise = noise * (1 + (noise / (detail + TINY)).clip(0, 1))
+        noise = backend.xp.maximum(noise, layer.gain_variance * grey(estimate.reading.tissue) ** 2)
+        dimness = (noise / (detail + TINY)).clip(0, 1)
+        noise = noise * (1 + dimness)
         # Residuals that are larger than the detail around them are no mismatch.
         excess = (squares - noise) * (squares < 2 * detail)
         variance = (
@@ -99,13 +107,20 @@ class Compositor:
         variance *= (backend.median(squares[::16] / variance[::16]) / _MEDIAN_SQUARE).clip(1, _MOST_NOISE)
         scores = residuals / backend.xp.sqrt(variance)
         # Something between the cores shows in two or three of them, and its edge in their neighbours.
-        shares = ramp(scores * (scores + 3 * geometry.around(scores)), _NOISE, _SIGNAL)
-        shares = (shares + 6 * geometry.around(shares * shares)).clip(0, 1)
+        lone = ramp(
+            scores * (scores + 3 * geometry.around(scores)) / (1 + _LONE_CAUTION * dimness), *_AT_CORES
+        )
+        # A patch is widened, since pooling dilutes its edge.
+        patches = ramp(geometry.narrow_cores * geometry.narrow(geometry.total(scores)) ** 2, *_IN_PATCHES)
+        patches = (4 * backend.blur(patches, 0.8)).clip(0, 1)
+        shares = backend.xp.maximum(lone + 6 * geometry.around(lone * lone), geometry.at_cores(patches)).clip(
+            0, 1
+        )
         missing = shares * residuals
         rest = geometry.total(backend.xp.concatenate([residuals - missing, scores - shares * scores]))
-        sizes, scores = geometry.narrow(rest).reshape(2, -1, *geometry.map_shape)
-        patches = sizes * ramp(geometry.narrow_cores * scores * scores, _NOISE, _SIGNAL)
-        # Over hundreds of cores, one frame's noise is too faint to matter. A second pass undoes the blur.
-        for _ in range(2):
-            patches += geometry.wide(rest[: len(residuals)] - patches * geometry.counts)
-        return missing + geometry.at_cores(patches)
+        sizes, scores = geometry.wide(rest).reshape(2, -1, *geometry.map_shape)
+        believed = ramp(_WIDE_CORES * scores * scores, *_WIDELY)
+        sizes *= believed
+        # A second pass undoes the pooling's blur.
+        sizes += believed * geometry.wide(rest[: len(residuals)] - sizes * geometry.counts)
+        return missing + geometry.at_cores(sizes), patches

@@ -27,6 +27,7 @@ _FARTHEST_NEIGHBOUR = 1.45
 _EARLY_FRAMES, _LATER_INTERVAL = 12, 16
 """A run's first frames are all measured, and then one in so many, to follow the relay's focus."""
 _MEMORY = 0.95
+_LEAST_SHARPNESS = 0.05
 
 _USUAL_SPOT_TERMS = np.array([0.23, 0.1, 0, 0, 0])
 """The regression of `read_spots` for a bundle like the simulator's, which holds where frames are noisy."""
@@ -40,8 +41,10 @@ _MISFIT = 0.006
 _LEAST_NOISE, _UNCLIPPED = 1e-6, 0.999
 _LEAST_DETAIL = 3.0
 """A frame counts only if the first term's power, without its noise, is this many times the noise's."""
-_NEAREST_IN_CLADDING, _CLADDING_AS_CROSSTALK = 0.7, 0.85
-"""Cladding light adds this much to the first term, and blurs like this much crosstalk, by the second."""
+_UNTANGLING = np.array([[1, -0.7], [-0.07, 1]])
+"""Takes the first two terms to the part of the spots' skirts and that of the cladding. Each shows in both."""
+_SKIRTS, _OVERLAPS = (0, 0.15, 0.65, 1.05, 2), (0, 0.03, 0.055, 0.2, 0.4)
+"""The crosstalk that goes with that part, from sharp Gaussian spots, a real flat's and blurred ones."""
 _SPOT_SIGMAS = np.linspace(0.1, 0.34, 25)
 _LEAST_ACCEPTANCE, _ACCEPTANCE_PER_SPOT = 0.18, 0.95
 """The relay widens a spot a little. It may widen it much, so a wide spot proves no wide acceptance."""
@@ -110,7 +113,8 @@ class ResponseMeter:
         steps = places[:, geometry.rank[neighbours[geometry.order]]] - places[..., None]
         is_regular = np.hypot(*steps).max(axis=1) < _FARTHEST_NEIGHBOUR * POINTS_PER_PITCH
         sharpness = spot_sharpness(self._bundle).mean(axis=0)[geometry.order]
-        fit = np.flatnonzero(is_regular & (sharpness > 0.5 * np.median(sharpness)))
+        self._typical_sharpness = max(float(np.median(sharpness)), _LEAST_SHARPNESS)
+        fit = np.flatnonzero(is_regular & (sharpness > 0.5 * self._typical_sharpness))
         sampled = fit[:: len(fit) // _SAMPLED_CORES + 1]
         self._sampled, self._cores = self._backend.array(sampled), geometry.order[sampled]
         self._steps = self._backend.array(steps[:, sampled].transpose(0, 2, 1))
@@ -163,7 +167,7 @@ class ResponseMeter:
         terms, count = np.insert(terms, -1, 1, axis=0), terms.shape[1]
         products = np.einsum("in,jn->ij", terms[:-1], terms) / (noise + _LEAST_NOISE)
         # A pixel's noise is in the curvature too, and weighs more there.
-        shared = (1 / float(np.median(sharpness)) - 1) * _NOISE_IN_VALUE
+        shared = (1 / self._typical_sharpness - 1) * _NOISE_IN_VALUE
         usual = np.c_[_USUAL_WEIGHTS, _USUAL_WEIGHTS @ _USUAL_SPOT_TERMS]
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.
@@ -208,30 +212,29 @@ class ResponseMeter:
         terms = _USUAL_SPOT_TERMS
         if self._spot_products.any():
             terms = np.linalg.solve(self._spot_products[:, :-1], self._spot_products[:, -1])
-        cladding = max(float(terms[1]), 0)
-        tails, overlaps = self._spot_table
-        overlap = np.interp(terms[0] - _NEAREST_IN_CLADDING * terms[1], tails, overlaps)
+        skirts, cladding = (_UNTANGLING @ terms[:2]).clip(0)
+        overlap = np.interp(skirts, _SKIRTS, _OVERLAPS)
         leverage, pull, power = self._coupling_sums
         weight, usual = max(leverage, 0) / (power + TINY), 1 / _COUPLING_DOUBT**2
         coupling = (weight * pull + usual * _USUAL_COUPLING) / (weight * leverage + usual)
         coupling = np.clip(coupling, 0, _MOST_COUPLING)
-        crosstalk = (1 + coupling) * (1 + overlap) * (1 + _CLADDING_AS_CROSSTALK * cladding) - 1
+        crosstalk = (1 + coupling) * (1 + overlap) * (1 + cladding) - 1
         # Cladding light counts toward the spot here, so that only a plainly narrow one is believed.
-        spot = np.interp(terms[0], tails, _SPOT_SIGMAS)
+        spot = np.interp(terms[0], self._gaussian_skirts, _SPOT_SIGMAS)
         acceptance = np.clip(_ACCEPTANCE_PER_SPOT * spot, _LEAST_ACCEPTANCE, ACCEPTANCE)
         return CoreResponse(min(float(crosstalk), _MOST_CROSSTALK), round(float(acceptance), 2))
 
     @cached_property
     def _sharpness(self) -> Doubles:
-        return np.asarray(spot_sharpness(self._bundle)[:, self._cores].clip(0.05), np.float64)
+        return np.asarray(spot_sharpness(self._bundle)[:, self._cores].clip(_LEAST_SHARPNESS), np.float64)
 
     @cached_property
     def _flat_reading(self) -> float:
         return float(np.median(self._bundle.flat_readings))
 
     @cached_property
-    def _spot_table(self) -> tuple[Doubles, Doubles]:
-        """Holds the regression's first term for Gaussian spots of each sigma, and how much they overlap."""
+    def _gaussian_skirts(self) -> Doubles:
+        """Holds the regression's first term for Gaussian spots of each of the sigmas."""
         steepness = 0.5 / (_SPOT_SIGMAS**2 + (self._reader.sigma_px / self._bundle.pitch_px) ** 2)
         overlaps = NEIGHBOURS * np.exp(-steepness)
-        return overlaps * steepness / (1 + overlaps * (1 - steepness)).clip(0.05), overlaps
+        return np.asarray(overlaps * steepness / (1 + overlaps * (1 - steepness)).clip(_LEAST_SHARPNESS))

@@ -271,7 +271,7 @@ def test_faint_errors_in_the_gains_are_learned_and_left_out():
     readings = bundle().flat_readings
     stale = replace(bundle(), flat_readings=readings * errors, flat_noise=0.03 * float(np.median(readings)))
     fuser = Fuser(load_restorer("corenet", stale, "cpu"), stale)
-    assert score(fuse(fuser, frames), scenes[-1]) > score(fuse(new_fuser(), frames), scenes[-1]) - 3
+    assert score(fuse(fuser, frames), scenes[-1]) > score(fuse(new_fuser(), frames), scenes[-1]) - 2.5
     learned = fuser.fusion._scene.layer
     order = fuser.fusion.operators.geometry.order
     assert np.corrcoef(learned.gains[0] + learned.offsets[0], 1 / errors[order])[0, 1] > 0.8
