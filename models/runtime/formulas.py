@@ -98,6 +98,7 @@ def _elements(_: Any, arguments: Any, at: Any) -> Any:
             if isinstance(kind, types.Array):
                 data = context.make_array(kind)(context, builder, elements[index]).data
                 elements[index] = builder.load(builder.gep(data, [values[1]]))
+                elements[index].set_metadata("alias.scope", _scopes(builder, ["arguments"]))
         return context.make_tuple(builder, numbers, elements)
 
     return numbers(arguments, types.intp), emit
@@ -111,7 +112,16 @@ def _put(_: Any, results: Any, at: Any, size: Any, numbers: Any) -> Any:
         address = builder.gep(context.make_array(results)(context, builder, values[0]).data, [values[1]])
         for index, kind in enumerate(numbers):
             number = builder.extract_value(values[3], index)
-            builder.store(context.cast(builder, number, kind, types.float32), address)
+            store = builder.store(context.cast(builder, number, kind, types.float32), address)
+            others = [f"result {other}" for other in range(len(numbers)) if other != index]
+            store.set_metadata("alias.scope", _scopes(builder, [f"result {index}"]))
+            store.set_metadata("noalias", _scopes(builder, ["arguments", *others]))
             address = builder.gep(address, [values[2]])
 
     return types.void(results, types.intp, types.intp, numbers), emit
+
+
+def _scopes(builder: Any, names: list[str]) -> Any:
+    """Names arrays that do not overlap. LLVM would otherwise leave a loop over many arrays unvectorised."""
+    node = builder.module.add_metadata
+    return node([node([name, node(["formula"])]) for name in names])

@@ -1,17 +1,18 @@
 """The fused picture on the sensor's pixels, blended with the single frame's and in its brightness."""
 
 from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from uncomb.models.arrays import Floats, Image, Indices
+from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.interpolation.grid import BLOCK
+from uncomb.models.bundle.readout import to_planes
+from uncomb.models.interpolation.grid import BLOCK, POINTS
 from uncomb.models.interpolation.linear import Interpolator
 from uncomb.models.interpolation.undershoot import (
-    BACKGROUND_REACH,
     UNDERSHOOT_REACH,
     find_floors,
     find_ranges,
@@ -19,8 +20,7 @@ from uncomb.models.interpolation.undershoot import (
     typical_value,
 )
 from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample_within
-from uncomb.models.restoration.fusion import kernels
-from uncomb.models.runtime.backend import Backend
+from uncomb.models.runtime import simd
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import run_together
 
@@ -37,11 +37,22 @@ _EVEN_CONTRAST = 0.003
 """A field of less contrast shows no slope, and then the flat's own scale holds."""
 
 
+class BlendTarget(NamedTuple):
+    """One channel of the single frame, ready for the fused picture."""
+
+    plane: Image
+    """A copy of its picture."""
+    levels: tuple[float, float, float, float]
+    """The gain and offset from core values to the plane, what rounds them, and the level where they stop."""
+    ranges: Floats
+    """Each block's least and greatest value, as from `find_floors`."""
+
+
 class Blender:
     """Works on the CPU, where the single frame's picture is."""
 
     def __init__(self, bundle: Bundle, interpolator: Interpolator) -> None:
-        self._interpolator, self._sum_by, grid = interpolator, Backend().sum_by, interpolator.grid
+        self._interpolator, grid = interpolator, interpolator.grid
         nearest = ndimage.distance_transform_edt(~bundle.mask, return_distances=False, return_indices=True)
         x, y = np.clip(np.rint(bundle.centres), 0, np.array(bundle.shape[::-1]) - 1).astype(int).T
         self._core_pixels = np.ravel_multi_index(tuple(nearest[:, y, x]), bundle.shape)
@@ -49,50 +60,48 @@ class Blender:
         _, patches, self._patch_sizes = np.unique(squares, return_inverse=True, return_counts=True)
         self._patches = patches.astype(np.int32)
         upsampler, rows = Upsampler(grid, bundle.mask), len(grid.runs)
-        reach = UNDERSHOOT_REACH + BACKGROUND_REACH
         self._halves = [
-            (
-                upsampler.upsampling(first, last),
-                interpolator.tables(first - reach, last + 1 + reach)[:2],
-                (first, min(last + 1, rows)),
-            )
+            (upsampler.upsampling(first, last), first, min(last + 1, rows))
             for first, last in ((0, rows // 2), (rows // 2, rows))
         ]
         self._blocks, self._limited = interpolator.new_blocks(), interpolator.new_blocks()
-        self._extremes, self._ranges = np.full((2, *grid.active.shape, 2), np.inf, np.float32)
-        self._ranges[..., 0] = 0
+        self._extremes = np.full((*grid.active.shape, 2), np.inf, np.float32)
         self._fused = np.zeros(bundle.shape, np.float32)
 
-    def blend(
-        self, single: Image, canvas: Floats, share: Floats, values: Floats, peak: float, ceiling: float
-    ) -> Image:
-        """Returns a new plane, which is the single frame's wherever the share is zero.
+    def prepare(self, single: Image, values: Floats, peaks: Floats, ceiling: float) -> list[BlendTarget]:
+        """Does what needs no fused picture, and so can be done while that is made.
 
         Args:
-            single: One channel of the single frame's picture.
-            canvas: The fused picture in core values, on the grid's points.
-            share: A map of the fused picture's share.
-            values: That channel's (cores,) values, in the bundle's order.
-            peak: The level at which the calibration would show a value of 1.
+            single: The single frame's picture.
+            values: Its (channels, cores) values, in the bundle's order.
+            peaks: For each channel, the level at which the calibration would show a value of 1.
             ceiling: The level at which the picture stops.
         """
-        gain, offset = self._brightness(single, values, peak, ceiling)
-        grid, plane, ones = self._interpolator.grid, single.copy(), np.ones_like(share)
-        kernels.to_blocks(canvas, ones, ones[None][:0], self._blocks)
+        interpolator, targets = self._interpolator, []
+        for plane, own, peak in zip(to_planes(single), values, peaks.tolist(), strict=True):
+            gain, offset = self._brightness(plane, own, peak, ceiling)
+            floors, ranges = own * np.float32(_DEEPER), np.empty_like(self._extremes)
+            find_ranges(floors, interpolator.blocks, interpolator.cores, self._extremes)
+            find_floors(self._extremes, typical_value(floors), 0, len(ranges), ranges)
+            targets.append(BlendTarget(plane.copy(), (gain, offset, rounding(plane), float(ceiling)), ranges))
+        return targets
+
+    def blend(self, target: BlendTarget, canvas: Floats, share: Floats) -> Image:
+        """Returns the target's plane, which stays the single frame's wherever the share is zero.
+
+        Args:
+            target: One channel's, from `prepare`.
+            canvas: The fused picture in core values, on the grid's points.
+            share: A map of the fused picture's share.
+        """
+        grid, (plane, levels, ranges) = self._interpolator.grid, target
         rows = np.asarray(cv2.resize(share, (grid.size_px[0], len(share))), np.float32)
         placing = (*grid.corner, float(BLOCK * grid.step_px[1]))
-        levels, floors = (gain, offset, rounding(plane), float(ceiling)), values * np.float32(_DEEPER)
-        typical = typical_value(floors)
 
-        def blend_half(
-            upsampling: UpsamplingTables, cores: tuple[Indices, Indices], span: tuple[int, int]
-        ) -> None:
-            find_ranges(floors, *cores, self._extremes)
-            find_floors(
-                self._extremes, typical, span[0] - UNDERSHOOT_REACH, span[1] + UNDERSHOOT_REACH, self._ranges
-            )
-            blocks = limit_blocks(self._blocks, self._ranges, grid.runs, *span, self._limited)
-            upsample_within(upsampling, blocks, self._ranges, 1.0, 0.0, np.inf, self._fused)
+        def blend_half(upsampling: UpsamplingTables, first: int, last: int) -> None:
+            _to_blocks(canvas, first - UNDERSHOOT_REACH, last + UNDERSHOOT_REACH, self._blocks)
+            blocks = limit_blocks(self._blocks, ranges, grid.runs, first, last, self._limited)
+            upsample_within(upsampling, blocks, ranges, 1.0, 0.0, np.inf, self._fused)
             _blend(self._fused, rows, placing, levels, upsampling.runs, plane)
 
         run_together([partial(blend_half, *half) for half in self._halves])
@@ -100,15 +109,44 @@ class Blender:
 
     def _brightness(self, single: Image, values: Floats, peak: float, ceiling: float) -> tuple[float, float]:
         """Fits a gain and an offset, because a trained model may have learned the GT camera's."""
-        shown, sizes = single.ravel().take(self._core_pixels).astype(np.float32), self._patch_sizes
-        clipped = np.where(shown < ceiling, values, np.minimum(values, np.float32(ceiling / peak)))
-        shown, measured = self._sum_by(self._patches, np.stack([shown, clipped]), len(sizes)) / sizes
-        shown_mean, measured_mean = (np.sum(each * sizes) / len(values) for each in (shown, measured))
-        weighted = sizes * (measured - measured_mean)
-        doubt = len(values) * ((_EVEN_CONTRAST * measured_mean) ** 2 + _FINE_DOUBT * clipped.var() + 1e-6)
-        slope = (np.sum(weighted * shown) + doubt * peak) / (np.sum(weighted * measured) + doubt)
+        sizes, limits = self._patch_sizes, (float(ceiling), ceiling / peak)
+        shown, measured, squares = _patch_sums(single, values, self._core_pixels, self._patches, limits)
+        shown_mean, measured_mean = shown.sum() / len(values), measured.sum() / len(values)
+        variance = max(squares.sum() / len(values) - measured_mean**2, 0)
+        centred = measured / sizes - measured_mean
+        doubt = len(values) * ((_EVEN_CONTRAST * measured_mean) ** 2 + _FINE_DOUBT * variance + 1e-6)
+        slope = ((centred * shown).sum() + doubt * peak) / ((centred * measured).sum() + doubt)
         gain = max(float(slope), 1e-3 * peak)
         return gain, float(shown_mean - gain * measured_mean)
+
+
+@kernel
+def _patch_sums(
+    plane: Image, values: Floats, pixels: Indices, patches: Indices, limits: tuple[float, float]
+) -> Doubles:
+    """Returns (3, patches): the sums of the plane at the cores' pixels, of their values, and of the squares.
+
+    Where the plane has reached the first of the `limits`, the value stops at the second.
+    """
+    sums = np.zeros((3, patches.max() + 1))
+    for core in range(len(values)):
+        shown, value = simd.load_scalar(plane, pixels[core]), values[core]
+        measured, patch = value if shown < limits[0] else min(value, limits[1]), np.uint32(patches[core])
+        sums[0, patch] += shown
+        sums[1, patch] += measured
+        sums[2, patch] += measured * measured
+    return sums
+
+
+@kernel
+def _to_blocks(canvas: Floats, first: int, last: int, blocks: Floats) -> None:
+    """Copies a canvas into those of these rows that the (rows, columns, 16) blocks have."""
+    rows, columns, _ = blocks.shape
+    for row in range(max(first, 0), min(last, rows)):
+        for column in range(columns):
+            for line in range(BLOCK):
+                points = simd.load(canvas, ((row * BLOCK + line) * columns + column) * BLOCK, BLOCK)
+                simd.store(blocks, (row * columns + column) * POINTS + line * BLOCK, points)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Fusion of a run of frames, for the pipeline and for the user's own code."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.layout import CoreLayout
-from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
@@ -96,14 +96,16 @@ class Fusion:
         if self._scene is None or self._scene.channels != len(values):
             self._scene = self.new_scene(len(values))
         estimate = self.add_to(self._scene, cores)
+        follow = partial(self._tracker.follow_jump, single)
         if estimate:
-            self.motion = self._tracker.follow_step(single, estimate.step, estimate.match)
-        else:
-            self.motion = self._tracker.follow_jump(single)
-        picture = self.show(self._scene, estimate if self._frames > 1 else None, located, values, single)
+            follow = partial(self._tracker.follow_step, single, estimate.step, estimate.match)
+        shown = estimate if self._frames > 1 else None
+        picture, self.motion = self.operators.together(
+            partial(self.show, self._scene, shown, located, values, single), follow
+        )
         # Frames that were averaged in one place count as one.
         self.frames_contributing = min(self.frames_contributing, self._frames)
-        return picture
+        return np.asarray(picture)
 
     def new_scene(self, channels: int) -> Scene:
         """Returns a scene that has seen no frame."""
@@ -130,18 +132,15 @@ class Fusion:
         if estimate is None or np.atleast_3d(single).shape[2] != len(values):
             return single
         geometry, to_numpy = self._geometry, self._geometry.backend.to_numpy
-        canvases, shares = self._compositor(estimate, scene.layer)
+        (canvases, shares), targets = self.operators.together(
+            partial(self._compositor, estimate, scene.layer),
+            partial(self._blender.prepare, single, values, located.layout.peak, located.levels.ceiling),
+        )
         others = float((grey(shares) * estimate.older * geometry.inside).sum() / geometry.inside.sum())
         self.frames_contributing = round(1 + others)
         self.noise_left = (1 + others) ** -0.5
-        channels = (
-            to_planes(single),
-            to_numpy(canvases),
-            to_numpy(shares),
-            values,
-            located.layout.peak.tolist(),
-        )
-        planes = [self._blender.blend(*each, located.levels.ceiling) for each in zip(*channels, strict=True)]
+        channels = zip(targets, to_numpy(canvases), to_numpy(shares), strict=True)
+        planes = [self._blender.blend(*each) for each in channels]
         picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
         return np.asarray(picture if picture.dtype == single.dtype else np.rint(picture).astype(single.dtype))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.reading import NOISE_IN_DETAIL, Reading
-from uncomb.models.runtime.backend import TINY, Array, grey
+from uncomb.models.runtime.backend import TINY, Array, Backend, grey
 
 _WIDE_ALLOWANCE, _NARROW_ALLOWANCE = 1.0, 2.0
 """The past loses half its weight where the innovation's power is this share of the detail's.
@@ -41,7 +41,7 @@ class Powers:
     def of(cls, geometry: Geometry, reading: Reading, innovation: Array, known: Array) -> "Powers":
         """Pools a frame's (channels, cores) innovation, which is zero wherever `known` is."""
         around = geometry.around(innovation)
-        products = (innovation * each for each in (reading.rough - innovation + around, around, innovation))
+        products = geometry.backend.each(_products, innovation, around, reading.rough)
         amounts = [*map(grey, products), reading.detail, reading.noise, known]
         totals = geometry.total(geometry.backend.xp.stack(amounts))
         return cls(*geometry.wide(totals[:5]), *geometry.narrow(totals[2:]))
@@ -51,7 +51,7 @@ class Powers:
         """The power against which the network sees all others."""
         return self.detail + 0.5 * self.noise + TINY
 
-    @property
+    @cached_property
     def signal(self) -> Array:
         """The detail's power without its noise."""
         return (self.detail - NOISE_IN_DETAIL * self.noise).clip(0, None)
@@ -67,32 +67,57 @@ class Powers:
         made the prediction, from about `spread` points away. `gain_noise` is the variance that known errors
         of the gains add to a value.
         """
-        xp = geometry.backend.xp
-        scarcity = 1 / frames.clip(1, None)
-        expected = 1.3 * self.noise + scarcity * (1.2 * self.noise + _ALIASED * min(spread, 1) * self.signal)
-        # The gains' errors cancel while each core predicts itself, and count as noise once it has moved.
-        unshared = self.innovation - expected - min(spread, 1) * gain_noise
-        # The canvas of a run's first frames holds their aliasing and noise, which soon pass.
-        passing = 0.5 * scarcity * (0.5 * self.noise + scarcity * self.reference)
-        absent = -self.following - xp.minimum(passing, 0.7 * self.innovation)
-        # One strong event in one place is no unrest of the field.
-        parts = (xp.minimum(each, self.reference) for each in (self.shared, unshared, absent))
-        shared, unshared, absent = (self.over_field(each, geometry.inside) for each in parts)
+        powers = self.following, self.shared, self.innovation, self.noise, self.signal, self.reference
+        xp, apart = geometry.backend.xp, min(spread, 1)
+        parts = geometry.backend.each(_unrest, *powers, frames, geometry.inside, apart, gain_noise)
+        totals = parts.sum(axis=(1, 2))
+        shared, unshared, absent = totals[:3] / totals[3]
         # Detail that was predicted and is not there, as when the focus drifts, would be shown falsely.
         return xp.stack([xp.maximum(shared, 4 * (absent - _USUAL_ABSENCE)), unshared]).clip(0, None)
 
-    def keep(self, frames: Array) -> Array:
+    def keep(self, backend: Backend, frames: Array) -> Array:
         """Returns a map of the share of their weight that the samples of a map of `frames` keep."""
-        # A canvas of few frames predicts badly even where nothing has changed.
-        scarcity = 1 + 1 / frames.clip(1, None)
-        # Real cores each err in their own way, which fusion averages out. What neighbours share, it smears.
-        excess = (self.innovation / scarcity + 1.5 * self.shared - self.noise).clip(0, None)
-        widely = excess / (_WIDE_ALLOWANCE * (self.signal + self.noise) + TINY)
-        allowed = _NARROW_ALLOWANCE * scarcity * (0.5 * (self.narrow_detail + self.detail) + self.noise)
-        narrowly = (self.narrow_innovation - 2 * self.narrow_noise).clip(0, None) / (allowed + TINY)
-        return 1 / (1 + (widely.clip(0, 100) ** 2) ** 2 + (narrowly.clip(0, 100) ** 2) ** 2)
+        wide = self.shared, self.innovation, self.detail, self.noise, self.signal
+        narrow = self.narrow_innovation, self.narrow_detail, self.narrow_noise
+        return backend.each(_keep, frames, *wide, *narrow)[0]
 
     def stiffness(self) -> Array:
         """Returns a map of the penalty on curvature, which rises where there is little but noise."""
         noisiness = self.noise / (self.signal + 0.2 * self.noise + TINY)
         return _STIFFNESS[0] + noisiness * (_STIFFNESS[1] + noisiness * _STIFFNESS[2])
+
+
+def _products(innovation: Array, around: Array, rough: Array) -> tuple[Array, Array, Array]:
+    """Returns what a core adds to `following`, `shared` and `innovation`."""
+    return innovation * (rough - innovation + around), innovation * around, innovation * innovation
+
+
+def _unrest(*terms: Array) -> tuple[Array, ...]:
+    """Returns a block's shared, unshared and absent power, and its reference."""
+    following, shared, innovation, noise, signal, reference, frames, inside, apart, gain_noise = terms
+    scarcity = 1 / frames.clip(1, None)
+    expected = 1.3 * noise + scarcity * (1.2 * noise + _ALIASED * apart * signal)
+    # The gains' errors cancel while each core predicts itself, and count as noise once it has moved.
+    unshared = innovation - expected - apart * gain_noise
+    # The canvas of a run's first frames holds their aliasing and noise, which soon pass.
+    passing = 0.5 * scarcity * (0.5 * noise + scarcity * reference)
+    absent = -following - passing.clip(None, 0.7 * innovation)
+    # One strong event in one place is no unrest of the field.
+    return (
+        inside * shared.clip(None, reference),
+        inside * unshared.clip(None, reference),
+        inside * absent.clip(None, reference),
+        inside * reference,
+    )
+
+
+def _keep(*terms: Array) -> tuple[Array]:
+    frames, shared, innovation, detail, noise, signal, narrow_innovation, narrow_detail, narrow_noise = terms
+    # A canvas of few frames predicts badly even where nothing has changed.
+    scarcity = 1 + 1 / frames.clip(1, None)
+    # Real cores each err in their own way, which fusion averages out. What neighbours share, it smears.
+    excess = (innovation / scarcity + 1.5 * shared - noise).clip(0, None)
+    widely = excess / (_WIDE_ALLOWANCE * (signal + noise) + TINY)
+    allowed = _NARROW_ALLOWANCE * scarcity * (0.5 * (narrow_detail + detail) + noise)
+    narrowly = (narrow_innovation - 2 * narrow_noise).clip(0, None) / (allowed + TINY)
+    return (1 / (1 + (widely.clip(0, 100) ** 2) ** 2 + (narrowly.clip(0, 100) ** 2) ** 2),)

@@ -242,18 +242,3 @@ def warp(canvases: Floats, taps: Floats, maps: Floats, runs: Indices, out: Float
                 points, factors = out[channel, y, first : first + count], terms[7 + channel]
                 for at in range(count):
                     points[at] += terms[6, at] * (factors[at] * seen[at] - points[at])
-
-
-@kernel
-def to_blocks(canvas: Floats, factors: Floats, extra: Floats, blocks: Floats) -> None:
-    """Fills (rows, columns, 16 + k) `blocks` with a canvas times a map, and then with k `extra` maps."""
-    rows, columns, depth = blocks.shape
-    for row in range(rows):
-        for column in range(columns):
-            block = row * columns + column
-            for line in range(BLOCK):
-                points = simd.load(canvas, ((row * BLOCK + line) * columns + column) * BLOCK, BLOCK)
-                simd.store(blocks, block * depth + line * BLOCK, simd.fma(points, factors[row, column], 0))
-        for index in range(len(extra)):
-            for column in range(columns):
-                blocks[row, column, np.uint32(BLOCK * BLOCK + index)] = extra[index, row, column]

@@ -1,5 +1,7 @@
 """What stays with the probe while the tissue passes: dirt, a film, and errors in the cores' gains."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from uncomb.models.restoration.fusion.geometry import Geometry
@@ -13,6 +15,19 @@ _LEAST_TRANSMISSION = 0.3
 _DAMPING = 1.0001
 _MARK = 0.2
 """A change of this share of the light is a mark. Real gains stray from their flat by a fifth of that."""
+
+
+class LayerEvidence(NamedTuple):
+    """What one frame tells of the layer."""
+
+    errors: Array
+    """(channels, cores): each value less the predicted tissue."""
+    tissue: Array
+    """(channels, cores): that prediction."""
+    level: Array
+    """(channels, 1): the frame's mean."""
+    precision: Array
+    """(cores,): the inverse of each error's variance."""
 
 
 class FixedLayer:
@@ -35,10 +50,10 @@ class FixedLayer:
         """Returns what takes the layer out of a frame of this (channels, 1) mean."""
         return Removal(self.offsets * level, 1 / (1 + self.gains))
 
-    def learn(self, errors: Array, tissue: Array, level: Array, precision: Array) -> None:
-        """Takes each core's value less the predicted `tissue`, and the inverse of that error's variance."""
+    def learn(self, evidence: LayerEvidence) -> None:
+        """Fits the gains and offsets anew, with one more frame's evidence."""
         geometry, backend = self._geometry, self._geometry.backend
-        self._sums = backend.each(_add_evidence, errors, tissue, level, precision, *self._sums)
+        self._sums = backend.each(_add_evidence, *evidence, *self._sums)
         repeats, pairs = totals = self._sums[5:].sum(axis=1)
         nearby = geometry.wide(geometry.total(totals))
         shared = geometry.at_cores(nearby[:1] / (nearby[1:] + TINY))[0]

@@ -17,7 +17,7 @@ from uncomb.models.registration.thumbnails import CERTAIN_MATCH, ThumbnailMatche
 from uncomb.models.restoration.fusion.alignment import Aligner, Alignment
 from uncomb.models.restoration.fusion.exposure import MotionBlur
 from uncomb.models.restoration.fusion.innovation import Powers
-from uncomb.models.restoration.fusion.layer import FixedLayer
+from uncomb.models.restoration.fusion.layer import FixedLayer, LayerEvidence
 from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators
 from uncomb.models.restoration.fusion.reading import Reading, read_frame
 from uncomb.models.restoration.fusion.response import CoreResponse, ResponseMeter
@@ -62,6 +62,19 @@ class Estimate:
     """The correlation of those two frames."""
 
 
+@dataclass(frozen=True)
+class _Comparison:
+    """How a new frame differs from the canvases. The fields are as in `Estimate`, or in their own classes."""
+
+    alignment: Alignment
+    transport: Transport
+    powers: Powers
+    unrest: Array
+    stiffness: Array
+    step: Pose
+    layer_evidence: LayerEvidence | None
+
+
 class Scene:
     """Holds the samples, the canvases and what has been learned of the probe."""
 
@@ -69,7 +82,7 @@ class Scene:
         self._operators, self._geometry, self._matcher = operators, operators.geometry, matcher
         self._backend = self._geometry.backend
         self.channels = channels
-        self.response, self._meter, self._is_measured = CoreResponse(), ResponseMeter(operators), False
+        self.response, self._meter = CoreResponse(), ResponseMeter(operators)
         self.layer = FixedLayer(self._geometry, channels, self._meter.gain_variance(self.response))
         self.window = SampleWindow(self._geometry, channels, frames)
         self.exposure = MotionBlur()
@@ -77,7 +90,7 @@ class Scene:
         self._reading: Reading | None = None
         self._thumbnail: Array | None = None
         self._unsettled: Estimate | None = None
-        self._layer_evidence: tuple[Array, Array, Array, Array] | None = None
+        self._layer_evidence: LayerEvidence | None = None
         self._guess: Array | None = None
         self._travel = 0j
 
@@ -92,16 +105,18 @@ class Scene:
             usable: 1 for each core that measured something, and 0 for one that is clipped.
             is_raw: False if a model has corrected the values for its rig, and so has measured their blur.
         """
-        self._is_measured = is_raw and self._meter.next_frame()
-        if self._is_measured:
+        is_measured = is_raw and self._meter.next_frame()
+        if is_measured:
             self._meter.read_spots(located, values, usable)
             self._adopt(self._meter.response())
         self._operators.set_acceptance(self.response.acceptance)
         reading = read_frame(self._geometry, self.layer, self.response, values, located, usable)
         last, self._reading = self._reading, reading
-        alignment = self._track_and_settle(reading)
-        if last and alignment:
-            self._unsettled = self._absorb(reading, last, alignment)
+        comparison = self._compare_and_settle(reading, last)
+        if comparison:
+            if is_measured:
+                self._measure_response(reading, comparison)
+            self._unsettled = self._absorb(reading, comparison)
             return self._unsettled
         self.window.slots.clear()
         self.exposure.interrupt()
@@ -120,14 +135,28 @@ class Scene:
                 values[:] = change.unmix(self._geometry, values)
         self.response, self.layer.gain_variance = response, self._meter.gain_variance(response)
 
+    def _measure_response(self, reading: Reading, comparison: _Comparison) -> None:
+        """Predicts the frame again, since errors that the solver has now mended would pass for crosstalk."""
+        geometry, frame, light = self._geometry, comparison.alignment.frame, comparison.transport.light
+        innovation = frame.weights * (reading.tissue - self._predict(frame) * geometry.at_cores(light))
+        variance = geometry.at_cores(comparison.powers.narrow_innovation[None])[0] + reading.noise
+        canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
+        residuals = self._backend.xp.stack([grey(innovation), variance, grey(reading.rough)])
+        self._meter.read_residuals(canvas, frame, residuals, len(self.window.slots), self.response)
+
+    def _predict(self, frame: CoreSamples) -> Array:
+        """Returns (channels, cores): what one frame's samples see of the canvases."""
+        seen = [self._operators.read(canvas, frame.places, frame.streaks) for canvas in self._canvases]
+        return self._backend.xp.concatenate(seen)
+
     def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def _track_and_settle(self, reading: Reading) -> Alignment | None:
-        """Aligns the new frame. Meanwhile it takes a pass over all earlier samples."""
+    def _compare_and_settle(self, reading: Reading, last: Reading | None) -> _Comparison | None:
+        """Compares the new frame with the canvases. Meanwhile it improves them, and learns the layer."""
         unsettled = self._unsettled
         if unsettled is None:
-            return self._track(reading)
+            return self._compare(reading, last)
         problem = self._problem(self.window.samples, unsettled.reading, unsettled.stiffness)
         # A short window has time for a second step.
         steps = 1 if len(self.window.slots) > _FEW_FRAMES else 2
@@ -137,10 +166,12 @@ class Scene:
             part = replace(problem, layer=problem.layer.part(one))
             return improve(self._operators, self._canvases[one], part, steps)
 
-        jobs = (partial(settle, channel) for channel in range(self.channels))
-        alignment, *settled = self._operators.together(partial(self._track, reading), *jobs)
+        jobs = [partial(settle, channel) for channel in range(self.channels)]
+        comparison, *settled, _ = self._operators.together(
+            partial(self._compare, reading, last), *jobs, self._learn_layer
+        )
         self._canvases = self._backend.xp.concatenate(settled) if self.channels > 1 else settled[0]
-        found: Alignment | None = alignment
+        found: _Comparison | None = comparison
         return found
 
     def _track(self, reading: Reading) -> Alignment | None:
@@ -164,77 +195,78 @@ class Scene:
         frame = CoreSamples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
         return self.aligner.align(frame, reading, grey(self._canvases), fit)
 
-    def _absorb(self, reading: Reading, last: Reading, alignment: Alignment) -> Estimate:
-        geometry, operators, window = self._geometry, self._operators, self.window
-        known, streak = alignment.frame.weights, alignment.frame.streaks
-        predicted = self._backend.xp.concatenate(
-            [operators.read(canvas, alignment.frame.places, streak) for canvas in self._canvases]
-        )
+    def _compare(self, reading: Reading, last: Reading | None) -> _Comparison | None:
+        """Changes neither the canvases nor the samples, and does not read the layer's gains."""
+        alignment = self._track(reading)
+        if last is None or alignment is None:
+            return None
+        geometry, window = self._geometry, self.window
+        known, predicted = alignment.frame.weights, self._predict(alignment.frame)
         light = alignment.light
         if self.channels > 1:
             light = self.aligner.light(reading.tissue, predicted, known, reading.variance)
         predicted *= geometry.at_cores(light)
         innovation = known * (reading.tissue - predicted)
         powers = Powers.of(geometry, reading, innovation, known)
-        if self._is_measured:
-            variance = geometry.at_cores(powers.narrow_innovation[None])[0] + reading.noise
-            canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
-            residuals = self._backend.xp.stack([grey(innovation), variance, grey(reading.rough)])
-            self._meter.read_residuals(canvas, alignment.frame, residuals, len(window.slots), self.response)
 
         # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
         brightening = reading.level.mean() / last.level.mean()
         renewal = (reading.variance / (last.variance * brightening**2)).clip(0.01, MOST_WEIGHT)
         transport = Transport.of(geometry, alignment.flow, light, powers, self._coverage, renewal)
-        weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
-        layer, stiffness = self.layer.removal(reading.level), powers.stiffness()
-        is_young = window.slots[window.newest].number < _FEW_FRAMES
+        unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
+        self.exposure.learn(alignment.blur, alignment.step, window.steps)
 
-        def advance() -> tuple[Array, Array, Pose]:
-            """Does all that needs none of the earlier samples."""
-            self.exposure.learn(alignment.blur, alignment.step, window.steps)
-            unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
-            step = self.aligner.rigid_part(alignment)
-            canvases = transport.move_canvases(operators, self._canvases, reading.tissue)
-            if not is_young:
-                pulls = weights * newest_gains(geometry, transport.frames_left + geometry.inside, stiffness)
-                newest = CoreSamples(geometry.places[None], streak[None], pulls[None], reading.values[None])
-                add_newest(operators, canvases, newest, layer)
-            return canvases, unrest, step
-
-        (self._canvases, unrest, step), older, _ = operators.together(
-            advance, partial(transport.move_samples, operators, window.samples), self._learn_layer
-        )
-        if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
-            older *= 1 - 1 / window.frames
-        self._coverage = older + geometry.inside
-        if is_young:
-            problem = self._problem(window.samples, reading, stiffness)
-            self._canvases = improve(operators, self._canvases, problem, 2)
-
+        evidence = None
         self._travel += alignment.step
         if abs(self._travel) > _OTHER_TISSUE:
             variance = geometry.at_cores(powers.innovation[None])[0]
             precision = known / (variance + 0.5 * reading.noise + 0.1 * grey(innovation * innovation))
-            self._layer_evidence = reading.values - predicted, predicted, reading.level, precision
+            evidence = LayerEvidence(reading.values - predicted, predicted, reading.level, precision)
             self._travel = 0j
+        step = self.aligner.rigid_part(alignment)
+        return _Comparison(alignment, transport, powers, unrest, powers.stiffness(), step, evidence)
+
+    def _absorb(self, reading: Reading, comparison: _Comparison) -> Estimate:
+        """Takes the canvases and the samples to the new frame's view, and adds that frame to both."""
+        geometry, operators, window = self._geometry, self._operators, self.window
+        alignment, transport, stiffness = comparison.alignment, comparison.transport, comparison.stiffness
+        streak, is_young = alignment.frame.streaks, window.slots[window.newest].number < _FEW_FRAMES
+
+        def move_canvases() -> tuple[Array, Array]:
+            canvases = transport.move_canvases(operators, self._canvases, reading.tissue)
+            weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
+            if not is_young:
+                pulls = weights * newest_gains(geometry, transport.frames_left + geometry.inside, stiffness)
+                newest = CoreSamples(geometry.places[None], streak[None], pulls[None], reading.values[None])
+                add_newest(operators, canvases, newest, self.layer.removal(reading.level))
+            return canvases, weights
+
+        (self._canvases, weights), older = operators.together(
+            move_canvases, partial(transport.move_samples, operators, window.samples)
+        )
+        if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
+            older *= 1 - 1 / window.frames
+        self._coverage, self._layer_evidence = older + geometry.inside, comparison.layer_evidence
+        if is_young:
+            problem = self._problem(window.samples, reading, stiffness)
+            self._canvases = improve(operators, self._canvases, problem, 2)
         return Estimate(
             self._canvases,
             reading,
             streak,
-            powers,
-            unrest,
+            comparison.powers,
+            comparison.unrest,
             older,
             stiffness,
             window.spread,
-            step,
+            comparison.step,
             alignment.match,
         )
 
     def _learn_layer(self) -> None:
         """Takes in the last frame's evidence. The newest frame's waits until it has been shown."""
         if self._layer_evidence:
-            self.layer.learn(*self._layer_evidence)
+            self.layer.learn(self._layer_evidence)
             self._layer_evidence = None
 
     def _remember_unrest(self, powers: Powers, reading: Reading, spread: float) -> Array:

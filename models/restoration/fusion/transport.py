@@ -40,7 +40,7 @@ class Transport:
         backend, xp, blocks = geometry.backend, geometry.backend.xp, geometry.block_places
         frames, inside = backend.sample(xp.stack([coverage, geometry.inside]), blocks + flow)
         # Samples that leave the part of the grid that is solved for are dropped.
-        keep = powers.keep(frames) * renewal * geometry.active
+        keep = powers.keep(backend, frames) * renewal * geometry.active
         frames_left = frames * keep
         holds = ramp(inside, 0.2, 0.6) * ramp(frames_left, 0.1, 0.5)
         back = flow
