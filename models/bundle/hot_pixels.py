@@ -25,6 +25,8 @@ _MOST_UNEXPLAINED = 0.1
 """Of a pixel's excess: about what noise leaves around the faintest that is found."""
 _LEAST_COUNTS = 6
 """Rounding and slight compression raise lone pixels by a few counts. These add about one to a reading."""
+_STRIP_MARGINS = 8
+"""A strip's height over the rows that it borrows on either side, which adds a quarter to the work."""
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
@@ -33,34 +35,49 @@ def find_hot_pixels(plane: Image, pitch_px: float, least_excess: float = LEAST_E
 
     `least_excess` is the share of the light around a pixel by which a sharp spot may stand out too.
     """
-    grey = np.asarray(plane, np.float32)
+    floor = _LEAST_COUNTS if plane.dtype.kind != "f" else 0.004 * float(plane.max())
+    darkest, reach = float(plane[::7, ::7].min()), int(max(7, 1.5 * pitch_px))
+    # Strip by strip, since fresh memory for a whole frame's steps would cost live video a frame.
+    margin, strips = 2 * reach + len(_DIFFERENCE) // 2, []
+    for top in range(0, len(plane), step := _STRIP_MARGINS * margin):
+        first = max(top - margin, 0)
+        strip = np.asarray(plane[first : top + step + margin], np.float32)
+        found = _find_spikes(strip, reach, floor, darkest, least_excess) + np.array([0, first])
+        strips.append(found[(found[:, 1] >= top) & (found[:, 1] < top + step)])
+    pixels = np.concatenate(strips).astype(np.int32)
+    # Compression spreads a hot pixel over its block, and leaves specks of its own.
+    if not len(pixels) or is_compressed(plane, Levels.of(plane).white) or blockiness(plane) > COMPRESSED:
+        return pixels[:0]
+    # The top of a very sharp spot stands out too, but then so do the tops of many.
+    grey, (x, y) = np.asarray(plane, np.float32), pixels.T
     excess = cv2.sepFilter2D(grey, -1, _DIFFERENCE, _DIFFERENCE)
-    size, window = np.abs(excess), (2 * int(max(7, 1.5 * pitch_px)) + 1,) * 2
+    light = cv2.filter2D(grey, -1, _AROUND / 8) - darkest
+    lit = light[::3] > 0.25 * np.quantile(light[::3, ::3], 0.999)
+    if not lit.any():
+        return pixels
+    sharpest = np.quantile(excess[::3][lit] / light[::3][lit], 0.97)
+    return np.asarray(pixels[excess[y, x] > 2.5 * sharpest * light[y, x]])
+
+
+def _find_spikes(grey: Floats, reach: int, floor: float, darkest: float, least_excess: float) -> Image:
+    """Returns (x, y) of the pixels that stand out alone, by over `floor`, from all within `reach` pixels."""
+    excess = cv2.sepFilter2D(grey, -1, _DIFFERENCE, _DIFFERENCE)
+    size, window = np.abs(excess), (2 * reach + 1,) * 2
     # The second pass keeps hot pixels from hiding each other.
     usual = cv2.blur(cv2.min(size, 3 * cv2.blur(size, window)), window)
-    floor = _LEAST_COUNTS if plane.dtype.kind != "f" else 0.004 * float(grey.max())
-    y, x = np.divmod(np.flatnonzero(excess > np.maximum(_OUTLYING * usual, floor)), grey.shape[1])
+    y, x = np.divmod(np.flatnonzero((excess > _OUTLYING * usual) & (excess > floor)), grey.shape[1])
     inside = (np.minimum(x, y) >= 2) & (x < grey.shape[1] - 2) & (y < grey.shape[0] - 2)
     x, y = x[inside], y[inside]
     down, across = np.argwhere(_AROUND).T - 1
-    around, darkest = (y[:, None] + down, x[:, None] + across), grey[::7, ::7].min()
+    around = y[:, None] + down, x[:, None] + across
     light = grey[around].mean(axis=1) - darkest
     # A hot pixel's own response has lobes, which are lower than itself and stand on no bright pixel.
     hot = (excess[y, x] > size[around].max(axis=1)) & (
         excess[y, x] > least_excess * light + _OUTLYING / 2 * usual[y, x]
     )
     hot &= grey[y, x] - grey[around].min(axis=1) > 0.5 * excess[y, x]
-    hot[hot] = _are_spikes(excess, x[hot], y[hot])
-    # Compression spreads a hot pixel over its block, and leaves specks of its own.
-    if hot.any() and (is_compressed(plane, Levels.of(plane).white) or blockiness(plane) > COMPRESSED):
-        hot[:] = False
-    if hot.any():
-        # The top of a very sharp spot stands out too, but then so do the tops of many.
-        lights = (cv2.filter2D(grey, -1, _AROUND / 8) - darkest)[::3]
-        lit = lights > 0.25 * np.quantile(lights[:, ::3], 0.999)
-        if lit.any():
-            hot &= excess[y, x] > 2.5 * np.quantile(excess[::3][lit] / lights[lit], 0.97) * light
-    return np.ascontiguousarray(np.c_[x, y][hot], np.int32)
+    x, y = x[hot], y[hot]
+    return np.column_stack([x, y])[_are_spikes(excess, x, y)]
 
 
 def _are_spikes(excess: Image, x: Image, y: Image) -> Mask:

@@ -11,6 +11,7 @@ from scipy.spatial import cKDTree
 from tests.models.bundle.lattice import Lattice, lattice_and_bundle
 from tests.models.small_bundle import SmallBundle, calibrated
 from uncomb.models import Bundle, CalibrationError, FrameMismatchError, load_restorer
+from uncomb.models.bundle.hot_pixels import find_hot_pixels
 from uncomb.models.bundle.mapping import map_bundle
 from uncomb.models.bundle.sampler import CoreSampler
 
@@ -206,3 +207,11 @@ def test_hard_edged_cores_of_unequal_size_are_not_overcorrected_after_a_drift():
     bundle = Bundle.from_flat(frame(0))
     uncorrected = replace(bundle, flat_tops=np.empty(0, np.float32))
     assert values(bundle, frame(0.25)).std() < 0.67 * values(uncorrected, frame(0.25)).std()
+
+
+def test_a_hot_pixel_is_found_once_in_whichever_row_it_lies():
+    plane = np.random.default_rng(0).integers(20, 23, (400, 500), np.uint8)
+    rows = np.arange(3, 397)
+    columns = 10 + rows * 37 % 480
+    plane[rows, columns] = 200
+    assert np.array_equal(find_hot_pixels(plane, 5), np.c_[columns, rows])
