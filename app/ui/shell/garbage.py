@@ -14,7 +14,8 @@ from PySide6.QtCore import QObject, QTimer
 _YOUNG_EVERY_MS = 100
 _FULL_EVERY_MS = 300_000
 """A full collection stops every thread for 0.1 to 0.25 s once torch and numba are loaded, so it is rare."""
-_TRIM_EVERY_MS = 5000
+_TRIM_EVERY_MS = 30_000
+"""The next fused frame has to fault its memory in again, which makes it late."""
 # glibc keeps the most that each thread ever held, which over a day of recordings adds up to gigabytes.
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _M_ARENA_MAX = -8

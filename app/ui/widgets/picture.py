@@ -44,6 +44,8 @@ class Picture:
     """The bundle's mask on the image's grid. The view fits it, and a region counts only what is inside."""
     measured: Callable[[], Sequence[PictureLayer]] | None = None
     """Returns the values behind an image that was made only for the eye, as by stretching or blending."""
+    is_smooth: bool = False
+    """Whether it has no honeycomb or other detail as fine as its pixels, so that it shrinks more cheaply."""
 
     def layers(self) -> Sequence[PictureLayer]:
         """Returns what the instruments read: the image itself, unless other values lie behind it."""
@@ -71,7 +73,8 @@ def draw_picture(painter: QPainter, picture: Picture, whole: QRectF, clip: QRect
         visible.top(), visible.bottom(), whole.top(), whole.height(), height, density
     )
     marks = None if picture.marks is None else picture.marks[top:bottom, left:right]
-    pixels = to_screen(picture.image[top:bottom, left:right], picture.levels, (across, down), marks)
+    in_view = picture.image[top:bottom, left:right]
+    pixels = to_screen(in_view, picture.levels, (across, down), marks, picture.is_smooth)
     image = QImage(pixels.data, across, down, pixels.strides[0], QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(density)
     painter.save()
@@ -80,12 +83,21 @@ def draw_picture(painter: QPainter, picture: Picture, whole: QRectF, clip: QRect
     painter.restore()
 
 
-def to_screen(image: Image, levels: tuple[float, float], size: tuple[int, int], marks: Image | None) -> Image:
-    """Returns BGRA of `size` (width, height), shrunk by averaging, or a honeycomb would show as moire."""
+def to_screen(
+    image: Image,
+    levels: tuple[float, float],
+    size: tuple[int, int],
+    marks: Image | None,
+    is_smooth: bool = False,
+) -> Image:
+    """Returns BGRA of `size` (width, height), shrunk by averaging, or a honeycomb would show as moire.
+
+    An image that `is_smooth` is only interpolated, as long as that leaves none of its pixels out.
+    """
     low, high = levels
     gain = 255 / max(high - low, 1e-12)
     scale = size[0] / image.shape[1]
-    if scale < 1:
+    if scale < (0.5 if is_smooth else 1):
         image = _shrink(image, size)
     # Unlike convertScaleAbs, this clips at black instead of folding back.
     image = cv2.addWeighted(image, gain, image, 0, -low * gain, dtype=cv2.CV_8U)

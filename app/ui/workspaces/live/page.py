@@ -288,9 +288,8 @@ class LivePage(Page):
             for hidden_in, layer, text in sides:
                 if mode != hidden_in:
                     low, high = self._levels(layer)
-                    pictures.append(
-                        Picture(layer.image, (low * white, high * white), text, marks, warnings, field)
-                    )
+                    picture = Picture(layer.image, (low * white, high * white), text, marks, warnings, field)
+                    pictures.append(replace(picture, is_smooth=layer is snapshot.restored))
         self._show_badges()
         self.view.show_pictures(*pictures, at_once=True)
         self._paint_mosaic()

@@ -53,6 +53,14 @@ def test_shrinking_averages_so_that_fine_dots_give_no_moire():
     assert shrunk.std() < 6
 
 
+@pytest.mark.parametrize("side", [250, 170, 60])
+def test_a_smooth_picture_looks_the_same_when_it_is_shrunk_cheaply(side):
+    y, x = np.indices((300, 300))
+    waves = np.uint8(128 + 100 * np.sin(x / 3) * np.sin(y / 4))
+    averaged, cheap = (to_screen(waves, (0, 255), (side, side), None, smooth) for smooth in (False, True))
+    assert np.abs(averaged.astype(int) - cheap).max() <= 4
+
+
 def test_colours_keep_their_order_and_one_saturated_pixel_survives_shrinking(view):
     marks = np.zeros((1200, 1600), np.uint8)
     marks[600, 800] = 255

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from PySide6.QtCore import QEvent
+from PySide6.QtWidgets import QApplication
 
 from tests.app import small_rig
 from tests.app.small_simulator import small_simulated_rig, write_recording
 from tests.app.workflows.rig.emulated import emulated
+from tests.waiting import wait_until
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.workflows.rig import RigConfig, write_rig_file
 from uncomb.models import Bundle
@@ -46,6 +49,20 @@ def test_it_opens_to_restored_video_and_keys_change_the_view(app):
     assert app.live.view.viewport.zoom > 1
     app.press("0")
     assert app.live.view.viewport.zoom == 1
+
+
+def test_pictures_are_painted_as_they_come_and_a_stall_leaves_no_backlog(app, monkeypatch):
+    live, paints = app.live, []
+    live.timer.setInterval(3_600_000)
+    shown = live.shown
+    app.wait(lambda: live.shown is not shown)
+    for _ in range(5):
+        last = live.engine.newest()
+        wait_until(lambda last=last: live.engine.newest() is not last)
+    live.engine.pause()
+    monkeypatch.setattr(live, "refresh", lambda: paints.append(1))
+    QApplication.sendPostedEvents(live, QEvent.Type.MetaCall)
+    assert len(paints) == 1
 
 
 def test_a_frozen_frame_can_be_compared_across_methods(app):
