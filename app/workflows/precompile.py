@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uncomb.app.workflows.live.loader import FUSED_FRAMES
+from uncomb.app.workflows.live.pace import FUSED_FRAMES
 from uncomb.app.workflows.rig import open_rig
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.restoration.registry import DEFAULT_METHOD, FALLBACK_METHOD, SMOOTHING, UNENHANCED_METHOD
