@@ -12,6 +12,8 @@ _MEMORY = 0.93
 """How much of the evidence outlasts each move onto other tissue."""
 _LEAST_TRANSMISSION = 0.3
 """A core that passes less has its loss counted as an offset, since dividing would only raise its noise."""
+_SHARED_DOUBT = 0.1
+"""The layer around a core counts beyond what noise would give it: about two errors of a wide mean."""
 _DAMPING = 1.0001
 _MARK = 0.2
 """A change of this share of the light is a mark. Real gains stray from their flat by a fifth of that."""
@@ -56,7 +58,8 @@ class FixedLayer:
         self._sums = backend.each(_add_evidence, *evidence, *self._sums)
         repeats, pairs = totals = self._sums[5:].sum(axis=1)
         nearby = geometry.wide(geometry.total(totals))
-        shared = geometry.at_cores(nearby[:1] / (nearby[1:] + TINY))[0]
+        doubt = _SHARED_DOUBT * nearby[1:].clip(0, None) ** 0.5
+        shared = geometry.at_cores((nearby[:1] - doubt) / (nearby[1:] + TINY))[0]
         fits = backend.each(_fit, *self._sums[:5], repeats, pairs, shared, self.gain_variance)
         self.gains, self.offsets = fits[:2]
         (self.marks,) = backend.each(_is_mark, grey(fits[2]), grey(self._sums[0]))
