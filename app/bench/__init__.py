@@ -24,6 +24,7 @@ SUITES = {
     "contact-sheet": "window.contact_sheet:run",
     "training": "training:run",
     "fusion": "fusion:run",
+    "fusion-cores": "fusion_cores:run",
     "fusion-safety": "fusion_safety:run",
     "fusion-real": "fusion_real:run",
     "mosaic": "mosaic:run",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -91,10 +92,15 @@ class SimulatedProbe:
         return Bundle.from_flat(*self.flat_and_dark())
 
 
-def generated_probe(pitch_px: float, shape: tuple[int, int] = SHAPE, seed: int = 1) -> SimulatedProbe:
-    """Generates a bundle with cores `pitch_px` apart, which just fits a frame of (height, width) `shape`."""
+def generated_probe(
+    pitch_px: float, shape: tuple[int, int] = SHAPE, seed: int = 1, **flaws: Any
+) -> SimulatedProbe:
+    """Generates a bundle with cores `pitch_px` apart, which just fits a frame of (height, width) `shape`.
+
+    `flaws` are any other fields of its `FibreSpec`.
+    """
     cores = int(np.pi * (min(shape) / 2 / pitch_px - _MARGIN_PITCHES) ** 2 / CELL_AREA)
-    fibre = Fibre.generate(FibreSpec(shape, cores, pitch_px), seed)
+    fibre = Fibre.generate(FibreSpec(shape, cores, pitch_px, **flaws), seed)
     return SimulatedProbe(lambda scene, drift_px: fibre.render(fibre.collect(scene), drift_px), shape)
 
 

@@ -23,7 +23,6 @@ from uncomb.app.bench.scenes import (
 )
 from uncomb.models import Bundle, Pipeline, load_restorer
 from uncomb.models.arrays import Doubles, Floats, Image
-from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.registration.filters import blur, erode
 from uncomb.models.restoration.fusion import Fuser
@@ -42,12 +41,10 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         yield from speed(options)
     yield from conditions([case for case in cases if case in CONDITIONS], options)
     if "bundles" in cases:
-        yield from gains("5 px", generated_probe(5), options, targets=True)
+        yield from gains("5 px", generated_probe(5), options)
         if options.data is not None and not options.quick:
             real = real_probe(options.data / "bundle/tissue_paper/flat.tif")
-            yield from gains("real cores at 5.2 px", real, options, targets=True)
-            for acceptance in (0.18, 0.32):
-                yield from gains(f"4.3 px, acceptance {acceptance}", _probe_with(acceptance), options)
+            yield from gains("real cores at 5.2 px", real, options)
 
 
 def conditions(names: Sequence[str], options: BenchOptions) -> Iterator[Measurement]:
@@ -94,21 +91,13 @@ def conditions(names: Sequence[str], options: BenchOptions) -> Iterator[Measurem
         yield Measurement("best still over live", gain, "dB", at_least=target, row=row)
 
 
-def _probe_with(acceptance: float) -> SimulatedProbe:
-    """Returns a probe whose cores gather from a patch of another size than fusion assumes."""
-    fibre = Fibre.generate(FibreSpec(acceptance=acceptance))
-    return SimulatedProbe(lambda scene, _: fibre.render(fibre.collect(scene)), SHAPE)
-
-
 def fuse(fuser: Fuser, frames: Sequence[Image]) -> Image:
     """Returns the last result of a clip."""
     fuser.reset()
     return [fuser(frame) for frame in frames][-1]
 
 
-def gains(
-    case: str, probe: SimulatedProbe, options: BenchOptions, targets: bool = False
-) -> Iterator[Measurement]:
+def gains(case: str, probe: SimulatedProbe, options: BenchOptions) -> Iterator[Measurement]:
     """The peer follows no rotation, so its multi-frame method gets clips without any, and the true shifts."""
     flat, dark = probe.flat_and_dark()
     bundle = Bundle.from_flat(flat, dark)
@@ -139,8 +128,8 @@ def gains(
     best = max(candidates, key=lambda restore: mean_psnr([restore(tuning[-1])], tuning_truth, mask))
     gain = ours - mean_psnr((best(clip[-1]) for clip in clips), truths, mask)
     name = f"{case}: fusion's gain over {peer.NAME}'s"
-    yield Measurement(f"{name} single frame", gain, "dB", at_least=6.5 if targets else None)
-    if not targets or options.quick:
+    yield Measurement(f"{name} single frame", gain, "dB", at_least=6.5)
+    if options.quick:
         return
 
     # The peer misreads cores on the frame's edge, and its shifts carry them inward. That band is not scored.

@@ -5,10 +5,9 @@ import pytest
 
 from tests.models.moving_probe import PITCH_PX, SHAPE, bundle, glide, probe
 from uncomb.app.bench.moving_scenes import SimulatedClip, hand_held, view_of
-from uncomb.app.bench.scenes import SimulatedProbe, gt_view, scored_pixels
+from uncomb.app.bench.scenes import generated_probe, gt_view, scored_pixels
 from uncomb.models import load_restorer
 from uncomb.models.bundle.sampler import CoreSampler
-from uncomb.models.optics.fibre import Fibre, FibreSpec
 from uncomb.models.registration.filters import blur
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.fusion.response import CoreResponse
@@ -17,8 +16,7 @@ CLEAN = {"crosstalk": 0.01, "cladding": 0}
 
 
 def fused_through(scenes, **flaws):
-    fibre = Fibre.generate(FibreSpec(SHAPE, 2700, PITCH_PX, **flaws), 2)
-    flawed = SimulatedProbe(lambda scene, _: fibre.render(fibre.collect(scene)), SHAPE)
+    flawed = generated_probe(PITCH_PX, SHAPE, 2, **flaws)
     fuser = Fuser(load_restorer("corenet", flawed.bundle, "cpu"), flawed.bundle, 12)
     picture = [fuser(frame) for frame in SimulatedClip(scenes).frames(flawed)][-1]
     return picture, fuser.fusion.response, flawed.bundle
