@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, cycle, product
 
 import cv2
 import numpy as np
@@ -32,6 +32,7 @@ from uncomb.models.arrays import Doubles, Floats, Image
 from uncomb.models.optics.handheld import HandheldPath, Handling
 from uncomb.models.optics.specimens import fluorescence, lens_tissue
 from uncomb.models.restoration.fusion import Fuser
+from uncomb.models.training.slides import list_fluorescence
 
 _THINGS = {
     "cells of 7 px, 12% brighter, at 12 px a frame": (7, 0.12, 12),
@@ -126,15 +127,14 @@ def erasure(options: BenchOptions) -> Iterator[Measurement]:
 
 
 def dirt(options: BenchOptions) -> Iterator[Measurement]:
-    """Yields the travel that is measured under specks on 1% of the tip, over tissue of 5% contrast."""
+    """Yields the travel that is measured under specks on the tip, over tissue of 5% contrast."""
     rig, (slide, *_) = _rig_and_slides(options)
     shape, count = rig.probe.shape, 4 if options.quick else 31
     middle = complex(shape[1] - 1, shape[0] - 1) / 2
-    for speed in (8,) if options.quick else (8, 2):
+    for cover, speed in ((0.01, 8),) if options.quick else product((0.01, 0.04), (8, 2)):
         path = HandheldPath(Handling(speed, 0.15 * speed), shape, count, np.random.default_rng(0))
-        frames = SimulatedClip(under_specks([path.view(slide, time) for time in range(count)], 0)).frames(
-            rig.probe
-        )
+        views = [path.view(slide, time) for time in range(count)]
+        frames = SimulatedClip(under_specks(views, 0, cover=cover)).frames(rig.probe)
         for fuse in (8, 1):
             pipeline = Pipeline("corenet", rig.bundle, device="cpu", fuse=fuse, motion=True)
             results = [pipeline.process(frame) for frame in frames]
@@ -143,7 +143,7 @@ def dirt(options: BenchOptions) -> Iterator[Measurement]:
                 path.place(count - 1) - path.place(0)
             )
             warned = [time + 1 for time, each in enumerate(results) if each.warning(WarningKind.DIRTY_TIP)]
-            row = f"specks, {speed} px a frame, fusing {fuse}"
+            row = f"specks on {cover:.0%}, {speed} px a frame, fusing {fuse}"
             yield Measurement("travel measured (simulated)", 100 * travel, "%", 95, 105, row=row)
             yield Measurement("first frame that says to clean", min(warned, default=np.nan), row=row)
 
@@ -151,33 +151,54 @@ def dirt(options: BenchOptions) -> Iterator[Measurement]:
 def differs(options: BenchOptions) -> Iterator[Measurement]:
     """Yields how often honest pictures are marked as differing, and how often one erased cell is missed."""
     rig, slides = _rig_and_slides(options)
-    pipeline, marked = Pipeline("corenet", rig.bundle, device="cpu", fuse=LONG_WINDOW), []
-    for seed, condition in enumerate(list(CONDITIONS.values())[: 1 if options.quick else None]):
-        frames, _ = rig.film(condition, slides[seed % len(slides)], seed, 3 if options.quick else LONG_WINDOW)
-        pipeline.reset()
-        results = [pipeline.process(frame, single=single) for single in (False, True) for frame in frames]
-        marked += [bool(each.warning(WarningKind.DIFFERS)) for each in results]
-    yield Measurement(
-        f"false alarms in {len(marked)} honest pictures (simulated)",
-        100 * float(np.mean(marked)),
-        "%",
-        at_most=1,
-    )
-    for contrast in (0.37,) if options.quick else (0.12, 0.25, 0.37):
-        missed = [each for slide in slides for each in _misses(pipeline, rig, slide, contrast)]
-        name = f"misses of one erased cell of 7 px, {contrast:.0%} brighter, in {len(missed)} trials"
-        yield Measurement(name, 100 * float(np.mean(missed)), "%")
+    pipeline = Pipeline("corenet", rig.bundle, device="cpu", fuse=LONG_WINDOW)
+    count, nuclei = 3 if options.quick else LONG_WINDOW, _nuclei(options)
+    conditions = list(CONDITIONS.values())[: 1 if options.quick else None]
+    dim_and_bright = [replace(CONDITIONS["glide"], light=light) for light in (1, 0.15)]
+    specimens = {
+        "histology": (zip(conditions, cycle(slides)), slides),
+        "fluorescence": (zip(cycle(dim_and_bright), nuclei), nuclei[:3]),
+    }
+    for name, (clips, scenes) in specimens.items():
+        marked = []
+        for seed, (condition, scene) in enumerate(clips):
+            frames, _ = rig.film(condition, scene, seed, count)
+            pipeline.reset()
+            results = [pipeline.process(frame, single=single) for single in (False, True) for frame in frames]
+            marked += [bool(each.warning(WarningKind.DIFFERS)) for each in results]
+        title = f"{name}: false alarms in {len(marked)} honest pictures (simulated)"
+        yield Measurement(title, 100 * float(np.mean(marked)), "%", at_most=1)
+        for contrast in (0.37,) if options.quick else (0.12, 0.25, 0.37):
+            # On black, a cell has no light to add a share of, so it gets a share of the nuclei's.
+            on_black = name == "fluorescence"
+            missed = [each for scene in scenes for each in _misses(pipeline, rig, scene, contrast, on_black)]
+            light = f"{contrast:.0%} as bright as the nuclei" if on_black else f"{contrast:.0%} brighter"
+            title = f"{name}: misses of one erased cell of 7 px, {light}, in {len(missed)} trials"
+            yield Measurement(title, 100 * float(np.mean(missed)), "%")
 
 
-def _misses(pipeline: Pipeline, rig: ModestRig, slide: Floats, contrast: float) -> Iterator[bool]:
+def _nuclei(options: BenchOptions) -> list[Floats]:
+    """Returns held-out images of fluorescent nuclei, or else generated ones, with the brightest at 1."""
+    if options.data is None or options.quick:
+        rng = np.random.default_rng(2**31)
+        images = [fluorescence(SHAPE, 0.77, rng) for _ in range(1 if options.quick else 4)]
+    else:
+        images = [tile.read() for tile in list_fluorescence(options.data / "fluorescence", "test")[:12]]
+    return [(image / np.float32(np.quantile(image, 0.999))).clip(0, 1) for image in images]
+
+
+def _misses(
+    pipeline: Pipeline, rig: ModestRig, slide: Floats, contrast: float, on_black: bool
+) -> Iterator[bool]:
     """Checks the picture of a frame without a cell against the same frame with one, at many places."""
     (view,) = gliding_views(slide, rig.probe.shape, 0, 1)
+    added = contrast * (np.ones_like(view) if on_black else view)
     without: Image = pipeline.process(rig.probe.frame(view), single=True).image
     marks, centres = discs(rig.probe.shape, 7, 0, 0)
     y, x = np.indices(rig.probe.shape)
     for centre in centres:
         cell = marks * (np.abs(x + 1j * y - centre) < 7)
-        measured, restored = pipeline.restore(rig.probe.frame(view * (1 + contrast * cell)), single=True)
+        measured, restored = pipeline.restore(rig.probe.frame(view + added * cell), single=True)
         yield not pipeline.check(measured, replace(restored, image=without)).warning(WarningKind.DIFFERS)
 
 
