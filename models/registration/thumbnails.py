@@ -58,14 +58,15 @@ class ThumbnailMatcher:
     def __init__(self, backend: Backend, mask: Mask) -> None:
         """`mask` marks the thumbnail's pixels that lie inside the bundle."""
         self._backend, self._inside = backend, backend.array(mask)
-        self._shading_share = self._shading(self._inside).clip(1e-6, None)
+        share = backend.blur(backend.shrink(self._inside, _SHADING_STEP), _SHADING_SIGMA)
+        self._shading_scale, self._area = 1 / share.clip(1e-6, None), float(mask.sum())
         self._levels = [_Level(backend, mask, 1, _FINE_BAND, _HALF_WAVES)]
         step = 1
         while np.sqrt(mask.sum()) / step > _LARGEST_SEARCH:
             step *= 2
         self._levels.insert(0, _Level(backend, mask, step, _COARSE_BAND, _HALF_WAVES))
         self.modes = self._levels[-1].modes
-        self._width_px = 2 * np.sqrt((mask.sum() + 1) / np.pi)
+        self._width_px = 2 * np.sqrt((self._area + 1) / np.pi)
 
     def match(
         self, new: Array, old: Array, guess: Array | None = None, turns_deg: Sequence[float] = TURNS_DEG
@@ -102,24 +103,49 @@ class ThumbnailMatcher:
 
         Dirt on the tip may have ten times the tissue's contrast, and would hold the estimate still.
         """
-        xp = self._backend.xp
-        contrast = self._inside * (pair - self._shading(pair * self._inside) / self._shading_share)
-        strengths = abs(contrast).sum(axis=(1, 2))[:, None, None]
+        backend, xp = self._backend, self._backend.xp
+        contrast = self._inside * (pair - self._shading(pair * self._inside))
+        strengths = abs(contrast).sum(axis=(1, 2))
         # What is left of an even picture is rounding, which would match itself.
-        contrast = contrast * (strengths > 1e-5 * abs(pair).sum()) / (strengths + TINY) * self._inside.sum()
-        sizes = 0.5 * (abs(contrast[0]) + abs(contrast[1]))
-        usual = self._shading(sizes) / self._shading_share
+        scales = (strengths > 1e-5 * abs(pair).sum()) / (strengths + TINY) * self._area
+        contrast *= scales[:, None, None]
+        sizes, change = backend.each(_size_and_change, contrast[0], contrast[1])
         # A second pass, without what stands out, keeps the marks from hiding themselves.
-        usual = self._shading(xp.minimum(sizes, _STATIC_LIMIT * usual)) / self._shading_share
-        change = self._backend.blur(abs(contrast[0] - contrast[1]), 1)
-        limit = _STATIC_LIMIT * usual + _CHANGED_LIMIT * (change - usual).clip(0, None) + TINY
-        excess = self._backend.blur((sizes / limit - 1).clip(0, 30), 0.8)
-        trust = 1 / (1 + _MARK_FALL * excess)
-        return trust * xp.minimum(xp.maximum(contrast, -limit), limit), trust
+        usual = self._shading(xp.minimum(sizes, _STATIC_LIMIT * self._shading(sizes)))
+        limit, excess = backend.each(_limit_and_excess, sizes, usual, backend.blur(change, 1))
+        faded = backend.each(_faded, contrast[0], contrast[1], limit, backend.blur(excess, 0.8))
+        return faded[:2], faded[2]
 
     def _shading(self, maps: Array) -> Array:
-        small = self._backend.shrink(maps, _SHADING_STEP)
-        return self._backend.resize(self._backend.blur(small, _SHADING_SIGMA), tuple(maps.shape[-2:]))
+        """Returns the smooth mean within the bundle of maps that are 0 outside it."""
+        small = self._backend.blur(self._backend.shrink(maps, _SHADING_STEP), _SHADING_SIGMA)
+        return self._backend.resize(small * self._shading_scale, tuple(maps.shape[-2:]))
+
+
+def _size_and_change(new: Array, old: Array) -> tuple[Array, Array]:
+    return 0.5 * (abs(new) + abs(old)), abs(new - old)
+
+
+def _limit_and_excess(size: Array, usual: Array, change: Array) -> tuple[Array, Array]:
+    limit = _STATIC_LIMIT * usual + _CHANGED_LIMIT * (change - usual).clip(0, None) + TINY
+    return limit, (size / limit - 1).clip(0, 30)
+
+
+def _faded(new: Array, old: Array, limit: Array, excess: Array) -> tuple[Array, Array, Array]:
+    trust = 1 / (1 + _MARK_FALL * excess)
+    return trust * new.clip(-limit, limit), trust * old.clip(-limit, limit), trust
+
+
+def _powers(new: Array, seen: Array, trust: Array, trust_there: Array) -> tuple[Array, ...]:
+    """Returns a pixel's weight in the overlap, and its weighted products for the correlation."""
+    shared = trust * trust_there
+    return shared, shared * new * new, shared * seen * seen, shared * new * seen
+
+
+def _pulling(x: Array, y: Array, shared: Array, nearby: Array, floor: Array) -> tuple[Array, ...]:
+    """Returns a pixel's weighted slopes along x and y, and its xx, xy and yy of the normal matrix."""
+    vote = shared / (_PIXELS_PER_VOTE * (nearby + floor))
+    return vote * x, vote * y, vote * x * x, vote * x * y, vote * y * y
 
 
 class _Level:
@@ -182,26 +208,21 @@ class _Level:
         backend, xp, modes = self._backend, self._backend.xp, self.modes
         trust = self._weights * (backend.shrink(trust, self._step) if self._step > 1 else trust)
         new, old = bands[0], xp.stack([bands[1], trust])
-        slopes = xp.stack([xp.roll(new, -1, axis) - xp.roll(new, 1, axis) for axis in (1, 0)]) / (
-            2 * self._step
-        )
+        slopes = xp.zeros_like(bands)
+        slopes[0, :, 1:-1], slopes[1, 1:-1] = new[:, 2:] - new[:, :-2], new[2:] - new[:-2]
+        slopes /= 2 * self._step
         step = None
         for _ in range(steps):
             seen, shared = backend.sample(old, self._pixels + modes.field(weights) / self._step)
-            shared = shared * trust
-            own, other, both = ((shared * each).sum() + TINY for each in (new * new, seen * seen, new * seen))
+            powers = backend.each(_powers, new, seen, trust, shared)
+            total, own, other, both = powers.sum(axis=(1, 2)) + TINY
             residuals = new - xp.sqrt(own / other) * seen
             if step is None:
-                squares = residuals * residuals
-                floor = 0.02 * own / (shared.sum() + TINY) + TINY
-                votes = shared / (_PIXELS_PER_VOTE * (backend.blur(squares, 2) + floor))
-                pulling = votes * slopes
-                products = xp.stack([pulling[0] * slopes[0], pulling[0] * slopes[1], pulling[1] * slopes[1]])
-                step = modes.stepper(modes.normal_matrix(products), modes.loosest)
-            last, weights = weights, step(weights, modes.project(pulling * residuals))
-            report = xp.stack(
-                [((weights - last) ** 2).sum(), (both - TINY) / xp.sqrt(own * other), shared.sum()]
-            )
+                nearby, floor = backend.blur(residuals * residuals, 2), 0.02 * own / total + TINY
+                pulling = backend.each(_pulling, *slopes, powers[0], nearby, floor)
+                step = modes.stepper(modes.normal_matrix(pulling[2:]), modes.loosest)
+            last, weights = weights, step(weights, modes.project(pulling[:2] * residuals))
+            report = xp.stack([((weights - last) ** 2).sum(), (both - TINY) / xp.sqrt(own * other), total])
             moved, match, area = backend.to_numpy(report).tolist()
             if moved < (_SETTLED_PX * self._step) ** 2:
                 break

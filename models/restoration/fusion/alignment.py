@@ -23,6 +23,8 @@ _SETTLED = 0.3
 _LEAST_MOTION = 2.5
 """A flow with less power, over its noise's, is a probe at rest. A creep adds up until it passes this."""
 _MOST_STEPS = 3
+_STRIDE = 8
+"""The whole field's light and its typical error are taken from one core in so many."""
 _LARGEST_LIGHT_CHANGE = 2.0
 """Between one part of the field and the whole."""
 
@@ -57,6 +59,7 @@ class Aligner:
         self._backend = self._geometry.backend
         self.modes = FlowModes(self._backend, self._geometry.map_shape, _HALF_WAVES)
         self._looseness = self.modes.loosest
+        self._shares = self._geometry.inside / self._geometry.inside.sum()
 
     def align(self, frame: CoreSamples, reading: Reading, canvas: Array, start: ThumbnailFit) -> Alignment:
         """Refines the flow of one frame against a grey canvas.
@@ -69,27 +72,30 @@ class Aligner:
         """
         backend, geometry, xp, modes = self._backend, self._geometry, self._backend.xp, self.modes
         measured, known, weights = grey(frame.values), frame.weights, modes.padded(start.weights)
-        flow, places = self._places(frame, weights)
+        flow = modes.field(weights)
+        places = self._places(frame, flow)
         shapes = self._operators.read(canvas, places, frame.streaks, 5)
         light = self.light(measured[None], shapes[:1], known, reading.variance)
-        factors = geometry.at_cores(light)
-        shapes *= factors
-        votes = known * self._votes(known * (measured - shapes[0]) ** 2, shapes[1:3], reading.noise)
+        factors = geometry.at_cores(light)[0]
+        residuals, squares = backend.each(_residuals, measured, shapes[0], factors, known)
         # Dirt on the tip misleads both where it is and where the canvas holds it.
         trust = start.trust * backend.sample(start.trust[None], geometry.block_places + flow)
-        votes *= geometry.at_cores(trust * trust)[0]
-        by_x, by_y = BLOCK**2 * votes * shapes[1:3]
-        products = geometry.total(xp.stack([by_x * shapes[1], by_x * shapes[2], by_y * shapes[2]]))
+        maps = xp.concatenate([geometry.narrow(geometry.total(squares[None])), trust * trust])
+        evidence = known, reading.noise, *geometry.at_cores(maps)
+        terms = backend.each(_normal_terms, residuals, shapes[1], shapes[2], factors, *evidence)
+        totals, votes = geometry.total(terms[:5]), terms[5]
+        products, pulls = totals[:3], totals[3:]
         matrix, assumed = modes.normal_matrix(products), self._looseness.clip(_LEAST_LOOSENESS, None)
         stepper = modes.stepper(matrix, assumed)
         for step in range(_MOST_STEPS):
             if step:
-                shapes = factors * self._operators.read(canvas, places, frame.streaks, 5)
-            residuals = measured - shapes[0]
-            weights = stepper(weights, modes.project(geometry.total(BLOCK * votes * residuals * shapes[1:3])))
-            last, (flow, places) = places, self._places(frame, weights)
-            moves = places - last
-            if float((known * moves * moves).sum() - _SETTLED**2 * known.sum()) <= 0:
+                places = self._places(frame, flow)
+                shapes = self._operators.read(canvas, places, frame.streaks, 5)
+                residuals = measured - factors * shapes[0]
+                pulls = geometry.total(BLOCK * factors * votes * residuals * shapes[1:3])
+            weights = stepper(weights, modes.project(pulls))
+            last, flow = flow, modes.field(weights)
+            if self._travel(flow - last) <= _SETTLED:
                 break
         # Doubled, so that deformation which grows is not held back by its own past.
         self._looseness = 2 * modes.measure_looseness(weights, matrix, assumed)
@@ -98,37 +104,35 @@ class Aligner:
             flow, places = self._places(frame, weights)
             moves = places - last
 
+        moved = self._places(frame, flow)
+        sums = backend.each(_blur_terms, residuals, *(moved - places), *shapes[1:], factors, votes).sum(
+            axis=1
+        )
         # A blur of covariance C adds half of C times the second derivatives.
-        residuals -= moves[0] * shapes[1] + moves[1] * shapes[2]
-        bending = votes * shapes[3:]
-        blur = 4 * (bending * residuals).sum(axis=1) / ((bending * shapes[3:]).sum(axis=1) + TINY)
-        power = (flow * flow * geometry.inside).sum() / geometry.inside.sum()
-        x, y, *blurs, power = backend.to_numpy(xp.concatenate([weights[:, 0], blur, power[None]])).tolist()
-        motion = BLOCK * complex(x, y), BLOCK * power**0.5, complex(*blurs), start.match
-        return Alignment(frame._replace(places=places), flow, light, products[0] + products[2], *motion)
+        blur = 4 * sums[:2] / (sums[2:] + TINY)
+        x, y, *blurs = backend.to_numpy(xp.concatenate([weights[:, 0], blur])).tolist()
+        motion = BLOCK * complex(x, y), self._travel(flow), complex(*blurs), start.match
+        return Alignment(frame._replace(places=moved), flow, light, products[0] + products[2], *motion)
 
     def light(self, measured: Array, predicted: Array, known: Array, variance: Array) -> Array:
         """Returns smooth maps of the (channels, cores) measured values over the predicted ones."""
-        geometry, floor = self._geometry, variance**0.5
+        backend, geometry, floor = self._backend, self._geometry, variance**0.5
+        sample = np.s_[..., ::_STRIDE]
         now, before = (
-            (known * (abs(each) + floor)).sum(axis=1, keepdims=True) + TINY for each in (measured, predicted)
+            (known[sample] * (abs(each[sample]) + floor)).sum(axis=1, keepdims=True) + TINY
+            for each in (measured, predicted)
         )
-        predicted = now / before * predicted
-        errors = known * (measured - predicted)
-        squares = errors * errors
-        # Something that moves on its own is no change of light.
-        usual = 9 * self._backend.median(squares[:, ::16]) + variance + 0.01 * predicted * predicted
-        calm = known * usual / (usual + squares)
-        totals = geometry.total(
-            self._backend.xp.concatenate([calm * errors, calm * (abs(predicted) + 3 * floor)])
-        )
-        extra, total = totals[: len(errors)], totals[len(errors) :]
+        ratio = now / before
+        errors = known[sample] * (measured[sample] - ratio * predicted[sample])
+        usual = 9 * backend.median(errors * errors) + variance
+        terms = backend.each(_light_terms, measured, predicted, known, ratio, usual, floor)
+        totals = geometry.total(terms.reshape(2 * len(measured), -1))
+        pooled, channels = geometry.broad(totals), len(measured)
+        usual_total = pooled[channels:] + floor
+        change = pooled[:channels] / usual_total
         # Pooling flattens a shadow, so what is left of it is pooled again.
-        usual_total = geometry.broad(total) + floor
-        change = geometry.broad(extra) / usual_total
-        change += geometry.broad(extra - change * total) / usual_total
-        change = (1 + change).clip(1 / _LARGEST_LIGHT_CHANGE, _LARGEST_LIGHT_CHANGE)
-        return (now / before)[:, :, None] * change
+        change += geometry.broad(totals[:channels] - change * totals[channels:]) / usual_total
+        return ratio[:, :, None] * (1 + change).clip(1 / _LARGEST_LIGHT_CHANGE, _LARGEST_LIGHT_CHANGE)
 
     def rigid_part(self, alignment: Alignment) -> Pose:
         """Returns the shift and turn closest to the flow, from the frame's pixels to the last one's."""
@@ -136,13 +140,64 @@ class Aligner:
         middle = complex(*(np.add(grid.corner, np.divide(grid.size_px, 2)) - 0.5))
         return self.modes.rigid_part(alignment.flow, trust, tuple(BLOCK * grid.step_px), middle)
 
-    def _places(self, frame: CoreSamples, weights: Array) -> tuple[Array, Array]:
-        flow, geometry = self.modes.field(weights), self._geometry
-        return flow, frame.places + self._backend.sample(BLOCK * flow, geometry.map_places)
+    def _places(self, frame: CoreSamples, flow: Array) -> Array:
+        return frame.places + self._backend.sample(BLOCK * flow, self._geometry.map_places)
 
-    def _votes(self, squares: Array, slopes: Array, noise: Array) -> Array:
-        """Returns each residual's inverse variance, under Student's t so that outliers count little."""
-        geometry = self._geometry
-        nearby = geometry.at_cores(geometry.narrow(geometry.total(squares[None])))[0]
-        steepness = slopes[0] * slopes[0] + slopes[1] * slopes[1]
-        return 1 / (0.5 * (noise + nearby) + 0.15 * squares + _LEAST_ERROR**2 * steepness)
+    def _travel(self, flow: Array) -> float:
+        """Returns the root mean square of a flow within the bundle, in points."""
+        return float(BLOCK * (flow * flow * self._shares).sum() ** 0.5)
+
+
+def _residuals(measured: Array, seen: Array, light: Array, known: Array) -> tuple[Array, Array]:
+    residual = measured - light * seen
+    return residual, known * residual * residual
+
+
+def _normal_terms(
+    residual: Array,
+    slope_x: Array,
+    slope_y: Array,
+    light: Array,
+    known: Array,
+    noise: Array,
+    nearby: Array,
+    trust: Array,
+) -> tuple[Array, ...]:
+    """Returns a core's xx, xy and yy of the normal matrix, its pulls along x and y, and its vote.
+
+    The vote is its inverse variance under Student's t, given the mean square of the residuals `nearby`.
+    """
+    x, y = light * slope_x, light * slope_y
+    variance = 0.5 * (noise + nearby) + 0.15 * residual * residual + _LEAST_ERROR**2 * (x * x + y * y)
+    vote = known * trust / variance
+    by_x, by_y = BLOCK * vote * x, BLOCK * vote * y
+    return BLOCK * by_x * x, BLOCK * by_x * y, BLOCK * by_y * y, by_x * residual, by_y * residual, vote
+
+
+def _blur_terms(
+    residual: Array,
+    move_x: Array,
+    move_y: Array,
+    slope_x: Array,
+    slope_y: Array,
+    straight: Array,
+    diagonal: Array,
+    light: Array,
+    vote: Array,
+) -> tuple[Array, ...]:
+    """Returns the terms that regress what is left after a last move on the two kinds of curvature."""
+    left = vote * light * (residual - light * (move_x * slope_x + move_y * slope_y))
+    weight = vote * light * light
+    return left * straight, left * diagonal, weight * straight * straight, weight * diagonal * diagonal
+
+
+def _light_terms(
+    measured: Array, predicted: Array, known: Array, ratio: Array, usual: Array, floor: Array
+) -> tuple[Array, Array]:
+    """Returns a core's light beyond the prediction, and the prediction, both weighted."""
+    expected = ratio * predicted
+    error = known * (measured - expected)
+    # Something that moves on its own is no change of light.
+    spread = usual + 0.01 * expected * expected
+    calm = known * spread / (spread + error * error)
+    return calm * error, calm * (abs(expected) + 3 * floor)
