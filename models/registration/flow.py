@@ -16,6 +16,8 @@ That allows for the deformation of colon mucosa between frames that are a twelft
 _BAND_EDGES = (0.5, 1.2, 3, 5, 7.5)
 """Modes are grouped by their number of half waves, and each band's variance is measured on its own."""
 _LEAST_LOOSENESS = 1e-5
+_AFFINE_MODES = 3
+_MOST_PERSISTENCE = 0.9
 _NOISE_MARGIN = 2.0
 """The field is round and modes are square, so they share evidence, and are noisier than each alone seems."""
 
@@ -137,9 +139,15 @@ class FlowModes:
         )
         return Pose(turn, shift + (1 - turn) * (centre + middle))
 
-    def padded(self, weights: Array) -> Array:
-        """Returns the same flow from the weights of fewer modes."""
-        return self._backend.xp.concatenate([weights, self._zeros[:, weights.shape[1] :]], axis=1)
+    def extended(self, weights: Array, earlier: Array) -> Array:
+        """Returns all modes' weights from those of the first few, and all of an `earlier` flow's.
+
+        Tissue tends to go on bending as it did, so the fine modes persist as far as the coarse ones have.
+        """
+        count = weights.shape[1]
+        now, before = weights[:, _AFFINE_MODES:], earlier[:, _AFFINE_MODES:count]
+        persistence = ((now * before).sum() / ((before * before).sum() + TINY)).clip(0, _MOST_PERSISTENCE)
+        return self._backend.xp.concatenate([weights, persistence * earlier[:, count:]], axis=1)
 
     def _evidence(self, matrix: Array, assumed: Array) -> tuple[Array, Array]:
         """Returns the precision with which each weight is measured, and the share of it that is believed."""
@@ -153,7 +161,6 @@ class FlowModes:
         self._bands = backend.array(bands == np.arange(len(_BAND_EDGES) + 1)[:, None])
         self._variances = backend.array(np.tile(_LOOSE_VARIANCE / (1 + half_waves**2) ** _LOOSE_FALL, 2))
         self.loosest = backend.array(np.ones(len(_BAND_EDGES) + 1))
-        self._zeros = backend.array(np.zeros((2, count)))
         # Projects the shift and the rotation out of the weights.
         rigid = np.zeros((3, 2 * count))
         rigid[0, 0] = rigid[1, count] = 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
-from uncomb.models.registration.rigid import Pose, PyramidLevel, enlarging, fit_pose
+from uncomb.models.registration.rigid import Pose, PyramidLevel, enlarging, fit_pose, mean_pose
 from uncomb.models.registration.specks import fill_holes, find_specks
 from uncomb.models.registration.thumbnails import LEAST_OVERLAP, TURNS_DEG, ThumbnailMatcher
 from uncomb.models.registration.wide_search import WideSearch
@@ -24,13 +24,12 @@ _BAND_PITCHES = (0.6, 2.5)
 """Finer detail is aliased by the cores, and would pull the estimate toward their lattice."""
 _LEAST_MATCH = 0.7
 """Below this correlation the tissue is not rigid, and the mean of its flow is the better estimate."""
-_KEY_OVERLAP = 0.6
+_KEYS, _KEY_SPACING = 3, 0.14
+"""A key frame is added after so many field widths, and is measured against this many before it."""
 _KEY_MISMATCH = 0.03
 """A key frame is replaced when its match falls this far below what it was, as when the tissue deforms."""
 _INTERVAL = 6
 """One picture in so many is looked at for specks, and measured even if its step is known."""
-_LONGEST_CHAIN = 0.15
-"""In field widths. Known steps are added up for no further, so that the key frame is still well in view."""
 _PAST_SPECKS_PITCHES = 0.5
 """A mark that looks the same after the tissue has moved this far is not part of it."""
 _RUNS = count()
@@ -118,7 +117,7 @@ class MotionTracker:
             return self._settle(view, self._locate(view))
         if self._is_due:
             self._look_for_specks(view)
-        elif self._distance_px(view.motion, self._measured.motion) < _LONGEST_CHAIN * self._width_px:
+        elif self._distance_px(view.motion, self._keys[-1].motion) < _KEY_SPACING * self._width_px:
             self._previous = view
             return view.motion
         return self._settle(view, True)
@@ -146,7 +145,8 @@ class MotionTracker:
         return _View(small, self._previous.motion)
 
     def _start(self, view: _View) -> None:
-        self._previous = self._measured = self._key = view
+        self._previous = self._measured = view
+        self._keys = [view]
         self._rested = view
         """The view with which the next is compared for specks."""
         self._key_match = 0.0
@@ -208,7 +208,7 @@ class MotionTracker:
             if motion and self._distance_px(motion, old.motion) > _PAST_SPECKS_PITCHES * self._pitch_px:
                 if self._specks is None:
                     # What was measured since then was held back by them.
-                    self._measured, self._key, self._key_match = old, old, 0.0
+                    self._measured, self._keys = old, [old]
                 self._set_specks(marks)
                 view.motion = motion
                 return True
@@ -226,25 +226,36 @@ class MotionTracker:
         self._specks, self._weights = specks, self._rim_weights
         if specks is not None:
             self._weights = self._weights * ~specks * blur((~specks).astype(np.float32), self._sigmas[0]) ** 2
-        for view in (self._previous, self._measured, self._key):
+        for view in (self._previous, self._measured, *self._keys):
             view.filled = view.band = None
 
     def _fit_to_key(self, view: _View) -> None:
-        """Corrects a view's motion against the key frame, or else the last view, and renews the key frame."""
-        last = self._measured
+        """Corrects a view's motion against the key frame, or else the last view, and renews the keys."""
         # Holes match themselves, so under specks the match falls with the distance on rigid tissue too.
         mismatch = _KEY_MISMATCH + (1 - self._clean_share) / 2
-        keys = [(self._key, self._key_match - mismatch), (last, 0.0)]
-        for key, least_match in keys[self._key is last :]:
-            fit = fit_pose(self._band(view), self._band(key), key.motion.pose.inverse @ view.motion.pose)
-            if fit.match > max(least_match, _LEAST_MATCH) and fit.overlap > LEAST_OVERLAP * self._clean_share:
-                view.motion = replace(view.motion, pose=key.motion.pose @ fit.pose, match=fit.match)
-                if key is last:
-                    self._key, self._key_match = last, fit.match
-                if fit.overlap > _KEY_OVERLAP * self._clean_share:
-                    return
-                break
-        self._key = view
+        key, last = self._keys[-1], self._measured
+        motion = None if key is last else self._fitted(view, key, self._key_match - mismatch)
+        if motion is None and (motion := self._fitted(view, last, 0)):
+            self._key_match = motion.match
+            if key is not last:
+                self._keys = [key := last]
+        if motion is None:
+            self._keys = [view]
+            return
+        view.motion = motion
+        if self._distance_px(motion, key.motion) > _KEY_SPACING * self._width_px:
+            # Each key frame has its own noise and aliasing, so their mean drifts less than a chain of them.
+            others = (self._fitted(view, older, motion.match - mismatch) for older in self._keys[:-1])
+            poses = [each.pose for each in (motion, *others) if each]
+            view.motion = replace(motion, pose=mean_pose(poses, self._middle))
+            self._keys = [*self._keys, view][-_KEYS:]
+
+    def _fitted(self, view: _View, key: _View, least_match: float) -> Motion | None:
+        """Returns a view's motion as one rigid fit to another view gives it, or None if that is poor."""
+        fit = fit_pose(self._band(view), self._band(key), key.motion.pose.inverse @ view.motion.pose)
+        if fit.match > max(least_match, _LEAST_MATCH) and fit.overlap > LEAST_OVERLAP * self._clean_share:
+            return replace(view.motion, pose=key.motion.pose @ fit.pose, match=fit.match)
+        return None
 
     @property
     def _clean_share(self) -> float:

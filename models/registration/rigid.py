@@ -1,5 +1,6 @@
 """A shift and a rotation, and fitting one between two images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -51,6 +52,13 @@ def enlarging(step: float) -> Pose:
     return Pose(step, (step - 1) / 2 * (1 + 1j))
 
 
+def mean_pose(poses: Sequence[Pose], middle: complex) -> Pose:
+    """Returns the pose with the mean of some nearly equal turns, and their mean place for the `middle`."""
+    turn, place = sum(pose.turn for pose in poses), sum(pose(middle) for pose in poses) / len(poses)
+    turn /= abs(turn)
+    return Pose(turn, place - turn * middle)
+
+
 @dataclass(frozen=True)
 class PyramidLevel:
     """A shrunk, band-passed picture."""
@@ -85,7 +93,7 @@ class RigidFit:
     """As a share of the field."""
 
 
-def fit_pose(moving: PyramidLevel, fixed: PyramidLevel, start: Pose, tolerance: float = 0.003) -> RigidFit:
+def fit_pose(moving: PyramidLevel, fixed: PyramidLevel, start: Pose, tolerance: float = 0.01) -> RigidFit:
     """Gauss-Newton from `start`, free of brightness, and discounting the parts that disagree.
 
     Poses take the moving picture's full-size pixels to the fixed one's. `tolerance` is in the layers' pixels.

@@ -64,10 +64,11 @@ def run(options: BenchOptions) -> Iterator[Measurement]:
         if theirs:
             yield Measurement(f"{peer.NAME}'s best drift with no rotation", min(theirs), "px")
             yield Measurement("mosaic's drift on the same loop", ends[-1], "px", at_most=min(theirs))
+    target_px = 2 if options.quick else 0.7
     yield Measurement(
-        "mosaic's worst drift over a loop of ten fields (simulated)", max(ends), "px", at_most=2
+        "mosaic's worst drift over a loop of ten fields (simulated)", max(ends), "px", at_most=target_px
     )
-    yield Measurement("the same from fusion's own motion", max(fused_ends), "px", at_most=2)
+    yield Measurement("the same from fusion's own motion", max(fused_ends), "px", at_most=target_px)
     yield Measurement("mosaic's worst error of place on the way", max(strays), "px")
     yield Measurement(f"tracking and blending, {side} x {side}", 1e3 * float(np.mean(times[2:])), "ms")
 

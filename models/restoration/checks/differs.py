@@ -18,7 +18,6 @@ from uncomb.models.restoration.checks.boxes import boxes_around
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
 from uncomb.models.runtime.backend import NEIGHBOURS, Array, Backend, grey
-from uncomb.models.runtime.formulas import in_formulas
 from uncomb.models.runtime.jit import kernel
 
 _LIMITS, _REAL_MISMATCH = (5.5, 7.5), (0.003, 0.008)
@@ -48,6 +47,8 @@ _SHOWN_DETAIL = 1.5
 """The picture's detail is less noisy than the measured, and its power is raised by this to compare."""
 _LEAST_NOISE = 0.004
 """As a share of the light. No flat is better than this."""
+_DARK = 0.5
+"""No core is taken to be less noisy than one with this share of the field's light."""
 _LEAST_CONTRAST = 0.4
 """As a share of the field's peak, since an even field's range is only its noise."""
 _LEAST_RANGE = 0.08
@@ -126,11 +127,13 @@ class DiffersCheck:
 
         noise = (cores.located.noise * float(peaks.mean())) ** 2 + (_LEAST_NOISE * level) ** 2
         rounding = (picture.dtype.kind != "f") / 12
-        noises = _noise_at(around[chosen], level, noise) + rounding
+        read_noise = noise * cores.located.read_share
+        shot_noise = (noise - read_noise) / level
+        noises = read_noise + shot_noise * around[chosen] + rounding
         excess = float(np.sum(errors[0, chosen] ** 2 - noises) / (details[chosen].sum() + 1e-20))
         mismatch = np.clip(excess, _LEAST_MISMATCH, 1)
         alone, grouped = self._backend.each(
-            _scores, errors[0], beside, details, around, level, noise, rounding, mismatch
+            _scores, errors[0], beside, details, around, level, read_noise, shot_noise, rounding, mismatch
         )
         limit = float(np.interp(excess, _REAL_MISMATCH, _LIMITS))
         # A method that is a little off everywhere is judged against its own usual error.
@@ -147,24 +150,19 @@ class DiffersCheck:
         return np.asarray(self._backend.blur(totals.reshape(-1, *self._inside.shape), _PATCH_SIGMA_CELLS))
 
 
-@in_formulas
-def _noise_at(light: Array, level: Array, noise: Array) -> Array:
-    """Returns a core's variance, given that at the field's mean `level`. Shot noise grows with the light."""
-    return noise * (0.3 + 0.7 * light / level).clip(1, None)
-
-
 def _scores(
     error: Array,
     beside: Array,
     detail: Array,
     light: Array,
     level: Array,
-    noise: Array,
+    read_noise: Array,
+    shot_noise: Array,
     rounding: Array,
     mismatch: Array,
 ) -> tuple[Array, Array]:
     """Returns the squared deviations of a core's error alone, and with its neighbours' mean `beside` it."""
-    own = _noise_at(light, level, noise)
+    own = read_noise + shot_noise * light.clip(_DARK * level, None)
     # Over an even patch, whole counts are all rounded the same way.
     offset = rounding + (_GAIN_ERROR * (light - level)) ** 2
     group = error + NEIGHBOURS * _NEIGHBOUR_WEIGHT * beside

@@ -59,6 +59,7 @@ class Aligner:
         self._backend = self._geometry.backend
         self.modes = FlowModes(self._backend, self._geometry.map_shape, _HALF_WAVES)
         self._looseness = self.modes.loosest
+        self._last_weights = self.modes.from_pose(Pose())
         self._shares = self._geometry.inside / self._geometry.inside.sum()
 
     def align(self, frame: CoreSamples, reading: Reading, canvas: Array, start: ThumbnailFit) -> Alignment:
@@ -71,7 +72,8 @@ class Aligner:
             start: The first guess.
         """
         backend, geometry, xp, modes = self._backend, self._geometry, self._backend.xp, self.modes
-        measured, known, weights = grey(frame.values), frame.weights, modes.padded(start.weights)
+        measured, known = grey(frame.values), frame.weights
+        weights = modes.extended(start.weights, self._last_weights)
         flow = modes.field(weights)
         places = self._places(frame, flow)
         shapes = self._operators.read(canvas, places, frame.streaks, 5)
@@ -100,14 +102,12 @@ class Aligner:
         # Doubled, so that deformation which grows is not held back by its own past.
         self._looseness = 2 * modes.measure_looseness(weights, matrix, assumed)
         if float(modes.significance(weights, matrix, assumed)) < _LEAST_MOTION:
-            weights = 0 * weights
-            flow, places = self._places(frame, weights)
-            moves = places - last
+            weights, flow = 0 * weights, 0 * flow
+        self._last_weights = weights
 
         moved = self._places(frame, flow)
-        sums = backend.each(_blur_terms, residuals, *(moved - places), *shapes[1:], factors, votes).sum(
-            axis=1
-        )
+        terms = backend.each(_blur_terms, residuals, *(moved - places), *shapes[1:], factors, votes)
+        sums = terms.sum(axis=1)
         # A blur of covariance C adds half of C times the second derivatives.
         blur = 4 * sums[:2] / (sums[2:] + TINY)
         x, y, *blurs = backend.to_numpy(xp.concatenate([weights[:, 0], blur])).tolist()
