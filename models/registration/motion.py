@@ -90,6 +90,12 @@ class MotionTracker:
         self._rim_weights = np.asarray(np.minimum(depth / (2 * self._sigmas[1]), 1) ** 2, np.float32)
         self._matcher = ThumbnailMatcher(Backend(), self._in_thumbnail)
         self._wide_search = WideSearch(self._in_thumbnail)
+        self._previous: _View
+        self._measured: _View
+        """The newest view that was fitted to a key frame."""
+        self._keys: list[_View]
+        self._rested: _View
+        """The view with which the next is compared for specks."""
         self.reset()
 
     def reset(self) -> None:
@@ -148,7 +154,6 @@ class MotionTracker:
         self._previous = self._measured = view
         self._keys = [view]
         self._rested = view
-        """The view with which the next is compared for specks."""
         self._key_match = 0.0
 
     def _settle(self, view: _View, is_located: bool) -> Motion:

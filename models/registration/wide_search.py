@@ -99,7 +99,7 @@ class WideSearch:
         shared = self._inside & (covered > 0.99)
         if shared.sum() < _LEAST_OVERLAP * self._inside.sum():
             return None
-        correlation, significance = _above_chance(new * shared, seen * shared)
+        correlation, significance = _above_chance(new * shared, np.asarray(seen * shared, np.float32))
         y, x = np.nonzero(shared)
         here, there = x + 1j * y, np.array([1, 1j]) @ matrix @ np.stack([x, y, np.ones_like(x)])
         if significance < _LEAST_SIGNIFICANCE or np.abs(there - here).mean() < _LEAST_MOVE:
