@@ -200,7 +200,7 @@ def _moments(values: _Values, usable: Mask, level: np.float32) -> Doubles:
     measured, _, shown, shown_around = values
     n = s = d = m = ss = sd = sm = dd = dm = 0.0
     for core in range(len(usable)):
-        weight = float(usable[core])
+        weight = 1.0 if usable[core] else 0.0
         seen, detail = weight * (shown[core] - level), weight * (shown[core] - shown_around[core])
         wanted = weight * (measured[core] - level)
         n, s, d, m = n + weight, s + seen, d + detail, m + wanted
