@@ -35,9 +35,9 @@ _HEAD_START_BLOCKS, _HEAD_START_BLOCKS_LINEAR = 700, 1500
 
 
 class _Band(NamedTuple):
-    """One thread's part of the grid, with the rows around it that it reads. Rows count from the first of all.
+    """One thread's part of the grid, with the rows around it that it reads. Rows count from the top of those.
 
-    No two threads write to one array: handing cache lines to and fro costs more than the overlap's work.
+    No two threads write to one array: cache lines would pass to and fro where their parts overlap.
     """
 
     rows: tuple[int, int]
@@ -103,7 +103,8 @@ class CpuBackend:
     def _band(self, first: int, last: int) -> _Band:
         """Prepares the pixels that start in these rows of blocks."""
         grid = self._interpolator.grid
-        reach = UNDERSHOOT_REACH + max(REACH, BACKGROUND_REACH) if self._sharpens else 1
+        reads_far = self._sharpens or self._has_network
+        reach = UNDERSHOOT_REACH + max(REACH, BACKGROUND_REACH) if reads_far else 1
         top, bottom = max(first - reach, 0), min(last + 1 + reach, len(grid.runs))
         blocks, cores, weights = self._interpolator.tables(top, bottom)
         unbounded = np.tile(np.array([0, np.inf], np.float32), (bottom - top, grid.columns, 1))
