@@ -34,7 +34,7 @@ _HEAD_START_BLOCKS, _HEAD_START_BLOCKS_LINEAR = 700, 1500
 """What the calling thread gets done, with the network and without, while the others wake."""
 
 
-class _Band(NamedTuple):
+class _PictureBand(NamedTuple):
     """One thread's part of the grid, with the rows around it that it reads. Rows count from the top of those.
 
     No two threads write to one array: cache lines would pass to and fro where their parts overlap.
@@ -100,7 +100,7 @@ class CpuBackend:
         ends = head_start + (work[-1] - head_start) * np.arange(1, bands) / bands
         return [0, *np.searchsorted(work, ends).tolist(), len(work)]
 
-    def _band(self, first: int, last: int) -> _Band:
+    def _band(self, first: int, last: int) -> _PictureBand:
         """Prepares the pixels that start in these rows of blocks."""
         grid = self._interpolator.grid
         reads_far = self._sharpens or self._has_network
@@ -109,7 +109,7 @@ class CpuBackend:
         blocks, cores, weights = self._interpolator.tables(top, bottom)
         unbounded = np.tile(np.array([0, np.inf], np.float32), (bottom - top, grid.columns, 1))
         points = np.zeros((bottom - top, grid.columns, POINTS))
-        return _Band(
+        return _PictureBand(
             (first - top, min(last + 1, bottom) - top),
             self._upsampler.pixel_rows(first, last),
             grid.runs[top:bottom],
@@ -125,7 +125,7 @@ class CpuBackend:
 
 @kernel
 def _restore_band(
-    band: _Band,
+    band: _PictureBand,
     network: CpuCoreNet | None,
     values: Floats,
     levels: Doubles,
