@@ -280,7 +280,7 @@ def test_a_morning_of_three_patients(archive, open_window, monkeypatch):
     assert set(list_cases(root)) == {first.folder, third.folder}
     stored = b" ".join(path.read_bytes() for path in root.rglob("*.json*"))
     assert BO.id.encode() not in stored
-    assert not [each for each in (ADA, CY) if each.id in (root / TRAIL).read_text()]
+    assert not [each for each in (ADA, CY) if each.id in (root / TRAIL).read_text("utf-8")]
     story = [entry.action for entry in read_trail(root) if entry.case == second.id]
     assert story == [
         "case started",

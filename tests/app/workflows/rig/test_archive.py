@@ -1,4 +1,5 @@
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
@@ -31,10 +32,9 @@ def test_a_rig_arrives_with_its_probes_records_and_models(tmp_path):
 
 
 def test_what_stays_behind_is_named(tmp_path):
-    (tmp_path / "a: b.toml").write_text(
-        '[fb_camera]\ndriver = "gentl"\nserial = "1"\nproducer = "x/vendor.cti"'
-    )
-    assert "vendor.cti" in pack_rig(tmp_path / "a: b.toml", tmp_path / "a.zip").summary
+    rig = tmp_path / ("a b.toml" if sys.platform == "win32" else "a: b.toml")  # Windows allows no colon.
+    rig.write_text('[fb_camera]\ndriver = "gentl"\nserial = "1"\nproducer = "x/vendor.cti"')
+    assert "vendor.cti" in pack_rig(rig, tmp_path / "a.zip").summary
     assert "vendor.cti" in unpack_rig(tmp_path / "a.zip", tmp_path / "new").summary
 
 

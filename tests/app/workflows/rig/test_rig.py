@@ -1,3 +1,5 @@
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -104,7 +106,8 @@ def test_emulated_cameras_make_a_rig_simulated(monkeypatch):
 
 
 def test_an_emulator_under_another_name_is_known_once_it_connects(tmp_path):
-    (tmp_path / "vendor.cti").symlink_to(producer())
+    # Only an administrator may make a link on Windows.
+    (shutil.copy if sys.platform == "win32" else os.symlink)(producer(), tmp_path / "vendor.cti")
     camera = CameraConfig(driver="gentl", serial="0", producer=tmp_path / "vendor.cti", region=SMALL)
     with Rig(RigConfig(fb_camera=camera)) as rig:
         assert rig.wait_ready().source == "simulated"
