@@ -181,14 +181,23 @@ def _matmul(first: Floats, second: Floats) -> Floats:
 
 @kernel
 def _cholesky(matrix: Doubles) -> Doubles:
-    """Overwrites the lower triangle with its factor."""
-    for row in range(len(matrix)):
-        own = matrix[row]
-        for column in range(row + 1):
-            other, total = matrix[column], own[column]
-            for inner in range(column):
-                total -= own[inner] * other[inner]
-            own[column] = np.sqrt(max(total, 1e-30)) if row == column else total / other[column]
+    """Overwrites the lower triangle with its factor. Columns go in turn, and rows four at a time."""
+    last = len(matrix) - 1
+    for column in range(len(matrix)):
+        pivot, inverse = matrix[column, :column], 0.0
+        for top in range(column, len(matrix), 4):
+            p, q, r, s = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
+            a, b, c, d = matrix[p, column], matrix[q, column], matrix[r, column], matrix[s, column]
+            for inner in range(len(pivot)):
+                a -= matrix[p, inner] * pivot[inner]
+                b -= matrix[q, inner] * pivot[inner]
+                c -= matrix[r, inner] * pivot[inner]
+                d -= matrix[s, inner] * pivot[inner]
+            if top == column:
+                a = max(a, 1e-30)
+                inverse = 1 / np.sqrt(a)
+            for row, rest in ((s, d), (r, c), (q, b), (p, a)):
+                matrix[row, column] = rest * inverse
     return matrix
 
 

@@ -18,8 +18,8 @@ from uncomb.models.runtime.simd import load_scalar
 WARP_TAPS, WARP_LANES = 6, 8
 LEAST_WEIGHT = 1e-3
 _LANES = 4
-_BATCH = 1024
-"""How many samples are carried at once, so that what passes between the loops stays in the nearest cache."""
+_BATCH = 256
+"""How many samples are taken at once, so that what passes between the loops stays in the nearest cache."""
 
 
 @kernel
@@ -50,14 +50,10 @@ def _strip(canvas: Floats, taps: Floats, corner: int, down: int) -> Any:
 
 
 @kernel
-def _across(strip: Any, taps: Floats, across: int) -> np.float32:
-    return np.float32(simd.reduce_add(simd.fma(strip, simd.load(taps, across, TAPS), 0)))
-
-
-@kernel
 def read_window(canvas: Floats, taps: Floats, corner: int, across: int, down: int) -> np.float32:
     """Returns the sum of 4 x 4 points from the flat index `corner` on, under two rows of `taps`."""
-    return _across(_strip(canvas, taps, corner, down), taps, across)
+    strip = _strip(canvas, taps, corner, down)
+    return np.float32(simd.reduce_add(simd.fma(strip, simd.load(taps, across, TAPS), 0)))
 
 
 @kernel
@@ -78,21 +74,35 @@ def read(canvas: Floats, taps: Floats, places: Floats, streak: Floats, terms: in
     """
     size, slope, curve = places.shape[1], PHASES * TAPS, 2 * PHASES * TAPS
     windows, seen = np.empty((2, 3, size), np.int32), np.zeros((terms, size), np.float32)
-    ends = _ends(places, streak, canvas, windows)
+    ends, lanes = _ends(places, streak, canvas, windows), np.empty((5, TAPS * _BATCH), np.float32)
     share = np.float32(1 / ends)
+
+    def put(term: int, at: int, strip: Any, across: int, addend: Any) -> None:
+        sums = simd.fma(strip, simd.load(taps, across, TAPS), addend)
+        simd.store(lanes, TAPS * (term * _BATCH + at), sums)
+
     for end in range(ends):
-        for at in range(size):
-            corner, x, y = windows[end, 0, at], windows[end, 1, at], windows[end, 2, at]
-            level = _strip(canvas, taps, corner, y)
-            seen[0, at] += share * _across(level, taps, x)
-            if terms > 1:
-                rising = _strip(canvas, taps, corner, slope + y)
-                seen[1, at] += share * _across(level, taps, slope + x)
-                seen[2, at] += share * _across(rising, taps, x)
-                if terms > 3:
-                    bending = read_window(canvas, taps, corner, x, curve + y)
-                    seen[3, at] += share * (_across(level, taps, curve + x) - bending)
-                    seen[4, at] += (share + share) * _across(rising, taps, slope + x)
+        for first in range(0, size, _BATCH):
+            batch = slice(first, first + _BATCH)
+            corners, across, down = windows[end, 0, batch], windows[end, 1, batch], windows[end, 2, batch]
+            for at in range(len(corners)):
+                corner, x, y = corners[at], across[at], down[at]
+                level = _strip(canvas, taps, corner, y)
+                if terms > 1:
+                    rising = _strip(canvas, taps, corner, slope + y)
+                    bending = simd.fma(_strip(canvas, taps, corner, curve + y), simd.load(taps, x, TAPS), 0)
+                    put(1, at, level, slope + x, 0)
+                    put(2, at, rising, x, 0)
+                    put(3, at, level, curve + x, simd.fma(bending, -1, 0))
+                    put(4, at, simd.fma(rising, 1, rising), slope + x, 0)
+                put(0, at, level, x, 0)
+            # Summing each vector's lanes is quicker for many vectors at once.
+            for term in range(terms):
+                parts, sums = lanes[term], seen[term, batch]
+                for at in range(len(sums)):
+                    sums[at] += share * (
+                        parts[4 * at] + parts[4 * at + 1] + parts[4 * at + 2] + parts[4 * at + 3]
+                    )
     return seen
 
 

@@ -91,7 +91,7 @@ class Operators:
         blocks = self._kriging[0]
         chosen = np.arange(len(blocks)) if wanted is None else np.flatnonzero(wanted.take(blocks))
         add = partial(stencils.add_kriged, np.ascontiguousarray(values), self._kriging)
-        run_together([partial(add, chosen[part], onto) for part in _halves(len(chosen))])
+        run_together([partial(add, chosen[part], onto) for part in _parts(len(chosen), 2)])
         return onto
 
     def thumbnail(self, values: Array) -> Array:
@@ -109,7 +109,7 @@ class Operators:
         run_together(
             [
                 partial(kernels.warp, canvases, self._warp_taps, table, self._runs[part], onto)
-                for part in _halves(len(self._runs))
+                for part in _parts(len(self._runs), 4)
             ]
         )
 
@@ -135,19 +135,21 @@ class Operators:
             layer: With None, the values count as 0.
             gradients: Canvases that change in place, or None. For one frame, they may be `canvases`.
         """
-        powers = np.empty((len(canvases), 1, 1), np.float32)
-        for channel, canvas in enumerate(canvases):
+
+        def of_channel(channel: int) -> float:
             wanted = 0, self._nothing.ravel(), self._nothing.ravel()
             if layer:
                 wanted = layer.first_channel + channel, layer.offsets[channel], layer.scales[channel]
-            powers[channel] = kernels.misfit(
-                canvas,
+            return kernels.misfit(
+                canvases[channel],
                 self.taps[0],
                 (samples.places, samples.streaks, samples.weights),
                 (samples.values, *wanted),
                 self._nothing if gradients is None else gradients[channel],
             )
-        return powers
+
+        powers = run_together([partial(of_channel, channel) for channel in range(len(canvases))])
+        return np.array(powers, np.float32).reshape(-1, 1, 1)
 
     def laplacian(self, canvases: Array) -> Array:
         """Returns the sum of each point's four neighbours, less four times its own value."""
@@ -184,6 +186,6 @@ def _filter_each(
     return filtered, dots
 
 
-def _halves(count: int) -> tuple[slice, slice]:
-    """Splits work in two whatever the machine, so that sums are rounded alike everywhere."""
-    return slice(0, count // 2), slice(count // 2, count)
+def _parts(size: int, count: int) -> list[slice]:
+    """Splits work for `run_together`, where a thread that comes late still finds some left."""
+    return [slice(size * index // count, size * (index + 1) // count) for index in range(count)]

@@ -64,15 +64,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class _Comparison:
-    """How a new frame differs from the canvases. The fields are as in `Estimate`, or in their own classes."""
+    """How a new frame differs from the canvases."""
 
     alignment: Alignment
     transport: Transport
     powers: Powers
-    unrest: Array
-    stiffness: Array
-    step: Pose
-    layer_evidence: LayerEvidence | None
+    predicted: Array
+    """(channels, cores): what the frame's cores see of the canvases, in its light."""
 
 
 class Scene:
@@ -200,7 +198,7 @@ class Scene:
         alignment = self._track(reading)
         if last is None or alignment is None:
             return None
-        geometry, window = self._geometry, self.window
+        geometry = self._geometry
         known, predicted = alignment.frame.weights, self._predict(alignment.frame)
         light = alignment.light
         if self.channels > 1:
@@ -213,40 +211,32 @@ class Scene:
         brightening = reading.level.mean() / last.level.mean()
         renewal = (reading.variance / (last.variance * brightening**2)).clip(0.01, MOST_WEIGHT)
         transport = Transport.of(geometry, alignment.flow, light, powers, self._coverage, renewal)
-        unrest = self._remember_unrest(powers, reading, window.spread + abs(alignment.step) / 2)
-        self.exposure.learn(alignment.blur, alignment.step, window.steps)
-
-        evidence = None
-        self._travel += alignment.step
-        if abs(self._travel) > _OTHER_TISSUE:
-            variance = geometry.at_cores(powers.innovation[None])[0]
-            precision = known / (variance + 0.5 * reading.noise + 0.1 * grey(innovation * innovation))
-            evidence = LayerEvidence(reading.values - predicted, predicted, reading.level, precision)
-            self._travel = 0j
-        step = self.aligner.rigid_part(alignment)
-        return _Comparison(alignment, transport, powers, unrest, powers.stiffness(), step, evidence)
+        return _Comparison(alignment, transport, powers, predicted)
 
     def _absorb(self, reading: Reading, comparison: _Comparison) -> Estimate:
         """Takes the canvases and the samples to the new frame's view, and adds that frame to both."""
         geometry, operators, window = self._geometry, self._operators, self.window
-        alignment, transport, stiffness = comparison.alignment, comparison.transport, comparison.stiffness
+        alignment, transport = comparison.alignment, comparison.transport
         streak, is_young = alignment.frame.streaks, window.slots[window.newest].number < _FEW_FRAMES
 
-        def move_canvases() -> tuple[Array, Array]:
+        def move_canvases() -> tuple[Array, Array, Array]:
             canvases = transport.move_canvases(operators, self._canvases, reading.tissue)
             weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
+            stiffness = comparison.powers.stiffness()
             if not is_young:
                 pulls = weights * newest_gains(geometry, transport.frames_left + geometry.inside, stiffness)
                 newest = CoreSamples(geometry.places[None], streak[None], pulls[None], reading.values[None])
                 add_newest(operators, canvases, newest, self.layer.removal(reading.level))
-            return canvases, weights
+            return canvases, weights, stiffness
 
-        (self._canvases, weights), older = operators.together(
-            move_canvases, partial(transport.move_samples, operators, window.samples)
+        (unrest, step), older, (self._canvases, weights, stiffness) = operators.together(
+            partial(self._take_note, reading, comparison),
+            partial(transport.move_samples, operators, window.samples),
+            move_canvases,
         )
         if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
             older *= 1 - 1 / window.frames
-        self._coverage, self._layer_evidence = older + geometry.inside, comparison.layer_evidence
+        self._coverage = older + geometry.inside
         if is_young:
             problem = self._problem(window.samples, reading, stiffness)
             self._canvases = improve(operators, self._canvases, problem, 2)
@@ -255,13 +245,29 @@ class Scene:
             reading,
             streak,
             comparison.powers,
-            comparison.unrest,
+            unrest,
             older,
             stiffness,
             window.spread,
-            comparison.step,
+            step,
             alignment.match,
         )
+
+    def _take_note(self, reading: Reading, comparison: _Comparison) -> tuple[Array, Pose]:
+        """Keeps what a frame tells of the exposure and the layer, and returns its unrest and its step."""
+        alignment, powers, predicted = comparison.alignment, comparison.powers, comparison.predicted
+        unrest = self._remember_unrest(powers, reading, self.window.spread + abs(alignment.step) / 2)
+        self.exposure.learn(alignment.blur, alignment.step, self.window.steps)
+        self._travel += alignment.step
+        if abs(self._travel) > _OTHER_TISSUE:
+            known, variance = alignment.frame.weights, self._geometry.at_cores(powers.innovation[None])[0]
+            squares = grey((known * (reading.tissue - predicted)) ** 2)
+            precision = known / (variance + 0.5 * reading.noise + 0.1 * squares)
+            self._layer_evidence = LayerEvidence(
+                reading.values - predicted, predicted, reading.level, precision
+            )
+            self._travel = 0j
+        return unrest, self.aligner.rigid_part(alignment)
 
     def _learn_layer(self) -> None:
         """Takes in the last frame's evidence. The newest frame's waits until it has been shown."""

@@ -42,7 +42,7 @@ class SampleWindow:
             *(self._backend.array(np.zeros((frames, *shape))) for shape in self._shapes)
         )
         self.slots: list[Slot] = []
-        self._strayed = 0.0
+        self._newest, self._strayed = 0, 0.0
 
     @property
     def samples(self) -> CoreSamples:
@@ -57,7 +57,7 @@ class SampleWindow:
     @property
     def newest(self) -> int:
         """The slot that holds the newest frame."""
-        return self._by_age()[0]
+        return self._newest
 
     @property
     def steps(self) -> Steps:
@@ -78,7 +78,7 @@ class SampleWindow:
         )
         for array, source in zip(self._arrays, old, strict=True):
             array[: len(kept)] = source[kept]
-        self.slots = [self.slots[index] for index in kept]
+        self.slots, self._newest = [self.slots[index] for index in kept], 0
 
     def add(
         self, values: Array, weights: Array, step: complex, furthest: float, exposure: MotionBlur
@@ -106,6 +106,7 @@ class SampleWindow:
         if last.number == 1:
             last.before = step
         index = len(ages) if len(ages) < len(arrays.weights) else ages[-1]
+        self._newest = index
         self.slots[index : index + 1] = [Slot(last.number + 1, step, step, place=last.place + step)]
         arrays.places[index], arrays.weights[index], arrays.values[index] = (
             self._geometry.places,
@@ -113,7 +114,7 @@ class SampleWindow:
             values,
         )
         streaks = exposure.streaks(self.steps)
-        arrays.streaks[: len(streaks)] = self._backend.array(np.c_[streaks.real, streaks.imag])
+        arrays.streaks[: len(streaks)] = self._backend.array(streaks.view(float).reshape(-1, 2))
         return index < len(ages)
 
     def _by_age(self) -> list[int]:
