@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.sampler import CoreLayout
-from uncomb.models.interpolation.grid import BLOCK, POINTS
+from uncomb.models.interpolation.grid import POINTS
 from uncomb.models.interpolation.linear import (
     SHRINK_FLOOR,
     SHRINK_SLOPE,
@@ -18,8 +17,7 @@ from uncomb.models.interpolation.linear import (
     WEIGHT_UNIT,
     Interpolator,
 )
-from uncomb.models.interpolation.undershoot import RANGE_CORES, floors_in_torch, limit_undershoot_in_torch
-from uncomb.models.interpolation.upsampler import blocks_of
+from uncomb.models.interpolation.torch_upsampler import TorchUpsampler
 from uncomb.models.restoration.corenet.network import CoreNet
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.runtime.cuda_graph import CudaGraph, as_float, as_pixels
@@ -40,11 +38,10 @@ class GpuBackend:
         self._device = torch.device(device)
         self._grid = grid = interpolator.grid
         # Unfilled blocks get zero weights, which is quicker here than leaving them out.
-        cores = np.zeros((grid.active.size, interpolator.cores.shape[1]), np.int32)
-        weights = np.zeros((*cores.shape, POINTS), np.float32)
-        cores[interpolator.blocks], weights[interpolator.blocks] = interpolator.cores, interpolator.weights
-        self._cores, self._weights = self._tensor(cores), self._tensor(weights / WEIGHT_UNIT)
-        self._inside = self._tensor(bundle.mask[grid.overlap(bundle.shape)[0]])
+        weights = np.zeros((grid.active.size, *interpolator.weights.shape[1:]), np.float32)
+        weights[interpolator.blocks] = interpolator.weights
+        self._weights = self._tensor(weights / WEIGHT_UNIT)
+        self._upsampler = TorchUpsampler(interpolator, bundle.mask, self._device)
         self._neighbours = None if interpolator.neighbours is None else self._tensor(interpolator.neighbours)
         self._network = None
         if corenet is not None:
@@ -52,10 +49,6 @@ class GpuBackend:
             for filters in self._network.filters:
                 filters.data = filters.data.contiguous(memory_format=torch.channels_last)
         self._active = self._tensor(grid.active).half()
-        self._unfilled = self._tensor(~grid.filled)
-        self._pixel_blocks = [
-            self._tensor(blocks_of(side, grid, axis)) for side, axis in zip(bundle.shape, (1, 0), strict=True)
-        ]
         self._layout: CoreLayout | None = None
         self._kind: tuple[object, ...] | None = None
 
@@ -123,29 +116,12 @@ class GpuBackend:
                 differences[:, ::SHRINK_STRIDE].square().mean(1, keepdim=True) + 1e-20
             )
             values = values - (SHRINK_SLOPE * (share - SHRINK_FLOOR)).clamp(0, 1) * differences
-        nearby = values.index_select(1, self._cores.flatten()).view(channels, *self._cores.shape, 1)
-        blocks = (
-            (nearby * self._weights).sum(2).view(channels, *grid.active.shape, POINTS).permute(0, 3, 1, 2)
-        )
+        upsampler, nearby = self._upsampler, self._upsampler.nearby(values)
+        blocks = (nearby[..., None] * self._weights).sum(2).view(channels, *grid.active.shape, POINTS)
+        blocks = blocks.permute(0, 3, 1, 2)
         if self._network is not None:
             blocks = self._network(blocks, terms[:1], self._active)
-        nearest = nearby[:, :, :RANGE_CORES].reshape(channels, 1, *grid.active.shape, RANGE_CORES)
-        lows, highs = nearest.amin(4).relu(), nearest.amax(4).relu()
-        if self._neighbours is not None:
-            lows = floors_in_torch(lows, highs.masked_fill(self._unfilled, torch.inf), values)
-            blocks = limit_undershoot_in_torch(blocks, lows, self._active)
-        points = functional.pixel_shuffle(blocks, BLOCK).contiguous() * peak[:, None]
-        image = functional.interpolate(points, grid.size_px[::-1], mode="bicubic")[:, 0]
-        in_frame, in_grid = grid.overlap((planes.shape[1], planes.shape[2]))
+        clipped = (upsampler(blocks, values, nearby) * peak).minimum(terms[1]) * upsampler.inside
         picture = torch.zeros_like(planes)
-        rows, columns = (each[part] for each, part in zip(self._pixel_blocks, in_frame, strict=True))
-
-        def at_pixels(limits: Tensor) -> Tensor:
-            return (limits[:, 0] * peak).index_select(1, rows).index_select(2, columns)
-
-        image = image[:, *in_grid]
-        if self._neighbours is None:
-            image = image.minimum(at_pixels(highs))
-        clipped = image.maximum(at_pixels(lows)).minimum(terms[1]) * self._inside
-        picture[:, *in_frame] = as_pixels(clipped, planes)
+        picture[:, *upsampler.in_frame] = as_pixels(clipped, planes)
         return picture

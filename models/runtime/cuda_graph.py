@@ -28,7 +28,7 @@ class CudaGraph:
         self._function, self._device = function, device
         self._graph: torch.cuda.CUDAGraph | None = None
         self._free: list[Tensor] = []
-        self._inputs = [torch.from_numpy(_signed(example).copy()) for example in examples]
+        self._inputs = [torch.from_numpy(as_signed(example).copy()) for example in examples]
         if device.type == "cuda":
             self._inputs = [tensor.pin_memory() for tensor in self._inputs]
             self._capture()
@@ -36,7 +36,7 @@ class CudaGraph:
 
     def __call__(self, *arrays: Image) -> Image:
         for staging, array in zip(self._staging, arrays, strict=True):
-            np.copyto(staging, _signed(array))
+            np.copyto(staging, as_signed(array))
         if self._graph is None:
             self._output = self._compute()
         else:
@@ -96,5 +96,6 @@ def as_pixels(image: Tensor, like: Tensor) -> Tensor:
     return (image + 0.5).int().short() if like.dtype == torch.int16 else (image + 0.5).to(like.dtype)
 
 
-def _signed(array: Image) -> Image:
+def as_signed(array: Image) -> Image:
+    """Returns a frame in a type that torch computes with, which `as_float` undoes."""
     return array.view(np.int16) if array.dtype == np.uint16 else array

@@ -23,7 +23,8 @@ class TorchBackend(Backend):
         self._blurs: dict[tuple[float, int], Tensor] = {}
 
     def array(self, values: Any) -> Array:
-        tensor = torch.tensor(super().array(values), device=self.device)
+        # A blocking copy would wait for all the device's work. CUDA has read the values when this returns.
+        tensor = torch.tensor(super().array(values)).to(self.device, non_blocking=self.device.type == "cuda")
         return tensor if tensor.is_floating_point() else tensor.long()
 
     def to_numpy(self, array: Array) -> Image:

@@ -189,17 +189,23 @@ def speed(options: BenchOptions) -> Iterator[Measurement]:
 
 
 def on_gpu(options: BenchOptions) -> Iterator[Measurement]:
-    """Yields fusion's time on CUDA, and how far its picture is from the CPU's."""
+    """Yields the time of a fused and checked frame on CUDA, and how far its picture is from the CPU's."""
     if not choose_device().startswith("cuda"):
         return
     probe = generated_probe(4.3)
     bundle = Bundle.from_flat(*probe.flat_and_dark())
-    gpu, cpu = (Fuser(load_restorer("corenet", bundle, device), bundle) for device in ("cuda", "cpu"))
-    times = time_frames({"gpu": gpu, "cpu": cpu}, moving_frames(probe, 4.3, 12), 10 if options.quick else 300)
-    yield Measurement(f"fusion on {gpu.device}, median", float(np.median(times["gpu"])), "ms", at_most=2)
-    yield Measurement("fusion on that machine's CPU, median", float(np.median(times["cpu"])), "ms")
+    gpu, cpu = (Pipeline("corenet", bundle, device=device, fuse=FRAMES) for device in ("cuda", "cpu"))
+    jobs = {"gpu": gpu.process, "cpu": cpu.process}
+    times = time_frames(jobs, moving_frames(probe, 4.3, 12), 10 if options.quick else 300)
+    yield Measurement(f"fusion and its checks on {gpu.device}, median", times["gpu"].median, "ms", at_most=2)
+    yield Measurement("fusion and its checks on that machine's CPU, median", times["cpu"].median, "ms")
     (slide,) = held_out_scenes(options.data, "test", 1)
     clip = SimulatedClip([view_of(slide, pose, SHAPE) for pose in hand_held(FRAMES, 4.3, SHAPE, 0)])
     truth, mask = [gt_view(clip.scenes[-1], 4.3)], scored_pixels(bundle)
-    first, second = (mean_psnr([fuse(fuser, clip.frames(probe))], truth, mask) for fuser in (gpu, cpu))
+
+    def score(pipeline: Pipeline) -> float:
+        pipeline.reset()
+        return mean_psnr([[pipeline.process(frame) for frame in clip.frames(probe)][-1].image], truth, mask)
+
+    first, second = score(gpu), score(cpu)
     yield Measurement("fusion's PSNR, GPU against CPU (simulated)", abs(first - second), "dB", at_most=0.05)

@@ -1,5 +1,6 @@
 """The fused picture on the sensor's pixels, blended with the single frame's and in its brightness."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,9 +10,7 @@ from scipy import ndimage
 
 from uncomb.models.arrays import Doubles, Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
-from uncomb.models.bundle.readout import to_planes
 from uncomb.models.interpolation.grid import BLOCK, POINTS
-from uncomb.models.interpolation.linear import Interpolator
 from uncomb.models.interpolation.undershoot import (
     UNDERSHOOT_REACH,
     find_floors,
@@ -20,11 +19,13 @@ from uncomb.models.interpolation.undershoot import (
     typical_value,
 )
 from uncomb.models.interpolation.upsampler import Upsampler, UpsamplingTables, rounding, upsample_within
+from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.runtime import simd
+from uncomb.models.runtime.backend import Array, Backend
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.parallel import run_together
 
-_DEEPER = 0.9
+DEEPER = 0.9
 """Fusion sees between the newest frame's cores, so its floor for dark rings is this share of one frame's."""
 _PATCH_PITCHES = 10
 """Brightness is compared in patches so large that no method's sharpness matters."""
@@ -37,7 +38,7 @@ _EVEN_CONTRAST = 0.003
 """A field of less contrast shows no slope, and then the flat's own scale holds."""
 
 
-class BlendTarget(NamedTuple):
+class _Target(NamedTuple):
     """One channel of the single frame, ready for the fused picture."""
 
     plane: Image
@@ -48,17 +49,43 @@ class BlendTarget(NamedTuple):
     """Each block's least and greatest value, as from `find_floors`."""
 
 
-class Blender:
-    """Works on the CPU, where the single frame's picture is."""
+Blend = Callable[[Array, Array], Image]
+"""Takes the fused canvases in core values and a map of each one's share, and returns the picture's planes.
 
-    def __init__(self, bundle: Bundle, interpolator: Interpolator) -> None:
-        self._interpolator, grid = interpolator, interpolator.grid
+It is called once. Wherever the share is zero, a plane is the single frame's.
+"""
+
+
+class BrightnessPatches:
+    """Fits the single frame's gain and offset, because a trained model may have learned the GT camera's."""
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
         nearest = ndimage.distance_transform_edt(~bundle.mask, return_distances=False, return_indices=True)
         x, y = np.clip(np.rint(bundle.centres), 0, np.array(bundle.shape[::-1]) - 1).astype(int).T
-        self._core_pixels = np.ravel_multi_index(tuple(nearest[:, y, x]), bundle.shape)
+        self.pixels = backend.array(np.ravel_multi_index(tuple(nearest[:, y, x]), bundle.shape))
+        """The flat index of each core's pixel."""
         squares = bundle.centres // (_PATCH_PITCHES * bundle.pitch_px) @ [1, 1j]
-        _, patches, self._patch_sizes = np.unique(squares, return_inverse=True, return_counts=True)
-        self._patches = patches.astype(np.int32)
+        _, patches, sizes = np.unique(squares, return_inverse=True, return_counts=True)
+        self.numbers, self.sizes = backend.array(patches), backend.array(sizes)
+
+    def fit(self, sums: Array, peak: float) -> tuple[Array, Array]:
+        """Returns one channel's gain and offset, from what `_patch_sums` gives. `peak` is the usual gain."""
+        (shown, measured, _), count = sums, len(self.numbers)
+        shown_mean, mean, mean_square = sums.sum(axis=1) / count
+        variance, centred = (mean_square - mean**2).clip(0, None), measured / self.sizes - mean
+        doubt = count * ((_EVEN_CONTRAST * mean) ** 2 + _FINE_DOUBT * variance + 1e-6)
+        slope = ((centred * shown).sum() + doubt * peak) / ((centred * measured).sum() + doubt)
+        gain = slope.clip(1e-3 * peak, None)
+        return gain, shown_mean - gain * mean
+
+
+class Blender:
+    """Works on the CPU. `gpu` has its twin."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._interpolator = interpolator = geometry.interpolator
+        bundle, grid = geometry.bundle, geometry.grid
+        self._patches = BrightnessPatches(bundle, geometry.backend)
         upsampler, rows = Upsampler(grid, bundle.mask), len(grid.runs)
         self._halves = [
             (upsampler.upsampling(first, last), first, min(last + 1, rows))
@@ -68,32 +95,32 @@ class Blender:
         self._extremes = np.full((*grid.active.shape, 2), np.inf, np.float32)
         self._fused = np.zeros(bundle.shape, np.float32)
 
-    def prepare(self, single: Image, values: Floats, peaks: Floats, ceiling: float) -> list[BlendTarget]:
-        """Does what needs no fused picture, and so can be done while that is made.
+    def prepare(self, planes: Image, values: Floats, peaks: Floats, ceiling: float) -> Blend:
+        """Does what needs no fused picture, and so can be done while that is made. Returns the rest.
 
         Args:
-            single: The single frame's picture.
+            planes: The single frame's picture, as from `to_planes`.
             values: Its (channels, cores) values, in the bundle's order.
             peaks: For each channel, the level at which the calibration would show a value of 1.
             ceiling: The level at which the picture stops.
         """
-        interpolator, targets = self._interpolator, []
-        for plane, own, peak in zip(to_planes(single), values, peaks.tolist(), strict=True):
-            gain, offset = self._brightness(plane, own, peak, ceiling)
-            floors, ranges = own * np.float32(_DEEPER), np.empty_like(self._extremes)
+        interpolator, patches, blended, targets = self._interpolator, self._patches, planes.copy(), []
+        for plane, own, peak in zip(blended, values, peaks.tolist(), strict=True):
+            sums = _patch_sums(plane, own, patches.pixels, patches.numbers, (float(ceiling), ceiling / peak))
+            gain, offset = patches.fit(sums, peak)
+            floors, ranges = own * np.float32(DEEPER), np.empty_like(self._extremes)
             find_ranges(floors, interpolator.blocks, interpolator.cores, self._extremes)
             find_floors(self._extremes, typical_value(floors), 0, len(ranges), ranges)
-            targets.append(BlendTarget(plane.copy(), (gain, offset, rounding(plane), float(ceiling)), ranges))
-        return targets
+            targets.append(_Target(plane, (gain, offset, rounding(plane), float(ceiling)), ranges))
 
-    def blend(self, target: BlendTarget, canvas: Floats, share: Floats) -> Image:
-        """Returns the target's plane, which stays the single frame's wherever the share is zero.
+        def blend(canvases: Floats, shares: Floats) -> Image:
+            for channel in zip(targets, canvases, shares, strict=True):
+                self._blend(*channel)
+            return blended
 
-        Args:
-            target: One channel's, from `prepare`.
-            canvas: The fused picture in core values, on the grid's points.
-            share: A map of the fused picture's share.
-        """
+        return blend
+
+    def _blend(self, target: _Target, canvas: Floats, share: Floats) -> None:
         grid, (plane, levels, ranges) = self._interpolator.grid, target
         rows = np.asarray(cv2.resize(share, (grid.size_px[0], len(share))), np.float32)
         placing = (*grid.corner, float(BLOCK * grid.step_px[1]))
@@ -105,19 +132,6 @@ class Blender:
             _blend(self._fused, rows, placing, levels, upsampling.runs, plane)
 
         run_together([partial(blend_half, *half) for half in self._halves])
-        return plane
-
-    def _brightness(self, single: Image, values: Floats, peak: float, ceiling: float) -> tuple[float, float]:
-        """Fits a gain and an offset, because a trained model may have learned the GT camera's."""
-        sizes, limits = self._patch_sizes, (float(ceiling), ceiling / peak)
-        shown, measured, squares = _patch_sums(single, values, self._core_pixels, self._patches, limits)
-        shown_mean, measured_mean = shown.sum() / len(values), measured.sum() / len(values)
-        variance = max(squares.sum() / len(values) - measured_mean**2, 0)
-        centred = measured / sizes - measured_mean
-        doubt = len(values) * ((_EVEN_CONTRAST * measured_mean) ** 2 + _FINE_DOUBT * variance + 1e-6)
-        slope = ((centred * shown).sum() + doubt * peak) / ((centred * measured).sum() + doubt)
-        gain = max(float(slope), 1e-3 * peak)
-        return gain, float(shown_mean - gain * measured_mean)
 
 
 @kernel

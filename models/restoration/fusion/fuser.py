@@ -9,6 +9,7 @@ import numpy as np
 from uncomb.models.arrays import Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.layout import CoreLayout
+from uncomb.models.bundle.readout import to_planes
 from uncomb.models.bundle.sampler import CoreSampler, LocatedFrame
 from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
@@ -39,15 +40,17 @@ class Fusion:
         self._scene: Scene | None = None
         self.frames = frames
         if in_torch or device.startswith("cuda"):
-            from uncomb.models.restoration.fusion.gpu import TorchOperators
+            from uncomb.models.restoration.fusion.gpu import TorchBlender, TorchOperators
             from uncomb.models.runtime.torch_backend import TorchBackend
 
             self.operators: Operators = TorchOperators(Geometry(bundle, TorchBackend(device)))
+            self._blender: Blender | TorchBlender = TorchBlender(self.operators.geometry)
         else:
             self.operators = Operators(Geometry(bundle, Backend()))
+            self._blender = Blender(self.operators.geometry)
         self._geometry = geometry = self.operators.geometry
         self._matcher = ThumbnailMatcher(geometry.backend, geometry.mask)
-        self._compositor, self._blender = Compositor(self.operators), Blender(bundle, geometry.interpolator)
+        self._compositor = Compositor(self.operators)
         self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
         self._peaks: tuple[CoreLayout, Indices] | None = None
         self.reset()
@@ -127,21 +130,23 @@ class Fusion:
     ) -> Image:
         """Returns the picture of a scene's estimate, or the `single` picture if there is none."""
         self.frames_contributing, self.noise_left = 1, 1.0
-        self.warnings = check_tip(self._geometry, scene.layer)
         # A network of the paper's gives grey for a colour camera's black frame, or colour for grey.
         if estimate is None or np.atleast_3d(single).shape[2] != len(values):
+            self.warnings = check_tip(self._geometry, scene.layer)
             return single
-        geometry, to_numpy = self._geometry, self._geometry.backend.to_numpy
-        (canvases, shares), targets = self.operators.together(
+        (canvases, shares), blend = self.operators.together(
             partial(self._compositor, estimate, scene.layer),
-            partial(self._blender.prepare, single, values, located.layout.peak, located.levels.ceiling),
+            lambda: self._blender.prepare(
+                to_planes(single), values, located.layout.peak, located.levels.ceiling
+            ),
         )
-        others = float((grey(shares) * estimate.older * geometry.inside).sum() / geometry.inside.sum())
+        planes, inside = blend(canvases, shares), self._geometry.inside
+        # These wait for a GPU, which costs nothing once the picture has come.
+        self.warnings = check_tip(self._geometry, scene.layer)
+        others = float((grey(shares) * estimate.older * inside).sum() / inside.sum())
         self.frames_contributing = round(1 + others)
         self.noise_left = (1 + others) ** -0.5
-        channels = zip(targets, to_numpy(canvases), to_numpy(shares), strict=True)
-        planes = [self._blender.blend(*each) for each in channels]
-        picture = planes[0] if len(planes) == 1 else cv2.merge(planes)
+        picture = planes[0] if len(planes) == 1 else cv2.merge(list(planes))
         return np.asarray(picture if picture.dtype == single.dtype else np.rint(picture).astype(single.dtype))
 
     def _peak_pixels(self, located: LocatedFrame) -> Indices:

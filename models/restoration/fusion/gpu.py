@@ -9,14 +9,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from uncomb.models.arrays import Floats
+from uncomb.models.arrays import Floats, Image
 from uncomb.models.interpolation.grid import BLOCK, POINTS
 from uncomb.models.interpolation.linear import WEIGHT_UNIT
+from uncomb.models.interpolation.torch_upsampler import TorchUpsampler
+from uncomb.models.restoration.fusion.blending import DEEPER, Blend, BrightnessPatches
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.kernels import LEAST_WEIGHT, WARP_LANES
 from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples, Operators, Removal
 from uncomb.models.restoration.fusion.taps import PHASE_BITS, PHASES
 from uncomb.models.runtime.backend import Array
+from uncomb.models.runtime.cuda_graph import as_float, as_pixels, as_signed
 
 
 def run_network(inputs: Tensor, layers: Iterable[tuple[Any, Any]], active: Tensor) -> Tensor:
@@ -148,6 +151,40 @@ class TorchOperators(Operators):
         x, y = firsts[0].clamp(max=(width - size) * PHASES), firsts[1].clamp(max=(height - size) * PHASES)
         corners, lanes = (y >> PHASE_BITS) * width + (x >> PHASE_BITS), self._lanes[:size]
         return corners[..., None, None] + (width * lanes[:, None] + lanes), (x & PHASES - 1, y & PHASES - 1)
+
+
+class TorchBlender:
+    """Does what `Blender` does. Only the finished picture leaves the device."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        self._backend, self._device = geometry.backend, geometry.places.device
+        self._patches = BrightnessPatches(geometry.bundle, geometry.backend)
+        self._upsampler = TorchUpsampler(geometry.interpolator, geometry.bundle.mask, self._device)
+
+    def prepare(self, planes: Image, values: Floats, peaks: Floats, ceiling: float) -> Blend:
+        picture = torch.from_numpy(as_signed(planes).copy()).to(self._device, non_blocking=True)
+        upsampler, single, cores = self._upsampler, as_float(picture), self._backend.array(values)
+        channels = zip(single, cores, peaks.tolist(), strict=True)
+        levels = torch.stack([self._brightness(*channel, ceiling) for channel in channels], 1)
+        (gains, offsets), floors = levels[..., None, None], DEEPER * cores
+
+        def blend(canvases: Tensor, shares: Tensor) -> Image:
+            blocks = functional.pixel_unshuffle(canvases[:, None], BLOCK)
+            fused = (gains * upsampler(blocks, floors, upsampler.nearby(floors)) + offsets).clamp(0, ceiling)
+            shares = upsampler.enlarge(shares, "bilinear") * upsampler.inside
+            blended = single[:, *upsampler.in_frame].lerp(fused, shares)
+            picture[:, *upsampler.in_frame] = as_pixels(blended, picture)
+            return self._backend.to_numpy(picture).view(planes.dtype)
+
+        return blend
+
+    def _brightness(self, plane: Tensor, values: Tensor, peak: float, ceiling: float) -> Tensor:
+        patches, shown = self._patches, plane.take(self._patches.pixels)
+        measured = values.where(shown < ceiling, values.clamp(max=ceiling / peak)).double()
+        amounts = torch.stack([shown.double(), measured, measured * measured])
+        return torch.stack(
+            patches.fit(self._backend.sum_by(patches.numbers, amounts, len(patches.sizes)), peak)
+        ).float()
 
 
 def _at_points(maps: Tensor) -> Tensor:
