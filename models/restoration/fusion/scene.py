@@ -22,7 +22,7 @@ from uncomb.models.restoration.fusion.operators import MOST_WEIGHT, CoreSamples,
 from uncomb.models.restoration.fusion.reading import Reading, read_frame
 from uncomb.models.restoration.fusion.response import CoreResponse, ResponseMeter
 from uncomb.models.restoration.fusion.solver import Problem, add_newest, improve, newest_gains
-from uncomb.models.restoration.fusion.transport import Transport
+from uncomb.models.restoration.fusion.view_change import ViewChange
 from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
 
@@ -63,11 +63,11 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _FrameComparison:
     """How a new frame differs from the canvases."""
 
     alignment: Alignment
-    transport: Transport
+    change: ViewChange
     powers: Powers
     predicted: Array
     """(channels, cores): what the frame's cores see of the canvases, in its light."""
@@ -133,9 +133,9 @@ class Scene:
                 values[:] = change.unmix(self._geometry, values)
         self.response, self.layer.gain_variance = response, self._meter.gain_variance(response)
 
-    def _measure_response(self, reading: Reading, comparison: _Comparison) -> None:
+    def _measure_response(self, reading: Reading, comparison: _FrameComparison) -> None:
         """Predicts the frame again, since errors that the solver has now mended would pass for crosstalk."""
-        geometry, frame, light = self._geometry, comparison.alignment.frame, comparison.transport.light
+        geometry, frame, light = self._geometry, comparison.alignment.frame, comparison.change.light
         innovation = frame.weights * (reading.tissue - self._predict(frame) * geometry.at_cores(light))
         variance = geometry.at_cores(comparison.powers.narrow_innovation[None])[0] + reading.noise
         canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
@@ -150,7 +150,7 @@ class Scene:
     def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def _compare_and_settle(self, reading: Reading, last: Reading | None) -> _Comparison | None:
+    def _compare_and_settle(self, reading: Reading, last: Reading | None) -> _FrameComparison | None:
         """Compares the new frame with the canvases. Meanwhile it improves them, and learns the layer."""
         unsettled = self._unsettled
         if unsettled is None:
@@ -169,7 +169,7 @@ class Scene:
             partial(self._compare, reading, last), *jobs, self._learn_layer
         )
         self._canvases = self._backend.xp.concatenate(settled) if self.channels > 1 else settled[0]
-        found: _Comparison | None = comparison
+        found: _FrameComparison | None = comparison
         return found
 
     def _track(self, reading: Reading) -> Alignment | None:
@@ -193,7 +193,7 @@ class Scene:
         frame = CoreSamples(geometry.places, backend.array([streak.real, streak.imag]), known, reading.tissue)
         return self.aligner.align(frame, reading, grey(self._canvases), fit)
 
-    def _compare(self, reading: Reading, last: Reading | None) -> _Comparison | None:
+    def _compare(self, reading: Reading, last: Reading | None) -> _FrameComparison | None:
         """Changes neither the canvases nor the samples, and does not read the layer's gains."""
         alignment = self._track(reading)
         if last is None or alignment is None:
@@ -210,28 +210,28 @@ class Scene:
         # Scaled to the new light, the earlier samples may be more or less noisy than the new ones.
         brightening = reading.level.mean() / last.level.mean()
         renewal = (reading.variance / (last.variance * brightening**2)).clip(0.01, MOST_WEIGHT)
-        transport = Transport.of(geometry, alignment.flow, light, powers, self._coverage, renewal)
-        return _Comparison(alignment, transport, powers, predicted)
+        change = ViewChange.of(geometry, alignment.flow, light, powers, self._coverage, renewal)
+        return _FrameComparison(alignment, change, powers, predicted)
 
-    def _absorb(self, reading: Reading, comparison: _Comparison) -> Estimate:
+    def _absorb(self, reading: Reading, comparison: _FrameComparison) -> Estimate:
         """Takes the canvases and the samples to the new frame's view, and adds that frame to both."""
         geometry, operators, window = self._geometry, self._operators, self.window
-        alignment, transport = comparison.alignment, comparison.transport
+        alignment, change = comparison.alignment, comparison.change
         streak, is_young = alignment.frame.streaks, window.slots[window.newest].number < _FEW_FRAMES
 
         def move_canvases() -> tuple[Array, Array, Array]:
-            canvases = transport.move_canvases(operators, self._canvases, reading.tissue)
+            canvases = change.move_canvases(operators, self._canvases, reading.tissue)
             weights = reading.usable * (1 + grey(self.layer.gains)).clip(0, 1) ** 2
             stiffness = comparison.powers.stiffness()
             if not is_young:
-                pulls = weights * newest_gains(geometry, transport.frames_left + geometry.inside, stiffness)
+                pulls = weights * newest_gains(geometry, change.frames_left + geometry.inside, stiffness)
                 newest = CoreSamples(geometry.places[None], streak[None], pulls[None], reading.values[None])
                 add_newest(operators, canvases, newest, self.layer.removal(reading.level))
             return canvases, weights, stiffness
 
         (unrest, step), older, (self._canvases, weights, stiffness) = operators.together(
             partial(self._take_note, reading, comparison),
-            partial(transport.move_samples, operators, window.samples),
+            partial(change.move_samples, operators, window.samples),
             move_canvases,
         )
         if window.add(reading.values, weights, alignment.step, alignment.travel, self.exposure):
@@ -253,7 +253,7 @@ class Scene:
             alignment.match,
         )
 
-    def _take_note(self, reading: Reading, comparison: _Comparison) -> tuple[Array, Pose]:
+    def _take_note(self, reading: Reading, comparison: _FrameComparison) -> tuple[Array, Pose]:
         """Keeps what a frame tells of the exposure and the layer, and returns its unrest and its step."""
         alignment, powers, predicted = comparison.alignment, comparison.powers, comparison.predicted
         unrest = self._remember_unrest(powers, reading, self.window.spread + abs(alignment.step) / 2)

@@ -9,7 +9,7 @@ from uncomb.models.runtime.backend import Array, ramp
 
 
 @dataclass(frozen=True)
-class Transport:
+class ViewChange:
     """Maps in the new view, but for `table`. The canvases and the samples may be moved at the same time."""
 
     flow: Array
@@ -26,7 +26,7 @@ class Transport:
     @classmethod
     def of(
         cls, geometry: Geometry, flow: Array, light: Array, powers: Powers, coverage: Array, renewal: Array
-    ) -> "Transport":
+    ) -> "ViewChange":
         """Plans the move.
 
         Args:
