@@ -1,3 +1,4 @@
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -19,12 +20,13 @@ from uncomb.models.oct.weights import SHIPPED_SPECKLE, SHIPPED_WHITE_NOISE, OctM
 
 
 def test_a_download_is_read_as_it_comes(tmp_path):
+    top = "OCT2017" if sys.platform == "win32" else "OCT2017 "  # Windows drops a space at a name's end.
     for name in [
-        "OCT2017 /train/CNV/CNV-7-1.jpeg",
-        "OCT2017 /test/CNV/CNV-7-1.jpeg",
-        "OCT2017 /val/DME/dme-7-2.JPEG",
-        "OCT2017 /train/NORMAL/NORMAL-8-1.jpeg",
-        "OCT2017 /train/NORMAL/.DS_Store",
+        f"{top}/train/CNV/CNV-7-1.jpeg",
+        f"{top}/test/CNV/CNV-7-1.jpeg",
+        f"{top}/val/DME/dme-7-2.JPEG",
+        f"{top}/train/NORMAL/NORMAL-8-1.jpeg",
+        f"{top}/train/NORMAL/.DS_Store",
         "__MACOSX/OCT2017/train/CNV/._CNV-9-1.jpeg",
         "CellData/chest_xray/train/NORMAL/NORMAL-28501-0001.jpeg",
     ]:
