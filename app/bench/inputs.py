@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,10 +13,12 @@ import tomlkit
 from uncomb.app.bench.harness import CAMERA_HZ
 from uncomb.app.bench.scenes import CORE_SPACING_UM, EXPOSURE, FrameSize
 from uncomb.app.bench.stand_ins import write_clip
+from uncomb.app.storage.cases import Case, Patient
 from uncomb.app.storage.dataset import DatasetWriter, NewFrame, NewPair, Sample
 from uncomb.app.storage.dataset.records import IN_PLACE, Exposure
 from uncomb.app.storage.images import write_tiff
 from uncomb.app.storage.movie import write_mp4
+from uncomb.drivers.simulated.probe import ProbeSettings
 from uncomb.models import Bundle
 from uncomb.models.arrays import Floats, Image
 from uncomb.models.optics.fibre import Fibre, FibreSpec
@@ -29,6 +31,8 @@ _TINTS = (1, 0.85, 0.7)
 """The brightness of a colour frame's three channels."""
 _STEP_PITCHES = 1.3
 """How far the probe glides between frames: no whole number, so that cores sample new places."""
+_PLUGS_DEG = (37, -110, 160, -55)
+"""The angles of a probe that is plugged in again. Each is far from the one before."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,8 @@ class InputFiles:
         return self.folder / name
 
     def words(self, job: str) -> list[str]:
-        """Splits a job into words, with a path in the place of each @name and the pitch for {pitch}."""
-        words = job.format(pitch=self.size.pitch_px).split()
+        """Splits a job into words, with a path for each @name. It may hold {pitch}, {count} and {middle}."""
+        words = job.format(pitch=self.size.pitch_px, count=self.count, middle=self.count // 2 + 1).split()
         return [str(self.path(word[1:])) if word.startswith("@") else word for word in words]
 
     @cached_property
@@ -79,6 +83,17 @@ class InputFiles:
 
     def _write_stack(self, path: Path) -> None:
         write_tiff(path, self._all(self.frames), count=self.count)
+
+    def _write_turned(self, path: Path) -> None:
+        """Writes a stack of a probe that was plugged in again since its calibration."""
+        fibre = self._plugged_at(_PLUGS_DEG[0])
+        frames = [self._through_bundle(scene, fibre) for scene in self._scenes]
+        write_tiff(path, self._all(frames), count=self.count)
+
+    def _write_plugs(self, path: Path) -> None:
+        """Writes a stack of a probe that is plugged in again before each frame."""
+        frames = [self._through_bundle(self._scenes[0], self._plugged_at(angle)) for angle in _PLUGS_DEG]
+        write_tiff(path, frames, count=len(frames))
 
     def _write_video(self, path: Path) -> None:
         times_s = [index / CAMERA_HZ for index in range(self.count)]
@@ -112,6 +127,11 @@ class InputFiles:
 
     def _write_clip(self, path: Path) -> None:
         write_clip(path, self._all(self.frames), self.bundle)
+
+    def _write_case(self, path: Path) -> None:
+        case = replace(Case.new(path.parent, Patient("Müller", "Zoë", "H-1", "1970-04-23", "F")), folder=path)
+        case.save()
+        write_clip(case.new_capture("recording", case.opened), self._all(self.frames), self.bundle, case.id)
 
     def _write_rig(self, path: Path) -> None:
         self._write_replay(path, fb_camera="loop.tif")
@@ -157,8 +177,12 @@ class InputFiles:
         slide = lens_tissue(shape, CORE_SPACING_UM / size.pitch_px, np.random.default_rng(1))
         return [slide[y : y + size.height, x : x + size.width] for x, y in zip(lefts, tops, strict=True)]
 
-    def _through_bundle(self, scene: Floats) -> Image:
-        return self._expose(self._fibre.render(self._fibre.collect(np.ascontiguousarray(scene))))
+    def _plugged_at(self, angle_deg: float) -> Fibre:
+        return self._fibre.moved(ProbeSettings(angle_deg=angle_deg).to_sensor(self._fibre.spec.shape))
+
+    def _through_bundle(self, scene: Floats, fibre: Fibre | None = None) -> Image:
+        fibre = fibre or self._fibre
+        return self._expose(fibre.render(fibre.collect(np.ascontiguousarray(scene))))
 
     def _expose(self, irradiance: Floats, sensor: Sensor = Sensor()) -> Image:  # noqa: B008
         planes = [

@@ -38,8 +38,8 @@ def fill_dataset(folder: Path, regions: int, side_px: int) -> None:
             writer.add_region(noise_pairs(number, side_px), setup, IN_PLACE, Sample(slide=f"{number // 50}"))
 
 
-def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
-    """Writes a clip as fast as the disk takes it, with a sync after each second's worth of frames."""
+def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle, case: str | None = None) -> None:
+    """Writes a clip as fast as it can, with a sync after each second's frames. `case` is its case's id."""
     method = pin_method(DEFAULT_METHOD)
     conditions = Conditions(
         CameraSettings(), None, bundle.fingerprint, None, View(method.name, method.digest)
@@ -55,7 +55,7 @@ def write_clip(folder: Path, frames: Iterator[Image], bundle: Bundle) -> None:
         for index, image in enumerate(frames)
     )
     first = next(records)
-    writer = ClipWriter(folder, ClipOrigin("recording", "simulated", "Benchmark"), first)
+    writer = ClipWriter(folder, ClipOrigin("recording", "simulated", "Benchmark", case), first)
     for record in itertools.chain([first], records):
         writer.add(record)
         if writer.frames % CAMERA_HZ == 0:

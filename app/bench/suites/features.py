@@ -14,13 +14,17 @@ PROGRESS = "rich.progress:Progress.advance"
 SAVED_REGION = "uncomb.app.storage.dataset:DatasetWriter.add_region"
 TRAINING_STEP = "uncomb.models.training.step:Stepper.step"
 _SAVED_BUNDLE = "uncomb.models:Bundle.save"
-_SAVED_FRAME = "uncomb.app.storage.clip.writer:ClipWriter.add"
+SAVED_FRAME = "uncomb.app.storage.clip.writer:ClipWriter.add"
+_SAVED_STILL = "uncomb.app.workflows.still.save_still"
 _RENDERED = "uncomb.app.workflows.review.player:Player.render"
 _REGISTERED = "uncomb.models.registration.registrar:Registrar.register"
 _EVALUATED = "uncomb.models.evaluation.scoring:Evaluation.__init__"
 RESTORE = "uncomb restore --bundle @bundle.npz --device cpu -o out"
 IMPORT = "uncomb dataset import @fb @gt --bundle @bundle.npz --dataset dataset"
 MOSAIC = "uncomb mosaic @stack.tif --bundle @bundle.npz --device cpu -o out"
+NO_FLAT = "uncomb restore @stack.tif --device cpu -o out"
+STILL = f"{RESTORE} @stack.tif --still {{middle}}"
+DEIDENTIFY = "uncomb deidentify @case --device cpu -o out"
 DENOISE = "uncomb oct denoise @scans.tif --device cpu -o out"
 
 
@@ -29,7 +33,7 @@ class Route:
     """How one route runs a feature."""
 
     job: str
-    """A function of the route's jobs, then its arguments. @name is an input, and {pitch} the cores' pitch."""
+    """A function of the route's jobs, then its arguments. `InputFiles.words` fills in the inputs."""
     sizes: Sequence[FrameSize] = SPREAD
     """The sizes that it runs at, unless others are asked for."""
     step: str = ""
@@ -43,7 +47,7 @@ class Feature:
     name: str
     unit: str
     """What one step deals with."""
-    python: Route
+    python: Route | None
     cli: Route | None = None
     window: Route | None = None
     rival: "Feature | None" = None
@@ -77,26 +81,27 @@ def _method(
     return Feature(name, "frame", python, cli, window, rival, at_least, rival.warm_up)
 
 
-def _export(format_: str, elsewhere: Sequence[FrameSize]) -> Feature:
-    cli = Route(f"uncomb export @clip --format {format_} --device cpu -o out", elsewhere, PROGRESS)
-    window = Route(f"export @rig.toml @clip {format_}", elsewhere, _RENDERED)
-    return Feature(f"export-{format_}", "frame", Route(f"export @clip {format_}"), cli, window, warm_up=2)
+def _export(format_: str, in_window: Sequence[FrameSize]) -> Feature:
+    cli = Route(f"uncomb export @clip --format {format_} --device cpu -o out", [USUAL], PROGRESS)
+    window = Route(f"export @rig.toml @clip {format_}", in_window, _RENDERED)
+    python = Route(f"export @clip {format_}", [USUAL])
+    return Feature(f"export-{format_}", "frame", python, cli, window, warm_up=2)
 
 
 FEATURES = [
     Feature(
         "calibrate",
         "flat",
-        Route("calibrate @flat.tif", SIZES),
-        Route("uncomb calibrate @flat.tif -o bundle.npz", step=_SAVED_BUNDLE),
-        Route("calibrate @rig.toml @flat.tif"),
+        Route("calibrate @flat.tif"),
+        Route("uncomb calibrate @flat.tif -o bundle.npz", [USUAL], _SAVED_BUNDLE),
+        Route("calibrate @rig.toml @flat.tif", [USUAL, LARGE]),
         Feature(f"{peer.NAME} calibrate", "flat", Route("peer_calibrate @flat.tif {pitch}")),
         at_least=1,
     ),
     _method("corenet", SIZES, [*SPREAD, SIZES[-1]], at_least=1),
-    _method("kriging", SIZES, SPREAD, at_least=2),
-    _method("triangular", SPREAD, [USUAL], at_least=2),
-    _method("gaussian", SPREAD, [USUAL]),
+    _method("kriging", SIZES, [SMALL, USUAL], at_least=2),
+    _method("triangular", [USUAL], [USUAL], at_least=2),
+    _method("gaussian", [USUAL], [USUAL]),
     _method("map", SPREAD, [USUAL]),
     _method("grnn", SPREAD, [SMALL], at_least=1, rival=_GENERATOR),
     _method("garnn", [SMALL], [TINY], at_least=1, rival=_GENERATOR),
@@ -105,17 +110,33 @@ FEATURES = [
         "fusion",
         "frame",
         Route("fuse @loop.tif @bundle.npz"),
-        Route(f"{RESTORE} --fuse 8 @stack.tif", step=PROGRESS),
+        Route(f"{RESTORE} --fuse 8 @stack.tif", [USUAL], PROGRESS),
         Route("show @rig.toml corenet fusion"),
         _PEER,
         warm_up=8,
     ),
     Feature(
+        "still",
+        "still",
+        Route("still @loop.tif @bundle.npz", [SMALL, USUAL]),
+        Route(STILL, [USUAL], _SAVED_STILL),
+        Route("still @rig.toml @clip", [USUAL]),
+    ),
+    Feature("no-flat", "calibration", Route("self_calibrate @loop.tif", [SMALL, USUAL])),
+    Feature("no-flat-restore", "frame", None, Route(NO_FLAT, [USUAL], PROGRESS)),
+    Feature("replug-search", "plug", Route("restore corenet @plugs.tif @bundle.npz")),
+    Feature(
+        "replug-restore",
+        "frame",
+        Route("restore corenet @turned.tif @bundle.npz", [SMALL, USUAL]),
+        Route(f"{RESTORE} @turned.tif", [USUAL], PROGRESS),
+    ),
+    Feature(
         "mosaic",
         "frame",
         Route("mosaic @loop.tif @bundle.npz"),
-        Route(f"{MOSAIC} --fuse 1", step=PROGRESS),
-        Route("show @rig.toml corenet mosaic"),
+        Route(f"{MOSAIC} --fuse 1", [USUAL], PROGRESS),
+        Route("show @rig.toml corenet mosaic", [USUAL]),
         Feature(f"{peer.NAME} mosaic", "frame", Route("peer_mosaic @loop.tif @flat.tif {pitch}")),
         warm_up=3,
     ),
@@ -123,8 +144,8 @@ FEATURES = [
         "align",
         "pair",
         Route("align @fb @gt @bundle.npz"),
-        Route("uncomb align @fb/0.tif @gt/0.tif --bundle @bundle.npz", step=_REGISTERED),
-        Route("align @pair_rig.toml"),
+        Route("uncomb align @fb/0.tif @gt/0.tif --bundle @bundle.npz", [USUAL], _REGISTERED),
+        Route("align @pair_rig.toml", [USUAL]),
         warm_up=2,
     ),
     Feature(
@@ -137,28 +158,41 @@ FEATURES = [
     Feature(
         "import",
         "pair",
-        Route("import_pairs @fb @gt @bundle.npz", step=SAVED_REGION),
+        Route("import_pairs @fb @gt @bundle.npz", [USUAL], SAVED_REGION),
         Route(IMPORT, step=SAVED_REGION),
     ),
     Feature(
         "record",
         "frame",
-        Route("record @loop.tif @bundle.npz", step=_SAVED_FRAME),
-        Route("uncomb record --rig @rig.toml --seconds 600 -o clip", step=_SAVED_FRAME),
-        Route("show @rig.toml corenet record"),
+        Route("record @loop.tif @bundle.npz", step=SAVED_FRAME),
+        Route("uncomb record --rig @rig.toml --seconds 600 -o clip", [USUAL], SAVED_FRAME),
+        Route("show @rig.toml corenet record", [USUAL, LARGE]),
         warm_up=10,
     ),
     _export("dicom", SPREAD),
     _export("tiff", [USUAL]),
     _export("mp4", [USUAL]),
     Feature(
+        "deidentify",
+        "frame",
+        Route("deidentify @case", [USUAL]),
+        Route(DEIDENTIFY, [USUAL], PROGRESS),
+        warm_up=2,
+    ),
+    Feature(
         "oct",
         "scan",
         Route("denoise @scans.tif"),
-        Route(DENOISE, step=PROGRESS),
-        Route("browse_scans @rig.toml @scans.tif", [USUAL]),
-        Feature("eager ERFNet", "scan", Route("eager erfnet @scans.tif")),
+        Route(f"{DENOISE} --neighbours 0", [USUAL], PROGRESS),
+        rival=Feature("eager ERFNet", "scan", Route("eager erfnet @scans.tif")),
         at_least=2,
+    ),
+    Feature(
+        "oct-neighbours",
+        "scan",
+        Route("denoise_with_neighbours @scans.tif", [SMALL, USUAL]),
+        Route(DENOISE, [USUAL], PROGRESS),
+        Route("browse_scans @rig.toml @scans.tif", [USUAL]),
     ),
     Feature(
         "train",
@@ -171,7 +205,7 @@ FEATURES = [
     Feature(
         "evaluate",
         "dataset",
-        Route("evaluate @dataset", step=_EVALUATED),
+        Route("evaluate @dataset", [SMALL, USUAL], _EVALUATED),
         Route("uncomb evaluate @dataset --device cpu", [SMALL], _EVALUATED),
         Route("evaluate @rig.toml @dataset", [SMALL]),
     ),

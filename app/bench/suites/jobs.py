@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 from uncomb import models
@@ -18,6 +18,10 @@ from uncomb.models.arrays import Image
 
 _IN_TURN = 4
 """The frames to cycle through: enough that none stays cached, and few enough to add little memory."""
+_VIEWS = 8
+"""The different views at the start of a loop, after which it runs back."""
+_VOLUME_SCANS = 1000
+"""More B-scans than a row has time for."""
 
 
 def uncomb(watch: Stopwatch, *arguments: str) -> None:
@@ -42,6 +46,20 @@ def fuse(watch: Stopwatch, loop: str, bundle: str) -> None:
     from uncomb.models.restoration.pipeline import Pipeline
 
     _each(watch, Pipeline("corenet", _bundle(bundle), device="cpu", fuse=8).restore, loop, None)
+
+
+def still(watch: Stopwatch, loop: str, bundle: str) -> None:
+    from uncomb.app.workflows.still import STILL_REACH
+
+    pipeline = models.Pipeline("corenet", _bundle(bundle), device="cpu")
+    frames = list(islice(_frames(loop, None), 2 * STILL_REACH - 1))
+    _each(watch, lambda _: models.best_still(pipeline, frames, STILL_REACH - 1), loop, 1)
+
+
+def self_calibrate(watch: Stopwatch, loop: str) -> None:
+    """Calibrates from each of a gliding probe's views once, and builds CoreNet's tables."""
+    frames = list(islice(_frames(loop, None), _VIEWS))
+    _each(watch, lambda _: models.load_restorer("corenet", models.Bundle.from_frames(frames), "cpu"), loop, 1)
 
 
 def mosaic(watch: Stopwatch, loop: str, bundle_file: str) -> None:
@@ -81,10 +99,11 @@ def collect(watch: Stopwatch) -> None:
     collect_simulated(Path("dataset"), 1000)
 
 
-def record(watch: Stopwatch, loop: str, bundle: str) -> None:
+def record(watch: Stopwatch, loop: str, bundle: str, count: str = "") -> None:
+    """Writes a compressed clip of `count` frames, or with no end."""
     from uncomb.app.bench.stand_ins import write_clip
 
-    write_clip(Path("clip"), _frames(loop, _IN_TURN), _bundle(bundle))
+    write_clip(Path("clip"), islice(_frames(loop, _IN_TURN), int(count) if count else None), _bundle(bundle))
 
 
 def export(watch: Stopwatch, clip: str, format_: str) -> None:
@@ -96,10 +115,27 @@ def export(watch: Stopwatch, clip: str, format_: str) -> None:
     export_clip(Player(open_clip(Path(clip)), "cpu"), request, watch.lap)
 
 
+def deidentify(watch: Stopwatch, folder: str) -> None:
+    from uncomb.app.storage.cases import read_case
+    from uncomb.app.workflows.sharing.deidentify import deidentify_case
+
+    case = read_case(Path(folder))
+    assert case
+    deidentify_case(case, Path(), on_frame=watch.lap, device="cpu")
+
+
 def denoise(watch: Stopwatch, scans: str) -> None:
     from uncomb.models.oct.denoiser import load_denoiser
 
     _each(watch, load_denoiser(device="cpu"), scans)
+
+
+def denoise_with_neighbours(watch: Stopwatch, scans: str) -> None:
+    from uncomb.models.oct.denoiser import load_denoiser
+    from uncomb.models.oct.volume import denoise_volume
+
+    for _ in denoise_volume(load_denoiser(device="cpu"), list(islice(_frames(scans, _VIEWS), _VOLUME_SCANS))):
+        watch.lap()
 
 
 def train(watch: Stopwatch, dataset: str) -> None:

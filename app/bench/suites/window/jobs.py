@@ -107,6 +107,20 @@ def export(user: ScriptedUser, clip: str, format_: str) -> Steps:
 
 
 @_on_rig
+def still(user: ScriptedUser, clip: str) -> Steps:
+    page = yield from _open(user, "review")
+    user.window.open_recording(Path(clip))
+    yield from user.wait_for("the clip", lambda: page.view.pictures)
+    page.transport.slider.setValue(middle := page.transport.slider.maximum() // 2)
+    yield from user.wait_for("its middle frame", lambda: page.pane.request.index == middle)
+    yield from _begin(user, "Best still")
+    yield from user.wait_for(
+        "the still", lambda: page.pane.request and page.pane.request.treatment.best_still
+    )
+    user.watch.lap()
+
+
+@_on_rig
 def browse_scans(user: ScriptedUser, scans: str) -> Steps:
     page = yield from _open(user, "oct")
     page.open(Path(scans))

@@ -22,12 +22,15 @@ from uncomb.app.bench.harness import BenchOptions, Measurement
 from uncomb.app.bench.stopwatch import ChildJob, Stopwatch
 from uncomb.app.bench.suites.window.soak_captures import CaptureAudit, tell
 from uncomb.app.bench.suites.window.soak_faults import FAULT_KINDS, FaultInjector
+from uncomb.app.bench.suites.window.soak_features import FEATURE_COUNTS, FeatureChecks
 from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.home import home_folder
 from uncomb.app.workflows.live.loader import Outcome
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
 _Activity = Callable[[], Steps]
+_Episode = tuple[Sequence[str], Sequence[_Activity]]
+"""The faults that strike during a recording, and what the user does meanwhile."""
 _OWN_DISK = 'mount -t tmpfs -o size=2g soak "$0" && exec "$@"'
 _METHODS = ("kriging", "triangular", "gaussian", "map", "grnn")
 """The methods to switch among. Of the last two, one is too slow for video and one does not fit the probe."""
@@ -47,6 +50,8 @@ _COUNTS = {
     "lost": ("confirmed captures that are missing, short or damaged", None, 0),
     "litter": ("failed captures that left something unreadable", None, 0),
     "stopped": ("recordings that stopped with no fault to stop them", None, 0),
+    "mosaic": ("mosaics made and saved", 1, None),
+    **{key: (name, 1, None) for key, name in FEATURE_COUNTS.items()},
 }
 """What is counted, with the least and the most that each count may be."""
 _MOST_GROWTH = {
@@ -90,6 +95,7 @@ class _Soak(logging.Handler):
         super().__init__(logging.ERROR)
         self.user, self._seconds, self._random, self._tally = user, seconds, random.Random(0), Counter[str]()
         self._captures, self._faults = CaptureAudit(user, self._tally), FaultInjector(user)
+        self._features = FeatureChecks(user, self._captures, self._tally)
         self._usages: list[dict[str, float]] = []
         self._oldest_live_s = 0.0
 
@@ -111,6 +117,7 @@ class _Soak(logging.Handler):
                     self._tally["timeouts"] += 1
                     tell(str(error))
                     user.window.set_clinical(False)
+                    self._features.put_probe_back()
                     user.live.captures.controller.stop_recording()
                     user.live.engine.use_method(DEFAULT_METHOD)
                     yield from self._recover()
@@ -143,16 +150,18 @@ class _Soak(logging.Handler):
         for key, grown in growth(self._usages).items():
             watch.report(f"growth after warm-up, {key}", grown, at_most=_MOST_GROWTH[key])
 
-    def _plan(self) -> list[tuple[Sequence[str], Sequence[_Activity]]]:
-        """Returns each fault alone and all at once, with the user's activities dealt afresh among them."""
+    def _plan(self) -> list[_Episode]:
+        """Returns the features, then each fault alone and all at once, with activities dealt among them."""
         deal, keep_recent = self._random, self._keep_last_seconds
         acts: list[_Activity] = [self._switch_methods, self._tour_pages, self._make_mosaic, keep_recent]
+        features: list[_Episode] = [([], [each]) for each in self._features.activities]
         if not self._seconds:
-            return [([], acts), (["fb", "gt", "light"], [self._freeze]), (["full"], [keep_recent])]
+            return [*features, ([], acts), (["fb", "gt", "light"], [self._freeze]), (["full"], [keep_recent])]
         acts += [self._freeze, self._review, self._look_at_calibration, self._go_clinical]
         groups = [*([fault] for fault in FAULT_KINDS), ["full", "fb", "gt", "light"]]
         deal.shuffle(groups)
-        return [([], deal.sample(acts, len(acts))), *((group, deal.sample(acts, 2)) for group in groups)]
+        faulty = [(group, deal.sample(acts, 2)) for group in groups]
+        return [*deal.sample(features, len(features)), ([], deal.sample(acts, len(acts))), *faulty]
 
     def _episode(self, faults: Sequence[str], meanwhile: Sequence[_Activity]) -> Steps:
         user, captures = self.user, self._captures
@@ -254,7 +263,8 @@ class _Soak(logging.Handler):
         yield from self._if_working("a mosaic", lambda: pane.has_picture)
         yield from pause(1 if self._seconds else 0)
         if pane.has_picture:
-            yield from self._captures.save("mosaic", user.click("Save mosaic"))
+            refusal = yield from self._captures.save("mosaic", user.click("Save mosaic"))
+            self._tally["mosaic"] += not refusal
         yield from user.click("Start afresh")
         yield from user.click("Mosaic")
 
