@@ -18,7 +18,14 @@ _TRIM_EVERY_MS = 30_000
 """The next fused frame has to fault its memory in again, which makes it late."""
 # glibc keeps the most that each thread ever held, which over a day of recordings adds up to gigabytes.
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_TRIM = getattr(_LIBC, "malloc_trim", None)
 _M_ARENA_MAX = -8
+
+
+def trim_heap() -> None:
+    """Returns freed memory to the system, where the allocator is glibc's."""
+    if _TRIM:
+        _TRIM(ctypes.c_size_t(0))
 
 
 class GarbageCollector(QObject):
@@ -29,11 +36,9 @@ class GarbageCollector(QObject):
         gc.disable()
         self._every(_YOUNG_EVERY_MS, lambda: gc.collect(1))
         self._every(_FULL_EVERY_MS, gc.collect)
-        if _LIBC and (trim := getattr(_LIBC, "malloc_trim", None)):
+        if _LIBC and _TRIM:
             _LIBC.mallopt(_M_ARENA_MAX, 1)  # Trimming leaves the top of every other arena as it is.
-            self._every(
-                _TRIM_EVERY_MS, lambda: threading.Thread(target=trim, args=(ctypes.c_size_t(0),)).start()
-            )
+            self._every(_TRIM_EVERY_MS, lambda: threading.Thread(target=trim_heap).start())
 
     def _every(self, interval_ms: int, step: Callable[[], object]) -> None:
         timer = QTimer(self, interval=interval_ms)

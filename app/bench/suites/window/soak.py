@@ -1,5 +1,6 @@
 """Half an hour of live view and recording in the real window, on the simulated rig, while things fail."""
 
+import gc
 import logging
 import random
 import shutil
@@ -25,6 +26,7 @@ from uncomb.app.bench.suites.window.soak_faults import FAULT_KINDS, FaultInjecto
 from uncomb.app.bench.suites.window.soak_features import FEATURE_COUNTS, FeatureChecks
 from uncomb.app.bench.suites.window.user import ScriptedUser, Steps, pause
 from uncomb.app.storage.home import home_folder
+from uncomb.app.ui.shell.garbage import trim_heap
 from uncomb.app.workflows.live.loader import Outcome
 from uncomb.models.restoration.registry import DEFAULT_METHOD
 
@@ -61,7 +63,7 @@ _MOST_GROWTH = {
     "open files": 0,
     "Qt objects": 0,
 }
-"""The allocator keeps what it has freed, by tens of MB from one round to the next."""
+"""Memory swings by tens of MB from one round to the next, as a rig keeps each scan's calibration."""
 
 
 def run(options: BenchOptions, minutes: float = 30) -> Iterator[Measurement]:
@@ -97,7 +99,7 @@ class _Soak(logging.Handler):
         self._captures, self._faults = CaptureAudit(user, self._tally), FaultInjector(user)
         self._features = FeatureChecks(user, self._captures, self._tally)
         self._usages: list[dict[str, float]] = []
-        self._oldest_live_s = 0.0
+        self._oldest_live_s = self._most_resident_mb = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
         self._tally["errors"] += 1
@@ -146,7 +148,8 @@ class _Soak(logging.Handler):
         watch.report("longest GUI stall (over 10 s is a hang)", stall_ms, "ms", at_most=10_000)
         # At zero, it never saw such a label.
         watch.report("oldest picture labelled current", self._oldest_live_s, "s", at_least=0.001, at_most=1.5)
-        watch.report("memory between rounds, at the end", self._usages[-1]["memory, MB"], "MB")
+        watch.report("most memory between rounds", self._most_resident_mb, "MB")
+        watch.report("memory at the end, once garbage is collected", self._usages[-1]["memory, MB"], "MB")
         for key, grown in growth(self._usages).items():
             watch.report(f"growth after warm-up, {key}", grown, at_most=_MOST_GROWTH[key])
 
@@ -223,12 +226,13 @@ class _Soak(logging.Handler):
             yield from user.wait_for("a picture", partial(user.shows, DEFAULT_METHOD))
             user.live.column.fusion.setChecked(False)
             user.dismiss_notices()
-            # This is long enough for the window's own full collection, with no last seconds building up.
+            # This is long enough for idle threads to end, with no last seconds building up.
             yield from user.visit("train")
             for _ in range(24):
                 user.window.change_case(None)
                 yield from pause(0.25)
             yield from user.settle()
+        self._most_resident_mb = max(self._most_resident_mb, psutil.Process().memory_info().rss / 1e6)
         self._usages.append(usage := _resources_in_use(user))
         tell(f"Round {len(self._usages)}: " + "; ".join(f"{key} {value:.0f}" for key, value in usage.items()))
         user.ticked_s = time.perf_counter()
@@ -317,6 +321,9 @@ def growth(usages: Sequence[dict[str, float]]) -> dict[str, float]:
 
 
 def _resources_in_use(user: ScriptedUser) -> dict[str, float]:
+    """Collects garbage and trims the heap first. The window does so on timers, which no round keeps to."""
+    gc.collect()
+    trim_heap()
     process = psutil.Process()
     return {
         "memory, MB": process.memory_info().rss / 1e6,

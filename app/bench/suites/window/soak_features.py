@@ -4,6 +4,7 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -160,7 +161,9 @@ class FeatureChecks:
         yield from self._captures.end_recording()
         yield from user.visit("collect")
         page, self._datasets = cast("CollectPage", user.page), self._datasets + 1
-        folder = home_folder() / f"dataset-{self._datasets}"
+        # Two names take turns, since the page holds one open and lists each new name among the recent.
+        folder = home_folder() / f"dataset-{self._datasets % 2}"
+        yield from user.in_thread(partial(shutil.rmtree, folder, ignore_errors=True))
         page.open_dataset(folder)
         for text in ("Start", "Lock"):
             yield from user.settle()
@@ -178,9 +181,8 @@ class FeatureChecks:
             assert scan, f"The scan did not start. {outcome}"
             assert 0 < len(dataset.regions) == _SCAN_FIELDS - scan.empty, f"The scan fell short. {outcome}"
             assert not (problems := find_problems(dataset)), " ".join(problems)
-            # The next round starts from the same place, with tissue in view and room on the disk.
+            # The next round starts from the same place, with tissue in view.
             stage.move_to(scan.grid.corner, stage.stops).result()
-            shutil.rmtree(folder.with_name(f"dataset-{self._datasets - 1}"), ignore_errors=True)
 
         yield from user.in_thread(verify)
         self._tally["scan"] += 1
