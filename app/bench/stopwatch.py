@@ -34,7 +34,7 @@ class ChildJob:
     warm_up: int = 1
     """The number of steps that are not sampled."""
     step: str = ""
-    """A method of the product, as "module:Class.name", each return from which ends a step."""
+    """The product's "module:Class.method" or "module.function", each return from which ends a step."""
 
 
 class Stopwatch:
@@ -94,8 +94,8 @@ class Stopwatch:
         if TIMED in self.stalls_ms:
             self.report("Stall", self.stalls_ms[TIMED], "ms", at_most=LONGEST_STALL_MS)
 
-    def _lap_after(self, class_name: str, name: str) -> None:
-        owner = pkgutil.resolve_name(class_name)
+    def _lap_after(self, owner_name: str, name: str) -> None:
+        owner = pkgutil.resolve_name(owner_name)
         method = getattr(owner, name)
 
         def timed(*arguments: Any, **options: Any) -> object:

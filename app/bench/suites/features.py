@@ -9,7 +9,7 @@ from uncomb.app.bench.scenes import LARGE, SIZES, SMALL, TINY, USUAL, WIDE_COLOU
 SPREAD = (SMALL, USUAL, WIDE_COLOUR, LARGE)
 """Each frame size once, with mono and colour and the fewest and most cores among them."""
 
-# The product's methods whose return ends a step, in jobs that do not mark their own steps.
+# The product's methods and functions whose return ends a step, in jobs that do not mark their own steps.
 PROGRESS = "rich.progress:Progress.advance"
 SAVED_REGION = "uncomb.app.storage.dataset:DatasetWriter.add_region"
 TRAINING_STEP = "uncomb.models.training.step:Stepper.step"
@@ -18,7 +18,7 @@ SAVED_FRAME = "uncomb.app.storage.clip.writer:ClipWriter.add"
 _SAVED_STILL = "uncomb.app.workflows.still.save_still"
 _RENDERED = "uncomb.app.workflows.review.player:Player.render"
 _REGISTERED = "uncomb.models.registration.registrar:Registrar.register"
-_EVALUATED = "uncomb.models.evaluation.scoring:Evaluation.__init__"
+_EVALUATED = "uncomb.app.workflows.evaluate.compare.evaluate_dataset"
 RESTORE = "uncomb restore --bundle @bundle.npz --device cpu -o out"
 IMPORT = "uncomb dataset import @fb @gt --bundle @bundle.npz --dataset dataset"
 MOSAIC = "uncomb mosaic @stack.tif --bundle @bundle.npz --device cpu -o out"
