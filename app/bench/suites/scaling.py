@@ -19,6 +19,8 @@ _STREAMED = 1.25
 """How far memory may grow in a job that holds a few frames at a time."""
 _OPENED = "uncomb.app.storage.images:Sequence.__init__"
 _PREPARED = "uncomb.models.evaluation.runner:Runner.__init__"
+_DENOISED = "uncomb.models.oct.volume:VolumeScan.of"
+"""The first result waits for its neighbours, which would leave too little of a short volume as work."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,13 @@ _JOBS = {
     "restore-video": _ScaledJob(f"{RESTORE} @video.mp4", 100, "frames", SMALL),
     "restore-files": _ScaledJob(f"{RESTORE} @stills", 200, "files", TINY),
     "restore-fused": _ScaledJob(f"{RESTORE} @stack.tif --fuse 8", 60, "frames", SMALL),
-    "restore-no-flat": _ScaledJob(features.NO_FLAT, 60, "frames", SMALL),
-    "restore-replugged": _ScaledJob(f"{RESTORE} @turned.tif", 60, "frames", SMALL),
+    "restore-no-flat": _ScaledJob(features.NO_FLAT, 100, "frames", SMALL),
+    "restore-replugged": _ScaledJob(f"{RESTORE} @turned.tif", 100, "frames", SMALL),
     "still-stack": _ScaledJob(features.STILL, 60, "frames", SMALL, _OPENED),
     "record-clip": _ScaledJob(
         "record @loop.tif @bundle.npz {count}", 100, "frames", USUAL, features.SAVED_FRAME
     ),
-    "deidentify-case": _ScaledJob(features.DEIDENTIFY, 60, "frames", SMALL),
+    "deidentify-case": _ScaledJob(features.DEIDENTIFY, 100, "frames", SMALL),
     "calibrate-stack": _ScaledJob("uncomb calibrate @flats.tif -o bundle.npz", 100, "frames", USUAL, _OPENED),
     "export-clip": _ScaledJob("uncomb export @clip --format dicom --device cpu -o out", 100, "frames", USUAL),
     "calibrate-cores": _ScaledJob("calibrate @flat.tif", 10_000, "cores", SMALL, "", _FACTOR, True),
@@ -57,7 +59,7 @@ _JOBS = {
     "train-regions": _ScaledJob("train @dataset", 20, "regions", TINY, features.TRAINING_STEP, _FACTOR, True),
     "evaluate-regions": _ScaledJob("uncomb evaluate @dataset --device cpu", 20, "regions", TINY, _PREPARED),
     "mosaic-length": _ScaledJob(features.MOSAIC, 60, "views", SMALL, most_memory=_FACTOR),
-    "oct-neighbours": _ScaledJob(features.DENOISE, 12, "scans", SMALL),
+    "oct-neighbours": _ScaledJob(features.DENOISE, 20, "scans", SMALL, _DENOISED),
 }
 
 
