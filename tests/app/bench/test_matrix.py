@@ -41,7 +41,7 @@ def measure(monkeypatch):
 
         monkeypatch.setattr(InputFiles, "words", lambda inputs, _: ["job", inputs.size])
         monkeypatch.setattr(matrix, "run_child", run_child)
-        figures = run_suite("matrix", BenchOptions(routes=["python"], features=["import"], **choice))
+        figures = run_suite("matrix", BenchOptions(routes=["cli"], features=["import"], **choice))
         return [each for each in figures if each.name == "Median" or not each.row]
 
     return measure
