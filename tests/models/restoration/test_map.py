@@ -27,7 +27,7 @@ def test_conjugate_gradient_reaches_the_direct_solution():
     spots = Spots.at((side, side), rng.uniform(3, side - 4, (150, 2)), 0.9)
     values = rng.random(150).astype(np.float32)
     forward = np.array([spots.draw(one).ravel() for one in np.eye(150, dtype=np.float32)])
-    slope = np.diff(np.eye(side), axis=0)
+    slope = sparse.csr_array(np.diff(np.eye(side), axis=0))
     laplacian = sparse.kronsum(slope.T @ slope, slope.T @ slope).toarray()
     exact = np.linalg.solve(forward.T @ forward + weight * laplacian.T @ laplacian, forward.T @ values)
     error = solve(spots, values, weight) - exact.reshape(side, side)
