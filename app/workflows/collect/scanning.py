@@ -20,6 +20,8 @@ from uncomb.models.errors import UncombError
 
 MOST_FIELDS = 100_000
 _STEP_FIELDS = 1.05  # Neighbours then share no pixel, so they can lie in different splits.
+_MOST_UNPROVED_FIELDS = 8
+"""After this many empty dark fields the light is checked, at the cost of two moves and a little bleaching."""
 
 
 @dataclass(frozen=True)
@@ -124,13 +126,15 @@ class Scanner:
             if earlier:
                 self._find_again(earlier[-1])
             collector.writer.set_scan(scan)
+            lit_region, proved = earlier[-1] if earlier else None, scan
             while scan.next_field < grid.fields and (scan.goal is None or saved < scan.goal):
                 failed = self._visit(scan)
                 if not failed:
                     saved, in_a_row = saved + 1, 0
-                    number = self.counts.saved[-1].number
+                    lit_region = self.counts.saved[-1]
                     self._tell(
-                        f"Saved region {number}, from field {scan.next_field + 1:,} of {grid.fields:,}."
+                        f"Saved region {lit_region.number}, "
+                        f"from field {scan.next_field + 1:,} of {grid.fields:,}."
                     )
                 is_empty = Check.EMPTY in failed
                 progress = {
@@ -141,20 +145,53 @@ class Scanner:
                 }
                 self.scan = scan = scan.model_copy(update=progress)
                 collector.writer.set_scan(scan)
+                most_unproved = _MOST_UNPROVED_FIELDS if scan.next_field < grid.fields else 1
+                if not failed or not self._is_dark_field:
+                    proved = scan
+                elif lit_region and scan.empty - proved.empty >= most_unproved:
+                    if not self._is_still_lit(lit_region):
+                        return self._go_back_to(proved, scan, lit_region)
+                    proved = scan
                 # Neither bare glass nor ground that was covered before is a sign of a fault.
                 in_a_row += bool(failed - {Check.REPEAT}) and not is_empty
                 if in_a_row >= headless.MOST_SKIPS_IN_A_ROW:
                     return headless.TOO_MANY_SKIPS
+        if self._is_dark_field and scan.empty == grid.fields:
+            return "Every field was dark: check the light, or scan another part of the slide."
         if scan.goal is not None and saved < scan.goal:
             return f"The grid gave only {saved:,} of {scan.goal:,} regions: scan another part of the slide."
         return ""
 
-    def _find_again(self, region: Region) -> None:
-        """Goes back to the last saved region, to prove that the slide and the origin are the same."""
+    @property
+    def _is_dark_field(self) -> bool:
+        lighting = self.collector.lighting
+        return lighting is not None and lighting.dark_field
+
+    def _is_still_lit(self, region: Region) -> bool:
+        """Goes back to a saved region, since an empty dark field looks the same as a failed light."""
+        self.collector.announce("Checking the light")
+        self._move_to_region(region)
+        return not self.collector.checker.is_empty(self.collector.rig.fresh_pair().gt.image)
+
+    def _go_back_to(self, proved: SlideScan, reached: SlideScan, region: Region) -> str:
+        """Leaves the fields since the light was last seen for Resume, and returns why the scan ended."""
+        self.counts.empty -= reached.empty - proved.empty
+        self.scan = proved
+        self.collector.writer.set_scan(proved)
+        return (
+            f"Region {region.number} has gone dark, so the light may have failed: check it, "
+            f"and resume the scan from field {proved.next_field + 1:,}."
+        )
+
+    def _move_to_region(self, region: Region) -> None:
         assert region.scan
-        self.collector.announce(f"Finding region {region.number} again")
         self._z_um = region.scan.position.z_um if self._stage.settings.z_um else None
         self._move(region.scan.position._replace(z_um=self._z_um))
+
+    def _find_again(self, region: Region) -> None:
+        """Goes back to the last saved region, to prove that the slide and the origin are the same."""
+        self.collector.announce(f"Finding region {region.number} again")
+        self._move_to_region(region)
         if not self.collector.shows(region):
             raise UncombError(
                 f"Region {region.number} is no longer where the scan left it: put its slide back as it was, "

@@ -10,7 +10,7 @@ from uncomb.app.workflows.collect.autofocus import find_focus
 from uncomb.app.workflows.collect.collector import Collector
 from uncomb.app.workflows.collect.headless import CollectionCounts
 from uncomb.app.workflows.collect.orientation import Orientation
-from uncomb.app.workflows.collect.scanning import Scanner, SlideScanRequest
+from uncomb.app.workflows.collect.scanning import Scanner, SlideScanRequest, unfinished_scan
 from uncomb.app.workflows.rig import open_rig
 from uncomb.drivers.stage import StageCoordinates
 from uncomb.drivers.stages.simulated import focus_at
@@ -120,6 +120,35 @@ def test_a_failed_lamp_is_not_taken_for_bare_glass(tmp_path):
         assert collector.checker.is_empty(proposal.gt.flat)
         # A camera with no offset gives its dark exactly, with no noise to pass for contrast.
         assert not collector.checker.is_empty(proposal.gt.dark)
+
+
+def test_a_dark_field_scan_ends_when_the_lamp_dies_and_resumes_from_the_first_unlit_field(tmp_path):
+    extra = STAGE + '[simulator]\nspecimen = "fluorescence"\n'
+    with (
+        open_rig(rig_file(tmp_path, extra=extra, camera="exposure_ms = 4")) as rig,
+        DatasetWriter(tmp_path / "d") as writer,
+    ):
+        collector, counts = Collector(rig, writer), CollectionCounts()
+        collector.lock(collector.propose())
+        rig.light.off().result(30)
+        unlit, fresh_pair, lamp_lasts = rig.fresh_pair(), rig.fresh_pair, 1
+        # The controller goes on reporting that the light is on.
+        rig.fresh_pair = lambda: unlit if len(writer.dataset.regions) >= lamp_lasts else fresh_pair()
+        scanner = Scanner(collector, lambda _: None, counts)
+        for columns in (12, 2):
+            lamp_lasts = len(writer.dataset.regions) + 1
+            rig.stage.move_to(StageCoordinates(0, 520 * len(writer.dataset.regions))).result()
+            ending = scanner.run(scanner.plan(SlideScanRequest(columns, 1, 520, Sample()), None))
+            assert "light may have failed" in ending
+            left = unfinished_scan(writer.dataset)
+            assert (left.next_field, left.empty, counts.empty) == (1, 0, 0)
+        lamp_lasts = np.inf
+        assert scanner.run(left) == ""
+        assert unfinished_scan(writer.dataset) is None
+        lamp_lasts = 0
+        assert "Every field was dark" in scanner.run(
+            scanner.plan(SlideScanRequest(2, 1, 520, Sample()), None)
+        )
 
 
 def test_light_off_between_fields_ends_a_scan_and_the_light_stays_off(tmp_path):
