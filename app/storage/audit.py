@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from uncomb.app.storage.cases import OWNER_ONLY, Case
+from uncomb.app.storage.cases import OWNER_ONLY, Case, default_cases_folder
 
 FORMAT_VERSION = 1
 TRAIL = "audit.jsonl"
@@ -48,30 +48,35 @@ class AuditEntry:
     user: str
     """The computer account that did it."""
     action: AuditAction
-    case: str
+    case: str | None = None
+    """The case's id, which a file that lies in no case lacks."""
     capture: str | None = None
     to_case: str | None = None
     """The id of the case that a capture was moved to."""
     count: int | None = None
     """How many captures or files were concerned."""
+    file: str | None = None
+    """A digest of the SOP Instance UID of a DICOM file that was sent as it is."""
 
 
 def audit(
-    case: Case,
+    case: Case | None,
     action: AuditAction,
     capture: str | None = None,
     *,
     to_case: Case | None = None,
     count: int | None = None,
+    file: str | None = None,
 ) -> None:
     """Appends a line to the trail beside the case's folder, and waits for the disk. Any thread may call it.
 
     Args:
-        case: The case concerned.
+        case: The case concerned. With none, the line goes to the trail in the default folder of cases.
         action: What was done.
         capture: The id in a clip's header, if one capture is concerned.
         to_case: The case that the capture was moved to.
         count: How many captures or files were concerned.
+        file: The SOP Instance UID of a DICOM file, if one is concerned.
     """
     from filelock import FileLock
 
@@ -79,14 +84,15 @@ def audit(
         datetime.now().astimezone().isoformat(timespec="milliseconds"),
         _user(),
         action,
-        case.id,
+        case.id if case else None,
         capture and _as_id(capture),
         to_case.id if to_case else None,
         count,
+        file and _digest(file),
     )
     fields = {name: value for name, value in asdict(entry).items() if value is not None}
     line = json.dumps({"version": FORMAT_VERSION} | fields).encode() + b"\n"
-    path = case.folder.parent / TRAIL
+    path = (case.folder.parent if case else default_cases_folder()) / TRAIL
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{TRAIL}.lock")):
         path.touch(OWNER_ONLY)
@@ -116,7 +122,11 @@ def _as_id(text: str) -> str:
     try:
         return uuid.UUID(text).hex
     except ValueError:
-        return uuid.uuid5(uuid.NAMESPACE_OID, text).hex
+        return _digest(text)
+
+
+def _digest(text: str) -> str:
+    return uuid.uuid5(uuid.NAMESPACE_OID, text).hex
 
 
 def _user() -> str:

@@ -14,6 +14,7 @@ from typing import Any
 
 from uncomb.app.storage.clip.records import is_clip
 from uncomb.app.storage.documents import read_json
+from uncomb.app.storage.home import home_folder
 from uncomb.models.atomic import atomic_path
 from uncomb.models.errors import UncombError
 
@@ -160,6 +161,10 @@ class Case:
                 continue
             break
         return folder
+
+
+def default_cases_folder() -> Path:
+    return home_folder() / "cases"
 
 
 def read_case(folder: Path) -> Case | None:

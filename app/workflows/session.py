@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from uncomb.app.storage.cases import Case
-from uncomb.app.storage.home import home_folder
+from uncomb.app.storage.cases import Case, default_cases_folder
 from uncomb.app.storage.log import Public
 from uncomb.app.workflows.cases.controller import CaseController, RunningRecording
 from uncomb.drivers.camera import Frame
@@ -38,7 +37,7 @@ class Session:
         """A warning, if a rig was closed whose light could not be switched off. Its reader clears it."""
         self.method = DEFAULT_METHOD
         """What Live restores with: a method's name or a model file's path."""
-        self.cases_folder = home_folder() / "cases"
+        self.cases_folder = default_cases_folder()
         self.case: Case | None = None
         self.cases = CaseController(self)
         self.before_case_change: list[Callable[[], object]] = []

@@ -72,6 +72,8 @@ def send(
     for cause in dict.fromkeys(outcome.failed.values()):
         first, *more = (name for name, each in outcome.failed.items() if each == cause)
         say(f"Not sent: {first}{f' and {len(more):,} more' * bool(more)}. {cause}")
+    if unaudited := outcome.not_audited:
+        say(f"The audit trail could not be written to, so it lacks {len(unaudited):,} of the files sent.")
     counts = {"already sent": len(outcome.skipped), "not sent": len(outcome.failed)}
     rest = "".join(f", {count:,} {words}" for words, count in counts.items() if count)
     report(

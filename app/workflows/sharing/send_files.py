@@ -13,6 +13,7 @@ from pydicom.misc import is_dicom
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from uncomb.app.storage.archive.settings import ArchiveError
+from uncomb.app.storage.audit import audit
 from uncomb.app.storage.case_contents import list_captures
 from uncomb.app.storage.cases import Case, case_of, read_case
 from uncomb.app.storage.clip.reader import read_header
@@ -40,6 +41,8 @@ class SendOutcome:
     """Those that the archive has already confirmed, and copies of another that was given."""
     failed: dict[str, str] = field(default_factory=dict)
     """Why each of the rest is not known to be in the archive."""
+    not_audited: list[str] = field(default_factory=list)
+    """The files among `sent` that could not be entered in the audit trail."""
 
 
 class SendPlan:
@@ -106,7 +109,15 @@ class SendPlan:
 
     def _add_file(self, path: Path, is_named: bool) -> None:
         instance, is_live = _examine(path)
-        self._add_step(instance, str(path), partial(self._link.store, path), is_live or is_named)
+        self._add_step(instance, str(path), partial(self._send_file, path, instance), is_live or is_named)
+
+    def _send_file(self, path: Path, instance: str) -> None:
+        self._link.store(path)
+        try:
+            case = next(filter(None, map(read_case, path.resolve().parents)), None)
+            audit(case, "sent to the archive", file=instance)
+        except (UncombError, OSError):
+            self._outcome.not_audited.append(str(path))
 
     def _add_case(self, case: Case, is_named: bool, only: str | None = None) -> None:
         require_patient_id(case)

@@ -1,5 +1,6 @@
 import shutil
 import threading
+import uuid
 from dataclasses import replace
 from datetime import date
 
@@ -13,9 +14,9 @@ from tests.app.sample_case import PATIENT, make_case, mock_archive, order
 from tests.waiting import wait_until
 from uncomb.app.storage.archive.queue import QUEUE, read_queue
 from uncomb.app.storage.archive.settings import ArchiveError, ArchiveSettings, DicomAddress
-from uncomb.app.storage.audit import read_trail
+from uncomb.app.storage.audit import TRAIL, read_trail
 from uncomb.app.storage.capture_notes import update_notes
-from uncomb.app.storage.cases import CaseDetails, Patient, list_clips
+from uncomb.app.storage.cases import CaseDetails, Patient, default_cases_folder, list_clips
 from uncomb.app.workflows.cases.withdrawal import withdraw
 from uncomb.app.workflows.sharing.deidentify import deidentify_case
 from uncomb.app.workflows.sharing.outbox import QueueWorker, queue_case, sending_status
@@ -158,6 +159,20 @@ def test_the_command_sends_each_whole_file_once_and_holds_back_the_rest(tmp_path
     assert uncomb("send", held, "--to", archive.address).code == 0
     assert "not a DICOM file" in uncomb("send", out / "notes.txt", "--to", archive.address).err
     assert "rejected" in uncomb("send", "--test", "--to", archive.address.replace("MOCK", "OTHER")).err
+
+
+def test_a_file_that_is_sent_as_it_is_gets_a_line_in_the_audit_trail(case, tmp_path, archive):
+    clip = list_clips(case.folder)[0]
+    inside, loose = export(clip, case.folder / "exports"), export(clip, tmp_path / "out")
+    assert uncomb("send", inside, loose, "--to", archive.address).code == 0
+    for path, root, case_id in ((inside, case.folder.parent, case.id), (loose, default_cases_folder(), None)):
+        digest = uuid.uuid5(uuid.NAMESPACE_OID, pydicom.dcmread(path).SOPInstanceUID).hex
+        last = read_trail(root)[-1]
+        assert (last.action, last.case, last.file) == ("sent to the archive", case_id, digest)
+    (default_cases_folder() / TRAIL).unlink()
+    (default_cases_folder() / TRAIL).mkdir()
+    ran = uncomb("send", loose, "--to", archive.address, "--json")
+    assert (ran.json["sent"], ran.json["not_audited"], "audit trail" in ran.err) == ([loose], [loose], True)
 
 
 def test_the_command_and_the_queue_know_what_the_other_sent(case, archive):
