@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats
+from uncomb.models.registration.filters import quantile
 
 MOST_NOISE = 0.3
 """The highest level that the network for white noise learns."""
@@ -51,15 +52,10 @@ def estimate_noise(scan: Floats) -> float:
     unclipped = varied & (brightness < _CLIPPED_BRIGHTNESS)
     enough = np.count_nonzero(unclipped) > _LEAST_UNCLIPPED_SHARE * np.count_nonzero(varied)
     counted = unclipped if enough else varied
-    bright = runs.compress(counted & (brightness >= _quantile(brightness[counted], 0.75)), axis=0)
+    bright = runs.compress(counted & (brightness >= quantile(brightness[counted], 0.75)), axis=0)
     # The median passes over runs that cross an edge.
     steps = np.einsum("ij->i", cv2.absdiff(bright[:, 1:], bright[:, :-1]))
-    return _quantile(steps, 0.5) / (run - 1) / _MEAN_STEP
-
-
-def _quantile(values: Floats, share: float) -> float:
-    rank = int(share * len(values))
-    return float(np.partition(values, rank)[rank])
+    return quantile(steps, 0.5) / (run - 1) / _MEAN_STEP
 
 
 def white_noise_share(scan: Floats) -> float:
@@ -88,7 +84,7 @@ def white_noise_share(scan: Floats) -> float:
     down = np.mean(steps * steps_below) / power.mean()
     # Successive steps of white noise share a pixel, so they correlate by -1/2.
     along = 2 * np.mean(steps[:, 1:] * steps[:, :-1]) / power.mean() + 1
-    bright, dark = brightness >= _quantile(brightness, 0.8), brightness <= _quantile(brightness, 0.5)
+    bright, dark = brightness >= quantile(brightness, 0.8), brightness <= quantile(brightness, 0.5)
     bends = np.diff(steps[bright])
     skew = np.mean(np.square(bends) * bends) / max(float(np.mean(np.square(bends))) ** 1.5, 1e-30)
     evenness = math.sqrt(power[dark].mean() / power[bright].mean())

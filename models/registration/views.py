@@ -15,6 +15,7 @@ from uncomb.models.errors import FrameMismatchError
 from uncomb.models.interpolation.linear import kriging
 from uncomb.models.interpolation.plain import smooth_honeycomb
 from uncomb.models.interpolation.upsampler import Upsampler
+from uncomb.models.levels import Levels
 from uncomb.models.registration.core_focus import focus_has_changed
 from uncomb.models.registration.filters import blur, enlargement, erode, shrink, shrink_mask
 from uncomb.models.registration.focus import edge_width_px
@@ -210,9 +211,9 @@ class GtView:
 
 
 def clipped_share(image: Image) -> float:
-    """Returns the share of lit pixels that pile up on the largest value, which needs no white level."""
+    """Returns the share of lit pixels that pile up on the largest value, if that is a clipped one."""
     top = image.max()
-    if top < 255 and not (image.dtype.kind == "f" and top == 1):
+    if top < Levels.of(image).clipped_from:
         return 0.0
     brightest = (
         image if image.ndim == 2 else np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
