@@ -173,7 +173,7 @@ def _scores(
 def _fit(moments: Doubles, level: float) -> Floats:
     """Returns the factors on a core's shown value and its neighbours', and the offset, that best give it."""
     means = moments[0, 1:] / moments[0, 0]
-    products = moments[1:, 1:] - moments[0, 0] * np.outer(means, means)
+    products = moments[1:, 1:] - moments[0, 0] * np.outer(means[:2], means)
     means += level, 0, level
     gain, sharpening = np.linalg.solve(products[:2, :2] + 1e-9 * np.eye(2), products[:2, 2]).tolist()
     if gain <= 0:
@@ -193,20 +193,21 @@ def _usable(values: _Values, judged: Mask, near_white: np.float32, bright: np.fl
 
 @kernel
 def _moments(values: _Values, usable: Mask, level: np.float32) -> Doubles:
-    """Returns the sums of products of 1, the shown value, its detail and the measured value, about `level`.
+    """Returns (3, 4): sums of 1, the shown value and its detail, times those and the measured value.
 
-    All cores count, since a sample of a sparse field may miss the few objects that set the gain.
+    Values count from `level`. All cores are used, since a sample of a sparse field may miss the few objects
+    that set the gain.
     """
     measured, _, shown, shown_around = values
-    n = s = d = m = ss = sd = sm = dd = dm = 0.0
+    n = s = d = m = ss = sd = sm = dd = dm = np.float32(0)
     for core in range(len(usable)):
-        weight = 1.0 if usable[core] else 0.0
+        weight = np.float32(usable[core])
         seen, detail = weight * (shown[core] - level), weight * (shown[core] - shown_around[core])
         wanted = weight * (measured[core] - level)
         n, s, d, m = n + weight, s + seen, d + detail, m + wanted
         ss, sd, sm = ss + seen * seen, sd + seen * detail, sm + seen * wanted
         dd, dm = dd + detail * detail, dm + detail * wanted
-    return np.array([[n, s, d, m], [s, ss, sd, sm], [d, sd, dd, dm], [m, sm, dm, 0.0]])
+    return np.array([[n, s, d, m], [s, ss, sd, sm], [d, sd, dd, dm]]).astype(np.float64)
 
 
 @kernel

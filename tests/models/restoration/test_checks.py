@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.app.small_rig import EMPTY, SHAPE, bundle, fb_frame, fibre, tissue
+from tests.models import moving_probe
 from uncomb.app.storage.images import read_image
 from uncomb.models import Bundle, Pipeline, WarningKind
 from uncomb.models.bundle.pose import BundlePose
@@ -149,3 +150,14 @@ def test_real_frames_raise_no_false_alarm(shared_data, folder, name, expected):
 def test_a_box_inside_another_is_dropped():
     cells = np.pad(np.pad([[True]], 2), 1, constant_values=True)
     assert boxes_around(cells, 10, (100, 100)) == ((0, 0, 70, 70),)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_dim_nuclei_on_an_even_ground_do_not_differ(seed):
+    rng, scene = np.random.default_rng(seed), np.full(moving_probe.SHAPE, 0.1, np.float32)
+    for place, light in zip(rng.integers(50, 206, (2, 2)).tolist(), (1, 0.4), strict=True):
+        cv2.circle(scene, place, 4, (light,), -1)
+    restoring = Pipeline("corenet", moving_probe.bundle(), device="cpu")
+    for number in range(8):
+        frame = moving_probe.probe().frame(np.roll(scene, number, axis=1), number, light=0.15)
+        assert restoring.process(frame.astype(np.float32)).warning(WarningKind.DIFFERS) is None
