@@ -20,7 +20,7 @@ from uncomb.models.restoration.restored import PictureWarning, WarningKind
 from uncomb.models.runtime.backend import NEIGHBOURS, Array, Backend, grey
 from uncomb.models.runtime.jit import kernel
 
-_LIMITS, _REAL_MISMATCH = (5.5, 7.5), (0.003, 0.008)
+_LIMITS, _REAL_MISMATCH = (5.5, 8.5), (0.003, 0.008)
 """How many deviations a core may be off. Honest pictures of 30,000 cores stay under the first limit where the
 errors are noise, and under the second where they reach this share of the detail, as real cores' do."""
 _NEIGHBOUR_WEIGHT = 0.5
