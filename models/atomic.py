@@ -156,6 +156,9 @@ def rename(source: Path, target: Path, *, overwrite: bool = True) -> None:
         with suppress(PermissionError):
             attempt(source, target)
             return
+        # Windows refuses to put a file in a folder's place with the same error as for a held file.
+        if target.is_dir() and source.is_file():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
         time.sleep(wait_s)
     attempt(source, target)
 
