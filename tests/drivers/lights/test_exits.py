@@ -45,7 +45,8 @@ on_windows = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows' 
 
 @pytest.fixture
 def lit_program(wire, cleanup, pytestconfig):
-    def start(before="", after="time.sleep(60)"):
+    # Short sleeps, since a signal that comes just before one may wait for its end.
+    def start(before="", after="while True: time.sleep(0.05)"):
         rig = wire("coolled")
         command = [sys.executable, "-c", PROGRAM.format(before=before, after=after), rig.settings.port]
         program = subprocess.Popen(
