@@ -15,8 +15,8 @@ from uncomb.app.workflows.session import Session
 
 
 def owned_threads():
-    """All but the kernels' pool, which serves the whole process."""
-    return {thread for thread in threading.enumerate() if not thread.name.startswith("uncomb-kernel")}
+    """All but the kernels' pool and the wait for Windows' log-off, which serve the whole process."""
+    return {each for each in threading.enumerate() if not each.name.startswith(("uncomb-kernel", "log-off"))}
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,8 @@ def soak(watch: Stopwatch, seconds: float) -> None:
     script = _Soak(ScriptedUser(watch), seconds)
     logging.getLogger().addHandler(script)
     script.user.run(script.play(), script.check_label)
-    left = [each for each in threading.enumerate() if not each.name.startswith(("Main", "uncomb-kernel"))]
+    lasting = "Main", "uncomb-kernel", "log-off"
+    left = [each for each in threading.enumerate() if not each.name.startswith(lasting)]
     for thread in left:
         thread.join(2)
     script.report()
