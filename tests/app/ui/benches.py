@@ -8,6 +8,7 @@ from PySide6.QtCore import QTimer
 
 from tests.app import small_rig
 from tests.app.workflows.rig.emulated import plug_in
+from uncomb.models.atomic import rename
 from uncomb.models.optics.specimens import lens_tissue
 from uncomb.models.optics.usaf import usaf_target
 
@@ -86,7 +87,7 @@ class EmulatedBench:
             for serial, image in self._draw(**self._state).items():
                 for played in list((self._folder / serial).iterdir()):
                     tifffile.imwrite(drawn := self._folder / "drawn.tif", image)
-                    drawn.replace(played)
+                    rename(drawn, played)  # On Windows, this waits while the camera reads it.
 
     def _draw(self, sample, light, x_px):
         """At full light, an empty field reaches the share that Collect wants: no exposure alters a file."""

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -62,7 +64,8 @@ def test_quitting_offers_to_save_the_rig(open_window, tmp_path):
 def test_a_report_that_cannot_be_opened_shows_its_path(open_window, monkeypatch, tmp_path):
     monkeypatch.setattr(files.QDesktopServices, "openUrl", lambda _: False)
     user = open_window(None)
-    (report := tmp_path / "<b>report.html").touch()
+    markup = "&lt;" if sys.platform == "win32" else "<b>"  # Windows allows no angle bracket in a name.
+    (report := tmp_path / f"{markup}report.html").touch()
     files.open_outside(report)
     assert str(report) in user.window.findChild(QMessageBox).text()
     user.click("Copy the path")
