@@ -24,6 +24,8 @@ Array: TypeAlias = Any
 TINY = 1e-12
 """Keeps a ratio finite where there are no samples, or no light."""
 NEIGHBOURS = 6
+_FEW = 4
+"""So many rows, such as a colour frame's, fit the lanes of one short vector."""
 MATMUL_COLUMNS = 16
 """A product is quickest with at least this many columns."""
 
@@ -86,7 +88,8 @@ class Backend:
 
     def mean_of(self, values: Array, indices: Array) -> Array:
         """Returns (k, n): for each row of the (k, m) values, the mean of those at each of (n, 6) indices."""
-        return _mean_of(np.ascontiguousarray(values), indices)
+        mean_of = _mean_of_few if 1 < len(values) <= _FEW else _mean_of
+        return mean_of(np.ascontiguousarray(values), indices)
 
     def median(self, values: Array) -> Array:
         """Returns the lower median of all the values."""
@@ -156,6 +159,27 @@ def _mean_of(values: Floats, indices: Indices) -> Floats:
                 total += load_scalar(source, load_scalar(indices, at * NEIGHBOURS + column))
             means[row, at] = total * np.float32(1 / NEIGHBOURS)
     return means
+
+
+@kernel
+def _mean_of_few(values: Floats, indices: Indices) -> Floats:
+    """Interleaves the rows, so that one load fetches all of a neighbour's values."""
+    (rows, size), count = values.shape, len(indices)
+    mixed, sums = np.empty(_FEW * size, np.float32), np.empty(_FEW * count, np.float32)
+    a, b, c, d = values[0], values[1], values[2 % rows], values[3 % rows]
+    for at in range(size):
+        mixed[4 * at], mixed[4 * at + 1], mixed[4 * at + 2], mixed[4 * at + 3] = a[at], b[at], c[at], d[at]
+    for at in range(count):
+        total = simd.zeros(_FEW)
+        for column in range(NEIGHBOURS):
+            neighbour = simd.load(mixed, _FEW * load_scalar(indices, at * NEIGHBOURS + column), _FEW)
+            total = simd.fma(neighbour, 1 / NEIGHBOURS, total)
+        simd.store(sums, _FEW * at, total)
+    means = np.empty((_FEW, count), np.float32)
+    a, b, c, d = means[0], means[1], means[2], means[3]
+    for at in range(count):
+        a[at], b[at], c[at], d[at] = sums[4 * at], sums[4 * at + 1], sums[4 * at + 2], sums[4 * at + 3]
+    return means[:rows]
 
 
 @kernel

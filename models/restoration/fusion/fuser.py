@@ -103,8 +103,8 @@ class Fusion:
         if estimate:
             follow = partial(self._tracker.follow_step, single, estimate.step, estimate.match)
         shown = estimate if self._frames > 1 else None
-        picture, self.motion = self.operators.together(
-            partial(self.show, self._scene, shown, located, values, single), follow
+        picture, _, self.motion = self.operators.together(
+            partial(self.show, self._scene, shown, located, values, single), self._scene.work_ahead, follow
         )
         # Frames that were averaged in one place count as one.
         self.frames_contributing = min(self.frames_contributing, self._frames)

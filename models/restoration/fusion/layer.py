@@ -44,13 +44,13 @@ class FixedLayer:
         self._geometry, self.gain_variance = geometry, gain_variance
         zeros = geometry.backend.array(np.zeros((channels, geometry.bundle.cores)))
         self._sums = geometry.backend.xp.stack([zeros] * 7)
-        self.offsets, self.gains = zeros, zeros
+        self.offsets, self.gains, self._scales = zeros, zeros, zeros + 1
         self.marks = zeros[0]
         """1 for each core that the layer changes grossly and beyond doubt, and otherwise 0."""
 
     def removal(self, level: Array) -> Removal:
         """Returns what takes the layer out of a frame of this (channels, 1) mean."""
-        return Removal(self.offsets * level, 1 / (1 + self.gains))
+        return Removal(self.offsets * level, self._scales)
 
     def learn(self, evidence: LayerEvidence) -> None:
         """Fits the gains and offsets anew, with one more frame's evidence."""
@@ -61,7 +61,7 @@ class FixedLayer:
         doubt = _SHARED_DOUBT * nearby[1:].clip(0, None) ** 0.5
         shared = geometry.at_cores((nearby[:1] - doubt) / (nearby[1:] + TINY))[0]
         fits = backend.each(_fit, *self._sums[:5], repeats, pairs, shared, self.gain_variance)
-        self.gains, self.offsets = fits[:2]
+        self.gains, self.offsets, self._scales = fits[0], fits[1], 1 / (1 + fits[0])
         (self.marks,) = backend.each(_is_mark, grey(fits[2]), grey(self._sums[0]))
 
 

@@ -104,6 +104,11 @@ class Operators:
         """Returns (terms, n): what cores at (2, n) places see of one canvas, as in `kernels.read`."""
         return kernels.read(canvas, self.taps, places, streak, terms)
 
+    def read_each(self, canvases: Array, places: Array, streak: Array) -> Array:
+        """Returns (channels, n): what cores at (2, n) places see of each canvas."""
+        seen = self.together(*(partial(self.read, canvas, places, streak) for canvas in canvases))
+        return self.geometry.backend.xp.concatenate(seen)
+
     def warp(self, canvases: Array, onto: Array, table: Array) -> None:
         """Blends the canvases `onto` others in place, by a stack of maps as in `kernels.warp`."""
         run_together(

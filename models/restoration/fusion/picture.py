@@ -76,7 +76,7 @@ class Compositor:
         logits = self._network(*inputs, canvases)
         logits *= 1 + ramp(estimate.older, *_DECISIVE_FRAMES)
         shares = to_share(logits, xp.exp) * geometry.active
-        seen = xp.concatenate([operators.read(each, geometry.places, estimate.streak) for each in canvases])
+        seen = operators.read_each(canvases, geometry.places, estimate.streak)
         missing, patches = self._significant(
             estimate, layer, (estimate.reading.values - fixed - seen) * estimate.reading.usable
         )

@@ -4,6 +4,7 @@ The canvas lies in the newest frame's view. Each new frame is aligned with it. T
 samples are carried to the new view, and are forgotten wherever they failed to predict the new frame.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -88,6 +89,8 @@ class Scene:
         self._reading: Reading | None = None
         self._thumbnail: Array | None = None
         self._unsettled: Estimate | None = None
+        self._unsettled_channels: list[int] = []
+        self._canvases = self._settled = self._backend.array(np.zeros((channels, *self._geometry.grid.shape)))
         self._layer_evidence: LayerEvidence | None = None
         self._guess: Array | None = None
         self._travel = 0j
@@ -108,13 +111,23 @@ class Scene:
             self._meter.read_spots(located, values, usable)
             self._adopt(self._meter.response())
         self._operators.set_acceptance(self.response.acceptance)
-        reading = read_frame(self._geometry, self.layer, self.response, values, located, usable)
-        last, self._reading = self._reading, reading
-        comparison = self._compare_and_settle(reading, last)
+
+        def read_and_compare() -> tuple[Reading, _FrameComparison | None]:
+            reading = read_frame(self._geometry, self.layer, self.response, values, located, usable)
+            last, self._reading = self._reading, reading
+            compared = self._operators.together(partial(self._compare, reading, last), self._learn_layer)
+            return reading, compared[0]
+
+        # The canvases are improved meanwhile, in long kernels that leave the GIL to the comparison.
+        (reading, comparison), *_ = self._operators.together(read_and_compare, *self._settling_jobs())
+        if self._unsettled:
+            self._canvases = self._settled
         if comparison:
             if is_measured:
                 self._measure_response(reading, comparison)
             self._unsettled = self._absorb(reading, comparison)
+            self._settled = self._backend.xp.empty_like(self._canvases)
+            self._unsettled_channels = list(range(self.channels))
             return self._unsettled
         self.window.slots.clear()
         self.exposure.interrupt()
@@ -122,6 +135,15 @@ class Scene:
         self._canvases = self._operators.interpolate(reading.tissue)
         self._coverage, self._unsettled = self._geometry.inside, None
         return None
+
+    def work_ahead(self) -> None:
+        """Does some of the next frame's work, which may run while the last estimate is shown.
+
+        Colour would otherwise leave one core idle then, and give both too much to do later.
+        """
+        if self._unsettled and len(self._unsettled_channels) > 2:
+            self._settling_jobs()[-1]()
+            self._unsettled_channels.pop()
 
     def _adopt(self, response: CoreResponse) -> None:
         """Unmixes the earlier samples as the next will be, unless that would hardly change them."""
@@ -136,41 +158,29 @@ class Scene:
     def _measure_response(self, reading: Reading, comparison: _FrameComparison) -> None:
         """Predicts the frame again, since errors that the solver has now mended would pass for crosstalk."""
         geometry, frame, light = self._geometry, comparison.alignment.frame, comparison.change.light
-        innovation = frame.weights * (reading.tissue - self._predict(frame) * geometry.at_cores(light))
+        predicted = self._operators.read_each(self._canvases, frame.places, frame.streaks)
+        innovation = frame.weights * (reading.tissue - predicted * geometry.at_cores(light))
         variance = geometry.at_cores(comparison.powers.narrow_innovation[None])[0] + reading.noise
         canvas = grey(self._canvases * light.mean(axis=(1, 2), keepdims=True))
         residuals = self._backend.xp.stack([grey(innovation), variance, grey(reading.rough)])
         self._meter.read_residuals(canvas, frame, residuals, len(self.window.slots), self.response)
 
-    def _predict(self, frame: CoreSamples) -> Array:
-        """Returns (channels, cores): what one frame's samples see of the canvases."""
-        seen = [self._operators.read(canvas, frame.places, frame.streaks) for canvas in self._canvases]
-        return self._backend.xp.concatenate(seen)
-
     def _problem(self, samples: CoreSamples, reading: Reading, stiffness: Array) -> Problem:
         return Problem(samples, self.layer.removal(reading.level), stiffness, self._coverage)
 
-    def _compare_and_settle(self, reading: Reading, last: Reading | None) -> _FrameComparison | None:
-        """Compares the new frame with the canvases. Meanwhile it improves them, and learns the layer."""
-        unsettled = self._unsettled
-        if unsettled is None:
-            return self._compare(reading, last)
-        problem = self._problem(self.window.samples, unsettled.reading, unsettled.stiffness)
+    def _settling_jobs(self) -> list[Callable[[], None]]:
+        """Returns a job for each channel that has had no pass over the samples since the last frame."""
+        if self._unsettled is None:
+            return []
+        problem = self._problem(self.window.samples, self._unsettled.reading, self._unsettled.stiffness)
+        return [partial(self._settle, problem, channel) for channel in self._unsettled_channels]
+
+    def _settle(self, problem: Problem, channel: int) -> None:
+        """Takes one channel's pass over all the samples."""
         # A short window has time for a second step.
-        steps = 1 if len(self.window.slots) > _FEW_FRAMES else 2
-
-        def settle(channel: int) -> Array:
-            one = slice(channel, channel + 1)
-            part = replace(problem, layer=problem.layer.part(one))
-            return improve(self._operators, self._canvases[one], part, steps)
-
-        jobs = [partial(settle, channel) for channel in range(self.channels)]
-        comparison, *settled, _ = self._operators.together(
-            partial(self._compare, reading, last), *jobs, self._learn_layer
-        )
-        self._canvases = self._backend.xp.concatenate(settled) if self.channels > 1 else settled[0]
-        found: _FrameComparison | None = comparison
-        return found
+        steps, one = 1 if len(self.window.slots) > _FEW_FRAMES else 2, slice(channel, channel + 1)
+        part = replace(problem, layer=problem.layer.part(one))
+        self._settled[one] = improve(self._operators, self._canvases[one], part, steps)
 
     def _track(self, reading: Reading) -> Alignment | None:
         backend, geometry = self._backend, self._geometry
@@ -198,8 +208,11 @@ class Scene:
         alignment = self._track(reading)
         if last is None or alignment is None:
             return None
-        geometry = self._geometry
-        known, predicted = alignment.frame.weights, self._predict(alignment.frame)
+        geometry, frame = self._geometry, alignment.frame
+        known, predicted = (
+            frame.weights,
+            self._operators.read_each(self._canvases, frame.places, frame.streaks),
+        )
         light = alignment.light
         if self.channels > 1:
             light = self.aligner.light(reading.tissue, predicted, known, reading.variance)

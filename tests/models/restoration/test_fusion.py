@@ -30,6 +30,7 @@ from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser, kernels
 from uncomb.models.restoration.fusion.taps import design_taps
 from uncomb.models.restoration.still import best_still
+from uncomb.models.runtime.parallel import on_one_core
 
 
 def score(picture, scene):
@@ -336,6 +337,13 @@ def test_each_colour_is_fused():
     fused, alone = fuse(new_fuser(), frames), restorer()(frames[-1])
     for i in range(3):
         assert score(fused[..., i], scenes[-1][..., i]) > score(alone[..., i], scenes[-1][..., i]) + 3
+
+
+def test_the_pictures_do_not_depend_on_the_number_of_cores():
+    frames = [np.dstack([frame, 0.8 * frame, 0.6 * frame]) for frame in glide(12)[1]]
+    with on_one_core():
+        alone = fuse(new_fuser(), frames)
+    assert np.array_equal(fuse(new_fuser(), frames), alone)
 
 
 def test_a_long_run_through_darkness_and_turns_stays_sound():

@@ -45,3 +45,16 @@ def test_the_kernels_sample_as_torch_does_even_beyond_the_border():
     maps, places = random(2, 9, 13), 20 * random(2, 5, 40) - 4
     expected = TORCH.sample(TORCH.array(maps), TORCH.array(places)).numpy()
     assert CPU.sample(maps, places) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("rows", range(1, 6))
+def test_the_mean_of_neighbours_is_right_for_any_number_of_rows(rows):
+    values, indices = random(rows, 50), np.random.default_rng(0).integers(0, 50, (37, 6), np.int32)
+    assert CPU.mean_of(values, indices) == pytest.approx(values[:, indices].mean(axis=2), abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 22])
+def test_the_solver_solves_systems_of_any_size(size):
+    factor, vector = random(size, 2 * size), random(size)
+    matrix = factor @ factor.T + np.eye(size, dtype=np.float32)
+    assert matrix @ CPU.solver(matrix)(vector) == pytest.approx(vector, abs=1e-4)
