@@ -141,6 +141,8 @@ def misfit(
                 errors[core] += share * read_window(canvas, taps, corners[core], across[core], down[core])
         for core in range(cores):
             power += weight[core] * errors[core] * errors[core]
+        # The sum has a loop of its own, so that its order cannot depend on where the arrays lie.
+        for core in range(cores):
             errors[core] *= share * weight[core]
         total += float(power)
         for end in range(ends if gradient.size else 0):

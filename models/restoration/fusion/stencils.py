@@ -32,6 +32,15 @@ def _widen(values: Floats, out: Floats) -> None:
 
 
 @kernel
+def _dot(first: Floats, second: Floats) -> np.float32:
+    """Stores nothing. A loop that does may go unvectorised at some addresses, and so sum in another order."""
+    total = np.float32(0)
+    for at in range(len(first)):
+        total += first[at] * second[at]
+    return total
+
+
+@kernel
 def laplacian(canvas: Floats, out: Floats) -> None:
     """Writes each point's four neighbours' sum, less four times its own value."""
     out[0] = out[-1] = 0
@@ -53,10 +62,8 @@ def penalty_gradient(canvas: Floats, stiffness: Floats, tension: np.float32, out
         for x in range(width):
             moment[x] = factors[x] * moment[x] - tension * row[x]
         if y > 1:
-            row, gradient = canvas[y - 1], out[y - 1]
-            _laplacian_row(moments, y - 1, gradient)
-            for x in range(width):
-                total += row[x] * gradient[x]
+            _laplacian_row(moments, y - 1, out[y - 1])
+            total += _dot(canvas[y - 1], out[y - 1])
     return total
 
 
@@ -78,7 +85,7 @@ def sharpen(canvas: Floats, scales: Floats, strength: np.float32, out: Floats) -
             _laplacian_row(scaled, y - 1, sharp)
             for x in range(width):
                 sharp[x] = factor[x] * (line[x] - strength * sharp[x])
-                total += row[x] * sharp[x]
+            total += _dot(row, sharp)
     return total
 
 
