@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from uncomb.drivers.ascii_path import ascii_path
 from uncomb.drivers.camera import FoundCamera
 from uncomb.drivers.errors import DriverUnavailableError
 from uncomb.drivers.genicam.link import brief, load_library, not_found, tear_down
@@ -110,7 +111,7 @@ class Producer:
             harvester = core.Harvester()
             harvester.timeout_for_update = _SEARCH_MS
             try:
-                harvester.add_file(str(self.path), check_validity=True)
+                harvester.add_file(ascii_path(self.path), check_validity=True)
             except OSError as error:
                 raise self._unusable(brief(error)) from error
             self._harvester = harvester

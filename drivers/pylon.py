@@ -1,9 +1,7 @@
 """Basler cameras, through pypylon."""
 
-import ctypes
 import os
 import re
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from uncomb.drivers.ascii_path import ascii_path
 from uncomb.drivers.camera import CameraDriver, FoundCamera, IncompleteFrameError, SensorRegion
 from uncomb.drivers.errors import DeviceError
 from uncomb.drivers.genicam.access import FeatureValue
@@ -32,7 +31,6 @@ _EMULATOR = "BaslerCamEmu"
 _TEST_PATTERN = SensorRegion(0, 0, 1024, 1040)
 _IN_USE = re.compile(r"exclusively opened|controlled by another|in use", re.IGNORECASE)
 _TRIGGER_READY_MS = 500
-_LONGEST_PATH = 32_768
 _opening = threading.Lock()
 
 
@@ -69,17 +67,8 @@ def emulator_features(images: Path) -> dict[str, FeatureValue]:
     return {
         "TestImageSelector": "Off",
         "ImageFileMode": "On",
-        "ImageFilename": _ascii_path(images.absolute()),
+        "ImageFilename": ascii_path(images.absolute()),
     }
-
-
-def _ascii_path(path: Path) -> str:
-    """Returns the 8.3 form of a path on Windows, where the emulator opens none with other letters."""
-    if sys.platform == "win32" and not str(path).isascii():
-        short = ctypes.create_unicode_buffer(_LONGEST_PATH)
-        if ctypes.windll.kernel32.GetShortPathNameW(str(path), short, len(short)):
-            return short.value
-    return str(path)
 
 
 def _pylon() -> Any:

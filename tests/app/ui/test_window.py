@@ -143,13 +143,13 @@ def look(window):
 
 run(None, look)
 """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8")
     assert (result.stdout, result.returncode) == ("['live'] set()\n", 0), result.stderr
 
 
 def test_a_mistaken_rig_option_ends_with_one_sentence(tmp_path):
     command = [sys.executable, "-m", "uncomb.app", "--rig", str(tmp_path / "typo.toml")]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert result.returncode == 1
     assert "typo.toml" in result.stderr
     assert "Traceback" not in result.stderr
