@@ -14,6 +14,8 @@ _SHORTEST_STREAK = 0.25
 """In points. A shorter streak is not worth reading the canvas twice for."""
 _FULL_EXPOSURE = 1 / 12
 """The variance of an even streak of unit length."""
+_SEEN_OF_BLUR = 0.42
+"""A frame shows this much of an error in its streak, since the canvas and the flow absorb the rest."""
 _MEMORY = 0.99
 _LEAST_COUNT = 5
 """Each frame gives two numbers, and it takes three frames before their scatter says how far to trust them."""
@@ -56,7 +58,7 @@ class MotionBlur:
         before, after = np.mean(np.square(earlier), axis=0)
         squares = self.streaks(np.vstack([[step, step], earlier])) ** 2
         modelled = squares[0] - squares[1:].mean()
-        self._pending = complex(blur + modelled), step**2 - before, after
+        self._pending = complex(blur / _SEEN_OF_BLUR + modelled), step**2 - before, after
         self._solve()
 
     def interrupt(self) -> None:
