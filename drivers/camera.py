@@ -93,6 +93,12 @@ class CameraInfo:
     """A sentence for each setting that the camera refused. `settings` holds what it has instead."""
     problems: tuple[str, ...] = ()
     """A sentence, with a remedy, for each feature that spoils the frames and could not be turned off."""
+    is_white_guessed: bool = False
+    """Whether `white_level` is only a guess, as for a replayed file that states none."""
+
+    @property
+    def stated_white_level(self) -> int | None:
+        return None if self.is_white_guessed else self.white_level
 
     @property
     def summary(self) -> str:
@@ -123,9 +129,15 @@ class Frame:
     """The software trigger's count, which is the same for the frames of both cameras."""
     stamp_s: float | None = None
     """The driver's timestamp, if it has one. It may date the exposure's end, and so follow `time_s`."""
+    is_white_guessed: bool = False
+    """Whether `white_level` is only a guess, which serves for display but must not clip a picture."""
 
     def __post_init__(self) -> None:
         self.image.flags.writeable = False
+
+    @property
+    def stated_white_level(self) -> int | None:
+        return None if self.is_white_guessed else self.white_level
 
 
 class IncompleteFrameError(DeviceError):

@@ -90,6 +90,7 @@ class ReplayCamera:
             can_crop=False,
             lossy=self._lossy,
             frames_in_flight=0,
+            is_white_guessed=self._is_white_guessed(image),
         )
 
     def start(self) -> None:
@@ -112,7 +113,13 @@ class ReplayCamera:
             return None
         self._next = None
         self._id += 1
-        return Frame(image, self._id - 1, time.perf_counter(), white_level=self._white_level(image))
+        return Frame(
+            image,
+            self._id - 1,
+            time.perf_counter(),
+            white_level=self._white_level(image),
+            is_white_guessed=self._is_white_guessed(image),
+        )
 
     def stop(self) -> None:
         self._triggered = False
@@ -123,6 +130,9 @@ class ReplayCamera:
 
     def _white_level(self, image: Image) -> int:
         return self._stated_white_level or int(self._levels.follow(image).white)
+
+    def _is_white_guessed(self, image: Image) -> bool:
+        return not self._stated_white_level and image.dtype != np.uint8
 
     def _peek(self) -> Image:
         if self._next is None:

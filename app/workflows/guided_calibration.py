@@ -63,7 +63,7 @@ def calibrate(rig: Rig, flat: Reference, dark: Reference | None, glow: Reference
     are_taken = glow and glow.settings and flat.settings
     if glow and are_taken and _conditions(glow) != _conditions(flat):
         raise CalibrationError("The light or the camera has changed since the glow: take the glow again.")
-    white_level = flat.white_level or rig.fb.wait_ready().white_level
+    white_level = flat.white_level or rig.fb.wait_ready().stated_white_level
     dark_image, background = (each.image if each else None for each in (dark, glow))
     return _adopt(rig, Bundle.from_flat(flat.image, dark_image, white_level, background=background))
 
@@ -76,7 +76,7 @@ def _take(rig: Rig) -> Reference:
     image, info = rig.fb.average(), rig.fb.wait_ready()
     light = rig.light.status
     percent = None if light.manual else light.percent
-    return Reference(image, info.white_level, info.settings, percent, light.channel)
+    return Reference(image, info.stated_white_level, info.settings, percent, light.channel)
 
 
 def _conditions(reference: Reference) -> tuple[object, ...]:

@@ -130,6 +130,14 @@ def twelve_bits_against_an_eight_bit_flat(folder, monkeypatch):
     return Scenario(stack(folder, frames, None), eight_bit_calibration(), is_right=is_as_bright_as(16))
 
 
+def sharpened_past_a_guessed_white_level(folder, monkeypatch):
+    scene = cv2.circle(np.full_like(small_rig.tissue(), 0.2), (40, 128), 4, 1.0, -1)
+    frames = [expose(step, bits=12, scene=scene) for step in range(3)]
+    frames = [np.rint(frame * (4080 / frame.max())).astype(np.uint16) for frame in frames]
+    recording = stack(folder, frames, None)
+    return Scenario(recording, eight_bit_calibration(), is_right=lambda image: image.max() > 4095)
+
+
 def a_tenth_of_the_light_over_an_offset(folder, monkeypatch):
     frames = [expose(step, 0.055, 12, black=100 / 4095) for step in range(3)]
     return Scenario(stack(folder, frames, 4095), eight_bit_calibration(), is_right=is_as_bright_as(1.6))
@@ -223,8 +231,10 @@ def check_every_route(scenario, folder):
         "Live": shown.result,
         "the snapshot's own TIFF": from_tiff(snapshot.folder / "seen.tif", 0),
     }
-    # A dataset holds no lossy frames, and evaluation refuses an unfit one.
-    if not (file.metadata.lossy or expected.warning(WarningKind.UNFIT)):
+    # A dataset holds no lossy frames, and evaluation refuses an unfit one. It scores up to a white level,
+    # even a guessed one, as the GT goes no higher.
+    exceeds_white = expected.image.max() > shown.frame.white_level
+    if not (file.metadata.lossy or expected.warning(WarningKind.UNFIT) or exceeds_white):
         routes["evaluation"] = by_evaluation(frames[MIDDLE], scenario.bundle, shown.frame.white_level)
     for name, clip, place in (("a snapshot", snapshot, 0), ("the last seconds", recent, index)):
         routes[f"Review of {name}"] = Player(clip).render(place, Treatment())
@@ -247,6 +257,7 @@ def check_every_route(scenario, folder):
         dim_frame_in_mjpeg,
         one_frame_of_another_probe,
         twelve_bits_against_an_eight_bit_flat,
+        sharpened_past_a_guessed_white_level,
         a_tenth_of_the_light_over_an_offset,
     ],
 )

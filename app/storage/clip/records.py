@@ -49,6 +49,12 @@ class ClipHeader:
     """The provenance and warnings of a snapshot's or a mosaic's picture, from `Restored.to_record`."""
     codec: Literal["raw", "zstd"] = "raw"
     """How each frame's pixels are stored."""
+    is_white_guessed: bool = False
+    """Whether `white_level` is only a guess for a replayed file, so that pictures may exceed it."""
+
+    @property
+    def stated_white_level(self) -> int | None:
+        return None if self.is_white_guessed else self.white_level
 
     @property
     def frame_bytes(self) -> int:

@@ -79,6 +79,7 @@ class ClipWriter:
             origin.lossy,
             seen.to_record() if seen else None,
             "zstd",
+            frame.is_white_guessed,
         )
         require_vacant(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +88,7 @@ class ClipWriter:
             write_tiff(
                 folder / (records.MOSAIC if origin.kind == "mosaic" else records.SEEN),
                 [NotedFrame(seen.image, seen.to_record())],
-                white_level=frame.white_level,
+                white_level=frame.stated_white_level,
                 um_per_px=first.conditions.um_per_px,
                 notes={"source": origin.source},
             )

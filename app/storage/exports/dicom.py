@@ -48,7 +48,7 @@ _DEIDENTIFICATION_METHODS = {
 
 def write(path: Path, content: ExportContent) -> None:
     """Writes the pictures uncompressed. They pass through a temporary file, so memory holds one frame."""
-    white = content.clip.white_level
+    white = highest = content.clip.white_level
     records, windows, warnings = [], [], []
     with spooling(path) as spool:
         for picture in content.pictures:
@@ -57,6 +57,8 @@ def write(path: Path, content: ExportContent) -> None:
             reduced = frame.ndim == 3 and frame.itemsize > 1
             stored = cv2.convertScaleAbs(frame, alpha=255 / white) if reduced else frame
             spool.add(stored)
+            # A viewer drops the bits above those that are stated, and a picture may exceed a guess.
+            highest = max(highest, int(frame.max())) if content.clip.is_white_guessed else white
             records.append(picture.restored.to_record())
             windows.append(picture.window)
             warnings.append(picture.restored.warnings)
@@ -64,7 +66,7 @@ def write(path: Path, content: ExportContent) -> None:
         data = Dataset()
         _describe_series(data, content)
         _describe_image(data, content, derivation)
-        describe_pixels(data, stored, 255 if reduced else white)
+        describe_pixels(data, stored, 255 if reduced else highest)
         if stored.ndim == 2:
             _describe_window(data, content.overall_window(windows))
         _choose_class(data, stored, content.times_s, content.um_per_px)

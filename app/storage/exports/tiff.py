@@ -23,7 +23,7 @@ def write(path: Path, content: ExportContent) -> None:
         path,
         pages(),
         count=len(content.times_s),
-        white_level=content.clip.white_level,
+        white_level=content.clip.stated_white_level,
         frame_rate_hz=content.frame_rate_hz if len(content.times_s) > 1 else None,
         um_per_px=content.um_per_px,
         notes=notes,

@@ -168,7 +168,7 @@ class LiveEngine:
                 kept = self._maker if self._maker and same and self._maker.bundle is own else None
                 self._retire()
                 self._maker, self._maker_key = kept or SnapshotMaker(rig, own, frame), key
-                self._learner = SceneLearner(own, frame.white_level)
+                self._learner = SceneLearner(own, frame.stated_white_level)
                 if is_new_case:
                     self._maker.forget_frames()
             if not frozen:

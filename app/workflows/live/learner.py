@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 class SceneLearner:
     """Gives a `SelfCalibrator` one frame at a time on a thread, and passes over those in between."""
 
-    def __init__(self, given: "Bundle | None", white_level: int) -> None:
+    def __init__(self, given: "Bundle | None", white_level: int | None) -> None:
         """`given` is the rig's own calibration, if it has one."""
         self._given, self._white_level = given, white_level
         self._calibrator: SelfCalibrator | None = None

@@ -77,8 +77,8 @@ _UNENHANCED = Selection(UNENHANCED_METHOD, attempt=-1)
 class PipelineLoader:
     """Holds the pipelines for one calibration. They load on a thread, so that the picture keeps moving."""
 
-    def __init__(self, bundle: "Bundle | None", white_level: int, lossy: bool) -> None:
-        """`white_level` is the camera's, and `lossy` says whether its frames were compressed with loss."""
+    def __init__(self, bundle: "Bundle | None", white_level: int | None, lossy: bool) -> None:
+        """`white_level` is the camera's, if known. `lossy` says whether a lossy codec made its frames."""
         from uncomb.models.restoration.pipeline import Pipeline
 
         self._bundle, self._lossy = bundle, lossy

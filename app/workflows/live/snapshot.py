@@ -90,7 +90,7 @@ class SnapshotMaker:
 
     def __init__(self, rig: "Rig", bundle: "Bundle | None", frame: Frame) -> None:
         self._rig, self.bundle, info = rig, bundle, rig.fb.info
-        self.loader = PipelineLoader(bundle, frame.white_level, bool(info and info.lossy))
+        self.loader = PipelineLoader(bundle, frame.stated_white_level, bool(info and info.lossy))
         shape = frame.image.shape[:2]
         self._field = FieldSampler(shape, bundle.mask if bundle and bundle.shape == shape else None)
         self._raw_levels, self._restored_levels = SteadyLevels(), SteadyLevels()

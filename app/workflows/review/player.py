@@ -13,6 +13,7 @@ from pathlib import Path
 from uncomb.app.storage.clip.reader import Clip
 from uncomb.app.storage.clip.records import ClipError, View, calibration_path, model_path
 from uncomb.app.workflows.live.captions import RAW
+from uncomb.app.workflows.still import STILL_REACH
 from uncomb.models import Bundle
 from uncomb.models.arrays import Image
 from uncomb.models.levels import Levels
@@ -28,8 +29,6 @@ _RESTART_FRAMES = 600
 """Fusion starts afresh this often, which bounds the time to seek. It is 10 s at 60 frames/s."""
 _REMEMBERED_BYTES = 64 << 20
 """Recent fused pictures are kept, since a step back would otherwise fuse from the start again."""
-_STILL_REACH = 16
-"""How many frames a best still draws on each way, counting its own. Fusion's figures are for this many."""
 _MOST_PIPELINES = 4
 """Enough to switch between two fused methods, each with its drafts, without loading either again."""
 
@@ -125,7 +124,7 @@ class Player:
         header, plan = self.clip.header, self._plan(index, treatment)
         if plan is None:
             frame = self.clip.frame(index)
-            warnings = check_raw_frame(frame, Levels.of(frame, header.white_level), lossy=header.lossy)
+            warnings = check_raw_frame(frame, Levels.of(frame, header.stated_white_level), lossy=header.lossy)
             return Restored(frame, Provenance(RAW), warnings)
         if treatment.best_still and len(self.clip) > 1:
             return self._best_still(index, plan)
@@ -184,13 +183,13 @@ class Player:
         pipeline = self._pass(replace(plan, view=replace(plan.view, fuse=1))).pipeline
         before, after = self._neighbours(index, -1), self._neighbours(index, 1)
         frames = [*reversed(before), self.clip.frame(index), *after]
-        return best_still(pipeline, frames, len(before), _STILL_REACH, lossy=self.clip.header.lossy)
+        return best_still(pipeline, frames, len(before), STILL_REACH, lossy=self.clip.header.lossy)
 
     def _neighbours(self, index: int, step: int) -> list[Image]:
         """Reads the frames on one side, nearest first, up to a damaged one or a change of calibration."""
         entries, frames = self.clip.entries, []
         with suppress(ClipError):
-            for other in range(index + step, index + step * _STILL_REACH, step):
+            for other in range(index + step, index + step * STILL_REACH, step):
                 if not 0 <= other < len(entries):
                     break
                 if entries[other].conditions.calibration != entries[index].conditions.calibration:
@@ -228,7 +227,7 @@ class Player:
             method,
             self.bundle(plan.calibration),
             device=self._device,
-            white_level=self.clip.header.white_level,
+            white_level=self.clip.header.stated_white_level,
             fuse=plan.view.fuse,
         )
 

@@ -25,6 +25,7 @@ from uncomb.models.bundle.pose import BundlePose
 from uncomb.models.bundle.recognition import pick_bundle
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.errors import CalibrationError, FrameMismatchError
+from uncomb.models.levels import Levels
 
 _LOOK_EVERY_S, _AWAIT_FRAME_S = 0.25, 0.1
 _REST = 5
@@ -269,7 +270,7 @@ class ProbeWatcher:
     def _look(self, status: ProbeStatus, frame: Frame) -> ProbeStatus:
         if status.bundle:
             if self._sampler is None or self._sampler.bundle is not status.bundle:
-                self._sampler = CoreSampler(status.bundle, frame.white_level)
+                self._sampler = CoreSampler(status.bundle, frame.stated_white_level)
             with suppress(FrameMismatchError):
                 located = self._sampler.locate(frame.image, lend=True)
                 self._misses = 0
@@ -296,7 +297,8 @@ class ProbeWatcher:
                 if status.bundle and status.bundle.fingerprint == bundles[index].fingerprint:
                     return _unseen(status)
                 return _seen(replace(batch[index], was_recognised=True), pose)
-        is_clipped = np.mean(frame.image[::3, ::3] >= frame.white_level) > _MOST_CLIPPED
+        clipped_from = Levels.of(frame.image, frame.white_level).clipped_from
+        is_clipped = np.mean(frame.image[::3, ::3] >= clipped_from) > _MOST_CLIPPED
         self._misses = 0 if is_clipped else self._misses + 1
         if self._misses < _MISSES_FOR_UNKNOWN:
             return _unseen(status)

@@ -44,10 +44,10 @@ def replay_camera(config: CameraConfig) -> ReplayCamera:
     )
 
 
-def replay_bundle(config: CameraConfig, white_level: int) -> Bundle | None:
+def replay_bundle(config: CameraConfig, white_level: int | None) -> Bundle | None:
     """Calibrates from the files that `config` names, or those called flat and dark beside the frames.
 
-    `white_level` is the replay camera's. Returns None if there is no flat.
+    `white_level` is the replay camera's, unless that is a guess. Returns None if there is no flat.
     """
     assert config.path
     if config.bundle:

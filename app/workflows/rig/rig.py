@@ -299,7 +299,7 @@ class Rig:
             dark, flat = self.simulator.dark_and_flat(info.settings)
             glow = self.simulator.background(info.settings) if self.simulator.probe.glow else None
             return Bundle.from_flat(flat, dark, info.white_level, background=glow)
-        if bundle := replay_bundle(camera, info.white_level):
+        if bundle := replay_bundle(camera, info.stated_white_level):
             return _require_fit(bundle, info)
         raise CalibrationError("No flat field was found beside this recording: choose its flat.")
 
