@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from uncomb.models.interpolation.grid import POINTS
 from uncomb.models.restoration.fusion.gpu import run_network
-from uncomb.models.restoration.fusion.network import WIDTH
+from uncomb.models.restoration.fusion.kernels import WIDTH
 from uncomb.models.restoration.fusion.operators import LAYERS
 from uncomb.models.restoration.fusion.prior import NAME, to_share
 from uncomb.models.runtime.devices import choose_device, describe_device
@@ -25,10 +25,10 @@ from uncomb.models.training.muon import orthogonalise_gradients
 from uncomb.models.training.shipped_corenet import CREDIT
 from uncomb.models.training.slides import list_fluorescence, list_tiles
 
-SCHEDULE = Schedule(30_000, learning_rate=1.5e-3, validations=8, betas=(0.0, 0.99), clip=None)
+SCHEDULE = Schedule(12_000, learning_rate=1.5e-3, validations=8, betas=(0.0, 0.99), clip=None)
 """Muon brings its own momentum, and bounds its own steps."""
-_NUCLEI_PERIOD, _CALM_PERIOD = 3, 4
-"""One bundle in so many also sees real fluorescent nuclei and beads, and one in so many is calm."""
+_FIRST_NUCLEI, _FIRST_CALM = 2 / 3, 5 / 6
+"""A sixth of the bundles also see real fluorescent nuclei and beads, and the last sixth are calm."""
 _FIRST_VALIDATION_SEED = 10_000
 _LOSS_PENALTY = 4
 """A decibel lost against the single frame counts this many times more than one gained."""
@@ -99,7 +99,7 @@ def train_shipped(
     data: Annotated[Path, typer.Argument(help="The folder that holds histology/ and fluorescence/.")],
     output: Annotated[Path, typer.Option("--output", "-o")],
     steps: int = SCHEDULE.steps,
-    bundles: int = 240,
+    bundles: int = 180,
     batch: int = 16,
 ) -> None:
     """Simulates clips through random bundles, trains on them, and saves the weights that validate best."""
@@ -108,12 +108,11 @@ def train_shipped(
     with_nuclei = slides + list_fluorescence(data / "fluorescence", "train")
     training: list[FusionPatch] = []
     for seed in range(bundles):
-        tiles = slides if seed % _NUCLEI_PERIOD else with_nuclei
-        training += simulate_bundle(tiles, seed, not seed % _CALM_PERIOD)
+        progress = seed / bundles
+        tiles = with_nuclei if _FIRST_NUCLEI <= progress < _FIRST_CALM else slides
+        training += simulate_bundle(tiles, seed, progress >= _FIRST_CALM)
     seeds = range(_FIRST_VALIDATION_SEED, _FIRST_VALIDATION_SEED + 1 + bundles // 20)
-    validation = [
-        patch for seed in seeds for patch in simulate_bundle(held_out, seed, not seed % _CALM_PERIOD)
-    ]
+    validation = [patch for seed in seeds for patch in simulate_bundle(held_out, seed)]
     torch.manual_seed(0)
     trained = train(
         FusionTask(training, validation, device, batch), replace(SCHEDULE, steps=steps), typer.echo

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from uncomb.app.bench.scenes import generated_probe, gt_view, held_out_scenes, m
 from uncomb.models import Pipeline
 from uncomb.models.restoration.fusion import Fusion
 
-_FLAWS: dict[str, dict[str, float]] = {
+_FLAWS: dict[str, dict[str, Any]] = {
     "the usual bundle": {},
     "no stray light": {"crosstalk": 0.01, "cladding": 0},
     "the same, with small cores": {"crosstalk": 0.01, "cladding": 0, "spot": 0.19, "acceptance": 0.21},

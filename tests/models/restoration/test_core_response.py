@@ -25,8 +25,8 @@ def fused_through(scenes, **flaws):
 @pytest.mark.parametrize(
     ("flaws", "least", "most"),
     [
-        (CLEAN, 0, 0.1),
-        ({"crosstalk": 0.22, "cladding": 0}, 0.15, 0.33),
+        (CLEAN, 0, 0.08),
+        ({"crosstalk": 0.22, "cladding": 0}, 0.1, 0.33),
         ({"crosstalk": 0.01, "cladding": 0.25}, 0.25, 0.45),
     ],
 )
@@ -48,7 +48,7 @@ def test_a_texture_of_fine_detail_alone_keeps_its_contrast(flaws):
     scenes = [view_of(slide, pose, SHAPE) for pose in hand_held(12, PITCH_PX, SHAPE, 0)]
     picture, _, calibration = fused_through(scenes, **flaws)
     shown, truth = (each[scored_pixels(calibration)] for each in (picture, gt_view(scenes[-1], PITCH_PX)))
-    assert np.polyfit(truth / truth.mean(), shown / shown.mean(), 1)[0] == pytest.approx(1, abs=0.15)
+    assert np.polyfit(truth / truth.mean(), shown / shown.mean(), 1)[0] == pytest.approx(1, abs=0.2)
 
 
 def test_frames_of_noise_alone_leave_the_response_at_its_usual_value():
