@@ -171,7 +171,7 @@ def test_a_damaged_model_is_refused(identity_model):
     good = ModelFile.load(identity_model)
     for bad in (
         replace(good, method="red30"),
-        replace(good, tensors=dict(list(good.tensors.items())[1:])),
+        replace(good, tensors=dict(sorted(good.tensors.items())[1:])),
         replace(good, record={}),
         replace(good, record=good.record | {"whitening": {"lines": []}}),
         replace(good, record=good.record | {"probes": [good.record["probes"][0] | {"corner": [250, 0]}]}),
