@@ -7,7 +7,9 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QFileDialog, QLineEdit
 
-PATIENCE_MS = 90_000
+from tests.waiting import SLOWDOWN
+
+PATIENCE_MS = SLOWDOWN * 90_000
 
 
 class Journey:
