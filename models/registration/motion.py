@@ -14,7 +14,7 @@ from uncomb.models.registration.rigid import Pose, PyramidLevel, enlarging, fit_
 from uncomb.models.registration.specks import fill_holes, find_specks
 from uncomb.models.registration.thumbnails import LEAST_OVERLAP, TURNS_DEG, ThumbnailMatcher
 from uncomb.models.registration.wide_search import WideSearch
-from uncomb.models.runtime.backend import Backend
+from uncomb.models.runtime.backend import Array, Backend
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.simd import load_scalar
 
@@ -61,9 +61,9 @@ class Motion:
 class _View:
     """A shrunk picture, its motion, and what has been made from it under the present specks."""
 
-    small: Floats
+    small: Array
     motion: Motion
-    filled: Floats | None = None
+    filled: Array | None = None
     band: PyramidLevel | None = None
 
 
@@ -73,8 +73,12 @@ class MotionTracker:
     So the error builds up with distance and not with time.
     """
 
-    def __init__(self, mask: Mask, pitch_px: float) -> None:
-        """`mask` marks the pixels within the bundle, whose cores lie `pitch_px` apart."""
+    def __init__(self, mask: Mask, pitch_px: float, backend: Backend | None = None) -> None:
+        """`mask` marks the pixels within the bundle, whose cores lie `pitch_px` apart.
+
+        It computes on the CPU, or on the `backend`. Specks and the search across a jump are always the CPU's.
+        """
+        self._backend = backend = backend or Backend()
         self._step = step = max(1, round(_STEP_PITCHES * pitch_px))
         self._sigmas = [sigma * pitch_px / step for sigma in _BAND_PITCHES]
         self._pitch_px, self._width_px = pitch_px, 2 * math.sqrt(mask.sum() / math.pi)
@@ -82,13 +86,14 @@ class MotionTracker:
         self._middle = complex(mask.shape[1] - 1, mask.shape[0] - 1) / 2
         self._in_thumbnail = shrink_mask(inside, 2)
         self._shares = [
-            np.divide(inside, blur(inside.astype(np.float32), sigma).clip(1e-3), dtype=np.float32)
+            backend.array(inside / blur(inside.astype(np.float32), sigma).clip(1e-3))
             for sigma in self._sigmas
         ]
+        self._field, self._thumbnail_field = backend.array(inside), backend.array(self._in_thumbnail)
         # Near the rim the filters are lopsided, and shift what they show.
         depth = cv2.distanceTransform(erode(inside, 2).astype(np.uint8), cv2.DIST_L2, 3)
         self._rim_weights = np.asarray(np.minimum(depth / (2 * self._sigmas[1]), 1) ** 2, np.float32)
-        self._matcher = ThumbnailMatcher(Backend(), self._in_thumbnail)
+        self._matcher = ThumbnailMatcher(backend, self._in_thumbnail)
         self._wide_search = WideSearch(self._in_thumbnail)
         self._previous: _View
         self._measured: _View
@@ -101,8 +106,10 @@ class MotionTracker:
     def reset(self) -> None:
         """Makes the next picture start a new run, and forgets the specks."""
         self._specks: Mask | None = None
-        self._weights, self._pictures = self._rim_weights, 0
-        self._start(_View(np.zeros(self._inside.shape, np.float32), Motion(Pose(), -1, False)))
+        self._weights, self._pictures = self._backend.array(self._rim_weights), 0
+        self._clean_share = 1.0
+        """The share of the field that is free of specks, by which they reduce any overlap."""
+        self._start(_View(self._backend.xp.zeros_like(self._field), Motion(Pose(), -1, False)))
 
     def follow(self, picture: Image) -> Motion:
         """Returns the motion of a restored picture, which is grey or colour and of the mask's shape."""
@@ -147,7 +154,11 @@ class MotionTracker:
         """Returns the next picture's view, with the motion of the last until its own is found."""
         self._pictures += 1
         kind = picture.dtype if picture.dtype in (np.uint8, np.uint16) else np.float32
-        small = _sum_blocks(np.ascontiguousarray(np.atleast_3d(picture), kind), self._step)
+        backend, pixels = self._backend, np.ascontiguousarray(np.atleast_3d(picture), kind)
+        if backend.in_torch:
+            small = self._step**2 * backend.shrink(backend.pixels(pixels).sum(axis=2), self._step)
+        else:
+            small = _sum_blocks(pixels, self._step)
         return _View(small, self._previous.motion)
 
     def _start(self, view: _View) -> None:
@@ -175,20 +186,23 @@ class MotionTracker:
         view.motion = motion or view.motion
         return bool(motion) or self._search_widely(view)
 
-    def _flow_from(self, motion: Motion, old: Floats, new: Floats, turns: Sequence[float]) -> Motion | None:
+    def _flow_from(self, motion: Motion, old: Array, new: Array, turns: Sequence[float]) -> Motion | None:
         """Returns the motion of the `new` small picture, given that of the `old`, if the two match."""
-        flow = self._matcher.match(shrink(new, 2), shrink(old, 2), turns_deg=turns)
+        flow = self._matcher.match(
+            self._backend.shrink(new, 2), self._backend.shrink(old, 2), turns_deg=turns
+        )
         if flow is None:
             return None
         modes, scale = self._matcher.modes, 2.0 * self._step
         middle = (complex(*self._in_thumbnail.shape[::-1]) * scale - 1 - 1j) / 2
-        trust = flow.trust * self._in_thumbnail
+        trust = flow.trust * self._thumbnail_field
         step = modes.rigid_part(modes.field(flow.weights), trust, (scale, scale), middle)
         return motion.after(step, flow.match)
 
     def _search_widely(self, view: _View) -> bool:
         """Sets a view's motion across a jump. Returns False if it shows other tissue."""
-        found = self._wide_search.match(*(shrink(self._filled(each), 2) for each in (view, self._previous)))
+        new, old = (self._backend.to_numpy(self._filled(each)) for each in (view, self._previous))
+        found = self._wide_search.match(shrink(new, 2), shrink(old, 2))
         if found:
             (step, match), to_pixels = found, enlarging(2 * self._step)
             view.motion = self._previous.motion.after(to_pixels @ step @ to_pixels.inverse, match)
@@ -201,15 +215,17 @@ class MotionTracker:
     def _look_for_specks(self, view: _View) -> bool:
         """Updates the specks. Returns whether the tissue moved past some, and then sets the view's motion."""
         rested, self._rested = self._rested, view
-        marks = find_specks(view.small, rested.small, self._inside)
+        marks = find_specks(
+            self._backend.to_numpy(view.small), self._backend.to_numpy(rested.small), self._inside
+        )
         if marks is None:
             self._set_specks(None)
             return False
         clean = self._inside & ~marks
-        filled = fill_holes(view.small, clean)
+        filled = self._fill_holes(view, clean)
         # A fast probe has left the older view behind.
         for old in dict.fromkeys((rested, self._previous)):
-            motion = self._flow_from(old.motion, fill_holes(old.small, clean), filled, ())
+            motion = self._flow_from(old.motion, self._fill_holes(old, clean), filled, ())
             if motion and self._distance_px(motion, old.motion) > _PAST_SPECKS_PITCHES * self._pitch_px:
                 if self._specks is None:
                     # What was measured since then was held back by them.
@@ -228,9 +244,11 @@ class MotionTracker:
     def _set_specks(self, specks: Mask | None) -> None:
         if specks is None and self._specks is None:
             return
-        self._specks, self._weights = specks, self._rim_weights
+        self._specks, weights = specks, self._rim_weights
         if specks is not None:
-            self._weights = self._weights * ~specks * blur((~specks).astype(np.float32), self._sigmas[0]) ** 2
+            weights = weights * ~specks * blur((~specks).astype(np.float32), self._sigmas[0]) ** 2
+        self._weights = self._backend.array(weights)
+        self._clean_share = 1.0 if specks is None else float(weights.sum() / self._rim_weights.sum())
         for view in (self._previous, self._measured, *self._keys):
             view.filled = view.band = None
 
@@ -262,27 +280,26 @@ class MotionTracker:
             return replace(view.motion, pose=key.motion.pose @ fit.pose, match=fit.match)
         return None
 
-    @property
-    def _clean_share(self) -> float:
-        """The share of the field that is free of specks, by which they reduce any overlap."""
-        return 1.0 if self._specks is None else float(self._weights.sum() / self._rim_weights.sum())
+    def _fill_holes(self, view: _View, clean: Mask) -> Array:
+        return self._backend.array(fill_holes(self._backend.to_numpy(view.small), clean))
 
-    def _filled(self, view: _View) -> Floats:
+    def _filled(self, view: _View) -> Array:
         """Returns a view's small picture without the specks."""
         if self._specks is None:
             return view.small
         if view.filled is None:
-            view.filled = fill_holes(view.small, self._inside & ~self._specks)
+            view.filled = self._fill_holes(view, self._inside & ~self._specks)
         return view.filled
 
     def _band(self, view: _View) -> PyramidLevel:
         """Returns one scale of detail, without the shading that stays with the probe and the light."""
         if view.band is None:
-            within = self._filled(view) * self._inside
+            within = self._filled(view) * self._field
             detail, shading = (
-                blur(within, sigma) * share for sigma, share in zip(self._sigmas, self._shares, strict=True)
+                self._backend.wide_blur(within, sigma) * share
+                for sigma, share in zip(self._sigmas, self._shares, strict=True)
             )
-            view.band = PyramidLevel(detail - shading, self._weights, self._step)
+            view.band = PyramidLevel(self._backend, detail - shading, self._weights, self._step)
         return view.band
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from uncomb.models.arrays import Doubles, Floats
-from uncomb.models.registration.filters import quantile
+from uncomb.models.runtime.backend import Array, Backend
 from uncomb.models.runtime.jit import kernel
 from uncomb.models.runtime.simd import load_scalar
 
@@ -63,8 +62,9 @@ def mean_pose(poses: Sequence[Pose], middle: complex) -> Pose:
 class PyramidLevel:
     """A shrunk, band-passed picture."""
 
-    image: Floats
-    weights: Floats
+    backend: Backend
+    image: Array
+    weights: Array
     """How much each pixel counts; zero within two pixels of the border."""
     step: int
 
@@ -75,7 +75,7 @@ class PyramidLevel:
 
     @cached_property
     def strength(self) -> float:
-        return max(cv2.norm(self.image, cv2.NORM_L1), 1e-30)
+        return max(float(abs(self.image).sum()), 1e-30)
 
     def to_pixels(self, pose: Pose) -> Pose:
         return enlarging(self.step) @ pose @ enlarging(self.step).inverse
@@ -98,16 +98,19 @@ def fit_pose(moving: PyramidLevel, fixed: PyramidLevel, start: Pose, tolerance: 
 
     Poses take the moving picture's full-size pixels to the fixed one's. `tolerance` is in the layers' pixels.
     """
-    height, width = moving.image.shape
+    backend, (height, width) = moving.backend, moving.image.shape
     middle = complex(width - 1, height - 1) / 2
     pose, gain = moving.from_pixels(start), moving.strength / fixed.strength
     for step in range(_MOST_STEPS):
         terms = np.array([*pose.matrix.ravel(), gain], np.float32)
-        patches = _sum_patches(moving.image, fixed.image, moving.weights, terms, moving.stride)
-        area, own, other, both = patches[:4].sum(axis=1, dtype=np.float64)
+        if backend.in_torch:
+            patches = _sum_patches_in_torch(moving, fixed.image, terms)
+        else:
+            patches = _sum_patches(moving.image, fixed.image, moving.weights, terms, moving.stride)
+        area, own, other, both = backend.to_numpy(patches[:4].sum(axis=1, dtype=backend.xp.float64))
         if min(own, other) <= 0:
             return RigidFit(start, 0, 0)
-        sums = patches @ _agreement(patches[4], patches[5] + patches[8])
+        sums = backend.to_numpy(patches @ _agreement(backend, patches[4], patches[5] + patches[8]))
         xx, xy, xa, yy, ya, aa, *pulls = sums[5:].astype(np.float64)
         # The ridge holds still along a direction that the picture does not show, such as along stripes.
         ridge = (1e-6 * (xx + yy) + 1e-30) * np.diag([1, 1, abs(middle) ** 2])
@@ -116,16 +119,34 @@ def fit_pose(moving: PyramidLevel, fixed: PyramidLevel, start: Pose, tolerance: 
         pose, gain = pose @ Pose(turn, middle - turn * middle + complex(x, y)), np.sqrt(own / other)
         if step and np.hypot(x, y) + abs(angle * middle) < tolerance:
             break
-    overlap = area / moving.weights[1 :: moving.stride].sum()
+    overlap = area / float(moving.weights[1 :: moving.stride].sum())
     return RigidFit(moving.to_pixels(pose), float(both / np.sqrt(own * other)), float(overlap))
 
 
-def _agreement(misfits: Floats, steepness: Floats) -> Floats:
+def _agreement(backend: Backend, misfits: Array, steepness: Array) -> Array:
     """A weight for each patch, which falls if it looks further out of place than most."""
-    typical = float(steepness.sum()) / len(steepness)
+    typical = steepness.sum() / len(steepness)
     offsets = misfits / (steepness + (0.1 * typical + 1e-30))
-    usual = quantile(offsets[steepness >= 0.3 * typical], 1 / 3)
-    return np.asarray(1 / (1 + (offsets / (3 * usual + 1e-6)) ** 2), np.float32)
+    usual = backend.quantile_among(offsets, steepness >= 0.3 * typical, 1 / 3)
+    return 1 / (1 + (offsets / (3 * usual + 1e-6)) ** 2)
+
+
+def _sum_patches_in_torch(moving: PyramidLevel, fixed: Array, terms: Floats) -> Array:
+    """Does what `_sum_patches` does with whole maps, which on a CPU would take several times as long."""
+    backend, xp, here = moving.backend, moving.backend.xp, moving.image
+    (height, width), (ux, uy, u, vx, vy, v, gain) = here.shape, terms.tolist()
+    x, y = xp.arange(width, device=here.device), xp.arange(height, device=here.device)[:, None]
+    # The weights are zero at the border, which is what a place beyond it reads.
+    places = xp.stack([ux * x + uy * y + u, vx * x + vy * y + v])
+    there, weight_there = backend.sample(xp.stack([fixed, moving.weights]), places)
+    weight, rows = xp.zeros_like(here), slice(1, height - 2, moving.stride)
+    weight[rows] = moving.weights[rows] * weight_there[rows]
+    error, (dy, dx) = here - gain * there, xp.gradient(here)
+    da = dy * (x - (width - 1) / 2) - dx * (y - (height - 1) / 2)
+    firsts = xp.stack([xp.ones_like(here), here, there, here, error, dx, dx, dx, dy, dy, da, dx, dy, da])
+    seconds = xp.stack([xp.ones_like(here), here, there, there, error, dx, dy, da, dy, da, da, *[error] * 3])
+    whole_patches = xp.nn.functional.pad(weight * firsts * seconds, (0, -width % _PATCH, 0, -height % _PATCH))
+    return _PATCH**2 * backend.shrink(whole_patches, _PATCH).flatten(1)
 
 
 @kernel

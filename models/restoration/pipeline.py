@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -28,12 +28,15 @@ from uncomb.models.restoration.pinned import MethodChoice, PinnedMethod, load_me
 from uncomb.models.restoration.registry import FALLBACK_METHOD, SMOOTHING, method_name
 from uncomb.models.restoration.restored import PictureWarning, Provenance, Restored, WarningKind
 from uncomb.models.restoration.rig.correction import RigCorrection, load_rig_correction
-from uncomb.models.runtime.devices import choose_device
+from uncomb.models.runtime.devices import choose_backend, choose_device
 
 if TYPE_CHECKING:
-    from uncomb.models.registration.motion import MotionTracker
+    from uncomb.models.registration.motion import Motion, MotionTracker
     from uncomb.models.restoration.checks.differs import DiffersCheck
     from uncomb.models.restoration.fusion import Fusion
+    from uncomb.models.runtime.backend import Backend
+
+_Result = TypeVar("_Result")
 
 _NO_CALIBRATION = "There is no calibration, so the picture is only smoothed: calibrate the probe."
 _REPLUGGED_DEG, _REPLUGGED_SCALE = 0.5, 0.005
@@ -88,6 +91,8 @@ class Pipeline:
         self._device, self._wants_motion, self._on_failure = device, motion, on_failure
         self._reconstructor: Reconstructor | None = None
         self._rig: RigCorrection | None = None
+        self._gpu: str | None = None
+        """The method's CUDA device, on which its pictures are also checked, and tracked without fusion."""
         self._fallback_cause = ""
         self._chose_smoothing = method in (SMOOTHING, self.pinned)
         if not self._chose_smoothing:
@@ -186,8 +191,8 @@ class Pipeline:
         """Does the second half of `process`: it returns the picture with its warnings."""
         raw = check_raw_frame(measured.raw, measured.levels, lossy=lossy, pose=restored.pose)
         found: list[PictureWarning | None] = [*restored.warnings]
-        if measured.cores and restored.provenance.can_invent:
-            found.append(self._differs(restored.image, measured.cores))
+        if (cores := measured.cores) and restored.provenance.can_invent:
+            found.append(self._on_backend(lambda: self._differs(restored.image, cores)))
         # A codec flattens faint spots, and focusing would not mend that.
         if measured.cores and all(warning.kind is not WarningKind.COMPRESSED for warning in raw):
             found.append(check_focus(measured.cores.located))
@@ -247,6 +252,8 @@ class Pipeline:
         can_run = self.bundle or not setup.method.needs_calibration
         self._reconstructor = load_method(setup) if can_run else None
         self._rig = load_rig_correction(setup)
+        if self.device.startswith("CUDA"):
+            self._gpu = setup.device
         self.pinned, self.method = pinned, setup.method.name
 
     def _load_fusion(self, bundle: Bundle, device: str) -> None:
@@ -260,11 +267,29 @@ class Pipeline:
         self._fusion, self._fallback_cause = None, f"{name} failed. {self._on_failure(error)}"
         # The fall-back has to outlive the GPU.
         self._load_method(FALLBACK_METHOD, "cpu")
+        if self._gpu:
+            self._leave_gpu()
 
     def _give_up_fusion(self, error: Exception) -> None:
         if self._on_failure is None:
             raise error
         self._fusion, self._fallback_cause = None, f"Fusion failed. {self._on_failure(error)}"
+
+    def _on_backend(self, job: Callable[[], _Result]) -> _Result:
+        """Runs the check or the tracker. If a GPU fails it, it is run again on the CPU, and stays there."""
+        try:
+            return job()
+        except Exception as error:
+            if self._on_failure is None or not self._gpu:
+                raise
+            # The result is the same on the CPU, so the user is told only if the method fails too.
+            self._on_failure(error)
+        self._leave_gpu()
+        return job()
+
+    def _leave_gpu(self) -> None:
+        self._gpu = self._tracker = None
+        vars(self).pop("_differs", None)
 
     def _measure(self, frame: Image) -> MeasuredFrame:
         if self._sampler:
@@ -313,11 +338,15 @@ class Pipeline:
                 )
         if not self._wants_motion:
             return single
+        return replace(single, motion=self._on_backend(lambda: self._follow(single.image)))
+
+    def _follow(self, picture: Image) -> "Motion":
         from uncomb.models.registration.motion import MotionTracker
 
-        bundle = cores.sampler.bundle
-        self._tracker = self._tracker or MotionTracker(bundle.mask, bundle.pitch_px)
-        return replace(single, motion=self._tracker.follow(single.image))
+        assert self.bundle
+        if self._tracker is None:
+            self._tracker = MotionTracker(self.bundle.mask, self.bundle.pitch_px, self._new_backend())
+        return self._tracker.follow(picture)
 
     def _smooth(self, frame: Image) -> tuple[MeasuredFrame, Restored]:
         require_image(frame, "frame", FrameMismatchError)
@@ -336,9 +365,12 @@ class Pipeline:
             replugged_deg=_replugged_deg(located, self.bundle) if located and self.bundle else None,
         )
 
+    def _new_backend(self) -> "Backend":
+        return choose_backend(self._gpu or "cpu", in_torch=bool(self._gpu))
+
     @cached_property
     def _differs(self) -> "DiffersCheck":
         from uncomb.models.restoration.checks.differs import DiffersCheck
 
         assert self.bundle
-        return DiffersCheck(self.bundle)
+        return DiffersCheck(self.bundle, self._new_backend())

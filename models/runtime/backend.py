@@ -36,11 +36,17 @@ class Backend:
     xp: ModuleType = np
     """The module for what both libraries spell alike, such as `stack`, `sqrt` and `where`."""
     fft: ModuleType = fft
+    in_torch = False
+    """Whether its arrays are tensors, which compiled kernels cannot read."""
 
     def array(self, values: Any) -> Array:
         """Returns host values as an array of the backend: int32 for integers, and otherwise float32."""
         values = np.asarray(values)
         return np.ascontiguousarray(values, np.int32 if values.dtype.kind in "iu" else np.float32)
+
+    def pixels(self, image: Image) -> Array:
+        """Returns a host image of uint8, uint16 or float32 as float32. It reaches a GPU in its own type."""
+        return np.asarray(image, np.float32)
 
     def to_numpy(self, array: Array) -> Image:
         """Returns an array's values on the host, which waits for a GPU to finish."""
@@ -57,6 +63,10 @@ class Backend:
     def blur(self, maps: Array, sigma: float) -> Array:
         """Returns the maps through a Gaussian of `sigma` pixels, repeating their borders."""
         return stacks.blur(_stack(maps), gaussian_taps(sigma)).reshape(maps.shape)
+
+    def wide_blur(self, image: Array, sigma: float) -> Array:
+        """Returns one map through a Gaussian that reaches four sigmas each way, mirroring its borders."""
+        return cv2.GaussianBlur(image, (0, 0), sigma)
 
     def shrink(self, maps: Array, factor: int) -> Array:
         """Returns the mean of each whole square of `factor` pixels a side."""
@@ -95,6 +105,16 @@ class Backend:
         """Returns the lower median of all the values."""
         rank = (values.size - 1) // 2
         return np.partition(values, rank, axis=None)[rank]
+
+    def quantile_among(self, values: Array, among: Array, share: float) -> Array:
+        """Returns the value that lies `share` of the way up those where the mask `among` is true."""
+        chosen = values[among]
+        rank = int(share * len(chosen))
+        return np.partition(chosen, rank)[rank]
+
+    def products(self, rows: Array) -> Array:
+        """Returns (k, k) in float64: the dot product of each pair of the (k, n) rows."""
+        return _products(np.ascontiguousarray(rows))
 
     def matmul(self, first: Array, second: Array) -> Array:
         """Multiplies two small matrices. BLAS would wake its threads, which spin and starve the window."""
@@ -180,6 +200,18 @@ def _mean_of_few(values: Floats, indices: Indices) -> Floats:
     for at in range(count):
         a[at], b[at], c[at], d[at] = sums[4 * at], sums[4 * at + 1], sums[4 * at + 2], sums[4 * at + 3]
     return means[:rows]
+
+
+@kernel
+def _products(rows: Floats) -> Doubles:
+    products = np.empty((len(rows), len(rows)))
+    for first in range(len(rows)):
+        for second in range(first + 1):
+            one, other, total = rows[first], rows[second], np.float32(0)
+            for at in range(len(one)):
+                total += one[at] * other[at]
+            products[first, second] = products[second, first] = total
+    return products
 
 
 @kernel

@@ -4,8 +4,12 @@ import ctypes
 import re
 import sys
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from uncomb.models.errors import ModelError
+
+if TYPE_CHECKING:
+    from uncomb.models.runtime.backend import Backend
 
 
 def choose_device(wanted: str = "auto") -> str:
@@ -22,6 +26,17 @@ def choose_device(wanted: str = "auto") -> str:
     if wanted not in found:
         raise ModelError(f"The device {wanted} is not available here: choose auto or {', '.join(found)}.")
     return wanted
+
+
+def choose_backend(device: str, *, in_torch: bool = False) -> "Backend":
+    """Returns the array operations for a torch `device`: torch's on CUDA or with `in_torch`, else numpy's."""
+    if in_torch or device.startswith("cuda"):
+        from uncomb.models.runtime.torch_backend import TorchBackend
+
+        return TorchBackend(device)
+    from uncomb.models.runtime.backend import Backend
+
+    return Backend()
 
 
 def why_gpu_is_unused() -> str:

@@ -74,16 +74,20 @@ def _source(function: Callable[..., Any]) -> str:
 
 @overload_method(types.Float, "clip", jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
 def _clip(value: Any, low: Any, high: Any) -> Callable[..., Any]:
-    """Gives numbers the method that arrays and tensors have. NaN becomes `low`."""
+    """Gives numbers the method that arrays and tensors have. NaN becomes the first limit given."""
 
     def clip(value: Any, low: Any, high: Any) -> Any:
-        if low is not None:
-            value = value if value > low else low
-        return value if high is None or value < high else high
+        value = value if value > low else low
+        return value if value < high else high
 
     def clip_below(value: Any, low: Any, high: Any) -> Any:
         return value if value > low else low
 
+    def clip_above(value: Any, low: Any, high: Any) -> Any:
+        return value if value < high else high
+
+    if low == types.none:
+        return clip_above
     return clip_below if high == types.none else clip
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from uncomb.models.arrays import Image
 from uncomb.models.runtime.backend import Array, Backend, gaussian_taps
+from uncomb.models.runtime.cuda_graph import as_float, as_signed
 from uncomb.models.runtime.formulas import Formula
 
 
@@ -17,15 +20,19 @@ class TorchBackend(Backend):
 
     xp = torch
     fft = torch.fft
+    in_torch = True
 
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
         self._blurs: dict[tuple[float, int], Tensor] = {}
+        self._wide_blurs: dict[tuple[float, int], Tensor] = {}
 
     def array(self, values: Any) -> Array:
-        # A blocking copy would wait for all the device's work. CUDA has read the values when this returns.
-        tensor = torch.tensor(super().array(values)).to(self.device, non_blocking=self.device.type == "cuda")
+        tensor = self._upload(super().array(values))
         return tensor if tensor.is_floating_point() else tensor.long()
+
+    def pixels(self, image: Image) -> Array:
+        return as_float(self._upload(as_signed(image)))
 
     def to_numpy(self, array: Array) -> Image:
         values: Image = array.contiguous().cpu().numpy()
@@ -36,6 +43,10 @@ class TorchBackend(Backend):
 
     def blur(self, maps: Array, sigma: float) -> Array:
         return self._blur_matrix(sigma, maps.shape[-2]) @ maps @ self._blur_matrix(sigma, maps.shape[-1]).T
+
+    def wide_blur(self, image: Array, sigma: float) -> Array:
+        down, across = (self._wide_blur_matrix(sigma, side) for side in image.shape)
+        return down @ image @ across.T
 
     def shrink(self, maps: Array, factor: int) -> Array:
         return _as_stack(maps, lambda stack: functional.avg_pool2d(stack, factor))
@@ -62,12 +73,32 @@ class TorchBackend(Backend):
     def median(self, values: Array) -> Array:
         return values.median()
 
+    def quantile_among(self, values: Array, among: Array, share: float) -> Array:
+        # Picking the values out would wait for the device to count them.
+        rank = (share * among.sum().double()).long()
+        return values.where(among, torch.inf).sort().values.take(rank)
+
+    def products(self, rows: Array) -> Array:
+        rows = rows.double()
+        return rows @ rows.T
+
     def matmul(self, first: Array, second: Array) -> Array:
         return first @ second
 
     def solver(self, matrix: Array) -> Callable[[Array], Array]:
         factor = torch.linalg.cholesky_ex(matrix.double()).L
         return lambda vector: torch.cholesky_solve(vector.double()[:, None], factor)[:, 0].float()
+
+    def _upload(self, values: Image) -> Tensor:
+        # A blocking copy would wait for all the device's work. CUDA has read the values when this returns.
+        return torch.tensor(values).to(self.device, non_blocking=self.device.type == "cuda")
+
+    def _wide_blur_matrix(self, sigma: float, side: int) -> Tensor:
+        """A filter down the columns of the identity gives its own matrix."""
+        if (sigma, side) not in self._wide_blurs:
+            matrix = cv2.GaussianBlur(np.eye(side, dtype=np.float32), (1, 0), sigma)
+            self._wide_blurs[sigma, side] = self.array(matrix)
+        return self._wide_blurs[sigma, side]
 
     def _blur_matrix(self, sigma: float, side: int) -> Tensor:
         """Maps are small, so one product with a matrix is quicker than padding and convolving."""

@@ -5,20 +5,22 @@ read in the frame. The picture's overall brightness and sharpness are fitted, si
 another camera's. What is left is judged against the noise, core by core and together with its neighbours.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from uncomb.models.arrays import Doubles, Floats, Image, Mask
+from uncomb.models.arrays import Doubles, Image, Mask
 from uncomb.models.bundle.bundle import Bundle
 from uncomb.models.bundle.readout import CoreReader, to_places, to_planes
+from uncomb.models.bundle.torch_readout import TorchReadout
 from uncomb.models.registration.filters import erode, shrink_mask
 from uncomb.models.restoration.checks.boxes import boxes_around
 from uncomb.models.restoration.method import CoreReading
 from uncomb.models.restoration.restored import PictureWarning, WarningKind
 from uncomb.models.runtime.backend import NEIGHBOURS, Array, Backend, grey
-from uncomb.models.runtime.jit import kernel
 
 _LIMITS, _REAL_MISMATCH = (5.5, 8.5), (0.003, 0.008)
 """How many deviations a core may be off. Honest pictures of 30,000 cores stay under the first limit where the
@@ -62,42 +64,43 @@ _MEDIAN_SQUARE = 0.455
 """The median of the square of a normal variable of unit variance."""
 
 
-_Values = tuple[Floats, Floats, Floats, Floats]
-"""Each core's measured value and its neighbours' mean, and then the same in the picture."""
-
-
 class Discrepancy(NamedTuple):
-    """Scores that are above 1 wherever the picture differs."""
+    """Scores that are above 1 wherever the picture differs, as arrays of the check's backend."""
 
-    cores: Floats
-    patches: Floats
+    cores: Array
+    patches: Array
     """A map of cells."""
 
 
 class DiffersCheck:
     """Compares pictures with their frames' cores, for one calibration."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._backend, self._cell_px = Backend(), max(1, round(_CELL_PITCHES * bundle.pitch_px))
-        self._reader = CoreReader(bundle.pitch_px)
-        self._windows = self._reader.windows(to_places(bundle.centres), bundle.shape)
-        self._inside = erode(shrink_mask(bundle.mask, self._cell_px), _RIM_CELLS)
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        """It computes on the `backend`, from which only a few numbers come back unless there is a warning."""
+        self._backend, self._cell_px = backend, max(1, round(_CELL_PITCHES * bundle.pitch_px))
+        reader = CoreReader(bundle.pitch_px)
+        windows = reader.windows(to_places(bundle.centres), bundle.shape)
+        self._read: Callable[[Image], Array] = partial(reader.read, windows=windows)
+        if backend.in_torch:
+            self._read = TorchReadout(reader, windows, bundle.shape[1], backend)
+        inside = erode(shrink_mask(bundle.mask, self._cell_px), _RIM_CELLS)
         columns, rows = (bundle.centres // self._cell_px).astype(int).T
-        self._cells = np.asarray(np.ravel_multi_index((rows, columns), self._inside.shape, "clip"), np.int32)
-        self._judged = self._inside.take(self._cells)
+        cells = np.ravel_multi_index((rows, columns), inside.shape, "clip")
+        self._inside, self._cells = backend.array(inside), backend.array(cells)
+        self._judged = backend.array(inside.take(cells))
         nearest = cKDTree(bundle.centres).query(bundle.centres, NEIGHBOURS + 1)[1]
-        self._neighbours = np.ascontiguousarray(nearest[:, 1:], np.int32)
-        density = self._spread(np.ones((1, bundle.cores), np.float32))[0]
+        self._neighbours = backend.array(nearest[:, 1:])
+        density = self._spread(backend.array(np.ones((1, bundle.cores))))[0]
         # A patch of dead cores measured nothing to compare with.
-        self._scales = (density > 0.3 * density.take(self._cells).mean()) / (density + np.float32(1e-6))
+        self._scales = (density > 0.3 * density.take(self._cells).mean()) / (density + 1e-6)
 
     def __call__(self, picture: Image, cores: CoreReading) -> PictureWarning | None:
         """Returns a warning with boxes around the parts that disagree, or None."""
-        found = self.discrepancy(picture, cores)
-        if found is None or not max(found.cores.max(), found.patches.max()) > 1:
+        found, backend = self.discrepancy(picture, cores), self._backend
+        if found is None or not backend.xp.maximum(found.cores.max(), found.patches.max()) > 1:
             return None
-        marked: Mask = found.patches > 1
-        marked.flat[self._cells[found.cores > 1]] = True
+        marked: Mask = backend.to_numpy(found.patches > 1)
+        marked.flat[backend.to_numpy(self._cells[found.cores > 1])] = True
         return PictureWarning(
             WarningKind.DIFFERS,
             boxes_around(~erode(~marked, 1) & erode(np.ones_like(marked), 1), self._cell_px, picture.shape),
@@ -106,48 +109,113 @@ class DiffersCheck:
 
     def discrepancy(self, picture: Image, cores: CoreReading) -> Discrepancy | None:
         """Returns how far the picture is off, or None if too few of its cores can be judged."""
+        backend, xp = self._backend, self._backend.xp
         levels, peaks = cores.located.levels, cores.located.layout.peak
-        shown = grey(self._reader.read(to_planes(picture), self._windows))
-        # A picture stops at zero, though noise or an error in the black level takes a core below it.
-        light = np.maximum(cores.values * peaks[:, None], 0)
-        # Each colour also stops at the ceiling. The neighbours' mean does not, to show a clipped rim.
-        measured = grey(np.minimum(light, levels.ceiling))
-        around, shown_around = self._backend.mean_of(np.stack([grey(light), shown]), self._neighbours)
+        shown = grey(self._read(to_planes(picture)))
+        light, clipped = backend.each(
+            _light, backend.array(cores.values), backend.array(peaks[:, None]), levels.ceiling
+        )
+        measured = grey(clipped)
+        # The neighbours' mean does not stop at the ceiling, to show a clipped rim.
+        around, shown_around = backend.mean_of(xp.stack([grey(light), shown]), self._neighbours)
         peak, near_white = float(around.max()), _NEAR_WHITE * min(levels.white, levels.ceiling)
         values = measured, around, shown, shown_around
-        usable = _usable(values, self._judged, np.float32(near_white), np.float32(_BRIGHT * peak))
-        chosen = np.flatnonzero(usable[::_STRIDE]) * _STRIDE
+        (usable,) = backend.each(_usable, *values, self._judged, near_white, _BRIGHT * peak)
+        chosen = xp.where(usable[::_STRIDE] > 0)[0] * _STRIDE
         if len(chosen) < _LEAST_CORES:
             return None
-        level = max(float(measured[chosen].mean()), 1e-12)
-        errors = _errors(values, usable, _fit(_moments(values, usable, np.float32(level)), level))
+        level = max(float(measured.take(chosen).mean()), 1e-12)
+        # All cores are fitted, since a sample of a sparse field may miss the few objects that set the gain.
+        moments = backend.products(backend.each(_fitted_terms, measured, shown, shown_around, usable, level))
+        errors = backend.each(_errors, *values, usable, *_fit(backend.to_numpy(moments), level))
         maps = self._spread(errors) * self._scales
-        details = self._backend.pick(maps[1].reshape(1, -1), self._cells)[0]
-        beside = self._backend.mean_of(errors[:1], self._neighbours)[0]
+        details = backend.pick(maps[1].reshape(1, -1), self._cells)[0]
+        beside = backend.mean_of(errors[:1], self._neighbours)[0]
 
-        noise = (cores.located.noise * float(peaks.mean())) ** 2 + (_LEAST_NOISE * level) ** 2
+        noise = (float(cores.located.noise) * float(peaks.mean())) ** 2 + (_LEAST_NOISE * level) ** 2
         rounding = (picture.dtype.kind != "f") / 12
         read_noise = noise * cores.located.read_share
         shot_noise = (noise - read_noise) / level
-        noises = read_noise + shot_noise * around[chosen] + rounding
-        excess = float(np.sum(errors[0, chosen] ** 2 - noises) / (details[chosen].sum() + 1e-20))
-        mismatch = np.clip(excess, _LEAST_MISMATCH, 1)
-        alone, grouped = self._backend.each(
+        typical_light = around.take(chosen)
+        noises = read_noise + shot_noise * typical_light + rounding
+        excess = float((errors[0].take(chosen) ** 2 - noises).sum() / (details.take(chosen).sum() + 1e-20))
+        mismatch = min(max(excess, _LEAST_MISMATCH), 1)
+        alone, grouped = backend.each(
             _scores, errors[0], beside, details, around, level, read_noise, shot_noise, rounding, mismatch
         )
         limit = float(np.interp(excess, _REAL_MISMATCH, _LIMITS))
         # A method that is a little off everywhere is judged against its own usual error.
-        for scores, most in ((alone, limit), (grouped, _GROUP_LIMIT * limit)):
-            scores /= most**2 * max(float(self._backend.median(scores[chosen])) / _MEDIAN_SQUARE, 1)
-        worst = np.maximum(alone, grouped) * usable
-        contrast = max(
-            peak - float(around[chosen].min()), _LEAST_CONTRAST * peak, _LEAST_RANGE * levels.white
+        scales = (
+            1 / (most**2 * max(float(backend.median(scores.take(chosen))) / _MEDIAN_SQUARE, 1))
+            for scores, most in ((alone, limit), (grouped, _GROUP_LIMIT * limit))
         )
-        return Discrepancy(worst, np.abs(maps[0]) * self._inside / (TOLERANCE * contrast))
+        (worst,) = backend.each(_worst, alone, grouped, usable, *scales)
+        contrast = max(peak - float(typical_light.min()), _LEAST_CONTRAST * peak, _LEAST_RANGE * levels.white)
+        return Discrepancy(worst, abs(maps[0]) * self._inside / (TOLERANCE * contrast))
 
-    def _spread(self, amounts: Floats) -> Floats:
-        totals = self._backend.sum_by(self._cells, amounts, self._inside.size)
-        return np.asarray(self._backend.blur(totals.reshape(-1, *self._inside.shape), _PATCH_SIGMA_CELLS))
+    def _spread(self, amounts: Array) -> Array:
+        rows, columns = self._inside.shape
+        totals = self._backend.sum_by(self._cells, amounts, rows * columns)
+        return self._backend.blur(totals.reshape(-1, rows, columns), _PATCH_SIGMA_CELLS)
+
+
+def _light(value: Array, peak: Array, ceiling: Array) -> tuple[Array, Array]:
+    """Returns a core's light in one colour in counts, and the same as far as a picture can show it."""
+    # A picture stops at zero, though noise or an error in the black level takes a core below it.
+    light = (value * peak).clip(0, None)
+    return light, light.clip(None, ceiling)
+
+
+def _usable(
+    measured: Array,
+    around: Array,
+    shown: Array,
+    shown_around: Array,
+    judged: Array,
+    near_white: Array,
+    bright: Array,
+) -> tuple[Array]:
+    """Returns 1 for a core that can be judged, and otherwise 0. Each `around` is its neighbours' mean."""
+    highest = measured.clip(around, None).clip(shown, None).clip(shown_around, None)
+    return (judged * ((highest < near_white) | (measured < bright)),)
+
+
+def _fitted_terms(
+    measured: Array, shown: Array, shown_around: Array, usable: Array, level: Array
+) -> tuple[Array, ...]:
+    """Returns 1, the shown value, its detail and the measured value of a usable core, from `level`."""
+    return usable, usable * (shown - level), usable * (shown - shown_around), usable * (measured - level)
+
+
+def _fit(moments: Doubles, level: float) -> tuple[float, float, float]:
+    """Returns the factors on a core's shown value and its neighbours', and the offset, that best give it.
+
+    `moments` holds the (4, 4) sums of the products of the `_fitted_terms`.
+    """
+    means = moments[0, 1:] / moments[0, 0]
+    products = moments[1:3, 1:] - moments[0, 0] * np.outer(means[:2], means)
+    means += level, 0, level
+    gain, sharpening = np.linalg.solve(products[:2, :2] + 1e-9 * np.eye(2), products[:2, 2]).tolist()
+    if gain <= 0:
+        gain = sharpening = 0.0
+    return gain + sharpening, -sharpening, float(means[2] - gain * means[0] - sharpening * means[1])
+
+
+def _errors(
+    measured: Array,
+    around: Array,
+    shown: Array,
+    shown_around: Array,
+    usable: Array,
+    own: Array,
+    others: Array,
+    offset: Array,
+) -> tuple[Array, Array]:
+    """Returns what the fit leaves of a usable core, and the square of the core's detail."""
+    error = measured - own * shown - others * shown_around - offset
+    # Only detail that both show excuses an error, or what was erased or invented would excuse itself.
+    detail, shown_detail = measured - around, own * (shown - shown_around)
+    return error * usable, (detail * detail).clip(None, _SHOWN_DETAIL * shown_detail * shown_detail)
 
 
 def _scores(
@@ -170,55 +238,7 @@ def _scores(
     return error * error / (own + offset + _LONE_MISMATCH * mismatch * detail), group * group / group_variance
 
 
-def _fit(moments: Doubles, level: float) -> Floats:
-    """Returns the factors on a core's shown value and its neighbours', and the offset, that best give it."""
-    means = moments[0, 1:] / moments[0, 0]
-    products = moments[1:, 1:] - moments[0, 0] * np.outer(means[:2], means)
-    means += level, 0, level
-    gain, sharpening = np.linalg.solve(products[:2, :2] + 1e-9 * np.eye(2), products[:2, 2]).tolist()
-    if gain <= 0:
-        gain = sharpening = 0.0
-    offset = means[2] - gain * means[0] - sharpening * means[1]
-    return np.array([gain + sharpening, -sharpening, offset], np.float32)
-
-
-@kernel
-def _usable(values: _Values, judged: Mask, near_white: np.float32, bright: np.float32) -> Mask:
-    (measured, around, shown, shown_around), usable = values, np.empty(len(judged), np.bool_)
-    for core in range(len(judged)):
-        highest = max(measured[core], around[core], shown[core], shown_around[core])
-        usable[core] = judged[core] & ((highest < near_white) | (measured[core] < bright))
-    return usable
-
-
-@kernel
-def _moments(values: _Values, usable: Mask, level: np.float32) -> Doubles:
-    """Returns (3, 4): sums of 1, the shown value and its detail, times those and the measured value.
-
-    Values count from `level`. All cores are used, since a sample of a sparse field may miss the few objects
-    that set the gain.
-    """
-    measured, _, shown, shown_around = values
-    n = s = d = m = ss = sd = sm = dd = dm = np.float32(0)
-    for core in range(len(usable)):
-        weight = np.float32(usable[core])
-        seen, detail = weight * (shown[core] - level), weight * (shown[core] - shown_around[core])
-        wanted = weight * (measured[core] - level)
-        n, s, d, m = n + weight, s + seen, d + detail, m + wanted
-        ss, sd, sm = ss + seen * seen, sd + seen * detail, sm + seen * wanted
-        dd, dm = dd + detail * detail, dm + detail * wanted
-    return np.array([[n, s, d, m], [s, ss, sd, sm], [d, sd, dd, dm]]).astype(np.float64)
-
-
-@kernel
-def _errors(values: _Values, usable: Mask, fit: Floats) -> Floats:
-    """Returns (2, cores): what the fit leaves of each usable core, and the square of its detail."""
-    (measured, around, shown, shown_around), errors = values, np.empty((2, len(usable)), np.float32)
-    own, others, offset = fit[0], fit[1], fit[2]
-    for core in range(len(usable)):
-        error = measured[core] - own * shown[core] - others * shown_around[core] - offset
-        errors[0, core] = error * np.float32(usable[core])
-        # Only detail that both show excuses an error, or what was erased or invented would excuse itself.
-        detail, shown_detail = measured[core] - around[core], own * (shown[core] - shown_around[core])
-        errors[1, core] = min(detail * detail, np.float32(_SHOWN_DETAIL) * shown_detail * shown_detail)
-    return errors
+def _worst(
+    alone: Array, grouped: Array, usable: Array, alone_scale: Array, group_scale: Array
+) -> tuple[Array]:
+    return (usable * (alone * alone_scale).clip(grouped * group_scale, None),)

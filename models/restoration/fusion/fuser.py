@@ -24,8 +24,8 @@ from uncomb.models.restoration.fusion.response import CoreResponse
 from uncomb.models.restoration.fusion.scene import Estimate, Scene
 from uncomb.models.restoration.method import CoreReading, Restorer
 from uncomb.models.restoration.restored import PictureWarning
-from uncomb.models.runtime.backend import Backend, grey
-from uncomb.models.runtime.devices import choose_device
+from uncomb.models.runtime.backend import grey
+from uncomb.models.runtime.devices import choose_backend, choose_device
 
 MOST_FRAMES = 64
 FUSION_VERSION = 3
@@ -39,19 +39,18 @@ class Fusion:
         """Draws on up to `frames` frames. It runs in torch on a CUDA `device`, or with `in_torch`."""
         self._scene: Scene | None = None
         self.frames = frames
-        if in_torch or device.startswith("cuda"):
+        self._geometry = geometry = Geometry(bundle, choose_backend(device, in_torch=in_torch))
+        if geometry.backend.in_torch:
             from uncomb.models.restoration.fusion.gpu import TorchBlender, TorchOperators
-            from uncomb.models.runtime.torch_backend import TorchBackend
 
-            self.operators: Operators = TorchOperators(Geometry(bundle, TorchBackend(device)))
-            self._blender: Blender | TorchBlender = TorchBlender(self.operators.geometry)
+            self.operators: Operators = TorchOperators(geometry)
+            self._blender: Blender | TorchBlender = TorchBlender(geometry)
         else:
-            self.operators = Operators(Geometry(bundle, Backend()))
-            self._blender = Blender(self.operators.geometry)
-        self._geometry = geometry = self.operators.geometry
+            self.operators = Operators(geometry)
+            self._blender = Blender(geometry)
         self._matcher = ThumbnailMatcher(geometry.backend, geometry.mask)
         self._compositor = Compositor(self.operators)
-        self._tracker = MotionTracker(bundle.mask, bundle.pitch_px)
+        self._tracker = MotionTracker(bundle.mask, bundle.pitch_px, geometry.backend)
         self._peaks: tuple[CoreLayout, Indices] | None = None
         self.reset()
 

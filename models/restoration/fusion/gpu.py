@@ -90,7 +90,7 @@ class TorchOperators(Operators):
         return totals.reshape(rows, columns)
 
     def together(self, *jobs: Callable[[], Any]) -> list[Any]:
-        # Only the first job waits for the device, which so works on the others while that is launched.
+        # The first job waits for the picture, so the device is given the others' work before it.
         others = [job() for job in jobs[1:]]
         return [jobs[0](), *others]
 
