@@ -138,7 +138,7 @@ class ResponseMeter:
             usable: 1 for each core that measured something, and 0 for one that is clipped.
         """
         geometry, bundle, cores, backend = self._geometry, self._bundle, self._cores, self._backend
-        if not (bundle.flat_curvatures.size and located.cores_seen):
+        if not located.cores_seen:
             return
         channel = len(values) // 2
         sharpness = self._sharpness[channel % len(self._sharpness)]
@@ -159,6 +159,11 @@ class ResponseMeter:
         picked = backend.pick(backend.xp.concatenate(pooled), self._sampled)
         own, near, far, unclipped, wide = backend.to_numpy(picked).astype(np.float64)
         level = float(np.abs(own).mean()) + TINY
+        typical = self._typical_sharpness
+        if not bundle.flat_curvatures.size:
+            # A version 1 calibration holds no curvatures, so every spot is taken to have the frame's mean.
+            typical = max(typical * float(light.mean()) / level, _LEAST_SHARPNESS)
+            light = light * (self._typical_sharpness / typical)
         now = np.stack([own - near, own - far, own - wide, wide, light - own, level * unclipped]) / level
         # The change from the earlier frames is free of the flat's noise, and of all that stays with a core.
         changes, noise = self._earlier_spots.update(now, (located.noise / level) ** 2)
@@ -167,7 +172,7 @@ class ResponseMeter:
         terms, count = np.insert(terms, -1, 1, axis=0), terms.shape[1]
         products = np.einsum("in,jn->ij", terms[:-1], terms) / (noise + _LEAST_NOISE)
         # A pixel's noise is in the curvature too, and weighs more there.
-        shared = (1 / self._typical_sharpness - 1) * _NOISE_IN_VALUE
+        shared = (1 / typical - 1) * _NOISE_IN_VALUE
         usual = np.c_[_USUAL_WEIGHTS, _USUAL_WEIGHTS @ _USUAL_SPOT_TERMS]
         evidence = products - count * np.c_[_NOISE_IN_TERMS, shared]
         # Where the noise was overrated, taking it out may leave nothing to solve.

@@ -1,5 +1,8 @@
 """Fusion measures how the cores blur, and so shows fine detail at its true contrast."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -32,6 +35,16 @@ def fused_through(scenes, **flaws):
 )
 def test_crosstalk_is_measured_inside_the_fibre_and_in_the_cladding(flaws, least, most):
     assert least <= fused_through(glide(12)[0], **flaws)[1].crosstalk <= most
+
+
+def test_a_calibration_without_curvatures_measures_the_same():
+    clean = generated_probe(PITCH_PX, SHAPE, 2, **CLEAN)
+    old = replace(clean.bundle, flat_curvatures=np.empty((1, 0), np.float32))
+    fusers = [Fuser(load_restorer("corenet", each, "cpu"), each) for each in (clean.bundle, old)]
+    for frame, fuser in product(SimulatedClip(glide(12)[0]).frames(clean), fusers):
+        fuser(frame)
+    now, then = (fuser.fusion.response.crosstalk for fuser in fusers)
+    assert then == pytest.approx(now, abs=0.03)
 
 
 def test_narrow_spots_narrow_the_acceptance_and_a_blurred_relay_does_not_widen_it():
