@@ -145,6 +145,11 @@ class MotionTracker:
         )
 
     @property
+    def specks(self) -> tuple[Mask, int] | None:
+        """The marks that the tissue has moved past, if any, and the pixels to a side of their mask's cell."""
+        return None if self._specks is None else (self._specks, self._step)
+
+    @property
     def _is_due(self) -> bool:
         """Whether this picture is looked at for specks and drift. So is each at first, and after a loss."""
         is_early = self._pictures < _INTERVAL or not self._previous.motion.tracked
@@ -228,6 +233,8 @@ class MotionTracker:
             motion = self._flow_from(old.motion, self._fill_holes(old, clean), filled, ())
             if motion and self._distance_px(motion, old.motion) > _PAST_SPECKS_PITCHES * self._pitch_px:
                 if self._specks is None:
+                    if self._move_too(marks, old, view):
+                        return False
                     # What was measured since then was held back by them.
                     self._measured, self._keys = old, [old]
                 self._set_specks(marks)
@@ -240,6 +247,17 @@ class MotionTracker:
         if self._specks is not None:
             self._set_specks(self._specks & marks)
         return False
+
+    def _move_too(self, marks: Mask, old: _View, view: _View) -> bool:
+        """Returns whether the marks move, as bright spots in dim tissue do, however little they change."""
+        motion = self._flow_from(old.motion, old.small, view.small, ())
+        if motion is None:
+            return False
+        to_pixels, before, now = enlarging(self._step), *map(self._backend.to_numpy, (old.small, view.small))
+        step = to_pixels.inverse @ old.motion.pose.inverse @ motion.pose @ to_pixels
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(before, step.matrix, before.shape[::-1], flags=flags)
+        return bool(np.square(now - moved)[marks].sum() < 0.5 * np.square(now - before)[marks].sum())
 
     def _set_specks(self, specks: Mask | None) -> None:
         if specks is None and self._specks is None:

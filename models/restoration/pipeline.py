@@ -352,7 +352,11 @@ class Pipeline:
         require_image(frame, "frame", FrameMismatchError)
         levels = Levels.of(frame, self._white_level, self.bundle.white_level if self.bundle else None)
         provenance = Provenance(SMOOTHING, fallback_cause=self._fallback_cause)
-        return MeasuredFrame(frame, levels, None), Restored(self._smoother(frame), provenance)
+        picture = self._smoother(frame)
+        if self.bundle and self.bundle.channels == 3 and picture.ndim == 2:
+            # A colour camera's frame is grey when it is saturated, and its clip must keep one shape.
+            picture = np.dstack([picture] * 3)
+        return MeasuredFrame(frame, levels, None), Restored(picture, provenance)
 
     def _provenance(self, located: LocatedFrame | None = None) -> Provenance:
         return Provenance(

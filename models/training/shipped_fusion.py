@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from uncomb.models.interpolation.grid import POINTS
 from uncomb.models.restoration.fusion.gpu import run_network
-from uncomb.models.restoration.fusion.kernels import WIDTH
+from uncomb.models.restoration.fusion.network import WIDTH
 from uncomb.models.restoration.fusion.operators import LAYERS
 from uncomb.models.restoration.fusion.prior import NAME, to_share
 from uncomb.models.runtime.devices import choose_device, describe_device

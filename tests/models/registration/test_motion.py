@@ -7,6 +7,7 @@ from tests.models.moving_probe import MIDDLE, PITCH_PX, SHAPE, bundle, clip_alon
 from uncomb.app.bench.living_tissue import colon_views, under_specks
 from uncomb.app.bench.moving_scenes import SimulatedClip, poses_along, view_of
 from uncomb.app.bench.suites.mosaic import closed_loop
+from uncomb.models import WarningKind
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser
@@ -91,6 +92,26 @@ def test_faint_tissue_is_followed_under_many_specks(fused, speed, cover, clean_f
     first = clean_frames and clean_frames + 2
     assert all(motion.tracked for motion in motions[first + 1 :])
     assert error_px(motions[first].pose.inverse @ motions[-1].pose, poses[first], poses[-1]) < 1.5
+
+
+def test_specks_that_hold_fusion_still_ask_for_cleaning():
+    poses = poses_along(300j + 4 * np.exp(0.4j) * np.arange(8), np.zeros(8), SHAPE)
+    fuser = Fuser(restorer(), bundle())
+    for frame in SimulatedClip(under_specks(clip_along(poses).scenes, 0, cover=0.08)).frames(probe()):
+        fuser(frame)
+    assert [each.kind for each in fuser.fusion.warnings] == [WarningKind.DIRTY_TIP]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("speed", [1, 3])
+def test_bright_spots_in_dim_tissue_are_not_taken_for_specks(fused, speed):
+    tissue, (y, x) = 0.03 * slide(), np.indices(slide().shape)
+    for centre in (120 + 390j, 190 + 440j, 150 + 480j):
+        tissue = np.maximum(tissue, (5.5 - abs(x + 1j * y - centre)).clip(0, 1), dtype=np.float32)
+    poses = poses_along(300j + speed * np.exp(0.4j) * np.arange(20), np.zeros(20), SHAPE)
+    motions = follow(SimulatedClip([view_of(tissue, pose, SHAPE) for pose in poses]), fused)
+    assert all(motion.tracked for motion in motions[1:])
+    assert abs(motions[-1].pose(MIDDLE) - (poses[0].inverse @ poses[-1])(MIDDLE)) < 3
 
 
 @pytest.mark.parametrize("fused", [False, True])

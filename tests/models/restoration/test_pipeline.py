@@ -9,8 +9,17 @@ import numpy as np
 import pytest
 
 from tests.app.small_rig import EMPTY, bundle, fb_frame, tissue
+from tests.models.moving_probe import probe
 from tests.models.small_bundle import calibrated
-from uncomb.models import FrameMismatchError, ModelError, Pipeline, Restored, WarningKind, load_restorer
+from uncomb.models import (
+    Bundle,
+    FrameMismatchError,
+    ModelError,
+    Pipeline,
+    Restored,
+    WarningKind,
+    load_restorer,
+)
 from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.pinned import PinnedMethod, pin_method
@@ -171,3 +180,11 @@ def test_a_clipped_frame_gives_one_picture_whether_its_white_level_is_stated_or_
     stated, guessed = (Pipeline("kriging", bundle, white_level=each).process(frame) for each in (4095, None))
     assert stated.image.max() == 4095
     assert np.array_equal(stated.image, guessed.image)
+
+
+def test_an_unfit_grey_frame_of_a_colour_camera_gives_a_colour_picture():
+    flat = probe().flat_and_dark()[0]
+    pipeline = Pipeline("kriging", Bundle.from_flat(np.dstack([flat, flat - flat // 8, flat - flat // 4])))
+    assert pipeline.unfit(np.full((*flat.shape, 3), 255, np.uint8), "It is saturated.").image.shape[2:] == (
+        3,
+    )
