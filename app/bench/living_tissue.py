@@ -99,13 +99,19 @@ def discs(shape: Shape, diameter_px: float, step: complex, time: int) -> tuple[F
     return np.divide(marks, 255, dtype=np.float32), centres
 
 
+def film_pattern(shape: Shape, grain_px: float, rng: np.random.Generator) -> Floats:
+    """Returns a random map of unit deviation, which is smooth over a Gaussian of this sigma."""
+    film = blur(rng.standard_normal(shape, np.float32), grain_px)
+    return np.asarray(film / film.std(), np.float32)
+
+
 def films(views: list[Floats], pitch_px: float, seed: int) -> Iterator[tuple[str, SimulatedClip]]:
     """Yields named clips of the views under a film that is fixed to the probe."""
     rng = np.random.default_rng(seed)
     for name, grain in (("fine", 0.2), ("coarse", 0.8)):
-        film = blur(rng.standard_normal(views[0].shape, np.float32), grain * pitch_px)
+        film = film_pattern(views[0].shape, grain * pitch_px, rng)
         for depth in (0.02, 0.06, 0.15):
-            passed = (0.8 * (1 + depth * film / film.std())).clip(0, None)
+            passed = (0.8 * (1 + depth * film)).clip(0, None)
             yield f"a {name} film of {depth:.0%}", SimulatedClip([view * passed for view in views])
 
 

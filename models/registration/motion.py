@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from uncomb.models.arrays import Floats, Image, Mask
+from uncomb.models.registration.film import Film, Pair
 from uncomb.models.registration.filters import blur, erode, shrink, shrink_mask
 from uncomb.models.registration.rigid import Pose, PyramidLevel, enlarging, fit_pose, mean_pose
-from uncomb.models.registration.specks import fill_holes, find_specks
+from uncomb.models.registration.specks import fill_holes, find_specks, stay_put
 from uncomb.models.registration.thumbnails import LEAST_OVERLAP, TURNS_DEG, ThumbnailMatcher
 from uncomb.models.registration.wide_search import WideSearch
 from uncomb.models.runtime.backend import Array, Backend
@@ -29,9 +30,11 @@ _KEYS, _KEY_SPACING = 3, 0.14
 _KEY_MISMATCH = 0.03
 """A key frame is replaced when its match falls this far below what it was, as when the tissue deforms."""
 _INTERVAL = 6
-"""One picture in so many is looked at for specks, and measured even if its step is known."""
-_PAST_SPECKS_PITCHES = 0.5
+"""One picture in so many is looked at for dirt, and measured even if its step is known."""
+_PAST_DIRT_PITCHES = 0.5
 """A mark that looks the same after the tissue has moved this far is not part of it."""
+_HELD_BACK = 0.9
+"""A film counts once the step that is measured through it is under this share of the tissue's."""
 _RUNS = count()
 """Shared by all trackers, since a mosaic may be fed by one and then by another."""
 
@@ -59,10 +62,12 @@ class Motion:
 
 @dataclass(eq=False)
 class _View:
-    """A shrunk picture, its motion, and what has been made from it under the present specks."""
+    """A shrunk picture, its motion, and what has been made from it under the present dirt."""
 
     small: Array
     motion: Motion
+    transmission: Floats
+    """The film as it was known then. So the tissue that is smeared into it moves along with the rest."""
     filled: Array | None = None
     band: PyramidLevel | None = None
 
@@ -76,7 +81,7 @@ class MotionTracker:
     def __init__(self, mask: Mask, pitch_px: float, backend: Backend | None = None) -> None:
         """`mask` marks the pixels within the bundle, whose cores lie `pitch_px` apart.
 
-        It computes on the CPU, or on the `backend`. Specks and the search across a jump are always the CPU's.
+        It computes on the CPU, or on the `backend`. Dirt and the search across a jump are always the CPU's.
         """
         self._backend = backend = backend or Backend()
         self._step = step = max(1, round(_STEP_PITCHES * pitch_px))
@@ -101,15 +106,21 @@ class MotionTracker:
         self._keys: list[_View]
         self._rested: _View
         """The view with which the next is compared for specks."""
+        self._last_learned: _View
+        """The newest view that the film was learned from."""
         self.reset()
 
     def reset(self) -> None:
-        """Makes the next picture start a new run, and forgets the specks."""
+        """Makes the next picture start a new run, and forgets the dirt."""
         self._specks: Mask | None = None
+        self._film, self.is_under_film = Film(self._inside), False
+        """Whether an even film on the tip would hold the motion back, and is taken out of each picture."""
         self._weights, self._pictures = self._backend.array(self._rim_weights), 0
         self._clean_share = 1.0
         """The share of the field that is free of specks, by which they reduce any overlap."""
-        self._start(_View(self._backend.xp.zeros_like(self._field), Motion(Pose(), -1, False)))
+        nothing = self._backend.xp.zeros_like(self._field)
+        self._last_learned = _View(nothing, Motion(Pose(), -1, False), self._film.transmission)
+        self._start(self._last_learned)
 
     def follow(self, picture: Image) -> Motion:
         """Returns the motion of a restored picture, which is grey or colour and of the mask's shape."""
@@ -121,12 +132,12 @@ class MotionTracker:
 
         Args:
             picture: The next picture of a run.
-            step: From its pixels to those of the one before. Under specks it is not relied on.
+            step: From its pixels to those of the one before. Under dirt it is not relied on.
             match: The correlation of the two.
         """
         view = self._new_view(picture)
         view.motion = self._previous.motion.after(step, match)
-        if self._specks is not None:
+        if self._is_dirty:
             return self._settle(view, self._locate(view))
         if self._is_due:
             self._look_for_specks(view)
@@ -138,7 +149,7 @@ class MotionTracker:
     def follow_jump(self, picture: Image) -> Motion:
         """Does as `follow` for a picture whose flow from the one before was already sought in vain."""
         view = self._new_view(picture)
-        if self._specks is not None:
+        if self._is_dirty:
             return self._settle(view, self._locate(view))
         return self._settle(
             view, self._pictures > 1 and (self._look_for_specks(view) or self._search_widely(view))
@@ -150,8 +161,12 @@ class MotionTracker:
         return None if self._specks is None else (self._specks, self._step)
 
     @property
+    def _is_dirty(self) -> bool:
+        return self._specks is not None or self.is_under_film
+
+    @property
     def _is_due(self) -> bool:
-        """Whether this picture is looked at for specks and drift. So is each at first, and after a loss."""
+        """Whether this picture is looked at for dirt and drift. So is each at first, and after a loss."""
         is_early = self._pictures < _INTERVAL or not self._previous.motion.tracked
         return is_early or self._pictures % _INTERVAL == 0
 
@@ -164,7 +179,7 @@ class MotionTracker:
             small = self._step**2 * backend.shrink(backend.pixels(pixels).sum(axis=2), self._step)
         else:
             small = _sum_blocks(pixels, self._step)
-        return _View(small, self._previous.motion)
+        return _View(small, self._previous.motion, self._film.transmission)
 
     def _start(self, view: _View) -> None:
         self._previous = self._measured = view
@@ -176,6 +191,10 @@ class MotionTracker:
         """Measures a view that has been roughly located, or else starts a run with it."""
         if is_located:
             self._fit_to_key(view)
+        if self._specks is None and self._look_for_film(view, is_located):
+            # The run so far was held back, and a mosaic has laid its pictures in the wrong places.
+            is_located = False
+        if is_located:
             self._previous = self._measured = view
         else:
             view.motion = Motion.first()
@@ -184,7 +203,7 @@ class MotionTracker:
 
     def _locate(self, view: _View) -> bool:
         """Sets a view's motion from the pictures alone. Returns False if it shows other tissue."""
-        if self._is_due and self._look_for_specks(view):
+        if self._is_due and not self.is_under_film and self._look_for_specks(view):
             return True
         previous = self._previous
         motion = self._flow_from(previous.motion, self._filled(previous), self._filled(view), TURNS_DEG)
@@ -220,9 +239,8 @@ class MotionTracker:
     def _look_for_specks(self, view: _View) -> bool:
         """Updates the specks. Returns whether the tissue moved past some, and then sets the view's motion."""
         rested, self._rested = self._rested, view
-        marks = find_specks(
-            self._backend.to_numpy(view.small), self._backend.to_numpy(rested.small), self._inside
-        )
+        picture = self._backend.to_numpy(view.small)
+        marks = find_specks(picture, self._backend.to_numpy(rested.small), self._inside)
         if marks is None:
             self._set_specks(None)
             return False
@@ -231,9 +249,10 @@ class MotionTracker:
         # A fast probe has left the older view behind.
         for old in dict.fromkeys((rested, self._previous)):
             motion = self._flow_from(old.motion, self._fill_holes(old, clean), filled, ())
-            if motion and self._distance_px(motion, old.motion) > _PAST_SPECKS_PITCHES * self._pitch_px:
+            if motion and self._distance_px(motion, old.motion) > _PAST_DIRT_PITCHES * self._pitch_px:
                 if self._specks is None:
-                    if self._move_too(marks, old, view):
+                    before, step = self._backend.to_numpy(old.small), self._small_step(motion, old.motion)
+                    if not stay_put(marks, picture, before, step, self._inside):
                         return False
                     # What was measured since then was held back by them.
                     self._measured, self._keys = old, [old]
@@ -248,16 +267,54 @@ class MotionTracker:
             self._set_specks(self._specks & marks)
         return False
 
-    def _move_too(self, marks: Mask, old: _View, view: _View) -> bool:
-        """Returns whether the marks move, as bright spots in dim tissue do, however little they change."""
-        motion = self._flow_from(old.motion, old.small, view.small, ())
+    def _small_step(self, new: Motion, old: Motion) -> Pose:
+        """Returns the step from the pixels of a new small picture to those of an old one."""
+        to_pixels = enlarging(self._step)
+        return to_pixels.inverse @ old.pose.inverse @ new.pose @ to_pixels
+
+    def _look_for_film(self, view: _View, is_located: bool) -> bool:
+        """Updates the film, and returns whether it has just been found to hold the motion back."""
+        if not (self._is_due or self.is_under_film):
+            return False
+        picture, last, is_found = self._backend.to_numpy(view.small), self._last_learned, False
+        if self.is_under_film:
+            if self._is_due and self._film.has_gone(picture):
+                self._film, self.is_under_film = Film(self._inside), False
+                self._forget_filled(view)
+            elif is_located and self._distance_px(view.motion, last.motion) < self._pitch_px:
+                # The mean of a resting probe's pictures would take up the tissue.
+                return False
+        elif self._film.may_hold(picture):
+            # A fast probe has left the older view behind.
+            olds = dict.fromkeys((last, self._previous))
+            self.is_under_film = is_found = any(self._is_held_back(view, old, is_located) for old in olds)
+        self._film.learn(picture)
+        self._last_learned = view
+        if is_found:
+            self._forget_filled(view)
+        return is_found
+
+    def _is_held_back(self, view: _View, old: _View, is_located: bool) -> bool:
+        """Returns whether the tissue has moved further under a film than was measured through it."""
+        motion = self._flow_from(old.motion, self._without_film(old), self._without_film(view), ())
         if motion is None:
             return False
-        to_pixels, before, now = enlarging(self._step), *map(self._backend.to_numpy, (old.small, view.small))
-        step = to_pixels.inverse @ old.motion.pose.inverse @ motion.pose @ to_pixels
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        moved = cv2.warpAffine(before, step.matrix, before.shape[::-1], flags=flags)
-        return bool(np.square(now - moved)[marks].sum() < 0.5 * np.square(now - before)[marks].sum())
+        measured = view.motion if is_located and view.motion.run == old.motion.run else old.motion
+        moved_px, seen_px = (self._distance_px(each, old.motion) for each in (motion, measured))
+        if moved_px < _PAST_DIRT_PITCHES * self._pitch_px or seen_px > _HELD_BACK * moved_px:
+            return False
+        now, before = map(self._backend.to_numpy, (view.small, old.small))
+        return self._film.fits_better(
+            Pair(now / view.transmission, before / old.transmission, self._small_step(motion, old.motion)),
+            Pair(now, before, self._small_step(measured, old.motion)),
+        )
+
+    def _without_film(self, view: _View) -> Array:
+        return view.small / self._backend.array(view.transmission)
+
+    def _forget_filled(self, *others: _View) -> None:
+        for view in (self._previous, self._measured, *self._keys, *others):
+            view.filled = view.band = None
 
     def _set_specks(self, specks: Mask | None) -> None:
         if specks is None and self._specks is None:
@@ -267,8 +324,7 @@ class MotionTracker:
             weights = weights * ~specks * blur((~specks).astype(np.float32), self._sigmas[0]) ** 2
         self._weights = self._backend.array(weights)
         self._clean_share = 1.0 if specks is None else float(weights.sum() / self._rim_weights.sum())
-        for view in (self._previous, self._measured, *self._keys):
-            view.filled = view.band = None
+        self._forget_filled()
 
     def _fit_to_key(self, view: _View) -> None:
         """Corrects a view's motion against the key frame, or else the last view, and renews the keys."""
@@ -302,12 +358,12 @@ class MotionTracker:
         return self._backend.array(fill_holes(self._backend.to_numpy(view.small), clean))
 
     def _filled(self, view: _View) -> Array:
-        """Returns a view's small picture without the specks."""
-        if self._specks is None:
-            return view.small
-        if view.filled is None:
+        """Returns a view's small picture without the specks or the film."""
+        if view.filled is None and self._specks is not None:
             view.filled = self._fill_holes(view, self._inside & ~self._specks)
-        return view.filled
+        elif view.filled is None and self.is_under_film:
+            view.filled = self._without_film(view)
+        return view.small if view.filled is None else view.filled
 
     def _band(self, view: _View) -> PyramidLevel:
         """Returns one scale of detail, without the shading that stays with the probe and the light."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,6 +45,11 @@ class Pose:
         """2 x 3."""
         turn, shift = complex(self.turn), complex(self.shift)
         return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+    def pull(self, image: Floats) -> Floats:
+        """Returns, for each pixel, the image's value where the pose takes it, or 0 beyond the image."""
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpAffine(image, self.matrix, image.shape[::-1], flags=flags), np.float32)
 
 
 def enlarging(step: float) -> Pose:

@@ -8,6 +8,8 @@ import numpy as np
 
 from uncomb.models.arrays import Floats, Mask
 from uncomb.models.registration.filters import blur, erode, quantile, shrink
+from uncomb.models.registration.rigid import Pose
+from uncomb.models.registration.step_fit import RIM, detail, fit_step
 from uncomb.models.runtime.backend import TINY
 
 _LEAST_CONTRAST = 5.0
@@ -21,6 +23,10 @@ _PASSES = 3
 _BACKGROUND_STEP, _BACKGROUND_SIGMA = 4, 1.2
 _NEAR_SIGMA, _FAR_SHARE = 0.8, 0.02
 """A hole is filled from its edge, and the middle of a large one from the background."""
+_MOST_ERROR = 0.6
+"""The tissue's step must leave less than this share of its change, which a chance match of noise does not."""
+_LEAST_MISFIT = 8.0
+"""It must multiply the marks' change by this. Those that rest within deforming tissue reach about 6."""
 
 
 def find_specks(first: Floats, second: Floats, inside: Mask) -> Mask | None:
@@ -41,6 +47,23 @@ def find_specks(first: Floats, second: Floats, inside: Mask) -> Mask | None:
             return None
         specks = ~erode(~marks, 1) & inside
     return specks
+
+
+def stay_put(marks: Mask, new: Floats, old: Floats, step: Pose, inside: Mask) -> bool:
+    """Returns whether the marks rest while all else takes a step, from the new picture's pixels to the old.
+
+    Bright spots in dim tissue take it too, however little they change.
+    """
+    clean, judged = inside & ~marks, erode(inside, RIM)
+
+    def error_left(pictures: tuple[Floats, ...], shown: Mask, among: Mask) -> float:
+        now, before = (detail(picture, inside) for picture in pictures)
+        errors, overlap = fit_step(now, before, step, shown)
+        return float(errors[overlap & among].sum() / (np.square(now - before)[overlap & among].sum() + TINY))
+
+    filled = fill_holes(new, clean), fill_holes(old, clean)
+    has_moved = 0 < error_left(filled, judged & clean, clean) < _MOST_ERROR
+    return has_moved and error_left((new, old), judged, marks) > _LEAST_MISFIT
 
 
 def fill_holes(picture: Floats, clean: Mask) -> Floats:

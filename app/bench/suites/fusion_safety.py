@@ -14,6 +14,7 @@ from uncomb.app.bench.living_tissue import (
     SLIDE_ZOOM,
     ModestRig,
     discs,
+    film_pattern,
     films,
     gliding_views,
     under_specks,
@@ -45,6 +46,13 @@ _THINGS = {
     "bubbles of 20 px, 30% darker, at 5 px a frame": (20, -0.3, 5),
 }
 """Each thing's diameter in pixels, its contrast and its speed over the tip."""
+_DIRT = {
+    "specks on 1%": (0.01, 0),
+    "specks on 4%": (0.04, 0),
+    "a film of 5%": (0, 0.05),
+    "a film of 20%": (0, 0.2),
+}
+"""The share of the tip that specks cover, and the contrast of an even film."""
 _PITCH_PX = 5.2
 
 
@@ -127,24 +135,26 @@ def erasure(options: BenchOptions) -> Iterator[Measurement]:
 
 
 def dirt(options: BenchOptions) -> Iterator[Measurement]:
-    """Yields the travel that is measured under specks on the tip, over tissue of 5% contrast."""
+    """Yields the travel that is measured under specks or a film on the tip, over tissue of 5% contrast."""
     rig, (slide, *_) = _rig_and_slides(options)
     shape, count = rig.probe.shape, 4 if options.quick else 31
     middle = complex(shape[1] - 1, shape[0] - 1) / 2
-    for cover, speed in ((0.01, 8),) if options.quick else product((0.01, 0.04), (8, 2)):
+    film = film_pattern(shape, 0.8 * _PITCH_PX, np.random.default_rng(0))
+    cases = list(product(_DIRT.items(), (8, 2)))
+    for (name, (cover, depth)), speed in cases[:1] if options.quick else cases:
         path = HandheldPath(Handling(speed, 0.15 * speed), shape, count, np.random.default_rng(0))
-        views = [path.view(slide, time) for time in range(count)]
-        frames = SimulatedClip(under_specks(views, 0, cover=cover)).frames(rig.probe)
+        views = under_specks([path.view(slide, time) for time in range(count)], 0, cover=cover)
+        frames = SimulatedClip([view * (1 + depth * film).clip(0) for view in views]).frames(rig.probe)
         for fuse in (8, 1):
             pipeline = Pipeline("corenet", rig.bundle, device="cpu", fuse=fuse, motion=True)
             results = [pipeline.process(frame) for frame in frames]
-            assert results[-1].motion
-            travel = abs(results[-1].motion.pose(middle) - middle) / abs(
-                path.place(count - 1) - path.place(0)
-            )
+            motions = [each.motion for each in results if each.motion]
+            first = [motion.run for motion in motions].index(motions[-1].run)
+            travel = abs(motions[-1].pose(middle) - middle) / abs(path.place(count - 1) - path.place(first))
             warned = [time + 1 for time, each in enumerate(results) if each.warning(WarningKind.DIRTY_TIP)]
-            row = f"specks on {cover:.0%}, {speed} px a frame, fusing {fuse}"
+            row = f"{name}, {speed} px a frame, fusing {fuse}"
             yield Measurement("travel measured (simulated)", 100 * travel, "%", 95, 105, row=row)
+            yield Measurement("since frame", first + 1, at_most=None if depth else 1, row=row)
             yield Measurement("first frame that says to clean", min(warned, default=np.nan), row=row)
 
 

@@ -29,10 +29,12 @@ def check_tip(geometry: Geometry, layer: FixedLayer) -> tuple[PictureWarning, ..
     return (PictureWarning(WarningKind.DIRTY_TIP, boxes, _DETAIL),)
 
 
-def check_specks(bundle: Bundle, tracker: MotionTracker) -> tuple[PictureWarning, ...]:
-    """Returns the same warning from the tracker, which finds specks so strong that they hold fusion still."""
-    if bundle.self_calibrated or tracker.specks is None:
+def check_tracked_dirt(bundle: Bundle, tracker: MotionTracker) -> tuple[PictureWarning, ...]:
+    """Returns the same warning from the tracker, which finds dirt so strong that it holds fusion still."""
+    if bundle.self_calibrated:
         return ()
+    if tracker.specks is None:
+        return (PictureWarning(WarningKind.DIRTY_TIP, detail=_DETAIL),) if tracker.is_under_film else ()
     cells, cell_px = tracker.specks
     # The mask has a margin around each speck, which about doubles its area.
     if (

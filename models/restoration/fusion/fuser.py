@@ -16,7 +16,7 @@ from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import ThumbnailMatcher
 from uncomb.models.restoration.fusion.blending import Blender
-from uncomb.models.restoration.fusion.dirt import check_specks, check_tip
+from uncomb.models.restoration.fusion.dirt import check_tip, check_tracked_dirt
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.operators import Operators
 from uncomb.models.restoration.fusion.picture import Compositor
@@ -105,7 +105,7 @@ class Fusion:
         picture, _, self.motion = self.operators.together(
             partial(self.show, self._scene, shown, located, values, single), self._scene.work_ahead, follow
         )
-        self.warnings = self.warnings or check_specks(self._geometry.bundle, self._tracker)
+        self.warnings = self.warnings or check_tracked_dirt(self._geometry.bundle, self._tracker)
         # Frames that were averaged in one place count as one.
         self.frames_contributing = min(self.frames_contributing, self._frames)
         return np.asarray(picture)

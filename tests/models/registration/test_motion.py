@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.moving_probe import MIDDLE, PITCH_PX, SHAPE, bundle, clip_along, probe, restorer, slide
-from uncomb.app.bench.living_tissue import colon_views, under_specks
+from uncomb.app.bench.living_tissue import colon_views, discs, film_pattern, under_specks
 from uncomb.app.bench.moving_scenes import SimulatedClip, poses_along, view_of
 from uncomb.app.bench.suites.mosaic import closed_loop
 from uncomb.models import WarningKind
+from uncomb.models.optics.handheld import HandheldPath, Handling
 from uncomb.models.registration.motion import MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.restoration.fusion import Fuser
@@ -96,10 +97,78 @@ def test_faint_tissue_is_followed_under_many_specks(fused, speed, cover, clean_f
 
 def test_specks_that_hold_fusion_still_ask_for_cleaning():
     poses = poses_along(300j + 4 * np.exp(0.4j) * np.arange(8), np.zeros(8), SHAPE)
+    clip = SimulatedClip(under_specks(clip_along(poses).scenes, 0, cover=0.08))
+    assert warnings_of(clip)[-1] == [WarningKind.DIRTY_TIP]
+
+
+def under_film(places, depths):
+    """Faint tissue at the given places, under a film of the given contrast in each frame."""
+    poses = poses_along(300j + np.exp(0.4j) * np.asarray(places), np.zeros(len(places)), SHAPE)
+    views, film = (
+        under_specks(clip_along(poses).scenes, 0, cover=0),
+        film_pattern(SHAPE, 3, np.random.default_rng(0)),
+    )
+    return poses, SimulatedClip(
+        [view * (1 + depth * film).clip(0) for view, depth in zip(views, depths, strict=True)]
+    )
+
+
+def warnings_of(clip):
     fuser = Fuser(restorer(), bundle())
-    for frame in SimulatedClip(under_specks(clip_along(poses).scenes, 0, cover=0.08)).frames(probe()):
-        fuser(frame)
-    assert [each.kind for each in fuser.fusion.warnings] == [WarningKind.DIRTY_TIP]
+    frames = clip.frames(probe())
+    return [(fuser(frame), [each.kind for each in fuser.fusion.warnings])[1] for frame in frames]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize(("speed", "depth"), [(2, 0.06), (2, 0.2), (10, 0.2)])
+def test_an_even_film_ends_the_run_that_it_held_back_and_the_tissue_is_then_followed(fused, speed, depth):
+    poses, clip = under_film(speed * np.arange(40), [depth] * 40)
+    motions = follow(clip, fused)
+    first = [motion.run for motion in motions].index(motions[-1].run)
+    travel = (poses[first].inverse @ poses[-1])(MIDDLE) - MIDDLE
+    assert 0 < first < 20
+    assert abs(motions[-1].pose(MIDDLE) - MIDDLE - travel) < 0.07 * abs(travel)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_probe_that_stops_under_a_film_keeps_its_place(fused):
+    poses, clip = under_film(8 * np.arange(50).clip(0, 20), [0.2] * 50)
+    motions = follow(clip, fused)
+    assert motions[10].run == motions[-1].run
+    assert error_px(motions[10].pose.inverse @ motions[-1].pose, poses[10], poses[-1]) < 3
+
+
+def test_a_film_asks_for_cleaning_until_it_is_gone():
+    warnings = warnings_of(under_film(8 * np.arange(36), [0.2] * 18 + [0] * 18)[1])
+    assert warnings[6:18] == [[WarningKind.DIRTY_TIP]] * 12
+    assert warnings[-6:] == [[]] * 6
+
+
+def test_cells_that_pass_a_resting_probe_are_not_taken_for_the_tissue():
+    tissue = 0.7 * view_of(slide(), Pose(1, 300j), SHAPE)
+    clip = SimulatedClip([tissue * (1 + 0.37 * discs(SHAPE, 7, 3j, time - 15)[0]) for time in range(30)])
+    motions = follow(clip, True)
+    assert all(motion.tracked for motion in motions[1:])
+    assert abs(motions[-1].pose(MIDDLE) - MIDDLE) < 1
+
+
+@pytest.mark.parametrize(
+    "handling", [Handling(tremor=3), Handling(deformation=1), Handling(1, 1, deformation=3)]
+)
+def test_bright_spots_under_a_probe_that_hardly_moves_are_no_dirt(handling):
+    for seed in range(3):
+        path = HandheldPath(handling, SHAPE, 30, np.random.default_rng(seed))
+        assert not any(
+            warnings_of(SimulatedClip([path.view(slide("fluorescence", 3), time) for time in range(30)]))
+        )
+
+
+def test_blank_glass_with_a_few_marks_is_no_dirt():
+    y, x = np.indices(SHAPE)
+    marks = sum(
+        np.exp(-(abs(x + 1j * y - centre) ** 2) / 30) for centre in (80 + 90j, 170 + 110j, 120 + 180j)
+    )
+    assert not any(warnings_of(SimulatedClip([(0.9 - 0.2 * marks).astype(np.float32)] * 90)))
 
 
 @pytest.mark.parametrize("fused", [False, True])
