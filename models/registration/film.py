@@ -53,7 +53,8 @@ class Film:
         if level > 0:
             self._pictures = min(self._pictures + 1, _MEMORY)
             passed = np.where(self._inside, (picture / level).clip(_LEAST_TRANSMISSION), np.float32(1))
-            self.transmission = self.transmission + (passed - self.transmission) / self._pictures
+            change = (passed - self.transmission) / self._pictures
+            self.transmission = np.add(self.transmission, change, dtype=np.float32)
 
     def may_hold(self, picture: Floats) -> bool:
         """Returns whether a picture is like the earlier ones, as under a film but also at rest."""

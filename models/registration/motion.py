@@ -296,17 +296,18 @@ class MotionTracker:
 
     def _is_held_back(self, view: _View, old: _View, is_located: bool) -> bool:
         """Returns whether the tissue has moved further under a film than was measured through it."""
-        motion = self._flow_from(old.motion, self._without_film(old), self._without_film(view), ())
+        now, before = self._without_film(view), self._without_film(old)
+        motion = self._flow_from(old.motion, before, now, ())
         if motion is None:
             return False
         measured = view.motion if is_located and view.motion.run == old.motion.run else old.motion
         moved_px, seen_px = (self._distance_px(each, old.motion) for each in (motion, measured))
         if moved_px < _PAST_DIRT_PITCHES * self._pitch_px or seen_px > _HELD_BACK * moved_px:
             return False
-        now, before = map(self._backend.to_numpy, (view.small, old.small))
+        to_numpy = self._backend.to_numpy
         return self._film.fits_better(
-            Pair(now / view.transmission, before / old.transmission, self._small_step(motion, old.motion)),
-            Pair(now, before, self._small_step(measured, old.motion)),
+            Pair(to_numpy(now), to_numpy(before), self._small_step(motion, old.motion)),
+            Pair(to_numpy(view.small), to_numpy(old.small), self._small_step(measured, old.motion)),
         )
 
     def _without_film(self, view: _View) -> Array:

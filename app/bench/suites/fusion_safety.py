@@ -131,7 +131,8 @@ def erasure(options: BenchOptions) -> Iterator[Measurement]:
     for name, thing in list(_THINGS.items())[: 1 if options.quick else None]:
         fused, single = np.hstack([signal_kept(rig, views, *thing) for views in clips])
         yield Measurement("kept (simulated)", 100 * fused.sum() / single.sum(), "%", at_least=80, row=name)
-        yield Measurement("by the worst tenth", 100 * float(np.quantile(fused / single, 0.1)), "%", row=name)
+        worst = 100 * float(np.quantile(fused / single, 0.1))
+        yield Measurement("by the worst tenth", worst, "%", at_least=80, row=name)
 
 
 def dirt(options: BenchOptions) -> Iterator[Measurement]:

@@ -77,9 +77,8 @@ class Compositor:
         logits *= 1 + ramp(estimate.older, *_DECISIVE_FRAMES)
         shares = to_share(logits, xp.exp) * geometry.active
         seen = operators.read_each(canvases, geometry.places, estimate.streak)
-        missing, patches = self._significant(
-            estimate, layer, (estimate.reading.values - fixed - seen) * estimate.reading.usable
-        )
+        residuals = (estimate.reading.values - fixed - seen) * estimate.reading.usable
+        missing, patches = self._significant(estimate, layer, residuals, fixed)
         operators.interpolate(estimate.reading.response.mix(geometry, fixed) + missing, canvases)
         shares *= 1 - patches * ramp(estimate.powers.noise / estimate.powers.reference, *_NOISY)
         clipped = geometry.narrow(geometry.total(1 - estimate.reading.usable[None]))
@@ -91,8 +90,13 @@ class Compositor:
             shares *= ramp(estimate.powers.signal / flat_noise, *_LEAST_DETAIL)
         return GridPicture(canvases, shares * ramp(clipped, 0.2, 0.05))
 
-    def _significant(self, estimate: Estimate, layer: FixedLayer, residuals: Array) -> tuple[Array, Array]:
-        """Returns the part of the residuals that is above the noise, and a map of its patches."""
+    def _significant(
+        self, estimate: Estimate, layer: FixedLayer, residuals: Array, fixed: Array
+    ) -> tuple[Array, Array]:
+        """Returns the part of the residuals that is above the noise, and a map of its patches.
+
+        `fixed` is the part of the layer that is shown, and that the residuals therefore lack.
+        """
         geometry, backend = self._geometry, self._geometry.backend
         noise, powers, squares = estimate.reading.noise, estimate.powers, grey(residuals * residuals)
         detail = geometry.at_cores(0.5 * (powers.detail + powers.narrow_detail)[None])[0]
@@ -105,11 +109,11 @@ class Compositor:
             noise + (excess.sum() / (detail.sum() + TINY)).clip(_LEAST_MISMATCH, _MOST_MISMATCH) * detail
         )
         variance *= (backend.median(squares[::16] / variance[::16]) / _MEDIAN_SQUARE).clip(1, _MOST_NOISE)
-        scores = residuals / backend.xp.sqrt(variance)
+        deviation = backend.xp.sqrt(variance)
+        # A mark on the tip is only partly learned, and the rest of it alone might pass for noise.
+        scores, whole = residuals / deviation, (residuals + fixed) / deviation
         # Something between the cores shows in two or three of them, and its edge in their neighbours.
-        lone = ramp(
-            scores * (scores + 3 * geometry.around(scores)) / (1 + _LONE_CAUTION * dimness), *_AT_CORES
-        )
+        lone = ramp(whole * (whole + 3 * geometry.around(whole)) / (1 + _LONE_CAUTION * dimness), *_AT_CORES)
         # A patch is widened, since pooling dilutes its edge.
         patches = ramp(geometry.narrow_cores * geometry.narrow(geometry.total(scores)) ** 2, *_IN_PATCHES)
         patches = (4 * backend.blur(patches, 0.8)).clip(0, 1)

@@ -8,8 +8,10 @@ import math
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from uncomb.models.arrays import Floats
-from uncomb.models.interpolation.grid import POINTS_PER_PITCH
+from uncomb.models.interpolation.grid import POINTS, POINTS_PER_PITCH
 from uncomb.models.restoration.fusion.operators import LAYERS, Operators
 from uncomb.models.restoration.fusion.scene import Estimate
 from uncomb.models.runtime.backend import Array
@@ -22,6 +24,8 @@ SHARE_MARGIN = 0.05
 _LOGARITHMS, _LOG_SLOPE = 11, 0.4
 _LOG_FACTOR = math.exp(0.5 / _LOG_SLOPE)
 """So many features are powers. They enter as 0.4 times their logarithm plus 0.5, which is of unit size."""
+_CORRECTION_SHARE = 0.5
+"""On validation slides through real cores, half of the correction beats all of it, most in dim light."""
 
 
 class PriorInputs(NamedTuple):
@@ -97,7 +101,9 @@ def to_share(logits: Array, exp: Array) -> Array:
 def shipped_layers() -> list[tuple[Floats, Floats]]:
     """Returns each layer's filters as (2, 2, inputs, outputs), and its biases."""
     tensors = ModelFile.load(shipped_path(NAME)).tensors
-    return [
+    *hidden, (filters, biases) = (
         (tensors[f"layers.{index}.weight"].transpose(2, 3, 1, 0), tensors[f"layers.{index}.bias"])
         for index in range(LAYERS)
-    ]
+    )
+    factors = np.where(np.arange(len(biases)) < POINTS, _CORRECTION_SHARE, 1).astype(np.float32)
+    return [*hidden, (filters * factors, biases * factors)]

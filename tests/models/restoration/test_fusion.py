@@ -141,6 +141,12 @@ def test_what_moves_on_its_own_is_not_erased(diameter_px, contrast, speed):
     assert 0.8 < fused.sum() / single.sum() < 1.25
 
 
+def test_nearly_every_faint_mark_on_the_tip_keeps_its_light():
+    views = [0.5 + 0.4 * view for view in gliding_views(slide(), SHAPE, 0, 16)]
+    fused, single = signal_kept(ModestRig(probe(), *probe().flat_and_dark(), bundle()), views, 6, 0.12, 0)
+    assert np.quantile(fused / single, 0.1) > 0.8
+
+
 def test_a_thing_that_leaves_is_gone_at_once_and_the_rest_stays_fused():
     scenes, _ = glide()
     marked = [scene.copy() for scene in scenes]
