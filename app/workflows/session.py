@@ -148,5 +148,4 @@ class Session:
         old, self.rig = self.rig, rig
         if old:
             old.close()
-            if (light := old.light.status).on and not light.manual:
-                self.abandoned_light = f"{light.name} may still be on: switch it off at its controller."
+            self.abandoned_light = old.light.exit_warning or self.abandoned_light

@@ -75,7 +75,9 @@ class LightGuard:
         self._tried = threading.Event()
         self._announced = LightState.CONNECTING
         self._why_dark = ""
-        self._closing = False
+        self._closing = self._was_lit = False
+        self.exit_warning = ""
+        """Once it is closed, a sentence for people if the light may still be on."""
         self._thread = threading.Thread(target=self._run, name="light", daemon=True)
         exits.open_guards.add(self)
         exits.catch_signals()
@@ -191,6 +193,7 @@ class LightGuard:
         if percent:
             # The level goes first, so the light never flashes at an old, higher one.
             self._light.set_percent(percent)
+            self._was_lit = True
             self._receive()
             if any(request.percent == 0 for request in self._pending):
                 return
@@ -276,12 +279,11 @@ class LightGuard:
     def _shut(self, state: LightState, message: str) -> None:
         """Tries to switch off, frees the port, and says so if the light may still be on."""
         before = self._status
-        # An earlier program may have left it on, and nothing has yet confirmed otherwise.
-        unknown = before.state is LightState.CONNECTING
+        # An earlier program or the controller's own knob may have lit it since off was last confirmed.
+        unknown = before.state is not LightState.FAULT
         reading = LightReading(before.on or unknown, before.percent, verified=False)
         if before.state is LightState.READY:
             if before.on or any(request.percent for request in self._pending):
-                reading = replace(reading, on=True)
                 # A fault may clear within a poll, before anyone has read it.
                 self._why_dark = f"The light works again, and is off after a fault. The fault was: {message}"
             if state is LightState.FAULT:
@@ -294,10 +296,17 @@ class LightGuard:
         self._light.close()
         if reading.on:
             message += " The light may still be on: switch it off at the controller."
-        if reading.on and state is LightState.CLOSED:
-            # Nobody reads the status after this, so it must reach standard error.
-            logger.warning("%s may still be on: switch it off at the controller.", self._light.name)
-        elif message != before.message and state is LightState.FAULT:
+        if state is LightState.CLOSED:
+            if reading.on:
+                self.exit_warning = f"{before.name} may still be on: switch it off at the controller."
+            elif self._was_lit and not (reading.verified or before.manual):
+                self.exit_warning = (
+                    f"{before.name} cannot confirm that it went off, and may still be on: check it."
+                )
+            if self.exit_warning:
+                # Nobody reads the status after this, so it must reach standard error.
+                logger.warning(self.exit_warning)
+        elif message != before.message:
             logger.info(message)
         with suppress(DeviceError):  # A listener's fault, which is already logged.
             self._publish(reading, state=state, message=message)

@@ -84,6 +84,27 @@ def test_the_controllers_own_knob_is_read_back_and_capped(kind, wire, guarded):
 
 
 @every_protocol
+def test_a_dark_light_that_is_lost_may_have_been_lit_since(kind, wire, guarded):
+    rig = wire(kind)
+    guard = guarded(rig.light)
+    rig.cable.unplug()
+    wait_until(lambda: "may still be on" in guard.status.message)
+    guard.close()
+    assert "may still be on" in guard.exit_warning
+
+
+@pytest.mark.parametrize(
+    ("queries", "percent", "warns"), [(False, 60, True), (False, 0, False), (True, 60, False)]
+)
+def test_an_off_that_was_only_commanded_is_told_at_exit(queries, percent, warns, wire, guarded, caplog):
+    guard = guarded(wire("serial", **({} if queries else {"level_query": "", "state_query": ""})).light)
+    guard.set(percent).result(30)
+    guard.close()
+    assert ("may still be on" in guard.exit_warning) == warns
+    assert caplog.messages == [guard.exit_warning] * warns
+
+
+@every_protocol
 def test_after_unplugging_it_says_so_and_comes_back_dark(kind, wire, guarded):
     rig = wire(kind)
     guard = guarded(rig.light)
