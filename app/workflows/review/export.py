@@ -4,7 +4,7 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from itertools import chain, count, islice
@@ -24,7 +24,7 @@ from uncomb.app.workflows.live.captions import RAW
 from uncomb.app.workflows.prefetch import prefetch
 from uncomb.app.workflows.review.player import AS_SEEN, Player, Treatment
 from uncomb.app.workflows.review.screen import ContrastSetting, Screen
-from uncomb.models.atomic import commit, partial_path
+from uncomb.models.atomic import commit_all, partial_path
 from uncomb.models.errors import UncombError
 from uncomb.models.restoration.registry import REGISTRY, SMOOTHING, method_name
 from uncomb.models.restoration.restored import Provenance, WarningKind
@@ -223,13 +223,14 @@ class _Exporter:
         overwrite = self._export.existing == "replace"
         while True:
             paths = self._choose_paths(len(partials))
-            # Whichever export gets the first name has the rest too.
-            with suppress(FileExistsError):
-                commit(partials[0], paths[0], overwrite=overwrite)
-                break
-        for partial, path in zip(partials[1:], paths[1:], strict=True):
-            commit(partial, path, overwrite=overwrite)
-        return paths
+            try:
+                commit_all(zip(partials, paths, strict=True), overwrite=overwrite)
+            except FileExistsError:
+                # Whichever export gets the first name has the rest too.
+                if not partials[0].exists():
+                    raise
+            else:
+                return paths
 
     def _describe(self, first: Provenance) -> str:
         if first.method == RAW:

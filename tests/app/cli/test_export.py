@@ -20,7 +20,7 @@ from uncomb.app.storage.clip.reader import open_clip
 from uncomb.app.storage.exports import EXPORT_FORMATS
 from uncomb.app.workflows.review.export import ExportRequest, export_clip
 from uncomb.app.workflows.review.player import Player, Treatment
-from uncomb.models import load_restorer
+from uncomb.models import atomic, load_restorer
 from uncomb.models.restoration.pipeline import Pipeline
 from uncomb.models.runtime.model_file import shipped_path
 
@@ -182,6 +182,21 @@ def test_a_long_uneven_clip_becomes_several_files_of_one_series(tmp_path, export
     assert np.array_equal(np.concatenate([part.pixel_array.reshape(-1, 33, 35) for part in parts]), noise(7))
     assert parts[0].FrameTimeVector == [0, 40, 360]
     assert len({part.SeriesInstanceUID for part in parts}) == 1
+
+
+def test_a_part_whose_name_is_held_costs_no_other(tmp_path, monkeypatch):
+    rename = atomic.rename
+
+    def held(source, target, **options):
+        if target.stem.endswith("part1"):
+            raise PermissionError("In use")
+        rename(source, target, **options)
+
+    monkeypatch.setitem(EXPORT_FORMATS, "dicom", replace(EXPORT_FORMATS["dicom"], most_frames=3))
+    clip = write_clip(tmp_path / "clip", frame_records(noise(7)))
+    monkeypatch.setattr(atomic, "rename", held)
+    assert "unsaved" in uncomb("export", clip, "--format", "dicom", "--raw", "-o", tmp_path / "out").err
+    assert len(list((tmp_path / "out").glob("*.dcm"))) == 3
 
 
 def test_an_earlier_export_is_replaced_only_on_request(clip, export, tmp_path):
