@@ -17,7 +17,7 @@ from uncomb.models.bundle.bayer import BayerPattern
 from uncomb.models.bundle.calibrated import CalibratedBundle
 from uncomb.models.bundle.calibration import BlackSource, calibrate
 from uncomb.models.bundle.readout import CoreReader
-from uncomb.models.errors import CalibrationError
+from uncomb.models.errors import CalibrationError, is_wrong_call
 
 FORMAT_VERSION = 2
 _DAMAGE = (
@@ -101,6 +101,8 @@ class Bundle(CalibratedBundle):
             try:
                 bundle = cls._read(file)
             except _DAMAGE as error:
+                if is_wrong_call(error):
+                    raise
                 raise CalibrationError(
                     f"{path.name} is damaged or is not a calibration: make one with `uncomb calibrate`."
                 ) from error

@@ -15,7 +15,7 @@ from safetensors.numpy import load, save
 from uncomb import resources
 from uncomb.models.arrays import Image
 from uncomb.models.atomic import atomic_path
-from uncomb.models.errors import ModelError
+from uncomb.models.errors import ModelError, is_wrong_call
 
 FORMAT_VERSION = 2
 """Version 2 may hold a rig's optics, without which its weights would give a wrong picture."""
@@ -98,4 +98,6 @@ def reporting_damage(file: Path | str) -> Iterator[None]:
     try:
         yield
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        if is_wrong_call(error):
+            raise
         raise damaged(file) from error

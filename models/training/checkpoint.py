@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from uncomb.models.atomic import atomic_path
-from uncomb.models.errors import ModelError
+from uncomb.models.errors import ModelError, is_wrong_call
 from uncomb.models.training.schedule import Progress
 
 FORMAT_VERSION = 1
@@ -71,7 +71,9 @@ class Checkpoint:
                 saved["stage"] = StagePosition(**saved["stage"])
                 saved["history"] = [Progress(**point) for point in saved["history"]]
                 return Position(**saved), tensors
-        except (SafetensorError, KeyError, TypeError, ValueError):
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            if is_wrong_call(error):
+                raise
             fault = "is damaged"
         raise ModelError(
             f"The checkpoint {self.path} {fault}: delete it to restart the run, or choose another output."

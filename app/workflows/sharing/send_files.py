@@ -22,7 +22,7 @@ from uncomb.app.storage.images.metadata import SIMULATED_COMMENT
 from uncomb.app.workflows.sharing.delivery import deliver, list_sendables, require_patient_id
 from uncomb.app.workflows.sharing.link import ArchiveUnavailableError, DicomLink
 from uncomb.app.workflows.sharing.report import PdfRenderer
-from uncomb.models.errors import UncombError
+from uncomb.models.errors import UncombError, is_wrong_call
 
 _NOT_LIVE = (SIMULATED_COMMENT, "Source: replay")
 _HELD_BACK = "It is simulated or replayed: name it, or add --simulated, to send it."
@@ -156,7 +156,11 @@ def _examine(path: Path) -> tuple[str, bool]:
             if _is_whole(data, path.stat().st_size):
                 described = f"{data.get('ImageComments')} {data.get('SeriesDescription')}"
                 return str(data.SOPInstanceUID), not any(mark in described for mark in _NOT_LIVE)
+    except PermissionError as error:
+        raise ArchiveError("It is held by another program, or you may not read it.") from error
     except Exception as error:
+        if is_wrong_call(error):
+            raise
         # pydicom raises errors of many kinds for a damaged file.
         raise ArchiveError(_DAMAGED) from error
     raise ArchiveError(_DAMAGED)
