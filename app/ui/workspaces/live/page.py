@@ -189,7 +189,7 @@ class LivePage(Page):
         zoom_out = Button("Zoom out", partial(viewport.zoom_by, 1 / _ZOOM_STEP), "quiet", "-")
         fit = Button("Fit", viewport.fit, "quiet", "0")
         QShortcut(QKeySequence("="), self).activated.connect(zoom_in.click)
-        tools = row(self._zoom, zoom_in, zoom_out, fit, self.full_screen, spacing=0)
+        tools = row(self._zoom, zoom_in, zoom_out, fit, self.full_screen, spacing=4)
         self._toolbar = bar("toolbar", self.mode, None, tools)
         pictures = pack(QHBoxLayout(), self.view, self.mosaic)
         pictures.setStretch(0, 2)
