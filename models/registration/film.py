@@ -19,6 +19,8 @@ _MEMORY, _FEWEST = 4, 3
 
 A longer mean holds less tissue, but under a creeping probe what it holds lags, and shortens the travel.
 """
+_ARRIVAL = 1.7
+"""A film may just have arrived if a picture's detail has this many times the power of the last one's."""
 _LEAST_TRANSMISSION = 0.1
 """As a share of the mean. Dividing by less would only raise the noise."""
 _LEAST_LIKENESS = 0.3
@@ -45,23 +47,35 @@ class Film:
         self._inside, self._judged = inside, erode(inside, RIM)
         self.transmission: Floats = np.ones(inside.shape, np.float32)
         """What a picture is divided by to take the film out. Learning replaces the array."""
-        self._pictures = 0
+        self._pictures, self._power = 0, 0.0
+
+    @property
+    def is_young(self) -> bool:
+        """Whether the mean holds so few pictures that it should learn from each."""
+        return self._pictures <= _MEMORY
 
     def learn(self, picture: Floats) -> None:
         """Takes one more picture into the mean, unless it is black."""
         level = cv2.mean(picture, self._inside.view(np.uint8))[0]
         if level > 0:
-            self._pictures = min(self._pictures + 1, _MEMORY)
+            self._pictures += 1
             passed = np.where(self._inside, (picture / level).clip(_LEAST_TRANSMISSION), np.float32(1))
-            change = (passed - self.transmission) / self._pictures
+            change = (passed - self.transmission) / min(self._pictures, _MEMORY)
             self.transmission = np.add(self.transmission, change, dtype=np.float32)
 
     def may_hold(self, picture: Floats) -> bool:
-        """Returns whether a picture is like the earlier ones, as under a film but also at rest."""
+        """Returns whether a picture is like the earlier ones, as under a film but also at rest.
+
+        If it has far more detail than the last, the mean starts again.
+        """
+        shown = detail(picture, self._inside)
+        last_power, self._power = self._power, float((shown**2).sum())
+        if self._power > _ARRIVAL * last_power:
+            self._pictures = 0
         if self._pictures < _FEWEST:
             return False
-        shown, fixed = (detail(each, self._inside) for each in (picture, self.transmission))
-        return bool((shown * fixed).sum() > _LEAST_LIKENESS * np.sqrt((shown**2).sum() * (fixed**2).sum()))
+        fixed = detail(self.transmission, self._inside)
+        return bool((shown * fixed).sum() > _LEAST_LIKENESS * np.sqrt(self._power * (fixed**2).sum()))
 
     def has_gone(self, picture: Floats) -> bool:
         """Returns whether taking the film out of a picture adds detail to it."""

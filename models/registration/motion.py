@@ -166,8 +166,8 @@ class MotionTracker:
 
     @property
     def _is_due(self) -> bool:
-        """Whether this picture is looked at for dirt and drift. So is each at first, and after a loss."""
-        is_early = self._pictures < _INTERVAL or not self._previous.motion.tracked
+        """Whether this picture is looked at for dirt and drift. So is each at first, and after a change."""
+        is_early = self._pictures < _INTERVAL or self._film.is_young or not self._previous.motion.tracked
         return is_early or self._pictures % _INTERVAL == 0
 
     def _new_view(self, picture: Image) -> _View:
@@ -191,7 +191,7 @@ class MotionTracker:
         """Measures a view that has been roughly located, or else starts a run with it."""
         if is_located:
             self._fit_to_key(view)
-        if self._specks is None and self._look_for_film(view, is_located):
+        if self._look_for_film(view, is_located):
             # The run so far was held back, and a mosaic has laid its pictures in the wrong places.
             is_located = False
         if is_located:
@@ -284,7 +284,7 @@ class MotionTracker:
             elif is_located and self._distance_px(view.motion, last.motion) < self._pitch_px:
                 # The mean of a resting probe's pictures would take up the tissue.
                 return False
-        elif self._film.may_hold(picture):
+        elif self._specks is None and self._film.may_hold(picture):
             # A fast probe has left the older view behind.
             olds = dict.fromkeys((last, self._previous))
             self.is_under_film = is_found = any(self._is_held_back(view, old, is_located) for old in olds)

@@ -31,7 +31,7 @@ from uncomb.models.restoration.rig.correction import RigCorrection, load_rig_cor
 from uncomb.models.runtime.devices import choose_backend, choose_device
 
 if TYPE_CHECKING:
-    from uncomb.models.registration.motion import Motion, MotionTracker
+    from uncomb.models.registration.motion import MotionTracker
     from uncomb.models.restoration.checks.differs import DiffersCheck
     from uncomb.models.restoration.fusion import Fusion
     from uncomb.models.runtime.backend import Backend
@@ -338,15 +338,18 @@ class Pipeline:
                 )
         if not self._wants_motion:
             return single
-        return replace(single, motion=self._on_backend(lambda: self._follow(single.image)))
+        return self._on_backend(lambda: self._add_motion(single))
 
-    def _follow(self, picture: Image) -> "Motion":
+    def _add_motion(self, single: Restored) -> Restored:
         from uncomb.models.registration.motion import MotionTracker
+        from uncomb.models.restoration.checks.tracked_dirt import check_tracked_dirt
 
         assert self.bundle
         if self._tracker is None:
             self._tracker = MotionTracker(self.bundle.mask, self.bundle.pitch_px, self._new_backend())
-        return self._tracker.follow(picture)
+        motion = self._tracker.follow(single.image)
+        warnings = (*single.warnings, *check_tracked_dirt(self.bundle, self._tracker))
+        return replace(single, motion=motion, warnings=warnings)
 
     def _smooth(self, frame: Image) -> tuple[MeasuredFrame, Restored]:
         require_image(frame, "frame", FrameMismatchError)

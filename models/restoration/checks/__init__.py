@@ -1,4 +1,4 @@
-"""The checks behind a picture's warnings. Each depends on one frame alone, and is quick enough for video."""
+"""The checks behind a picture's warnings. Each is quick enough for video."""
 
 from uncomb.models.arrays import Image
 from uncomb.models.bundle.pose import BundlePose

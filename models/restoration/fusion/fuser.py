@@ -15,8 +15,9 @@ from uncomb.models.errors import ModelError
 from uncomb.models.registration.motion import Motion, MotionTracker
 from uncomb.models.registration.rigid import Pose
 from uncomb.models.registration.thumbnails import ThumbnailMatcher
+from uncomb.models.restoration.checks.tracked_dirt import check_tracked_dirt
 from uncomb.models.restoration.fusion.blending import Blender
-from uncomb.models.restoration.fusion.dirt import check_tip, check_tracked_dirt
+from uncomb.models.restoration.fusion.dirt import check_tip
 from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.operators import Operators
 from uncomb.models.restoration.fusion.picture import Compositor

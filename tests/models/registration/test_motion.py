@@ -130,6 +130,13 @@ def test_an_even_film_ends_the_run_that_it_held_back_and_the_tissue_is_then_foll
     assert abs(motions[-1].pose(MIDDLE) - MIDDLE - travel) < 0.07 * abs(travel)
 
 
+@pytest.mark.parametrize("depth", [0.06, 0.2])
+def test_a_film_that_arrives_late_is_found_as_soon(depth):
+    warnings = warnings_of(under_film(6 * np.arange(40), [0] * 20 + [depth] * 20)[1])
+    assert warnings[:20] == [[]] * 20
+    assert warnings[32:] == [[WarningKind.DIRTY_TIP]] * 8
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_a_probe_that_stops_under_a_film_keeps_its_place(fused):
     poses, clip = under_film(8 * np.arange(50).clip(0, 20), [0.2] * 50)

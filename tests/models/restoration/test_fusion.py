@@ -170,7 +170,7 @@ def test_it_tracks_faint_tissue_and_not_the_specks_on_the_tip(fused, speed):
     *_, last = [pipeline.process(frame) for frame in frames]
     travel = path.place(13) - path.place(0)
     assert abs(last.motion.pose(MIDDLE) - MIDDLE - travel) < 0.1 * abs(travel)
-    assert [each.kind for each in last.warnings] == [WarningKind.DIRTY_TIP] * (fused > 1)
+    assert [each.kind for each in last.warnings] == [WarningKind.DIRTY_TIP]
 
 
 @pytest.mark.parametrize(
