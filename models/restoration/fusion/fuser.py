@@ -1,10 +1,12 @@
 """Fusion of a run of frames, for the pipeline and for the user's own code."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from uncomb.models.arrays import Floats, Image, Indices
 from uncomb.models.bundle.bundle import Bundle
@@ -22,7 +24,7 @@ from uncomb.models.restoration.fusion.geometry import Geometry
 from uncomb.models.restoration.fusion.operators import Operators
 from uncomb.models.restoration.fusion.picture import Compositor
 from uncomb.models.restoration.fusion.response import CoreResponse
-from uncomb.models.restoration.fusion.scene import Estimate, Scene
+from uncomb.models.restoration.fusion.scene import FEW_FRAMES, Estimate, Scene
 from uncomb.models.restoration.method import CoreReading, Restorer
 from uncomb.models.restoration.restored import PictureWarning
 from uncomb.models.runtime.backend import grey
@@ -88,9 +90,9 @@ class Fusion:
 
     def warm_up(self, cores: CoreReading, single: Image) -> None:
         """Compiles the kernels for frames like this one, whatever it shows, and then forgets all frames."""
-        textured = replace(cores, corrected=np.random.default_rng(0).random(cores.values.shape, np.float32))
-        for _ in range(2):
-            self.fuse(textured, single)
+        # Some run only once the probe has moved, and others only after the first few frames.
+        for values in _gliding_texture(self._geometry.bundle, FEW_FRAMES + 2):
+            self.fuse(replace(cores, corrected=np.tile(values, (len(cores.values), 1))), single)
         self.reset()
 
     def fuse(self, cores: CoreReading, single: Image) -> Image:
@@ -156,6 +158,14 @@ class Fusion:
             x, y = np.rint(located.pose.apply(self._geometry.bundle.centres)).astype(np.int32).T
             self._peaks = located.layout, y * located.planes.shape[2] + x
         return self._peaks[1]
+
+
+def _gliding_texture(bundle: Bundle, frames: int) -> Iterator[Floats]:
+    """Yields the cores' values over a random texture that moves half a pitch a frame."""
+    x, y = (bundle.centres - bundle.centres.min(axis=0)).T / bundle.pitch_px
+    texture = np.random.default_rng(0).random((int(y.max()) + 2, int(x.max()) + frames + 2), np.float32)
+    for index in range(frames):
+        yield ndimage.map_coordinates(texture, (y / 2, (x + index / 2) / 2), order=1)
 
 
 class Fuser:

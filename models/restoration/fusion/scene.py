@@ -27,7 +27,7 @@ from uncomb.models.restoration.fusion.view_change import ViewChange
 from uncomb.models.restoration.fusion.window import SampleWindow
 from uncomb.models.runtime.backend import Array, grey, ramp
 
-_FEW_FRAMES = 8
+FEW_FRAMES = 8
 """For so many frames of a run, the canvas is solved before it is shown. After them it only has to keep up."""
 _UNREST_MEMORY, _MOST_UNREST = 0.85, 0.4
 """Two layers line up by chance whenever the probe comes near an earlier place, so unrest is remembered."""
@@ -178,7 +178,7 @@ class Scene:
     def _settle(self, problem: Problem, channel: int) -> None:
         """Takes one channel's pass over all the samples."""
         # A short window has time for a second step.
-        steps, one = 1 if len(self.window.slots) > _FEW_FRAMES else 2, slice(channel, channel + 1)
+        steps, one = 1 if len(self.window.slots) > FEW_FRAMES else 2, slice(channel, channel + 1)
         part = replace(problem, layer=problem.layer.part(one))
         self._settled[one] = improve(self._operators, self._canvases[one], part, steps)
 
@@ -230,7 +230,7 @@ class Scene:
         """Takes the canvases and the samples to the new frame's view, and adds that frame to both."""
         geometry, operators, window = self._geometry, self._operators, self.window
         alignment, change = comparison.alignment, comparison.change
-        streak, is_young = alignment.frame.streaks, window.slots[window.newest].number < _FEW_FRAMES
+        streak, is_young = alignment.frame.streaks, window.slots[window.newest].number < FEW_FRAMES
 
         def move_canvases() -> tuple[Array, Array, Array]:
             canvases = change.move_canvases(operators, self._canvases, reading.tissue)

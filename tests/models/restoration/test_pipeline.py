@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.app.small_rig import EMPTY, bundle, fb_frame, tissue
+from tests.models import moving_probe
 from tests.models.moving_probe import probe
 from tests.models.small_bundle import calibrated
 from uncomb.models import (
@@ -24,6 +25,7 @@ from uncomb.models.bundle.sampler import CoreSampler
 from uncomb.models.restoration.fusion import Fuser
 from uncomb.models.restoration.pinned import PinnedMethod, pin_method
 from uncomb.models.restoration.registry import REGISTRY, SMOOTHING, Method
+from uncomb.models.runtime import formulas
 from uncomb.models.runtime.model_file import shipped_path
 
 
@@ -160,6 +162,27 @@ def test_python_logs_each_kind_of_warning_once_and_keeps_the_last_frames(caplog)
     assert kinds(restore) == [WarningKind.SATURATED]
     restore(clip()[0])
     assert restore.warnings == ()
+
+
+@pytest.mark.parametrize("fuse", [2, 8])
+def test_no_formula_is_left_to_compile_once_the_probe_moves(fuse, monkeypatch):
+    # Each would freeze the video for up to a second.
+    used, compiled = set(), formulas._compiled
+
+    def note(formula, arguments):
+        used.add(formula.__name__)
+        return compiled(formula, arguments)
+
+    monkeypatch.setattr(formulas, "_compiled", note)
+    frames = moving_probe.glide(20)[1]
+    pipeline = Pipeline("corenet", moving_probe.bundle(), device="cpu", fuse=fuse)
+    pipeline.warm_up(np.zeros_like(frames[0]))
+    warmed = used.copy()
+    used.clear()
+    for frame in frames:
+        pipeline.process(frame)
+    assert {"_add_evidence", "_newest_gain"} <= used
+    assert used - warmed == set()
 
 
 def test_a_dropped_pipeline_is_freed_without_the_collector():
