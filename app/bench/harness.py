@@ -94,7 +94,7 @@ def as_lines(measurements: Iterable[Measurement]) -> Iterator[str]:
         heading, line, verdicts = " " * 56, f"{row:<56}", []
         for cell in group:
             title = f"  {cell.name} {cell.unit}".rstrip()
-            heading, line = heading + title, line + _figure(cell.value).rjust(len(title))
+            heading, line = heading + title, line + f" {_figure(cell.value)}".rjust(len(title))
             verdicts += [f"{cell.name} {cell.verdict}"] if cell.verdict else []
         if not last_heading.startswith(heading):
             yield (last_heading := heading)
