@@ -60,7 +60,9 @@ def run_child(
             )
             peak_bytes = _watch(child, limit_s + 10 * (job.seconds or 0))
         if child.returncode and not may_crash:
-            last_words = output.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
+            # The cause comes before faulthandler's dump, which ends with a list of modules.
+            said, fatal, dump = output.read_text("utf-8", "replace").partition("Fatal Python error")
+            last_words = [*said.strip().splitlines()[-1:], *(fatal + dump).splitlines()[:1]]
             raise UncombError(" ".join(["The benchmark did not finish.", *last_words]))
         figures = [Measurement(**json.loads(line)) for line in report.read_bytes().splitlines()]
     if job.step and not figures:

@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -54,6 +55,17 @@ def test_the_warm_up_is_left_out_and_a_percentile_needs_enough_steps(count, p99_
 def test_a_job_that_fails_says_why():
     with pytest.raises(UncombError, match=r"missing\.tif does not exist"):
         run_child(ChildJob("jobs:uncomb", ["calibrate", "missing.tif", "-o", "bundle.npz"]))
+
+
+def test_a_job_that_aborts_says_why():
+    script = "import os, sys; print('No display.', file=sys.stderr); os.abort()"
+    with pytest.raises(UncombError, match=r"No display\. Fatal Python error: Aborted$"):
+        run_child(ChildJob(""), wrapper=[sys.executable, "-X", "faulthandler", "-c", script])
+
+
+def test_a_long_figure_stays_apart_from_the_one_before():
+    _, line = as_lines(Measurement("x", value, row="a") for value in (1.58, 0.000373))
+    assert line.split() == ["a", "1.58", "0.000373"]
 
 
 def test_a_job_that_outlasts_its_limit_is_killed_and_counts_as_a_crash():
