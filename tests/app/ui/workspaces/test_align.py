@@ -11,6 +11,8 @@ def open_align(open_window, config):
     app.session.method = "kriging"
     app.align = app.page("align")
     app.settle()
+    # Until then the page may show, and pass, the specimen that the practice target replaces.
+    app.wait(lambda: app.align.shown and app.align.shown.fb.generation == app.session.rig.fb.generation)
     return app
 
 
