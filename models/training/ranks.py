@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 
 import torch
 from torch import Tensor, distributed
@@ -21,6 +22,9 @@ def joined(device: str = "auto") -> Iterator[str]:
     if on_cuda:
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
+    # Optimisers import this, and its default arguments would keep an existing group's threads alive. One
+    # that frees a tensor while Python exits aborts the process, and torchrun then ends all the others.
+    import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if on_cuda and distributed.is_nccl_available() else "gloo")
     try:
         yield device

@@ -157,7 +157,7 @@ def test_a_stopped_run_keeps_a_model_and_the_same_command_finishes_it(dataset, m
     assert unfinished_request(model) is None
 
 
-def run_as_two_processes(*arguments):
+def run_as_two_processes(*arguments, program=("-m", "uncomb.app")):
     """Returns what the command printed."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
@@ -169,12 +169,27 @@ def run_as_two_processes(*arguments):
         address = "--master-addr=127.0.0.1", f"--master-port={port}"
         launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", *address]
         variables = [{"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}]
-    command = [sys.executable, *launcher, "-m", "uncomb.app", *arguments]
+    command = [sys.executable, *launcher, *program, *arguments]
     run = partial(subprocess.run, command, capture_output=True, encoding="utf-8")
     with ThreadPoolExecutor() as pool:
         ran = list(pool.map(lambda extra: run(env=os.environ | extra), variables))
     assert not any(each.returncode for each in ran), [each.stderr for each in ran]
     return "".join(each.stdout for each in ran)
+
+
+def test_the_process_group_ends_with_the_training(tmp_path):
+    # If its threads last until Python exits, they sometimes abort the process.
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import weakref, torch\n"
+        "from uncomb.models.training import ranks\n"
+        "with ranks.joined('cpu'):\n"
+        "    group = weakref.ref(torch.distributed.group.WORLD)\n"
+        "    torch.optim.Adam([torch.zeros(1, requires_grad=True)])\n"
+        "    ranks.wait_for_all()\n"
+        "print(group())\n"
+    )
+    assert run_as_two_processes(program=[script]).count("None") == 2
 
 
 def test_two_processes_train_what_one_does(dataset, tmp_path):
